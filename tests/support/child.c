@@ -1,0 +1,96 @@
+/* Runs a function of the test program in a new process. */
+#include "harness.h"
+#include "harness_parts.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static char child_flag[] = "--child";
+
+bool is_child(int argc, char **argv) { return argc == 4 && strcmp(argv[1], child_flag) == 0; }
+
+/* Addresses differ between two runs of a program, but distances between its functions do not. */
+static uintptr_t origin(void) { return (uintptr_t)child_main; }
+
+int child_main(char **argv)
+{
+    /* Some children are meant to crash. */
+    check_equal(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}), 0);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    child_fn *fn = (child_fn *)(origin() + strtoumax(argv[2], NULL, 10));
+    int result = fn(argv[3]);
+    return failed_checks_take() > 0 ? EXIT_FAILURE : result;
+}
+
+void child_start(struct child *child, child_fn *fn, const char *arg)
+{
+    char program[] = "/proc/self/exe";
+    char distance[32];
+    (void)snprintf(distance, sizeof distance, "%" PRIuPTR, (uintptr_t)fn - origin());
+    char *argv[] = {program, child_flag, distance, (char *)(arg ? arg : ""), NULL};
+
+    int output[2];
+    assert_int_equal(pipe2(output, O_CLOEXEC), 0);
+    *child = (struct child){.output_fd = output[0]};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, output[1], STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output[1], STDERR_FILENO);
+    int error = posix_spawn(&child->pid, program, &actions, NULL, argv, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    close(output[1]);
+    if (error != 0)
+        close(output[0]);
+    assert_int_equal(error, 0);
+}
+
+static void read_output(struct child *child)
+{
+    size_t used = 0;
+    for (;;) {
+        char chunk[1024];
+        ssize_t size = read(child->output_fd, chunk, sizeof chunk);
+        if (size < 0 && errno == EINTR)
+            continue;
+        if (size <= 0)
+            return;
+        size_t room = sizeof child->output - 1 - used;
+        size_t kept = (size_t)size < room ? (size_t)size : room;
+        memcpy(child->output + used, chunk, kept);
+        used += kept;
+    }
+}
+
+void child_wait(struct child *child)
+{
+    read_output(child);
+    close(child->output_fd);
+    int status = 0;
+    while (waitpid(child->pid, &status, 0) < 0)
+        assert_int_equal(errno, EINTR);
+    child->exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+    child->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+}
+
+void run_in_child(struct child *child, child_fn *fn, const char *arg)
+{
+    child_start(child, fn, arg);
+    child_wait(child);
+}
+
+void assert_child_succeeds(child_fn *fn, const char *arg)
+{
+    struct child child;
+    run_in_child(&child, fn, arg);
+    if (child.exit_code != 0)
+        fail_msg("the child ended with code %d, signal %d:\n%s", child.exit_code, child.signal,
+                 child.output);
+}

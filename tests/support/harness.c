@@ -1,0 +1,139 @@
+/* Runs a table of tests, each on a fresh loop and under a watchdog. */
+#include "harness.h"
+#include "harness_parts.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { EXIT_SKIPPED = 77, WATCHDOG_SECONDS = 30 };
+
+static timer_t watchdog;
+static const struct CMUnitTest *current;
+static void *current_state;
+static size_t descriptors_before;
+
+static const int crash_signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS};
+static struct sigaction crash_actions[COUNT_OF(crash_signals)];
+
+static void on_watchdog(int signo)
+{
+    static const char message[] = "watchdog: the test hangs\n";
+    (void)signo;
+    (void)!write(STDERR_FILENO, message, sizeof message - 1);
+    abort();
+}
+
+/* A timer rather than a thread or alarm, so that tests can count threads and use SIGALRM. It
+ * repeats because ThreadSanitizer may hold a handler back: the second signal kills. */
+static void watchdog_create(void)
+{
+    struct sigaction action = {.sa_handler = on_watchdog, .sa_flags = (int)SA_RESETHAND};
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGXCPU};
+    if (sigaction(SIGXCPU, &action, NULL) < 0 ||
+        timer_create(CLOCK_MONOTONIC, &event, &watchdog) < 0) {
+        perror("watchdog");
+        abort();
+    }
+}
+
+void watchdog_set(int seconds)
+{
+    struct itimerspec when = {.it_value.tv_sec = seconds, .it_interval.tv_sec = 1};
+    check_equal(timer_settime(watchdog, 0, &when, NULL), 0);
+}
+
+/* Around each call, cmocka catches crashes and leaves them by longjmp. That cannot work from a
+ * task, and it hides the reports of sley and the sanitizers, so their handlers are put back. */
+static void save_crash_actions(void)
+{
+    for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
+        sigaction(crash_signals[i], NULL, &crash_actions[i]);
+}
+
+static void restore_crash_actions(void)
+{
+    for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
+        sigaction(crash_signals[i], &crash_actions[i], NULL);
+}
+
+static int open_loop(void)
+{
+    sley_loop_options options = {.backend = getenv("SLEY_BACKEND")};
+    return sley_loop_open(&options);
+}
+
+static int set_up(void **entry)
+{
+    restore_crash_actions();
+    current = *entry;
+    current_state = current->initial_state;
+    watchdog_set(WATCHDOG_SECONDS);
+    random_restart();
+    log_capture();
+    trace_take();
+    descriptors_before = open_descriptor_count();
+    assert_int_equal(open_loop(), 0);
+    int result = current->setup_func ? current->setup_func(&current_state) : 0;
+    save_crash_actions();
+    return result;
+}
+
+static void run_current(void **unused)
+{
+    (void)unused;
+    restore_crash_actions();
+    current->test_func(&current_state);
+    save_crash_actions();
+}
+
+static int tear_down(void **unused)
+{
+    (void)unused;
+    restore_crash_actions();
+    int result = current->teardown_func ? current->teardown_func(&current_state) : 0;
+    check_equal(sley_loop_close(), 0);
+    check_equal(open_descriptor_count(), descriptors_before);
+    check_equal(log_report_untaken(), 0);
+    save_crash_actions();
+    return failed_checks_take() > 0 ? -1 : result;
+}
+
+static bool io_uring_is_refused(void)
+{
+    const char *backend = getenv("SLEY_BACKEND");
+    if (!backend || strcmp(backend, "io_uring") != 0)
+        return false;
+    int result = open_loop();
+    if (result < 0)
+        printf("skipped: io_uring is not available: %s\n", sley_strerror(result));
+    else
+        sley_loop_close();
+    return result < 0;
+}
+
+int run_table(const struct CMUnitTest tests[], size_t n, int argc, char **argv)
+{
+    watchdog_create();
+    watchdog_set(WATCHDOG_SECONDS);
+    if (is_child(argc, argv))
+        return child_main(argv);
+    if (io_uring_is_refused())
+        return EXIT_SKIPPED;
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+
+    struct CMUnitTest *wrapped = calloc(n, sizeof *wrapped);
+    if (!wrapped)
+        return EXIT_FAILURE;
+    for (size_t i = 0; i < n; i++)
+        wrapped[i] =
+            (struct CMUnitTest){tests[i].name, run_current, set_up, tear_down, (void *)&tests[i]};
+    save_crash_actions();
+    int failed = _cmocka_run_group_tests(argv[0], wrapped, n, NULL, NULL);
+    free(wrapped);
+    return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,169 @@
+/* What every test program shares: a fresh loop for each test, and the checks around it.
+ *
+ *     static void sleep_gives_zero(void **state)
+ *     {
+ *         (void)state;
+ *         assert_int_equal(sley_await(sley_sleep(0)), 0);
+ *     }
+ *
+ *     RUN_TESTS(cmocka_unit_test(sleep_gives_zero))
+ *
+ * A program's first argument, if any, is a pattern that picks tests by name.
+ *
+ * cmocka fails a test by longjmp, so whatever is named assert_* belongs on the test's own stack.
+ * Tasks, callbacks, other threads and child processes use check and check_equal. */
+#ifndef SLEY_TESTS_HARNESS_H
+#define SLEY_TESTS_HARNESS_H
+
+#include <pthread.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <sley/sley.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* ---- Sanitizers ---- */
+
+#ifdef __has_feature
+#define COMPILER_HAS(feature) __has_feature(feature)
+#else
+#define COMPILER_HAS(feature) 0
+#endif
+
+#if defined(__SANITIZE_ADDRESS__) || COMPILER_HAS(address_sanitizer)
+#define UNDER_ASAN 1
+#else
+#define UNDER_ASAN 0
+#endif
+
+#if defined(__SANITIZE_THREAD__) || COMPILER_HAS(thread_sanitizer)
+#define UNDER_TSAN 1
+#else
+#define UNDER_TSAN 0
+#endif
+
+#define UNDER_SANITIZER (UNDER_ASAN + UNDER_TSAN > 0)
+
+/* ---- Running tests ---- */
+
+/* Defines main for a list of cmocka_unit_test entries, with or without fixtures.
+ *
+ * Before a test's own set-up, the thread's loop is opened on the back end in SLEY_BACKEND; the
+ * program exits with 77 (skipped) if the kernel refuses io_uring. After its own teardown the loop
+ * is closed, unless the test did that. The test then fails if a descriptor leaked, a check failed
+ * or a log line was not taken. */
+#define RUN_TESTS(...)                                          \
+    int main(int argc, char **argv)                             \
+    {                                                           \
+        static const struct CMUnitTest tests[] = {__VA_ARGS__}; \
+        return run_table(tests, COUNT_OF(tests), argc, argv);   \
+    }
+int run_table(const struct CMUnitTest tests[], size_t n, int argc, char **argv);
+
+/* Ends the program if the test is still running that many seconds from now. Each starts with 30. */
+void watchdog_set(int seconds);
+
+/* From any stack or thread: report a broken expectation and carry on. They give whether it held. */
+#define check(condition) check_at((condition), #condition, __FILE__, __LINE__)
+#define check_equal(actual, expected) \
+    check_equal_at((intmax_t)(actual), (intmax_t)(expected), #actual, __FILE__, __LINE__)
+bool check_at(bool holds, const char *text, const char *file, int line);
+bool check_equal_at(intmax_t actual, intmax_t expected, const char *text, const char *file,
+                    int line);
+
+/* ---- Log lines, captured from every thread ---- */
+
+/* Removes the captured lines that contain `text` ("" matches all), and gives their number. */
+size_t log_take(const char *text);
+#define assert_logged_once(text) assert_int_equal(log_take(text), 1)
+
+/* ---- The order of events, from any thread ---- */
+
+/* Adds one word to the trace. */
+void trace(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Empties the trace, and gives its words joined by spaces. Valid until the next call. */
+const char *trace_take(void);
+#define assert_trace(words) assert_string_equal(trace_take(), words)
+
+/* ---- Running ops ---- */
+
+/* No op gives this, so it marks a result that has not been stored yet. */
+#define PENDING ((ssize_t)-1000000)
+
+/* Starts op. *result is PENDING until op has ended and the loop has run its handler. */
+void start_into(ssize_t *result, sley_op *op);
+/* A task that awaits op and gives its result. Run it: discarding it leaks op. */
+sley_op *in_task(sley_op *op);
+/* Awaits op in a task with a stack of its own, and gives its result. */
+ssize_t run_in_task(sley_op *op);
+/* The same, but cancels the task once it waits. An op that does not wait fails the test. */
+ssize_t park_then_cancel(sley_op *op);
+/* Waits for the future, releases it and gives its result. */
+ssize_t join_and_release(sley_future *future);
+/* Lets the loop (or, in a task, everything else) run until the condition holds. */
+#define run_until(condition) \
+    while (!(condition))     \
+    let_others_run()
+void let_others_run(void);
+
+/* ---- Time ---- */
+
+/* How late something may be on a loaded machine. */
+#define SLACK (UNDER_SANITIZER ? SLEY_S(3) : SLEY_S(2))
+/* A wait that no test sits out. */
+#define AGES SLEY_S(600)
+
+/* The system's clocks, read without sley. */
+sley_ns steady_now(void);
+sley_ns process_cpu_time(void);
+/* Blocks the thread, and so its loop. */
+void block_for(sley_ns duration);
+/* At least `duration` has passed since steady_now() gave `start`, and at most SLACK more. */
+#define assert_elapsed(start, duration) \
+    assert_in_range(steady_now() - (start), (duration), (duration) + SLACK)
+#define assert_prompt(start) assert_elapsed(start, 0)
+
+/* ---- Random numbers ---- */
+
+/* Each test starts from the program's seed, which is printed at first use and can be set with
+ * SLEY_TEST_SEED. Any thread may draw, but only one thread's draws repeat: give each thread a
+ * state of its own, seeded with random_next(), and use random_below_from. */
+uint64_t random_next(void);
+size_t random_below(size_t bound);
+size_t random_below_from(uint64_t *state, size_t bound);
+void random_fill(void *buffer, size_t size);
+
+/* ---- Threads and processes ---- */
+
+pthread_t thread_start(void *(*fn)(void *arg), void *arg);
+void *thread_join(pthread_t thread);
+
+size_t open_descriptor_count(void);
+size_t thread_count(void);
+size_t resident_bytes(void);
+size_t address_space_bytes(void);
+
+/* A child is a new run of this program that calls fn(arg) and exits with its result, or with 1 if a
+ * check failed. It shares no memory, has no loop yet and logs to its standard error. It inherits
+ * the environment and the descriptors that are not close-on-exec. */
+typedef int child_fn(const char *arg);
+struct child {
+    pid_t pid;
+    int output_fd;
+    int exit_code;     /* -1 if a signal ended it. */
+    int signal;        /* 0 if it exited. */
+    char output[8192]; /* The beginning of its standard output and error. */
+};
+void child_start(struct child *child, child_fn *fn, const char *arg);
+/* Blocks until the child has ended, and fills in the rest of *child. */
+void child_wait(struct child *child);
+void run_in_child(struct child *child, child_fn *fn, const char *arg);
+/* Fails the test, showing the child's output, unless it exits with 0. */
+void assert_child_succeeds(child_fn *fn, const char *arg);
+
+#endif

@@ -1,0 +1,18 @@
+/* What the harness's own files need from each other. Tests use harness.h. */
+#ifndef SLEY_TESTS_HARNESS_PARTS_H
+#define SLEY_TESTS_HARNESS_PARTS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Gives the number of checks that failed since the last call. */
+size_t failed_checks_take(void);
+void log_capture(void);
+/* Prints and removes the lines that no test took, and gives their number. */
+size_t log_report_untaken(void);
+void random_restart(void);
+bool is_child(int argc, char **argv);
+/* Gives the child's exit code. */
+int child_main(char **argv);
+
+#endif

@@ -1,0 +1,84 @@
+/* Asks the system directly for clocks, threads and what this process holds. */
+#include "harness.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+/* For failures after which no test result would mean anything. */
+static _Noreturn void give_up(const char *what)
+{
+    perror(what);
+    abort();
+}
+
+static sley_ns read_clock(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return SLEY_S(now.tv_sec) + now.tv_nsec;
+}
+
+sley_ns steady_now(void) { return read_clock(CLOCK_MONOTONIC); }
+
+sley_ns process_cpu_time(void) { return read_clock(CLOCK_PROCESS_CPUTIME_ID); }
+
+void block_for(sley_ns duration)
+{
+    struct timespec left = {.tv_sec = duration / SLEY_S(1), .tv_nsec = duration % SLEY_S(1)};
+    while (nanosleep(&left, &left) < 0 && errno == EINTR)
+        continue;
+}
+
+pthread_t thread_start(void *(*fn)(void *arg), void *arg)
+{
+    pthread_t thread;
+    errno = pthread_create(&thread, NULL, fn, arg);
+    if (errno != 0)
+        give_up("pthread_create");
+    return thread;
+}
+
+void *thread_join(pthread_t thread)
+{
+    void *result = NULL;
+    check_equal(pthread_join(thread, &result), 0);
+    return result;
+}
+
+static size_t count_entries(const char *path)
+{
+    DIR *directory = opendir(path);
+    if (!directory)
+        give_up(path);
+    size_t count = 0;
+    for (const struct dirent *entry; (entry = readdir(directory));)
+        count += entry->d_name[0] != '.';
+    closedir(directory);
+    return count;
+}
+
+/* Without the descriptor that reads the directory. */
+size_t open_descriptor_count(void) { return count_entries("/proc/self/fd") - 1; }
+
+size_t thread_count(void) { return count_entries("/proc/self/task"); }
+
+static size_t status_bytes(const char *field)
+{
+    FILE *status = fopen("/proc/self/status", "re");
+    if (!status)
+        give_up("/proc/self/status");
+    size_t kib = 0;
+    for (char line[256]; fgets(line, sizeof line, status);)
+        if (strncmp(line, field, strlen(field)) == 0)
+            kib = strtoul(line + strlen(field), NULL, 10);
+    (void)fclose(status);
+    return kib * 1024;
+}
+
+size_t resident_bytes(void) { return status_bytes("VmRSS:"); }
+
+size_t address_space_bytes(void) { return status_bytes("VmSize:"); }
