@@ -1,0 +1,52 @@
+/* Socket calls that never block, never raise SIGPIPE, and give a negative errno when they fail. */
+#ifndef SLEY_OS_SOCKET_H
+#define SLEY_OS_SOCKET_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/socket.h>
+#include <sys/types.h>
+#include <sys/uio.h>
+
+/* Gives a non-blocking, close-on-exec descriptor. IPv6 sockets also take IPv4. */
+int sley__socket_open(int family, int type);
+
+/* Closes any descriptor. */
+void sley__fd_close(int fd);
+
+int sley__socket_set(int fd, int level, int option, int value);
+int sley__socket_bind(int fd, const struct sockaddr_storage *address, socklen_t length,
+                      bool reuse_port);
+int sley__socket_local_addr(int fd, struct sockaddr_storage *address, socklen_t *length);
+
+/* 0, -EINPROGRESS or a failure. Asked again, it tells how an attempt in progress stands. */
+int sley__socket_connect(int fd, const struct sockaddr_storage *address, socklen_t length);
+
+/* Gives a TCP socket with TCP_NODELAY and keepalive on. Accepted sockets inherit both. */
+int sley__tcp_open(int family);
+
+/* Binds and listens, also where earlier connections to the port are still winding down. */
+int sley__tcp_listen(int fd, const struct sockaddr_storage *address, socklen_t length,
+                     bool reuse_port, int backlog);
+
+/* Gives the next connection as sley__socket_open would, or -EAGAIN. Connections that failed while
+ * they were queued are passed over. */
+int sley__socket_accept(int fd, struct sockaddr_storage *peer, socklen_t *length);
+
+ssize_t sley__socket_recv(int fd, void *buffer, size_t capacity);
+ssize_t sley__socket_send(int fd, const void *data, size_t size);
+ssize_t sley__socket_sendv(int fd, const struct iovec parts[], size_t count);
+
+/* Drops the input that a TCP socket holds. Gives what sley__socket_recv would. */
+ssize_t sley__tcp_discard(int fd);
+
+/* Ends the sending side (SHUT_WR), or stops a listener (SHUT_RD). */
+int sley__socket_shutdown(int fd, int how);
+
+/* Resets the connection now, even if another process holds the socket too. */
+void sley__tcp_reset(int fd);
+
+/* How many bytes the peer has yet to acknowledge. The end of the stream counts as one. */
+size_t sley__tcp_unacknowledged(int fd);
+
+#endif
