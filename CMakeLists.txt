@@ -1,0 +1,74 @@
+# Builds libsley, the libraries in ext/, the examples and the tests.
+cmake_minimum_required(VERSION 3.21)
+project(sley VERSION 0.1.0 DESCRIPTION "A concurrency runtime for C" LANGUAGES C ASM)
+
+option(SLEY_URING "Build the io_uring back end if liburing 2.3 or later is found" ON)
+option(SLEY_LTO "Optimise release builds of the shared libraries at link time (gcc)" ON)
+option(SLEY_WERROR "Treat compiler warnings as errors" OFF)
+option(SLEY_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(SLEY_INSTALL "Generate install rules" ${PROJECT_IS_TOP_LEVEL})
+set(SLEY_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    message(FATAL_ERROR "sley runs on Linux only, and this build is for ${CMAKE_SYSTEM_NAME}.")
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+    option(BUILD_TESTING "Build the tests, which need cmocka and python3" ON)
+    if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+        set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Type of build" FORCE)
+    endif()
+endif()
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(SleyCompile)
+include(SleyLibrary)
+include(SleyTest)
+
+set(THREADS_PREFER_PTHREAD_FLAG ON)
+find_package(Threads REQUIRED)
+
+set(SLEY_HAVE_URING FALSE)
+if(SLEY_URING)
+    find_package(Liburing)
+    set(SLEY_HAVE_URING ${Liburing_FOUND})
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS src/*/*.c src/os/*.S)
+if(SLEY_HAVE_URING)
+    set(SLEY_BACKENDS io_uring epoll)
+    set(uring LINK Liburing::Liburing REQUIRES_PRIVATE liburing DEFINE SLEY_HAVE_URING)
+else()
+    set(SLEY_BACKENDS epoll)
+    set(uring "")
+    list(FILTER sources EXCLUDE REGEX "/src/backend/uring[^/]*\\.c$")
+endif()
+list(JOIN SLEY_BACKENDS ", " backends)
+message(STATUS "sley back ends: ${backends}")
+
+sley_add_library(sley
+    DESCRIPTION "${PROJECT_DESCRIPTION}"
+    STATIC_NAME static
+    SOURCES ${sources}
+    INCLUDE ${PROJECT_SOURCE_DIR}/src
+    LINK Threads::Threads
+    ${uring})
+
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+    enable_testing()
+    add_subdirectory(tests)
+endif()
+
+file(GLOB extensions CONFIGURE_DEPENDS ext/*/CMakeLists.txt)
+foreach(extension IN LISTS extensions)
+    cmake_path(GET extension PARENT_PATH folder)
+    add_subdirectory(${folder})
+endforeach()
+
+if(SLEY_EXAMPLES)
+    add_subdirectory(examples)
+endif()
+
+if(SLEY_INSTALL)
+    sley_install_package()
+endif()

@@ -1,0 +1,26 @@
+# Sets the language, warnings and sanitizers of sley's own targets, and of no other.
+include(CheckCCompilerFlag)
+
+# Without stack probes a large frame can jump over a task's guard, so users get this flag too.
+check_c_compiler_flag("-Werror -fstack-clash-protection" SLEY_HAVE_STACK_PROBES)
+set(SLEY_USER_FLAGS "")
+if(SLEY_HAVE_STACK_PROBES)
+    set(SLEY_USER_FLAGS -fstack-clash-protection)
+endif()
+
+function(sley_compile_settings target)
+    set_target_properties(${target} PROPERTIES
+        C_STANDARD 11 C_STANDARD_REQUIRED ON C_EXTENSIONS OFF)
+    target_compile_definitions(${target} PRIVATE _GNU_SOURCE)
+
+    set(flags -Wall -Wextra -Wconversion ${SLEY_USER_FLAGS})
+    if(SLEY_WERROR)
+        list(APPEND flags -Werror)
+    endif()
+    if(SLEY_SANITIZE)
+        list(APPEND flags
+            -fsanitize=${SLEY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+        target_link_options(${target} PRIVATE -fsanitize=${SLEY_SANITIZE})
+    endif()
+    target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:C,CXX>:${flags}>")
+endfunction()

@@ -1,0 +1,128 @@
+# Builds and installs a library of sley's: static and shared, with pkg-config and CMake packages.
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+set(SLEY_PACKAGE_DIR ${CMAKE_INSTALL_LIBDIR}/cmake/sley)
+
+# Only gcc can put machine code and link-time bytecode into one object.
+set(SLEY_FAT_LTO FALSE)
+if(SLEY_LTO AND NOT SLEY_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_OBJCOPY
+        AND CMAKE_BUILD_TYPE MATCHES "^(Release|RelWithDebInfo)$")
+    check_c_compiler_flag("-flto=auto -ffat-lto-objects" SLEY_HAVE_FAT_LTO)
+    set(SLEY_FAT_LTO ${SLEY_HAVE_FAT_LTO})
+endif()
+
+# sley_add_library(NAME DESCRIPTION text SOURCES file...
+#     [STATIC_NAME name]          the static target is sley::name; NAME-static by default
+#     [INCLUDE folder...]         private include folders
+#     [DEFINE macro...]           private macros
+#     [LINK target...]            private dependencies
+#     [USES name...]              other libraries of sley's that its headers include
+#     [REQUIRES_PRIVATE name...]) the pkg-config names of LINK
+#
+# The shared target is sley::NAME. Public headers are in include/ beside the calling file.
+function(sley_add_library name)
+    cmake_parse_arguments(PARSE_ARGV 1 arg ""
+        "DESCRIPTION;STATIC_NAME" "SOURCES;INCLUDE;DEFINE;LINK;USES;REQUIRES_PRIVATE")
+    if(NOT arg_STATIC_NAME)
+        set(arg_STATIC_NAME ${name}-static)
+    endif()
+    set(headers ${CMAKE_CURRENT_SOURCE_DIR}/include)
+    set(objects ${name}-objects)
+    set(static ${name}-static)
+
+    add_library(${objects} OBJECT ${arg_SOURCES})
+    sley_compile_settings(${objects})
+    set_target_properties(${objects} PROPERTIES
+        POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+    target_compile_definitions(${objects} PRIVATE ${arg_DEFINE})
+    target_compile_options(${objects} PRIVATE
+        "$<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition;-fno-plt>"
+        "$<$<COMPILE_LANGUAGE:ASM>:-Wa,--noexecstack>")
+    target_include_directories(${objects} PRIVATE ${headers} ${arg_INCLUDE})
+    target_link_libraries(${objects} PRIVATE ${arg_LINK} ${arg_USES})
+
+    add_library(${name} SHARED $<TARGET_OBJECTS:${objects}>)
+    add_library(${static} STATIC $<TARGET_OBJECTS:${objects}>)
+    add_library(sley::${name} ALIAS ${name})
+    add_library(sley::${arg_STATIC_NAME} ALIAS ${static})
+    set_target_properties(${static} PROPERTIES OUTPUT_NAME ${name} EXPORT_NAME ${arg_STATIC_NAME})
+    foreach(target ${name} ${static})
+        sley_compile_settings(${target})
+        target_include_directories(${target} INTERFACE
+            $<BUILD_INTERFACE:${headers}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+        target_compile_options(${target} INTERFACE
+            "$<$<COMPILE_LANGUAGE:C,CXX>:${SLEY_USER_FLAGS}>")
+        target_link_libraries(${target} PRIVATE ${arg_LINK})
+    endforeach()
+    foreach(used IN LISTS arg_USES)
+        target_link_libraries(${name} PUBLIC ${used})
+        target_link_libraries(${static} PUBLIC ${used}-static)
+    endforeach()
+
+    _sley_link_shared(${name})
+    if(SLEY_FAT_LTO)
+        _sley_optimise_at_link_time(${name})
+    endif()
+    if(SLEY_INSTALL)
+        install(TARGETS ${name} ${static} EXPORT sley-targets)
+        install(DIRECTORY ${headers}/ TYPE INCLUDE)
+        _sley_install_pkg_config(${name}
+            "${arg_DESCRIPTION}" "${arg_USES}" "${arg_REQUIRES_PRIVATE}")
+    endif()
+endfunction()
+
+# Installs what find_package(sley) reads. Call it once, after the last sley_add_library.
+function(sley_install_package)
+    set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
+    configure_package_config_file(${here}/sley-config.cmake.in sley-config.cmake
+        INSTALL_DESTINATION ${SLEY_PACKAGE_DIR})
+    write_basic_package_version_file(sley-config-version.cmake COMPATIBILITY SameMinorVersion)
+    install(EXPORT sley-targets NAMESPACE sley:: DESTINATION ${SLEY_PACKAGE_DIR})
+    install(FILES
+        ${CMAKE_CURRENT_BINARY_DIR}/sley-config.cmake
+        ${CMAKE_CURRENT_BINARY_DIR}/sley-config-version.cmake
+        ${here}/FindLiburing.cmake
+        DESTINATION ${SLEY_PACKAGE_DIR})
+    install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
+endfunction()
+
+function(_sley_link_shared name)
+    set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
+    set_target_properties(${name} PROPERTIES
+        VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
+    # Lazy binding would run the dynamic linker on a task's stack and dirty pages of it. Thread
+    # destructors and signal handlers point into the library, so dlclose must leave it mapped.
+    target_link_options(${name} PRIVATE
+        LINKER:--version-script=${exports} LINKER:-Bsymbolic-functions
+        LINKER:-z,now,-z,relro,-z,noexecstack,-z,nodelete)
+    # clang leaves a sanitizer's runtime for the program to bring.
+    if(NOT SLEY_SANITIZE)
+        target_link_options(${name} PRIVATE LINKER:--no-undefined)
+    endif()
+endfunction()
+
+# Bytecode is readable by this version of gcc alone, so the archive keeps only the machine code.
+function(_sley_optimise_at_link_time name)
+    target_compile_options(${name}-objects PRIVATE
+        "$<$<COMPILE_LANGUAGE:C>:-flto=auto;-ffat-lto-objects>")
+    target_link_options(${name} PRIVATE -flto=auto)
+    add_custom_command(TARGET ${name}-static POST_BUILD VERBATIM
+        COMMAND ${CMAKE_OBJCOPY} -R ".gnu.lto_*" -R ".gnu.debuglto_*" $<TARGET_FILE:${name}-static>)
+endfunction()
+
+# Paths are relative to the .pc file, so that `cmake --install --prefix` and moving the tree work.
+function(_sley_install_pkg_config name description requires requires_private)
+    set(prefix ${CMAKE_INSTALL_PREFIX})
+    if(NOT IS_ABSOLUTE ${CMAKE_INSTALL_LIBDIR})
+        cmake_path(RELATIVE_PATH prefix BASE_DIRECTORY ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig)
+        set(prefix "\${pcfiledir}/${prefix}")
+    endif()
+    cmake_path(APPEND libdir "\${prefix}" ${CMAKE_INSTALL_LIBDIR})
+    cmake_path(APPEND includedir "\${prefix}" ${CMAKE_INSTALL_INCLUDEDIR})
+    list(JOIN requires " " requires)
+    list(JOIN requires_private " " requires_private)
+    configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/library.pc.in ${name}.pc @ONLY)
+    install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name}.pc
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()

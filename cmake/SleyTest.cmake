@@ -1,0 +1,34 @@
+# Registers tests with CTest, once for each back end.
+
+# sley_add_test(NAME COMMAND...) makes NAME.io_uring and NAME.epoll. Exit status 77 means skipped.
+function(sley_add_test name)
+    foreach(backend IN LISTS SLEY_BACKENDS)
+        add_test(NAME ${name}.${backend} COMMAND ${ARGN})
+        set_tests_properties(${name}.${backend} PROPERTIES
+            ENVIRONMENT "SLEY_BACKEND=${backend};SLEY_EXAMPLES=${sley_BINARY_DIR}/examples"
+            LABELS ${backend} SKIP_RETURN_CODE 77 TIMEOUT 120)
+    endforeach()
+endfunction()
+
+# sley_add_test_programs(FOLDER LIBRARY...) makes a cmocka test of each FOLDER/NAME_test.c.
+function(sley_add_test_programs folder)
+    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.c)
+    foreach(source IN LISTS sources)
+        cmake_path(GET source STEM program)
+        add_executable(${program} ${source})
+        sley_compile_settings(${program})
+        target_link_libraries(${program} PRIVATE sley-test-support ${ARGN})
+        string(REGEX REPLACE "_test$" "" name ${program})
+        sley_add_test(${name} ${program})
+    endforeach()
+endfunction()
+
+# sley_add_test_scripts(FOLDER) makes a test of each FOLDER/NAME_test.py.
+function(sley_add_test_scripts folder)
+    file(GLOB scripts CONFIGURE_DEPENDS ${folder}/*_test.py)
+    foreach(script IN LISTS scripts)
+        cmake_path(GET script STEM stem)
+        string(REGEX REPLACE "_test$" "" name ${stem})
+        sley_add_test(example_${name} ${SLEY_PYTHON} -B ${script})
+    endforeach()
+endfunction()

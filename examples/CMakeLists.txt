@@ -1,0 +1,11 @@
+# Builds each NAME.c, and each folder NAME/ of C files, into the program examples/NAME.
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c */*.c)
+foreach(source IN LISTS sources)
+    string(REGEX REPLACE "[./].*" "" name ${source})
+    if(NOT TARGET ${name})
+        add_executable(${name})
+        sley_compile_settings(${name})
+        target_link_libraries(${name} PRIVATE sley::sley Threads::Threads)
+    endif()
+    target_sources(${name} PRIVATE ${source})
+endforeach()

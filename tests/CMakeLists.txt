@@ -1,0 +1,34 @@
+# Builds and registers the tests. Each NAME_test.c here and NAME_test.py in examples/ is one.
+find_path(CMOCKA_INCLUDE_DIR cmocka.h)
+find_library(CMOCKA_LIBRARY cmocka)
+find_program(SLEY_PYTHON python3)
+if(NOT CMOCKA_INCLUDE_DIR OR NOT CMOCKA_LIBRARY OR NOT SLEY_PYTHON)
+    message(FATAL_ERROR "The tests need cmocka and python3. "
+        "Install them (./dev test does), or configure with -DBUILD_TESTING=OFF.")
+endif()
+
+add_library(sley-test-support INTERFACE)
+target_include_directories(sley-test-support INTERFACE . ${CMOCKA_INCLUDE_DIR})
+target_link_libraries(sley-test-support INTERFACE
+    sley::sley ${CMOCKA_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
+if(SLEY_HAVE_URING)
+    target_compile_definitions(sley-test-support INTERFACE SLEY_HAVE_URING)
+endif()
+
+# Objects rather than an archive, so that support code can stand in for calls of the C library.
+file(GLOB support CONFIGURE_DEPENDS support/*.c)
+if(support)
+    add_library(sley-test-objects OBJECT ${support})
+    sley_compile_settings(sley-test-objects)
+    target_link_libraries(sley-test-objects PRIVATE sley::sley)
+    foreach(property INCLUDE_DIRECTORIES COMPILE_DEFINITIONS)
+        set_property(TARGET sley-test-objects APPEND PROPERTY ${property}
+            $<TARGET_PROPERTY:sley-test-support,INTERFACE_${property}>)
+    endforeach()
+    target_sources(sley-test-support INTERFACE $<TARGET_OBJECTS:sley-test-objects>)
+endif()
+
+sley_add_test_programs(${CMAKE_CURRENT_SOURCE_DIR})
+if(SLEY_EXAMPLES)
+    sley_add_test_scripts(${CMAKE_CURRENT_SOURCE_DIR}/examples)
+endif()
