@@ -1,0 +1,327 @@
+/* Converts socket addresses to and from text. */
+#include "io/addr.h"
+
+#include "base/log.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <net/if.h>
+#include <netinet/in.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/un.h>
+
+#define SPACES " \t\r\n\v\f"
+#define DIGITS "0123456789"
+#define UNIX_PREFIX "unix:"
+
+enum { UNIX_PATH_AT = offsetof(struct sockaddr_un, sun_path) };
+
+typedef struct span {
+    const char *at;
+    size_t size;
+} span;
+
+static void store(sley_addr *out, const void *socket_address, size_t size)
+{
+    memset(out, 0, sizeof *out);
+    memcpy(&out->storage, socket_address, size);
+    out->length = (socklen_t)size;
+}
+
+static struct sockaddr_in as_ipv4(const sley_addr *addr)
+{
+    struct sockaddr_in in;
+    memcpy(&in, &addr->storage, sizeof in);
+    return in;
+}
+
+static struct sockaddr_in6 as_ipv6(const sley_addr *addr)
+{
+    struct sockaddr_in6 in6;
+    memcpy(&in6, &addr->storage, sizeof in6);
+    return in6;
+}
+
+/* ---- Parsing ---- */
+
+static span trimmed(const char *text)
+{
+    span s = {text + strspn(text, SPACES), 0};
+    s.size = strlen(s.at);
+    while (s.size > 0 && strchr(SPACES, s.at[s.size - 1]))
+        s.size--;
+    return s;
+}
+
+static bool copy_text(char *out, size_t cap, const char *begin, const char *end)
+{
+    size_t size = (size_t)(end - begin);
+    if (size >= cap)
+        return false;
+    memcpy(out, begin, size);
+    out[size] = '\0';
+    return true;
+}
+
+static bool consists_of(const char *text, const char *characters)
+{
+    return *text && text[strspn(text, characters)] == '\0';
+}
+
+/* Reads a string of digits. Returns -1 above `most`. */
+static int64_t decimal(const char *digits, int64_t most)
+{
+    int64_t value = 0;
+    for (; *digits; digits++) {
+        value = (value * 10) + (*digits - '0');
+        if (value > most)
+            return -1;
+    }
+    return value;
+}
+
+int sley__addr_refuse(const char *text, const char *why)
+{
+    enum { SHOWN = 120 }; /* A huge text must not push the cause off the line. */
+    sley__log("bad address \"%.*s%s\": %s", SHOWN, text, strlen(text) > SHOWN ? "..." : "", why);
+    return -EINVAL;
+}
+
+int sley__addr_split(sley__host_port *out, const char *text)
+{
+    span s = trimmed(text);
+    const char *end = s.at + s.size;
+    if (s.size == 0)
+        return sley__addr_refuse(text, "it is empty; write HOST:PORT, as in 127.0.0.1:80");
+    if (strstr(s.at, "://"))
+        return sley__addr_refuse(text, "it is a URL; drop the scheme and write HOST:PORT");
+    if (strcspn(s.at, SPACES) < s.size)
+        return sley__addr_refuse(text, "it has a space inside");
+
+    out->bracketed = *s.at == '[';
+    const char *host = s.at + out->bracketed;
+    const char *host_end = strchr(host, out->bracketed ? ']' : ':');
+    if (out->bracketed && !host_end)
+        return sley__addr_refuse(text, "its \"[\" has no \"]\"");
+    const char *colon = host_end ? host_end + out->bracketed : end;
+    if (*colon == ':' && !out->bracketed && strchr(colon + 1, ':'))
+        return sley__addr_refuse(text, "it has several colons; an IPv6 host needs brackets, "
+                                       "as in [::1]:80");
+    if (strspn(s.at, DIGITS) == s.size)
+        return sley__addr_refuse(text, "a port alone needs a colon, as in :80");
+    if (*colon != ':' || colon + 1 == end)
+        return sley__addr_refuse(text, "it has no port; write HOST:PORT, as in 127.0.0.1:80");
+    if (!copy_text(out->host, sizeof out->host, host, host_end))
+        return sley__addr_refuse(text, "the host is too long");
+    if (!copy_text(out->port, sizeof out->port, colon + 1, end))
+        return sley__addr_refuse(text, "the port is too long");
+    return 0;
+}
+
+/* Each of these parsers returns NULL, or the reason for refusing. */
+
+static const char *parse_unix(sley_addr *out, span path)
+{
+    struct sockaddr_un un = {.sun_family = AF_UNIX};
+    bool abstract = path.size > 0 && *path.at == '@';
+    size_t size = path.size + !abstract; /* Only a file's name ends in a zero byte. */
+    if (size == 1)
+        return "it has no path; write unix:PATH or unix:@NAME";
+    if (size > sizeof un.sun_path)
+        return "the path is longer than 107 bytes";
+    memcpy(un.sun_path, path.at, path.size);
+    if (abstract)
+        un.sun_path[0] = '\0';
+    store(out, &un, UNIX_PATH_AT + size);
+    return NULL;
+}
+
+static const char *parse_ipv4(sley_addr *out, const char *host, in_port_t port)
+{
+    struct sockaddr_in in = {.sin_family = AF_INET, .sin_port = port};
+    if (inet_pton(AF_INET, host, &in.sin_addr) == 1) {
+        store(out, &in, sizeof in);
+        return NULL;
+    }
+    if (consists_of(host, DIGITS "."))
+        return "an IPv4 host is four numbers from 0 to 255, without leading zeros";
+    return "the host is a name, but a number is needed here, such as 127.0.0.1 or [::1]";
+}
+
+static const char *parse_ipv6(sley_addr *out, char *host, in_port_t port)
+{
+    struct sockaddr_in6 in6 = {.sin6_family = AF_INET6, .sin6_port = port};
+    char *scope = strchr(host, '%');
+    if (scope)
+        *scope++ = '\0';
+    if (inet_pton(AF_INET6, host, &in6.sin6_addr) != 1)
+        return "what the brackets hold is not an IPv6 address";
+    if (scope) {
+        int64_t index = if_nametoindex(scope);
+        if (index == 0 && consists_of(scope, DIGITS))
+            index = decimal(scope, UINT32_MAX);
+        if (index <= 0)
+            return "what follows \"%\" is not a network interface";
+        in6.sin6_scope_id = (uint32_t)index;
+    }
+    store(out, &in6, sizeof in6);
+    return NULL;
+}
+
+static const char *parse_ip(sley_addr *out, sley__host_port *parts)
+{
+    int64_t number = consists_of(parts->port, DIGITS) ? decimal(parts->port, UINT16_MAX) : -1;
+    if (number < 0)
+        return "the port must be a number from 0 to 65535";
+    in_port_t port = htons((uint16_t)number);
+    if (parts->bracketed)
+        return parse_ipv6(out, parts->host, port);
+    if (*parts->host)
+        return parse_ipv4(out, parts->host, port);
+    struct sockaddr_in6 every = {.sin6_family = AF_INET6, .sin6_port = port};
+    store(out, &every, sizeof every);
+    return NULL;
+}
+
+int sley_addr_parse(sley_addr *out, const char *text)
+{
+    if (!out || !text) {
+        sley__log("bad address: %s is NULL", text ? "the place for it" : "its text");
+        return -EINVAL;
+    }
+    const size_t prefix = strlen(UNIX_PREFIX);
+    const char *why;
+    span s = trimmed(text);
+    if (strncmp(s.at, UNIX_PREFIX, prefix) == 0) {
+        why = parse_unix(out, (span){s.at + prefix, s.size - prefix});
+    } else {
+        sley__host_port parts;
+        if (sley__addr_split(&parts, text) < 0)
+            return -EINVAL;
+        why = parse_ip(out, &parts);
+    }
+    return why ? sley__addr_refuse(text, why) : 0;
+}
+
+/* ---- Formatting ---- */
+
+/* The bytes that name a Unix socket. An abstract name begins with a zero byte. */
+static span unix_name(const sley_addr *addr)
+{
+    const size_t most = sizeof(struct sockaddr_un) - UNIX_PATH_AT;
+    span name = {(const char *)&addr->storage + UNIX_PATH_AT, 0};
+    if (addr->length > UNIX_PATH_AT)
+        name.size = addr->length - UNIX_PATH_AT;
+    if (name.size > most)
+        name.size = most;
+    if (*name.at)
+        name.size = strnlen(name.at, name.size);
+    return name;
+}
+
+static void format_unix(const sley_addr *addr, char *text)
+{
+    span name = unix_name(addr);
+    text = stpcpy(text, UNIX_PREFIX);
+    if (name.size > 0 && *name.at == '@')
+        text = stpcpy(text, "./"); /* A file, which must not read back as an abstract name. */
+    for (size_t i = 0; i < name.size; i++)
+        *text++ = (char)(name.at[i] ? name.at[i] : '@');
+    *text = '\0';
+}
+
+static void format_ipv4(struct sockaddr_in in, char *text)
+{
+    char host[INET_ADDRSTRLEN];
+    inet_ntop(AF_INET, &in.sin_addr, host, sizeof host);
+    (void)snprintf(text, SLEY_ADDR_TEXT, "%s:%u", host, ntohs(in.sin_port));
+}
+
+static void format_ipv6(struct sockaddr_in6 in6, char *text)
+{
+    char host[INET6_ADDRSTRLEN];
+    char scope[IF_NAMESIZE] = "";
+    inet_ntop(AF_INET6, &in6.sin6_addr, host, sizeof host);
+    if (in6.sin6_scope_id && !if_indextoname(in6.sin6_scope_id, scope))
+        (void)snprintf(scope, sizeof scope, "%u", in6.sin6_scope_id);
+    (void)snprintf(text, SLEY_ADDR_TEXT, "[%s%s%s]:%u", host, *scope ? "%" : "", scope,
+                   ntohs(in6.sin6_port));
+}
+
+const char *sley_addr_format(const sley_addr *addr, char text[SLEY_ADDR_TEXT])
+{
+    switch (addr ? addr->storage.ss_family : AF_UNSPEC) {
+    case AF_INET:
+        format_ipv4(as_ipv4(addr), text);
+        break;
+    case AF_INET6:
+        format_ipv6(as_ipv6(addr), text);
+        break;
+    case AF_UNIX:
+        format_unix(addr, text);
+        break;
+    default:
+        stpcpy(text, "(no address)");
+    }
+    return text;
+}
+
+/* ---- The two IP families ---- */
+
+bool sley__addr_is_every_interface(const sley_addr *addr)
+{
+    struct sockaddr_in6 in6 = as_ipv6(addr);
+    return in6.sin6_family == AF_INET6 && IN6_IS_ADDR_UNSPECIFIED(&in6.sin6_addr);
+}
+
+/* Both :: and ::ffff:A.B.C.D end in their IPv4 form. */
+void sley__addr_narrow_to_ipv4(sley_addr *addr)
+{
+    struct sockaddr_in6 in6 = as_ipv6(addr);
+    struct sockaddr_in in = {.sin_family = AF_INET, .sin_port = in6.sin6_port};
+    memcpy(&in.sin_addr, in6.sin6_addr.s6_addr + 12, sizeof in.sin_addr);
+    store(addr, &in, sizeof in);
+}
+
+void sley__addr_unmap(sley_addr *addr)
+{
+    struct sockaddr_in6 in6 = as_ipv6(addr);
+    if (in6.sin6_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&in6.sin6_addr))
+        sley__addr_narrow_to_ipv4(addr);
+}
+
+static bool ipv4_equal(struct sockaddr_in a, struct sockaddr_in b)
+{
+    return a.sin_port == b.sin_port && a.sin_addr.s_addr == b.sin_addr.s_addr;
+}
+
+static bool ipv6_equal(struct sockaddr_in6 a, struct sockaddr_in6 b)
+{
+    return a.sin6_port == b.sin6_port && a.sin6_scope_id == b.sin6_scope_id &&
+           IN6_ARE_ADDR_EQUAL(&a.sin6_addr, &b.sin6_addr);
+}
+
+static bool unix_equal(span a, span b) { return a.size == b.size && !memcmp(a.at, b.at, a.size); }
+
+bool sley_addr_equal(const sley_addr *a, const sley_addr *b)
+{
+    sley_addr x = *a;
+    sley_addr y = *b;
+    sley__addr_unmap(&x);
+    sley__addr_unmap(&y);
+    if (x.storage.ss_family != y.storage.ss_family)
+        return false;
+    switch (x.storage.ss_family) {
+    case AF_INET:
+        return ipv4_equal(as_ipv4(&x), as_ipv4(&y));
+    case AF_INET6:
+        return ipv6_equal(as_ipv6(&x), as_ipv6(&y));
+    case AF_UNIX:
+        return unix_equal(unix_name(&x), unix_name(&y));
+    default:
+        return x.storage.ss_family == AF_UNSPEC;
+    }
+}

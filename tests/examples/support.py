@@ -1,0 +1,65 @@
+"""Runs the built examples as their users do. SLEY_EXAMPLES names the folder that holds them."""
+
+import os
+import select
+import signal
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+PATIENCE_S = 20.0  # Only a failing test waits this long.
+
+Address = tuple[str, int]
+
+
+def command(name: str, *arguments: object) -> list[str]:
+    return [str(Path(os.environ["SLEY_EXAMPLES"]) / name), *map(str, arguments)]
+
+
+def run(name: str, *arguments: object) -> subprocess.CompletedProcess[str]:
+    """Run an example to its end."""
+    return subprocess.run(
+        command(name, *arguments), capture_output=True, text=True, timeout=PATIENCE_S
+    )
+
+
+def address_text(address: Address) -> str:
+    host, port = address[:2]
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+@dataclass
+class Server:
+    process: subprocess.Popen[str]
+    address: Address
+
+    def stop(self, signo: int = signal.SIGTERM) -> tuple[int, str]:
+        """Send a signal, and return the exit status and what went to standard error."""
+        self.process.send_signal(signo)
+        errors = self.process.communicate(timeout=PATIENCE_S)[1]
+        return self.process.returncode, errors
+
+
+@contextmanager
+def serving(name: str, *arguments: object) -> Iterator[Server]:
+    """Start a server example. Unless the test stops it, it must end cleanly on SIGTERM."""
+    with subprocess.Popen(
+        command(name, *arguments), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            assert process.stdout
+            spoke = select.select([process.stdout], [], [], PATIENCE_S)[0]
+            line = process.stdout.readline() if spoke else ""
+            if not line.startswith("listening on "):
+                process.kill()
+                raise AssertionError(f"{name} did not start: {line!r} {process.communicate()}")
+            host, _, port = line.split()[2].rpartition(":")
+            server = Server(process, (host.strip("[]"), int(port)))
+            yield server
+            if process.returncode is None:
+                status, errors = server.stop()
+                assert status == 0, f"{name} ended with status {status}: {errors}"
+        finally:
+            process.kill()
