@@ -1,0 +1,66 @@
+/* The types, results and log hook that every other header builds on.
+ *
+ * A result of zero or more is success; a negative errno value is failure.
+ * A zeroed or NULL options struct means the defaults. */
+#ifndef SLEY_BASE_H
+#define SLEY_BASE_H
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#ifdef __cplusplus
+#define SLEY_BEGIN_DECLS extern "C" {
+#define SLEY_END_DECLS }
+#else
+#define SLEY_BEGIN_DECLS
+#define SLEY_END_DECLS
+#endif
+
+/* Calls bind at load time where the compiler can ask for that: lazy binding costs a jump on every
+ * call, and kilobytes of the stack of whichever task calls first. */
+#if __has_attribute(noplt)
+#define SLEY_API __attribute__((visibility("default"), noplt))
+#else
+#define SLEY_API __attribute__((visibility("default")))
+#endif
+#define SLEY_USE __attribute__((warn_unused_result))
+
+SLEY_BEGIN_DECLS
+
+/** Something to wait for. A constructor makes it and does nothing else, from any thread, and
+ * gives NULL if there is no memory. It is run exactly once, or discarded. */
+typedef struct sley_op sley_op;
+
+/** A light handle to a loop, a pool or a strand. */
+typedef struct sley_executor sley_executor;
+
+/** Nanoseconds: a duration, or a point on a clock. sley's arithmetic on them saturates. */
+typedef int64_t sley_ns;
+
+#define SLEY_US(n) ((sley_ns)((n) * INT64_C(1000)))
+#define SLEY_MS(n) ((sley_ns)((n) * INT64_C(1000000)))
+#define SLEY_S(n) ((sley_ns)((n) * INT64_C(1000000000)))
+#define SLEY_FOREVER INT64_MAX
+
+/** Puts a result into words.
+ *
+ * Returns: text that is never freed; "Success" for zero or more.
+ * Thread:  any. */
+SLEY_API const char *sley_strerror(ssize_t result);
+
+/** Receives one line, with no newline or other control character in it. It may be called on any
+ * thread, on several at once, and must not call sley. */
+typedef void sley_log_fn(const char *line, void *arg);
+
+/** Chooses where the process's log lines go. sley logs misuse, and failures that no result can
+ * report. By default, and with a NULL `fn`, lines go to standard error.
+ *
+ * Thread:  any. Once it returns, no thread is in the earlier hook. */
+SLEY_API void sley_log_set_hook(sley_log_fn *fn, void *arg);
+
+SLEY_END_DECLS
+
+#endif

@@ -1,0 +1,55 @@
+/* Executors: running callbacks on a loop, a pool or a strand. */
+#ifndef SLEY_EXECUTOR_H
+#define SLEY_EXECUTOR_H
+
+#include <sley/base.h>
+
+SLEY_BEGIN_DECLS
+
+/** A callback. It runs in the root scope and cannot await. */
+typedef void sley_fn(void *arg);
+
+/** Queues `fn` on `ex`. It never runs inside this call. Loops and strands keep each poster's
+ * order; pools promise none. A callback that is accepted always runs, at the latest when `ex`
+ * closes.
+ *
+ * Returns: 0; -ENOMEM; or, with a log line, -ESHUTDOWN if `ex` is closed or closing on another
+ *          thread, and -EINVAL if `ex` or `fn` is NULL.
+ * Thread:  any. */
+SLEY_API int sley_post(sley_executor *ex, sley_fn *fn, void *arg);
+
+/** Calls `fn` at once if the caller is running in `ex`, or in the inner executor of an idle strand
+ * `ex` that may run on this thread. Otherwise, and inside 32 such calls, it is sley_post(). */
+SLEY_API int sley_dispatch(sley_executor *ex, sley_fn *fn, void *arg);
+
+/** As sley_post(), but `fn` does not begin, on any thread, until the calling callback has returned
+ * or the calling task has parked. Only then does it join the queue of `ex`: this call takes no lock
+ * and wakes nobody. Outside tasks and callbacks it is sley_post(). */
+SLEY_API int sley_defer(sley_executor *ex, sley_fn *fn, void *arg);
+
+/** Tells whether the caller is a task or callback of `ex`, or is called from one. */
+SLEY_API bool sley_running_in(const sley_executor *ex);
+
+/** Counts one piece of outstanding work, which keeps sley_run() and sley_pool_join() from
+ * returning, and the handle valid, until sley_work_end(). Closing ignores it.
+ *
+ * Thread:  any. */
+SLEY_API void sley_work_begin(sley_executor *ex);
+
+/** Ends what one sley_work_begin() began.
+ *
+ * Thread:  any. */
+SLEY_API void sley_work_end(sley_executor *ex);
+
+/** Keeps the handle valid after its loop or pool has closed, when calls give -ESHUTDOWN.
+ *
+ * Returns: `ex`.
+ * Thread:  any. */
+SLEY_API sley_executor *sley_executor_ref(sley_executor *ex);
+
+/** Drops one sley_executor_ref(). NULL is ignored. */
+SLEY_API void sley_executor_unref(sley_executor *ex);
+
+SLEY_END_DECLS
+
+#endif

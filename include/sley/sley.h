@@ -1,0 +1,17 @@
+/* All of sley. */
+#ifndef SLEY_SLEY_H
+#define SLEY_SLEY_H
+
+#include <sley/base.h>
+#include <sley/combine.h>
+#include <sley/event.h>
+#include <sley/executor.h>
+#include <sley/future.h>
+#include <sley/key.h>
+#include <sley/loop.h>
+#include <sley/op.h>
+#include <sley/scope.h>
+#include <sley/task.h>
+#include <sley/time.h>
+
+#endif

@@ -1,0 +1,65 @@
+/* Small records from per-thread caches. Any thread may free what another allocated. */
+#ifndef SLEY_BASE_RECORD_H
+#define SLEY_BASE_RECORD_H
+
+#include "base/compiler.h"
+
+#include <stdint.h>
+
+/* A record's kind is its size in steps, less one. Larger ones, and all under AddressSanitizer,
+ * come from malloc. */
+enum { SLEY__RECORD_STEP = 32, SLEY__RECORD_KINDS = 16, SLEY__RECORD_LARGE = SLEY__RECORD_KINDS };
+
+typedef struct sley__record {
+    struct sley__record *next;
+} sley__record;
+
+typedef struct sley__record_cache {
+    sley__record *first[SLEY__RECORD_KINDS];
+    uint16_t room[SLEY__RECORD_KINDS];
+} sley__record_cache;
+
+extern SLEY__THREAD_LOCAL sley__record_cache sley__records;
+
+void *sley__record_alloc_slowly(size_t size);
+void sley__record_free_slowly(void *record, unsigned kind);
+
+/* Gives the depot's idle records back to the system. */
+void sley__records_trim(void);
+
+SLEY__INLINE unsigned sley__record_kind(size_t size)
+{
+    size_t kind = (size - 1) / SLEY__RECORD_STEP;
+    return !SLEY__ASAN && kind < SLEY__RECORD_KINDS ? (unsigned)kind : SLEY__RECORD_LARGE;
+}
+
+/* Not zeroed. NULL if there is no memory. */
+SLEY__INLINE void *sley__record_alloc(size_t size)
+{
+    unsigned kind = sley__record_kind(size);
+    if (sley__unlikely(kind == SLEY__RECORD_LARGE || !sley__records.first[kind]))
+        return sley__record_alloc_slowly(size);
+    sley__record *record = sley__records.first[kind];
+    sley__records.first[kind] = record->next;
+    sley__records.room[kind]++;
+    return record;
+}
+
+SLEY__INLINE void sley__record_free_kind(void *memory, unsigned kind)
+{
+    if (sley__unlikely(kind == SLEY__RECORD_LARGE || !sley__records.room[kind])) {
+        sley__record_free_slowly(memory, kind);
+        return;
+    }
+    sley__record *record = memory;
+    record->next = sley__records.first[kind];
+    sley__records.first[kind] = record;
+    sley__records.room[kind]--;
+}
+
+SLEY__INLINE void sley__record_free(void *record, size_t size)
+{
+    sley__record_free_kind(record, sley__record_kind(size));
+}
+
+#endif

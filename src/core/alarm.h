@@ -1,0 +1,41 @@
+/* A loop's alarms on the steady clock. They are not outstanding work. */
+#ifndef SLEY_CORE_ALARM_H
+#define SLEY_CORE_ALARM_H
+
+#include "core/wheel.h"
+
+typedef struct sley__alarms {
+    size_t count;
+    /* Long waits whose start the clock has not been read for; each deadline is minus its length. */
+    sley__list unstamped;
+    /* Nothing is due while the coarse clock reads `calm_at`; that covers deadlines from
+     * `calm_until` on. */
+    sley_ns calm_at, calm_until;
+    sley_ns rest_until; /* Dense alarms wake the thread no sooner. */
+    sley__wheel wheel;
+} sley__alarms;
+
+/* An alarm is unset when zeroed, and again when it rings. These take one that is unset. */
+void sley__alarm_set(sley__alarm *alarm, sley_loop *loop, sley_ns deadline, sley__ring_fn *ring);
+void sley__alarm_set_after(sley__alarm *alarm, sley_loop *loop, sley_ns duration,
+                           sley__ring_fn *ring);
+
+void sley__alarm_remove(sley__alarm *alarm, sley_loop *loop);
+
+static inline bool sley__alarm_is_set(const sley__alarm *alarm) { return alarm->ring; }
+
+/* Unsets the alarm if it is set. */
+static inline void sley__alarm_clear(sley__alarm *alarm, sley_loop *loop)
+{
+    if (sley__alarm_is_set(alarm))
+        sley__alarm_remove(alarm, loop);
+}
+
+/* For the loop. Reads the clock, and starts the unstamped waits from then. */
+sley_ns sley__alarms_stamp(sley__alarms *alarms);
+/* When the thread must wake. */
+sley_ns sley__alarms_next(sley__alarms *alarms);
+/* Rings those that are due. */
+void sley__alarms_ring(sley_loop *loop);
+
+#endif

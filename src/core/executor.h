@@ -1,0 +1,43 @@
+/* What loops, pools and strands have in common. */
+#ifndef SLEY_CORE_EXECUTOR_H
+#define SLEY_CORE_EXECUTOR_H
+
+#include "base/job.h"
+
+#include <sley/executor.h>
+#include <sley/loop.h>
+
+#include <stdatomic.h>
+
+/* `here` is the calling thread's loop, or NULL if it has none. */
+typedef struct sley__executor_class {
+    /* Queues a job: 0 or -ESHUTDOWN. */
+    int (*submit)(sley_executor *ex, sley_loop *here, sley__job *job);
+    /* Promises, with no lock or wake-up, that one `deliver` from this thread will be accepted:
+     * 0 or -ESHUTDOWN. The promise is outstanding work. */
+    int (*reserve)(sley_executor *ex, sley_loop *here);
+    void (*deliver)(sley_executor *ex, sley_loop *here, sley__job *job);
+    /* `here` is in a task or a callback. */
+    bool (*running_in)(const sley_executor *ex, const sley_loop *here);
+    /* Calls `fn` now if the executor allows it, and tells whether it did. `here` as above. */
+    bool (*try_call)(sley_executor *ex, sley_loop *here, sley_fn *fn, void *arg);
+    /* Adds 1 or -1 to the work guards. */
+    void (*guard)(sley_executor *ex, int change);
+    /* The last reference has gone. */
+    void (*free)(sley_executor *ex);
+} sley__executor_class;
+
+struct sley_executor {
+    const sley__executor_class *cls;
+    atomic_size_t refs;
+};
+
+/* Queues a job on `ex`, which may be NULL. A refusal is logged as that of the public `call`. */
+int sley__executor_submit(sley_executor *ex, sley__job *job, const char *call);
+
+/* Hands over what the turn that has just ended deferred. */
+void sley__deferred_deliver(sley_loop *loop);
+
+extern const sley__executor_class sley__loop_executor_class;
+
+#endif

@@ -1,0 +1,150 @@
+/* A thread's loop, and what it offers the layers above. */
+#ifndef SLEY_CORE_LOOP_H
+#define SLEY_CORE_LOOP_H
+
+#include "backend/backend.h"
+#include "base/table.h"
+#include "core/executor.h"
+#include "core/inbox.h"
+#include "core/scope.h"
+#include "core/stacks.h"
+
+/* Something to do when the tick ends, before the loop polls: sending output, mostly. Not queued
+ * when zeroed. It runs no task or handler. Queued from a chore, it runs in the next tick. */
+typedef struct sley__chore {
+    sley__link link;
+    void (*run)(struct sley__chore *chore, sley_loop *loop); /* NULL while not queued. */
+    unsigned round;
+} sley__chore;
+
+/* Something bound to a loop that outlives single ops, such as a socket. */
+typedef struct sley__resident {
+    sley__link link;
+    /* The loop is going, and has removed the resident. What is left to do, such as sending and
+     * cancelling requests, it does under a hold. At loop close every op has ended. When `exiting`,
+     * the process is: ops are still pending, and chores, alarms and the back end run, but no job. */
+    void (*evict)(struct sley__resident *resident, sley_loop *loop, bool exiting);
+    struct sley_strand *strand; /* Kept on this loop meanwhile. */
+} sley__resident;
+
+/* A callback under way that is not simply the loop's own. */
+typedef struct sley__call {
+    struct sley__call *outer;
+    sley__task *caller;
+    sley__scope *scope;
+    unsigned depth;
+} sley__call;
+
+/* How far the running call of sley_run() or its kin may go. */
+typedef enum sley__pace { SLEY__PACE_FREE, SLEY__PACE_ONE_TICK, SLEY__PACE_ONE_TURN } sley__pace;
+
+struct sley_loop {
+    /* What other threads read. */
+    sley_executor executor;
+    atomic_bool stopped, closing;
+    atomic_size_t guards;
+    atomic_size_t reserved; /* Jobs that other threads have promised. */
+    _Atomic(const char *) backend_name;
+    sley__inbox inbox;
+
+    _Alignas(SLEY__CACHE_LINE) sley__task *task; /* Running, or NULL in a callback. */
+    sley__call *call;
+    sley__queue tick;  /* What is left of this tick. */
+    sley__queue ready; /* For the next. */
+    sley__queue deferred;
+    sley__list chores;
+    sley__backend *backend; /* NULL until the first I/O. */
+    struct sley__worker *worker;
+    size_t turns;
+    sley__task *inline_task; /* For the await under way to call. */
+    unsigned nesting;        /* Of cancels and wake-ups. */
+    unsigned chore_round;
+    sley__pace pace;
+    bool halt; /* The call that runs the loop is to return. */
+    bool heeds_stop;
+    bool refused; /* A task has found no stack. */
+
+    size_t holds;
+    sley__list residents;
+    sley__scope root;
+    sley__task thread; /* The thread itself, as the root's body. */
+    sley__fiber thread_fiber;
+    sley__table keys;
+    struct sley__wall *wall;
+    sley__stacks stacks;
+    sley__alarms alarms;
+};
+
+/* The calling thread's loop, or NULL if it has none. */
+extern SLEY__THREAD_LOCAL sley_loop *sley__here;
+
+/* The same, made if need be. NULL if there is no memory. */
+SLEY__INLINE sley_loop *sley__loop_get(void)
+{
+    return sley__likely(sley__here) ? sley__here : sley_this_loop();
+}
+
+/* Opens `loop->backend` if it is not open: 0 or a negative errno. */
+int sley__loop_open_backend(sley_loop *loop);
+
+/* Queues a job for the next tick, from the loop's own thread. */
+SLEY__INLINE void sley__loop_queue(sley_loop *loop, sley__job *job)
+{
+    sley__queue_push(&loop->ready, job);
+}
+
+/* Queues `chore`, unless it is queued. */
+static inline void sley__loop_flush_later(sley_loop *loop, sley__chore *chore,
+                                          void (*run)(sley__chore *chore, sley_loop *loop))
+{
+    if (!chore->run) {
+        chore->run = run;
+        chore->round = loop->chore_round;
+        sley__list_push(&loop->chores, &chore->link);
+    }
+}
+
+/* Takes `chore` out, if it is queued. */
+static inline void sley__chore_cancel(sley__chore *chore, sley_loop *loop)
+{
+    if (chore->run) {
+        chore->run = NULL;
+        sley__list_remove(&loop->chores, &chore->link);
+    }
+}
+
+/* A hold is outstanding work that is no op. sley_run(), closing and exit wait for it, so whoever
+ * takes one bounds its time. */
+static inline void sley__loop_hold(sley_loop *loop) { loop->holds++; }
+static inline void sley__loop_release(sley_loop *loop) { loop->holds--; }
+
+/* The caller has set `evict`. */
+void sley__loop_add_resident(sley_loop *loop, sley__resident *resident);
+void sley__loop_remove_resident(sley_loop *loop, sley__resident *resident);
+
+/* False on a plain thread, outside all tasks and callbacks. */
+static inline bool sley__loop_in_turn(const sley_loop *loop) { return loop->task != &loop->thread; }
+
+/* The scope of the code that is running. */
+SLEY__INLINE sley__scope *sley__loop_scope(sley_loop *loop)
+{
+    if (loop->task)
+        return loop->task->scope;
+    return loop->call ? loop->call->scope : &loop->root;
+}
+
+/* Between these two, users' code runs as a callback in `scope`. */
+SLEY__INLINE void sley__call_enter(sley__call *call, sley_loop *loop, sley__scope *scope)
+{
+    *call = (sley__call){loop->call, loop->task, scope, loop->call ? loop->call->depth + 1 : 1};
+    loop->call = call;
+    loop->task = NULL;
+}
+
+SLEY__INLINE void sley__call_leave(const sley__call *call, sley_loop *loop)
+{
+    loop->call = call->outer;
+    loop->task = call->caller;
+}
+
+#endif

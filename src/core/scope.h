@@ -1,0 +1,62 @@
+/* Scopes, which own the ops that are started beside their starter. */
+#ifndef SLEY_CORE_SCOPE_H
+#define SLEY_CORE_SCOPE_H
+
+#include "core/alarm.h"
+#include "core/parent.h"
+
+typedef struct sley__scope sley__scope;
+
+/* How the kinds of scope differ: a user's, a thread's root, a strand's root, and the stand-in for
+ * a scope on another executor. Every hook is optional. */
+typedef struct sley__scope_kind {
+    /* It has no member and is about to get one. */
+    void (*occupied)(sley__scope *scope, sley_loop *loop);
+    /* Its body has ended. */
+    void (*body_ended)(sley__scope *scope, ssize_t result);
+    /* Takes the place of cancelling it at `deadline` (0: now), for `failure` if that is not 0. */
+    void (*relay)(sley__scope *scope, sley_ns deadline, ssize_t failure);
+} sley__scope_kind;
+
+struct sley__scope {
+    sley__branch branch; /* Its children are the members: all that was started but the body. */
+    sley_op *body;       /* NULL once it has ended. */
+    const sley__scope_kind *kind;
+    struct sley_strand *strand; /* That its ops run in, if any. */
+    size_t members;
+    sley__list waiters;
+    sley__alarm alarm;
+    ssize_t result;
+    bool fail_fast, failed;
+    bool closed_to_wait; /* A stand-in whose body is part of a member where it came from. */
+};
+
+/* The `index` of a scope's body. */
+enum { SLEY__SCOPE_BODY = 1 };
+
+/* Hooks for every op that is a scope. sley__scope_of() knows them by `child_ended`. */
+void sley__scope_cancel(sley_op *op, sley_loop *loop);
+ssize_t sley__scope_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ssize_t result);
+
+/* Sets all but the op. `body` may be NULL. */
+void sley__scope_init(sley__scope *scope, const sley__scope_kind *kind, sley_op *body);
+
+/* Starts the body. Gives the scope's result, or SLEY__PENDING. */
+ssize_t sley__scope_start_body(sley__scope *scope, sley_loop *loop, unsigned flags);
+
+/* Starts `op` as a member. Gives its result, or SLEY__PENDING. */
+ssize_t sley__scope_adopt(sley__scope *scope, sley_loop *loop, sley_op *op);
+
+/* Cancels the members, and any that come later, but not the body. */
+void sley__scope_cancel_members(sley__scope *scope, sley_loop *loop);
+
+/* Cancels the scope at `deadline` (0: now), because of `failure` if that is not 0. */
+void sley__scope_cancel_at(sley__scope *scope, sley_loop *loop, sley_ns deadline, ssize_t failure);
+
+/* The innermost scope around a started op. */
+sley__scope *sley__scope_of(const sley_op *op);
+
+/* Tells whether a started op is part of its scope's body, which may wait for the members. */
+bool sley__scope_in_body(const sley_op *op);
+
+#endif

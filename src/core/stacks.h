@@ -1,0 +1,36 @@
+/* A loop's idle fibers, shelved by the size of their stacks. */
+#ifndef SLEY_CORE_STACKS_H
+#define SLEY_CORE_STACKS_H
+
+#include "core/task.h"
+#include "core/wheel.h"
+
+/* Shelf n holds stacks of 2^n bytes. */
+enum { SLEY__SHELF_LEAST = 16, SLEY__SHELF_DEFAULT = 18, SLEY__SHELF_MOST = 30 };
+
+typedef struct sley__shelf {
+    sley__list idle; /* The most recently used is last. */
+    size_t count;
+    size_t unused; /* The least `count` since the last trim. */
+} sley__shelf;
+
+typedef struct sley__stacks {
+    unsigned default_shelf;
+    unsigned made;
+    sley__alarm trim;
+    sley__stack signal_stack;
+    sley__shelf shelves[SLEY__SHELF_MOST + 1];
+} sley__stacks;
+
+/* The shelf for a stack of `bytes`, or 0, with a log line, if that is too large. */
+unsigned sley__shelf_for(size_t bytes);
+
+/* NULL if there is no memory. */
+sley__fiber *sley__stacks_take(sley_loop *loop, unsigned shelf);
+
+/* The caller may still be running on the fiber, if it takes none before it leaves. */
+void sley__stacks_put(sley_loop *loop, sley__fiber *fiber);
+
+void sley__stacks_free(sley_loop *loop);
+
+#endif

@@ -1,0 +1,48 @@
+/* Tasks, and the fibers that they run on. */
+#ifndef SLEY_CORE_TASK_H
+#define SLEY_CORE_TASK_H
+
+#include "base/job.h"
+#include "core/op.h"
+#include "os/context.h"
+#include "os/stack.h"
+
+#include <sley/task.h>
+
+/* A stack and the place where it was left. Tasks that await one another share one. A thread's own
+ * stack is a fiber too, which parks by running the loop. */
+typedef struct sley__fiber {
+    sley__job job; /* Resumes it. */
+    sley__context context;
+    sley__context *starter; /* Who goes on when it first parks; NULL after that. */
+    unsigned streak;        /* Awaits that have ended at once in this turn. */
+    unsigned shelf;
+    sley_ns streak_began;
+    sley__link link; /* On its shelf, while idle. */
+    sley__stack stack;
+} sley__fiber;
+
+typedef struct sley__task {
+    sley_op op;
+    sley__fiber *fiber;
+    struct sley__scope *scope;
+    sley_op *awaited; /* NULL once that has ended. */
+    ssize_t result;   /* Of what it awaited. */
+    sley_task_fn *fn;
+    void *arg;
+    uint8_t shelf; /* The stack size that it asked for, or 0. */
+    bool parked;
+} sley__task;
+
+extern const sley__op_class sley__task_class;
+
+/* The task or thread that awaits a started op through one-child wrappers alone, or NULL. */
+sley__task *sley__task_awaiting(const sley_op *op);
+
+/* Tells whether a started op is part of what a plain thread awaits outside any task. */
+bool sley__op_awaited_by_thread(const sley_op *op, const sley_loop *loop);
+
+/* The job of a fiber with a stack of its own. */
+void sley__fiber_resume(sley__job *job, sley_loop *loop);
+
+#endif
