@@ -1,0 +1,81 @@
+#!/usr/bin/env bash
+# Builds the peers and the load generator into FOLDER, skipping those that are up to date.
+set -euo pipefail
+mkdir -p "${1:?usage: build_peers.sh FOLDER}"
+out=$(realpath "$1")
+prefix=$out/env
+cd "$(dirname "$0")"
+source ../scripts/packages.sh
+
+# Debian's versions of these are years old, which would flatter sley.
+conda_packages=(asio=1.36 go-nocgo=1.26 libboost-devel=1.91 liburing=2.14 libuv=1.52)
+
+install_conda_packages() {
+    local package
+    for package in "${conda_packages[@]}"; do
+        compgen -G "$prefix/conda-meta/${package/=/-}[.-]*" >/dev/null && continue
+        command -v micromamba >/dev/null ||
+            fail "the peers come from conda-forge: install micromamba, then run this again"
+        say "installing into $prefix: ${conda_packages[*]}"
+        micromamba create -q -y -p "$prefix" -c conda-forge "${conda_packages[@]}"
+        return
+    done
+}
+
+# compile TARGET SOURCE FLAG...
+compile() {
+    local target=$1 source=$2 compiler=(gcc -std=gnu11)
+    [[ $source == *.c ]] || compiler=(g++ -std=c++20)
+    "${compiler[@]}" -O2 -DNDEBUG -Wall -pthread -I. -isystem "$prefix/include" "$source" \
+        -o "$target" -L"$prefix/lib" -Wl,-rpath,"$prefix/lib" "${@:3}"
+}
+
+compile_go() {
+    CGO_ENABLED=0 GOCACHE=$out/go-cache "$prefix/bin/go" build -o "$1" "$2"
+}
+
+compile_tokio() {
+    mkdir -p "$out/tokio-src" # A copy keeps Cargo.lock out of the checkout.
+    cp -R "$2/." "$out/tokio-src"
+    cargo build --quiet --release --offline --manifest-path "$out/tokio-src/Cargo.toml" \
+        --target-dir "$out/tokio-target" \
+        --config 'source.crates-io.replace-with="debian"' \
+        --config 'source.debian.directory="/usr/share/cargo/registry"'
+    cp "$out/tokio-target/release/tokio-peer" "$1"
+}
+
+# program NAME BUILDER SOURCE FLAG...
+# Staleness goes by contents rather than by times, so that checkouts can share one folder.
+program() {
+    local target=$out/$1 builder=$2 source=$3 inputs=("$3") digest
+    if [[ $builder == compile ]]; then
+        read -ra inputs <<<"$(gcc -MM -MG -MT '' -I. -isystem "$prefix/include" "$source" |
+            tr -d ':\\\n')"
+    fi
+    digest=$({
+        echo "$* ${conda_packages[*]}"
+        declare -f "$builder"
+        find "${inputs[@]}" -type f -print0 | sort -z | xargs -0 cat
+    } | sha256sum)
+    [[ -x $target && -f $target.digest && $(<"$target.digest") == "$digest" ]] && return
+    say "building $1"
+    "$builder" "$target.new" "${@:3}"
+    mv "$target.new" "$target"
+    echo "$digest" >"$target.digest"
+}
+
+exec 9>"$out/lock"
+flock 9
+need gcc g++ libc6-dev cargo libevent-dev libst-dev librust-tokio-dev
+install_conda_packages
+
+program load compile load.c -luring
+program raw-epoll compile peers/raw_epoll.c
+program raw-uring compile peers/raw_uring.c -luring
+program libuv compile peers/libuv.c -luv
+program libevent compile peers/libevent.c -l:libevent_pthreads.a -l:libevent_core.a
+program st compile peers/st.c -l:libst.a -Wl,-z,noexecstack
+program asio compile peers/asio.cpp -Wno-mismatched-new-delete
+program fiber compile peers/fiber.cpp -lboost_fiber -lboost_context
+program go compile_go peers/peer.go
+program tokio compile_tokio peers/tokio

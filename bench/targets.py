@@ -1,0 +1,36 @@
+"""What sley must reach in each case, on its default back end."""
+
+# How many times better than the best peer of the same run. Servers compare CPU for each request.
+TIMES_BEST_PEER = {
+    "post": 2,
+    "yield": 4,
+    "spawn": 2,
+    "spawn-park": 2,
+    "skynet": 5,
+    "race": 1,  # The best peer, State Threads, counts from a stale clock.
+    "race-any": 3,
+    "timer-rearm": 2,
+    "timer-fire": 2,
+    "timer-late": 0.9,  # The kernel's wake-up is the floor, and sley does not spin for it.
+    "tcp-echo-1": 0.95,  # Targets near 1: the best peer is already at the kernel's floor.
+    "tcp-echo-64": 1,
+    "tcp-echo-1000": 1.05,
+    "bulk-echo": 0.95,
+    "line-echo": 1.25,
+    "udp-echo": 0.95,
+    "udp-burst": 2.5,
+    "post-remote": 2,
+    "ping-pong": 10,
+    "strand": 5,
+    "channel": 1.3,  # The best peer's channel, Asio's, is not thread-safe.
+    "channel-mt": 2,
+    "active-object": 2,
+}
+
+MOST_BYTES = {
+    "idle-task": 4864,  # One page of stack and its records.
+    "idle-handler": 320,
+}
+
+# The most that the epoll back end may cost, as a multiple of the default one.
+MOST_EPOLL_COST = 1.1
