@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Runs every linter over the paths given, or over the whole project, and fails if any objects.
+set -euo pipefail
+root=$(dirname "$(dirname "$(realpath "$0")")")
+source "$root/scripts/packages.sh"
+
+paths=()
+for path in "${@:-$root}"; do
+    paths+=("$(realpath -e --relative-to="$root" "$path")")
+done
+cd "$root"
+need gcc libc6-dev liburing-dev libcmocka-dev python3 clang-format clang-tidy flake8 mypy shellcheck
+mapfile -t files < <(find "${paths[@]}" \( -path ./build -o -name .git -o -name '.*cache' \) \
+    -prune -o -type f -print | sed 's|^\./||' | sort)
+failed=()
+
+# check NAME PATTERN EXCEPT COMMAND...: gives COMMAND the files that match PATTERN and not EXCEPT.
+check() {
+    local name=$1 pattern=$2 except=${3:-^$} file chosen=()
+    for file in "${files[@]}"; do
+        [[ $file =~ $pattern && ! $file =~ $except ]] && chosen+=("$file")
+    done
+    ((${#chosen[@]})) || return 0
+    say "$name: ${#chosen[@]} files"
+    "${@:4}" "${chosen[@]}" || failed+=("$name")
+}
+
+tidy() {
+    local folder flags=(-std=c11 -D_GNU_SOURCE -DSLEY_HAVE_URING -Wall -Wextra -Wconversion -Werror)
+    for folder in include src tests ext/*/include; do
+        flags+=("-I$folder")
+    done
+    # Without carets the compiler does not count the warnings that it hid in system headers.
+    printf '%s\0' "$@" | xargs -0 -P "$(nproc)" -I{} \
+        clang-tidy --quiet {} -- "${flags[@]}" -fno-caret-diagnostics
+}
+
+check clang-format '\.(c|h|cpp|hpp)$' '' clang-format --dry-run --Werror
+check layers '^src/' '' python3 scripts/check_layers.py
+check flake8 '\.py$' '' flake8
+check mypy '\.py$' '^tests/|_test\.py$' mypy
+check shellcheck '\.sh$|^dev$|^\.ci/run$' '' shellcheck
+# The peers' libraries are installed for the benchmarks alone, so their headers may be absent.
+check clang-tidy '\.c$' '^bench/peers/' tidy
+
+((${#failed[@]} == 0)) || fail "findings from: ${failed[*]}"

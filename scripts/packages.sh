@@ -1,0 +1,77 @@
+# shellcheck shell=bash
+# Finds the packages that a job needs, and installs the missing ones on Debian and Ubuntu.
+
+say() { echo "== $*" >&2; }
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+has_header() { "${CC:-cc}" -E -include "$1" -x c /dev/null &>/dev/null; }
+
+# Looks for what a Debian package provides, so that one from another source counts too.
+has_package() {
+    case $1 in
+    gcc) command -v "${CC:-cc}" ;;
+    ninja-build) command -v ninja ;;
+    binutils) command -v readelf ;;
+    qemu-user) command -v qemu-aarch64 ;;
+    gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
+    libc6-dev) has_header stdio.h ;;
+    libc6-dev-arm64-cross) CC=aarch64-linux-gnu-gcc has_header stdio.h ;;
+    libclang-rt-dev) has_clang_runtime ;;
+    libcmocka-dev) has_header cmocka.h ;;
+    libevent-dev) has_header event2/event.h ;;
+    librust-tokio-dev) compgen -G '/usr/share/cargo/registry/tokio-1*' ;;
+    libst-dev) has_header st.h ;;
+    liburing-dev) has_header liburing.h ;;
+    *) command -v "$1" ;;
+    esac >/dev/null
+}
+
+has_clang_runtime() {
+    clang -fsanitize=thread -x c - -o /dev/null <<<'int main(void) { return 0; }' 2>/dev/null
+}
+
+# Fails if any of the packages is missing and cannot be installed.
+install_missing() {
+    local package missing=() as_root=()
+    for package; do
+        has_package "$package" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ! command -v apt-get >/dev/null; then
+        say "missing, by their Debian names: ${missing[*]}"
+        return 1
+    fi
+    if ((EUID != 0)); then
+        if ! command -v sudo >/dev/null; then
+            say "missing, and there is no sudo; as root, run: apt-get install ${missing[*]}"
+            return 1
+        fi
+        as_root=(sudo)
+    fi
+    say "installing${as_root[*]:+ with sudo}: ${missing[*]}"
+    # One unreachable source fails the update, though the others may have all that is wanted.
+    "${as_root[@]}" apt-get update -qq || true
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq -y --no-install-recommends "${missing[@]}"
+}
+
+insist_on() {
+    local package
+    for package; do
+        has_package "$package" || fail "install the packages named above, then run this again"
+    done
+}
+
+need() { install_missing "$@" || insist_on "$@"; }
+
+# What any build of sley needs, and the packages given.
+need_to_build() {
+    local packages=(gcc libc6-dev cmake ninja-build "$@")
+    install_missing "${packages[@]}" liburing-dev && return
+    insist_on "${packages[@]}"
+    say "going on without liburing, so with epoll as the only back end"
+}

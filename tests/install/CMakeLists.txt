@@ -1,0 +1,21 @@
+# A user's project: it finds an installed sley, or takes the one in SLEY_SOURCE as a subproject.
+cmake_minimum_required(VERSION 3.21)
+project(user LANGUAGES C)
+include(CTest)
+
+if(SLEY_SOURCE)
+    add_subdirectory(${SLEY_SOURCE} sley)
+    if(TARGET aggregator OR TARGET sley-test-support)
+        message(FATAL_ERROR "As a subproject, sley builds its examples or tests.")
+    endif()
+    if(CMAKE_BUILD_TYPE OR CMAKE_C_FLAGS)
+        message(FATAL_ERROR "As a subproject, sley sets the build type or flags of its parent.")
+    endif()
+else()
+    find_package(sley 0.1 REQUIRED)
+endif()
+
+add_executable(shared user.c)
+target_link_libraries(shared PRIVATE sley::sley)
+add_executable(static user.c)
+target_link_libraries(static PRIVATE sley::static)
