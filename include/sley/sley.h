@@ -2,6 +2,7 @@
 #ifndef SLEY_SLEY_H
 #define SLEY_SLEY_H
 
+#include <sley/addr.h>
 #include <sley/base.h>
 #include <sley/combine.h>
 #include <sley/event.h>
@@ -11,7 +12,10 @@
 #include <sley/loop.h>
 #include <sley/op.h>
 #include <sley/scope.h>
+#include <sley/socket.h>
+#include <sley/stream.h>
 #include <sley/task.h>
+#include <sley/tcp.h>
 #include <sley/time.h>
 
 #endif

@@ -1,0 +1,19 @@
+/* What TCP and UDP sockets share. */
+#ifndef SLEY_SOCKET_H
+#define SLEY_SOCKET_H
+
+#include <sley/base.h>
+
+SLEY_BEGIN_DECLS
+
+typedef struct sley_socket_options {
+    /** Lets several sockets with this option bind one address. The kernel spreads the load. */
+    bool reuse_port;
+    /** How many connections may wait for a listener. 0: as many as the system allows. */
+    int backlog;
+    uint64_t reserved[4];
+} sley_socket_options;
+
+SLEY_END_DECLS
+
+#endif

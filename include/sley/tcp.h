@@ -1,0 +1,98 @@
+/* TCP: listening, connecting and serving. Connections have TCP_NODELAY and keepalive on.
+ *
+ * A listener binds to a loop as a stream does. */
+#ifndef SLEY_TCP_H
+#define SLEY_TCP_H
+
+#include <sley/socket.h>
+#include <sley/stream.h>
+
+SLEY_BEGIN_DECLS
+
+typedef struct sley_listener sley_listener;
+
+/**
+ * Listens on a literal `address`, as sley_addr_parse() reads it. Port 0 picks a free one.
+ *
+ * Returns: 0; or a negative errno such as -EADDRINUSE, with `*out` NULL. -EINVAL is logged.
+ * Thread:  any.
+ */
+SLEY_API int sley_listen(sley_listener **out, const char *address,
+                         const sley_socket_options *options);
+
+/**
+ * Stores the address that `l` is bound to.
+ *
+ * Returns: 0, or a negative errno.
+ * Thread:  any.
+ */
+SLEY_API int sley_listener_addr(const sley_listener *l, sley_addr *out);
+
+/**
+ * Returns: the descriptor, for setting socket options. Do not accept on it or close it.
+ * Thread:  any.
+ */
+SLEY_API int sley_listener_fd(const sley_listener *l);
+
+/**
+ * Closes and frees the listener. Its port is free on return, and its accepts yield -EBADF.
+ * NULL is ignored.
+ *
+ * Thread:  any.
+ */
+SLEY_API void sley_listener_close(sley_listener *l);
+
+/**
+ * Takes the next connection. Clients stay in the kernel's queue until an accept waits.
+ *
+ * Yields:  0, with the stream in `*out`. Otherwise a negative errno, with `*out` NULL; after
+ *          -EMFILE, -ENFILE or -ENOMEM the client is still queued.
+ * Cancel:  yields -ECANCELED and takes no connection.
+ * Thread:  the listener's.
+ * Borrows: `out` until the op ends.
+ */
+SLEY_API SLEY_USE sley_op *sley_accept(sley_listener *l, sley_stream **out);
+
+/**
+ * Connects to a literal `address`, as sley_addr_parse() reads it.
+ *
+ * Yields:  0, with the stream in `*out`. Otherwise a negative errno such as -ECONNREFUSED, with
+ *          `*out` NULL. -EINVAL is logged.
+ * Cancel:  yields -ECANCELED and leaves nothing open.
+ * Thread:  any.
+ * Borrows: `out` until the op ends.
+ */
+SLEY_API SLEY_USE sley_op *sley_connect(sley_stream **out, const char *address,
+                                        const sley_socket_options *options);
+
+/** Serves one connection, as a task. sley closes `s`, if the function has not. */
+typedef ssize_t sley_serve_fn(sley_stream *s, void *arg);
+
+typedef struct sley_serve_options {
+    /** Where connections run. NULL: where the op does. */
+    sley_executor *executor;
+    /** Accepting pauses while this many are open. 0: no limit. */
+    size_t max_connections;
+    /** How long open connections may go on once serving is cancelled. */
+    sley_ns grace;
+    uint64_t reserved[4];
+} sley_serve_options;
+
+/**
+ * Accepts until it is cancelled or `l` is closed, and ends after its connections have.
+ *
+ * Each connection is a task in a scope of its own, and is closed when that scope ends. If `fn`
+ * fails, what it wrote is sent and the connection is then reset, so that it does not look complete.
+ * Short of descriptors or memory, it logs once, goes on serving, and tries again every 100 ms.
+ *
+ * Yields:  0 if `l` was closed; otherwise the error that stopped it accepting.
+ * Cancel:  stops accepting, cancels the connections after `grace`, and yields -ECANCELED.
+ * Thread:  the listener's.
+ * Borrows: `arg` and the executor until the op ends.
+ */
+SLEY_API SLEY_USE sley_op *sley_serve(sley_listener *l, sley_serve_fn *fn, void *arg,
+                                      const sley_serve_options *options);
+
+SLEY_END_DECLS
+
+#endif

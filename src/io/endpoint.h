@@ -1,0 +1,15 @@
+/* Opens sockets for addresses, and reads their addresses back. */
+#ifndef SLEY_IO_ENDPOINT_H
+#define SLEY_IO_ENDPOINT_H
+
+#include <sley/addr.h>
+
+/* Gives a descriptor of `type`, SOCK_STREAM or SOCK_DGRAM, that suits `addr`; or a negative errno.
+ * Without IPv6, it changes ":PORT" to its IPv4 form. Short of descriptors, it first gives up
+ * lingering closes. */
+int sley__endpoint_open(sley_addr *addr, int type);
+
+/* Returns 0 or a negative errno. */
+int sley__endpoint_local_addr(int fd, sley_addr *out);
+
+#endif
