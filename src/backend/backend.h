@@ -40,11 +40,12 @@ struct sley__request {
     sley__done_fn *done;
     const void *data;
     uint32_t size;
-    uint32_t slot;
+    uint32_t slot; /* io_uring: its place in the table, or the round in which a send was queued. */
     int fd;
     uint16_t events;
     uint8_t kind;
     bool pausing;
+    bool due; /* epoll: it has something to do or to report. */
 };
 
 typedef struct sley__backend_class {
@@ -151,11 +152,16 @@ static inline void sley__backend_release(sley__backend *backend, int fd)
 extern const sley__backend_class sley__epoll_class;
 extern const sley__backend_class sley__uring_class;
 
-/* Makes `request` idle and calls it for the last time. */
-static inline void sley__request_end(sley__backend *backend, sley__request *request, ssize_t result)
+static inline void sley__request_retire(sley__backend *backend, sley__request *request)
 {
     request->kind = SLEY__REQUEST_IDLE;
     backend->requests--;
+}
+
+/* Makes `request` idle and calls it for the last time. */
+static inline void sley__request_end(sley__backend *backend, sley__request *request, ssize_t result)
+{
+    sley__request_retire(backend, request);
     request->done(request, result, NULL);
 }
 

@@ -14,6 +14,9 @@ int sley__socket_open(int family, int type);
 /* Closes any descriptor. */
 void sley__fd_close(int fd);
 
+/* Whether a read or an accept would find something now. */
+bool sley__fd_readable(int fd);
+
 int sley__socket_set(int fd, int level, int option, int value);
 int sley__socket_bind(int fd, const struct sockaddr_storage *address, socklen_t length,
                       bool reuse_port);
@@ -37,16 +40,14 @@ ssize_t sley__socket_recv(int fd, void *buffer, size_t capacity);
 ssize_t sley__socket_send(int fd, const void *data, size_t size);
 ssize_t sley__socket_sendv(int fd, const struct iovec parts[], size_t count);
 
-/* Drops the input that a TCP socket holds. Gives what sley__socket_recv would. */
-ssize_t sley__tcp_discard(int fd);
-
 /* Ends the sending side (SHUT_WR), or stops a listener (SHUT_RD). */
 int sley__socket_shutdown(int fd, int how);
 
 /* Resets the connection now, even if another process holds the socket too. */
 void sley__tcp_reset(int fd);
 
-/* How many bytes the peer has yet to acknowledge. The end of the stream counts as one. */
+/* How many bytes the peer has yet to acknowledge. The end of the stream counts as one.
+ * 0 once the connection is gone. */
 size_t sley__tcp_unacknowledged(int fd);
 
 #endif

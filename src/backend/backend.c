@@ -1,0 +1,152 @@
+/* Chooses a back end, and keeps the books on requests for all of them. */
+#include "backend/backend.h"
+
+#include "base/log.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+/* In order of preference. The class is NULL if it is not built in. */
+static const struct {
+    const char *name;
+    const sley__backend_class *cls;
+} choices[] = {
+#ifdef SLEY_HAVE_URING
+    {"io_uring", &sley__uring_class},
+#else
+    {"io_uring", NULL},
+#endif
+    {"epoll", &sley__epoll_class},
+};
+
+enum { CHOICES = sizeof choices / sizeof choices[0] };
+
+/* Leaves `*out` NULL if no back end is demanded. */
+static int find_class(const sley__backend_class **out, const char *name)
+{
+    static const char spaces[] = " \t\r\n";
+    *out = NULL;
+    const char *word = name ? name + strspn(name, spaces) : "";
+    if (*word == '\0')
+        return 0;
+    for (size_t i = 0; i < CHOICES; i++) {
+        size_t length = strlen(choices[i].name);
+        if (strncasecmp(word, choices[i].name, length) != 0 ||
+            word[length + strspn(word + length, spaces)] != '\0')
+            continue;
+        *out = choices[i].cls;
+        if (*out)
+            return 0;
+        sley__log("this build has no %s back end: build with liburing 2.3 or later, or use epoll",
+                  choices[i].name);
+        return -ENOTSUP;
+    }
+    sley__log("there is no back end \"%s\": choose io_uring or epoll", name);
+    return -EINVAL;
+}
+
+int sley__backend_check_name(const char *name)
+{
+    const sley__backend_class *cls;
+    return find_class(&cls, name);
+}
+
+int sley__backend_open(sley__backend **out, const char *name)
+{
+    const sley__backend_class *demanded;
+    int status = find_class(&demanded, name);
+    *out = NULL;
+    if (status < 0)
+        return status;
+    if (demanded)
+        return demanded->open(out);
+    for (size_t i = 0; i < CHOICES; i++) {
+        if (!choices[i].cls)
+            continue;
+        status = choices[i].cls->open(out);
+        /* A shortage of descriptors passes, and should not decide the back end for good. */
+        if (status == 0 || status == -EMFILE || status == -ENFILE)
+            break;
+    }
+    return status;
+}
+
+void sley__backend_close(sley__backend *backend) { backend->cls->close(backend); }
+
+int sley__backend_init(sley__backend *backend, const sley__backend_class *cls)
+{
+    *backend = (sley__backend){.cls = cls, .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    return backend->wake_fd < 0 ? -errno : 0;
+}
+
+void sley__backend_deinit(sley__backend *backend)
+{
+    if (backend->wake_fd >= 0)
+        close(backend->wake_fd);
+}
+
+/* Back ends watch the eventfd for edges and never read it: its 64-bit count cannot fill up. */
+void sley__backend_wake(sley__backend *backend) { (void)eventfd_write(backend->wake_fd, 1); }
+
+static void begin(sley__backend *backend, sley__request *request, sley__request_kind kind, int fd,
+                  sley__done_fn *done)
+{
+    assert(!sley__request_active(request));
+    *request = (sley__request){.kind = (uint8_t)kind, .fd = fd, .done = done};
+    backend->requests++;
+}
+
+static int undo_if_failed(sley__backend *backend, sley__request *request, int status)
+{
+    if (status < 0)
+        sley__request_retire(backend, request);
+    return status;
+}
+
+int sley__backend_poll(sley__backend *backend, sley__request *request, int fd, int events,
+                       sley__done_fn *done)
+{
+    if (fd < 0)
+        return -EBADF;
+    begin(backend, request, SLEY__REQUEST_POLL, fd, done);
+    request->events = (uint16_t)events;
+    bool drained = events == (POLLIN | SLEY__POLL_DRAINED);
+    return undo_if_failed(backend, request, backend->cls->poll(backend, request, drained));
+}
+
+int sley__backend_receive(sley__backend *backend, sley__request *request, int fd,
+                          sley__done_fn *done)
+{
+    begin(backend, request, SLEY__REQUEST_RECEIVE, fd, done);
+    return undo_if_failed(backend, request, backend->cls->receive(backend, request));
+}
+
+void sley__backend_pause(sley__backend *backend, sley__request *request)
+{
+    if (request->kind != SLEY__REQUEST_RECEIVE || request->pausing)
+        return;
+    request->pausing = true;
+    backend->cls->pause(backend, request);
+}
+
+void sley__backend_send(sley__backend *backend, sley__request *request, int fd, const void *data,
+                        uint32_t size, sley__done_fn *done)
+{
+    begin(backend, request, SLEY__REQUEST_SEND, fd, done);
+    request->data = data;
+    request->size = size;
+    backend->cls->send(backend, request);
+}
+
+void sley__backend_cancel(sley__backend *backend, sley__request *request)
+{
+    if (!sley__request_active(request))
+        return;
+    assert(request->kind != SLEY__REQUEST_SEND);
+    backend->cls->cancel(backend, request);
+    sley__request_retire(backend, request);
+}

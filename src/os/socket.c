@@ -1,0 +1,154 @@
+/* Socket calls that never block, never raise SIGPIPE, and give a negative errno when they fail. */
+#include "os/socket.h"
+
+#include <errno.h>
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+static int checked(int result) { return result < 0 ? -errno : result; }
+
+static ssize_t counted(ssize_t result) { return result < 0 ? -errno : result; }
+
+/* Gives `fd` if `status` is a success, and otherwise closes it and gives the failure. */
+static int keep_if_ok(int fd, int status)
+{
+    if (status == 0)
+        return fd;
+    sley__fd_close(fd);
+    return status;
+}
+
+int sley__socket_open(int family, int type)
+{
+    int fd = checked(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    if (fd < 0 || family != AF_INET6)
+        return fd;
+    return keep_if_ok(fd, sley__socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0));
+}
+
+/* Linux frees the descriptor whatever close reports, so there is nothing to retry. */
+void sley__fd_close(int fd) { (void)close(fd); }
+
+bool sley__fd_readable(int fd)
+{
+    struct pollfd query = {.fd = fd, .events = POLLIN};
+    return poll(&query, 1, 0) != 0;
+}
+
+int sley__socket_set(int fd, int level, int option, int value)
+{
+    return checked(setsockopt(fd, level, option, &value, sizeof value));
+}
+
+int sley__socket_bind(int fd, const struct sockaddr_storage *address, socklen_t length,
+                      bool reuse_port)
+{
+    int status = reuse_port ? sley__socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 1) : 0;
+    return status < 0 ? status : checked(bind(fd, (const struct sockaddr *)address, length));
+}
+
+int sley__socket_local_addr(int fd, struct sockaddr_storage *address, socklen_t *length)
+{
+    *length = sizeof *address;
+    return checked(getsockname(fd, (struct sockaddr *)address, length));
+}
+
+int sley__socket_connect(int fd, const struct sockaddr_storage *address, socklen_t length)
+{
+    int status = checked(connect(fd, (const struct sockaddr *)address, length));
+    if (status == -EALREADY)
+        return -EINPROGRESS;
+    return status == -EISCONN ? 0 : status;
+}
+
+int sley__tcp_open(int family)
+{
+    int fd = sley__socket_open(family, SOCK_STREAM);
+    if (fd < 0)
+        return fd;
+    int status = sley__socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    if (status == 0)
+        status = sley__socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    return keep_if_ok(fd, status);
+}
+
+int sley__tcp_listen(int fd, const struct sockaddr_storage *address, socklen_t length,
+                     bool reuse_port, int backlog)
+{
+    int status = sley__socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    if (status == 0)
+        status = sley__socket_bind(fd, address, length, reuse_port);
+    return status < 0 ? status : checked(listen(fd, backlog));
+}
+
+/* Linux reports a queued connection's own network error as accept's. */
+static bool concerns_one_connection(int status)
+{
+    switch (-status) {
+    case ECONNABORTED:
+    case EHOSTDOWN:
+    case EHOSTUNREACH:
+    case ENETDOWN:
+    case ENETUNREACH:
+    case ENONET:
+    case ENOPROTOOPT:
+    case EPROTO:
+        return true;
+    default:
+        return false;
+    }
+}
+
+int sley__socket_accept(int fd, struct sockaddr_storage *peer, socklen_t *length)
+{
+    int accepted;
+    do {
+        *length = sizeof *peer;
+        accepted =
+            checked(accept4(fd, (struct sockaddr *)peer, length, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    } while (concerns_one_connection(accepted));
+    return accepted;
+}
+
+ssize_t sley__socket_recv(int fd, void *buffer, size_t capacity)
+{
+    return counted(recv(fd, buffer, capacity, MSG_DONTWAIT));
+}
+
+ssize_t sley__socket_send(int fd, const void *data, size_t size)
+{
+    return counted(send(fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL));
+}
+
+ssize_t sley__socket_sendv(int fd, const struct iovec parts[], size_t count)
+{
+    struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = count};
+    return counted(sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
+}
+
+int sley__socket_shutdown(int fd, int how) { return checked(shutdown(fd, how)); }
+
+void sley__tcp_reset(int fd)
+{
+    struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
+    if (connect(fd, &nowhere, sizeof nowhere) == 0)
+        return;
+    /* Where a security policy refuses that, the reset waits for the last close. */
+    struct linger abortive = {.l_onoff = 1, .l_linger = 0};
+    (void)setsockopt(fd, SOL_SOCKET, SO_LINGER, &abortive, sizeof abortive);
+}
+
+size_t sley__tcp_unacknowledged(int fd)
+{
+    int count = 0;
+    if (ioctl(fd, SIOCOUTQ, &count) < 0 || count <= 0)
+        return 0;
+    /* A reset drops the bytes but leaves the count. */
+    struct sockaddr_storage peer;
+    socklen_t length = sizeof peer;
+    return getpeername(fd, (struct sockaddr *)&peer, &length) == 0 ? (size_t)count : 0;
+}
