@@ -1,0 +1,37 @@
+/* Opens sockets for addresses, and reads their addresses back. */
+#include "io/endpoint.h"
+
+#include "base/log.h"
+#include "io/addr.h"
+#include "io/linger.h"
+#include "os/socket.h"
+
+static int open_family(int family, int type)
+{
+    int fd;
+    do
+        fd = type == SOCK_STREAM ? sley__tcp_open(family) : sley__socket_open(family, type);
+    while (sley__out_of_descriptors(fd) && sley__linger_shed());
+    return fd;
+}
+
+int sley__endpoint_open(sley_addr *addr, int type)
+{
+    if (addr->storage.ss_family == AF_UNIX) {
+        sley__log("Unix sockets are not supported: use an address such as 127.0.0.1:80");
+        return -EAFNOSUPPORT;
+    }
+    int fd = open_family(addr->storage.ss_family, type);
+    if (fd != -EAFNOSUPPORT || !sley__addr_is_every_interface(addr))
+        return fd;
+    sley__addr_narrow_to_ipv4(addr);
+    return open_family(AF_INET, type);
+}
+
+int sley__endpoint_local_addr(int fd, sley_addr *out)
+{
+    *out = (sley_addr){0};
+    int status = sley__socket_local_addr(fd, &out->storage, &out->length);
+    sley__addr_unmap(out);
+    return status;
+}

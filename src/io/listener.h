@@ -1,0 +1,16 @@
+/* A listening socket. */
+#ifndef SLEY_IO_LISTENER_H
+#define SLEY_IO_LISTENER_H
+
+#include "io/binding.h"
+
+#include <sley/tcp.h>
+
+struct sley_listener {
+    sley__binding binding;
+    int fd;
+    sley__request poll; /* Active while an accept waits. */
+    sley__list acceptors;
+};
+
+#endif

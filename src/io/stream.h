@@ -1,0 +1,167 @@
+/* A stream's state, and the transport that carries its bytes. */
+#ifndef SLEY_IO_STREAM_H
+#define SLEY_IO_STREAM_H
+
+#include "io/binding.h"
+#include "io/buffer.h"
+
+#include <sley/stream.h>
+
+/* Input stops being received, and writes wait, at this many buffered bytes. */
+enum { SLEY__STREAM_MARK = 64 * 1024 };
+
+/* Why a stream is leaving its loop. */
+typedef enum sley__parting {
+    SLEY__STAYING,
+    SLEY__CLOSING,
+    SLEY__CLOSING_BROKEN, /* The peer is to get what was written, and then a reset. */
+    SLEY__EVICTED,        /* The loop is closing, and the stream is still open. */
+    SLEY__EXITING,        /* The process is, likewise. */
+} sley__parting;
+
+/* What differs between kinds of stream. Buffering, framing and cancelling lie above it. No call
+ * blocks, or calls back before it returns. Failures are negative errno values. */
+typedef struct sley__transport {
+    /* Starts calling sley__stream_received(), until sley__stream_receive_ended(). */
+    int (*receive)(sley_stream *s, sley_loop *loop);
+    /* Asks for that end, with nothing lost. */
+    void (*pause)(sley_stream *s, sley_loop *loop);
+    /* While it is not receiving: a count, 0 at the end, or -EAGAIN. */
+    ssize_t (*read)(sley_stream *s, void *buffer, size_t capacity);
+    /* How much it took, or -EAGAIN. */
+    ssize_t (*write)(sley_stream *s, const struct iovec parts[], size_t count);
+    /* As `write`, but together with the rest of the tick's, and then calls sley__stream_sent().
+     * For chores only, and for output that no op waits for. */
+    void (*send)(sley_stream *s, sley_loop *loop, const void *data, size_t size);
+    /* Calls sley__stream_has_room() once a write is worth trying. */
+    int (*await_room)(sley_stream *s, sley_loop *loop);
+    int (*shutdown)(sley_stream *s);
+    /* Breaks the connection, and stops receiving with no further call. */
+    void (*reset)(sley_stream *s, sley_loop *loop);
+    /* While no `send` is out: lets go of the loop, with no further call. */
+    void (*detach)(sley_stream *s, sley_loop *loop);
+    /* `s->parting` has changed. Sees the output delivered, and calls sley__binding_finish() if the
+     * stream is closed, else sley__stream_leave(). `loop` is NULL if the stream is unbound. */
+    void (*part)(sley_stream *s, sley_loop *loop);
+    /* From any thread. */
+    int (*fd)(const sley_stream *s);
+    int (*peer_addr)(const sley_stream *s, sley_addr *out);
+    int (*local_addr)(const sley_stream *s, sley_addr *out);
+    void (*free)(sley_stream *s);
+} sley__transport;
+
+/* Part of a transport's own struct.
+ *
+ * Ending an op can cancel others on the same stream, and can even close it. So ops are ended one
+ * at a time and under a reference, and never from another op's `start` or `cancel`: those leave it
+ * to the chore. */
+struct sley_stream {
+    sley__binding binding;
+    const sley__transport *transport;
+    sley__chore chore;
+    sley_op *unbinder;
+    sley__parting parting;
+    bool broken; /* The close is to be SLEY__CLOSING_BROKEN. */
+
+    sley__buffer input;
+    sley__list readers;
+    sley__block *loan, *older_loan; /* What peeks have lent. */
+    size_t searched;                /* No delimiter begins within this many bytes of the input. */
+    uint64_t searched_for;
+    bool receiving;
+    bool input_ended;
+    bool backlog; /* Receiving stopped at the mark, so the transport probably has more. */
+    bool loan_in_use;
+
+    sley__buffer output;
+    sley__list writers;
+    sley__list flushers;
+    sley__block *in_flight; /* Lent to the transport's `send`. */
+    size_t in_flight_size;
+    uint64_t sent; /* Out of `output`, in all. */
+    int error;     /* What broke the stream, or 0. */
+    bool blocked;  /* Until the transport has room. */
+    bool output_ended;
+    atomic_bool writing; /* Tells a thread that closes it that output may be unsent. */
+};
+
+/* ---- For transports. The callbacks need a reference to the stream. ---- */
+
+void sley__stream_init(sley_stream *s, const sley__transport *transport);
+
+void sley__stream_received(sley_stream *s, sley_loop *loop, const char *data, size_t size);
+/* `result` is 0 at the end of the stream, -EAGAIN after a pause, or a failure. */
+void sley__stream_receive_ended(sley_stream *s, sley_loop *loop, int result);
+void sley__stream_sent(sley_stream *s, sley_loop *loop, ssize_t result);
+void sley__stream_has_room(sley_stream *s, sley_loop *loop);
+
+/* Starts receiving, unless it is or the input has ended. Returns 0 or a negative errno. */
+int sley__stream_receive(sley_stream *s, sley_loop *loop);
+
+/* Drops the output and resets the peer. Ops will yield `error`. */
+void sley__stream_abort(sley_stream *s, sley_loop *loop, int error);
+
+/* Pauses the input, and tells whether the stream has stopped both receiving and sending. */
+bool sley__stream_quiet(sley_stream *s, sley_loop *loop);
+
+/* Unbinds a quiet stream with no output. It may be another thread's when this returns. */
+void sley__stream_leave(sley_stream *s, sley_loop *loop);
+
+static inline bool sley__stream_closed(const sley_stream *s)
+{
+    return s->parting == SLEY__CLOSING || s->parting == SLEY__CLOSING_BROKEN;
+}
+
+/* ---- For sley_serve() ---- */
+
+/* As sley_stream_close(), but the peer sees a reset after the output. The caller has a reference.
+ */
+void sley__stream_close_broken(sley_stream *s);
+
+/* ---- Between the stream's own files ---- */
+
+/* How each of a stream's ops begins. */
+typedef struct sley__stream_op {
+    sley_op op;
+    sley__link link;
+    sley_stream *stream;
+} sley__stream_op;
+
+/* Allocates `size` bytes that begin with one, and takes a reference. NULL if there is no memory. */
+SLEY__INLINE void *sley__stream_op_new(const sley__op_class *cls, size_t size, sley_stream *s)
+{
+    sley__stream_op *op = sley__op_new(cls, size);
+    if (sley__likely(op)) {
+        op->stream = s;
+        sley__binding_ref(&s->binding);
+    }
+    return op;
+}
+
+void sley__stream_op_destroy(sley_op *op);
+
+void sley__stream_run_chore(sley__chore *chore, sley_loop *loop);
+
+static inline void sley__stream_tend_later(sley_stream *s, sley_loop *loop)
+{
+    sley__loop_flush_later(loop, &s->chore, sley__stream_run_chore);
+}
+
+/* Records what broke the stream, if nothing has yet, and drops the output. */
+void sley__stream_fail(sley_stream *s, sley_loop *loop, int error);
+
+/* The halves of the chore. */
+void sley__input_tend(sley_stream *s, sley_loop *loop);
+void sley__output_tend(sley_stream *s, sley_loop *loop);
+
+/* Ends the ops that can end, and writes now whatever the transport takes. */
+void sley__output_pump(sley_stream *s, sley_loop *loop);
+
+/* End the waiting ops of a stream that has been closed. */
+void sley__input_close(sley_stream *s, sley_loop *loop);
+void sley__output_close(sley_stream *s, sley_loop *loop);
+
+/* At exit: resets the peer if a write is left half done. */
+void sley__output_abandon(sley_stream *s, sley_loop *loop);
+
+#endif
