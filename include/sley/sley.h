@@ -5,6 +5,7 @@
 #include <sley/addr.h>
 #include <sley/base.h>
 #include <sley/combine.h>
+#include <sley/demux.h>
 #include <sley/event.h>
 #include <sley/executor.h>
 #include <sley/future.h>
@@ -12,10 +13,12 @@
 #include <sley/loop.h>
 #include <sley/op.h>
 #include <sley/scope.h>
+#include <sley/signal.h>
 #include <sley/socket.h>
 #include <sley/stream.h>
 #include <sley/task.h>
 #include <sley/tcp.h>
 #include <sley/time.h>
+#include <sley/udp.h>
 
 #endif

@@ -108,23 +108,35 @@ static void run_close_job(sley__job *job, sley_loop *loop)
     close_here(sley__container_of(job, sley__binding, close_job));
 }
 
+/* The lock keeps the loop from closing. The caller's reference keeps the lock valid. */
+static bool send_if_afar(sley__binding *binding, sley__job *job, void (*first)(sley__binding *))
+{
+    sley__lock_acquire(&binding->lock);
+    sley_loop *loop = sley__binding_loop(binding);
+    bool afar = loop && loop != sley__here;
+    if (afar && first)
+        first(binding);
+    if (afar)
+        (void)sley__loop_send(loop, job);
+    sley__lock_release(&binding->lock, 0);
+    return afar;
+}
+
+bool sley__binding_send_if_afar(sley__binding *binding, sley__job *job)
+{
+    sley__binding_ref(binding);
+    bool afar = send_if_afar(binding, job, NULL);
+    sley__binding_unref(binding);
+    return afar;
+}
+
 void sley__binding_close(sley__binding *binding)
 {
     if (atomic_exchange(&binding->closed, true))
         return;
-    /* The reference keeps the lock valid, and the lock keeps the loop from closing. */
     sley__binding_ref(binding);
-    sley__lock_acquire(&binding->lock);
-    sley_loop *loop = sley__binding_loop(binding);
-    bool afar = loop && loop != sley__here;
-    if (afar) {
-        if (binding->cls->close_from_afar)
-            binding->cls->close_from_afar(binding);
-        binding->close_job.run = run_close_job;
-        (void)sley__loop_send(loop, &binding->close_job);
-    }
-    sley__lock_release(&binding->lock, 0);
-    if (!afar)
+    binding->close_job.run = run_close_job;
+    if (!send_if_afar(binding, &binding->close_job, binding->cls->close_from_afar))
         close_here(binding);
     sley__binding_unref(binding);
 }

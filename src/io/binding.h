@@ -75,6 +75,9 @@ sley_loop *sley__binding_adopt(sley__binding *binding);
 /* The loop has no request, chore or alarm for the object. Another thread may bind it at once. */
 void sley__binding_unbind(sley__binding *binding);
 
+/* If the object is bound to another thread's loop, queues `job` there and says so. */
+bool sley__binding_send_if_afar(sley__binding *binding, sley__job *job);
+
 /* From any thread. Only the first call counts; a later one needs a reference of its own. */
 void sley__binding_close(sley__binding *binding);
 

@@ -1,0 +1,66 @@
+/* Many requests in flight on one socket: replies find their waiter by sequence number.
+ *
+ * A message goes to the oldest wait for its number, else to the oldest sley_udp_recv(), else to
+ * `unmatched`. It counts as having no wait only after every task that was ready when it arrived
+ * has had its turn. So "send, then wait for the reply" misses nothing unless the task parks in
+ * between, as a send that waits for room does. This never misses:
+ *
+ *     sley_all_ok(sley_recv_by_seq(d, seq, buf, cap), sley_udp_send(u, request, size, NULL)) */
+#ifndef SLEY_DEMUX_H
+#define SLEY_DEMUX_H
+
+#include <sley/udp.h>
+
+SLEY_BEGIN_DECLS
+
+typedef struct sley_demux sley_demux;
+
+/** Both hooks run on the socket's loop, and `message` is valid during the call only. */
+typedef struct sley_demux_options {
+    /** Reads a message's number; false if it has none. It may see a message more than once, and
+     * must not call sley. */
+    bool (*seq_of)(const void *message, size_t size, uint64_t *seq, void *arg);
+    /** Optional: a callback for what nobody waits for, which is otherwise dropped. */
+    void (*unmatched)(const void *message, size_t size, void *arg);
+    /** A larger message fails its own wait with -EMSGSIZE. By default any datagram passes. */
+    size_t max_size;
+    void *arg;
+    uint64_t reserved[4];
+} sley_demux_options;
+
+/** Sorts what `u` receives. Sorting begins with the first wait, or at once if there is an
+ * `unmatched` hook, and binds `u` to that loop. It is not work that keeps sley_run() going.
+ *
+ * Returns: 0; -EINVAL, logged, without `seq_of`; -EBUSY if `u` has a demux; -EXDEV if `u` belongs
+ *          to another thread's loop; otherwise a negative errno. On failure `*out` is NULL.
+ * Thread:  the socket's; any while it is unbound. */
+SLEY_API int sley_demux_udp(sley_demux **out, sley_udp *u, const sley_demux_options *options);
+
+/** Describes a wait for the next message numbered `seq`, which is copied whole into `buf`.
+ *
+ * Yields:  its size; -EMSGSIZE if that is above `cap` or `max_size`, with its beginning in `buf`;
+ *          -EBADF if the demux is destroyed or its socket closed; -EXDEV on another loop.
+ *          An ICMP error has no number, so it fails no such wait.
+ * Cancel:  yields -ECANCELED and takes nothing.
+ * Thread:  the socket's.
+ * Borrows: `buf` until the op ends. */
+SLEY_API SLEY_USE sley_op *sley_recv_by_seq(sley_demux *d, uint64_t seq, void *buf, size_t cap);
+
+/** The same wait with no buffer tied up in it: `*message` gets a copy of just the right size,
+ * which the caller gives to free(). It is NULL unless the op succeeded.
+ *
+ * Yields:  as sley_recv_by_seq(); or -ENOMEM, and the message is dropped.
+ * Cancel:  yields -ECANCELED and takes nothing.
+ * Thread:  the socket's.
+ * Borrows: `message` until the op ends. */
+SLEY_API SLEY_USE sley_op *sley_recv_by_seq_alloc(sley_demux *d, uint64_t seq, void **message);
+
+/** Ends waits with -EBADF. The socket stays open, or may be closed already. NULL is ignored.
+ *
+ * Thread:  any, and also from `unmatched`. From a thread other than the socket's it takes effect
+ *          when that thread's loop next turns, and the hooks may run until then. */
+SLEY_API void sley_demux_destroy(sley_demux *d);
+
+SLEY_END_DECLS
+
+#endif

@@ -1,0 +1,96 @@
+/* UDP sockets, which send and receive in batches by themselves.
+ *
+ * A socket is born unbound, and binds to the loop that first runs an op on it. From another thread
+ * its ops yield -EXDEV. An op that was made before its socket was closed yields -EBADF, as does one
+ * made for a NULL socket. */
+#ifndef SLEY_UDP_H
+#define SLEY_UDP_H
+
+#include <sley/addr.h>
+#include <sley/socket.h>
+
+#include <sys/uio.h>
+
+SLEY_BEGIN_DECLS
+
+typedef struct sley_udp sley_udp;
+
+/** Opens a socket at the literal address `local`. Port 0 picks a free port. ":PORT" speaks IPv4 and
+ * IPv6, so a client can open ":0", which is also what NULL means.
+ *
+ * Returns: 0; -EINVAL, logged, for a bad address; -EAFNOSUPPORT, logged, for a Unix one;
+ *          otherwise a negative errno, such as -EADDRINUSE. On failure `*out` is NULL.
+ * Thread:  any. */
+SLEY_API int sley_udp_open(sley_udp **out, const char *local, const sley_socket_options *options);
+
+/** Makes `peer` the destination of sends that name none, and from now on the only sender that is
+ * heard. The socket then also learns of ICMP errors, such as -ECONNREFUSED for a closed port. Each
+ * fails one sley_udp_recv() or sley_udp_flush(), and the socket stays usable.
+ *
+ * Returns: 0; a failure of sley_udp_send() that concerns the address; otherwise a negative errno.
+ * Thread:  the socket's; any while it is unbound. */
+SLEY_API int sley_udp_connect(sley_udp *u, const sley_addr *peer);
+
+/** Stores the socket's own address.
+ *
+ * Returns: 0 or a negative errno.
+ * Thread:  any. */
+SLEY_API int sley_udp_addr(const sley_udp *u, sley_addr *out);
+
+/** Gives the descriptor, for setting socket options. It stays sley's.
+ *
+ * Returns: the descriptor, or -EBADF for NULL.
+ * Thread:  any. */
+SLEY_API int sley_udp_fd(const sley_udp *u);
+
+/** Describes the sending of one datagram to `to`, or with NULL to the connected peer. It is copied
+ * into a queue, and leaves when the tick ends, in order for each destination. The op waits while
+ * the queue is above its mark. Awaited by a plain thread, it waits until the kernel has it.
+ *
+ * If the kernel then refuses the datagram, the next sley_udp_flush() says so. Unless a flush is
+ * waiting, so does a log line, at most once a second.
+ *
+ * Yields:  `n`; -EMSGSIZE above 65,507 bytes (IPv6: 65,527); -EDESTADDRREQ with no destination;
+ *          -EINVAL, logged, for port 0; -EAFNOSUPPORT, logged, for an address of a family that the
+ *          socket does not speak; otherwise a negative errno.
+ * Cancel:  yields -ECANCELED and sends nothing, or `n` if the datagram is queued.
+ * Thread:  the socket's.
+ * Borrows: `buf` until the op ends. */
+SLEY_API SLEY_USE sley_op *sley_udp_send(sley_udp *u, const void *buf, size_t n,
+                                         const sley_addr *to);
+
+/** The same for one datagram made of `n` parts. The array is copied.
+ *
+ * Yields:  the datagram's size, or a failure as from sley_udp_send().
+ * Borrows: what the parts point to, until the op ends. */
+SLEY_API SLEY_USE sley_op *sley_udp_sendv(sley_udp *u, const struct iovec parts[], size_t n,
+                                          const sley_addr *to);
+
+/** Describes the receiving of one datagram. Receives are served in the order they start. `from` may
+ * be NULL. An IPv4 sender is given as such, also by a socket of both families.
+ *
+ * Yields:  the size, which may be 0; -EMSGSIZE if it is above `cap`, with its beginning in `buf`,
+ *          its sender in `*from` and the rest dropped; an ICMP error; otherwise a negative errno.
+ * Cancel:  yields -ECANCELED and takes nothing.
+ * Thread:  the socket's.
+ * Borrows: `buf` and `from` until the op ends. */
+SLEY_API SLEY_USE sley_op *sley_udp_recv(sley_udp *u, void *buf, size_t cap, sley_addr *from);
+
+/** Describes a wait until the kernel has every datagram whose send started earlier.
+ *
+ * Yields:  0; the first send failure since the last flush; an ICMP error that a send has met and
+ *          no receive waits for.
+ * Cancel:  yields -ECANCELED. The datagrams still leave, and a failure is kept for the next flush.
+ * Thread:  the socket's. */
+SLEY_API SLEY_USE sley_op *sley_udp_flush(sley_udp *u);
+
+/** Ends the socket's waiting ops with -EBADF, and frees it. It never blocks. What is queued is
+ * still sent; where the kernel has no room for it, the loop goes on trying for 30 s. The same holds
+ * when the loop closes or the process exits. NULL is ignored.
+ *
+ * Thread:  any. */
+SLEY_API void sley_udp_close(sley_udp *u);
+
+SLEY_END_DECLS
+
+#endif

@@ -1,0 +1,108 @@
+/* The UDP socket, whose life is in udp.c and whose two directions are in udp_send.c and
+ * udp_recv.c. */
+#ifndef SLEY_IO_UDP_H
+#define SLEY_IO_UDP_H
+
+#include "core/op.h"
+#include "io/demux.h"
+#include "io/udp_intake.h"
+#include "io/udp_outbox.h"
+
+/* Why a socket is leaving its loop. Meanwhile it receives nothing, and holds the loop until its
+ * outbox is empty. A later reason overrides an earlier one. */
+typedef enum sley__udp_leaving {
+    SLEY__UDP_STAYING,
+    SLEY__UDP_EXITING,
+    SLEY__UDP_EVICTED,
+    SLEY__UDP_CLOSED,
+} sley__udp_leaving;
+
+struct sley_udp {
+    sley__binding binding;
+    int fd;
+    bool speaks_ipv4, speaks_ipv6;
+    sley__udp_leaving leaving;
+    sley__alarm patience;
+    int icmp_error; /* Taken from the kernel, and not yet given to an op. */
+
+    sley__list receives;
+    sley__demux_source source;
+    sley__intake intake;
+    sley__request readable;
+    sley__job sort_job;
+    bool sort_queued;
+    bool sort_is_last; /* That job is behind every task that was ready when the intake filled. */
+
+    sley__list sends; /* And flushes. Empty whenever the outbox is. */
+    size_t flushes;
+    sley__chore send_chore;
+    sley__request writable;
+    int send_failure; /* The first since the last flush. */
+    sley_ns quiet_until;
+    sley__outbox outbox;
+};
+
+/* The start of each of its ops. */
+typedef struct sley__udp_op {
+    sley_op op;
+    sley_udp *u;
+    sley__link link;
+} sley__udp_op;
+
+SLEY__INLINE void *sley__udp_op_new(const sley__op_class *cls, size_t size, sley_udp *u)
+{
+    sley__udp_op *op = sley__op_new(cls, size);
+    if (op) {
+        op->u = u;
+        sley__binding_ref(&u->binding);
+    }
+    return op;
+}
+
+void sley__udp_op_destroy(sley_op *op);
+
+/* The oldest op in `list`, or NULL. */
+static inline void *sley__udp_oldest(const sley__list *list)
+{
+    return list->first ? sley__container_of(list->first, sley__udp_op, link) : NULL;
+}
+
+static inline void sley__udp_op_end(sley__udp_op *op, sley__list *list, sley_loop *loop,
+                                    ssize_t result)
+{
+    sley__list_remove(list, &op->link);
+    sley__op_end(&op->op, loop, result);
+}
+
+static inline int sley__udp_take_icmp_error(sley_udp *u)
+{
+    int error = u->icmp_error;
+    u->icmp_error = 0;
+    return error;
+}
+
+/* ---- udp.c ---- */
+
+/* Checks a destination, and puts it in the form that the outbox compares. */
+int sley__udp_destination(const sley_udp *u, const sley_addr *addr, sley__ip_addr *out);
+void sley__udp_widen_addr(const sley__ip_addr *ip, sley_addr *out);
+
+/* Completes a socket's leaving, if nothing is left to wait for. The caller holds a reference. */
+void sley__udp_leave_if_done(sley_udp *u, sley_loop *loop);
+
+/* ---- udp_send.c ---- */
+
+/* Sends what is queued, and serves the ops that wait for that. */
+void sley__udp_send_queued(sley_udp *u, sley_loop *loop);
+/* Ends the waiting sends and flushes. */
+void sley__udp_fail_sends(sley_udp *u, sley_loop *loop, int error);
+/* Gives up on what is queued, and logs it. */
+void sley__udp_drop_queued(sley_udp *u, int error);
+
+/* ---- udp_recv.c ---- */
+
+/* Arranges for the next input, or what the socket holds, to be handed out. Ends no op. */
+int sley__udp_listen(sley_udp *u, sley_loop *loop);
+void sley__udp_fail_receives(sley_udp *u, sley_loop *loop, int error);
+
+#endif
