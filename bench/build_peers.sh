@@ -70,6 +70,7 @@ need gcc g++ libc6-dev cargo libevent-dev libst-dev librust-tokio-dev
 install_conda_packages
 
 program load compile load.c -luring
+program aggregator-load compile aggregator_load.c
 program raw-epoll compile peers/raw_epoll.c
 program raw-uring compile peers/raw_uring.c -luring
 program libuv compile peers/libuv.c -luv

@@ -1,5 +1,8 @@
 /* sley, through the public API of its installed shared library. */
+#include "aggregator.h"
 #include "bench.h"
+
+#include "../examples/aggregator/server.h"
 
 #include <sley/sley.h>
 
@@ -317,6 +320,21 @@ static void udp_echo(int port)
     CHECK(sley_await(sley_task(echo_datagrams, udp)) >= 0);
 }
 
+/* The example's own server. */
+static void aggregator(int port)
+{
+    struct aggregator server;
+    sley_addr backends[2] = {0};
+    for (int i = 0; i < 2; i++) {
+        struct sockaddr_in address = backend_address(i, port);
+        memcpy(&backends[i].storage, &address, backends[i].length = sizeof address);
+    }
+    sley_ns timeout = SLEY_MS(AGGREGATOR_TIMEOUT_MS);
+    CHECK(aggregator_open(&server, local_address(port), backends, timeout) == 0);
+    announce_ready();
+    CHECK(sley_await(aggregator_serve(&server)) >= 0);
+}
+
 int main(int argc, char **argv)
 {
     static const bench_case cases[] = {
@@ -335,6 +353,7 @@ int main(int argc, char **argv)
         {"tcp-echo", .serve = tcp_echo},
         {"line-echo", .serve = line_echo},
         {"udp-echo", .serve = udp_echo},
+        {"aggregator", .serve = aggregator},
         {0},
     };
     return bench_main(argc, argv, cases);

@@ -19,6 +19,7 @@ TIMES_BEST_PEER = {
     "line-echo": 1.25,
     "udp-echo": 0.95,
     "udp-burst": 2.5,
+    "aggregator": 2,
     "post-remote": 2,
     "ping-pong": 10,
     "strand": 5,
