@@ -37,7 +37,7 @@ static ssize_t serve_until_signalled(struct aggregator *a)
     ssize_t result = sley_udp_addr(a->socket, &bound);
     if (result == 0)
         result = sley_signals_create(&stop, (int[]){SIGINT, SIGTERM}, 2);
-    if (result < 0)
+    if (result != 0)
         return result;
 
     char text[SLEY_ADDR_TEXT];

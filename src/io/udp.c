@@ -226,7 +226,7 @@ int sley_udp_connect(sley_udp *u, const sley_addr *peer)
     int status = peer ? check_thread(u) : -EINVAL;
     if (status == 0)
         status = sley__udp_destination(u, peer, &ip);
-    if (status < 0)
+    if (status != 0)
         return status;
     sley_addr addr;
     widen(&ip, &addr);

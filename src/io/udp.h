@@ -23,7 +23,7 @@ struct sley_udp {
     bool speaks_ipv4, speaks_ipv6;
     sley__udp_leaving leaving;
     sley__alarm patience;
-    int icmp_error; /* Taken from the kernel, and not yet given to an op. */
+    int held_error; /* For the next op: an ICMP error, or the lack of memory to receive. */
 
     sley__list receives;
     sley__demux_source source;
@@ -74,10 +74,10 @@ static inline void sley__udp_op_end(sley__udp_op *op, sley__list *list, sley_loo
     sley__op_end(&op->op, loop, result);
 }
 
-static inline int sley__udp_take_icmp_error(sley_udp *u)
+static inline int sley__udp_take_held_error(sley_udp *u)
 {
-    int error = u->icmp_error;
-    u->icmp_error = 0;
+    int error = u->held_error;
+    u->held_error = 0;
     return error;
 }
 

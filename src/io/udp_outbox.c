@@ -112,8 +112,8 @@ static run *run_for(sley__outbox *outbox, const sley__ip_addr *to, size_t size)
     if (!reserve_run(outbox)) /* First, because it moves the links. */
         return NULL;
     uint16_t *link = link_to_last(outbox, to);
-    run *last = *link ? &outbox->runs[*link - 1] : NULL;
-    if (last && *link > outbox->sent && can_join(last, size)) {
+    if (*link > outbox->sent && can_join(&outbox->runs[*link - 1], size)) {
+        run *last = &outbox->runs[*link - 1];
         if (last->size + size > last->room && !make_room(outbox, last, last->size + size))
             return NULL;
         last->joins_left = size < last->segment ? 0 : last->joins_left - 1;
@@ -126,7 +126,7 @@ static run *run_for(sley__outbox *outbox, const sley__ip_addr *to, size_t size)
                    .at = outbox->used,
                    .room = (uint16_t)size,
                    .segment = (uint16_t)size,
-                   .next = last ? last->next : 0,
+                   .next = *link ? outbox->runs[*link - 1].next : 0,
                    .joins_left = outbox->can_segment ? SLEY__UDP_MAX_SEGMENTS - 1 : 0};
     *link = (uint16_t)outbox->count;
     outbox->used += (uint32_t)size;

@@ -17,19 +17,19 @@ static void fill_intake(sley_udp *u)
 {
     int error = sley__intake_fill(&u->intake, u->fd);
     if (error)
-        u->icmp_error = error;
+        u->held_error = error;
     u->sort_is_last = false;
 }
 
 static bool has_result(const sley_udp *u)
 {
-    return u->icmp_error || !sley__intake_empty(&u->intake);
+    return u->held_error || !sley__intake_empty(&u->intake);
 }
 
 static ssize_t take_result(sley_udp *u, recv_op *recv)
 {
-    if (u->icmp_error)
-        return sley__udp_take_icmp_error(u);
+    if (u->held_error)
+        return sley__udp_take_held_error(u);
     sley__datagram datagram = sley__intake_oldest(&u->intake);
     sley__intake_remove(&u->intake);
     if (recv->from)
@@ -51,7 +51,7 @@ static bool sort_one(sley_udp *u, sley_loop *loop, bool *settled)
 {
     sley_demux *demux = u->source.demux;
     recv_op *recv = sley__udp_oldest(&u->receives);
-    if (!(recv && u->icmp_error)) {
+    if (!(recv && u->held_error)) {
         if (sley__intake_empty(&u->intake))
             return false;
         sley__datagram datagram = sley__intake_oldest(&u->intake);
@@ -113,7 +113,7 @@ static void on_readable(sley__request *request, ssize_t result, const void *data
 /* The poll is active only while the intake is empty. */
 int sley__udp_listen(sley_udp *u, sley_loop *loop)
 {
-    if (sley__intake_empty(&u->intake) && (!u->icmp_error || sley__list_empty(&u->receives))) {
+    if (sley__intake_empty(&u->intake) && (!u->held_error || sley__list_empty(&u->receives))) {
         if (sley__request_active(&u->readable))
             return 0;
         int events = POLLIN | (u->intake.drained ? SLEY__POLL_DRAINED : 0);

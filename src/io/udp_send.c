@@ -65,7 +65,7 @@ static bool transmit(sley_udp *u, sley_loop *loop)
     if (report.failure)
         note_failure(u, &report);
     if (report.icmp_error) {
-        u->icmp_error = report.icmp_error;
+        u->held_error = report.icmp_error;
         if (!sley__list_empty(&u->receives))
             (void)sley__udp_listen(u, loop); /* With an error to hand out, it cannot fail. */
     }
@@ -89,7 +89,7 @@ static ssize_t take_failure(sley_udp *u)
 {
     int failure = u->send_failure;
     u->send_failure = 0;
-    return failure || !sley__list_empty(&u->receives) ? failure : sley__udp_take_icmp_error(u);
+    return failure || !sley__list_empty(&u->receives) ? failure : sley__udp_take_held_error(u);
 }
 
 static void send_end(send_op *send, sley_loop *loop, ssize_t result)
