@@ -12,9 +12,11 @@
 #include <sley/key.h>
 #include <sley/loop.h>
 #include <sley/op.h>
+#include <sley/pool.h>
 #include <sley/scope.h>
 #include <sley/signal.h>
 #include <sley/socket.h>
+#include <sley/strand.h>
 #include <sley/stream.h>
 #include <sley/task.h>
 #include <sley/tcp.h>

@@ -4,6 +4,7 @@
 
 #include "base/compiler.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* A record's kind is its size in steps, less one. Larger ones, and all under AddressSanitizer,
@@ -24,7 +25,10 @@ extern SLEY__THREAD_LOCAL sley__record_cache sley__records;
 void *sley__record_alloc_slowly(size_t size);
 void sley__record_free_slowly(void *record, unsigned kind);
 
-/* Gives the depot's idle records back to the system. */
+/* Tells whether a burst has overfilled the depot since the last trim. */
+bool sley__records_surplus(void);
+
+/* Gives the depot's idle records, and this thread's, back to the system. */
 void sley__records_trim(void);
 
 SLEY__INLINE unsigned sley__record_kind(size_t size)
@@ -33,28 +37,36 @@ SLEY__INLINE unsigned sley__record_kind(size_t size)
     return !SLEY__ASAN && kind < SLEY__RECORD_KINDS ? (unsigned)kind : SLEY__RECORD_LARGE;
 }
 
-/* Not zeroed. NULL if there is no memory. */
-SLEY__INLINE void *sley__record_alloc(size_t size)
+SLEY__INLINE void *sley__record_pop(unsigned kind)
 {
-    unsigned kind = sley__record_kind(size);
-    if (sley__unlikely(kind == SLEY__RECORD_LARGE || !sley__records.first[kind]))
-        return sley__record_alloc_slowly(size);
     sley__record *record = sley__records.first[kind];
     sley__records.first[kind] = record->next;
     sley__records.room[kind]++;
     return record;
 }
 
-SLEY__INLINE void sley__record_free_kind(void *memory, unsigned kind)
+SLEY__INLINE void sley__record_push(sley__record *record, unsigned kind)
 {
-    if (sley__unlikely(kind == SLEY__RECORD_LARGE || !sley__records.room[kind])) {
-        sley__record_free_slowly(memory, kind);
-        return;
-    }
-    sley__record *record = memory;
     record->next = sley__records.first[kind];
     sley__records.first[kind] = record;
     sley__records.room[kind]--;
+}
+
+/* Not zeroed. NULL if there is no memory. */
+SLEY__INLINE void *sley__record_alloc(size_t size)
+{
+    unsigned kind = sley__record_kind(size);
+    if (sley__unlikely(kind == SLEY__RECORD_LARGE || !sley__records.first[kind]))
+        return sley__record_alloc_slowly(size);
+    return sley__record_pop(kind);
+}
+
+SLEY__INLINE void sley__record_free_kind(void *record, unsigned kind)
+{
+    if (sley__unlikely(kind == SLEY__RECORD_LARGE || !sley__records.room[kind]))
+        sley__record_free_slowly(record, kind);
+    else
+        sley__record_push(record, kind);
 }
 
 SLEY__INLINE void sley__record_free(void *record, size_t size)

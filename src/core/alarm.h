@@ -3,6 +3,7 @@
 #define SLEY_CORE_ALARM_H
 
 #include "core/wheel.h"
+#include "os/clock.h"
 
 typedef struct sley__alarms {
     size_t count;
@@ -11,7 +12,7 @@ typedef struct sley__alarms {
     /* Nothing is due while the coarse clock reads `calm_at`; that covers deadlines from
      * `calm_until` on. */
     sley_ns calm_at, calm_until;
-    sley_ns rest_until; /* Dense alarms wake the thread no sooner. */
+    sley_ns rung_at, rest_until; /* Dense alarms that lie between wake the thread together. */
     sley__wheel wheel;
 } sley__alarms;
 
@@ -33,8 +34,23 @@ static inline void sley__alarm_clear(sley__alarm *alarm, sley_loop *loop)
 
 /* For the loop. Reads the clock, and starts the unstamped waits from then. */
 sley_ns sley__alarms_stamp(sley__alarms *alarms);
+
+/* Due before running code that may take long, unless that is a task resumed by another. */
+static inline void sley__alarms_settle(sley__alarms *alarms)
+{
+    if (!sley__list_empty(&alarms->unstamped))
+        sley__alarms_stamp(alarms);
+}
+
+/* Tells, cheaply, that there is no need to ring now. */
+static inline bool sley__alarms_calm(const sley__alarms *alarms)
+{
+    return alarms->count == 0 || (alarms->calm_at && alarms->calm_at == sley__clock_coarse());
+}
+
 /* When the thread must wake. */
 sley_ns sley__alarms_next(sley__alarms *alarms);
+
 /* Rings those that are due. */
 void sley__alarms_ring(sley_loop *loop);
 

@@ -16,11 +16,14 @@ typedef struct sley__executor_class {
     /* Promises, with no lock or wake-up, that one `deliver` from this thread will be accepted:
      * 0 or -ESHUTDOWN. The promise is outstanding work. */
     int (*reserve)(sley_executor *ex, sley_loop *here);
+    /* A NULL job only takes the promise back. */
     void (*deliver)(sley_executor *ex, sley_loop *here, sley__job *job);
     /* `here` is in a task or a callback. */
     bool (*running_in)(const sley_executor *ex, const sley_loop *here);
     /* Calls `fn` now if the executor allows it, and tells whether it did. `here` as above. */
     bool (*try_call)(sley_executor *ex, sley_loop *here, sley_fn *fn, void *arg);
+    /* Its root scope on `here`, where it is running. */
+    struct sley__scope *(*root)(sley_executor *ex, sley_loop *here);
     /* Adds 1 or -1 to the work guards. */
     void (*guard)(sley_executor *ex, int change);
     /* The last reference has gone. */
@@ -34,6 +37,12 @@ struct sley_executor {
 
 /* Queues a job on `ex`, which may be NULL. A refusal is logged as that of the public `call`. */
 int sley__executor_submit(sley_executor *ex, sley__job *job, const char *call);
+
+/* Calls `fn` as a callback in the root scope of `ex`. */
+void sley__executor_call(sley_executor *ex, sley_loop *here, sley_fn *fn, void *arg);
+
+/* The `try_call` of an executor that allows it wherever it is running. */
+bool sley__executor_try_call(sley_executor *ex, sley_loop *here, sley_fn *fn, void *arg);
 
 /* Hands over what the turn that has just ended deferred. */
 void sley__deferred_deliver(sley_loop *loop);

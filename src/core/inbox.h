@@ -16,7 +16,8 @@ typedef struct sley__inbox {
     _Atomic uint32_t wakes_ended;
     /* The loop's own. */
     _Alignas(SLEY__CACHE_LINE) uint32_t wakes_owed;
-    bool spin; /* Another thread has been answering quickly. */
+    bool spin; /* Other threads have been answering quickly. */
+    int cpus;  /* Usable ones; 0 until it matters. */
 } sley__inbox;
 
 /* Queues a job from any thread. The loop must be valid until the job is queued: a started op or a
@@ -26,6 +27,15 @@ bool sley__loop_send(sley_loop *loop, sley__job *job);
 /* Makes the loop look again at its stop flag, its guards and its pool. The caller has changed one
  * of those with a sequentially consistent write, and keeps the loop valid throughout. */
 void sley__loop_nudge(sley_loop *loop);
+
+/* Relaxed: a job that this misses is seen in the next tick, or stops the thread from sleeping. */
+static inline bool sley__inbox_empty(const sley__inbox *inbox)
+{
+    return !atomic_load_explicit(&inbox->head, memory_order_relaxed);
+}
+
+/* The same question, sequentially consistent, and also while the thread is about to sleep. */
+bool sley__inbox_has_jobs(const sley__inbox *inbox);
 
 /* For the loop. Moves what has been sent to the ready queue. */
 void sley__inbox_collect(sley_loop *loop);

@@ -22,7 +22,8 @@ typedef struct sley__resident {
     sley__link link;
     /* The loop is going, and has removed the resident. What is left to do, such as sending and
      * cancelling requests, it does under a hold. At loop close every op has ended. When `exiting`,
-     * the process is: ops are still pending, and chores, alarms and the back end run, but no job. */
+     * the process is: ops are still pending, and chores, alarms and the back end run, but no job.
+     */
     void (*evict)(struct sley__resident *resident, sley_loop *loop, bool exiting);
     struct sley_strand *strand; /* Kept on this loop meanwhile. */
 } sley__resident;
@@ -35,8 +36,16 @@ typedef struct sley__call {
     unsigned depth;
 } sley__call;
 
-/* How far the running call of sley_run() or its kin may go. */
-typedef enum sley__pace { SLEY__PACE_FREE, SLEY__PACE_ONE_TICK, SLEY__PACE_ONE_TURN } sley__pace;
+/* What the call that is running the loop goes on for. */
+typedef enum sley__goal {
+    SLEY__GOAL_AWAIT, /* Until it is halted. */
+    SLEY__GOAL_DRAIN, /* Until no work is left but guards and holds. */
+    SLEY__GOAL_CLOSE, /* Until no work is left but guards. */
+    /* These heed a stop. */
+    SLEY__GOAL_RUN,   /* Until no work is left. */
+    SLEY__GOAL_SERVE, /* For a pool, with or without work. */
+    SLEY__GOAL_POLL,  /* For one tick. */
+} sley__goal;
 
 struct sley_loop {
     /* What other threads read. */
@@ -56,13 +65,12 @@ struct sley_loop {
     sley__backend *backend; /* NULL until the first I/O. */
     struct sley__worker *worker;
     size_t turns;
+    size_t halt_at;          /* The call that runs the loop returns at this many turns. */
     sley__task *inline_task; /* For the await under way to call. */
     unsigned nesting;        /* Of cancels and wake-ups. */
     unsigned chore_round;
-    sley__pace pace;
-    bool halt; /* The call that runs the loop is to return. */
-    bool heeds_stop;
-    bool refused; /* A task has found no stack. */
+    sley__goal goal;
+    int refusal; /* Why the op that was started last could not begin, or 0. */
 
     size_t holds;
     sley__list residents;
@@ -121,6 +129,9 @@ static inline void sley__loop_release(sley_loop *loop) { loop->holds--; }
 /* The caller has set `evict`. */
 void sley__loop_add_resident(sley_loop *loop, sley__resident *resident);
 void sley__loop_remove_resident(sley_loop *loop, sley__resident *resident);
+
+/* Tells whether the thread may run or close its loop, and if not logs why `call` cannot. */
+bool sley__loop_may_run(const sley_loop *loop, const char *call);
 
 /* False on a plain thread, outside all tasks and callbacks. */
 static inline bool sley__loop_in_turn(const sley_loop *loop) { return loop->task != &loop->thread; }

@@ -92,15 +92,14 @@ static inline bool sley__op_cancelled(const sley_op *op) { return op->flags & SL
 /* Makes a user's value fit to be a result. */
 static inline ssize_t sley__result(ssize_t value) { return value + (value == SLEY__PENDING); }
 
-/* Starts `op` under `parent` with the handed-down `flags`. Unless this gives SLEY__PENDING, the
- * op has ended and is gone. */
-SLEY__INLINE ssize_t sley__op_start(sley_op *op, sley_loop *loop, sley_op *parent, unsigned flags);
-
 /* Frees a pending op and tells its parents. */
 void sley__op_end(sley_op *op, sley_loop *loop, ssize_t result);
 
 /* Cancels a started op, which may be gone when this returns. */
 void sley__op_cancel(sley_op *op, sley_loop *loop);
+
+/* Cancels and wake-ups may nest this deep on one stack. */
+enum { SLEY__MAX_NESTING = 64 };
 
 /* The flags with which a cancelled task's await, or a cancelled sequence, starts `op`. */
 static inline unsigned sley__op_flags_when_cancelled(const sley_op *op)
@@ -112,13 +111,16 @@ static inline unsigned sley__op_flags_when_cancelled(const sley_op *op)
 SLEY__INLINE ssize_t sley__op_begin(sley_op *op, sley_loop *loop, sley_op *parent, unsigned flags)
 {
     op->parent = parent;
-    op->flags |= (uint16_t)flags;
+    flags |= op->flags;
+    op->flags = (uint16_t)flags;
     if (sley__unlikely(flags & SLEY__OP_CANCELLED) &&
         !(flags & SLEY__OP_SKIPPED ? op->flags & SLEY__OP_HAS_HANDLER : op->cls->starts_cancelled))
         return -ECANCELED;
     return op->cls->start(op, loop);
 }
 
+/* Starts `op` under `parent` with the handed-down `flags`. Unless this gives SLEY__PENDING, the
+ * op has ended and is gone. */
 SLEY__INLINE ssize_t sley__op_start(sley_op *op, sley_loop *loop, sley_op *parent, unsigned flags)
 {
     ssize_t result = sley__op_begin(op, loop, parent, flags);

@@ -16,26 +16,34 @@ enum {
 
 /* Discards `op`, which is as high as a tree may be, and makes one that yields -E2BIG. */
 sley_op *sley__op_too_high(sley_op *op);
-extern const sley__op_class sley__too_high_class;
+
+/* Makes an op of `size` bytes for the one `*child`, which it may replace. NULL, with the child
+ * discarded, if that is NULL or memory is out. */
+SLEY__INLINE void *sley__parent_new(const sley__op_class *cls, size_t size, sley_op **child)
+{
+    if (sley__unlikely(*child && (*child)->height == SLEY__OP_MAX_HEIGHT))
+        *child = sley__op_too_high(*child);
+    sley_op *below = *child, *op = below ? sley__op_new(cls, size) : NULL;
+    if (sley__unlikely(!op)) {
+        sley_discard(below);
+        return NULL;
+    }
+    op->flags = below->flags & (SLEY__OP_UPWARD | SLEY__OP_RESISTS | SLEY__OP_LENDS);
+    op->height = (uint8_t)(below->height + (below->height < SLEY__OP_MAX_HEIGHT));
+    return op;
+}
 
 typedef struct sley__wrapper {
     sley_op op;
     sley_op *child; /* NULL once it has ended. */
 } sley__wrapper;
 
-/* Makes a wrapper of `size` bytes. NULL, with `child` discarded, if it is NULL or memory is out. */
+/* sley__parent_new() for a struct that begins with a wrapper. */
 SLEY__INLINE void *sley__wrapper_new(const sley__op_class *cls, size_t size, sley_op *child)
 {
-    if (sley__unlikely(child && child->height == SLEY__OP_MAX_HEIGHT))
-        child = sley__op_too_high(child);
-    sley__wrapper *self = child ? sley__op_new(cls, size) : NULL;
-    if (sley__unlikely(!self)) {
-        sley_discard(child);
-        return NULL;
-    }
-    self->child = child;
-    self->op.flags = child->flags & (SLEY__OP_UPWARD | SLEY__OP_RESISTS | SLEY__OP_LENDS);
-    self->op.height = (uint8_t)(child->height + 1);
+    sley__wrapper *self = sley__parent_new(cls, size, &child);
+    if (sley__likely(self))
+        self->child = child;
     return self;
 }
 

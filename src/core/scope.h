@@ -7,7 +7,7 @@
 
 typedef struct sley__scope sley__scope;
 
-/* How the kinds of scope differ: a user's, a thread's root, a strand's root, and the stand-in for
+/* How the kinds of scope differ: a user's, a thread's root, a tenant, and the stand-in for
  * a scope on another executor. Every hook is optional. */
 typedef struct sley__scope_kind {
     /* It has no member and is about to get one. */
@@ -27,6 +27,7 @@ struct sley__scope {
     sley__list waiters;
     sley__alarm alarm;
     ssize_t result;
+    bool cancelled; /* Its members are, and new ones will be. */
     bool fail_fast, failed;
     bool closed_to_wait; /* A stand-in whose body is part of a member where it came from. */
 };

@@ -16,7 +16,7 @@ typedef struct sley__shelf {
 
 typedef struct sley__stacks {
     unsigned default_shelf;
-    unsigned made;
+    size_t made;
     sley__alarm trim;
     sley__stack signal_stack;
     sley__shelf shelves[SLEY__SHELF_MOST + 1];
@@ -30,6 +30,9 @@ sley__fiber *sley__stacks_take(sley_loop *loop, unsigned shelf);
 
 /* The caller may still be running on the fiber, if it takes none before it leaves. */
 void sley__stacks_put(sley_loop *loop, sley__fiber *fiber);
+
+/* Soon gives back what a burst has left idle: stacks, and records too. */
+void sley__trim_later(sley_loop *loop);
 
 void sley__stacks_free(sley_loop *loop);
 

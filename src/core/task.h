@@ -42,7 +42,4 @@ sley__task *sley__task_awaiting(const sley_op *op);
 /* Tells whether a started op is part of what a plain thread awaits outside any task. */
 bool sley__op_awaited_by_thread(const sley_op *op, const sley_loop *loop);
 
-/* The job of a fiber with a stack of its own. */
-void sley__fiber_resume(sley__job *job, sley_loop *loop);
-
 #endif

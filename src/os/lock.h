@@ -15,6 +15,9 @@ enum { SLEY__LOCKED = 1 };
 
 uintptr_t sley__lock_contend(sley__lock *lock);
 
+/* Waits a moment for another thread that is about to finish: longer, the more `tries` so far. */
+void sley__back_off(unsigned tries);
+
 /* Returns the user's bits. Acquire and release are all that mutual exclusion needs. */
 SLEY__INLINE uintptr_t sley__lock_acquire(sley__lock *lock)
 {

@@ -1,0 +1,27 @@
+/* Strands: one thing at a time, with no lock in the user's code. */
+#ifndef SLEY_STRAND_H
+#define SLEY_STRAND_H
+
+#include <sley/base.h>
+
+SLEY_BEGIN_DECLS
+
+/** Runs its callbacks, handlers and task turns one at a time. Exclusion ends at every await that
+ * parks. It moves between a pool's workers only while it has no started op and no socket that it
+ * bound is open. Every call works from any thread. */
+typedef struct sley_strand sley_strand;
+
+/** Makes a strand that runs on `inner`: a loop, a pool or another strand.
+ *
+ * Returns: 0; -ENOMEM; -EINVAL, with a log line, if `inner` is NULL. */
+SLEY_API int sley_strand_create(sley_strand **out, sley_executor *inner);
+
+/** The strand's executor, valid until the strand is destroyed, and in whatever it still runs. */
+SLEY_API sley_executor *sley_strand_executor(sley_strand *strand);
+
+/** Gives the strand up without waiting. What is queued or started still runs. NULL is ignored. */
+SLEY_API void sley_strand_destroy(sley_strand *strand);
+
+SLEY_END_DECLS
+
+#endif

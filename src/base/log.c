@@ -1,0 +1,57 @@
+/* Writes lines to the log hook. */
+#include "base/log.h"
+
+#include <sley/base.h>
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+enum { TEXT_SIZE = 400, ESCAPE_SIZE = 4 };
+
+static void log_to_stderr(const char *line, void *arg)
+{
+    (void)arg;
+    fprintf(stderr, "sley: %s\n", line);
+}
+
+static struct {
+    pthread_rwlock_t lock;
+    sley_log_fn *fn;
+    void *arg;
+} hook = {PTHREAD_RWLOCK_INITIALIZER, log_to_stderr, NULL};
+
+void sley_log_set_hook(sley_log_fn *fn, void *arg)
+{
+    pthread_rwlock_wrlock(&hook.lock);
+    hook.fn = fn ? fn : log_to_stderr;
+    hook.arg = arg;
+    pthread_rwlock_unlock(&hook.lock);
+}
+
+static void escape(char *line, const char *text)
+{
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+        if (*c < ' ' || *c == 0x7f)
+            line += snprintf(line, ESCAPE_SIZE + 1, "\\x%02x", *c);
+        else
+            *line++ = (char)*c;
+    }
+    *line = '\0';
+}
+
+void sley__log(const char *format, ...)
+{
+    int saved_errno = errno;
+    char text[TEXT_SIZE], line[TEXT_SIZE * ESCAPE_SIZE];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    escape(line, text);
+
+    pthread_rwlock_rdlock(&hook.lock);
+    hook.fn(line, hook.arg);
+    pthread_rwlock_unlock(&hook.lock);
+    errno = saved_errno;
+}

@@ -1,0 +1,221 @@
+/* The depot behind the per-thread record caches, and the slabs behind the depot. */
+#include "base/record.h"
+
+#include "base/list.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
+enum { BATCH = 128, SLAB_SIZE = 256 * 1024, DEPOT_BYTES = 2 * 1024 * 1024 };
+
+/* The first of a list of exactly BATCH records. */
+typedef struct batch {
+    sley__record record;
+    struct batch *next;
+} batch;
+
+/* Aligned to its size, so that a record's address tells its slab. */
+typedef struct slab {
+    _Alignas(SLEY__CACHE_LINE) sley__link link;
+    sley__record *returned;
+    size_t carved; /* Bytes from here on have never been used. */
+    size_t out;
+} slab;
+
+typedef struct depot {
+    batch *batches;
+    size_t batch_count;
+    sley__list open_slabs; /* Those with a record to give. */
+    size_t slab_count;
+} depot;
+
+static pthread_mutex_t depot_mutex = PTHREAD_MUTEX_INITIALIZER;
+static depot depots[SLEY__RECORD_KINDS];
+static atomic_bool surplus; /* Only a hint, so every access is relaxed. */
+
+SLEY__THREAD_LOCAL sley__record_cache sley__records;
+/* A second batch, so that a thread at the edge of one does not visit the depot at every step. */
+static SLEY__THREAD_LOCAL batch *spares[SLEY__RECORD_KINDS];
+static SLEY__THREAD_LOCAL bool enrolled;
+static pthread_key_t thread_key;
+
+static size_t size_of(unsigned kind) { return (size_t)(kind + 1) * SLEY__RECORD_STEP; }
+
+static bool exhausted(const slab *s, unsigned kind)
+{
+    return !s->returned && s->carved + size_of(kind) > SLAB_SIZE;
+}
+
+static bool add_slab(depot *d)
+{
+    size_t span = (size_t)2 * SLAB_SIZE;
+    char *mapped = mmap(NULL, span, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapped == MAP_FAILED)
+        return false;
+    size_t lead = SLAB_SIZE - (uintptr_t)mapped % SLAB_SIZE;
+    char *start = mapped + lead;
+    munmap(mapped, lead);
+    if (lead < SLAB_SIZE)
+        munmap(start + SLAB_SIZE, SLAB_SIZE - lead);
+    /* Whoever has filled one slab will fill the next, and one call is cheaper than 64 faults. */
+    if (d->slab_count++ > 0)
+        madvise(start, SLAB_SIZE, MADV_POPULATE_WRITE);
+    slab *s = (slab *)(void *)start;
+    s->carved = sizeof *s;
+    sley__list_push(&d->open_slabs, &s->link);
+    return true;
+}
+
+static sley__record *take_from_slab(depot *d, unsigned kind)
+{
+    if (sley__list_empty(&d->open_slabs) && !add_slab(d))
+        return NULL;
+    slab *s = sley__container_of(d->open_slabs.first, slab, link);
+    sley__record *record = s->returned;
+    if (record) {
+        s->returned = record->next;
+    } else {
+        record = (sley__record *)(void *)((char *)s + s->carved);
+        s->carved += size_of(kind);
+    }
+    s->out++;
+    if (exhausted(s, kind))
+        sley__list_remove(&d->open_slabs, &s->link);
+    return record;
+}
+
+static void return_to_slabs(sley__record *record, unsigned kind)
+{
+    depot *d = &depots[kind];
+    for (sley__record *next; record; record = next) {
+        next = record->next;
+        slab *s = (slab *)(void *)((char *)record - (uintptr_t)record % SLAB_SIZE);
+        if (exhausted(s, kind))
+            sley__list_push(&d->open_slabs, &s->link);
+        record->next = s->returned;
+        s->returned = record;
+        if (--s->out == 0) {
+            sley__list_remove(&d->open_slabs, &s->link);
+            d->slab_count--;
+            munmap(s, SLAB_SIZE);
+        }
+    }
+}
+
+/* Fills the thread's empty list as far as memory allows. */
+static void withdraw(unsigned kind)
+{
+    depot *d = &depots[kind];
+    pthread_mutex_lock(&depot_mutex);
+    if (d->batches) {
+        sley__records.first[kind] = &d->batches->record;
+        sley__records.room[kind] = 0;
+        d->batches = d->batches->next;
+        d->batch_count--;
+    } else {
+        sley__record **end = &sley__records.first[kind];
+        uint16_t room = BATCH;
+        for (; room > 0 && (*end = take_from_slab(d, kind)); room--)
+            end = &(*end)->next;
+        *end = NULL;
+        sley__records.room[kind] = room;
+    }
+    pthread_mutex_unlock(&depot_mutex);
+}
+
+static void deposit(batch *b, unsigned kind)
+{
+    depot *d = &depots[kind];
+    pthread_mutex_lock(&depot_mutex);
+    if (d->batch_count * BATCH * size_of(kind) < DEPOT_BYTES) {
+        b->next = d->batches;
+        d->batches = b;
+        d->batch_count++;
+    } else {
+        return_to_slabs(&b->record, kind);
+        atomic_store_explicit(&surplus, true, memory_order_relaxed);
+    }
+    pthread_mutex_unlock(&depot_mutex);
+}
+
+static void empty_thread_cache(void *unused)
+{
+    (void)unused;
+    pthread_mutex_lock(&depot_mutex);
+    for (unsigned kind = 0; kind < SLEY__RECORD_KINDS; kind++) {
+        return_to_slabs(sley__records.first[kind], kind);
+        if (spares[kind])
+            return_to_slabs(&spares[kind]->record, kind);
+        spares[kind] = NULL;
+    }
+    pthread_mutex_unlock(&depot_mutex);
+    sley__records = (sley__record_cache){0};
+    enrolled = false;
+}
+
+__attribute__((constructor(101))) static void make_thread_key(void)
+{
+    pthread_key_create(&thread_key, empty_thread_cache);
+}
+
+/* Has the cache emptied when the thread ends. */
+static void enrol(void)
+{
+    if (!enrolled)
+        enrolled = pthread_setspecific(thread_key, &enrolled) == 0;
+}
+
+void *sley__record_alloc_slowly(size_t size)
+{
+    unsigned kind = sley__record_kind(size);
+    if (kind == SLEY__RECORD_LARGE)
+        return malloc(size);
+    if (spares[kind]) {
+        sley__records.first[kind] = &spares[kind]->record;
+        sley__records.room[kind] = 0;
+        spares[kind] = NULL;
+    } else {
+        enrol();
+        withdraw(kind);
+    }
+    return sley__records.first[kind] ? sley__record_pop(kind) : NULL;
+}
+
+void sley__record_free_slowly(void *record, unsigned kind)
+{
+    if (kind == SLEY__RECORD_LARGE) {
+        free(record);
+        return;
+    }
+    enrol();
+    if (spares[kind])
+        deposit(spares[kind], kind);
+    spares[kind] = (batch *)sley__records.first[kind];
+    sley__records.first[kind] = NULL;
+    sley__records.room[kind] = BATCH;
+    sley__record_push(record, kind);
+}
+
+bool sley__records_surplus(void) { return atomic_load_explicit(&surplus, memory_order_relaxed); }
+
+void sley__records_trim(void)
+{
+    empty_thread_cache(NULL);
+    pthread_mutex_lock(&depot_mutex);
+    for (unsigned kind = 0; kind < SLEY__RECORD_KINDS; kind++) {
+        depot *d = &depots[kind];
+        for (; d->batches; d->batch_count--) {
+            batch *b = d->batches;
+            d->batches = b->next;
+            return_to_slabs(&b->record, kind);
+        }
+    }
+    atomic_store_explicit(&surplus, false, memory_order_relaxed);
+    pthread_mutex_unlock(&depot_mutex);
+}

@@ -1,0 +1,90 @@
+/* A loop's alarms on the steady clock, and how seldom the clock must be read for them. */
+#include "core/alarm.h"
+
+#include "core/loop.h"
+#include "os/clock.h"
+
+#include <sley/time.h>
+
+/* Waits this long may begin a little later than they were asked for. */
+#define LONG_WAIT SLEY_MS(250)
+/* More than the coarse clock ever stands still for. */
+#define CALM_SPAN SLEY_MS(25)
+/* When more than DENSE alarms ring together, the next wake-up waits for REST to gather more. */
+#define REST SLEY_US(100)
+enum { DENSE = 4 };
+
+sley_ns sley_now(void) { return sley__clock_steady(); }
+sley_ns sley_wall_now(void) { return sley__clock_wall(); }
+
+sley_ns sley__alarms_stamp(sley__alarms *alarms)
+{
+    sley_ns now = sley__clock_steady();
+    for (sley__link *link; (link = sley__list_pop(&alarms->unstamped));) {
+        sley__alarm *alarm = sley__container_of(link, sley__alarm, link);
+        alarm->deadline = sley__ns_add(now, -alarm->deadline);
+        sley__wheel_add(&alarms->wheel, alarm);
+    }
+    return now;
+}
+
+void sley__alarm_set(sley__alarm *alarm, sley_loop *loop, sley_ns deadline, sley__ring_fn *ring)
+{
+    sley__alarms *alarms = &loop->alarms;
+    alarm->deadline = deadline > 0 ? deadline : 0;
+    alarm->ring = ring;
+    alarms->count++;
+    if (deadline < alarms->calm_until)
+        alarms->calm_at = 0;
+    sley__wheel_add(&alarms->wheel, alarm);
+}
+
+/* Most long waits are timeouts that never ring. One that a task is about to park on is therefore
+ * not stamped with the time until the loop leaves its tasks, or the kernel's tick comes. It can
+ * only end later for that, never early. */
+void sley__alarm_set_after(sley__alarm *alarm, sley_loop *loop, sley_ns duration,
+                           sley__ring_fn *ring)
+{
+    sley__alarms *alarms = &loop->alarms;
+    if (duration < LONG_WAIT || !loop->task || !loop->task->awaited) {
+        sley__alarm_set(alarm, loop, sley__ns_add(sley__alarms_stamp(alarms), duration), ring);
+        return;
+    }
+    alarm->deadline = -duration;
+    alarm->ring = ring;
+    alarms->count++;
+    sley__list_push(&alarms->unstamped, &alarm->link);
+}
+
+void sley__alarm_remove(sley__alarm *alarm, sley_loop *loop)
+{
+    sley__alarms *alarms = &loop->alarms;
+    alarm->ring = NULL;
+    alarms->count--;
+    if (alarm->deadline < 0)
+        sley__list_remove(&alarms->unstamped, &alarm->link);
+    else
+        sley__wheel_remove(&alarms->wheel, alarm);
+}
+
+sley_ns sley__alarms_next(sley__alarms *alarms)
+{
+    sley__alarms_settle(alarms);
+    sley_ns next = sley__wheel_next(&alarms->wheel);
+    return next > alarms->rung_at && next < alarms->rest_until ? alarms->rest_until : next;
+}
+
+void sley__alarms_ring(sley_loop *loop)
+{
+    sley__alarms *alarms = &loop->alarms;
+    if (alarms->count == 0)
+        return;
+    sley_ns coarse = sley__clock_coarse(), now = sley__alarms_stamp(alarms);
+    size_t rung = sley__wheel_ring(&alarms->wheel, loop, now);
+    alarms->count -= rung;
+    alarms->rung_at = now;
+    if (rung > DENSE)
+        alarms->rest_until = now + REST;
+    alarms->calm_until = now + CALM_SPAN;
+    alarms->calm_at = sley__wheel_next(&alarms->wheel) >= alarms->calm_until ? coarse : 0;
+}

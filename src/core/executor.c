@@ -1,0 +1,167 @@
+/* Post, dispatch and defer, on any kind of executor. */
+#include "core/executor.h"
+
+#include "base/log.h"
+#include "core/loop.h"
+
+enum { MAX_DISPATCH_DEPTH = 32 };
+
+typedef struct callback {
+    sley__job job;
+    sley_fn *fn;
+    void *arg;
+} callback;
+
+typedef struct deferred {
+    callback callback;
+    sley_executor *ex;
+} deferred;
+
+SLEY__INLINE void run_and_free(sley__job *job, sley_loop *loop, size_t size)
+{
+    sley_fn *fn = ((callback *)job)->fn;
+    void *arg = ((callback *)job)->arg;
+    sley__record_free(job, size);
+    loop->turns++;
+    fn(arg);
+}
+
+static void run_posted(sley__job *job, sley_loop *loop)
+{
+    run_and_free(job, loop, sizeof(callback));
+}
+
+static void run_deferred(sley__job *job, sley_loop *loop)
+{
+    run_and_free(job, loop, sizeof(deferred));
+}
+
+SLEY__COLD static int refused(const char *call, int error)
+{
+    if (error == -ESHUTDOWN)
+        sley__log("%s: the executor is closed; queue work before its loop, pool or strand goes",
+                  call);
+    else
+        sley__log("%s was given a NULL executor or function", call);
+    return error;
+}
+
+int sley__executor_submit(sley_executor *ex, sley__job *job, const char *call)
+{
+    int error = ex ? ex->cls->submit(ex, sley__here, job) : -EINVAL;
+    return error ? refused(call, error) : 0;
+}
+
+__attribute__((noinline)) static int post_elsewhere(sley_executor *ex, callback *posted)
+{
+    int error = sley__executor_submit(ex, &posted->job, "sley_post");
+    if (error)
+        sley__record_free(posted, sizeof *posted);
+    return error;
+}
+
+int sley_post(sley_executor *ex, sley_fn *fn, void *arg)
+{
+    if (sley__unlikely(!ex || !fn))
+        return refused(__func__, -EINVAL);
+    callback *posted = sley__record_alloc(sizeof *posted);
+    if (sley__unlikely(!posted))
+        return -ENOMEM;
+    posted->job.run = run_posted;
+    posted->fn = fn;
+    posted->arg = arg;
+    if ((sley_loop *)ex != sley__here)
+        return post_elsewhere(ex, posted);
+    sley__loop_queue((sley_loop *)ex, &posted->job);
+    return 0;
+}
+
+/* The calling thread's loop, if the caller is a task or a callback. */
+static sley_loop *loop_in_turn(void)
+{
+    sley_loop *here = sley__here;
+    return here && sley__loop_in_turn(here) ? here : NULL;
+}
+
+void sley__executor_call(sley_executor *ex, sley_loop *here, sley_fn *fn, void *arg)
+{
+    sley__call call;
+    sley__call_enter(&call, here, ex->cls->root(ex, here));
+    fn(arg);
+    sley__call_leave(&call, here);
+}
+
+bool sley__executor_try_call(sley_executor *ex, sley_loop *here, sley_fn *fn, void *arg)
+{
+    if (!ex->cls->running_in(ex, here))
+        return false;
+    sley__executor_call(ex, here, fn, arg);
+    return true;
+}
+
+int sley_dispatch(sley_executor *ex, sley_fn *fn, void *arg)
+{
+    sley_loop *here = loop_in_turn();
+    if (here && ex && fn && (!here->call || here->call->depth < MAX_DISPATCH_DEPTH) &&
+        ex->cls->try_call(ex, here, fn, arg))
+        return 0;
+    return sley_post(ex, fn, arg);
+}
+
+int sley_defer(sley_executor *ex, sley_fn *fn, void *arg)
+{
+    sley_loop *here = loop_in_turn();
+    if (!here || !ex || !fn)
+        return sley_post(ex, fn, arg);
+    deferred *held = sley__record_alloc(sizeof *held);
+    if (!held)
+        return -ENOMEM;
+    int error = ex->cls->reserve(ex, here);
+    if (error) {
+        sley__record_free(held, sizeof *held);
+        return refused(__func__, error);
+    }
+    *held = (deferred){{.job.run = run_deferred, .fn = fn, .arg = arg}, ex};
+    sley__queue_push(&here->deferred, &held->callback.job);
+    return 0;
+}
+
+void sley__deferred_deliver(sley_loop *loop)
+{
+    for (sley__job *job; (job = sley__queue_pop(&loop->deferred));) {
+        sley_executor *ex = ((deferred *)job)->ex;
+        ex->cls->deliver(ex, loop, job);
+    }
+}
+
+bool sley_running_in(const sley_executor *ex)
+{
+    sley_loop *here = loop_in_turn();
+    return here && ex && ex->cls->running_in(ex, here);
+}
+
+void sley_work_begin(sley_executor *ex)
+{
+    if (sley_executor_ref(ex))
+        ex->cls->guard(ex, 1);
+}
+
+void sley_work_end(sley_executor *ex)
+{
+    if (ex)
+        ex->cls->guard(ex, -1);
+    sley_executor_unref(ex);
+}
+
+sley_executor *sley_executor_ref(sley_executor *ex)
+{
+    if (ex)
+        ex->refs++;
+    return ex;
+}
+
+void sley_executor_unref(sley_executor *ex)
+{
+    if (ex && --ex->refs == 0)
+        ex->cls->free(ex);
+}

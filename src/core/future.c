@@ -1,0 +1,218 @@
+/* Futures: wrappers whose record outlives their end, and which any thread may reach. */
+#include "core/start.h"
+#include "core/waiter.h"
+
+#include <sley/future.h>
+
+/* The bits of the lock word. With the count of references there, one load tells the last holder
+ * of an ended future that it may free it. */
+enum { DONE = 2, CANCEL_ASKED = 4, REFERENCE = 8 };
+
+struct sley_future {
+    sley__wrapper wrapper;
+    sley__wait_list joins;
+    sley__job job;   /* Carries the start to its executor, and later a cancel to its loop. */
+    sley_loop *loop; /* NULL until it starts. Under the lock. */
+    ssize_t result;
+    bool shared; /* False until its maker has returned the handle. */
+};
+
+static void unlock_and_drop(sley_future *f, uintptr_t bits)
+{
+    if (bits < (uintptr_t)2 * REFERENCE)
+        sley__op_free(&f->wrapper.op);
+    else
+        sley__lock_release(&f->joins.lock, bits - REFERENCE);
+}
+
+static ssize_t future_start(sley_op *op, sley_loop *loop)
+{
+    sley_future *f = (sley_future *)op;
+    return f->result = sley__wrapper_start_child(&f->wrapper, loop);
+}
+
+static ssize_t future_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ssize_t result)
+{
+    return ((sley_future *)op)->result = sley__wrapper_child_ended(op, loop, index, result);
+}
+
+/* Publishes the result, and drops the op's own reference. */
+static void future_destroy(sley_op *op)
+{
+    sley_future *f = (sley_future *)op;
+    if (!f->shared) {
+        sley__lock_release(&f->joins.lock, DONE | REFERENCE);
+        return;
+    }
+    uintptr_t bits = sley__lock_acquire(&f->joins.lock);
+    if (sley__list_empty(&f->joins.waiters)) {
+        unlock_and_drop(f, bits | DONE);
+        return;
+    }
+    sley__list joins = sley__wait_list_latch(&f->joins, SIZE_MAX, f->result);
+    unlock_and_drop(f, bits | DONE);
+    sley__waiters_wake(joins);
+}
+
+SLEY__INLINE sley_future *future_new(sley_op *op, bool shared)
+{
+    static const sley__op_class cls = {"future",       future_start,       sley__wrapper_cancel,
+                                       future_destroy, future_child_ended, true};
+    sley_future *f = op ? sley__op_new(&cls, sizeof *f) : NULL;
+    if (!f) {
+        sley_discard(op);
+        return NULL;
+    }
+    f->wrapper.child = op;
+    atomic_init(&f->joins.lock, (uintptr_t)2 * REFERENCE);
+    f->joins.waiters = (sley__list){0};
+    f->loop = NULL;
+    f->shared = shared;
+    return f;
+}
+
+static void refuse(sley_future *f, int error)
+{
+    sley_discard(f->wrapper.child);
+    f->result = error;
+    future_destroy(&f->wrapper.op);
+}
+
+sley_future *sley_spawn(sley_op *op)
+{
+    sley_future *f = future_new(op, false);
+    if (!f)
+        return NULL;
+    f->loop = sley__loop_get();
+    if (f->loop)
+        sley__start_here(f->loop, &f->wrapper.op);
+    else
+        refuse(f, -ENOMEM);
+    f->shared = true;
+    return f;
+}
+
+static void arrive(sley__job *job, sley_loop *loop)
+{
+    sley_future *f = sley__container_of(job, sley_future, job);
+    uintptr_t bits = sley__lock_acquire(&f->joins.lock);
+    f->loop = loop;
+    sley__lock_release(&f->joins.lock, bits);
+    if (bits & CANCEL_ASKED)
+        f->wrapper.op.flags |= SLEY__OP_CANCELLED;
+    loop->turns++;
+    sley__start_here(loop, &f->wrapper.op);
+}
+
+sley_future *sley_spawn_on(sley_executor *ex, sley_op *op)
+{
+    sley_future *f = future_new(op, true);
+    if (!f)
+        return NULL;
+    f->job.run = arrive;
+    int error = sley__executor_submit(ex, &f->job, __func__);
+    if (error)
+        refuse(f, error);
+    return f;
+}
+
+bool sley_future_done(sley_future *f, ssize_t *result)
+{
+    bool done = !f || sley__lock_peek(&f->joins.lock) & DONE;
+    if (done && result)
+        *result = f ? f->result : -ENOMEM;
+    return done;
+}
+
+void sley_future_release(sley_future *f)
+{
+    if (!f)
+        return;
+    uintptr_t bits = sley__lock_peek(&f->joins.lock);
+    if (bits != (DONE | REFERENCE))
+        bits = sley__lock_acquire(&f->joins.lock);
+    unlock_and_drop(f, bits);
+}
+
+/* An op that has ended counts as cancelled, so a late call does nothing. */
+static void cancel_at_home(sley__job *job, sley_loop *loop)
+{
+    sley_future *f = sley__container_of(job, sley_future, job);
+    sley__op_cancel(&f->wrapper.op, loop);
+    sley_future_release(f);
+}
+
+void sley_future_cancel(sley_future *f)
+{
+    if (sley_future_done(f, NULL))
+        return;
+    uintptr_t bits = sley__lock_acquire(&f->joins.lock);
+    sley_loop *loop = bits & (DONE | CANCEL_ASKED) ? NULL : f->loop;
+    if (loop && loop != sley__here) {
+        /* Sent under the lock: until the future is done, its loop cannot close. */
+        f->job.run = cancel_at_home;
+        sley__loop_send(loop, &f->job);
+        bits += REFERENCE;
+    }
+    bool at_home = f->loop && f->loop == sley__here && !(bits & DONE);
+    sley__lock_release(&f->joins.lock, bits | CANCEL_ASKED);
+    if (at_home)
+        sley__op_cancel(&f->wrapper.op, sley__here);
+}
+
+typedef struct join {
+    sley__waiter waiter;
+    sley_future *future;
+} join;
+
+static ssize_t join_start(sley_op *op, sley_loop *loop)
+{
+    sley_future *f = ((join *)op)->future;
+    uintptr_t bits = sley__lock_acquire(&f->joins.lock);
+    if (!(bits & DONE))
+        sley__wait_list_add(&f->joins, (sley__waiter *)op, loop);
+    sley__lock_release(&f->joins.lock, bits);
+    return bits & DONE ? f->result : SLEY__PENDING;
+}
+
+static void join_cancel(sley_op *op, sley_loop *loop)
+{
+    (void)loop;
+    sley__waiter_cancel((sley__waiter *)op, &((join *)op)->future->joins);
+}
+
+static void join_destroy(sley_op *op)
+{
+    sley_future_release(((join *)op)->future);
+    sley__op_free(op);
+}
+
+sley_op *sley_join(sley_future *f)
+{
+    static const sley__op_class cls = {
+        .name = "join", .start = join_start, .cancel = join_cancel, .destroy = join_destroy};
+    ssize_t result;
+    if (sley_future_done(f, &result))
+        return sley__op_ready(result);
+    join *self = sley__op_new(&cls, sizeof *self);
+    if (self) {
+        self->future = f;
+        sley__lock_release(&f->joins.lock, sley__lock_acquire(&f->joins.lock) + REFERENCE);
+    }
+    return (sley_op *)self;
+}
+
+static void leave_on_stack(sley_op *op) { (void)op; }
+
+ssize_t sley_future_stop(sley_future *f)
+{
+    static const sley__op_class cls = {
+        .name = "stop", .start = join_start, .destroy = leave_on_stack, .starts_cancelled = true};
+    ssize_t result;
+    sley_future_cancel(f);
+    if (sley_future_done(f, &result))
+        return result;
+    /* On the stack, so that this wait needs no memory and cannot fail for lack of it. */
+    join wait = {.waiter.op = {.cls = &cls, .flags = SLEY__OP_RESISTS}, .future = f};
+    return sley_await(&wait.waiter.op);
+}

@@ -1,0 +1,134 @@
+/* How other threads reach a loop, and how its thread sleeps until they do. */
+#include "core/inbox.h"
+
+#include "core/tick.h"
+#include "os/lock.h"
+#include "os/thread.h"
+
+/* Sleeping and waking cost some tens of microseconds, so a thread that was last woken within
+ * QUICK spins for up to SPIN first. It looks only once in a GLANCE: each look takes the inbox's
+ * cache line away from a sender. */
+#define QUICK SLEY_US(100)
+#define SPIN SLEY_US(50)
+#define GLANCE 500
+
+static sley__job marks[3];
+static sley__job *const on_futex = &marks[0], *const in_backend = &marks[1],
+                        *const closed = &marks[2];
+
+static bool is_sleep_mark(const sley__job *head) { return head == on_futex || head == in_backend; }
+
+static void wake(sley_loop *loop, const sley__job *mark)
+{
+    if (mark == in_backend) {
+        sley__backend_wake(loop->backend);
+    } else {
+        loop->inbox.wakes_begun++;
+        sley__futex_wake(&loop->inbox.wakes_begun);
+    }
+    loop->inbox.wakes_ended++; /* Only now may the loop be freed. */
+}
+
+bool sley__loop_send(sley_loop *loop, sley__job *job)
+{
+    if (loop == sley__here) {
+        sley__loop_queue(loop, job);
+        return true;
+    }
+    /* Relaxed: only a first guess for the exchange. */
+    sley__job *head = atomic_load_explicit(&loop->inbox.head, memory_order_relaxed);
+    do {
+        if (head == closed)
+            return false;
+        job->next = is_sleep_mark(head) ? NULL : head;
+    } while (!atomic_compare_exchange_weak(&loop->inbox.head, &head, job));
+    if (is_sleep_mark(head))
+        wake(loop, head);
+    return true;
+}
+
+void sley__loop_nudge(sley_loop *loop)
+{
+    sley__job *head = loop->inbox.head;
+    if (is_sleep_mark(head) && atomic_compare_exchange_strong(&loop->inbox.head, &head, NULL))
+        wake(loop, head);
+}
+
+bool sley__inbox_has_jobs(const sley__inbox *inbox)
+{
+    const sley__job *head = inbox->head;
+    return head && !is_sleep_mark(head);
+}
+
+void sley__inbox_collect(sley_loop *loop)
+{
+    if (sley__inbox_empty(&loop->inbox))
+        return;
+    sley__job *job = atomic_exchange(&loop->inbox.head, NULL);
+    sley__queue in_order = {NULL, job};
+    for (sley__job *earlier; job; job = earlier) {
+        earlier = job->next;
+        job->next = in_order.first;
+        in_order.first = job;
+    }
+    sley__queue_append(&loop->ready, in_order);
+}
+
+/* Anything but another thread that ends the spin also ends the habit. */
+static void spin(sley_loop *loop, sley_ns deadline, bool (*must_wake)(sley_loop *loop))
+{
+    sley_ns now = sley__clock_steady();
+    for (sley_ns until = now + SPIN; now < until;) {
+        if (sley__loop_has_io(loop))
+            sley__backend_wait(loop->backend, 0);
+        if (!sley__queue_empty(&loop->ready) || !sley__list_empty(&loop->chores))
+            break;
+        for (sley_ns look = now + GLANCE; now < look; now = sley__clock_steady())
+            sley__relax();
+        if (!sley__inbox_empty(&loop->inbox) || must_wake(loop))
+            return;
+        if (now >= deadline)
+            break;
+    }
+    loop->inbox.spin = false;
+}
+
+void sley__inbox_sleep(sley_loop *loop, sley_ns deadline, bool (*must_wake)(sley_loop *loop))
+{
+    sley__inbox *inbox = &loop->inbox;
+    if (inbox->spin) { /* A poll may have changed what to sleep for, so the loop goes round. */
+        spin(loop, deadline, must_wake);
+        return;
+    }
+    /* A thread that nobody has ever woken does not time its sleeps. */
+    sley_ns began = inbox->wakes_owed && inbox->cpus != 1 ? sley__clock_steady() : 0;
+    uint32_t wakes_seen = inbox->wakes_begun;
+    sley__job *mark = sley__loop_has_io(loop) ? in_backend : on_futex, *head = NULL;
+    if (!atomic_compare_exchange_strong(&inbox->head, &head, mark))
+        return;
+    if (must_wake(loop))
+        deadline = 0;
+    if (mark == in_backend)
+        sley__backend_wait(loop->backend, deadline);
+    else if (deadline == SLEY_FOREVER || deadline > sley__clock_steady())
+        sley__futex_wait(&inbox->wakes_begun, wakes_seen, deadline);
+    if (atomic_compare_exchange_strong(&inbox->head, &mark, NULL))
+        return;
+    inbox->wakes_owed++;
+    if (began && sley__clock_steady() - began < QUICK) {
+        if (!inbox->cpus)
+            inbox->cpus = sley__usable_cpus();
+        inbox->spin = inbox->cpus > 1;
+    }
+}
+
+bool sley__inbox_close(sley_loop *loop)
+{
+    sley__inbox *inbox = &loop->inbox;
+    sley__job *head = NULL;
+    if (!atomic_compare_exchange_strong(&inbox->head, &head, closed))
+        return false;
+    for (unsigned tries = 0; inbox->wakes_ended != inbox->wakes_owed; tries++)
+        sley__back_off(tries);
+    return true;
+}

@@ -1,0 +1,40 @@
+/* The names that users give to ops. */
+#include "core/named.h"
+
+#include "core/parent.h"
+#include "core/task.h"
+
+#include <sley/combine.h>
+
+#include <string.h>
+
+typedef struct named {
+    sley__wrapper wrapper;
+    char name[];
+} named;
+
+static const sley__op_class named_class = {"named",
+                                           sley__wrapper_start,
+                                           sley__wrapper_cancel,
+                                           sley__wrapper_destroy,
+                                           sley__wrapper_child_ended,
+                                           true};
+
+sley_op *sley_named(const char *name, sley_op *op)
+{
+    if (!name)
+        return op;
+    size_t size = strlen(name) + 1;
+    named *self = sley__wrapper_new(&named_class, sizeof *self + size, op);
+    if (self)
+        memcpy(self->name, name, size);
+    return (sley_op *)self;
+}
+
+const char *sley__op_given_name(const sley_op *op)
+{
+    for (op = op->parent; op && op->cls != &sley__task_class; op = op->parent)
+        if (op->cls == &named_class)
+            return ((const named *)op)->name;
+    return NULL;
+}

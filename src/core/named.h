@@ -1,0 +1,11 @@
+/* The names that users give to ops. */
+#ifndef SLEY_CORE_NAMED_H
+#define SLEY_CORE_NAMED_H
+
+#include "core/op.h"
+
+/* The name of the nearest sley_named() around a started op, below any task that awaits it. NULL
+ * if there is none. Safe in a signal handler. */
+const char *sley__op_given_name(const sley_op *op);
+
+#endif

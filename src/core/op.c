@@ -1,0 +1,82 @@
+/* Ends and cancels ops. */
+#include "core/loop.h"
+
+void sley__op_end(sley_op *op, sley_loop *loop, ssize_t result)
+{
+    do {
+        sley_op *parent = op->parent;
+        uint32_t index = op->index;
+        if (op->flags & SLEY__OP_LISTED)
+            sley__list_remove(&((sley__branch *)parent)->children, &op->link);
+        sley__op_destroy(op);
+        op = parent;
+        result = op->cls->child_ended(op, loop, index, result);
+    } while (result != SLEY__PENDING);
+}
+
+typedef struct deep_cancel {
+    sley_op *op;
+    sley_loop *loop;
+    sley__context back;
+} deep_cancel;
+
+static sley__context *go_on_cancelling(void *arg)
+{
+    deep_cancel *cancel = arg;
+    cancel->op->cls->cancel(cancel->op, cancel->loop);
+    return &cancel->back;
+}
+
+/* Tasks may await one another to any depth, so a cancel that follows them moves to a new stack
+ * now and then. With none to be had, it stays. */
+SLEY__COLD static void cancel_on_new_stack(sley_op *op, sley_loop *loop)
+{
+    sley__fiber *fiber = sley__stacks_take(loop, SLEY__SHELF_DEFAULT);
+    if (!fiber) {
+        op->cls->cancel(op, loop);
+        return;
+    }
+    deep_cancel cancel = {.op = op, .loop = loop};
+    sley__context_launch(&cancel.back, &fiber->stack, fiber, go_on_cancelling, &cancel);
+    sley__stacks_put(loop, fiber);
+}
+
+void sley__op_cancel(sley_op *op, sley_loop *loop)
+{
+    if (sley__op_cancelled(op))
+        return;
+    op->flags |= SLEY__OP_CANCELLED;
+    if (!op->cls->cancel)
+        return;
+    if (sley__likely(++loop->nesting % SLEY__MAX_NESTING))
+        op->cls->cancel(op, loop);
+    else
+        cancel_on_new_stack(op, loop);
+    loop->nesting--;
+}
+
+void sley_discard(sley_op *op)
+{
+    if (op)
+        sley__op_destroy(op);
+}
+
+typedef struct ready_op {
+    sley_op op;
+    ssize_t result;
+} ready_op;
+
+static ssize_t ready_start(sley_op *op, sley_loop *loop)
+{
+    (void)loop;
+    return ((ready_op *)op)->result;
+}
+
+sley_op *sley__op_ready(ssize_t result)
+{
+    static const sley__op_class cls = {.name = "ready", .start = ready_start};
+    ready_op *self = sley__op_new(&cls, sizeof *self);
+    if (self)
+        self->result = result;
+    return (sley_op *)self;
+}

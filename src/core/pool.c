@@ -1,0 +1,309 @@
+/* A pool's life: its threads, and attach, join, stop and destroy. */
+#include "core/pool.h"
+
+#include "base/log.h"
+#include "core/tick.h"
+#include "os/thread.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_THREADS = 4096 };
+
+static sley__worker *worker_at(sley__link *link)
+{
+    return sley__container_of(link, sley__worker, link);
+}
+
+/* ---- Under the mutex ---- */
+
+static void dismiss(sley_pool *pool, bool attached_only)
+{
+    sley__list_for_each (link, &pool->workers) {
+        sley__worker *worker = worker_at(link);
+        if (worker->attached || !attached_only) {
+            worker->dismissed = true;
+            sley_loop_stop(worker->loop);
+        }
+    }
+}
+
+static bool nothing_outstanding(const sley_pool *pool)
+{
+    if (pool->stopped)
+        return pool->serving == 0;
+    return pool->busy == 0 && pool->guards == 0 && pool->reserved == 0 &&
+           sley__queue_empty(&pool->shared.jobs);
+}
+
+static sley__list latch_all(sley__wait_list *list)
+{
+    sley__lock_acquire(&list->lock);
+    sley__list latched = sley__wait_list_latch(list, SIZE_MAX, 0);
+    sley__lock_release(&list->lock, 0);
+    return latched;
+}
+
+void sley__pool_settle_and_unlock(sley_pool *pool)
+{
+    sley__list joins = {0};
+    if (pool->joined && nothing_outstanding(pool)) {
+        dismiss(pool, true);
+        joins = latch_all(&pool->joins);
+    }
+    pthread_mutex_unlock(&pool->mutex);
+    sley__waiters_wake(joins);
+}
+
+/* ---- Workers ---- */
+
+/* Runs the worker's loop until the pool dismisses it. */
+static void serve(sley__worker *worker)
+{
+    sley_pool *pool = worker->pool;
+    sley_loop *loop = worker->loop;
+    bool was_stopped = loop->stopped;
+    pthread_mutex_lock(&pool->mutex);
+    pool->serving++;
+    while (!worker->dismissed && !pool->stopped) {
+        loop->stopped = false;
+        pthread_mutex_unlock(&pool->mutex);
+        sley__loop_run(loop, SLEY__GOAL_SERVE, SIZE_MAX);
+        sley__loop_leave(loop);
+        pthread_mutex_lock(&pool->mutex);
+    }
+    worker->attached = false; /* So that it is not dismissed again. */
+    loop->stopped = was_stopped;
+    pool->serving--;
+    sley__pool_settle_and_unlock(pool);
+}
+
+/* Serves no more, but runs what is queued while it closes its loop. */
+static void close_worker(sley__worker *worker)
+{
+    sley_pool *pool = worker->pool;
+    pthread_mutex_lock(&pool->mutex);
+    while (!pool->closed || pool->reserved > 0)
+        pthread_cond_wait(&pool->changed, &pool->mutex);
+    pthread_mutex_unlock(&pool->mutex);
+    sley_loop_close();
+    sley__worker_quit(worker);
+}
+
+static void *thread_main(void *arg)
+{
+    sley_pool *pool = arg;
+    sley_loop *loop = sley_this_loop();
+    int error = loop ? 0 : -ENOMEM;
+    if (loop && !pool->closed)
+        error = sley__loop_open_backend(loop);
+    sley__worker *worker = error ? NULL : sley__worker_hire(pool, loop, false);
+
+    pthread_mutex_lock(&pool->mutex);
+    if (!worker)
+        pool->start_error = error ? error : -ENOMEM;
+    pool->starting--;
+    pthread_cond_broadcast(&pool->changed);
+    pthread_mutex_unlock(&pool->mutex);
+    if (worker) {
+        serve(worker);
+        close_worker(worker);
+    }
+
+    pthread_mutex_lock(&pool->mutex);
+    sley__list ends = --pool->running == 0 ? latch_all(&pool->ends) : (sley__list){0};
+    pthread_mutex_unlock(&pool->mutex);
+    sley__waiters_wake(ends);
+    return NULL;
+}
+
+/* Returns when each thread has a loop, or has failed to make one. */
+static int start_threads(sley_pool *pool, size_t count)
+{
+    pthread_mutex_lock(&pool->mutex);
+    pool->start_error = 0;
+    while (pool->thread_count < count && !pool->start_error) {
+        pthread_t *thread = &pool->threads[pool->thread_count];
+        pool->start_error = sley__thread_start(thread, "sley-worker", thread_main, pool);
+        if (!pool->start_error)
+            pool->thread_count++, pool->starting++, pool->running++;
+    }
+    while (pool->starting > 0)
+        pthread_cond_wait(&pool->changed, &pool->mutex);
+    int error = pool->start_error;
+    pthread_mutex_unlock(&pool->mutex);
+    return error;
+}
+
+int sley_pool_create(sley_pool **out, int threads)
+{
+    *out = NULL;
+    if (threads < -1 || threads > MOST_THREADS) {
+        sley__log("a pool cannot have %d threads: give 0 to %d, or -1 for one for each CPU",
+                  threads, MOST_THREADS);
+        return -EINVAL;
+    }
+    size_t count = (size_t)(threads < 0 ? sley__usable_cpus() : threads);
+    sley_pool *pool = aligned_alloc(_Alignof(sley_pool), sizeof *pool);
+    if (!pool)
+        return -ENOMEM;
+    memset(pool, 0, sizeof *pool);
+    pool->executor.cls = &sley__pool_class;
+    atomic_init(&pool->executor.refs, 1);
+    pthread_mutex_init(&pool->mutex, NULL);
+    pthread_cond_init(&pool->changed, NULL);
+    pool->threads = calloc(count ? count : 1, sizeof *pool->threads);
+    int error = pool->threads ? start_threads(pool, count) : -ENOMEM;
+    if (error)
+        sley_pool_destroy(pool);
+    else
+        *out = pool;
+    return error;
+}
+
+sley_executor *sley_pool_executor(sley_pool *pool) { return (sley_executor *)pool; }
+
+ssize_t sley_pool_attach(sley_pool *pool)
+{
+    sley_loop *loop = sley_this_loop();
+    if (!loop)
+        return -ENOMEM;
+    if (!sley__loop_may_run(loop, __func__))
+        return -EDEADLK;
+    sley__worker *worker = sley__worker_hire(pool, loop, true);
+    if (!worker)
+        return -ENOMEM;
+    size_t before = loop->turns;
+    serve(worker);
+    sley__worker_quit(worker);
+    return (ssize_t)(loop->turns - before);
+}
+
+void sley_pool_stop(sley_pool *pool)
+{
+    pthread_mutex_lock(&pool->mutex);
+    if (!pool->stopped)
+        dismiss(pool, false);
+    pool->stopped = true;
+    sley__pool_settle_and_unlock(pool);
+}
+
+/* ---- Waiting for a pool ---- */
+
+typedef struct pool_wait {
+    sley__waiter waiter;
+    sley_pool *pool;
+} pool_wait;
+
+static bool on_worker_of(const sley_pool *pool, const char *call)
+{
+    bool inside = sley_running_in(&pool->executor);
+    if (inside)
+        sley__log("%s would wait for its own caller: use it from outside the pool", call);
+    return inside;
+}
+
+/* Under the mutex. */
+static ssize_t wait_in(sley__wait_list *list, sley_op *op, sley_loop *loop)
+{
+    sley__lock_acquire(&list->lock);
+    sley__wait_list_add(list, (sley__waiter *)op, loop);
+    sley__lock_release(&list->lock, 0);
+    return SLEY__PENDING;
+}
+
+static ssize_t join_start(sley_op *op, sley_loop *loop)
+{
+    sley_pool *pool = ((pool_wait *)op)->pool;
+    if (on_worker_of(pool, "sley_pool_join"))
+        return -EDEADLK;
+    pthread_mutex_lock(&pool->mutex);
+    pool->joined = true;
+    ssize_t result = nothing_outstanding(pool) ? 0 : wait_in(&pool->joins, op, loop);
+    sley__pool_settle_and_unlock(pool);
+    return result;
+}
+
+static void join_cancel(sley_op *op, sley_loop *loop)
+{
+    (void)loop;
+    sley__waiter_cancel((sley__waiter *)op, &((pool_wait *)op)->pool->joins);
+}
+
+static void wait_destroy(sley_op *op)
+{
+    sley_executor_unref(&((pool_wait *)op)->pool->executor);
+    sley__op_free(op);
+}
+
+static sley_op *wait_new(const sley__op_class *cls, sley_pool *pool)
+{
+    pool_wait *self = sley__op_new(cls, sizeof *self);
+    if (self)
+        self->pool = (sley_pool *)sley_executor_ref(&pool->executor);
+    return (sley_op *)self;
+}
+
+sley_op *sley_pool_join(sley_pool *pool)
+{
+    static const sley__op_class cls = {
+        .name = "pool_join", .start = join_start, .cancel = join_cancel, .destroy = wait_destroy};
+    return wait_new(&cls, pool);
+}
+
+static ssize_t end_start(sley_op *op, sley_loop *loop)
+{
+    sley_pool *pool = ((pool_wait *)op)->pool;
+    pthread_mutex_lock(&pool->mutex);
+    ssize_t result = pool->running == 0 ? 0 : wait_in(&pool->ends, op, loop);
+    pthread_mutex_unlock(&pool->mutex);
+    return result;
+}
+
+/* The pool's last ops may need the caller's loop, so that keeps running where it can. */
+static void join_threads(sley_pool *pool)
+{
+    static const sley__op_class cls = {.name = "pool_destroy",
+                                       .start = end_start,
+                                       .destroy = wait_destroy,
+                                       .starts_cancelled = true};
+    sley_op *wait = sley__here && sley__here->task ? wait_new(&cls, pool) : NULL;
+    if (wait) {
+        wait->flags = SLEY__OP_RESISTS;
+        sley_await(wait);
+    }
+    for (; pool->thread_count > 0; pool->thread_count--)
+        pthread_join(pool->threads[pool->thread_count - 1], NULL);
+}
+
+/* Waits for the attached threads to leave, and tells whether jobs are left with nobody to run them.
+ */
+static bool jobs_are_left(sley_pool *pool)
+{
+    pthread_mutex_lock(&pool->mutex);
+    while (pool->worker_count > 0 || pool->reserved > 0)
+        pthread_cond_wait(&pool->changed, &pool->mutex);
+    bool left = !sley__queue_empty(&pool->shared.jobs);
+    pthread_mutex_unlock(&pool->mutex);
+    return left;
+}
+
+void sley_pool_destroy(sley_pool *pool)
+{
+    if (!pool || on_worker_of(pool, __func__))
+        return;
+    if (sley__here) /* Or it would wait for what the caller itself has deferred. */
+        sley__deferred_deliver(sley__here);
+    sley_pool_stop(pool);
+    pthread_mutex_lock(&pool->mutex);
+    pool->closed = true;
+    pthread_cond_broadcast(&pool->changed);
+    pthread_mutex_unlock(&pool->mutex);
+    join_threads(pool);
+    for (unsigned tries = 0; jobs_are_left(pool); tries++) {
+        if (start_threads(pool, 1) < 0)
+            sley__back_off(tries);
+        join_threads(pool);
+    }
+    sley_executor_unref(&pool->executor);
+}

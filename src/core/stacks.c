@@ -1,0 +1,113 @@
+/* A loop's idle fibers, shelved by the size of their stacks. */
+#include "core/stacks.h"
+
+#include "base/log.h"
+#include "core/loop.h"
+#include "core/overflow.h"
+
+#define TRIM_PERIOD SLEY_MS(250)
+
+enum {
+    KEPT = 16,         /* Idle stacks that a shelf keeps however long they go unused. */
+    MOST_IDLE = 16384, /* Beyond these, a stack is given back without waiting for a trim. */
+    /* Stacks that all began at one offset in their page would fight for the same cache sets. */
+    STAGGERS = 16,
+    HEADROOM = (STAGGERS + 2) * SLEY__CACHE_LINE,
+};
+
+unsigned sley__shelf_for(size_t bytes)
+{
+    for (unsigned shelf = SLEY__SHELF_LEAST; shelf <= SLEY__SHELF_MOST; shelf++)
+        if (bytes <= (size_t)1 << shelf)
+            return shelf;
+    sley__log("a stack of %zu bytes is too large: the most is 1 GiB", bytes);
+    return 0;
+}
+
+/* A fiber lies at the top of its own stack. */
+static sley__fiber *fiber_on(sley__stack stack, unsigned shelf, size_t stagger)
+{
+    char *top = stack.bottom + stack.size - HEADROOM + stagger % STAGGERS * SLEY__CACHE_LINE;
+    sley__fiber *fiber = (sley__fiber *)(void *)top;
+    *fiber = (sley__fiber){.shelf = shelf, .stack = stack};
+    return fiber;
+}
+
+SLEY__COLD static sley__fiber *make_fiber(sley_loop *loop, unsigned shelf)
+{
+    sley__stacks *stacks = &loop->stacks;
+    sley__stack stack;
+    if (stacks->made == 0 && sley__faults_watch(&stacks->signal_stack, sley__overflow_report) < 0)
+        return NULL;
+    if (sley__stack_map(&stack, ((size_t)1 << shelf) + HEADROOM) < 0)
+        return NULL;
+    return fiber_on(stack, shelf, stacks->made++);
+}
+
+/* Gives back the stacks that have been idle longest. */
+static void shed(sley__stacks *stacks, unsigned index, size_t count)
+{
+    sley__shelf *shelf = &stacks->shelves[index];
+    for (; count > 0; count--) {
+        sley__stack stack =
+            sley__container_of(sley__list_pop(&shelf->idle), sley__fiber, link)->stack;
+        if (sley__stack_unmap(stack))
+            shelf->count--;
+        else
+            sley__list_push(&shelf->idle, &fiber_on(stack, index, count)->link);
+    }
+}
+
+static void trim(sley__alarm *alarm, sley_loop *loop)
+{
+    (void)alarm;
+    for (unsigned index = SLEY__SHELF_LEAST; index <= SLEY__SHELF_MOST; index++) {
+        sley__shelf *shelf = &loop->stacks.shelves[index];
+        if (shelf->count > KEPT + shelf->unused)
+            sley__trim_later(loop);
+        if (shelf->unused > KEPT)
+            shed(&loop->stacks, index, shelf->unused - KEPT);
+        shelf->unused = shelf->count;
+    }
+    if (sley__records_surplus())
+        sley__records_trim();
+}
+
+void sley__trim_later(sley_loop *loop)
+{
+    if (!sley__alarm_is_set(&loop->stacks.trim))
+        sley__alarm_set_after(&loop->stacks.trim, loop, TRIM_PERIOD, trim);
+}
+
+void sley__stacks_put(sley_loop *loop, sley__fiber *fiber)
+{
+    sley__shelf *shelf = &loop->stacks.shelves[fiber->shelf];
+    if (shelf->count >= (size_t)2 * KEPT) {
+        sley__trim_later(loop);
+        if (shelf->count >= MOST_IDLE)
+            shed(&loop->stacks, fiber->shelf, 1);
+        if (shelf->unused > shelf->count)
+            shelf->unused = shelf->count;
+    }
+    sley__list_push(&shelf->idle, &fiber->link);
+    shelf->count++;
+}
+
+sley__fiber *sley__stacks_take(sley_loop *loop, unsigned index)
+{
+    sley__shelf *shelf = &loop->stacks.shelves[index];
+    sley__link *link = shelf->idle.last;
+    if (sley__unlikely(!link))
+        return make_fiber(loop, index);
+    sley__list_remove(&shelf->idle, link);
+    if (--shelf->count < shelf->unused)
+        shelf->unused = shelf->count;
+    return sley__container_of(link, sley__fiber, link);
+}
+
+void sley__stacks_free(sley_loop *loop)
+{
+    for (unsigned index = SLEY__SHELF_LEAST; index <= SLEY__SHELF_MOST; index++)
+        shed(&loop->stacks, index, loop->stacks.shelves[index].count);
+    sley__faults_unwatch(&loop->stacks.signal_stack);
+}

@@ -1,0 +1,53 @@
+/* Starts ops beside their starter. */
+#include "core/start.h"
+
+#include "base/log.h"
+
+SLEY__COLD static int no_memory(const char *call, sley_op *op)
+{
+    sley__log("%s: there is no memory to begin the op", call);
+    sley_discard(op);
+    return -ENOMEM;
+}
+
+static int start(sley_loop *loop, sley_op *op, const char *call)
+{
+    loop->refusal = 0;
+    ssize_t result = sley__start_here(loop, op);
+    if (sley__likely(result != loop->refusal || result == 0))
+        return 0;
+    return result == -ENOMEM ? no_memory(call, NULL) : (int)result;
+}
+
+int sley_start(sley_op *op)
+{
+    sley_loop *loop = sley__loop_get();
+    return loop && op ? start(loop, op, __func__) : no_memory(__func__, op);
+}
+
+typedef struct queued_start {
+    sley__job job;
+    sley_op *op;
+} queued_start;
+
+static void start_queued(sley__job *job, sley_loop *loop)
+{
+    sley_op *op = ((queued_start *)job)->op;
+    sley__record_free(job, sizeof(queued_start));
+    loop->turns++;
+    start(loop, op, "sley_start_on");
+}
+
+int sley_start_on(sley_executor *ex, sley_op *op)
+{
+    queued_start *queued = op ? sley__record_alloc(sizeof *queued) : NULL;
+    if (!queued)
+        return no_memory(__func__, op);
+    *queued = (queued_start){.job.run = start_queued, .op = op};
+    int error = sley__executor_submit(ex, &queued->job, __func__);
+    if (error) {
+        sley__record_free(queued, sizeof *queued);
+        sley_discard(op);
+    }
+    return error;
+}

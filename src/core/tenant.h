@@ -1,0 +1,28 @@
+/* The root scope that a pool or a strand has on the loop that runs it. */
+#ifndef SLEY_CORE_TENANT_H
+#define SLEY_CORE_TENANT_H
+
+#include "base/job.h"
+#include "core/scope.h"
+
+/* While a tenant has members, it is itself a member of its host's root scope. */
+typedef struct sley__tenant {
+    sley__scope scope;
+    sley_executor *host; /* NULL: the loop. */
+    /* Called as it gets its first member, and when the last has ended. */
+    void (*move_in)(struct sley__tenant *tenant, sley_loop *loop);
+    void (*move_out)(struct sley__tenant *tenant);
+} sley__tenant;
+
+/* Sets up `scope`. The caller sets the rest. */
+void sley__tenant_init(sley__tenant *tenant);
+
+static inline bool sley__tenant_vacant(const sley__tenant *tenant)
+{
+    return tenant->scope.branch.live == 0;
+}
+
+/* Runs `job` as a turn in the tenant's scope. */
+void sley__tenant_run(sley__tenant *tenant, sley_loop *loop, sley__job *job);
+
+#endif

@@ -1,0 +1,104 @@
+/* Saves and restores the registers that a call preserves. os/context.h declares both functions.
+ *
+ * This file has no GNU property note, on purpose: the switch keeps no shadow stack. */
+
+#define FUNCTION(name) \
+    .p2align 4; .globl name; .hidden name; .type name, %function; name: .cfi_startproc
+#define END(name) .cfi_endproc; .size name, . - name
+
+    .text
+
+#if defined(__x86_64__)
+
+.macro keep register
+    push \register
+    .cfi_adjust_cfa_offset 8
+    .cfi_rel_offset \register, 0
+.endm
+
+.macro restore register
+    pop \register
+    .cfi_adjust_cfa_offset -8
+    .cfi_restore \register
+.endm
+
+.macro leave_context
+    keep %rbp; keep %rbx; keep %r12; keep %r13; keep %r14; keep %r15
+    mov %rsp, (%rdi)
+.endm
+
+.macro enter_context context
+    mov (\context), %rsp
+    restore %r15; restore %r14; restore %r13; restore %r12; restore %rbx; restore %rbp
+    ret
+.endm
+
+FUNCTION(sley__swap)
+    leave_context
+    enter_context %rsi
+END(sley__swap)
+
+FUNCTION(sley__call_on)
+    leave_context
+    .cfi_undefined rip /* Backtraces end here. */
+    mov %rsi, %rsp
+    xor %ebp, %ebp
+    mov %rcx, %rdi
+    call *%rdx
+    enter_context %rax
+END(sley__call_on)
+
+#elif defined(__aarch64__)
+
+.macro each_pair instruction
+    \instruction x29, x30, [sp]
+    \instruction x19, x20, [sp, 16]
+    \instruction x21, x22, [sp, 32]
+    \instruction x23, x24, [sp, 48]
+    \instruction x25, x26, [sp, 64]
+    \instruction x27, x28, [sp, 80]
+    \instruction d8, d9, [sp, 96]
+    \instruction d10, d11, [sp, 112]
+    \instruction d12, d13, [sp, 128]
+    \instruction d14, d15, [sp, 144]
+.endm
+
+.macro leave_context
+    sub sp, sp, 160
+    .cfi_adjust_cfa_offset 160
+    each_pair stp
+    .cfi_rel_offset x29, 0
+    .cfi_rel_offset x30, 8
+    mov x9, sp
+    str x9, [x0]
+.endm
+
+.macro enter_context context
+    ldr x9, [\context]
+    mov sp, x9
+    each_pair ldp
+    add sp, sp, 160
+    .cfi_adjust_cfa_offset -160
+    ret
+.endm
+
+FUNCTION(sley__swap)
+    leave_context
+    enter_context x1
+END(sley__swap)
+
+FUNCTION(sley__call_on)
+    leave_context
+    .cfi_undefined x30 /* Backtraces end here. */
+    mov sp, x1
+    mov x29, xzr
+    mov x0, x3
+    blr x2
+    enter_context x0
+END(sley__call_on)
+
+#else
+#error "sley runs on x86-64 and aarch64"
+#endif
+
+    .section .note.GNU-stack, "", %progbits

@@ -1,0 +1,91 @@
+/* Tells AddressSanitizer and ThreadSanitizer about each switch of stack. */
+#include "os/context.h"
+
+#if SLEY__ASAN || SLEY__TSAN
+
+#if SLEY__ASAN
+#include <sanitizer/asan_interface.h>
+#else
+#include <sanitizer/tsan_interface.h>
+#endif
+
+/* The context that has just been left; NULL if its stack is done. */
+static SLEY__THREAD_LOCAL sley__context *left;
+
+#if SLEY__ASAN
+
+static void prepare(sley__context *context) { (void)context; }
+
+SLEY__INLINE void depart(sley__context *from, const sley__context *to)
+{
+    left = from;
+    if (!from)
+        __asan_handle_no_return(); /* The next user must find this stack unpoisoned. */
+    __sanitizer_start_switch_fiber(from ? &from->fiber : NULL, to->bottom, to->size);
+}
+
+SLEY__INLINE void arrive(void *fiber)
+{
+    __sanitizer_finish_switch_fiber(fiber, left ? &left->bottom : NULL, left ? &left->size : NULL);
+}
+
+#else
+
+static SLEY__THREAD_LOCAL void *left_fiber;
+
+static void prepare(sley__context *context) { context->fiber = __tsan_create_fiber(0); }
+
+SLEY__INLINE void depart(sley__context *from, const sley__context *to)
+{
+    left = from;
+    left_fiber = __tsan_get_current_fiber();
+    if (from)
+        from->fiber = left_fiber;
+    __tsan_switch_to_fiber(to->fiber, 0);
+}
+
+SLEY__INLINE void arrive(void *fiber)
+{
+    (void)fiber;
+    if (!left)
+        __tsan_destroy_fiber(left_fiber);
+}
+
+#endif
+
+void sley__context_switch(sley__context *from, sley__context *to)
+{
+    depart(from, to);
+    sley__swap(from, to);
+    arrive(from->fiber);
+}
+
+typedef struct launch {
+    sley__context_fn *fn;
+    void *arg;
+} launch;
+
+/* It never returns, since a sanitizer's epilogue would run as the wrong fiber. */
+static sley__context *run_launched(void *arg)
+{
+    static SLEY__THREAD_LOCAL sley__context done;
+    arrive(NULL);
+    const launch *what = arg;
+    sley__context *next = what->fn(what->arg);
+    depart(NULL, next);
+    sley__swap(&done, next);
+    __builtin_unreachable();
+}
+
+void sley__context_launch(sley__context *from, const sley__stack *stack, void *top,
+                          sley__context_fn *fn, void *arg)
+{
+    launch what = {fn, arg};
+    sley__context to = {.bottom = stack->bottom, .size = stack->size};
+    prepare(&to);
+    depart(from, &to);
+    sley__call_on(from, top, run_launched, &what);
+    arrive(from->fiber);
+}
+
+#endif

@@ -1,0 +1,72 @@
+/* Counts the CPUs that this thread can use. */
+#include "os/thread.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_CPUS = 8192, PATH_SIZE = 512 };
+
+/* The number at place `field` (0 or 1) of a control file, or 0 if there is none. */
+static long long read_number(const char *folder, const char *name, int field)
+{
+    char path[PATH_SIZE + 32], text[64], *at = text;
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return 0;
+    long long number = 0;
+    if (fgets(text, sizeof text, file))
+        for (int i = 0; i <= field; i++)
+            number = strtoll(at, &at, 10);
+    fclose(file);
+    return number;
+}
+
+/* The least limit, in CPUs rounded up, of a cgroup and those above it. */
+static int limit_of(const char *group, bool unified)
+{
+    const char *root = unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu";
+    char folder[PATH_SIZE];
+    snprintf(folder, sizeof folder, "%s%s", root, group);
+    long long least = INT_MAX;
+    for (; strlen(folder) >= strlen(root); *strrchr(folder, '/') = '\0') {
+        long long quota = read_number(folder, unified ? "cpu.max" : "cpu.cfs_quota_us", 0);
+        if (quota <= 0)
+            continue;
+        long long period = read_number(folder, unified ? "cpu.max" : "cpu.cfs_period_us", unified);
+        if (period > 0 && (quota - 1) / period < least)
+            least = (quota - 1) / period + 1;
+    }
+    return (int)least;
+}
+
+static int cgroup_limit(void)
+{
+    int least = INT_MAX;
+    FILE *file = fopen("/proc/self/cgroup", "re");
+    if (!file)
+        return least;
+    /* Each line is "ID:CONTROLLERS:GROUP". */
+    for (char line[PATH_SIZE - 32]; fgets(line, sizeof line, file);) {
+        line[strcspn(line, "\n")] = '\0';
+        bool unified = strncmp(line, "0::", 3) == 0;
+        const char *group = strchr(line, '/');
+        if (!group || !(unified || strstr(line, ":cpu,") || strstr(line, ":cpu:")))
+            continue;
+        int limit = limit_of(group, unified);
+        least = limit < least ? limit : least;
+    }
+    fclose(file);
+    return least;
+}
+
+int sley__usable_cpus(void)
+{
+    cpu_set_t mask[MOST_CPUS / CPU_SETSIZE];
+    int cpus = sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask) : 1;
+    int limit = cpus > 1 ? cgroup_limit() : 1;
+    return limit < cpus ? limit : cpus;
+}

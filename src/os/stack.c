@@ -1,0 +1,126 @@
+/* Maps guarded stacks, and catches their overflow. */
+#include "os/stack.h"
+
+#include "base/log.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#endif
+#ifndef MADV_GUARD_INSTALL
+#define MADV_GUARD_INSTALL 102
+#endif
+
+enum { SIGNAL_STACK_SIZE = 64 * 1024 };
+
+/* Marks a guard in the page tables, which costs no mapping (Linux 6.13). */
+static bool mark_guard(char *guard)
+{
+    enum { UNTRIED, WORKS, IGNORED };
+    static atomic_int marks;
+    if (marks == IGNORED || madvise(guard, SLEY__STACK_GUARD, MADV_GUARD_INSTALL) < 0)
+        return false;
+    if (marks == UNTRIED) { /* An emulator may accept the advice and do nothing. */
+        bool faults = madvise(guard, SLEY__STACK_GUARD, MADV_POPULATE_READ) < 0 && errno == EFAULT;
+        marks = faults ? WORKS : IGNORED;
+    }
+    return marks == WORKS;
+}
+
+static bool protect_guard(char *guard)
+{
+    static atomic_flag told = ATOMIC_FLAG_INIT;
+    if (mprotect(guard, SLEY__STACK_GUARD, PROT_NONE) == 0)
+        return true;
+    if (!atomic_flag_test_and_set(&told))
+        sley__log(
+            "no memory mapping is left for a task's stack: raise the sysctl vm.max_map_count");
+    return false;
+}
+
+int sley__stack_map(sley__stack *stack, size_t size)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size = (size + page - 1) / page * page;
+    size_t span = SLEY__STACK_GUARD + size;
+    char *guard = mmap(NULL, span, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+    if (guard == MAP_FAILED)
+        return -ENOMEM;
+    madvise(guard, span, MADV_NOHUGEPAGE);
+    if (!mark_guard(guard) && !protect_guard(guard)) {
+        munmap(guard, span);
+        return -ENOMEM;
+    }
+    *stack = (sley__stack){guard + SLEY__STACK_GUARD, size};
+    return 0;
+}
+
+bool sley__stack_unmap(sley__stack stack)
+{
+    if (munmap(stack.bottom - SLEY__STACK_GUARD, SLEY__STACK_GUARD + stack.size) == 0)
+        return true;
+    madvise(stack.bottom, stack.size, MADV_DONTNEED);
+    return false;
+}
+
+static struct sigaction earlier_action;
+static void (*_Atomic fault_reporter)(const char *address);
+
+static void on_fault(int signo, siginfo_t *info, void *context)
+{
+    bool sent = info->si_code <= 0;
+    if (!sent)
+        fault_reporter(info->si_addr);
+    if (earlier_action.sa_handler == SIG_IGN && sent)
+        return;
+    if (earlier_action.sa_handler == SIG_DFL || earlier_action.sa_handler == SIG_IGN ||
+        (unsigned)earlier_action.sa_flags & SA_RESETHAND) {
+        /* A real fault comes again on return, so that a core file shows where it was. */
+        sigaction(signo, &earlier_action, NULL);
+        if (sent)
+            raise(signo);
+    } else if (earlier_action.sa_flags & SA_SIGINFO) {
+        earlier_action.sa_sigaction(signo, info, context);
+    } else {
+        earlier_action.sa_handler(signo);
+    }
+}
+
+static void catch_faults(void)
+{
+    struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    sigaction(SIGSEGV, &action, &earlier_action);
+}
+
+int sley__faults_watch(sley__stack *spare, void (*report)(const char *address))
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    fault_reporter = report;
+    pthread_once(&once, catch_faults);
+
+    stack_t present;
+    if (sigaltstack(NULL, &present) == 0 && !(present.ss_flags & SS_DISABLE))
+        return 0;
+    int error = sley__stack_map(spare, SIGNAL_STACK_SIZE);
+    if (!error)
+        sigaltstack(&(stack_t){.ss_sp = spare->bottom, .ss_size = spare->size}, NULL);
+    return error;
+}
+
+void sley__faults_unwatch(sley__stack *spare)
+{
+    if (!spare->bottom)
+        return;
+    stack_t present;
+    if (sigaltstack(NULL, &present) == 0 && present.ss_sp == spare->bottom)
+        sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
+    sley__stack_unmap(*spare);
+    *spare = (sley__stack){0};
+}

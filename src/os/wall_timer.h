@@ -1,0 +1,26 @@
+/* A descriptor that turns readable at a time on the wall clock, however that is stepped. */
+#ifndef SLEY_OS_WALL_TIMER_H
+#define SLEY_OS_WALL_TIMER_H
+
+#include "os/clock.h"
+
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+/* The descriptor, or a negative errno. */
+static inline int sley__wall_timer_open(void)
+{
+    int fd = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK);
+    return fd < 0 ? -errno : fd;
+}
+
+/* Also makes it unreadable until then. */
+static inline void sley__wall_timer_set(int fd, sley_ns utc)
+{
+    struct itimerspec when = {.it_value = sley__timespec(utc > 0 ? utc : 1)};
+    timerfd_settime(fd, TFD_TIMER_ABSTIME, &when, NULL);
+}
+
+static inline void sley__wall_timer_close(int fd) { close(fd); }
+
+#endif
