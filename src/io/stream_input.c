@@ -343,7 +343,10 @@ sley_op *sley_peek(sley_stream *s, const void **data, size_t min)
         return refuse(s);
     if (min > PEEK_LIMIT)
         return sley__op_ready(-EMSGSIZE);
-    return new_reader(s, READ_PEEK, (void *)data, min, sizeof(reader));
+    sley_op *op = new_reader(s, READ_PEEK, (void *)data, min, sizeof(reader));
+    if (op)
+        op->flags |= SLEY__OP_LENDS;
+    return op;
 }
 
 void sley_consume(sley_stream *s, size_t n)
