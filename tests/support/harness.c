@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { EXIT_SKIPPED = 77, WATCHDOG_SECONDS = 30 };
+enum { WATCHDOG_SECONDS = 30 };
 
 static timer_t watchdog;
 static const struct CMUnitTest *current;

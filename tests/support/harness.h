@@ -51,6 +51,9 @@
 
 /* ---- Running tests ---- */
 
+/* The exit status that CTest reports as skipped. */
+enum { EXIT_SKIPPED = 77 };
+
 /* Defines main for a list of cmocka_unit_test entries, with or without fixtures.
  *
  * Before a test's own set-up, the thread's loop is opened on the back end in SLEY_BACKEND; the

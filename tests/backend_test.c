@@ -1,0 +1,298 @@
+/* Choosing a back end, and loads that are larger than its rings and buffers. */
+#include "support/net.h"
+#include "support/streams.h"
+
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static void check_round_trip(struct connection *c)
+{
+    raw_send(c->peer, "ping");
+    check(receives(c->stream, "ping"));
+    send_text(c->stream, "pong");
+    check(raw_receives(c->peer, "pong"));
+}
+
+/* ---- Choosing ---- */
+
+/* Gives whether I/O works on this thread's loop and runs on that back end. Closes the loop. */
+static bool io_runs_on(const char *backend)
+{
+    struct connection c = connection_open();
+    check_round_trip(&c);
+    connection_close(&c);
+    bool same = strcmp(sley_loop_backend(sley_this_loop()), backend) == 0;
+    check_equal(sley_loop_close(), 0);
+    return same;
+}
+
+static int open_loop_on(const char *backend)
+{
+    return sley_loop_open(&(sley_loop_options){.backend = backend});
+}
+
+static bool has_io_uring(void)
+{
+    return open_loop_on("io_uring") == 0 && check_equal(sley_loop_close(), 0);
+}
+
+static int choose_in_every_way(const char *arg)
+{
+    (void)arg;
+    const char *best = has_io_uring() ? "io_uring" : "epoll";
+    unsetenv("SLEY_BACKEND");
+    check(io_runs_on(best));
+    setenv("SLEY_BACKEND", "epoll", 1);
+    check(io_runs_on("epoll"));
+    check_equal(open_loop_on(best), 0);
+    check(io_runs_on(best));
+    return 0;
+}
+
+static void option_comes_before_the_environment_and_that_before_the_best(void **state)
+{
+    (void)state;
+    assert_child_succeeds(choose_in_every_way, NULL);
+}
+
+/* Makes this process's io_uring_setup fail, as containers and hardened hosts do. */
+static bool refuse_io_uring_with(int error)
+{
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_io_uring_setup, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (unsigned)error),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog program = {COUNT_OF(code), code};
+    return prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0 &&
+           prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &program) == 0;
+}
+
+static int run_with_io_uring_refused(const char *arg)
+{
+    (void)arg;
+    const int errors[] = {EPERM, ENOSYS, ENOMEM};
+    bool had_io_uring = has_io_uring();
+    unsetenv("SLEY_BACKEND");
+    for (size_t i = 0; i < COUNT_OF(errors); i++) {
+        /* The newest filter's error is the one given. */
+        if (!refuse_io_uring_with(errors[i]))
+            return EXIT_SKIPPED;
+        check(io_runs_on("epoll"));
+        int demanded = open_loop_on("io_uring");
+        check(had_io_uring ? demanded == -errors[i] : demanded < 0);
+    }
+    check(io_runs_on("epoll"));
+    return 0;
+}
+
+static void refused_io_uring_means_epoll_unless_it_was_demanded(void **state)
+{
+    (void)state;
+    struct child child;
+    run_in_child(&child, run_with_io_uring_refused, NULL);
+    if (child.exit_code == EXIT_SKIPPED)
+        skip();
+    if (child.exit_code != 0)
+        fail_msg("%s", child.output);
+}
+
+static int begin_io_without_descriptors(const char *arg)
+{
+    (void)arg;
+    const char *best = has_io_uring() ? "io_uring" : "epoll";
+    unsetenv("SLEY_BACKEND");
+    struct port port = listening_port(LOOPBACK4);
+    sley_stream *stream;
+    descriptors_use_up();
+    check_equal(sley_await(sley_connect(&stream, port.address, NULL)), -EMFILE);
+    descriptors_restore();
+    check(io_runs_on(best));
+    close(port.fd);
+    return 0;
+}
+
+static void back_end_that_had_no_descriptor_is_tried_again(void **state)
+{
+    (void)state;
+    assert_child_succeeds(begin_io_without_descriptors, NULL);
+}
+
+/* ---- More sockets than the rings have entries or buffers ---- */
+
+enum { CROWD = 5000 };
+
+static struct member {
+    struct connection connection;
+    ssize_t result;
+    char buf[KIB(5)];
+} crowd[CROWD];
+
+static void crowd_open(void)
+{
+    struct rlimit limit;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    if (limit.rlim_max < (2 * CROWD) + 100)
+        skip();
+    limit.rlim_cur = limit.rlim_max;
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
+
+    struct server server = server_open(LOOPBACK4, NULL);
+    for (struct member *m = crowd; m < crowd + CROWD; m++) {
+        m->connection.peer = raw_connect(server.address);
+        assert_int_equal(sley_await(sley_accept(server.listener, &m->connection.stream)), 0);
+    }
+    server_close(&server);
+}
+
+static void crowd_close(void)
+{
+    for (struct member *m = crowd; m < crowd + CROWD; m++)
+        connection_close(&m->connection);
+}
+
+static void crowd_start_reads(size_t size, sley_ns deadline)
+{
+    for (struct member *m = crowd; m < crowd + CROWD; m++)
+        start_into(&m->result,
+                   sley_deadline(deadline, sley_read_exact(m->connection.stream, m->buf, size)));
+}
+
+static void assert_crowd_results(ssize_t expected)
+{
+    assert_true(sley_run() >= 0);
+    for (struct member *m = crowd; m < crowd + CROWD; m++)
+        assert_int_equal(m->result, expected);
+}
+
+/* Each member gets its own part of the pattern, all before the loop runs again. */
+static void crowd_send(size_t size)
+{
+    for (size_t i = 0; i < CROWD; i++)
+        assert_int_equal(raw_send_pattern(crowd[i].connection.peer, i, size), size);
+}
+
+static void assert_crowd_received(size_t size)
+{
+    assert_crowd_results((ssize_t)size);
+    for (size_t i = 0; i < CROWD; i++)
+        assert_true(pattern_matches(crowd[i].buf, size, i));
+}
+
+static void thousands_of_reads_time_out_and_are_closed_together(void **state)
+{
+    (void)state;
+    crowd_open();
+    crowd_start_reads(1, sley_now() + SLEY_MS(50));
+    assert_crowd_results(-ETIMEDOUT);
+
+    crowd_start_reads(1, SLEY_FOREVER);
+    let_others_run();
+    for (struct member *m = crowd; m < crowd + CROWD; m++)
+        close_stream(&m->connection.stream);
+    assert_crowd_results(-EBADF);
+    for (struct member *m = crowd; m < crowd + CROWD; m++)
+        assert_int_equal(raw_end(m->connection.peer), 0);
+    crowd_close();
+}
+
+static void thousands_of_busy_sockets_all_get_their_input_and_send_their_output(void **state)
+{
+    (void)state;
+    crowd_open();
+    const size_t sizes[] = {1, sizeof crowd[0].buf};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        crowd_start_reads(sizes[i], SLEY_FOREVER);
+        let_others_run();
+        crowd_send(sizes[i]);
+        assert_crowd_received(sizes[i]);
+    }
+
+    /* Input that nobody reads must not use up what the other sockets need. */
+    crowd_send(3);
+    let_input_arrive();
+    struct connection newcomer = connection_open();
+    check_round_trip(&newcomer);
+    connection_close(&newcomer);
+    crowd_start_reads(3, SLEY_FOREVER);
+    assert_crowd_received(3);
+
+    for (struct member *m = crowd; m < crowd + CROWD; m++)
+        assert_int_equal(sley_try_write(m->connection.stream, "ok", 2), 2);
+    assert_true(sley_run() >= 0);
+    for (struct member *m = crowd; m < crowd + CROWD; m++)
+        assert_true(raw_receives(m->connection.peer, "ok"));
+    crowd_close();
+}
+
+/* ---- One peer that never stops ---- */
+
+static void *flood(void *arg)
+{
+    const struct connection *c = arg;
+    raw_send_pattern(c->peer, 0, SIZE_MAX);
+    return NULL;
+}
+
+static ssize_t swallow(void *stream)
+{
+    size_t size = 0;
+    check_equal(read_pattern_to_end(stream, &size), -ECANCELED);
+    return (ssize_t)size;
+}
+
+static void flooding_peer_holds_up_neither_a_quiet_one_nor_timers(void **state)
+{
+    struct connection *quiet = *state;
+    struct connection loud = connection_open();
+    pthread_t flooder = thread_start(flood, &loud);
+    sley_future *swallowing = sley_spawn(sley_task(swallow, loud.stream));
+    for (int round = 0; round < 100; round++) {
+        /* The second half has the flood go on with nobody reading it. */
+        if (round == 50)
+            sley_future_cancel(swallowing);
+        sley_ns start = steady_now();
+        check_round_trip(quiet);
+        check_equal(sley_await(sley_sleep(SLEY_MS(1))), 0);
+        check(steady_now() - start < SLACK);
+    }
+    check(join_and_release(swallowing) > 0);
+    check_equal(shutdown(loud.peer, SHUT_RDWR), 0);
+    thread_join(flooder);
+    connection_close(&loud);
+}
+
+/* ---- Sockets that stay ready ---- */
+
+static void sockets_that_have_ended_or_been_reset_cost_nothing_while_they_stay_open(void **state)
+{
+    struct connection *ended = *state;
+    struct connection reset = connection_open();
+    check_round_trip(ended);
+    check_round_trip(&reset);
+    raw_send(ended->peer, "unread");
+    assert_int_equal(shutdown(ended->peer, SHUT_WR), 0);
+    connection_reset_peer(&reset);
+    assert_loop_idles();
+    assert_true(receives(ended->stream, "unread"));
+    assert_int_equal(read_end(ended->stream), 0);
+    assert_int_equal(read_end(reset.stream), -ECONNRESET);
+    connection_close(&reset);
+}
+
+RUN_TESTS(cmocka_unit_test(option_comes_before_the_environment_and_that_before_the_best),
+          cmocka_unit_test(refused_io_uring_means_epoll_unless_it_was_demanded),
+          cmocka_unit_test(back_end_that_had_no_descriptor_is_tried_again),
+          cmocka_unit_test(thousands_of_reads_time_out_and_are_closed_together),
+          cmocka_unit_test(thousands_of_busy_sockets_all_get_their_input_and_send_their_output),
+          connection_test(flooding_peer_holds_up_neither_a_quiet_one_nor_timers),
+          connection_test(sockets_that_have_ended_or_been_reset_cost_nothing_while_they_stay_open))

@@ -1,0 +1,79 @@
+/* Runs the stream conformance suite, each test on a fresh pair. */
+#include "conformance.h"
+#include "net.h"
+
+static const struct stream_kind *current_kind;
+
+struct stream_pair stream_pair_open(void)
+{
+    struct stream_pair pair = {.kind = current_kind};
+    assert_int_equal(current_kind->open_pair(&pair.writer, &pair.reader), 0);
+    return pair;
+}
+
+void stream_pair_close(struct stream_pair *pair)
+{
+    /* With the reader gone first, unsent output cannot keep the writer's close waiting. */
+    close_stream(&pair->reader);
+    close_stream(&pair->writer);
+}
+
+void assert_rest_arrives(struct stream_pair *pair, size_t offset, size_t size)
+{
+    sley_future *shutdown = sley_spawn(sley_stream_shutdown(pair->writer));
+    assert_int_equal(read_pattern_to_end(pair->reader, &offset), 0);
+    assert_int_equal(join_and_release(shutdown), 0);
+    assert_int_equal(offset, size);
+}
+
+static int set_up(void **state)
+{
+    static struct stream_pair pair;
+    pair = stream_pair_open();
+    *state = &pair;
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    stream_pair_close(*state);
+    return 0;
+}
+
+int run_stream_conformance(const struct stream_kind *kind, int argc, char **argv)
+{
+    const struct CMUnitTest *tables[] = {stream_read_tests, stream_write_tests,
+                                         stream_property_tests};
+    static struct CMUnitTest tests[128];
+    size_t n = 0;
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        for (const struct CMUnitTest *test = tables[i]; test->name; test++) {
+            assert_true(n < COUNT_OF(tests));
+            tests[n++] = (struct CMUnitTest){test->name, test->test_func, set_up, tear_down, NULL};
+        }
+    }
+    current_kind = kind;
+    return run_table(tests, n, argc, argv);
+}
+
+static const char *tcp_local;
+
+static int open_tcp_pair(sley_stream **writer, sley_stream **reader)
+{
+    struct server server = server_open(tcp_local, NULL);
+    ssize_t result = sley_await(sley_all_ok(sley_connect(writer, server.address, NULL),
+                                            sley_accept(server.listener, reader)));
+    server_close(&server);
+    if (result < 0)
+        return (int)result;
+    limit_kernel_buffers(sley_stream_fd(*writer));
+    limit_kernel_buffers(sley_stream_fd(*reader));
+    return 0;
+}
+
+int run_tcp_conformance(const char *local, int argc, char **argv)
+{
+    static const struct stream_kind tcp = {open_tcp_pair, .duplex = true, .shows_reset = true};
+    tcp_local = local;
+    return run_stream_conformance(&tcp, argc, argv);
+}

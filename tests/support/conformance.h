@@ -1,0 +1,45 @@
+/* The tests that every kind of stream must pass. A kind's test program opens a pair and no more:
+ *
+ *     int main(int argc, char **argv)
+ *     {
+ *         static const struct stream_kind pipes = {.open_pair = open_pipe};
+ *         return run_stream_conformance(&pipes, argc, argv);
+ *     } */
+#ifndef SLEY_TESTS_CONFORMANCE_H
+#define SLEY_TESTS_CONFORMANCE_H
+
+#include "streams.h"
+
+struct stream_kind {
+    /* Connects two streams on this thread's loop, and gives 0 or a negative errno. What lies
+     * between them must hold at least 32 KiB and at most 768 KiB while nobody reads. */
+    int (*open_pair)(sley_stream **writer, sley_stream **reader);
+    bool duplex;      /* The reader can write too. */
+    bool shows_reset; /* The reader can tell a reset from a clean end. */
+};
+
+int run_stream_conformance(const struct stream_kind *kind, int argc, char **argv);
+
+/* Runs it over TCP on a loopback address. */
+int run_tcp_conformance(const char *local, int argc, char **argv);
+
+/* ---- For the parts of the suite ---- */
+
+/* Each test's *state. An end that the test has closed is NULL. */
+struct stream_pair {
+    const struct stream_kind *kind;
+    sley_stream *writer;
+    sley_stream *reader;
+};
+
+struct stream_pair stream_pair_open(void);
+void stream_pair_close(struct stream_pair *pair);
+/* Ends the writer's side, and expects the pattern from `offset` up to `size`, then a clean end. */
+void assert_rest_arrives(struct stream_pair *pair, size_t offset, size_t size);
+
+/* Each table ends with a zeroed entry. */
+extern const struct CMUnitTest stream_read_tests[];
+extern const struct CMUnitTest stream_write_tests[];
+extern const struct CMUnitTest stream_property_tests[];
+
+#endif
