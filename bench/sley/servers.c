@@ -1,0 +1,89 @@
+/* Servers. */
+#include "cases.h"
+
+#include "../../examples/aggregator/server.h"
+#include "../aggregator.h"
+
+static ssize_t echo_bytes(sley_stream *s, void *unused)
+{
+    (void)unused;
+    char data[BUFFER];
+    ssize_t size;
+    while ((size = sley_await(sley_read(s, data, sizeof data))) > 0)
+        if ((size = sley_await(sley_write(s, data, (size_t)size))) < 0)
+            break;
+    return size;
+}
+
+static ssize_t echo_lines(sley_stream *s, void *unused)
+{
+    (void)unused;
+    char line[BUFFER];
+    ssize_t size;
+    while ((size = sley_await(sley_read_until(s, line, sizeof line, "\n", 1))) > 0)
+        if ((size = sley_await(sley_write(s, line, (size_t)size))) < 0)
+            break;
+    return size;
+}
+
+static const char *local_address(int port)
+{
+    static char text[SLEY_ADDR_TEXT];
+    snprintf(text, sizeof text, "127.0.0.1:%d", port);
+    return text;
+}
+
+static void serve(int port, sley_serve_fn *session)
+{
+    sley_listener *listener;
+    sley_socket_options options = {.backlog = 4096};
+    CHECK(sley_listen(&listener, local_address(port), &options) == 0);
+    announce_ready();
+    CHECK(sley_await(sley_serve(listener, session, NULL, NULL)) >= 0);
+}
+
+static void tcp_echo(int port) { serve(port, echo_bytes); }
+static void line_echo(int port) { serve(port, echo_lines); }
+
+static ssize_t echo_datagrams(void *udp)
+{
+    char data[BUFFER];
+    for (sley_addr from;;) {
+        ssize_t size = sley_await(sley_udp_recv(udp, data, sizeof data, &from));
+        if (size >= 0)
+            size = sley_await(sley_udp_send(udp, data, (size_t)size, &from));
+        if (size < 0 && size != -ECONNREFUSED)
+            return size;
+    }
+}
+
+static void udp_echo(int port)
+{
+    sley_udp *udp;
+    CHECK(sley_udp_open(&udp, local_address(port), NULL) == 0);
+    announce_ready();
+    CHECK(sley_await(sley_task(echo_datagrams, udp)) >= 0);
+}
+
+/* The example's own server. */
+static void aggregator(int port)
+{
+    struct aggregator server;
+    sley_addr backends[2] = {0};
+    for (int i = 0; i < 2; i++) {
+        struct sockaddr_in address = backend_address(i, port);
+        memcpy(&backends[i].storage, &address, backends[i].length = sizeof address);
+    }
+    sley_ns timeout = SLEY_MS(AGGREGATOR_TIMEOUT_MS);
+    CHECK(aggregator_open(&server, local_address(port), backends, timeout) == 0);
+    announce_ready();
+    CHECK(sley_await(aggregator_serve(&server)) >= 0);
+}
+
+const bench_case server_cases[] = {
+    {"tcp-echo", .serve = tcp_echo},
+    {"line-echo", .serve = line_echo},
+    {"udp-echo", .serve = udp_echo},
+    {"aggregator", .serve = aggregator},
+    {0},
+};
