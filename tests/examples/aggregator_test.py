@@ -176,7 +176,6 @@ class AggregatorTest(unittest.TestCase):
         for number in 2, 3:
             self.client.send(ident(number) + b"meanwhile")
             self.question(0).reply(b"half")
-        time.sleep(0.05)  # The two back ends are not asked in the same instant.
         second.backend = self.backends[1] = self.udp(*address)
         first.reply(b"a")
         second.reply(b"b")
