@@ -52,7 +52,7 @@ static sley__scope *root(sley_executor *ex, sley_loop *here)
 static void guard(sley_executor *ex, int change)
 {
     sley_loop *loop = (sley_loop *)ex;
-    if ((loop->guards += (size_t)change) == 0)
+    if (atomic_fetch_add(&loop->guards, (size_t)change) == (size_t)-change)
         sley__loop_nudge(loop);
 }
 
