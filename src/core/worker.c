@@ -329,7 +329,8 @@ static void guard(sley_executor *ex, int change)
 {
     sley_pool *pool = (sley_pool *)ex;
     /* A worker that is awake settles the pool when it next rests. */
-    if ((pool->guards += (size_t)change) == 0 && !worker_here(ex, sley__here)) {
+    if (atomic_fetch_add(&pool->guards, (size_t)change) == (size_t)-change &&
+        !worker_here(ex, sley__here)) {
         pthread_mutex_lock(&pool->mutex);
         sley__pool_settle_and_unlock(pool);
     }
