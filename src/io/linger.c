@@ -36,7 +36,7 @@ static bool delivered(sley__tcp *tcp)
         return false;
     if (s->error != 0 || s->parting == SLEY__EVICTED)
         return true;
-    if (s->parting != SLEY__CLOSING)
+    if (s->parting == SLEY__CLOSING_BROKEN)
         return unacknowledged(tcp) == 0;
     if (!s->output_ended)
         (void)sley__socket_shutdown(tcp->fd, SHUT_WR);
