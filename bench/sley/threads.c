@@ -73,9 +73,11 @@ static double ping_pong(long n)
     return ns;
 }
 
+typedef int queue_fn(sley_executor *ex, sley_fn *fn, void *arg);
+
 typedef struct {
     _Alignas(64) sley_executor *ex;
-    int (*queue)(sley_executor *ex, sley_fn *fn, void *arg);
+    queue_fn *queue;
     long left;
 } chain;
 
@@ -86,8 +88,8 @@ static void next_link(void *arg)
         CHECK(c->queue(c->ex, next_link, c) == 0);
 }
 
-/* Times `count` chains like `model` on a pool of two, each on a strand of its own if several. */
-static double timed_chains(chain model, int count, long n)
+/* Times `count` chains on a pool of two, each on a strand of its own if several. */
+static double timed_chains(queue_fn *queue, int count, long n)
 {
     static chain chains[FAN];
     sley_pool *pool;
@@ -95,7 +97,7 @@ static double timed_chains(chain model, int count, long n)
     for (int i = 0; i < count; i++) {
         sley_strand *lane = NULL;
         CHECK(count == 1 || sley_strand_create(&lane, sley_pool_executor(pool)) == 0);
-        chains[i] = model;
+        chains[i].queue = queue;
         chains[i].ex = lane ? sley_strand_executor(lane) : sley_pool_executor(pool);
         chains[i].left = n / count;
     }
@@ -108,9 +110,9 @@ static double timed_chains(chain model, int count, long n)
     return ns_per_op(t, n);
 }
 
-static double strand(long n) { return timed_chains((chain){.queue = sley_post}, FAN, n); }
-static double pool_post(long n) { return timed_chains((chain){.queue = sley_post}, 1, n); }
-static double pool_defer(long n) { return timed_chains((chain){.queue = sley_defer}, 1, n); }
+static double strand(long n) { return timed_chains(sley_post, FAN, n); }
+static double pool_post(long n) { return timed_chains(sley_post, 1, n); }
+static double pool_defer(long n) { return timed_chains(sley_defer, 1, n); }
 
 const bench_case thread_cases[] = {
     {"post-remote", .measure = post_remote}, {"ping-pong", .measure = ping_pong},
