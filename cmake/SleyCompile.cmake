@@ -13,7 +13,8 @@ function(sley_compile_settings target)
         C_STANDARD 11 C_STANDARD_REQUIRED ON C_EXTENSIONS OFF)
     target_compile_definitions(${target} PRIVATE _GNU_SOURCE)
 
-    set(flags -Wall -Wextra -Wconversion ${SLEY_USER_FLAGS})
+    # Vectorising merges two pointer loads into one, which stalls if they were just stored apart.
+    set(flags -Wall -Wextra -Wconversion -fno-tree-slp-vectorize ${SLEY_USER_FLAGS})
     if(SLEY_WERROR)
         list(APPEND flags -Werror)
     endif()

@@ -12,7 +12,7 @@
 #define sley__unlikely(condition) __builtin_expect(!!(condition), 0)
 
 /* The `type` whose `member` is at `pointer`. */
-#define sley__container_of(pointer, type, member)                                                  \
+#define sley__container_of(pointer, type, member) \
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
 enum { SLEY__CACHE_LINE = 64 };

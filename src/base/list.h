@@ -16,7 +16,7 @@ typedef struct sley__list {
 } sley__list;
 
 /* The body must not unlink `link`. */
-#define sley__list_for_each(link, list)                                                            \
+#define sley__list_for_each(link, list) \
     for (sley__link * (link) = (list)->first; (link); (link) = (link)->next)
 
 static inline bool sley__list_empty(const sley__list *list) { return !list->first; }

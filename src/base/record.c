@@ -12,7 +12,7 @@
 #define MADV_POPULATE_WRITE 23
 #endif
 
-enum { BATCH = 128, SLAB_SIZE = 256 * 1024, DEPOT_BYTES = 2 * 1024 * 1024 };
+enum { BATCH = 128, SLAB_SIZE = 256 << 10, HUGE_PAGE = 2 << 20, DEPOT_BYTES = 2 << 20 };
 
 /* The first of a list of exactly BATCH records. */
 typedef struct batch {
@@ -52,29 +52,50 @@ static bool exhausted(const slab *s, unsigned kind)
     return !s->returned && s->carved + size_of(kind) > SLAB_SIZE;
 }
 
-static bool add_slab(depot *d)
+/* Maps `size` bytes that are aligned to that size. */
+static char *map_aligned(size_t size)
 {
-    size_t span = (size_t)2 * SLAB_SIZE;
-    char *mapped = mmap(NULL, span, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *mapped = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapped == MAP_FAILED)
-        return false;
-    size_t lead = SLAB_SIZE - (uintptr_t)mapped % SLAB_SIZE;
-    char *start = mapped + lead;
+        return NULL;
+    size_t lead = size - (uintptr_t)mapped % size;
     munmap(mapped, lead);
-    if (lead < SLAB_SIZE)
-        munmap(start + SLAB_SIZE, SLAB_SIZE - lead);
-    /* Whoever has filled one slab will fill the next, and one call is cheaper than 64 faults. */
-    if (d->slab_count++ > 0)
-        madvise(start, SLAB_SIZE, MADV_POPULATE_WRITE);
-    slab *s = (slab *)(void *)start;
-    s->carved = sizeof *s;
-    sley__list_push(&d->open_slabs, &s->link);
+    if (lead < size)
+        munmap(mapped + lead + size, size - lead);
+    return mapped + lead;
+}
+
+/* Whoever has filled one slab will fill the next, and one call is cheaper than its faults.
+ * Millions of records are reached at random, which wants huge pages. */
+static bool add_slabs(depot *d)
+{
+    size_t size = d->slab_count * SLAB_SIZE < (size_t)2 * HUGE_PAGE ? SLAB_SIZE : HUGE_PAGE;
+    char *start = map_aligned(size);
+    if (!start)
+        return false;
+    if (size == HUGE_PAGE)
+        madvise(start, size, MADV_HUGEPAGE);
+    if (d->slab_count > 0)
+        madvise(start, size, MADV_POPULATE_WRITE);
+    for (char *at = start; at < start + size; at += SLAB_SIZE) {
+        slab *s = (slab *)(void *)at;
+        s->carved = sizeof *s;
+        sley__list_push(&d->open_slabs, &s->link);
+        d->slab_count++;
+    }
     return true;
+}
+
+static void remove_slab(depot *d, slab *s)
+{
+    sley__list_remove(&d->open_slabs, &s->link);
+    d->slab_count--;
+    munmap(s, SLAB_SIZE);
 }
 
 static sley__record *take_from_slab(depot *d, unsigned kind)
 {
-    if (sley__list_empty(&d->open_slabs) && !add_slab(d))
+    if (sley__list_empty(&d->open_slabs) && !add_slabs(d))
         return NULL;
     slab *s = sley__container_of(d->open_slabs.first, slab, link);
     sley__record *record = s->returned;
@@ -100,11 +121,8 @@ static void return_to_slabs(sley__record *record, unsigned kind)
             sley__list_push(&d->open_slabs, &s->link);
         record->next = s->returned;
         s->returned = record;
-        if (--s->out == 0) {
-            sley__list_remove(&d->open_slabs, &s->link);
-            d->slab_count--;
-            munmap(s, SLAB_SIZE);
-        }
+        if (--s->out == 0)
+            remove_slab(d, s);
     }
 }
 
@@ -214,6 +232,11 @@ void sley__records_trim(void)
             batch *b = d->batches;
             d->batches = b->next;
             return_to_slabs(&b->record, kind);
+        }
+        for (sley__link *link = d->open_slabs.first, *next; link; link = next) {
+            next = link->next;
+            if (sley__container_of(link, slab, link)->out == 0)
+                remove_slab(d, sley__container_of(link, slab, link));
         }
     }
     atomic_store_explicit(&surplus, false, memory_order_relaxed);

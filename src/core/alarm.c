@@ -13,6 +13,8 @@
 /* When more than DENSE alarms ring together, the next wake-up waits for REST to gather more. */
 #define REST SLEY_US(100)
 enum { DENSE = 4 };
+/* A backlog rings in parts, which lets I/O in and keeps what each part wakes in the cache. */
+enum { MOST_IN_A_TICK = 512 };
 
 sley_ns sley_now(void) { return sley__clock_steady(); }
 sley_ns sley_wall_now(void) { return sley__clock_wall(); }
@@ -34,6 +36,12 @@ void sley__alarm_set(sley__alarm *alarm, sley_loop *loop, sley_ns deadline, sley
     alarm->deadline = deadline > 0 ? deadline : 0;
     alarm->ring = ring;
     alarms->count++;
+    /* With the cursor far behind, all that follow would share a slot and have to move again. */
+    if (alarms->wheel.count == 0 && deadline > sley__ns_add(alarms->wheel.cursor, SLEY_S(1))) {
+        sley_ns recently = sley__clock_coarse();
+        if (recently > alarms->wheel.cursor)
+            alarms->wheel.cursor = recently;
+    }
     if (deadline < alarms->calm_until)
         alarms->calm_at = 0;
     sley__wheel_add(&alarms->wheel, alarm);
@@ -80,7 +88,8 @@ void sley__alarms_ring(sley_loop *loop)
     if (alarms->count == 0)
         return;
     sley_ns coarse = sley__clock_coarse(), now = sley__alarms_stamp(alarms);
-    size_t rung = sley__wheel_ring(&alarms->wheel, loop, now);
+    size_t most = loop->goal == SLEY__GOAL_POLL ? SIZE_MAX : MOST_IN_A_TICK;
+    size_t rung = sley__wheel_ring(&alarms->wheel, loop, now, most);
     alarms->count -= rung;
     alarms->rung_at = now;
     if (rung > DENSE)

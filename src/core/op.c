@@ -14,17 +14,11 @@ void sley__op_end(sley_op *op, sley_loop *loop, ssize_t result)
     } while (result != SLEY__PENDING);
 }
 
-typedef struct deep_cancel {
-    sley_op *op;
-    sley_loop *loop;
-    sley__context back;
-} deep_cancel;
-
-static sley__context *go_on_cancelling(void *arg)
+static ssize_t go_on_cancelling(void *arg)
 {
-    deep_cancel *cancel = arg;
-    cancel->op->cls->cancel(cancel->op, cancel->loop);
-    return &cancel->back;
+    sley_op *op = arg;
+    op->cls->cancel(op, sley__here);
+    return 0;
 }
 
 /* Tasks may await one another to any depth, so a cancel that follows them moves to a new stack
@@ -36,8 +30,7 @@ SLEY__COLD static void cancel_on_new_stack(sley_op *op, sley_loop *loop)
         op->cls->cancel(op, loop);
         return;
     }
-    deep_cancel cancel = {.op = op, .loop = loop};
-    sley__context_launch(&cancel.back, &fiber->stack, fiber, go_on_cancelling, &cancel);
+    sley__context_launch(&fiber->starter, &fiber->stack, fiber, go_on_cancelling, op);
     sley__stacks_put(loop, fiber);
 }
 

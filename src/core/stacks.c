@@ -12,7 +12,7 @@ enum {
     MOST_IDLE = 16384, /* Beyond these, a stack is given back without waiting for a trim. */
     /* Stacks that all began at one offset in their page would fight for the same cache sets. */
     STAGGERS = 16,
-    HEADROOM = (STAGGERS + 2) * SLEY__CACHE_LINE,
+    HEADROOM = (STAGGERS + 3) * SLEY__CACHE_LINE,
 };
 
 unsigned sley__shelf_for(size_t bytes)
@@ -29,7 +29,7 @@ static sley__fiber *fiber_on(sley__stack stack, unsigned shelf, size_t stagger)
 {
     char *top = stack.bottom + stack.size - HEADROOM + stagger % STAGGERS * SLEY__CACHE_LINE;
     sley__fiber *fiber = (sley__fiber *)(void *)top;
-    *fiber = (sley__fiber){.shelf = shelf, .stack = stack};
+    *fiber = (sley__fiber){.shelf = (uint8_t)shelf, .stack = stack};
     return fiber;
 }
 
@@ -102,6 +102,7 @@ sley__fiber *sley__stacks_take(sley_loop *loop, unsigned index)
     sley__list_remove(&shelf->idle, link);
     if (--shelf->count < shelf->unused)
         shelf->unused = shelf->count;
+    __builtin_prefetch(link->prev);
     return sley__container_of(link, sley__fiber, link);
 }
 

@@ -10,7 +10,8 @@ SLEY__COLD static int no_memory(const char *call, sley_op *op)
     return -ENOMEM;
 }
 
-static int start(sley_loop *loop, sley_op *op, const char *call)
+/* One frame, since the CPU mispredicts the return of each that a task parks under. */
+__attribute__((flatten)) static int start(sley_loop *loop, sley_op *op, const char *call)
 {
     loop->refusal = 0;
     ssize_t result = sley__start_here(loop, op);

@@ -13,44 +13,74 @@ enum { STREAK_LIMIT = 256, CLOCK_STRIDE = 4 };
 
 /* ---- Parking ---- */
 
+/* Whoever switches to a fiber does all that its await has left to do, and hands over the result.
+ * So the await can end in a tail call. */
+SLEY__INLINE ssize_t begin_turn(sley_loop *loop, sley__fiber *fiber)
+{
+    sley__task *task = loop->task = fiber->task;
+    fiber->streak = 0;
+    task->yielding = false;
+    return task->result;
+}
+
 static void resume(sley__job *job, sley_loop *loop)
 {
+    sley__fiber *fiber = (sley__fiber *)job;
     loop->turns++;
-    sley__context_switch(&loop->thread_fiber.context, &((sley__fiber *)job)->context);
+    sley__context_switch(&loop->thread_fiber.context, &fiber->context, begin_turn(loop, fiber));
     loop->task = NULL;
     sley__alarms_settle(&loop->alarms);
 }
 
-/* Where to go from a fiber that parks or ends. If a task's turn is next, straight there: one switch
- * instead of two, and one whose return the CPU predicts. */
-SLEY__INLINE sley__context *successor(sley_loop *loop, sley__fiber *fiber)
+/* If a task's turn is next, a fiber that parks or ends goes straight there. Otherwise, NULL. */
+SLEY__INLINE sley__fiber *take_successor(sley_loop *loop)
 {
-    sley__context *starter = fiber->starter;
-    if (starter) {
-        fiber->starter = NULL;
-        return starter;
-    }
     if (!sley__queue_empty(&loop->deferred) || sley__loop_halted(loop) ||
         (sley__queue_empty(&loop->tick) && !sley__loop_roll_over(loop)) ||
         loop->tick.first->run != resume)
-        return &loop->thread_fiber.context;
+        return NULL;
     loop->turns++;
-    return &((sley__fiber *)sley__queue_pop(&loop->tick))->context;
+    sley__fiber *next = (sley__fiber *)sley__queue_pop(&loop->tick);
+    if (loop->tick.first) { /* Probably another fiber, with its frames just below it. */
+        for (size_t line = 0; line < 3; line++)
+            __builtin_prefetch((char *)loop->tick.first - line * SLEY__CACHE_LINE);
+    }
+    return next;
 }
 
-/* Returns once the fiber's job has been queued and its turn has come. */
-SLEY__INLINE void park(sley_loop *loop, sley__task *task)
+SLEY__INLINE void return_to_starter(sley_loop *loop, const sley__fiber *fiber)
+{
+    loop->task = fiber->starter_task;
+    loop->refusal = 0;
+    sley__alarms_settle(&loop->alarms);
+}
+
+static ssize_t leave_await(sley_loop *loop, const sley__task *task, ssize_t result)
+{
+    if (sley__unlikely(task == &loop->thread))
+        sley__loop_leave(loop);
+    return result;
+}
+
+/* Gives the task's `result` once the fiber's job has been queued and its turn has come. */
+__attribute__((noinline)) static ssize_t park(sley_loop *loop, sley__task *task)
 {
     sley__fiber *fiber = task->fiber;
+    fiber->task = task;
     if (fiber == &loop->thread_fiber) {
         sley__loop_run(loop, SLEY__GOAL_AWAIT, SIZE_MAX);
-    } else {
-        sley__context *next = successor(loop, fiber);
-        if (next != &fiber->context)
-            sley__context_switch(&fiber->context, next);
-        loop->task = task;
+        return leave_await(loop, task, begin_turn(loop, fiber));
     }
-    fiber->streak = 0;
+    if (!fiber->parked_before) {
+        fiber->parked_before = true;
+        return_to_starter(loop, fiber);
+        return sley__context_switch(&fiber->context, &fiber->starter, SLEY__PENDING);
+    }
+    sley__fiber *next = take_successor(loop);
+    if (!next)
+        return sley__context_switch(&fiber->context, &loop->thread_fiber.context, 0);
+    ssize_t result = begin_turn(loop, next);
+    return next == fiber ? result : sley__context_switch(&fiber->context, &next->context, result);
 }
 
 /* ---- Yielding ---- */
@@ -99,88 +129,83 @@ static void call_inline(sley_loop *loop, sley__task *caller)
     sley__op_end(&task->op, loop, result);
 }
 
-/* Gives the loop, made if need be; or NULL and why `op` cannot be awaited. */
-SLEY__COLD static sley_loop *check_await(sley_op *op, ssize_t *error)
+/* For an await that is its thread's first use of sley, or that cannot be done. */
+SLEY__COLD static ssize_t await_oddly(sley_op *op)
 {
     sley_loop *loop = op ? sley_this_loop() : NULL;
     if (loop && loop->task)
-        return loop;
+        return sley_await(op);
     if (loop)
         sley__log("sley_await was called inside a callback: use sley_start with sley_then, or "
                   "start a task");
     sley_discard(op);
-    *error = loop ? -EDEADLK : -ENOMEM;
-    return NULL;
+    return loop ? -EDEADLK : -ENOMEM;
 }
 
 ssize_t sley_await(sley_op *op)
 {
     sley_loop *loop = sley__here;
-    if (sley__unlikely(!loop || !op || !loop->task)) {
-        ssize_t error = 0;
-        if (!(loop = check_await(op, &error)))
-            return error;
-    }
+    if (sley__unlikely(!loop || !op || !loop->task))
+        return await_oddly(op);
     sley__task *task = loop->task;
     unsigned flags = SLEY__OP_AWAITED;
-    if (sley__unlikely(sley__op_cancelled(&task->op)))
+    if (sley__unlikely(sley__op_cancelled(&task->op))) {
         flags |= sley__op_flags_when_cancelled(op);
-
-    ssize_t result;
-    if (op->cls == &yield_class && flags == SLEY__OP_AWAITED) {
-        /* The fiber's own job stands in for the op's, and saves a second trip through the queue. */
+    } else if (op->cls == &yield_class) {
+        /* The fiber's own job stands in for the op's, which saves a trip through the queue. */
         sley__record_free(op, sizeof(yield_op));
+        task->yielding = true;
+        task->result = 0;
         sley__loop_queue(loop, &task->fiber->job);
-        park(loop, task);
-        result = sley__op_cancelled(&task->op) ? -ECANCELED : 0;
-    } else {
-        bool lends = op->flags & SLEY__OP_LENDS;
-        task->awaited = op;
-        result = sley__op_start(op, loop, &task->op, flags);
-        if (result != SLEY__PENDING) {
-            task->awaited = NULL;
-            task->result = result;
-        } else if (loop->inline_task) {
+        return park(loop, task);
+    }
+
+    bool lends = op->flags & SLEY__OP_LENDS;
+    task->awaited = op;
+    ssize_t result = sley__op_start(op, loop, &task->op, flags);
+    if (result == SLEY__PENDING) {
+        if (loop->inline_task)
             call_inline(loop, task);
-        }
-        sley__fiber *fiber = task->fiber;
         if (task->awaited) {
             task->parked = true;
-            park(loop, task);
-        } else if (!lends && ++fiber->streak % CLOCK_STRIDE == 0 && streak_is_over(fiber)) {
-            sley__loop_queue(loop, &fiber->job);
-            park(loop, task);
+            return park(loop, task);
         }
         result = task->result;
     }
-    if (sley__unlikely(task == &loop->thread))
-        sley__loop_leave(loop);
-    return result;
+    task->awaited = NULL;
+    sley__fiber *fiber = task->fiber;
+    if (lends || ++fiber->streak % CLOCK_STRIDE || !streak_is_over(fiber))
+        return leave_await(loop, task, result);
+    task->result = result;
+    sley__loop_queue(loop, &fiber->job);
+    return park(loop, task);
 }
 
 /* ---- The task as an op ---- */
 
-static sley__context *run_task(void *arg)
+static ssize_t run_task(void *arg)
 {
     sley_loop *loop = sley__here;
     sley__task *task = arg;
     sley__fiber *fiber = task->fiber;
     ssize_t result = sley__result(task->fn(task->arg));
-    loop->task = NULL;
-    if (fiber->starter) {
-        task->result = result;
-        task->fiber = NULL;
-    } else {
-        sley__op_end(&task->op, loop, result);
+    if (!fiber->parked_before) {
+        return_to_starter(loop, fiber);
+        sley__stacks_put(loop, fiber);
+        return result;
     }
-    sley__context *next = successor(loop, fiber);
+    loop->task = NULL;
+    sley__op_end(&task->op, loop, result);
     sley__stacks_put(loop, fiber);
-    return next;
+    sley__fiber *next = take_successor(loop);
+    if (!next)
+        sley__context_exit(&loop->thread_fiber.context, 0);
+    sley__context_exit(&next->context, begin_turn(loop, next));
 }
 
 static ssize_t task_start(sley_op *op, sley_loop *loop)
 {
-    sley__task *task = (sley__task *)op, *starter = loop->task;
+    sley__task *task = (sley__task *)op;
     task->scope = sley__scope_of(op);
     sley__alarms_settle(&loop->alarms);
     if (op->flags & SLEY__OP_AWAITED && !task->shelf) {
@@ -191,18 +216,13 @@ static ssize_t task_start(sley_op *op, sley_loop *loop)
         sley__stacks_take(loop, task->shelf ? task->shelf : loop->stacks.default_shelf);
     if (sley__unlikely(!fiber))
         return loop->refusal = -ENOMEM;
-
-    sley__context here;
     fiber->job.run = resume;
-    fiber->starter = &here;
+    fiber->parked_before = false;
     fiber->streak = 0;
+    fiber->starter_task = loop->task;
     task->fiber = fiber;
     loop->task = task;
-    sley__context_launch(&here, &fiber->stack, fiber, run_task, task);
-    loop->task = starter;
-    loop->refusal = 0;
-    sley__alarms_settle(&loop->alarms);
-    return task->fiber ? SLEY__PENDING : task->result;
+    return sley__context_launch(&fiber->starter, &fiber->stack, fiber, run_task, task);
 }
 
 static void task_cancel(sley_op *op, sley_loop *loop)
@@ -210,6 +230,8 @@ static void task_cancel(sley_op *op, sley_loop *loop)
     sley__task *task = (sley__task *)op;
     if (task->awaited)
         sley__op_cancel(task->awaited, loop);
+    else if (task->yielding)
+        task->result = -ECANCELED;
 }
 
 static ssize_t task_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ssize_t result)
@@ -237,7 +259,7 @@ SLEY__INLINE sley__task *task_new(sley_task_fn *fn, void *arg, size_t size)
         task->fn = fn;
         task->arg = arg;
         task->shelf = 0;
-        task->parked = false;
+        task->parked = task->yielding = false;
     }
     return task;
 }

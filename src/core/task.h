@@ -14,9 +14,13 @@
 typedef struct sley__fiber {
     sley__job job; /* Resumes it. */
     sley__context context;
-    sley__context *starter; /* Who goes on when it first parks; NULL after that. */
-    unsigned streak;        /* Awaits that have ended at once in this turn. */
-    unsigned shelf;
+    struct sley__task *task; /* That has parked. */
+    bool parked_before;
+    uint8_t shelf;
+    unsigned streak; /* Awaits that have ended at once in this turn. */
+    /* Who goes on when it first parks, and that code's task, if any. */
+    sley__context starter;
+    struct sley__task *starter_task;
     sley_ns streak_began;
     sley__link link; /* On its shelf, while idle. */
     sley__stack stack;
@@ -31,7 +35,8 @@ typedef struct sley__task {
     sley_task_fn *fn;
     void *arg;
     uint8_t shelf; /* The stack size that it asked for, or 0. */
-    bool parked;
+    bool parked;   /* On `awaited`. */
+    bool yielding;
 } sley__task;
 
 extern const sley__op_class sley__task_class;

@@ -38,7 +38,7 @@ static void ring_due(sley__alarm *retry, sley_loop *loop)
 {
     wall *self = sley__container_of(retry, wall, retry);
     sley__alarm_clear(retry, loop);
-    sley__wheel_ring(&self->wheel, loop, catch_up(self));
+    sley__wheel_ring(&self->wheel, loop, catch_up(self), SIZE_MAX);
     self->set_for = sley__wheel_next(&self->wheel);
     sley__wall_timer_set(self->fd, self->set_for);
     if (self->wheel.count && watch(self) < 0)

@@ -66,7 +66,36 @@ static void place_all(sley__wheel *wheel, sley__list alarms)
 void sley__wheel_add(sley__wheel *wheel, sley__alarm *alarm)
 {
     wheel->count++;
+    wheel->overdue |= alarm->deadline < wheel->cursor;
     place(wheel, alarm);
+}
+
+/* A stable merge sort: takes the first `count` alarms of `list`, and returns them in order. */
+static sley__list take_sorted(sley__list *list, size_t count)
+{
+    sley__list sorted = {0};
+    if (count == 1) {
+        sley__list_push(&sorted, sley__list_pop(list));
+        return sorted;
+    }
+    sley__list a = take_sorted(list, count / 2), b = take_sorted(list, count - count / 2);
+    while (a.first || b.first) {
+        bool from_a =
+            !b.first || (a.first && alarm_at(a.first)->deadline <= alarm_at(b.first)->deadline);
+        sley__list_push(&sorted, sley__list_pop(from_a ? &a : &b));
+    }
+    return sorted;
+}
+
+static void sort_overdue(sley__wheel *wheel)
+{
+    sley__list *alarms = &wheel->slots[slot_for(wheel, wheel->cursor)].alarms;
+    size_t count = 0;
+    sley__list_for_each (link, alarms)
+        count++;
+    if (count > 1)
+        *alarms = take_sorted(alarms, count);
+    wheel->overdue = false;
 }
 
 SLEY__INLINE void unlink_from(sley__wheel *wheel, unsigned index, sley__alarm *alarm)
@@ -87,10 +116,13 @@ sley_ns sley__wheel_next(const sley__wheel *wheel)
     return wheel->count ? wheel->slots[first_slot(wheel)].earliest : SLEY_FOREVER;
 }
 
-size_t sley__wheel_ring(sley__wheel *wheel, sley_loop *loop, sley_ns now)
+size_t sley__wheel_ring(sley__wheel *wheel, sley_loop *loop, sley_ns now, size_t most)
 {
     size_t rung = 0;
-    while (wheel->count) {
+    if (wheel->overdue)
+        sort_overdue(wheel);
+    /* Overdue alarms ring together, or each call might sort them again. */
+    for (sley_ns began = wheel->cursor; wheel->count && (rung < most || wheel->cursor == began);) {
         unsigned index = first_slot(wheel);
         sley__wheel_slot *slot = &wheel->slots[index];
         if (slot->earliest > now)

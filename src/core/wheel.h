@@ -27,6 +27,7 @@ typedef struct sley__wheel_slot {
 typedef struct sley__wheel {
     sley_ns cursor;
     size_t count;
+    bool overdue; /* The cursor's slot may hold earlier deadlines, in any order. */
     uint64_t occupied[SLEY__WHEEL_LEVELS];
     sley__wheel_slot slots[SLEY__WHEEL_LEVELS * SLEY__WHEEL_SLOTS];
 } sley__wheel;
@@ -37,8 +38,9 @@ void sley__wheel_remove(sley__wheel *wheel, sley__alarm *alarm);
 /* No alarm is due before this time. SLEY_FOREVER if there is none. */
 sley_ns sley__wheel_next(const sley__wheel *wheel);
 
-/* Rings, in order, the alarms due by `now`, which is not before `cursor`. Returns how many. */
-size_t sley__wheel_ring(sley__wheel *wheel, sley_loop *loop, sley_ns now);
+/* Rings, in order, the alarms due by `now`, which is not before `cursor`. It may stop after `most`.
+ * Returns how many. */
+size_t sley__wheel_ring(sley__wheel *wheel, sley_loop *loop, sley_ns now, size_t most);
 
 /* For a clock that has gone back to before `cursor`. Takes time in proportion to the alarms. */
 void sley__wheel_rewind(sley__wheel *wheel);

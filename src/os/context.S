@@ -1,4 +1,4 @@
-/* Saves and restores the registers that a call preserves. os/context.h declares both functions.
+/* Saves and restores the registers that a call preserves. os/context.h declares these functions.
  *
  * This file has no GNU property note, on purpose: the switch keeps no shadow stack. */
 
@@ -30,22 +30,41 @@
 .macro enter_context context
     mov (\context), %rsp
     restore %r15; restore %r14; restore %r13; restore %r12; restore %rbx; restore %rbp
-    ret
+.endm
+
+/* A `ret` would be predicted from the calls of the stack that was left, and so wrongly. */
+.macro resume
+    pop %rcx
+    .cfi_adjust_cfa_offset -8
+    .cfi_register rip, rcx
+    notrack jmp *%rcx
 .endm
 
 FUNCTION(sley__swap)
     leave_context
+    mov %rdx, %rax
     enter_context %rsi
+    resume
 END(sley__swap)
+
+FUNCTION(sley__jump)
+    .cfi_undefined rip
+    mov %rsi, %rax
+    .cfi_adjust_cfa_offset 48
+    enter_context %rdi
+    resume
+END(sley__jump)
 
 FUNCTION(sley__call_on)
     leave_context
     .cfi_undefined rip /* Backtraces end here. */
+    mov %rdi, %rbx
     mov %rsi, %rsp
     xor %ebp, %ebp
     mov %rcx, %rdi
     call *%rdx
-    enter_context %rax
+    enter_context %rbx
+    ret
 END(sley__call_on)
 
 #elif defined(__aarch64__)
@@ -84,17 +103,27 @@ END(sley__call_on)
 
 FUNCTION(sley__swap)
     leave_context
+    mov x0, x2
     enter_context x1
 END(sley__swap)
+
+FUNCTION(sley__jump)
+    .cfi_undefined x30
+    mov x2, x0
+    mov x0, x1
+    .cfi_adjust_cfa_offset 160
+    enter_context x2
+END(sley__jump)
 
 FUNCTION(sley__call_on)
     leave_context
     .cfi_undefined x30 /* Backtraces end here. */
+    mov x19, x0
     mov sp, x1
     mov x29, xzr
     mov x0, x3
     blr x2
-    enter_context x0
+    enter_context x19
 END(sley__call_on)
 
 #else

@@ -53,39 +53,44 @@ SLEY__INLINE void arrive(void *fiber)
 
 #endif
 
-void sley__context_switch(sley__context *from, sley__context *to)
+ssize_t sley__context_switch(sley__context *from, sley__context *to, ssize_t value)
 {
     depart(from, to);
-    sley__swap(from, to);
+    value = sley__swap(from, to, value);
     arrive(from->fiber);
+    return value;
+}
+
+void sley__context_exit(sley__context *to, ssize_t value)
+{
+    depart(NULL, to);
+    sley__jump(to, value);
 }
 
 typedef struct launch {
+    sley__context *from;
     sley__context_fn *fn;
     void *arg;
 } launch;
 
 /* It never returns, since a sanitizer's epilogue would run as the wrong fiber. */
-static sley__context *run_launched(void *arg)
+static ssize_t run_launched(void *arg)
 {
-    static SLEY__THREAD_LOCAL sley__context done;
     arrive(NULL);
-    const launch *what = arg;
-    sley__context *next = what->fn(what->arg);
-    depart(NULL, next);
-    sley__swap(&done, next);
-    __builtin_unreachable();
+    launch what = *(launch *)arg;
+    sley__context_exit(what.from, what.fn(what.arg));
 }
 
-void sley__context_launch(sley__context *from, const sley__stack *stack, void *top,
-                          sley__context_fn *fn, void *arg)
+ssize_t sley__context_launch(sley__context *from, const sley__stack *stack, void *top,
+                             sley__context_fn *fn, void *arg)
 {
-    launch what = {fn, arg};
+    launch what = {from, fn, arg};
     sley__context to = {.bottom = stack->bottom, .size = stack->size};
     prepare(&to);
     depart(from, &to);
-    sley__call_on(from, top, run_launched, &what);
+    ssize_t value = sley__call_on(from, top, run_launched, &what);
     arrive(from->fiber);
+    return value;
 }
 
 #endif

@@ -5,6 +5,8 @@
 #include "base/compiler.h"
 #include "os/stack.h"
 
+#include <sys/types.h>
+
 /* Where a stack was left. The floating-point environment and the signal mask are the thread's. */
 typedef struct sley__context {
     void *sp;
@@ -15,36 +17,30 @@ typedef struct sley__context {
 #endif
 } sley__context;
 
-/* Runs on a new stack, and returns the context to go on with once that stack is done. */
-typedef sley__context *sley__context_fn(void *arg);
+typedef ssize_t sley__context_fn(void *arg);
 
 /* In context.S. */
-void sley__swap(sley__context *from, sley__context *to);
-void sley__call_on(sley__context *from, void *top, sley__context_fn *fn, void *arg);
+ssize_t sley__swap(sley__context *from, sley__context *to, ssize_t value);
+ssize_t sley__call_on(sley__context *from, void *top, sley__context_fn *fn, void *arg);
+_Noreturn void sley__jump(sley__context *to, ssize_t value);
 
+/* sley__context_switch saves the running context in `from` and goes on with `to`, where `value` is
+ * returned. The CPU mispredicts the return of each frame that was open across a switch, so hot
+ * callers make it a tail call.
+ *
+ * sley__context_launch saves the running context in `from` and calls `fn` on `stack`, below `top`.
+ * It gives what `fn` returns, or what a switch to `from` brings; after that `fn` must not return.
+ *
+ * sley__context_exit leaves a launched stack for good. */
 #if SLEY__ASAN || SLEY__TSAN
-
-void sley__context_switch(sley__context *from, sley__context *to);
-void sley__context_launch(sley__context *from, const sley__stack *stack, void *top,
-                          sley__context_fn *fn, void *arg);
-
+ssize_t sley__context_switch(sley__context *from, sley__context *to, ssize_t value);
+ssize_t sley__context_launch(sley__context *from, const sley__stack *stack, void *top,
+                             sley__context_fn *fn, void *arg);
+_Noreturn void sley__context_exit(sley__context *to, ssize_t value);
 #else
-
-/* Saves the running context in `from` and goes on with `to`. */
-SLEY__INLINE void sley__context_switch(sley__context *from, sley__context *to)
-{
-    sley__swap(from, to);
-}
-
-/* Saves the running context in `from` and calls `fn` on `stack`, below `top`. If `fn` returns
- * `from` without having switched, the CPU has seen an ordinary call and predicts every return. */
-SLEY__INLINE void sley__context_launch(sley__context *from, const sley__stack *stack, void *top,
-                                       sley__context_fn *fn, void *arg)
-{
-    (void)stack;
-    sley__call_on(from, top, fn, arg);
-}
-
+#define sley__context_switch sley__swap
+#define sley__context_launch(from, stack, top, fn, arg) sley__call_on(from, top, fn, arg)
+#define sley__context_exit sley__jump
 #endif
 
 #endif
