@@ -267,6 +267,13 @@ class AggregatorTest(unittest.TestCase):
             self.assertEqual(server.stop(signo), (0, ""))
             self.expect(1, b"timeout")
 
+    def test_it_can_be_started_again_on_its_port_at_once(self) -> None:
+        backend, listen = address_text(self.udp().getsockname()), "127.0.0.1:0"
+        for _ in range(5):
+            with serving("aggregator", listen, backend, backend) as server:
+                self.assertIn(listen, ["127.0.0.1:0", address_text(server.address)])
+                listen = address_text(server.address)
+
     def test_with_no_arguments_it_shows_itself_at_work(self) -> None:
         demo = run("aggregator")
         self.assertEqual((demo.returncode, demo.stderr), (0, ""))
