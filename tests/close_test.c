@@ -290,6 +290,19 @@ static int exit_inside_a_task(const char *address)
     return 1;
 }
 
+static ssize_t stall(void *address)
+{
+    connect_and_stall(address);
+    return 0;
+}
+
+static int exit_beside_a_pool(const char *address)
+{
+    static sley_pool *pool;
+    check_equal(sley_pool_create(&pool, 2), 0);
+    return (int)sley_await(sley_on(sley_pool_executor(pool), sley_task(stall, (void *)address)));
+}
+
 static void assert_exit_delivers(child_fn *fn)
 {
     struct port port = listening_port(LOOPBACK4);
@@ -322,6 +335,12 @@ static void exit_sends_the_output_of_an_open_stream_and_runs_no_callback(void **
 {
     (void)state;
     assert_exit_delivers(exit_without_closing);
+}
+
+static void exit_sends_the_output_of_pool_workers(void **state)
+{
+    (void)state;
+    assert_exit_delivers(exit_beside_a_pool);
 }
 
 static void exit_inside_a_task_sends_the_output(void **state)
@@ -369,5 +388,6 @@ RUN_TESTS(connection_test(peer_sees_the_close_of_an_unused_stream_without_the_lo
           connection_test(thread_that_ends_sends_its_output_first),
           cmocka_unit_test(exit_waits_for_a_lingering_close),
           cmocka_unit_test(exit_sends_the_output_of_an_open_stream_and_runs_no_callback),
+          cmocka_unit_test(exit_sends_the_output_of_pool_workers),
           cmocka_unit_test(exit_inside_a_task_sends_the_output),
           cmocka_unit_test(port_is_free_as_soon_as_a_process_that_was_accepting_has_ended))

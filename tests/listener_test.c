@@ -70,6 +70,10 @@ static void backlog_option_reaches_the_kernel(void **state)
         getsockopt(sley_listener_fd(server.listener), IPPROTO_TCP, TCP_INFO, &info, &size), 0);
     assert_int_equal(info.tcpi_sacked, 7); /* For a listener, this field is the backlog. */
     server_close(&server);
+
+    assert_int_equal(
+        sley_listen(&server.listener, LOOPBACK4, &(sley_socket_options){.backlog = -1}), -EINVAL);
+    assert_logged_once("backlog");
 }
 
 static void port_is_free_again_while_old_connections_fade(void **state)
@@ -207,6 +211,19 @@ static void only_the_winning_accept_takes_a_client(void **state)
     server_close(&other);
 }
 
+static void only_one_of_two_racing_accepts_on_a_listener_takes_a_client(void **state)
+{
+    struct server *server = *state;
+    sley_stream *streams[2];
+    sley_future *racing = sley_spawn(sley_any_of(sley_accept(server->listener, &streams[0]),
+                                                 sley_accept(server->listener, &streams[1])));
+    int clients[] = {raw_connect(server->address), raw_connect(server->address)};
+    assert_int_equal(join_and_release(racing), 0);
+    assert_null(streams[1]);
+    assert_connected_to(streams[0], clients[0]);
+    assert_accepts(server, clients[1]);
+}
+
 static void client_that_reset_in_the_backlog_still_has_its_address(void **state)
 {
     struct server *server = *state;
@@ -252,5 +269,6 @@ RUN_TESTS(server_test(taken_port_is_refused),
           server_test(waiting_accepts_are_served_oldest_first),
           server_test(accept_cancelled_as_a_client_connects_loses_nobody),
           server_test(only_the_winning_accept_takes_a_client),
+          server_test(only_one_of_two_racing_accepts_on_a_listener_takes_a_client),
           server_test(client_that_reset_in_the_backlog_still_has_its_address),
           server_test(accept_reports_that_descriptors_have_run_out_and_keeps_the_client))

@@ -201,7 +201,6 @@ static void serve_without_a_handler_is_refused(void **state)
 {
     struct server *server = *state;
     assert_int_equal(sley_await(sley_serve(server->listener, NULL, NULL, NULL)), -EINVAL);
-    log_take("");
 }
 
 /* ---- Limits ---- */
@@ -232,24 +231,21 @@ static void without_descriptors_it_logs_once_keeps_serving_and_tries_again(void 
     struct server *server = *state;
     sley_future *serving = serve_echo(server, (sley_serve_options){0});
     int early = served_client(server);
-    /* An accept that the kernel already holds may keep the earlier limit, and let one more in. */
-    int late[] = {raw_connect(server->address), raw_connect(server->address),
-                  raw_connect(server->address)};
+    int late = raw_connect(server->address);
     descriptors_use_up();
-    raw_send(late[2], "late");
+    raw_send(late, "late");
     assert_loop_idles();
     assert_echoes(early);
-    assert_false(raw_ready(late[2], POLLIN));
+    assert_false(raw_ready(late, POLLIN));
     assert_logged_once("");
 
     descriptors_restore();
     sley_ns start = steady_now();
-    assert_hears(late[2], "late");
+    assert_hears(late, "late");
     assert_prompt(start);
     assert_stops(serving);
     close(early);
-    for (size_t i = 0; i < COUNT_OF(late); i++)
-        close(late[i]);
+    close(late);
 }
 
 /* ---- Ending ---- */

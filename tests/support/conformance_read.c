@@ -57,7 +57,6 @@ static void read_into_no_room_is_refused_rather_than_taken_for_the_end(void **st
     send_text(p->writer, "data");
     assert_int_equal(sley_await(sley_read(p->reader, buf, 0)), -EINVAL);
     assert_int_equal(sley_await(sley_read_until(p->reader, buf, sizeof buf, "", 0)), -EINVAL);
-    log_take("");
     assert_true(receives(p->reader, "data"));
 }
 

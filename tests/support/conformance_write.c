@@ -74,7 +74,6 @@ static void write_too_large_to_count_is_refused(void **state)
     assert_int_equal(sley_await(sley_write(p->writer, pattern_at(0), SIZE_MAX)), -EINVAL);
     assert_int_equal(sley_await(sley_writev(p->writer, wrapping, 2)), -EINVAL);
     assert_int_equal(sley_try_write(p->writer, pattern_at(0), SIZE_MAX), -EINVAL);
-    log_take("");
     assert_rest_arrives(p, 0, 0);
 }
 
