@@ -313,6 +313,8 @@ static void assert_exit_delivers(child_fn *fn)
     close(port.fd);
     raw_send(peer, "never read");
     raw_wait(child.output_fd, POLLIN);
+    /* An exit that does not wait gets the time to lose its output. */
+    block_for(SLEY_MS(30));
 
     struct drain drain;
     drain_start(&drain, peer);
