@@ -278,6 +278,15 @@ static int exit_without_closing(const char *address)
     return 0;
 }
 
+static int exit_after_a_short_reply(const char *address)
+{
+    check_equal(sley_await(sley_connect(&child_stream, address, NULL)), 0);
+    raw_wait(sley_stream_fd(child_stream), POLLIN);
+    printf("%zd\n", sley_try_write(child_stream, pattern_at(0), 10));
+    (void)fflush(stdout);
+    return 0;
+}
+
 static ssize_t stall_and_exit(void *address)
 {
     connect_and_stall(address);
@@ -339,6 +348,12 @@ static void exit_sends_the_output_of_an_open_stream_and_runs_no_callback(void **
     assert_exit_delivers(exit_without_closing);
 }
 
+static void unread_input_does_not_turn_an_exit_into_a_reset(void **state)
+{
+    (void)state;
+    assert_exit_delivers(exit_after_a_short_reply);
+}
+
 static void exit_sends_the_output_of_pool_workers(void **state)
 {
     (void)state;
@@ -390,6 +405,7 @@ RUN_TESTS(connection_test(peer_sees_the_close_of_an_unused_stream_without_the_lo
           connection_test(thread_that_ends_sends_its_output_first),
           cmocka_unit_test(exit_waits_for_a_lingering_close),
           cmocka_unit_test(exit_sends_the_output_of_an_open_stream_and_runs_no_callback),
+          cmocka_unit_test(unread_input_does_not_turn_an_exit_into_a_reset),
           cmocka_unit_test(exit_sends_the_output_of_pool_workers),
           cmocka_unit_test(exit_inside_a_task_sends_the_output),
           cmocka_unit_test(port_is_free_as_soon_as_a_process_that_was_accepting_has_ended))
