@@ -4,6 +4,7 @@
 
 #include <sley/addr.h>
 #include <sley/base.h>
+#include <sley/blocking.h>
 #include <sley/combine.h>
 #include <sley/demux.h>
 #include <sley/event.h>
@@ -22,5 +23,6 @@
 #include <sley/tcp.h>
 #include <sley/time.h>
 #include <sley/udp.h>
+#include <sley/watch.h>
 
 #endif

@@ -88,6 +88,9 @@ static watch *watch_for(poller *p, int fd)
 static int set_interest(poller *p, watch *w, uint32_t events)
 {
     int status = control(p, w->interest ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, w->fd, events, w);
+    /* A user's descriptor was closed before its release, and the number has been used again. */
+    if (status == -ENOENT || status == -EEXIST)
+        status = control(p, w->interest ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, w->fd, events, w);
     if (status == 0)
         w->interest = events | EPOLLERR | EPOLLHUP;
     return status;

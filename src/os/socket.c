@@ -2,6 +2,7 @@
 #include "os/socket.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -32,6 +33,8 @@ int sley__socket_open(int family, int type)
 
 /* Linux frees the descriptor whatever close reports, so there is nothing to retry. */
 void sley__fd_close(int fd) { (void)close(fd); }
+
+bool sley__fd_is_open(int fd) { return fcntl(fd, F_GETFD) >= 0; }
 
 bool sley__fd_readable(int fd)
 {

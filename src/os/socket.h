@@ -14,6 +14,8 @@ int sley__socket_open(int family, int type);
 /* Closes any descriptor. */
 void sley__fd_close(int fd);
 
+bool sley__fd_is_open(int fd);
+
 /* Whether a read or an accept would find something now. */
 bool sley__fd_readable(int fd);
 

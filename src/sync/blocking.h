@@ -1,0 +1,101 @@
+/* Pools of threads for calls that block, and the ops that run on them.
+ *
+ *     typedef struct sync_op { sley__blocking_job job; int fd; } sync_op;
+ *
+ *     static const sley__blocking_class cls = {SLEY__BLOCKING_OP("sync"), .work = do_sync};
+ *     sync_op *self = sley__blocking_new(&cls, sizeof *self, &sley__blocking_shared);
+ */
+#ifndef SLEY_SYNC_BLOCKING_H
+#define SLEY_SYNC_BLOCKING_H
+
+#include "core/waiter.h"
+
+#include <sley/blocking.h>
+
+/* Has static storage, and is made by SLEY__BLOCKING_POOL(). */
+typedef struct sley__blocking_pool {
+    _Alignas(SLEY__CACHE_LINE) sley__wait_list room; /* Its lock guards the whole pool. */
+    sley__list queue;
+    atomic_size_t queued;
+    size_t seekers; /* Threads that will look at the queue without being called. */
+    size_t threads;
+
+    sley__list sleepers; /* The latest first, so that the others can end. */
+    size_t max_threads, max_queued;
+    sley_ns idle;
+    const char *name; /* Of its threads: 15 characters at most. */
+    struct sley__blocking_pool *next_used;
+    atomic_bool used, may_spin;
+} sley__blocking_pool;
+
+enum { SLEY__BLOCKING_THREADS = 64, SLEY__BLOCKING_QUEUE = 1024 };
+#define SLEY__BLOCKING_IDLE SLEY_S(10)
+
+#define SLEY__BLOCKING_POOL(thread_name, most_threads)                                            \
+    {                                                                                             \
+        .name = (thread_name), .max_threads = (most_threads), .max_queued = SLEY__BLOCKING_QUEUE, \
+        .idle = SLEY__BLOCKING_IDLE                                                               \
+    }
+
+/* The pool of sley_blocking(). */
+extern sley__blocking_pool sley__blocking_shared;
+
+/* The first member of an op that runs on a pool. The fields are the pool's. */
+typedef struct sley__blocking_job {
+    sley_op op;
+    sley__blocking_pool *pool;
+    sley_loop *loop;
+    union {
+        sley__link link; /* While it is queued. */
+        sley__job job;   /* Carries the result home. */
+    };
+    ssize_t result;
+    uint8_t stage;       /* Under the lock. */
+    atomic_uchar owners; /* The op, and the thread too once the job is abandoned. */
+} sley__blocking_job;
+
+typedef struct sley__blocking_class {
+    sley__op_class op;
+    /* On one of the pool's threads, unless the op is cancelled first. */
+    ssize_t (*work)(sley__blocking_job *job);
+    /* On the op's loop, after `work`, unless the job was abandoned: gives the op's result.
+     * Optional. */
+    ssize_t (*finish)(sley__blocking_job *job, ssize_t result);
+    /* Once, started or not, on any thread, just before the record is freed. Optional. */
+    void (*clean_up)(sley__blocking_job *job);
+    /* A cancel ends the op at once, even while `work` runs. So `work` uses only what the record
+     * owns, and `finish` copies the outcome to the caller's memory. */
+    bool abandons;
+} sley__blocking_class;
+
+/* A class may have a `start` of its own that ends by calling this one. */
+ssize_t sley__blocking_start(sley_op *op, sley_loop *loop);
+void sley__blocking_cancel(sley_op *op, sley_loop *loop);
+void sley__blocking_destroy(sley_op *op);
+
+#define SLEY__BLOCKING_OP(op_name)          \
+    .op = {.name = (op_name),               \
+           .start = sley__blocking_start,   \
+           .cancel = sley__blocking_cancel, \
+           .destroy = sley__blocking_destroy}
+
+/* sley__op_new() for a struct that begins with a job. */
+static inline void *sley__blocking_new(const sley__blocking_class *cls, size_t size,
+                                       sley__blocking_pool *pool)
+{
+    sley__blocking_job *job = sley__op_new(&cls->op, size);
+    if (job) {
+        job->pool = pool;
+        atomic_init(&job->owners, 1);
+    }
+    return job;
+}
+
+/* None of them is 0. */
+void sley__blocking_set_limits(sley__blocking_pool *pool, size_t threads, size_t queue,
+                               sley_ns idle);
+
+/* An op that waits until the pool's queue is not full. */
+sley_op *sley__blocking_room(sley__blocking_pool *pool);
+
+#endif
