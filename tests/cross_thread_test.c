@@ -1,0 +1,297 @@
+/* Results, cancellation and scopes that cross from one thread to another. */
+#include "support/workers.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+static sley_pool *pool;
+static sley_executor *there;
+
+static int open_pool(void **state)
+{
+    (void)state;
+    pool = pool_of(2);
+    there = sley_pool_executor(pool);
+    return 0;
+}
+
+static int close_pool(void **state)
+{
+    (void)state;
+    sley_pool_destroy(pool);
+    return 0;
+}
+
+#define with_a_pool(test) cmocka_unit_test_setup_teardown(test, open_pool, close_pool)
+
+static ssize_t tell_thread(void *executor)
+{
+    check(sley_running_in(executor));
+    return gettid();
+}
+
+static void on_runs_its_op_there_and_brings_the_result_back(void **state)
+{
+    (void)state;
+    ssize_t thread = run_in_task(sley_on(there, sley_task(tell_thread, there)));
+    assert_true(thread > 0 && thread != gettid());
+    assert_int_equal(sley_await(sley_on(there, gives_after(SLEY_MS(1), -EIO))), -EIO);
+}
+
+static void on_can_hop_back_to_the_loop_that_waits(void **state)
+{
+    (void)state;
+    sley_op *back = sley_on(this_executor(), sley_task(tell_thread, this_executor()));
+    assert_int_equal(sley_await(sley_on(there, in_task(back))), gettid());
+    assert_int_equal(sley_await(sley_on(this_executor(), gives_after(0, 7))), 7);
+}
+
+static void no_wake_up_is_lost_whether_loops_sleep_with_or_without_io(void **state)
+{
+    (void)state;
+    for (int with_io = 0; with_io < 2; with_io++) {
+        for (int i = 0; i < 2000; i++) {
+            sley_op *trip = sley_on(there, sley_on(this_executor(), gives(i)));
+            if (i % 4 == 0)
+                block_for((sley_ns)random_below(SLEY_US(100)));
+            assert_int_equal(sley_await(trip), i);
+        }
+        sley_ns far_off = sley_wall_now() + AGES;
+        assert_int_equal(sley_start(sley_sleep_until_wall(far_off)), 0);
+        for (int i = 0; i < 8; i++)
+            assert_int_equal(sley_start_on(there, sley_sleep_until_wall(far_off)), 0);
+    }
+}
+
+static void op_on_another_thread_counts_as_work_here(void **state)
+{
+    (void)state;
+    sley_op *away = sley_on(there, gives_after(SLEY_MS(10), 7));
+    assert_int_equal(sley_start(sley_then(away, note_result, "back")), 0);
+    assert_true(sley_run() >= 1);
+    assert_trace("back=7");
+}
+
+static void cancellation_crosses_over_and_is_waited_for(void **state)
+{
+    (void)state;
+    sley_op *slow_to_stop = step("there", sley_shield(SLEY_MS(10), never()));
+    assert_int_equal(park_then_cancel(step("here", sley_on(there, slow_to_stop))), -ECANCELED);
+    assert_trace("+here +there !there !here");
+    assert_int_equal(sley_await(sley_timeout(SLEY_MS(5), sley_on(there, never()))), -ETIMEDOUT);
+}
+
+static void success_crosses_back_though_it_was_being_cancelled(void **state)
+{
+    (void)state;
+    sley_op *away = sley_on(there, in_task(shielded(gives_after(SLEY_MS(10), 7))));
+    assert_int_equal(sley_await(sley_timeout(0, away)), 7);
+}
+
+static void on_that_never_starts_runs_nothing(void **state)
+{
+    (void)state;
+    sley_op *away = sley_on(there, sley_then(calls(note, "ran"), note_result, "a"));
+    assert_int_equal(sley_await(sley_any_of(gives(0), away)), 0);
+    assert_trace("a=cancelled");
+    sley_discard(sley_on(there, calls(note, "ran")));
+    assert_null(sley_on(there, NULL));
+    assert_trace("");
+}
+
+static void null_executor_is_refused_and_explained(void **state)
+{
+    (void)state;
+    assert_int_equal(sley_post(NULL, note, "ran"), -EINVAL);
+    assert_logged_once("NULL");
+    assert_int_equal(sley_post(there, NULL, NULL), -EINVAL);
+    assert_logged_once("NULL");
+    assert_int_equal(sley_start_on(NULL, calls(note, "ran")), -EINVAL);
+    assert_logged_once("NULL");
+    assert_int_equal(sley_await(sley_on(NULL, calls(note, "ran"))), -EINVAL);
+    assert_logged_once("NULL");
+    assert_trace("");
+}
+
+static void scope_waits_for_children_started_on_another_thread(void **state)
+{
+    (void)state;
+    sley_op *child = step("child", sley_sleep(SLEY_MS(20)));
+    assert_int_equal(sley_await(sley_scope(sley_on(there, starts(child)))), 0);
+    assert_trace("+child -child");
+}
+
+static void on_does_not_wait_for_the_children_that_its_scope_owns(void **state)
+{
+    (void)state;
+    sley_event release = {0};
+    sley_op *away = sley_on(there, starts(step("child", sley_event_wait(&release))));
+    assert_int_equal(sley_await(away), 0);
+    assert_trace("+child");
+    sley_event_set(&release, 0);
+    assert_int_equal(sley_await(sley_scope_wait()), 0);
+    assert_trace("-child");
+}
+
+static void cancel_scope(void *arg)
+{
+    (void)arg;
+    sley_scope_cancel(0);
+}
+
+static void cancelled_scope_reaches_children_on_another_thread(void **state)
+{
+    (void)state;
+    sley_op *away = sley_on(there, sley_on(there, starts(step("child", never()))));
+    assert_int_equal(sley_await(sley_scope(sley_sequence(away, calls(cancel_scope, NULL)))), 0);
+    assert_trace("+child !child");
+}
+
+static void task_on_another_thread_can_cancel_the_scope_of_its_caller(void **state)
+{
+    (void)state;
+    sley_op *body = sley_sequence(starts(step("sibling", never())),
+                                  sley_on(there, calls(cancel_scope, NULL)), never());
+    assert_int_equal(sley_await(sley_scope(body)), -ECANCELED);
+    assert_trace("+sibling !sibling");
+}
+
+static void failure_on_another_thread_fails_scope_ok(void **state)
+{
+    (void)state;
+    sley_op *away = sley_on(there, starts(gives_after(SLEY_MS(5), -EIO)));
+    assert_int_equal(sley_await(sley_scope_ok(sley_sequence(away, never()))), -EIO);
+}
+
+static void scope_wait_under_on_waits_for_what_was_started_there(void **state)
+{
+    (void)state;
+    sley_op *inner =
+        sley_sequence(starts(step("child", sley_sleep(SLEY_MS(10)))), sley_scope_wait());
+    sley_op *body = sley_sequence(starts(never()), sley_on(there, step("away", inner)),
+                                  calls(cancel_scope, NULL));
+    assert_int_equal(sley_await(sley_scope(body)), 0);
+    assert_trace("+away +child -child -away");
+}
+
+static void spawn_in_background(void *future)
+{
+    *(sley_future **)future = sley_spawn_on(there, never());
+}
+
+static void spawn_on_does_not_hold_the_scope_of_its_caller(void **state)
+{
+    (void)state;
+    sley_future *future = NULL;
+    sley_op *body = sley_sequence(calls(spawn_in_background, &future), calls(cancel_scope, NULL));
+    assert_int_equal(sley_await(sley_scope(body)), 0);
+    assert_int_equal(sley_await(sley_timeout(SLEY_MS(10), sley_join(future))), -ETIMEDOUT);
+    assert_int_equal(sley_future_stop(future), -ECANCELED);
+    sley_future_release(future);
+}
+
+static void *join_and_expect_seven(void *future)
+{
+    check_equal(sley_await(sley_join(future)), 7);
+    return NULL;
+}
+
+static void many_threads_join_one_future(void **state)
+{
+    (void)state;
+    sley_event release = {0};
+    sley_future *future = sley_spawn_on(there, sley_event_wait(&release));
+    pthread_t threads[4];
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        threads[i] = thread_start(join_and_expect_seven, future);
+    block_for(SLEY_MS(5));
+    sley_event_set(&release, 7);
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        thread_join(threads[i]);
+    assert_int_equal(join_and_release(future), 7);
+}
+
+static void *stop_and_release(void *future)
+{
+    check_equal(sley_future_stop(future), -ECANCELED);
+    sley_future_release(future);
+    return NULL;
+}
+
+static void another_thread_can_stop_a_future_of_this_loop(void **state)
+{
+    (void)state;
+    pthread_t thread = thread_start(stop_and_release, sley_spawn(step("a", never())));
+    assert_true(sley_run() >= 1);
+    thread_join(thread);
+    assert_trace("+a !a");
+}
+
+static void *spawn_there_and_end(void *op) { return sley_spawn_on(there, op); }
+
+static void future_outlives_the_thread_that_spawned_it(void **state)
+{
+    (void)state;
+    sley_future *future =
+        thread_join(thread_start(spawn_there_and_end, gives_after(SLEY_MS(10), 7)));
+    assert_int_equal(join_and_release(future), 7);
+}
+
+static void task_cancelled_while_it_is_queued_still_runs(void **state)
+{
+    (void)state;
+    sley_pool *unmanned = pool_of(0);
+    sley_future *future = sley_spawn_on(sley_pool_executor(unmanned), step("a", gives(7)));
+    sley_future_cancel(future);
+    pthread_t thread = thread_start(attach_to, unmanned);
+    assert_int_equal(join_and_release(future), -ECANCELED);
+    assert_trace("+a !a");
+    sley_pool_stop(unmanned);
+    thread_join(thread);
+    sley_pool_destroy(unmanned);
+}
+
+static void destroying_the_pool_ends_an_op_that_a_loop_waits_for(void **state)
+{
+    (void)state;
+    sley_pool *doomed = pool_of(1);
+    sley_future *future = sley_spawn(sley_on(sley_pool_executor(doomed), step("a", never())));
+    sley_pool_destroy(doomed);
+    assert_trace("+a !a");
+    assert_int_equal(join_and_release(future), -ECANCELED);
+}
+
+static void closing_the_loop_takes_its_ops_back_from_other_threads(void **state)
+{
+    (void)state;
+    assert_int_equal(sley_await(sley_on(there, starts(step("child", never())))), 0);
+    assert_int_equal(sley_start(sley_on(there, sley_then(never(), note_result, "op"))), 0);
+    assert_trace("+child");
+    assert_int_equal(sley_loop_close(), 0);
+    const char *words = trace_take();
+    assert_non_null(strstr(words, "!child"));
+    assert_non_null(strstr(words, "op=cancelled"));
+}
+
+RUN_TESTS(with_a_pool(on_runs_its_op_there_and_brings_the_result_back),
+          with_a_pool(on_can_hop_back_to_the_loop_that_waits),
+          with_a_pool(no_wake_up_is_lost_whether_loops_sleep_with_or_without_io),
+          with_a_pool(op_on_another_thread_counts_as_work_here),
+          with_a_pool(cancellation_crosses_over_and_is_waited_for),
+          with_a_pool(success_crosses_back_though_it_was_being_cancelled),
+          with_a_pool(on_that_never_starts_runs_nothing),
+          with_a_pool(null_executor_is_refused_and_explained),
+          with_a_pool(scope_waits_for_children_started_on_another_thread),
+          with_a_pool(on_does_not_wait_for_the_children_that_its_scope_owns),
+          with_a_pool(cancelled_scope_reaches_children_on_another_thread),
+          with_a_pool(task_on_another_thread_can_cancel_the_scope_of_its_caller),
+          with_a_pool(failure_on_another_thread_fails_scope_ok),
+          with_a_pool(scope_wait_under_on_waits_for_what_was_started_there),
+          with_a_pool(spawn_on_does_not_hold_the_scope_of_its_caller),
+          with_a_pool(many_threads_join_one_future),
+          with_a_pool(another_thread_can_stop_a_future_of_this_loop),
+          with_a_pool(future_outlives_the_thread_that_spawned_it),
+          with_a_pool(task_cancelled_while_it_is_queued_still_runs),
+          with_a_pool(destroying_the_pool_ends_an_op_that_a_loop_waits_for),
+          with_a_pool(closing_the_loop_takes_its_ops_back_from_other_threads))
