@@ -31,7 +31,7 @@ SLEY_API SLEY_USE sley_op *sley_sleep_until_wall(sley_ns utc);
  * no clean-up. While a wait is pending it must not move, and belongs to that wait's thread: from
  * another, calls change nothing and log a line. */
 typedef struct sley_timer {
-    uint64_t opaque[8];
+    uint64_t opaque[10];
 } sley_timer;
 
 /** Sets the expiry to `duration` from now, on the steady clock.

@@ -12,7 +12,7 @@
 #define MADV_POPULATE_WRITE 23
 #endif
 
-enum { BATCH = 128, SLAB_SIZE = 256 << 10, HUGE_PAGE = 2 << 20, DEPOT_BYTES = 2 << 20 };
+enum { BATCH = 128, SLAB_SIZE = 256 << 10, DEPOT_BYTES = 2 << 20 };
 
 /* The first of a list of exactly BATCH records. */
 typedef struct batch {
@@ -53,7 +53,7 @@ static bool exhausted(const slab *s, unsigned kind)
 }
 
 /* Maps `size` bytes that are aligned to that size. */
-static char *map_aligned(size_t size)
+static void *map_aligned(size_t size)
 {
     char *mapped = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapped == MAP_FAILED)
@@ -65,24 +65,16 @@ static char *map_aligned(size_t size)
     return mapped + lead;
 }
 
-/* Whoever has filled one slab will fill the next, and one call is cheaper than its faults.
- * Millions of records are reached at random, which wants huge pages. */
-static bool add_slabs(depot *d)
+static bool add_slab(depot *d)
 {
-    size_t size = d->slab_count * SLAB_SIZE < (size_t)2 * HUGE_PAGE ? SLAB_SIZE : HUGE_PAGE;
-    char *start = map_aligned(size);
-    if (!start)
+    slab *s = map_aligned(SLAB_SIZE);
+    if (!s)
         return false;
-    if (size == HUGE_PAGE)
-        madvise(start, size, MADV_HUGEPAGE);
-    if (d->slab_count > 0)
-        madvise(start, size, MADV_POPULATE_WRITE);
-    for (char *at = start; at < start + size; at += SLAB_SIZE) {
-        slab *s = (slab *)(void *)at;
-        s->carved = sizeof *s;
-        sley__list_push(&d->open_slabs, &s->link);
-        d->slab_count++;
-    }
+    /* Whoever has filled one slab will fill the next, and one call is cheaper than its faults. */
+    if (d->slab_count++ > 0)
+        madvise(s, SLAB_SIZE, MADV_POPULATE_WRITE);
+    s->carved = sizeof *s;
+    sley__list_push(&d->open_slabs, &s->link);
     return true;
 }
 
@@ -95,7 +87,7 @@ static void remove_slab(depot *d, slab *s)
 
 static sley__record *take_from_slab(depot *d, unsigned kind)
 {
-    if (sley__list_empty(&d->open_slabs) && !add_slabs(d))
+    if (sley__list_empty(&d->open_slabs) && !add_slab(d))
         return NULL;
     slab *s = sley__container_of(d->open_slabs.first, slab, link);
     sley__record *record = s->returned;
@@ -232,11 +224,6 @@ void sley__records_trim(void)
             batch *b = d->batches;
             d->batches = b->next;
             return_to_slabs(&b->record, kind);
-        }
-        for (sley__link *link = d->open_slabs.first, *next; link; link = next) {
-            next = link->next;
-            if (sley__container_of(link, slab, link)->out == 0)
-                remove_slab(d, sley__container_of(link, slab, link));
         }
     }
     atomic_store_explicit(&surplus, false, memory_order_relaxed);

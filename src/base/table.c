@@ -1,6 +1,8 @@
 /* An intrusive hash table from 64-bit keys to their entries, oldest first. */
 #include "base/table.h"
 
+#include "base/compiler.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,7 +35,14 @@ static sley__entry **place_of(sley__table *table, uint64_t key)
     return place;
 }
 
-static void resize(sley__table *table, unsigned bits)
+static void put_at(sley__entry **place, sley__entry *entry)
+{
+    *place = entry;
+    if (entry)
+        entry->place = place;
+}
+
+SLEY__COLD static void resize(sley__table *table, unsigned bits)
 {
     sley__entry **buckets = calloc((size_t)1 << bits, sizeof(sley__entry *));
     if (!buckets)
@@ -42,8 +51,8 @@ static void resize(sley__table *table, unsigned bits)
         for (sley__entry *entry = buckets_of(table)[i], *next; entry; entry = next) {
             next = entry->chain;
             sley__entry **bucket = &buckets[hash(entry->key, bits)];
-            entry->chain = *bucket;
-            *bucket = entry;
+            put_at(&entry->chain, *bucket);
+            put_at(bucket, entry);
         }
     }
     free(table->buckets);
@@ -55,8 +64,8 @@ void sley__table_add(sley__table *table, sley__entry *entry, uint64_t key)
 {
     sley__entry **place = place_of(table, key), *oldest = *place;
     entry->key = key;
-    entry->oldest = !oldest;
     if (oldest) {
+        entry->place = NULL;
         entry->newer = oldest;
         entry->older = oldest->older;
         entry->older->newer = entry;
@@ -65,7 +74,7 @@ void sley__table_add(sley__table *table, sley__entry *entry, uint64_t key)
     }
     entry->newer = entry->older = entry;
     entry->chain = NULL;
-    *place = entry;
+    put_at(place, entry);
     if (++table->keys > size_of(table) / 2)
         resize(table, bits_of(table) + 1);
 }
@@ -74,17 +83,17 @@ void sley__table_remove(sley__table *table, sley__entry *entry)
 {
     sley__entry *newer = entry->newer;
     if (newer == entry) {
-        *place_of(table, entry->key) = entry->chain;
-        if (--table->keys < size_of(table) / 16 && bits_of(table) > KEPT_BITS)
+        put_at(entry->place, entry->chain);
+        table->keys--;
+        if (bits_of(table) > KEPT_BITS && table->keys < size_of(table) / 16)
             resize(table, bits_of(table) - 1);
         return;
     }
     newer->older = entry->older;
     entry->older->newer = newer;
-    if (entry->oldest) {
-        newer->oldest = true;
-        newer->chain = entry->chain;
-        *place_of(table, entry->key) = newer;
+    if (entry->place) {
+        put_at(&newer->chain, entry->chain);
+        put_at(entry->place, newer);
     }
 }
 

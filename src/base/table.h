@@ -10,13 +10,13 @@
  * slows no other. */
 typedef struct sley__entry {
     struct sley__entry *newer, *older, *chain;
+    struct sley__entry **place; /* What points at it in the bucket; NULL unless it is the oldest. */
     uint64_t key;
-    bool oldest;
 } sley__entry;
 
 enum { SLEY__TABLE_SMALL_BITS = 4 };
 
-/* Empty when zeroed. */
+/* Empty when zeroed. It must not move while it has entries. */
 typedef struct sley__table {
     sley__entry **buckets; /* NULL while `small` serves. */
     unsigned extra_bits;

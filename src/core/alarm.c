@@ -19,7 +19,9 @@ enum { MOST_IN_A_TICK = 512 };
 sley_ns sley_now(void) { return sley__clock_steady(); }
 sley_ns sley_wall_now(void) { return sley__clock_wall(); }
 
-sley_ns sley__alarms_stamp(sley__alarms *alarms)
+__attribute__((noinline)) sley_ns sley__coarse_now(void) { return sley__clock_coarse(); }
+
+__attribute__((noinline)) sley_ns sley__alarms_stamp(sley__alarms *alarms)
 {
     sley_ns now = sley__clock_steady();
     for (sley__link *link; (link = sley__list_pop(&alarms->unstamped));) {

@@ -42,10 +42,13 @@ static inline void sley__alarms_settle(sley__alarms *alarms)
         sley__alarms_stamp(alarms);
 }
 
+/* The coarse clock, out of line: its buffer would keep callers from making tail calls. */
+sley_ns sley__coarse_now(void);
+
 /* Tells, cheaply, that there is no need to ring now. */
 static inline bool sley__alarms_calm(const sley__alarms *alarms)
 {
-    return alarms->count == 0 || (alarms->calm_at && alarms->calm_at == sley__clock_coarse());
+    return alarms->count == 0 || (alarms->calm_at && alarms->calm_at == sley__coarse_now());
 }
 
 /* When the thread must wake. */

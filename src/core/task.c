@@ -19,7 +19,6 @@ SLEY__INLINE ssize_t begin_turn(sley_loop *loop, sley__fiber *fiber)
 {
     sley__task *task = loop->task = fiber->task;
     fiber->streak = 0;
-    task->yielding = false;
     return task->result;
 }
 
@@ -62,15 +61,20 @@ static ssize_t leave_await(sley_loop *loop, const sley__task *task, ssize_t resu
     return result;
 }
 
+__attribute__((noinline)) static ssize_t park_thread(sley_loop *loop)
+{
+    sley__loop_run(loop, SLEY__GOAL_AWAIT, SIZE_MAX);
+    ssize_t result = begin_turn(loop, &loop->thread_fiber);
+    return leave_await(loop, loop->task, result);
+}
+
 /* Gives the task's `result` once the fiber's job has been queued and its turn has come. */
-__attribute__((noinline)) static ssize_t park(sley_loop *loop, sley__task *task)
+SLEY__INLINE ssize_t park(sley_loop *loop, sley__task *task)
 {
     sley__fiber *fiber = task->fiber;
     fiber->task = task;
-    if (fiber == &loop->thread_fiber) {
-        sley__loop_run(loop, SLEY__GOAL_AWAIT, SIZE_MAX);
-        return leave_await(loop, task, begin_turn(loop, fiber));
-    }
+    if (fiber == &loop->thread_fiber)
+        return park_thread(loop);
     if (!fiber->parked_before) {
         fiber->parked_before = true;
         return_to_starter(loop, fiber);
@@ -112,7 +116,7 @@ sley_op *sley_yield(void) { return sley__op_new(&yield_class, sizeof(yield_op));
 
 static bool streak_is_over(sley__fiber *fiber)
 {
-    sley_ns now = sley__clock_coarse();
+    sley_ns now = sley__coarse_now();
     if (fiber->streak == CLOCK_STRIDE)
         fiber->streak_began = now;
     return fiber->streak >= STREAK_LIMIT || now - fiber->streak_began > STREAK_TIME;
@@ -154,7 +158,7 @@ ssize_t sley_await(sley_op *op)
     } else if (op->cls == &yield_class) {
         /* The fiber's own job stands in for the op's, which saves a trip through the queue. */
         sley__record_free(op, sizeof(yield_op));
-        task->yielding = true;
+        task->last_await = SLEY__TASK_YIELDED;
         task->result = 0;
         sley__loop_queue(loop, &task->fiber->job);
         return park(loop, task);
@@ -167,7 +171,7 @@ ssize_t sley_await(sley_op *op)
         if (loop->inline_task)
             call_inline(loop, task);
         if (task->awaited) {
-            task->parked = true;
+            task->last_await = SLEY__TASK_PARKED;
             return park(loop, task);
         }
         result = task->result;
@@ -177,6 +181,7 @@ ssize_t sley_await(sley_op *op)
     if (lends || ++fiber->streak % CLOCK_STRIDE || !streak_is_over(fiber))
         return leave_await(loop, task, result);
     task->result = result;
+    task->last_await = SLEY__TASK_AWAKE;
     sley__loop_queue(loop, &fiber->job);
     return park(loop, task);
 }
@@ -230,7 +235,7 @@ static void task_cancel(sley_op *op, sley_loop *loop)
     sley__task *task = (sley__task *)op;
     if (task->awaited)
         sley__op_cancel(task->awaited, loop);
-    else if (task->yielding)
+    else if (task->last_await == SLEY__TASK_YIELDED)
         task->result = -ECANCELED;
 }
 
@@ -240,10 +245,9 @@ static ssize_t task_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ss
     sley__task *task = (sley__task *)op;
     task->awaited = NULL;
     task->result = result;
-    if (task->parked) {
-        task->parked = false;
+    if (task->last_await == SLEY__TASK_PARKED)
         sley__loop_queue(loop, &task->fiber->job);
-    }
+    task->last_await = SLEY__TASK_AWAKE;
     return SLEY__PENDING;
 }
 
@@ -259,7 +263,7 @@ SLEY__INLINE sley__task *task_new(sley_task_fn *fn, void *arg, size_t size)
         task->fn = fn;
         task->arg = arg;
         task->shelf = 0;
-        task->parked = task->yielding = false;
+        task->last_await = SLEY__TASK_AWAKE;
     }
     return task;
 }

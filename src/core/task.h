@@ -35,8 +35,7 @@ typedef struct sley__task {
     sley_task_fn *fn;
     void *arg;
     uint8_t shelf; /* The stack size that it asked for, or 0. */
-    bool parked;   /* On `awaited`. */
-    bool yielding;
+    enum { SLEY__TASK_AWAKE, SLEY__TASK_PARKED, SLEY__TASK_YIELDED } last_await;
 } sley__task;
 
 extern const sley__op_class sley__task_class;

@@ -1,7 +1,7 @@
 /* A hierarchical timing wheel. */
 #include "core/wheel.h"
 
-enum { NO_SLOT = SLEY__WHEEL_LEVELS * SLEY__WHEEL_SLOTS };
+enum { NO_SLOT = SLEY__WHEEL_LEVELS * SLEY__WHEEL_SLOTS, LOOK_AHEAD = 12 };
 
 static sley__alarm *alarm_at(sley__link *link)
 {
@@ -45,20 +45,28 @@ SLEY__INLINE void place(sley__wheel *wheel, sley__alarm *alarm)
     if (sley__list_empty(&slot->alarms)) {
         wheel->occupied[index / SLEY__WHEEL_SLOTS] |= bit_of(index);
         slot->earliest = time;
+        slot->lead = 0;
     } else if (time < slot->earliest) {
         slot->earliest = time;
     }
     sley__list_push(&slot->alarms, &alarm->link);
+
+    alarm->ahead = alarm;
+    if (slot->lead == LOOK_AHEAD) {
+        slot->trailer->ahead = alarm;
+        slot->trailer = alarm_at(slot->trailer->link.next);
+    } else if (slot->lead++ == 0) {
+        slot->trailer = alarm;
+    }
 }
 
-/* A long list is a chain of cache misses. Walking it from both ends has two under way at once. */
 static void place_all(sley__wheel *wheel, sley__list alarms)
 {
-    sley__link *ahead = alarms.last;
     for (sley__link *link = alarms.first, *next; link; link = next) {
+        const sley__alarm *ahead = alarm_at(link)->ahead;
+        __builtin_prefetch(ahead);
+        __builtin_prefetch((const char *)ahead + sizeof *ahead - 1);
         next = link->next;
-        if (ahead)
-            ahead = ahead == link || ahead == next ? NULL : ahead->prev;
         place(wheel, alarm_at(link));
     }
 }
@@ -89,7 +97,9 @@ static sley__list take_sorted(sley__list *list, size_t count)
 
 static void sort_overdue(sley__wheel *wheel)
 {
-    sley__list *alarms = &wheel->slots[slot_for(wheel, wheel->cursor)].alarms;
+    sley__wheel_slot *slot = &wheel->slots[slot_for(wheel, wheel->cursor)];
+    sley__list *alarms = &slot->alarms;
+    slot->lead = 0;
     size_t count = 0;
     sley__list_for_each (link, alarms)
         count++;
@@ -103,6 +113,8 @@ SLEY__INLINE void unlink_from(sley__wheel *wheel, unsigned index, sley__alarm *a
     wheel->count--;
     if (!alarm->link.next && !alarm->link.prev)
         vacate(wheel, index);
+    if (wheel->slots[index].trailer == alarm)
+        wheel->slots[index].lead = 0;
     sley__list_remove(&wheel->slots[index].alarms, &alarm->link);
 }
 

@@ -9,6 +9,9 @@
 typedef struct sley__alarm {
     sley__link link;
     sley_ns deadline;
+    /* Some places later in the list, so that a walk is no chain of cache misses. It may have been
+     * freed, and is only ever prefetched. */
+    const struct sley__alarm *ahead;
     /* NULL while the alarm is not set. Like an op's end, it runs no task or handler. */
     void (*ring)(struct sley__alarm *alarm, sley_loop *loop);
 } sley__alarm;
@@ -19,7 +22,9 @@ enum { SLEY__WHEEL_BITS = 6, SLEY__WHEEL_SLOTS = 64, SLEY__WHEEL_LEVELS = 11 };
 
 typedef struct sley__wheel_slot {
     sley__list alarms;
-    sley_ns earliest; /* No alarm here is earlier. */
+    sley_ns earliest;     /* No alarm here is earlier. */
+    sley__alarm *trailer; /* Its `ahead` is the next to be added, once `lead` is long enough. */
+    unsigned lead;
 } sley__wheel_slot;
 
 /* Empty when zeroed. An alarm lies at the highest base-64 digit in which its deadline differs
