@@ -2,6 +2,7 @@
 #ifndef SLEY_SLEY_H
 #define SLEY_SLEY_H
 
+#include <sley/active.h>
 #include <sley/addr.h>
 #include <sley/base.h>
 #include <sley/blocking.h>

@@ -47,6 +47,20 @@ static inline void sley__list_push_front(sley__list *list, sley__link *link)
     sley__list_insert(list, list->first, link);
 }
 
+/* Links all of `more` last. */
+static inline void sley__list_append(sley__list *list, sley__list more)
+{
+    if (!more.first)
+        return;
+    if (list->last) {
+        list->last->next = more.first;
+        more.first->prev = list->last;
+    } else {
+        list->first = more.first;
+    }
+    list->last = more.last;
+}
+
 static inline void sley__list_remove(sley__list *list, sley__link *link)
 {
     sley__link *next = link->next, *prev = link->prev;

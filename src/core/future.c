@@ -1,4 +1,5 @@
 /* Futures: wrappers whose record outlives their end, and which any thread may reach. */
+#include "core/promise.h"
 #include "core/start.h"
 #include "core/waiter.h"
 
@@ -14,15 +15,24 @@ struct sley_future {
     sley__job job;   /* Carries the start to its executor, and later a cancel to its loop. */
     sley_loop *loop; /* NULL until it starts. Under the lock. */
     ssize_t result;
-    bool shared; /* False until its maker has returned the handle. */
+    const sley__promise_class *promise; /* NULL if it has an op. */
+    bool shared;                        /* False until its maker has returned the handle. */
 };
+
+typedef struct promise {
+    sley_future future;
+    max_align_t state[];
+} promise;
 
 static void unlock_and_drop(sley_future *f, uintptr_t bits)
 {
-    if (bits < (uintptr_t)2 * REFERENCE)
-        sley__op_free(&f->wrapper.op);
-    else
+    if (bits >= (uintptr_t)2 * REFERENCE) {
         sley__lock_release(&f->joins.lock, bits - REFERENCE);
+        return;
+    }
+    if (sley__unlikely(f->promise) && f->promise->free)
+        f->promise->free(sley__promise_state(f));
+    sley__op_free(&f->wrapper.op);
 }
 
 static ssize_t future_start(sley_op *op, sley_loop *loop)
@@ -54,21 +64,52 @@ static void future_destroy(sley_op *op)
     sley__waiters_wake(joins);
 }
 
-SLEY__INLINE sley_future *future_new(sley_op *op, bool shared)
+SLEY__INLINE sley_future *future_alloc(size_t size, bool shared)
 {
     static const sley__op_class cls = {"future",       future_start,       sley__wrapper_cancel,
                                        future_destroy, future_child_ended, true};
-    sley_future *f = op ? sley__op_new(&cls, sizeof *f) : NULL;
-    if (!f) {
-        sley_discard(op);
-        return NULL;
+    sley_future *f = sley__op_new(&cls, size);
+    if (f) {
+        atomic_init(&f->joins.lock, (uintptr_t)2 * REFERENCE);
+        f->joins.waiters = (sley__list){0};
+        f->loop = NULL;
+        f->promise = NULL;
+        f->shared = shared;
     }
-    f->wrapper.child = op;
-    atomic_init(&f->joins.lock, (uintptr_t)2 * REFERENCE);
-    f->joins.waiters = (sley__list){0};
-    f->loop = NULL;
-    f->shared = shared;
     return f;
+}
+
+SLEY__INLINE sley_future *future_new(sley_op *op, bool shared)
+{
+    sley_future *f = op ? future_alloc(sizeof *f, shared) : NULL;
+    if (f)
+        f->wrapper.child = op;
+    else
+        sley_discard(op);
+    return f;
+}
+
+sley_future *sley__promise_new(const sley__promise_class *cls, size_t state_size)
+{
+    sley_future *f = future_alloc(sizeof(promise) + state_size, true);
+    if (f) {
+        f->wrapper.child = NULL;
+        f->promise = cls;
+    }
+    return f;
+}
+
+void *sley__promise_state(sley_future *f) { return ((promise *)f)->state; }
+
+sley_future *sley__promise_of(void *state)
+{
+    return &sley__container_of(state, promise, state)->future;
+}
+
+void sley__promise_keep(sley_future *f, ssize_t result)
+{
+    f->result = result;
+    future_destroy(&f->wrapper.op);
 }
 
 static void refuse(sley_future *f, int error)
@@ -154,10 +195,13 @@ void sley_future_cancel(sley_future *f)
         sley__loop_send(loop, &f->job);
         bits += REFERENCE;
     }
+    bool cancel_promise = f->promise && f->promise->cancel && !(bits & (DONE | CANCEL_ASKED));
     bool at_home = f->loop && f->loop == sley__here && !(bits & DONE);
     sley__lock_release(&f->joins.lock, bits | CANCEL_ASKED);
     if (at_home)
         sley__op_cancel(&f->wrapper.op, sley__here);
+    else if (cancel_promise)
+        f->promise->cancel(sley__promise_state(f));
 }
 
 typedef struct join {
