@@ -164,7 +164,7 @@ __attribute__((destructor(101))) static void flush_at_exit(void)
     sley_loop *loop = sley__here;
     if (!loop)
         return;
-    sley__loop_leave(loop);
+    /* First, so that no waiting op is served: its buffer may have gone with the stack of main(). */
     evict_residents(loop, true);
     do
         sley__loop_tick_without_jobs(loop);
