@@ -87,9 +87,15 @@ static void collect(uring *u) { enter(u, IORING_ENTER_GETEVENTS, 0, NULL); }
 /* Carries out every queued cancellation. The completions stay queued for the next wait. */
 static void settle(uring *u)
 {
-    do
+    /* The kernel serves some 20 requests in each call. Its flag for more can be left set with
+     * nothing to do, so that alone must not keep this going. */
+    size_t calls = (u->base.requests + u->abandoned) / 16 + 2;
+    bool progress;
+    do {
+        unsigned before = io_uring_cq_ready(&u->ring);
         collect(u);
-    while (kernel_says(u, IORING_SQ_TASKRUN)); /* It does a bounded amount in each call. */
+        progress = io_uring_cq_ready(&u->ring) != before || kernel_says(u, IORING_SQ_CQ_OVERFLOW);
+    } while (progress && kernel_says(u, IORING_SQ_TASKRUN) && --calls != 0);
     u->unsettled = false;
 }
 
