@@ -40,9 +40,9 @@ typedef struct sley_executor sley_executor;
 /** Nanoseconds: a duration, or a point on a clock. sley's arithmetic on them saturates. */
 typedef int64_t sley_ns;
 
-#define SLEY_US(n) ((sley_ns)((n) * INT64_C(1000)))
-#define SLEY_MS(n) ((sley_ns)((n) * INT64_C(1000000)))
-#define SLEY_S(n) ((sley_ns)((n) * INT64_C(1000000000)))
+#define SLEY_US(n) ((sley_ns)((n)*INT64_C(1000)))
+#define SLEY_MS(n) ((sley_ns)((n)*INT64_C(1000000)))
+#define SLEY_S(n) ((sley_ns)((n)*INT64_C(1000000000)))
 #define SLEY_FOREVER INT64_MAX
 
 /** Puts a result into words.

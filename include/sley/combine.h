@@ -36,7 +36,7 @@ SLEY_API SLEY_USE sley_op *sley_any_ok_n(sley_op *const ops[], size_t n);
  * Yields:  the first failure, or the last result; 0 with no children. */
 SLEY_API SLEY_USE sley_op *sley_sequence_n(sley_op *const ops[], size_t n);
 
-#define SLEY_OPS_(...)                                                                             \
+#define SLEY_OPS_(...) \
     (sley_op *[]){__VA_ARGS__}, sizeof((sley_op *[]){__VA_ARGS__}) / sizeof(sley_op *)
 #define sley_all_of(...) sley_all_of_n(SLEY_OPS_(__VA_ARGS__))
 #define sley_any_of(...) sley_any_of_n(SLEY_OPS_(__VA_ARGS__))

@@ -25,8 +25,8 @@ typedef struct sley__stacks {
 /* The shelf for a stack of `bytes`, or 0, with a log line, if that is too large. */
 unsigned sley__shelf_for(size_t bytes);
 
-/* NULL if there is no memory. */
-sley__fiber *sley__stacks_take(sley_loop *loop, unsigned shelf);
+/* From the shelf of that index. NULL if there is no memory. */
+sley__fiber *sley__stacks_take(sley_loop *loop, unsigned index);
 
 /* The caller may still be running on the fiber, if it takes none before it leaves. */
 void sley__stacks_put(sley_loop *loop, sley__fiber *fiber);
