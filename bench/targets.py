@@ -26,6 +26,8 @@ TIMES_BEST_PEER = {
     "channel": 1.3,  # The best peer's channel, Asio's, is not thread-safe.
     "channel-mt": 2,
     "active-object": 2,
+    "blocking": 2,
+    "blocking-64": 2,
 }
 
 MOST_BYTES = {
