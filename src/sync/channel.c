@@ -1,0 +1,260 @@
+/* Bounded channels. */
+#include "base/log.h"
+#include "os/biased_lock.h"
+#include "sync/turnstile.h"
+
+#include <sley/channel.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Senders and receivers each have a side of the ring, with its own lock. While nobody needs a
+ * notice, moving an item takes that lock alone. All else takes both, the senders' first. */
+typedef enum role { SENDER, RECEIVER } role;
+
+typedef struct side {
+    _Alignas(SLEY__CACHE_LINE) sley__biased_lock lock;
+    char *slot;   /* The next to fill or empty. */
+    size_t moved; /* Items so far. Counts wrap around, and only their differences matter. */
+    size_t limit; /* How far `moved` may go under this lock alone, as last seen. */
+    bool alone;   /* This lock alone will do. */
+    /* `moved`, for the other side, which looks only when it has reached its limit. */
+    _Alignas(SLEY__CACHE_LINE) atomic_size_t published;
+    sley__turnstile turnstile;
+} side;
+
+struct sley_channel {
+    size_t item_size, capacity;
+    char *end;
+    bool closed, destroyed;
+    side sides[2];
+    char ring[];
+};
+
+typedef struct transfer {
+    sley__taker taker;
+    sley_channel *channel;
+    void *item;
+    role role;
+} transfer;
+
+/* ---- Under one side's lock ---- */
+
+/* How many items, or free slots, there are for `who`. Acquire: the other side has finished with
+ * the slots that it has published. An old value only gives too few. */
+SLEY__INLINE size_t ready_for(const sley_channel *c, role who)
+{
+    size_t theirs = atomic_load_explicit(&c->sides[!who].published, memory_order_acquire);
+    return theirs + (who == SENDER ? c->capacity : 0) - c->sides[who].moved;
+}
+
+SLEY__INLINE void copy_item(void *to, const void *from, size_t size)
+{
+    if (sley__likely(size == sizeof(uint64_t))) /* Pointers and numbers need no call. */
+        memcpy(to, from, sizeof(uint64_t));
+    else if (size > 0)
+        memcpy(to, from, size);
+}
+
+SLEY__INLINE void move(sley_channel *c, role who, void *item)
+{
+    side *self = &c->sides[who];
+    char *slot = self->slot, *next = slot + c->item_size;
+    size_t moved = ++self->moved;
+    self->slot = next == c->end ? c->ring : next;
+    copy_item(who == SENDER ? slot : item, who == SENDER ? item : slot, c->item_size);
+    /* Release: see ready_for(). No waiter can miss it, since enlisting takes this lock too. */
+    atomic_store_explicit(&self->published, moved, memory_order_release);
+}
+
+/* 0; -EAGAIN; or -EBUSY if it takes both locks to tell. */
+SLEY__INLINE int move_alone(sley_channel *c, role who, void *item)
+{
+    side *self = &c->sides[who];
+    int result = 0;
+    sley__biased_lock_acquire(&self->lock);
+    if (sley__unlikely(self->moved == self->limit)) {
+        if (self->alone)
+            self->limit += ready_for(c, who);
+        if (self->moved == self->limit)
+            result = self->alone ? -EAGAIN : -EBUSY;
+    }
+    if (result == 0)
+        move(c, who, item);
+    sley__biased_lock_release(&self->lock);
+    return result;
+}
+
+/* ---- Under both locks ---- */
+
+static void lock_both(sley_channel *c)
+{
+    sley__biased_lock_acquire(&c->sides[SENDER].lock);
+    sley__biased_lock_acquire(&c->sides[RECEIVER].lock);
+}
+
+static bool at_end(const sley_channel *c, role who)
+{
+    return c->closed && (who == SENDER || ready_for(c, RECEIVER) == 0);
+}
+
+/* The end is there for any number to take. */
+static size_t available(const sley_channel *c, role who)
+{
+    return at_end(c, who) ? SIZE_MAX : ready_for(c, who);
+}
+
+static int take(sley_channel *c, role who, void *item)
+{
+    if (at_end(c, who))
+        return -EPIPE;
+    move(c, who, item);
+    return 0;
+}
+
+static void unlock_both(sley_channel *c)
+{
+    sley__queue notices = {0};
+    for (role who = SENDER; who <= RECEIVER; who++)
+        if (sley__turnstile_has_queue(&c->sides[who].turnstile))
+            sley__turnstile_notify(&c->sides[who].turnstile, available(c, who), &notices);
+    bool unused = c->destroyed;
+    for (role who = SENDER; who <= RECEIVER; who++) {
+        side *self = &c->sides[who];
+        self->limit = self->moved;
+        self->alone = !c->closed && sley__turnstile_owes_nothing(&self->turnstile) &&
+                      !sley__turnstile_has_queue(&c->sides[!who].turnstile);
+        unused = unused && !self->turnstile.notified; /* Once closed, a queue implies a notice. */
+    }
+    sley__biased_lock_release(&c->sides[RECEIVER].lock);
+    sley__biased_lock_release(&c->sides[SENDER].lock);
+    sley__notices_send(&notices);
+    if (unused)
+        free(c);
+}
+
+static int move_with_both(sley_channel *c, role who, void *item)
+{
+    lock_both(c);
+    bool admitted = sley__turnstile_admits(&c->sides[who].turnstile, available(c, who), 1);
+    int result = admitted ? take(c, who, item) : -EAGAIN;
+    unlock_both(c);
+    return result;
+}
+
+/* ---- Sending and receiving ---- */
+
+SLEY__COLD static int no_item(role who)
+{
+    sley__log("a channel's %s was given NULL: pass the address of the item",
+              who == SENDER ? "send" : "receive");
+    return -EINVAL;
+}
+
+SLEY__INLINE int try_move(sley_channel *c, role who, void *item)
+{
+    if (sley__unlikely(!item && c->item_size))
+        return no_item(who);
+    int result = move_alone(c, who, item);
+    return result == -EBUSY ? move_with_both(c, who, item) : result;
+}
+
+int sley_channel_try_send(sley_channel *c, const void *item)
+{
+    return try_move(c, SENDER, (void *)item);
+}
+
+int sley_channel_try_recv(sley_channel *c, void *item) { return try_move(c, RECEIVER, item); }
+
+static ssize_t send_start(sley_op *op, sley_loop *loop)
+{
+    int result = sley_channel_try_send(((transfer *)op)->channel, ((transfer *)op)->item);
+    return result == -EAGAIN ? sley__taker_start(op, loop) : result;
+}
+
+static ssize_t recv_start(sley_op *op, sley_loop *loop)
+{
+    int result = sley_channel_try_recv(((transfer *)op)->channel, ((transfer *)op)->item);
+    return result == -EAGAIN ? sley__taker_start(op, loop) : result;
+}
+
+static size_t transfer_lock(sley__taker *taker)
+{
+    transfer *self = (transfer *)taker;
+    lock_both(self->channel);
+    return available(self->channel, self->role);
+}
+
+static ssize_t transfer_take(sley__taker *taker)
+{
+    transfer *self = (transfer *)taker;
+    return take(self->channel, self->role, self->item);
+}
+
+static void transfer_unlock(sley__taker *taker) { unlock_both(((transfer *)taker)->channel); }
+
+SLEY__INLINE sley_op *transfer_new(sley_channel *c, role who, void *item)
+{
+    static const sley__taker_class classes[] = {
+        [SENDER] = {{.name = "channel_send", .start = send_start, .cancel = sley__taker_cancel},
+                    transfer_lock,
+                    transfer_take,
+                    transfer_unlock},
+        [RECEIVER] = {{.name = "channel_recv", .start = recv_start, .cancel = sley__taker_cancel},
+                      transfer_lock,
+                      transfer_take,
+                      transfer_unlock},
+    };
+    transfer *self = sley__taker_new(&classes[who], sizeof *self, &c->sides[who].turnstile, 1);
+    if (self) {
+        self->channel = c;
+        self->item = item;
+        self->role = who;
+    }
+    return (sley_op *)self;
+}
+
+sley_op *sley_channel_send(sley_channel *c, const void *item)
+{
+    return transfer_new(c, SENDER, (void *)item);
+}
+
+sley_op *sley_channel_recv(sley_channel *c, void *item) { return transfer_new(c, RECEIVER, item); }
+
+/* ---- Life ---- */
+
+int sley_channel_create(sley_channel **out, size_t item_size, size_t capacity)
+{
+    *out = NULL;
+    if (capacity == 0) {
+        sley__log("sley_channel_create needs a capacity of at least 1");
+        return -EINVAL;
+    }
+    void *memory = NULL;
+    if (item_size > (PTRDIFF_MAX - sizeof(sley_channel)) / capacity ||
+        posix_memalign(&memory, SLEY__CACHE_LINE, sizeof(sley_channel) + item_size * capacity))
+        return -ENOMEM;
+    sley_channel *c = memset(memory, 0, sizeof *c);
+    c->item_size = item_size;
+    c->capacity = capacity;
+    c->end = c->ring + item_size * capacity;
+    c->sides[SENDER].slot = c->sides[RECEIVER].slot = c->ring;
+    *out = c;
+    return 0;
+}
+
+void sley_channel_close(sley_channel *c)
+{
+    lock_both(c);
+    c->closed = true;
+    unlock_both(c);
+}
+
+void sley_channel_destroy(sley_channel *c)
+{
+    if (!c)
+        return;
+    lock_both(c); /* Also waits for a call whose item has been seen, but that has not returned. */
+    c->closed = c->destroyed = true;
+    unlock_both(c);
+}

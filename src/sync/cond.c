@@ -1,0 +1,103 @@
+/* Condition variables. */
+#include "base/log.h"
+#include "core/waiter.h"
+#include "sync/mutex.h"
+
+#include <sley/cond.h>
+
+#include <assert.h>
+
+static_assert(sizeof(sley__wait_list) <= sizeof(sley_cond), "a condition fits its public struct");
+
+/* First its child waits for a notify; then it takes the mutex. */
+typedef struct cond_wait {
+    sley__taker taker;
+    sley__waiter child;
+    sley__wait_list *list;
+    sley_mutex *mutex;
+    const sley__fiber *holder;
+    ssize_t result; /* The child's, or SLEY__PENDING. */
+} cond_wait;
+
+static sley__wait_list *inside(sley_cond *c) { return (sley__wait_list *)(void *)c; }
+
+static void notify(sley_cond *c, size_t most)
+{
+    sley__wait_list *list = inside(c);
+    sley__lock_acquire(&list->lock);
+    sley__list latched = sley__wait_list_latch(list, most, 0);
+    sley__lock_release(&list->lock, 0);
+    sley__waiters_wake(latched);
+}
+
+void sley_cond_notify_one(sley_cond *c) { notify(c, 1); }
+void sley_cond_notify_all(sley_cond *c) { notify(c, SIZE_MAX); }
+
+/* Where the lock or the wait is not awaited there is nobody to compare, and any holder will do. */
+static bool has_its_lock(const cond_wait *self)
+{
+    const sley_op *op = &self->taker.op;
+    if (!self->holder || !(op->flags & SLEY__OP_AWAITED))
+        return sley__mutex_is_locked(self->mutex);
+    for (; op; op = op->parent)
+        if (op->cls == &sley__task_class && ((const sley__task *)op)->fiber == self->holder)
+            return true;
+    return false;
+}
+
+static void part_of_its_parent(sley_op *op) { (void)op; }
+
+static ssize_t wait_start(sley_op *op, sley_loop *loop)
+{
+    static const sley__op_class child_class = {.name = "notify", .destroy = part_of_its_parent};
+    cond_wait *self = (cond_wait *)op;
+    self->holder = sley__mutex_holder(self->mutex);
+    if (!has_its_lock(self)) {
+        sley__log("sley_cond_wait was started without its lock: lock the mutex first");
+        return -EPERM;
+    }
+    self->result = SLEY__PENDING;
+    self->child.op = (sley_op){.cls = &child_class, .parent = op};
+    sley__lock_acquire(&self->list->lock);
+    sley__wait_list_add(self->list, &self->child, loop);
+    sley__lock_release(&self->list->lock, 0);
+    sley_mutex_unlock(self->mutex);
+    return SLEY__PENDING;
+}
+
+static void wait_cancel(sley_op *op, sley_loop *loop)
+{
+    (void)loop;
+    cond_wait *self = (cond_wait *)op;
+    if (self->result == SLEY__PENDING)
+        sley__waiter_cancel(&self->child, self->list);
+}
+
+static ssize_t wait_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ssize_t result)
+{
+    (void)index;
+    ((cond_wait *)op)->result = result;
+    return sley__taker_start(op, loop);
+}
+
+static ssize_t wait_take(sley__taker *taker)
+{
+    cond_wait *self = (cond_wait *)taker;
+    sley__mutex_take(taker, self->holder);
+    return self->result;
+}
+
+sley_op *sley_cond_wait(sley_cond *c, sley_mutex *m)
+{
+    static const sley__taker_class cls = {
+        {"cond_wait", wait_start, wait_cancel, NULL, wait_child_ended, false},
+        sley__mutex_taker_lock,
+        wait_take,
+        sley__mutex_taker_unlock};
+    cond_wait *self = sley__taker_new(&cls, sizeof *self, &sley__mutex_inside(m)->turnstile, 1);
+    if (self) {
+        self->list = inside(c);
+        self->mutex = m;
+    }
+    return (sley_op *)self;
+}

@@ -1,0 +1,47 @@
+/* What conditions and monitors need of a mutex. */
+#ifndef SLEY_SYNC_MUTEX_H
+#define SLEY_SYNC_MUTEX_H
+
+#include "core/loop.h"
+#include "sync/turnstile.h"
+
+#include <sley/mutex.h>
+
+typedef struct sley__mutex {
+    sley__lock lock;
+    _Atomic(const sley__fiber *) holder;
+    sley__turnstile turnstile;
+} sley__mutex;
+
+static inline sley__mutex *sley__mutex_inside(sley_mutex *m) { return (sley__mutex *)(void *)m; }
+
+/* The stack of the task or thread that locked `m`, so that tasks which call one another count as
+ * one. NULL if it is unlocked, or nobody awaited the lock. Only to be compared: it may have ended.
+ * Relaxed: a stack finds itself here only by its own thread's store, and never misses that. */
+static inline const sley__fiber *sley__mutex_holder(sley_mutex *m)
+{
+    return atomic_load_explicit(&sley__mutex_inside(m)->holder, memory_order_relaxed);
+}
+
+bool sley__mutex_is_locked(sley_mutex *m);
+
+/* The stack that awaits a started op through one-child wrappers, or NULL. */
+static inline const sley__fiber *sley__fiber_awaiting(const sley_op *op)
+{
+    const sley__task *task = sley__task_awaiting(op);
+    return task ? task->fiber : NULL;
+}
+
+/* The caller's stack; NULL in a callback, or on a thread that has no loop. */
+static inline const sley__fiber *sley__fiber_running(void)
+{
+    const sley_loop *loop = sley__here;
+    return loop && loop->task ? loop->task->fiber : NULL;
+}
+
+/* The `lock` and `unlock` of a taker of a mutex, and what its `take` calls. */
+size_t sley__mutex_taker_lock(sley__taker *taker);
+void sley__mutex_taker_unlock(sley__taker *taker);
+void sley__mutex_take(sley__taker *taker, const sley__fiber *holder);
+
+#endif
