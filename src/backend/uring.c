@@ -1,6 +1,7 @@
 /* The io_uring back end: one system call submits a tick's requests and collects its results. */
 #include "backend/backend.h"
 
+#include "base/compiler.h"
 #include "base/log.h"
 #include "os/clock.h"
 
@@ -10,6 +11,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+
+#if SLEY__TSAN
+#include <sanitizer/tsan_interface.h>
+#endif
 
 /* From Linux 6.15, which older headers do not know. */
 #ifndef IORING_FEAT_NO_IOWAIT
@@ -385,8 +390,20 @@ static void uring_submit(sley__backend *backend)
 
 /* ---- Opening and closing ---- */
 
+/* liburing maps rings by raw system calls, so ThreadSanitizer does not see that a new ring at the
+ * address of another thread's closed one is other memory. This tells it the kernel's order. */
+static void note_ring_mapping(void)
+{
+#if SLEY__TSAN
+    static char address_space;
+    __tsan_acquire(&address_space);
+    __tsan_release(&address_space);
+#endif
+}
+
 static void destroy(uring *u)
 {
+    note_ring_mapping();
     if (u->ring.sq.khead)
         io_uring_queue_exit(&u->ring);
     if (u->free_buffers)
@@ -417,6 +434,7 @@ static int open_ring(uring *u)
     int status = io_uring_queue_init_params(SUBMISSIONS, &ring, &params);
     if (status < 0)
         return status;
+    note_ring_mapping();
     u->ring = ring;
     u->wait_flags = IORING_ENTER_GETEVENTS;
     if (params.features & IORING_FEAT_NO_IOWAIT) /* Or an idle server shows as waiting for disks. */
