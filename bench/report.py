@@ -2,9 +2,12 @@
 
 import statistics
 
-from targets import MOST_BYTES, MOST_EPOLL_COST, TIMES_BEST_PEER
+from targets import (
+    MOST_BYTES, MOST_EPOLL_COST, MOST_OVER_FLOOR, PEER_OR_FLOOR, TIMES_BEST_PEER, TIMES_PEER
+)
 
 PEERS = ["asio", "fiber", "go", "libevent", "libuv", "st", "tokio"]
+FLOORS = ["raw-epoll", "raw-uring"]
 SLEY, SLEY_EPOLL = "sley", "sley-epoll"
 COST_UNITS = {"ns", "us", "ms", "bytes", "CPU us/req"}  # Targets are about these.
 RATE_UNITS = {"req/s"}
@@ -30,12 +33,20 @@ def times_better(costs: Costs, name: str, rival: str) -> str:
     return f"{costs[rival] / costs[name]:.2f}x" if name in costs and rival in costs else "-"
 
 
+def best_of(costs: Costs, names: list[str]) -> str:
+    return min((name for name in costs if name in names), key=costs.__getitem__, default="-")
+
+
 def target_cells(case: str, costs: Costs, best: str) -> list[str]:
     """The target, and whether sley meets it."""
     if case in MOST_BYTES:
         target, most = f"{MOST_BYTES[case]} bytes", float(MOST_BYTES[case])
     elif case in TIMES_BEST_PEER:
         target, most = f"{TIMES_BEST_PEER[case]}x", costs.get(best, 0) / TIMES_BEST_PEER[case]
+    elif case in PEER_OR_FLOOR:
+        floor = costs.get(best_of(costs, FLOORS), 0)
+        target = f"{TIMES_PEER}x or floor+{MOST_OVER_FLOOR - 1:.0%}"
+        most = max(costs.get(best, 0) / TIMES_PEER, floor * MOST_OVER_FLOOR)
     else:
         return ["-", "-"]
     if SLEY not in costs or not most:
@@ -44,7 +55,7 @@ def target_cells(case: str, costs: Costs, best: str) -> list[str]:
 
 
 def verdict(case: str, unit: str, costs: Costs, extras: list[str]) -> list[str]:
-    best = min((name for name in costs if name in PEERS), key=costs.__getitem__, default="-")
+    best = best_of(costs, PEERS)
     epoll = times_better(costs, SLEY_EPOLL, SLEY)
     target = ["-", "-"]
     if unit in COST_UNITS:

@@ -30,6 +30,16 @@ TIMES_BEST_PEER = {
     "blocking-64": 2,
 }
 
+# Work that is mostly the kernel's: either TIMES_PEER better than the best peer, or at most
+# MOST_OVER_FLOOR times the cost of the best floor.
+PEER_OR_FLOOR = {
+    "file-read-4k",
+    "file-read-1m",
+    "process-spawn",
+}
+TIMES_PEER = 2
+MOST_OVER_FLOOR = 1.1
+
 MOST_BYTES = {
     "idle-task": 4864,  # One page of stack and its records.
     "idle-handler": 320,
