@@ -7,6 +7,7 @@ option(SLEY_LTO "Optimise release builds of the shared libraries at link time (g
 option(SLEY_WERROR "Treat compiler warnings as errors" OFF)
 option(SLEY_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(SLEY_INSTALL "Generate install rules" ${PROJECT_IS_TOP_LEVEL})
+option(SLEY_REQUIRE_ALL "Fail, rather than leave out what lacks a dependency" OFF)
 set(SLEY_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
@@ -22,6 +23,7 @@ endif()
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(SleyCompile)
+include(SleyExtension)
 include(SleyLibrary)
 include(SleyTest)
 
@@ -67,6 +69,9 @@ endforeach()
 
 if(SLEY_EXAMPLES)
     add_subdirectory(examples)
+    if(TARGET sley-test-support)
+        sley_add_test_scripts(${PROJECT_SOURCE_DIR}/tests/examples)
+    endif()
 endif()
 
 if(SLEY_INSTALL)

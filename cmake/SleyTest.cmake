@@ -1,11 +1,18 @@
 # Registers tests with CTest, once for each back end.
 
+# Where scripts/unpack_servers.sh has put the servers that tests start.
+set(SLEY_SERVERS $ENV{SLEY_SERVERS})
+if(NOT SLEY_SERVERS)
+    set(SLEY_SERVERS ${PROJECT_SOURCE_DIR}/build/servers)
+endif()
+
 # sley_add_test(NAME COMMAND...) makes NAME.io_uring and NAME.epoll. Exit status 77 means skipped.
 function(sley_add_test name)
+    set(places SLEY_EXAMPLES=${sley_BINARY_DIR}/examples SLEY_SERVERS=${SLEY_SERVERS})
     foreach(backend IN LISTS SLEY_BACKENDS)
         add_test(NAME ${name}.${backend} COMMAND ${ARGN})
         set_tests_properties(${name}.${backend} PROPERTIES
-            ENVIRONMENT "SLEY_BACKEND=${backend};SLEY_EXAMPLES=${sley_BINARY_DIR}/examples"
+            ENVIRONMENT "SLEY_BACKEND=${backend};${places}"
             LABELS ${backend} SKIP_RETURN_CODE 77 TIMEOUT 120)
     endforeach()
 endfunction()
@@ -23,12 +30,15 @@ function(sley_add_test_programs folder)
     endforeach()
 endfunction()
 
-# sley_add_test_scripts(FOLDER) makes a test of each FOLDER/NAME_test.py.
+# sley_add_test_scripts(FOLDER) makes a test of each FOLDER/NAME_test.py,
+# unless the example NAME was left out.
 function(sley_add_test_scripts folder)
     file(GLOB scripts CONFIGURE_DEPENDS ${folder}/*_test.py)
     foreach(script IN LISTS scripts)
         cmake_path(GET script STEM stem)
         string(REGEX REPLACE "_test$" "" name ${stem})
-        sley_add_test(example_${name} ${SLEY_PYTHON} -B ${script})
+        if(NOT name IN_LIST SLEY_EXAMPLES_LEFT_OUT)
+            sley_add_test(example_${name} ${SLEY_PYTHON} -B ${script})
+        endif()
     endforeach()
 endfunction()

@@ -1,11 +1,21 @@
 # Builds each NAME.c, and each folder NAME/ of C files, into the program examples/NAME.
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c */*.c)
-foreach(source IN LISTS sources)
-    string(REGEX REPLACE "[./].*" "" name ${source})
-    if(NOT TARGET ${name})
-        add_executable(${name})
+
+# NAME_needs lists what an example needs beyond sley, as for sley_find. Without it, it is left out.
+set(fetch_needs sley-http)
+set(postgres_needs libpq)
+
+file(GLOB names CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c */*.c)
+list(TRANSFORM names REPLACE "[./].*" "")
+list(REMOVE_DUPLICATES names)
+foreach(name IN LISTS names)
+    sley_find(libraries "The example ${name}" sley ${${name}_needs})
+    if(libraries)
+        file(GLOB sources CONFIGURE_DEPENDS ${name}.c ${name}/*.c)
+        add_executable(${name} ${sources})
         sley_compile_settings(${name})
-        target_link_libraries(${name} PRIVATE sley::sley Threads::Threads)
+        target_link_libraries(${name} PRIVATE ${libraries} Threads::Threads)
+    else()
+        list(APPEND left_out ${name})
     endif()
-    target_sources(${name} PRIVATE ${source})
 endforeach()
+set(SLEY_EXAMPLES_LEFT_OUT ${left_out} PARENT_SCOPE)

@@ -9,7 +9,8 @@ for path in "${@:-$root}"; do
     paths+=("$(realpath -e --relative-to="$root" "$path")")
 done
 cd "$root"
-need gcc libc6-dev liburing-dev libcmocka-dev python3 clang-format clang-tidy flake8 mypy shellcheck
+need gcc libc6-dev liburing-dev libcmocka-dev python3 clang-format clang-tidy flake8 mypy shellcheck \
+    "${extension_packages[@]}"
 mapfile -t files < <(find "${paths[@]}" \( -path ./build -o -name .git -o -name '.*cache' \) \
     -prune -o -type f -print | sed 's|^\./||' | sort)
 failed=()
@@ -27,6 +28,8 @@ check() {
 
 tidy() {
     local folder flags=(-std=c11 -D_GNU_SOURCE -DSLEY_HAVE_URING -Wall -Wextra -Wconversion -Werror)
+    flags+=('-DSLEY_TEST_SUPPORT=""' '-DSLEY_SERVERS=""')
+    flags+=(-isystem "$(pkg-config --variable=includedir libpq)")
     for folder in include src tests ext/*/include; do
         flags+=("-I$folder")
     done

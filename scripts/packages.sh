@@ -8,6 +8,16 @@ fail() {
     exit 1
 }
 
+# What the libraries in ext/ and the examples depend on.
+extension_packages=(
+    pkg-config
+    libc-ares-dev
+    libcurl4-openssl-dev
+    libhiredis-dev
+    libpq-dev
+    libssl-dev
+)
+
 has_header() { "${CC:-cc}" -E -include "$1" -x c /dev/null &>/dev/null; }
 
 # Looks for what a Debian package provides, so that one from another source counts too.
@@ -21,13 +31,18 @@ has_package() {
     libc6-dev) has_header stdio.h ;;
     libc6-dev-arm64-cross) CC=aarch64-linux-gnu-gcc has_header stdio.h ;;
     libclang-rt-dev) has_clang_runtime ;;
+    libc-ares-dev) pkg-config --exists libcares ;;
+    libcurl4-openssl-dev) pkg-config --exists libcurl ;;
+    libhiredis-dev) pkg-config --exists hiredis ;;
+    libpq-dev) pkg-config --exists libpq ;;
+    libssl-dev) pkg-config --exists openssl ;;
     libcmocka-dev) has_header cmocka.h ;;
     libevent-dev) has_header event2/event.h ;;
     librust-tokio-dev) compgen -G '/usr/share/cargo/registry/tokio-1*' ;;
     libst-dev) has_header st.h ;;
     liburing-dev) has_header liburing.h ;;
     *) command -v "$1" ;;
-    esac >/dev/null
+    esac &>/dev/null
 }
 
 has_clang_runtime() {
@@ -74,4 +89,13 @@ need_to_build() {
     install_missing "${packages[@]}" liburing-dev && return
     insist_on "${packages[@]}"
     say "going on without liburing, so with epoll as the only back end"
+}
+
+# What a build with nothing left out needs, and the packages given.
+need_to_build_all() { need_to_build "${extension_packages[@]}" "$@"; }
+
+# What the tests need, and the packages given. Run it from the project's root.
+need_to_test() {
+    need_to_build_all libcmocka-dev python3 openssl curl "$@"
+    scripts/unpack_servers.sh "${SLEY_SERVERS:-build/servers}"
 }

@@ -1,4 +1,4 @@
-# Builds and registers the tests. Each NAME_test.c here and NAME_test.py in examples/ is one.
+# Builds and registers the tests. Each NAME_test.c here is one.
 find_path(CMOCKA_INCLUDE_DIR cmocka.h)
 find_library(CMOCKA_LIBRARY cmocka)
 find_program(SLEY_PYTHON python3)
@@ -11,6 +11,8 @@ add_library(sley-test-support INTERFACE)
 target_include_directories(sley-test-support INTERFACE . ${CMOCKA_INCLUDE_DIR})
 target_link_libraries(sley-test-support INTERFACE
     sley::sley ${CMOCKA_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
+target_compile_definitions(sley-test-support INTERFACE
+    SLEY_TEST_SUPPORT="${CMAKE_CURRENT_SOURCE_DIR}/support" SLEY_SERVERS="${SLEY_SERVERS}")
 if(SLEY_HAVE_URING)
     target_compile_definitions(sley-test-support INTERFACE SLEY_HAVE_URING)
 endif()
@@ -29,6 +31,3 @@ if(support)
 endif()
 
 sley_add_test_programs(${CMAKE_CURRENT_SOURCE_DIR})
-if(SLEY_EXAMPLES)
-    sley_add_test_scripts(${CMAKE_CURRENT_SOURCE_DIR}/examples)
-endif()

@@ -13,6 +13,11 @@ PATIENCE_S = 20.0  # Only a failing test waits this long.
 
 Address = tuple[str, int]
 
+# Tests stay on loopback, whatever the environment says about proxies and databases.
+for variable in list(os.environ):
+    if variable.lower().endswith("_proxy") or variable.startswith("PG"):
+        del os.environ[variable]
+
 
 def command(name: str, *arguments: object) -> list[str]:
     return [str(Path(os.environ["SLEY_EXAMPLES"]) / name), *map(str, arguments)]

@@ -45,11 +45,12 @@ readme_block() { sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{/^\`\`\`\$/q;/^\`\`\`/!p}" "$
 say "the shared library exports what the headers declare, and nothing else"
 cat prefix/include/sley/*.h | cc -fpreprocessed -dD -E -P -w - | tr '\n' ' ' |
     grep -oP '(?<!#define )SLEY_API [^;(]*?\K\bsley_\w+(?=\()' | sort -u >declared
-nm -D --defined-only "$library" | awk '$2 != "A" { sub(/@.*/, "", $3); print $3 }' | sort >exported
+nm -D --defined-only "${library%.so}"*.so |
+    awk 'NF == 3 && $2 != "A" { sub(/@.*/, "", $3); print $3 }' | sort >exported
 diff declared exported || fail "< is declared but not exported, > is exported but not declared"
 
 say "the static library has only names of sley's"
-if nm -g --defined-only "${library%.so}.a" 2>/dev/null | grep -E '^\S+ \w ' | grep -v ' sley_'; then
+if nm -g --defined-only "${library%.so}"*.a 2>/dev/null | grep -E '^\S+ \w ' | grep -v ' sley_'; then
     fail "these names could clash with a user's"
 fi
 

@@ -115,8 +115,18 @@ static bool io_uring_is_refused(void)
     return result < 0;
 }
 
+/* Tests stay on loopback, whatever the environment says. */
+static void forget_proxies(void)
+{
+    static const char *const names[] = {"http_proxy", "https_proxy", "all_proxy",
+                                        "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        unsetenv(names[i]);
+}
+
 int run_table(const struct CMUnitTest tests[], size_t n, int argc, char **argv)
 {
+    forget_proxies();
     watchdog_create();
     watchdog_set(WATCHDOG_SECONDS);
     if (is_child(argc, argv))

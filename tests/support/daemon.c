@@ -1,0 +1,179 @@
+/* Runs daemon.sh and certificates.sh in temporary folders. */
+#include "daemon.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <limits.h>
+#include <netinet/in.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void make_folder(char *path, size_t size)
+{
+    const char *parent = getenv("TMPDIR");
+    assert_in_range(snprintf(path, size, "%s/sley-XXXXXX", parent ? parent : "/tmp"), 0, size - 1);
+    assert_non_null(mkdtemp(path));
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status, (void)type, (void)walk;
+    return remove(path);
+}
+
+static void remove_folder(const char *path)
+{
+    check_equal(nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
+}
+
+static FILE *open_in(const char *folder, const char *name, const char *mode)
+{
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, mode);
+    assert_non_null(file);
+    return file;
+}
+
+/* Its output goes to the file `log`. fork, since posix_spawn cannot ask for a death signal. */
+static pid_t spawn_in(const char *folder, const char *script, const char *first, const char *second)
+{
+    assert_int_equal(setenv("SLEY_SERVERS", SLEY_SERVERS, 0), 0);
+    FILE *log = open_in(folder, "log", "we");
+    int output = fileno(log);
+    pid_t parent = getpid();
+    pid_t pid = fork();
+    if (pid == 0) {
+        if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent && chdir(folder) == 0 &&
+            dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0)
+            execl(script, script, first, second, (char *)NULL);
+        _exit(127);
+    }
+    (void)fclose(log);
+    assert_true(pid > 0);
+    return pid;
+}
+
+static int wait_for(pid_t pid)
+{
+    int status = 0;
+    while (waitpid(pid, &status, 0) < 0)
+        assert_int_equal(errno, EINTR);
+    return status;
+}
+
+/* Valid until the next call. */
+static const char *log_in(const char *folder)
+{
+    static char text[16384];
+    FILE *log = open_in(folder, "log", "re");
+    text[fread(text, 1, sizeof text - 1, log)] = '\0';
+    (void)fclose(log);
+    return text;
+}
+
+/* While both have SO_REUSEADDR the server can bind it too, but the kernel gives it to no other. */
+static struct port reserve_port(void)
+{
+    struct port port = closed_port(LOOPBACK4);
+    assert_int_equal(setsockopt(port.fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)), 0);
+    return port;
+}
+
+void daemon_open(struct daemon *d, const char *kind)
+{
+    *d = (struct daemon){.kind = kind};
+    make_folder(d->folder, sizeof d->folder);
+    for (size_t i = 0; i < COUNT_OF(d->ports); i++)
+        d->ports[i] = reserve_port();
+    (void)fclose(open_in(d->folder, "settings", "we"));
+}
+
+void daemon_configure(struct daemon *d, const char *format, ...)
+{
+    FILE *settings = open_in(d->folder, "settings", "ae");
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vfprintf(settings, format, arguments);
+    va_end(arguments);
+    (void)fputc('\n', settings);
+    assert_int_equal(fclose(settings), 0);
+}
+
+static bool is_postgres(const struct daemon *d) { return strcmp(d->kind, "postgres") == 0; }
+
+static bool answers(const struct daemon *d)
+{
+    /* It listens some time before it lets anybody in. */
+    if (is_postgres(d))
+        return strstr(log_in(d->folder), "ready to accept connections") != NULL;
+    struct sockaddr_in address;
+    socklen_t size = sizeof address;
+    assert_int_equal(getsockname(d->ports[0].fd, (struct sockaddr *)&address, &size), 0);
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    assert_true(fd >= 0);
+    bool connected = connect(fd, (struct sockaddr *)&address, size) == 0;
+    close(fd);
+    return connected;
+}
+
+void daemon_start(struct daemon *d)
+{
+    assert_int_equal(d->pid, 0);
+    const char *port = strchr(d->ports[0].address, ':') + 1;
+    d->pid = spawn_in(d->folder, SLEY_TEST_SUPPORT "/daemon.sh", d->kind, port);
+    while (!answers(d)) {
+        if (waitpid(d->pid, NULL, WNOHANG) == d->pid) {
+            d->pid = 0;
+            fail_msg("%s did not start (./dev test unpacks it):\n%s", d->kind, log_in(d->folder));
+        }
+        block_for(SLEY_MS(2));
+    }
+}
+
+void daemon_kill(struct daemon *d)
+{
+    assert_true(d->pid > 0);
+    /* Under SIGKILL PostgreSQL would leave its shared memory behind. */
+    assert_int_equal(kill(d->pid, is_postgres(d) ? SIGQUIT : SIGKILL), 0);
+    wait_for(d->pid);
+    d->pid = 0;
+}
+
+void daemon_close(struct daemon *d)
+{
+    if (d->pid > 0)
+        daemon_kill(d);
+    for (size_t i = 0; i < COUNT_OF(d->ports); i++)
+        close(d->ports[i].fd);
+    remove_folder(d->folder);
+}
+
+static char certificates[256];
+
+static void remove_certificates(void) { remove_folder(certificates); }
+
+const char *certificate_path(const char *name)
+{
+    static char paths[32][sizeof certificates + 32];
+    if (!certificates[0]) {
+        make_folder(certificates, sizeof certificates);
+        assert_int_equal(atexit(remove_certificates), 0);
+        if (wait_for(spawn_in(certificates, SLEY_TEST_SUPPORT "/certificates.sh", ".", NULL)) != 0)
+            fail_msg("no certificates were made:\n%s", log_in(certificates));
+    }
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        if (!paths[i][0])
+            (void)snprintf(paths[i], sizeof paths[i], "%s/%s", certificates, name);
+        if (strcmp(paths[i] + strlen(certificates) + 1, name) == 0)
+            return paths[i];
+    }
+    fail_msg("too many names of certificates");
+    return NULL;
+}
