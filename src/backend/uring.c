@@ -156,6 +156,27 @@ static void provide_buffer(uring *u, unsigned id)
     io_uring_buf_ring_advance(u->free_buffers, 1);
 }
 
+static void swap_buffers(struct io_uring_buf *a, struct io_uring_buf *b)
+{
+    uint64_t address = a->addr;
+    uint16_t id = a->bid;
+    a->addr = b->addr;
+    a->bid = b->bid;
+    b->addr = address;
+    b->bid = id;
+}
+
+/* The ring hands out its oldest buffer first, which would cycle through them all. This moves the
+ * last `count` that were provided to the front, so that few are committed and those stay cached.
+ * Every buffer is in the ring, which the kernel reads only while this thread is in a call. */
+static void reuse_first(uring *u, unsigned count)
+{
+    struct io_uring_buf *entries = u->free_buffers->bufs;
+    unsigned front = u->free_buffers->tail;
+    for (unsigned i = 0; i < count; i++)
+        swap_buffers(&entries[(front + i) % BUFFERS], &entries[(front - count + i) % BUFFERS]);
+}
+
 /* ---- Requests ---- */
 
 static void queue_poll(uring *u, int fd, unsigned events, bool multishot, uint64_t tag)
@@ -364,6 +385,7 @@ static void uring_wait(sley__backend *backend, sley_ns deadline)
         sleep_until(u, deadline);
     else if (io_uring_sq_ready(&u->ring) != 0 || kernel_says(u, IORING_SQ_TASKRUN))
         collect(u);
+    uint16_t provided = u->free_buffers->tail;
     bool overflowed;
     do {
         overflowed = kernel_says(u, IORING_SQ_CQ_OVERFLOW);
@@ -371,6 +393,9 @@ static void uring_wait(sley__backend *backend, sley_ns deadline)
         if (overflowed)
             collect(u);
     } while (overflowed);
+    provided = (uint16_t)(u->free_buffers->tail - provided);
+    if (io_uring_cq_ready(&u->ring) == 0 && provided <= BUFFERS / 2)
+        reuse_first(u, provided);
     /* Every failure has been seen by now. */
     while (!sley__list_empty(&u->sends)) {
         sley__request *request = sley__container_of(u->sends.first, sley__request, link);
