@@ -6,6 +6,10 @@
 /* The largest that the record caches serve. */
 #define SMALL_CAPACITY ((size_t)SLEY__RECORD_KINDS * SLEY__RECORD_STEP - sizeof(sley__block))
 
+/* A buffer that outgrows BULK_SIZE is likely to fill to a stream's mark, so it goes there in one
+ * step: each would copy it, and together they would make malloc return and refault its pages. */
+enum { BULK_SIZE = 8 * 1024, BULK_CAPACITY = 80 * 1024 };
+
 static bool move_to_new_block(sley__buffer *buffer, size_t capacity)
 {
     sley__block *block = sley__record_alloc(sizeof *block + capacity);
@@ -35,11 +39,14 @@ bool sley__buffer_make_room(sley__buffer *buffer, size_t count)
     }
     if (needed <= SMALL_CAPACITY)
         return move_to_new_block(buffer, SMALL_CAPACITY);
-    return move_to_new_block(buffer, block ? 2 * needed : needed);
+    if (!block)
+        return move_to_new_block(buffer, needed);
+    bool bulk = needed >= BULK_SIZE && 2 * needed < BULK_CAPACITY;
+    return move_to_new_block(buffer, bulk ? BULK_CAPACITY : 2 * needed);
 }
 
 void sley__buffer_pack(sley__buffer *buffer)
 {
-    if (buffer->block && buffer->block->capacity / 4 > buffer->size + SMALL_CAPACITY)
+    if (buffer->block && buffer->block->capacity / 16 > buffer->size + SMALL_CAPACITY)
         (void)move_to_new_block(buffer, buffer->size);
 }
