@@ -75,6 +75,7 @@ program raw-epoll compile peers/raw_epoll.c
 program raw-uring compile peers/raw_uring.c -luring
 program libuv compile peers/libuv.c -luv
 program libevent compile peers/libevent.c -l:libevent_pthreads.a -l:libevent_core.a
+program pthreads compile peers/pthreads.c
 program st compile peers/st.c -l:libst.a -Wl,-z,noexecstack
 program asio compile peers/asio.cpp -Wno-mismatched-new-delete
 program fiber compile peers/fiber.cpp -lboost_fiber -lboost_context

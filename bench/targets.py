@@ -25,6 +25,7 @@ TIMES_BEST_PEER = {
     "strand": 5,
     "channel": 1.3,  # The best peer's channel, Asio's, is not thread-safe.
     "channel-mt": 2,
+    "mutex": 1,
     "active-object": 2,
     "blocking": 2,
     "blocking-64": 2,
