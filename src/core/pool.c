@@ -21,7 +21,7 @@ static void dismiss(sley_pool *pool, bool attached_only)
 {
     sley__list_for_each (link, &pool->workers) {
         sley__worker *worker = worker_at(link);
-        if (worker->attached || !attached_only) {
+        if (!worker->dismissed && (worker->attached || !attached_only)) {
             worker->dismissed = true;
             sley_loop_stop(worker->loop);
         }
@@ -72,7 +72,7 @@ static void serve(sley__worker *worker)
         sley__loop_leave(loop);
         pthread_mutex_lock(&pool->mutex);
     }
-    worker->attached = false; /* So that it is not dismissed again. */
+    worker->dismissed = true; /* So that its loop is not stopped again. */
     loop->stopped = was_stopped;
     pool->serving--;
     sley__pool_settle_and_unlock(pool);
