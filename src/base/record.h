@@ -22,8 +22,8 @@ typedef struct sley__record_cache {
 
 extern SLEY__THREAD_LOCAL sley__record_cache sley__records;
 
-void *sley__record_alloc_slowly(size_t size);
-void sley__record_free_slowly(void *record, unsigned kind);
+SLEY__COLD void *sley__record_alloc_slowly(size_t size);
+SLEY__COLD void sley__record_free_slowly(void *record, unsigned kind);
 
 /* Tells whether a burst has overfilled the depot since the last trim. */
 bool sley__records_surplus(void);

@@ -49,6 +49,12 @@ void sley__alarm_set(sley__alarm *alarm, sley_loop *loop, sley_ns deadline, sley
     sley__wheel_add(&alarms->wheel, alarm);
 }
 
+__attribute__((noinline)) static void set_from_now(sley__alarm *alarm, sley_loop *loop,
+                                                   sley_ns duration, sley__ring_fn *ring)
+{
+    sley__alarm_set(alarm, loop, sley__ns_add(sley__alarms_stamp(&loop->alarms), duration), ring);
+}
+
 /* Most long waits are timeouts that never ring. One that a task is about to park on is therefore
  * not stamped with the time until the loop leaves its tasks, or the kernel's tick comes. It can
  * only end later for that, never early. */
@@ -57,7 +63,7 @@ void sley__alarm_set_after(sley__alarm *alarm, sley_loop *loop, sley_ns duration
 {
     sley__alarms *alarms = &loop->alarms;
     if (duration < LONG_WAIT || !loop->task || !loop->task->awaited) {
-        sley__alarm_set(alarm, loop, sley__ns_add(sley__alarms_stamp(alarms), duration), ring);
+        set_from_now(alarm, loop, duration, ring);
         return;
     }
     alarm->deadline = -duration;

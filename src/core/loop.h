@@ -101,6 +101,16 @@ SLEY__INLINE void sley__loop_queue(sley_loop *loop, sley__job *job)
     sley__queue_push(&loop->ready, job);
 }
 
+/* What `task` awaits has ended. */
+SLEY__INLINE void sley__task_wake(sley__task *task, sley_loop *loop, ssize_t result)
+{
+    task->awaited = NULL;
+    task->result = result;
+    if (task->last_await == SLEY__TASK_PARKED)
+        sley__loop_queue(loop, &task->fiber->job);
+    task->last_await = SLEY__TASK_AWAKE;
+}
+
 /* Queues `chore`, unless it is queued. */
 static inline void sley__loop_flush_later(sley_loop *loop, sley__chore *chore,
                                           void (*run)(sley__chore *chore, sley_loop *loop))

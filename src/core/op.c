@@ -1,7 +1,7 @@
 /* Ends and cancels ops. */
 #include "core/loop.h"
 
-void sley__op_end(sley_op *op, sley_loop *loop, ssize_t result)
+__attribute__((noinline)) static void end_upwards(sley_op *op, sley_loop *loop, ssize_t result)
 {
     do {
         sley_op *parent = op->parent;
@@ -10,8 +10,23 @@ void sley__op_end(sley_op *op, sley_loop *loop, ssize_t result)
             sley__list_remove(&((sley__branch *)parent)->children, &op->link);
         sley__op_destroy(op);
         op = parent;
+        if (op->cls == &sley__task_class) {
+            sley__task_wake((sley__task *)op, loop, result);
+            return;
+        }
         result = op->cls->child_ended(op, loop, index, result);
     } while (result != SLEY__PENDING);
+}
+
+void sley__op_end(sley_op *op, sley_loop *loop, ssize_t result)
+{
+    /* The commonest case needs no stack frame. */
+    if (op->parent->cls == &sley__task_class && !op->cls->destroy) {
+        sley__task_wake((sley__task *)op->parent, loop, result);
+        sley__op_free(op);
+    } else {
+        end_upwards(op, loop, result);
+    }
 }
 
 static ssize_t go_on_cancelling(void *arg)

@@ -35,12 +35,19 @@ void sley__wrapper_cancel(sley_op *op, sley_loop *loop)
         sley__op_cancel(self->child, loop);
 }
 
+SLEY__COLD static void destroy_both(sley_op *op, sley_op *child)
+{
+    sley__op_destroy(child);
+    sley__op_free(op);
+}
+
 void sley__wrapper_destroy(sley_op *op)
 {
-    sley__wrapper *self = (sley__wrapper *)op;
-    if (sley__unlikely(self->child))
-        sley__op_destroy(self->child);
-    sley__op_free(op);
+    sley_op *child = ((sley__wrapper *)op)->child;
+    if (sley__unlikely(child))
+        destroy_both(op, child);
+    else
+        sley__op_free(op);
 }
 
 ssize_t sley__wrapper_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ssize_t result)

@@ -239,20 +239,7 @@ static void task_cancel(sley_op *op, sley_loop *loop)
         task->result = -ECANCELED;
 }
 
-static ssize_t task_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ssize_t result)
-{
-    (void)index;
-    sley__task *task = (sley__task *)op;
-    task->awaited = NULL;
-    task->result = result;
-    if (task->last_await == SLEY__TASK_PARKED)
-        sley__loop_queue(loop, &task->fiber->job);
-    task->last_await = SLEY__TASK_AWAKE;
-    return SLEY__PENDING;
-}
-
-const sley__op_class sley__task_class = {"task", task_start,       task_cancel,
-                                         NULL,   task_child_ended, true};
+const sley__op_class sley__task_class = {"task", task_start, task_cancel, NULL, NULL, true};
 
 SLEY__INLINE sley__task *task_new(sley_task_fn *fn, void *arg, size_t size)
 {
