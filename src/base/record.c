@@ -130,7 +130,7 @@ static void withdraw(unsigned kind)
         d->batch_count--;
     } else {
         sley__record **end = &sley__records.first[kind];
-        uint16_t room = BATCH;
+        size_t room = BATCH;
         for (; room > 0 && (*end = take_from_slab(d, kind)); room--)
             end = &(*end)->next;
         *end = NULL;

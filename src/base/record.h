@@ -17,7 +17,7 @@ typedef struct sley__record {
 
 typedef struct sley__record_cache {
     sley__record *first[SLEY__RECORD_KINDS];
-    uint16_t room[SLEY__RECORD_KINDS];
+    size_t room[SLEY__RECORD_KINDS];
 } sley__record_cache;
 
 extern SLEY__THREAD_LOCAL sley__record_cache sley__records;
