@@ -1,6 +1,7 @@
 /* sley_serve: a task for each connection, its limits, and how it ends. */
 #include "support/net.h"
 #include "support/streams.h"
+#include "support/workers.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -397,6 +398,46 @@ static void connections_run_on_the_given_executor(void **state)
     pthread_barrier_destroy(&worker.started);
 }
 
+enum { WORKERS = 3, SPREAD_CLIENTS = 60 };
+
+struct spread {
+    sley_executor *pool;
+    atomic_int count;
+    pthread_t threads[SPREAD_CLIENTS];
+};
+
+static ssize_t echo_and_note_thread(sley_stream *s, void *arg)
+{
+    struct spread *spread = arg;
+    check(sley_running_in(spread->pool));
+    spread->threads[spread->count++] = pthread_self();
+    return echo_until_end(s, NULL);
+}
+
+/* The clients come one by one, so no worker is ever busy enough to be stolen from. */
+static void connections_are_spread_over_the_workers_of_a_pool(void **state)
+{
+    struct server *server = *state;
+    sley_pool *pool = pool_of(WORKERS);
+    struct spread spread = {.pool = sley_pool_executor(pool)};
+    sley_future *serving =
+        serve(server, echo_and_note_thread, &spread, (sley_serve_options){.executor = spread.pool});
+    int clients[SPREAD_CLIENTS];
+    for (int i = 0; i < SPREAD_CLIENTS; i++) {
+        clients[i] = served_client(server);
+        block_for(SLEY_MS(1));
+    }
+    assert_stops(serving);
+    for (int i = 0; i < SPREAD_CLIENTS; i++) {
+        int sharing = 0;
+        for (int k = 0; k < SPREAD_CLIENTS; k++)
+            sharing += pthread_equal(spread.threads[i], spread.threads[k]) != 0;
+        assert_in_range(sharing, SPREAD_CLIENTS / WORKERS / 4, 2 * SPREAD_CLIENTS / WORKERS);
+        assert_ends_with(clients[i], -ECONNRESET); /* Its handler was cancelled, and failed. */
+    }
+    pool_finish(pool);
+}
+
 RUN_TESTS(server_test(connections_are_served_side_by_side_and_closed_at_their_end),
           server_test(connection_stays_open_for_what_its_handler_started),
           server_test(connection_that_fails_or_cancels_its_scope_disturbs_no_other),
@@ -413,4 +454,5 @@ RUN_TESTS(server_test(connections_are_served_side_by_side_and_closed_at_their_en
           server_test(closing_the_listener_ends_serving_after_the_connections),
           server_test(listener_may_be_closed_while_accepting_is_paused),
           server_test(handler_may_close_the_listener),
-          server_test(connections_run_on_the_given_executor))
+          server_test(connections_run_on_the_given_executor),
+          server_test(connections_are_spread_over_the_workers_of_a_pool))

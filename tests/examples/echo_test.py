@@ -7,6 +7,7 @@ import struct
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 
 from support import PATIENCE_S, Server, address_text, run, serving
 
@@ -136,7 +137,23 @@ class EchoTest(unittest.TestCase):
 
     def test_wrong_number_of_arguments_shows_the_usage(self) -> None:
         self.assert_refused(saying="usage")
-        self.assert_refused(LOOPBACK, "extra", saying="usage")
+        self.assert_refused(LOOPBACK, "2", "extra", saying="usage")
+
+    def test_bad_number_of_threads_is_refused_with_the_range(self) -> None:
+        for threads in ("", "two", "2x", "-1", "4097", "9" * 30):
+            with self.subTest(threads):
+                self.assert_refused(LOOPBACK, threads, saying="threads is from 1")
+
+    def test_serves_and_stops_cleanly_on_several_threads(self) -> None:
+        for threads in (0, 1, 3):
+            with self.subTest(threads), ExitStack() as stack:
+                server = stack.enter_context(serving("echo", LOOPBACK, threads))
+                for client in [stack.enter_context(connect(server)) for _ in range(30)]:
+                    self.assert_echoes(client)
+                names = Path(f"/proc/{server.process.pid}/task").glob("*/comm")
+                workers = sum(name.read_text().startswith("sley") for name in names)
+                self.assertIn(workers, {0: range(1, 4097), 1: [0], 3: [3]}[threads])
+                self.assertEqual(server.stop(), (0, ""))
 
     def test_bad_address_is_refused_with_its_cause(self) -> None:
         causes = {
