@@ -191,20 +191,11 @@ static void timeout_built_by_a_helper_counts_from_when_it_runs(void **state)
     assert_int_equal(sley_await(wait_briefly_for(&event)), 7);
 }
 
-static ssize_t give_once_cancelled(void *result)
-{
-    check_equal(sley_await(never()), -ECANCELED);
-    return *(ssize_t *)result;
-}
-
 static void timeout_tells_the_truth_about_an_op_that_ended_otherwise(void **state)
 {
     (void)state;
-    ssize_t results[] = {7, -EIO};
-    for (size_t i = 0; i < COUNT_OF(results); i++) {
-        sley_op *task = sley_task(give_once_cancelled, &results[i]);
-        assert_int_equal(sley_await(sley_timeout(SLEY_MS(1), task)), results[i]);
-    }
+    assert_int_equal(sley_await(sley_timeout(SLEY_MS(1), gives_once_cancelled(7))), 7);
+    assert_int_equal(sley_await(sley_timeout(SLEY_MS(1), gives_once_cancelled(-EIO))), -EIO);
 }
 
 static void only_the_deadline_that_cancelled_reports_a_timeout(void **state)

@@ -1,5 +1,5 @@
 /* Post, dispatch and defer on loops. */
-#include "support/steps.h"
+#include "support/workers.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -197,49 +197,10 @@ static void defer_to_another_loop_waits_for_the_end_of_the_turn(void **state)
     }
 }
 
-enum { POSTERS = 4, POSTS = 20000 };
-
-struct poster {
-    sley_executor *target;
-    struct ticket {
-        struct poster *poster;
-        int number;
-    } tickets[POSTS];
-    int next;
-};
-
-static void take_ticket(void *arg)
-{
-    const struct ticket *ticket = arg;
-    check_equal(ticket->number, ticket->poster->next++);
-}
-
-static void *post_tickets(void *arg)
-{
-    struct poster *poster = arg;
-    for (int i = 0; i < POSTS; i++) {
-        poster->tickets[i] = (struct ticket){poster, i};
-        check_equal(sley_post(poster->target, take_ticket, &poster->tickets[i]), 0);
-    }
-    sley_work_end(poster->target);
-    return NULL;
-}
-
 static void loop_keeps_the_order_of_each_posting_thread(void **state)
 {
     (void)state;
-    static struct poster posters[POSTERS];
-    pthread_t threads[POSTERS];
-    for (size_t i = 0; i < POSTERS; i++) {
-        posters[i].target = this_executor();
-        sley_work_begin(this_executor());
-        threads[i] = thread_start(post_tickets, &posters[i]);
-    }
-    assert_int_equal(sley_run(), POSTERS * POSTS);
-    for (size_t i = 0; i < POSTERS; i++) {
-        thread_join(threads[i]);
-        assert_int_equal(posters[i].next, POSTS);
-    }
+    assert_posts_from_many_threads_run_in_turn(this_executor());
 }
 
 struct closing {

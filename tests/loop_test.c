@@ -157,19 +157,11 @@ static void run_for_returns_early_when_the_work_is_done(void **state)
     }
 }
 
-static ssize_t yield_until_cancelled(void *arg)
-{
-    (void)arg;
-    while (sley_await(sley_yield()) == 0)
-        continue;
-    return 0;
-}
-
 static void run_for_ends_though_the_loop_is_never_idle(void **state)
 {
     (void)state;
     sley_ns start = steady_now();
-    assert_int_equal(sley_start(sley_task(yield_until_cancelled, NULL)), 0);
+    assert_int_equal(sley_start(keeps_the_loop_awake()), 0);
     assert_true(sley_run_for(0) >= 0);
     assert_true(sley_run_for(INT64_MIN) >= 0);
     assert_true(sley_run_for(SLEY_MS(50)) > 0);

@@ -119,7 +119,7 @@ static void failed_body_cancels_the_children_of_scope_ok(void **state)
 static void scope_ok_gives_the_first_failure_even_after_its_body_succeeded(void **state)
 {
     (void)state;
-    sley_op *body = sley_sequence(starts(shielded(gives_after(SLEY_MS(10), -EPIPE))),
+    sley_op *body = sley_sequence(starts(gives_once_cancelled(-EPIPE)),
                                   starts(sley_sequence(sley_yield(), gives(-EIO))), gives(7));
     assert_int_equal(sley_await(sley_scope_ok(body)), -EIO);
 }

@@ -71,14 +71,6 @@ static ssize_t time_short_sleeps(void *arg)
     return 0;
 }
 
-static ssize_t yield_until_cancelled(void *arg)
-{
-    (void)arg;
-    while (sley_await(sley_yield()) == 0)
-        continue;
-    return 0;
-}
-
 static void no_sleep_is_short_on_a_loop_that_stays_awake(void **state)
 {
     (void)state;
@@ -86,7 +78,7 @@ static void no_sleep_is_short_on_a_loop_that_stays_awake(void **state)
     for (size_t i = 0; i < COUNT_OF(sleepers); i++)
         sleepers[i] = sley_task(time_short_sleeps, NULL);
     sley_op *all = sley_all_of_n(sleepers, COUNT_OF(sleepers));
-    assert_int_equal(sley_await(sley_any_of(all, sley_task(yield_until_cancelled, NULL))), 0);
+    assert_int_equal(sley_await(sley_any_of(all, keeps_the_loop_awake())), 0);
 }
 
 /* Load can only delay a sleep, so the fastest of many shows what sley can do. */

@@ -53,47 +53,10 @@ static void callbacks_run_in_order_and_never_overlap(void **state)
     assert_trace("+a -a +b -b +c -c");
 }
 
-enum { POSTERS = 4, POSTS = 10000 };
-
-struct poster {
-    struct fixture *fixture;
-    struct ticket {
-        struct poster *poster;
-        int number;
-    } tickets[POSTS];
-    int next;
-};
-
-static void take_ticket(void *arg)
-{
-    const struct ticket *ticket = arg;
-    check_equal(ticket->number, ticket->poster->next++);
-    ticket->poster->fixture->unlocked++;
-}
-
-static void *post_tickets(void *arg)
-{
-    struct poster *poster = arg;
-    for (int i = 0; i < POSTS; i++) {
-        poster->tickets[i] = (struct ticket){poster, i};
-        check_equal(sley_post(poster->fixture->on_strand, take_ticket, &poster->tickets[i]), 0);
-    }
-    return NULL;
-}
-
 static void strand_keeps_the_order_of_each_posting_thread(void **state)
 {
-    struct fixture *f = *state;
-    static struct poster posters[POSTERS];
-    pthread_t threads[POSTERS];
-    for (size_t i = 0; i < POSTERS; i++) {
-        posters[i].fixture = f;
-        threads[i] = thread_start(post_tickets, &posters[i]);
-    }
-    for (size_t i = 0; i < POSTERS; i++)
-        thread_join(threads[i]);
-    drain(f);
-    assert_int_equal(f->unlocked, POSTERS * POSTS);
+    const struct fixture *f = *state;
+    assert_posts_from_many_threads_run_in_turn(f->on_strand);
 }
 
 static void note_where(void *arg)

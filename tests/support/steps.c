@@ -19,6 +19,27 @@ sley_op *gives_after(sley_ns delay, ssize_t result)
     return sley_sequence(sley_sleep(delay), gives(result));
 }
 
+static ssize_t yield_until_cancelled(void *arg)
+{
+    (void)arg;
+    while (sley_await(sley_yield()) == 0)
+        continue;
+    return -ECANCELED;
+}
+
+sley_op *keeps_the_loop_awake(void) { return sley_task(yield_until_cancelled, NULL); }
+
+static ssize_t give_once_cancelled(void *result)
+{
+    check_equal(sley_await(never()), -ECANCELED);
+    return *(ssize_t *)result;
+}
+
+sley_op *gives_once_cancelled(ssize_t result)
+{
+    return sley_task_copy(give_once_cancelled, &result, sizeof result);
+}
+
 sley_op *shielded(sley_op *op) { return sley_shield(SLEY_FOREVER, op); }
 
 struct step {

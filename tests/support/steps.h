@@ -10,6 +10,10 @@ sley_op *gives(ssize_t result);
 sley_op *never(void);
 /* Ends with `result` after `delay`. */
 sley_op *gives_after(sley_ns delay, ssize_t result);
+/* Yields again and again, until it is cancelled. */
+sley_op *keeps_the_loop_awake(void);
+/* Gives `result` when it is cancelled, and not before. */
+sley_op *gives_once_cancelled(ssize_t result);
 /* Cannot be cancelled once it has started. */
 sley_op *shielded(sley_op *op);
 

@@ -18,4 +18,8 @@ void count_up(void *counter);
 /* Blocks the thread until the counter has reached `count`. */
 void block_until(atomic_int *counter, int count);
 
+/* Four threads post to `executor` at once. Every callback must run, one at a time and in its
+ * poster's order. */
+void assert_posts_from_many_threads_run_in_turn(sley_executor *executor);
+
 #endif
