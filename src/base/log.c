@@ -1,7 +1,7 @@
 /* Writes lines to the log hook. */
 #include "base/log.h"
 
-#include <sley/base.h>
+#include <sley/library.h>
 
 #include <pthread.h>
 #include <stdarg.h>
@@ -55,3 +55,5 @@ void sley__log(const char *format, ...)
     pthread_rwlock_unlock(&hook.lock);
     errno = saved_errno;
 }
+
+void sley_log(const char *format, ...) __attribute__((cold, alias("sley__log")));

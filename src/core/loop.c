@@ -133,10 +133,13 @@ int sley_loop_close(void)
     /* A lingering close is bounded only once it is evicted, so this first pass ignores holds. */
     sley__loop_run(loop, SLEY__GOAL_DRAIN, SIZE_MAX);
     do {
+        sley__locals_close_states(loop);
         evict_residents(loop, false);
         sley__loop_run(loop, SLEY__GOAL_CLOSE, SIZE_MAX);
-    } while (!sley__list_empty(&loop->residents) || !sley__inbox_close(loop));
+    } while (!sley__list_empty(&loop->residents) || !sley__list_empty(&loop->locals.states) ||
+             !sley__inbox_close(loop));
 
+    sley__locals_clear_alarms(loop);
     sley__wall_close(loop);
     if (loop->backend)
         sley__backend_close(loop->backend);

@@ -6,6 +6,7 @@
 #include "base/table.h"
 #include "core/executor.h"
 #include "core/inbox.h"
+#include "core/local.h"
 #include "core/scope.h"
 #include "core/stacks.h"
 
@@ -81,6 +82,7 @@ struct sley_loop {
     struct sley__wall *wall;
     sley__stacks stacks;
     sley__alarms alarms;
+    sley__locals locals;
 };
 
 /* The calling thread's loop, or NULL if it has none. */
