@@ -128,6 +128,8 @@ static void close_stream(sley__binding *binding, sley_loop *loop)
 {
     sley_stream *s = stream_of(binding);
     s->parting = s->broken ? SLEY__CLOSING_BROKEN : SLEY__CLOSING;
+    if (s->transport->unread)
+        s->transport->unread(s, s->input.size);
     sley__buffer_clear(&s->input);
     if (loop) {
         sley__input_close(s, loop);
@@ -154,6 +156,7 @@ static void close_from_afar(sley__binding *binding)
 static void evict(sley__binding *binding, sley_loop *loop, bool exiting)
 {
     sley_stream *s = stream_of(binding);
+    s->exiting = exiting;
     if (!sley__stream_closed(s)) {
         s->parting = exiting ? SLEY__EXITING : SLEY__EVICTED;
         sley__output_abandon(s, loop);

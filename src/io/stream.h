@@ -28,7 +28,10 @@ typedef struct sley__transport {
     void (*pause)(sley_stream *s, sley_loop *loop);
     /* While it is not receiving: a count, 0 at the end, or -EAGAIN. */
     ssize_t (*read)(sley_stream *s, void *buffer, size_t capacity);
-    /* How much it took, or -EAGAIN. */
+    /* Gives back the last `count` bytes received, which a close finds unread. Optional. */
+    void (*unread)(sley_stream *s, size_t count);
+    /* How much it took, or -EAGAIN. If it is NULL, so is `await_room`: all output then goes through
+     * `send`, at any time, which takes all or fails. */
     ssize_t (*write)(sley_stream *s, const struct iovec parts[], size_t count);
     /* As `write`, but together with the rest of the tick's, and then calls sley__stream_sent().
      * For chores only, and for output that no op waits for. */
@@ -61,7 +64,8 @@ struct sley_stream {
     sley__chore chore;
     sley_op *unbinder;
     sley__parting parting;
-    bool broken; /* The close is to be SLEY__CLOSING_BROKEN. */
+    bool broken;  /* The close is to be SLEY__CLOSING_BROKEN. */
+    bool exiting; /* The process is, whether or not the stream is closed. */
 
     sley__buffer input;
     sley__list readers;

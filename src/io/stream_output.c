@@ -9,6 +9,7 @@ enum {
     RESCUE_LIMIT = 1024 * 1024, /* How much of an interrupted write is copied to complete it. */
     MAX_PARTS = 64,             /* In one call of the transport. */
     MAX_SEND = 1 << 30,
+    MAX_PIECE = 256 * 1024,
 };
 
 typedef enum write_kind {
@@ -92,10 +93,40 @@ static void account(sley_stream *s, sley_loop *loop, writer *w, size_t buffered,
         sley__stream_abort(s, loop, status);
 }
 
+SLEY__INLINE void send_output(sley_stream *s, sley_loop *loop)
+{
+    s->in_flight = sley__block_ref(s->output.block);
+    s->in_flight_size = s->output.size < MAX_SEND ? s->output.size : MAX_SEND;
+    s->transport->send(s, loop, sley__buffer_data(&s->output), s->in_flight_size);
+}
+
+/* For a transport that has no `write`: sends the output, with the next piece of `w` added. */
+static void send_piece(sley_stream *s, sley_loop *loop, writer *w)
+{
+    if (!can_transmit(s))
+        return;
+    size_t size = !w ? 0 : w->left < MAX_PIECE ? w->left : MAX_PIECE;
+    if (size != 0 && !sley__buffer_reserve(&s->output, size)) {
+        sley__stream_abort(s, loop, -ENOMEM);
+        return;
+    }
+    for (size_t step; size != 0; size -= step) {
+        step = size < w->next->iov_len ? size : w->next->iov_len;
+        sley__buffer_put(&s->output, w->next->iov_base, step);
+        skip(w, step);
+    }
+    if (s->output.size != 0)
+        send_output(s, loop);
+}
+
 /* Writes the output, and then the rest of `w` if that is given, until the transport is full.
  * Not inlined, to keep its array off the stack of tasks whose writes are only copied. */
 __attribute__((noinline)) static void transmit(sley_stream *s, sley_loop *loop, writer *w)
 {
+    if (!s->transport->write) {
+        send_piece(s, loop, w);
+        return;
+    }
     while (can_transmit(s) && (s->output.size != 0 || (w && w->left != 0))) {
         struct iovec parts[MAX_PARTS];
         size_t count = 0;
@@ -167,7 +198,7 @@ static ssize_t write_direct(sley_stream *s, sley_loop *loop, writer *w)
     if (status < 0)
         return status;
     transmit(s, loop, w);
-    if (w->left == 0)
+    if (w->left == 0 && (s->transport->write || !s->in_flight))
         return (ssize_t)w->size;
     return s->error != 0 ? s->error : SLEY__PENDING;
 }
@@ -247,9 +278,7 @@ void sley__output_tend(sley_stream *s, sley_loop *loop)
     } else if (s->unbinder) {
         transmit(s, loop, NULL);
     } else if (s->output.size != 0 && can_transmit(s)) {
-        s->in_flight = sley__block_ref(s->output.block);
-        s->in_flight_size = s->output.size < MAX_SEND ? s->output.size : MAX_SEND;
-        s->transport->send(s, loop, sley__buffer_data(&s->output), s->in_flight_size);
+        send_output(s, loop);
     }
     note_if_idle(s);
 }

@@ -91,6 +91,10 @@ static inline void *sley__blocking_new(const sley__blocking_class *cls, size_t s
     return job;
 }
 
+/* For exit, when no job comes home: waits for a started job, or does it here if it has not begun,
+ * and gives its result. */
+ssize_t sley__blocking_take_over(sley__blocking_job *job);
+
 /* None of them is 0. */
 void sley__blocking_set_limits(sley__blocking_pool *pool, size_t threads, size_t queue,
                                sley_ns idle);

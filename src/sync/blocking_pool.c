@@ -97,6 +97,13 @@ static sley__blocking_job *dequeue(sley__blocking_pool *pool, uint8_t stage)
     return job;
 }
 
+/* Under the lock. */
+static void withdraw(sley__blocking_job *job)
+{
+    sley__list_remove(&job->pool->queue, &job->link);
+    set_queued(job->pool, queued(job->pool) - 1);
+}
+
 static sley__list latch_if_room(sley__blocking_pool *pool)
 {
     if (sley__list_empty(&pool->room.waiters) || queued(pool) >= pool->max_queued)
@@ -294,8 +301,7 @@ void sley__blocking_cancel(sley_op *op, sley_loop *loop)
     bool withdrawn = job->stage == QUEUED;
     bool abandoned = job->stage == RUNNING && class_of(job)->abandons;
     if (withdrawn) {
-        sley__list_remove(&pool->queue, &job->link);
-        set_queued(pool, queued(pool) - 1);
+        withdraw(job);
     } else if (abandoned) {
         job->stage = ABANDONED;
         job->owners = 2;
@@ -305,6 +311,21 @@ void sley__blocking_cancel(sley_op *op, sley_loop *loop)
     if (withdrawn || abandoned)
         sley__op_end(op, loop, -ECANCELED);
     sley__waiters_wake(producers);
+}
+
+ssize_t sley__blocking_take_over(sley__blocking_job *job)
+{
+    sley__blocking_pool *pool = job->pool;
+    for (unsigned tries = 0;; tries++) {
+        lock(pool);
+        uint8_t stage = job->stage;
+        if (stage == QUEUED)
+            withdraw(job);
+        unlock(pool);
+        if (stage != RUNNING)
+            return stage == QUEUED ? class_of(job)->work(job) : job->result;
+        sley__back_off(tries);
+    }
 }
 
 void sley__blocking_destroy(sley_op *op) { drop((sley__blocking_job *)op); }
