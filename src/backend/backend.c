@@ -2,6 +2,7 @@
 #include "backend/backend.h"
 
 #include "base/log.h"
+#include "os/descriptor.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -79,14 +80,15 @@ void sley__backend_close(sley__backend *backend) { backend->cls->close(backend);
 
 int sley__backend_init(sley__backend *backend, const sley__backend_class *cls)
 {
-    *backend = (sley__backend){.cls = cls, .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-    return backend->wake_fd < 0 ? -errno : 0;
+    int fd = sley__fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    *backend = (sley__backend){.cls = cls, .wake_fd = fd};
+    return fd < 0 ? fd : 0;
 }
 
 void sley__backend_deinit(sley__backend *backend)
 {
     if (backend->wake_fd >= 0)
-        close(backend->wake_fd);
+        sley__fd_close(backend->wake_fd);
 }
 
 /* Back ends watch the eventfd for edges and never read it: its 64-bit count cannot fill up. */

@@ -307,9 +307,9 @@ static void poller_close(sley__backend *backend)
         free(p->watches[fd]);
     free((void *)p->watches);
     if (p->timer_fd >= 0)
-        close(p->timer_fd);
+        sley__fd_close(p->timer_fd);
     if (p->epoll_fd >= 0)
-        close(p->epoll_fd);
+        sley__fd_close(p->epoll_fd);
     sley__backend_deinit(backend);
     free(p);
 }
@@ -319,12 +319,12 @@ static int open_descriptors(poller *p)
     int status = sley__backend_init(&p->base, &sley__epoll_class);
     if (status < 0)
         return status;
-    p->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    p->epoll_fd = sley__fd_own(epoll_create1(EPOLL_CLOEXEC));
     if (p->epoll_fd < 0)
-        return -errno;
-    p->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+        return p->epoll_fd;
+    p->timer_fd = sley__fd_own(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
     if (p->timer_fd < 0)
-        return -errno;
+        return p->timer_fd;
     status = control(p, EPOLL_CTL_ADD, p->timer_fd, EPOLLIN, &p->timer_fd);
     if (status < 0)
         return status;

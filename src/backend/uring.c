@@ -4,6 +4,7 @@
 #include "base/compiler.h"
 #include "base/log.h"
 #include "os/clock.h"
+#include "os/descriptor.h"
 
 #include <errno.h>
 #include <liburing.h>
@@ -212,6 +213,7 @@ static void watch_wake_fd(uring *u) { queue_poll(u, u->base.wake_fd, POLLIN, tru
 static int uring_poll(sley__backend *backend, sley__request *request, bool drained)
 {
     (void)drained;
+    sley__fd_note_in_ring(request->fd, true);
     uring *u = uring_of(backend);
     int status = take_slot(u, request);
     if (status == 0)
@@ -258,7 +260,7 @@ static void uring_cancel(sley__backend *backend, sley__request *request)
 
 static void uring_release(sley__backend *backend, int fd)
 {
-    (void)fd;
+    sley__fd_note_in_ring(fd, false);
     uring *u = uring_of(backend);
     if (u->unsettled && u->abandoned != 0)
         settle(u);
@@ -429,8 +431,10 @@ static void note_ring_mapping(void)
 static void destroy(uring *u)
 {
     note_ring_mapping();
-    if (u->ring.sq.khead)
+    if (u->ring.sq.khead) {
+        sley__fd_disown(u->ring.ring_fd);
         io_uring_queue_exit(&u->ring);
+    }
     if (u->free_buffers)
         munmap(u->free_buffers, MAPPING_SIZE);
     sley__backend_deinit(&u->base);
@@ -461,6 +465,8 @@ static int open_ring(uring *u)
         return status;
     note_ring_mapping();
     u->ring = ring;
+    (void)sley__fd_own(ring.ring_fd);
+    (void)io_uring_ring_dontfork(&ring); /* A child's mappings would keep the ring open. */
     u->wait_flags = IORING_ENTER_GETEVENTS;
     if (params.features & IORING_FEAT_NO_IOWAIT) /* Or an idle server shows as waiting for disks. */
         u->wait_flags |= IORING_ENTER_NO_IOWAIT;
@@ -475,6 +481,7 @@ static int open_buffers(uring *u)
     if (mapping == MAP_FAILED)
         return -errno;
     (void)madvise(mapping, MAPPING_SIZE, MADV_NOHUGEPAGE);
+    (void)madvise(mapping, MAPPING_SIZE, MADV_DONTFORK);
     u->free_buffers = mapping;
     for (unsigned id = 0; id < BUFFERS; id++)
         provide_buffer(u, id);

@@ -1,6 +1,8 @@
 /* Writes lines to the log hook. */
 #include "base/log.h"
 
+#include "base/fork.h"
+
 #include <sley/library.h>
 
 #include <pthread.h>
@@ -28,6 +30,14 @@ void sley_log_set_hook(sley_log_fn *fn, void *arg)
     hook.arg = arg;
     pthread_rwlock_unlock(&hook.lock);
 }
+
+static void hold_hook(void) { pthread_rwlock_rdlock(&hook.lock); }
+static void release_hook(void) { pthread_rwlock_unlock(&hook.lock); }
+
+/* Threads that the child does not have may be in the hook. */
+static void renew_lock(void) { hook.lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER; }
+
+SLEY__AT_FORK(hold_hook, release_hook, renew_lock)
 
 static void escape(char *line, const char *text)
 {

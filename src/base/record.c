@@ -1,6 +1,7 @@
 /* The depot behind the per-thread record caches, and the slabs behind the depot. */
 #include "base/record.h"
 
+#include "base/fork.h"
 #include "base/list.h"
 
 #include <pthread.h>
@@ -173,6 +174,11 @@ __attribute__((constructor(101))) static void make_thread_key(void)
 {
     pthread_key_create(&thread_key, empty_thread_cache);
 }
+
+static void lock_depot(void) { pthread_mutex_lock(&depot_mutex); }
+static void unlock_depot(void) { pthread_mutex_unlock(&depot_mutex); }
+
+SLEY__AT_FORK(lock_depot, unlock_depot, unlock_depot)
 
 /* Has the cache emptied when the thread ends. */
 static void enrol(void)

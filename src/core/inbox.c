@@ -132,3 +132,5 @@ bool sley__inbox_close(sley_loop *loop)
         sley__back_off(tries);
     return true;
 }
+
+void sley__inbox_forget(sley__inbox *inbox) { inbox->head = closed; }

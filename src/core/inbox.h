@@ -47,4 +47,7 @@ void sley__inbox_sleep(sley_loop *loop, sley_ns deadline, bool (*must_wake)(sley
 /* Refuses all further jobs, unless some are waiting: then it gives false. */
 bool sley__inbox_close(sley_loop *loop);
 
+/* In a forked child: refuses all further jobs, and drops those that are waiting. */
+void sley__inbox_forget(sley__inbox *inbox);
+
 #endif

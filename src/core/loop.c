@@ -41,6 +41,7 @@ const char *sley_loop_backend(sley_loop *loop)
 void sley__loop_add_resident(sley_loop *loop, sley__resident *resident)
 {
     sley__list_push(&loop->residents, &resident->link);
+    atomic_store_explicit(&loop->presence.has_residents, true, memory_order_relaxed);
     resident->strand = sley__loop_scope(loop)->strand;
     if (resident->strand)
         sley__strand_pin(resident->strand, loop);
@@ -49,11 +50,13 @@ void sley__loop_add_resident(sley_loop *loop, sley__resident *resident)
 void sley__loop_remove_resident(sley_loop *loop, sley__resident *resident)
 {
     sley__list_remove(&loop->residents, &resident->link);
+    if (sley__list_empty(&loop->residents) && !loop->closing) /* Evicted ones may still send. */
+        atomic_store_explicit(&loop->presence.has_residents, false, memory_order_relaxed);
     if (resident->strand)
         sley__strand_unpin(resident->strand);
 }
 
-static void evict_residents(sley_loop *loop, bool exiting)
+void sley__loop_evict_residents(sley_loop *loop, bool exiting)
 {
     while (!sley__list_empty(&loop->residents)) {
         sley__resident *resident = sley__container_of(loop->residents.first, sley__resident, link);
@@ -111,6 +114,7 @@ int sley_loop_open(const sley_loop_options *options)
         return error;
     }
     sley__here = loop;
+    sley__process_add(loop);
     return 0;
 }
 
@@ -119,6 +123,12 @@ sley_loop *sley_this_loop(void)
     if (!sley__here)
         sley_loop_open(NULL);
     return sley__here;
+}
+
+void sley__loop_disown(void)
+{
+    sley__here = NULL;
+    pthread_setspecific(thread_key, NULL);
 }
 
 int sley_loop_close(void)
@@ -134,12 +144,13 @@ int sley_loop_close(void)
     sley__loop_run(loop, SLEY__GOAL_DRAIN, SIZE_MAX);
     do {
         sley__locals_close_states(loop);
-        evict_residents(loop, false);
+        sley__loop_evict_residents(loop, false);
         sley__loop_run(loop, SLEY__GOAL_CLOSE, SIZE_MAX);
     } while (!sley__list_empty(&loop->residents) || !sley__list_empty(&loop->locals.states) ||
              !sley__inbox_close(loop));
 
     sley__locals_clear_alarms(loop);
+    sley__process_remove(loop);
     sley__wall_close(loop);
     if (loop->backend)
         sley__backend_close(loop->backend);
@@ -147,8 +158,7 @@ int sley_loop_close(void)
     sley__table_free(&loop->keys);
     if (sley__records_surplus())
         sley__records_trim();
-    sley__here = NULL;
-    pthread_setspecific(thread_key, NULL);
+    sley__loop_disown();
     sley_executor_unref(&loop->executor);
     return 0;
 }
@@ -159,19 +169,6 @@ static void close_at_thread_end(void *loop)
         sley__log("a thread ended inside a task or callback, so its loop is lost: return instead");
     else
         sley_loop_close();
-}
-
-/* A destructor, so that it follows the program's own exit handlers, which may still write. */
-__attribute__((destructor(101))) static void flush_at_exit(void)
-{
-    sley_loop *loop = sley__here;
-    if (!loop)
-        return;
-    /* First, so that no waiting op is served: its buffer may have gone with the stack of main(). */
-    evict_residents(loop, true);
-    do
-        sley__loop_tick_without_jobs(loop);
-    while (loop->holds > 0);
 }
 
 __attribute__((constructor(101))) static void make_thread_key(void)

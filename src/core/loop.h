@@ -7,6 +7,7 @@
 #include "core/executor.h"
 #include "core/inbox.h"
 #include "core/local.h"
+#include "core/process.h"
 #include "core/scope.h"
 #include "core/stacks.h"
 
@@ -83,6 +84,7 @@ struct sley_loop {
     sley__stacks stacks;
     sley__alarms alarms;
     sley__locals locals;
+    sley__presence presence;
 };
 
 /* The calling thread's loop, or NULL if it has none. */
@@ -141,6 +143,11 @@ static inline void sley__loop_release(sley_loop *loop) { loop->holds--; }
 /* The caller has set `evict`. */
 void sley__loop_add_resident(sley_loop *loop, sley__resident *resident);
 void sley__loop_remove_resident(sley_loop *loop, sley__resident *resident);
+
+void sley__loop_evict_residents(sley_loop *loop, bool exiting);
+
+/* Leaves the calling thread without a loop. */
+void sley__loop_disown(void);
 
 /* Tells whether the thread may run or close its loop, and if not logs why `call` cannot. */
 bool sley__loop_may_run(const sley_loop *loop, const char *call);

@@ -1,6 +1,7 @@
 /* A pool's life: its threads, and attach, join, stop and destroy. */
 #include "core/pool.h"
 
+#include "base/fork.h"
 #include "base/log.h"
 #include "core/tick.h"
 #include "os/thread.h"
@@ -14,6 +15,32 @@ static sley__worker *worker_at(sley__link *link)
 {
     return sley__container_of(link, sley__worker, link);
 }
+
+/* ---- Forks ---- */
+
+static pthread_mutex_t pools_mutex = PTHREAD_MUTEX_INITIALIZER;
+static sley__list pools;
+
+static void lock_pools(void) { pthread_mutex_lock(&pools_mutex); }
+static void unlock_pools(void) { pthread_mutex_unlock(&pools_mutex); }
+
+/* Each is left closed, with no thread and no job, so that destroying it waits for nothing. */
+static void forget_pools(void)
+{
+    sley__list_for_each (link, &pools) {
+        sley_pool *pool = sley__container_of(link, sley_pool, link);
+        *pool = (sley_pool){.executor = pool->executor,
+                            .closed = true,
+                            .mutex = PTHREAD_MUTEX_INITIALIZER,
+                            .changed = PTHREAD_COND_INITIALIZER,
+                            .stopped = true,
+                            .threads = pool->threads,
+                            .link = pool->link};
+    }
+    unlock_pools();
+}
+
+SLEY__AT_FORK(lock_pools, unlock_pools, forget_pools)
 
 /* ---- Under the mutex ---- */
 
@@ -83,11 +110,20 @@ static void close_worker(sley__worker *worker)
 {
     sley_pool *pool = worker->pool;
     pthread_mutex_lock(&pool->mutex);
-    while (!pool->closed || pool->reserved > 0)
+    while ((!pool->closed || pool->reserved > 0) && !sley__exit_asked(worker->loop))
         pthread_cond_wait(&pool->changed, &pool->mutex);
     pthread_mutex_unlock(&pool->mutex);
+    if (sley__exit_asked(worker->loop))
+        sley__exit_comply(worker->loop);
     sley_loop_close();
     sley__worker_quit(worker);
+}
+
+void sley__pool_rouse(sley_pool *pool)
+{
+    pthread_mutex_lock(&pool->mutex);
+    pthread_cond_broadcast(&pool->changed);
+    pthread_mutex_unlock(&pool->mutex);
 }
 
 static void *thread_main(void *arg)
@@ -106,6 +142,7 @@ static void *thread_main(void *arg)
     pthread_cond_broadcast(&pool->changed);
     pthread_mutex_unlock(&pool->mutex);
     if (worker) {
+        loop->presence.pool = pool;
         serve(worker);
         close_worker(worker);
     }
@@ -153,6 +190,9 @@ int sley_pool_create(sley_pool **out, int threads)
     pthread_mutex_init(&pool->mutex, NULL);
     pthread_cond_init(&pool->changed, NULL);
     pool->threads = calloc(count ? count : 1, sizeof *pool->threads);
+    lock_pools();
+    sley__list_push(&pools, &pool->link);
+    unlock_pools();
     int error = pool->threads ? start_threads(pool, count) : -ENOMEM;
     if (error)
         sley_pool_destroy(pool);
@@ -305,5 +345,8 @@ void sley_pool_destroy(sley_pool *pool)
             sley__back_off(tries);
         join_threads(pool);
     }
+    lock_pools();
+    sley__list_remove(&pools, &pool->link);
+    unlock_pools();
     sley_executor_unref(&pool->executor);
 }

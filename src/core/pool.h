@@ -59,9 +59,13 @@ struct sley_pool {
     sley__wait_list joins, ends;
     size_t thread_count;
     pthread_t *threads;
+    sley__link link; /* Among the process's pools, until it is destroyed. */
 };
 
 extern const sley__executor_class sley__pool_class;
+
+/* Has the threads of a stopped pool look whether the process is exiting. */
+void sley__pool_rouse(sley_pool *pool);
 
 /* ---- For the worker's loop ---- */
 

@@ -76,6 +76,7 @@ void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns)
     sley__task *task = loop->task;
     loop->task = NULL;
     loop->goal = goal;
+    atomic_store_explicit(&loop->presence.running, true, memory_order_relaxed);
     loop->halt_at = turns == SIZE_MAX ? turns : loop->turns + turns;
     if (goal == SLEY__GOAL_POLL && !sley__loop_halted(loop))
         begin_tick(loop);
@@ -87,6 +88,7 @@ void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns)
             break;
         }
     }
+    atomic_store_explicit(&loop->presence.running, false, memory_order_relaxed);
     loop->task = task;
 }
 

@@ -2,6 +2,7 @@
 #include "io/binding.h"
 
 #include "base/log.h"
+#include "os/descriptor.h"
 
 /* Added to the shared count while the object is bound. Only the sum of the two counts has meaning
  * then, and the shared one alone must not reach zero. */
@@ -26,6 +27,7 @@ static void evict(sley__resident *resident, sley_loop *loop, bool exiting)
 void sley__binding_init(sley__binding *binding, const sley__binding_class *cls)
 {
     *binding = (sley__binding){.cls = cls, .shared_refs = 1, .resident = {.evict = evict}};
+    binding->generation = sley__generation;
 }
 
 /* Under the lock. */
@@ -46,6 +48,12 @@ static int refusal(const sley__binding *binding)
 
 int sley__binding_bind_slowly(sley__binding *binding, sley_loop *loop)
 {
+    if (binding->generation != sley__generation) {
+        sley__log("a %s from before a fork was used in the child, where it is closed: open it "
+                  "after the fork",
+                  binding->cls->noun);
+        return -EBADF;
+    }
     int status = refusal(binding);
     if (status == 0)
         status = sley__loop_open_backend(loop);
@@ -124,6 +132,8 @@ static bool send_if_afar(sley__binding *binding, sley__job *job, void (*first)(s
 
 bool sley__binding_send_if_afar(sley__binding *binding, sley__job *job)
 {
+    if (binding->generation != sley__generation) /* Its loop is the parent's. */
+        return true;
     sley__binding_ref(binding);
     bool afar = send_if_afar(binding, job, NULL);
     sley__binding_unref(binding);
@@ -132,7 +142,7 @@ bool sley__binding_send_if_afar(sley__binding *binding, sley__job *job)
 
 void sley__binding_close(sley__binding *binding)
 {
-    if (atomic_exchange(&binding->closed, true))
+    if (binding->generation != sley__generation || atomic_exchange(&binding->closed, true))
         return;
     sley__binding_ref(binding);
     binding->close_job.run = run_close_job;

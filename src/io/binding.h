@@ -29,6 +29,7 @@ struct sley__binding {
     ptrdiff_t local_refs;
     atomic_bool closed;
     bool resides;
+    unsigned generation; /* In any other, it refuses ops and closing does nothing. */
     const sley__binding_class *cls;
     atomic_ptrdiff_t shared_refs;
     sley__lock lock;

@@ -4,6 +4,7 @@
  * what the peer has not acknowledged. So the socket stays open, discarding input, until the peer
  * has closed or acknowledged everything. */
 #include "io/linger.h"
+#include "base/fork.h"
 
 #include "base/log.h"
 #include "io/tcp.h"
@@ -18,6 +19,10 @@
 
 /* Oldest first, but those that would lose bytes after those that would not. */
 static SLEY__THREAD_LOCAL sley__list sent_lingers, unsent_lingers;
+
+static void forget_lingers(void) { sent_lingers = unsent_lingers = (sley__list){0}; }
+
+SLEY__AT_FORK(NULL, NULL, forget_lingers)
 
 /* Counts the times that a thread was out of descriptors. Relaxed: it guards no other data. */
 static atomic_uint shortages;

@@ -1,7 +1,9 @@
 /* Catches signals for any number of catchers, on any threads. */
 #include "os/signal.h"
 
+#include "base/fork.h"
 #include "base/log.h"
+#include "os/descriptor.h"
 #include "os/lock.h"
 
 #include <errno.h>
@@ -96,7 +98,7 @@ static void unlock_in_child(void)
     unlock();
 }
 
-static void prepare_for_forks(void) { (void)pthread_atfork(lock, unlock, unlock_in_child); }
+SLEY__AT_FORK(lock, unlock, unlock_in_child)
 
 /* Returning from the handler of a fault would only repeat it. */
 static bool is_fault(int signo)
@@ -113,23 +115,21 @@ static int refuse(int signo)
 
 int sley__catcher_start(sley__catcher *catcher, const int signos[], size_t count)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     uint64_t signals = 0;
     for (size_t i = 0; i < count; i++) {
         if (signos[i] < 1 || signos[i] > SLEY__LAST_SIGNAL || is_fault(signos[i]))
             return refuse(signos[i]);
         signals |= bit_of(signos[i]);
     }
-    *catcher = (sley__catcher){.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    *catcher = (sley__catcher){.fd = sley__fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))};
     if (catcher->fd < 0)
-        return -errno;
-    pthread_once(&once, prepare_for_forks);
+        return catcher->fd;
     lock();
     int refused = take_hold(catcher, signals);
     unlock();
     if (!refused)
         return catcher->fd;
-    (void)close(catcher->fd);
+    sley__fd_close(catcher->fd);
     return refuse(refused);
 }
 

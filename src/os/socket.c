@@ -25,14 +25,11 @@ static int keep_if_ok(int fd, int status)
 
 int sley__socket_open(int family, int type)
 {
-    int fd = checked(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    int fd = sley__fd_own(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (fd < 0 || family != AF_INET6)
         return fd;
     return keep_if_ok(fd, sley__socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0));
 }
-
-/* Linux frees the descriptor whatever close reports, so there is nothing to retry. */
-void sley__fd_close(int fd) { (void)close(fd); }
 
 bool sley__fd_is_open(int fd) { return fcntl(fd, F_GETFD) >= 0; }
 
@@ -85,6 +82,7 @@ int sley__tcp_listen(int fd, const struct sockaddr_storage *address, socklen_t l
     int status = sley__socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     if (status == 0)
         status = sley__socket_bind(fd, address, length, reuse_port);
+    sley__fd_note_listening(fd);
     return status < 0 ? status : checked(listen(fd, backlog));
 }
 
@@ -111,8 +109,8 @@ int sley__socket_accept(int fd, struct sockaddr_storage *peer, socklen_t *length
     int accepted;
     do {
         *length = sizeof *peer;
-        accepted =
-            checked(accept4(fd, (struct sockaddr *)peer, length, SOCK_NONBLOCK | SOCK_CLOEXEC));
+        accepted = sley__fd_own(
+            accept4(fd, (struct sockaddr *)peer, length, SOCK_NONBLOCK | SOCK_CLOEXEC));
     } while (concerns_one_connection(accepted));
     return accepted;
 }

@@ -2,6 +2,8 @@
 #ifndef SLEY_OS_SOCKET_H
 #define SLEY_OS_SOCKET_H
 
+#include "os/descriptor.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/socket.h>
@@ -10,9 +12,6 @@
 
 /* Gives a non-blocking, close-on-exec descriptor. IPv6 sockets also take IPv4. */
 int sley__socket_open(int family, int type);
-
-/* Closes any descriptor. */
-void sley__fd_close(int fd);
 
 bool sley__fd_is_open(int fd);
 

@@ -3,15 +3,14 @@
 #define SLEY_OS_WALL_TIMER_H
 
 #include "os/clock.h"
+#include "os/descriptor.h"
 
 #include <sys/timerfd.h>
-#include <unistd.h>
 
 /* The descriptor, or a negative errno. */
 static inline int sley__wall_timer_open(void)
 {
-    int fd = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK);
-    return fd < 0 ? -errno : fd;
+    return sley__fd_own(timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK));
 }
 
 /* Also makes it unreadable until then. */
@@ -21,6 +20,6 @@ static inline void sley__wall_timer_set(int fd, sley_ns utc)
     timerfd_settime(fd, TFD_TIMER_ABSTIME, &when, NULL);
 }
 
-static inline void sley__wall_timer_close(int fd) { close(fd); }
+static inline void sley__wall_timer_close(int fd) { sley__fd_close(fd); }
 
 #endif

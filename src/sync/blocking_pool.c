@@ -1,6 +1,7 @@
 /* Runs jobs that block on threads which come and go with the demand. */
 #include "sync/blocking.h"
 
+#include "base/fork.h"
 #include "base/log.h"
 #include "core/loop.h"
 #include "os/thread.h"
@@ -55,14 +56,12 @@ static void forget_threads(void)
     }
 }
 
-static void prepare_for_forks(void) { (void)pthread_atfork(NULL, NULL, forget_threads); }
+SLEY__AT_FORK(NULL, NULL, forget_threads)
 
 static void note_use(sley__blocking_pool *pool)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (sley__likely(pool->used) || atomic_exchange(&pool->used, true))
         return;
-    pthread_once(&once, prepare_for_forks);
     pool->may_spin = sley__usable_cpus() > 1;
     pool->next_used = used_pools;
     while (!atomic_compare_exchange_weak(&used_pools, &pool->next_used, pool)) {

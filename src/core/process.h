@@ -1,0 +1,31 @@
+/* What becomes of the process's loops when it forks or exits. */
+#ifndef SLEY_CORE_PROCESS_H
+#define SLEY_CORE_PROCESS_H
+
+#include "base/job.h"
+#include "base/list.h"
+
+#include <sley/loop.h>
+
+#include <stdatomic.h>
+
+/* What a thread that forks or exits knows of a loop. */
+typedef struct sley__presence {
+    sley__link link;
+    sley__job exit_job;
+    _Atomic(struct sley_pool *) pool; /* Whose own thread this is. */
+    /* Hints for exit, and so relaxed. */
+    atomic_bool running;
+    atomic_bool has_residents;
+    _Atomic uint32_t exit_stage; /* A futex. */
+} sley__presence;
+
+/* From when a loop is whole until it begins to come apart. */
+void sley__process_add(sley_loop *loop);
+void sley__process_remove(sley_loop *loop);
+
+/* For a pool's thread that waits outside its loop. */
+bool sley__exit_asked(const sley_loop *loop);
+_Noreturn void sley__exit_comply(sley_loop *loop);
+
+#endif
