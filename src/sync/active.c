@@ -15,7 +15,7 @@ enum { DEFAULT_CAPACITY = 65536 };
  * lock and cache line, so they meet once for a batch. All else takes both locks, the inner first.
  */
 struct sley_active {
-    _Alignas(SLEY__CACHE_LINE) atomic_size_t refs; /* The handle, the service, and each call. */
+    _Alignas(SLEY__CACHE_LINE) atomic_size_t refs; /* The handle, its own thread, and each call. */
 
     _Alignas(SLEY__CACHE_LINE) sley__lock door;
     sley__list arrivals;
@@ -145,8 +145,8 @@ static void take_outsiders(sley_active *a, sley__queue *taken)
 
 /* ---- The server ---- */
 
-/* Under both locks, by whoever set `serving`. With an `error`, every call that is left gets it. */
-static void retire_and_unlock(sley_active *a, int error)
+/* Under both locks. With an `error`, or once it is closed, every call that is left fails. */
+static void go_idle_and_unlock(sley_active *a, int error)
 {
     bool last = a->closed;
     sley__queue dropped = {0};
@@ -164,10 +164,17 @@ static void retire_and_unlock(sley_active *a, int error)
     a->loop = NULL;
     unlock_both(a);
     report_all(dropped, error ? error : -EPIPE);
-    if (last) {
+    if (last)
         sley__promise_keep(a->drained, 0);
+}
+
+/* The same, by whoever set `serving`. Closing has left them a reference. */
+static void retire_and_unlock(sley_active *a, int error)
+{
+    bool closed = a->closed;
+    go_idle_and_unlock(a, error);
+    if (closed)
         unref(a);
-    }
 }
 
 static void give_up(sley_active *a, int error)
@@ -525,7 +532,6 @@ int sley_active_create(sley_active **out, void *servant, const sley_active_optio
         unref(a);
         return error;
     }
-    a->refs++;
     *out = a;
     return 0;
 }
@@ -536,10 +542,12 @@ static void close_list(sley_active *a)
     lock_both(a);
     a->closed = true;
     take_outsiders(a, &outsiders);
-    if (a->serving)
+    if (a->serving) {
+        a->refs++;
         unlock_both(a);
-    else
-        retire_and_unlock(a, 0);
+    } else {
+        go_idle_and_unlock(a, 0);
+    }
     report_all(outsiders, -EPIPE);
 }
 
