@@ -7,6 +7,7 @@
 #include <sanitizer/asan_interface.h>
 #else
 #include <sanitizer/tsan_interface.h>
+#include <signal.h>
 #endif
 
 /* The context that has just been left; NULL if its stack is done. */
@@ -33,10 +34,17 @@ SLEY__INLINE void arrive(void *fiber)
 
 static SLEY__THREAD_LOCAL void *left_fiber;
 
+/* ThreadSanitizer holds a signal back, with the fiber that it interrupted, until that fiber's next
+ * library call. Blocking signals for the switch is such a call, and leaves none behind. */
+static SLEY__THREAD_LOCAL sigset_t usual_mask;
+
 static void prepare(sley__context *context) { context->fiber = __tsan_create_fiber(0); }
 
 SLEY__INLINE void depart(sley__context *from, const sley__context *to)
 {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &usual_mask);
     left = from;
     left_fiber = __tsan_get_current_fiber();
     if (from)
@@ -49,6 +57,7 @@ SLEY__INLINE void arrive(void *fiber)
     (void)fiber;
     if (!left)
         __tsan_destroy_fiber(left_fiber);
+    pthread_sigmask(SIG_SETMASK, &usual_mask, NULL);
 }
 
 #endif
