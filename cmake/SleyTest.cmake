@@ -17,9 +17,9 @@ function(sley_add_test name)
     endforeach()
 endfunction()
 
-# sley_add_test_programs(FOLDER LIBRARY...) makes a cmocka test of each FOLDER/NAME_test.c.
+# sley_add_test_programs(FOLDER LIBRARY...) makes a cmocka test of each FOLDER/NAME_test.c(pp).
 function(sley_add_test_programs folder)
-    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.c)
+    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.c ${folder}/*_test.cpp)
     foreach(source IN LISTS sources)
         cmake_path(GET source STEM program)
         add_executable(${program} ${source})

@@ -9,7 +9,7 @@ for path in "${@:-$root}"; do
     paths+=("$(realpath -e --relative-to="$root" "$path")")
 done
 cd "$root"
-need gcc libc6-dev liburing-dev libcmocka-dev python3 clang-format clang-tidy flake8 mypy shellcheck \
+need gcc g++ libc6-dev liburing-dev libcmocka-dev python3 clang-format clang-tidy flake8 mypy shellcheck \
     "${extension_packages[@]}"
 mapfile -t files < <(find "${paths[@]}" \( -path ./build -o -name .git -o -name '.*cache' \) \
     -prune -o -type f -print | sed 's|^\./||' | sort)
@@ -26,8 +26,10 @@ check() {
     "${@:4}" "${chosen[@]}" || failed+=("$name")
 }
 
+# tidy STANDARD FILE...
 tidy() {
-    local folder flags=(-std=c11 -D_GNU_SOURCE -DSLEY_HAVE_URING -Wall -Wextra -Wconversion -Werror)
+    local folder flags=("$1" -D_GNU_SOURCE -DSLEY_HAVE_URING -Wall -Wextra -Wconversion -Werror)
+    shift
     flags+=('-DSLEY_TEST_SUPPORT=""' '-DSLEY_SERVERS=""')
     flags+=(-isystem "$(pkg-config --variable=includedir libpq)")
     for folder in include src tests ext/*/include; do
@@ -44,6 +46,7 @@ check flake8 '\.py$' '' flake8
 check mypy '\.py$' '^tests/|_test\.py$' mypy
 check shellcheck '\.sh$|^dev$|^\.ci/run$' '' shellcheck
 # The peers' libraries are installed for the benchmarks alone, so their headers may be absent.
-check clang-tidy '\.c$' '^bench/peers/' tidy
+check clang-tidy '\.c$' '^bench/peers/' tidy -std=c11
+check clang-tidy-c++ '\.cpp$' '^bench/peers/' tidy -std=c++17
 
 ((${#failed[@]} == 0)) || fail "findings from: ${failed[*]}"

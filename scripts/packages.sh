@@ -96,6 +96,6 @@ need_to_build_all() { need_to_build "${extension_packages[@]}" "$@"; }
 
 # What the tests need, and the packages given. Run it from the project's root.
 need_to_test() {
-    need_to_build_all libcmocka-dev python3 openssl curl "$@"
+    need_to_build_all g++ libcmocka-dev python3 openssl curl "$@"
     scripts/unpack_servers.sh "${SLEY_SERVERS:-build/servers}"
 }

@@ -31,3 +31,4 @@ if(support)
 endif()
 
 sley_add_test_programs(${CMAKE_CURRENT_SOURCE_DIR})
+add_subdirectory(cpp)

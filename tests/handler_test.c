@@ -131,6 +131,28 @@ static void chain_of_handlers_uses_no_stack(void **state)
     assert_int_equal(left, 0);
 }
 
+static void trace_word(void *word) { trace("%s", (const char *)word); }
+
+static void try_to_await(void *result) { *(ssize_t *)result = sley_await(sley_yield()); }
+
+static void finally_is_a_callback_that_runs_as_soon_as_its_op_is_gone(void **state)
+{
+    (void)state;
+    assert_int_equal(sley_await(sley_any_of(sley_finally(sley_sleep(AGES), trace_word, "loser"),
+                                            sley_finally(gives(1), trace_word, "winner"),
+                                            sley_finally(gives(2), trace_word, "unstarted"))),
+                     1);
+    assert_trace("winner loser unstarted");
+    sley_discard(sley_finally(sley_finally(gives(0), trace_word, "inner"), trace_word, "outer"));
+    assert_null(sley_finally(NULL, trace_word, "null"));
+    assert_trace("inner outer null");
+
+    ssize_t awaited = PENDING;
+    assert_int_equal(run_in_task(sley_finally(gives(7), try_to_await, &awaited)), 7);
+    assert_int_equal(awaited, -EDEADLK);
+    assert_logged_once("inside a callback");
+}
+
 RUN_TESTS(cmocka_unit_test(handler_runs_from_the_loop_even_if_its_op_is_ready),
           cmocka_unit_test(then_gives_the_result_of_its_op_after_the_handler),
           cmocka_unit_test(stacked_handlers_run_from_the_inside_out),
@@ -142,4 +164,5 @@ RUN_TESTS(cmocka_unit_test(handler_runs_from_the_loop_even_if_its_op_is_ready),
           cmocka_unit_test(handler_of_a_discarded_op_is_called_at_once),
           cmocka_unit_test(handler_of_a_null_op_is_called_at_once),
           cmocka_unit_test(handler_runs_in_the_scope_of_its_op),
+          cmocka_unit_test(finally_is_a_callback_that_runs_as_soon_as_its_op_is_gone),
           cmocka_unit_test(chain_of_handlers_uses_no_stack))

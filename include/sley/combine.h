@@ -2,7 +2,7 @@
 #ifndef SLEY_COMBINE_H
 #define SLEY_COMBINE_H
 
-#include <sley/base.h>
+#include <sley/executor.h>
 
 SLEY_BEGIN_DECLS
 
@@ -36,13 +36,22 @@ SLEY_API SLEY_USE sley_op *sley_any_ok_n(sley_op *const ops[], size_t n);
  * Yields:  the first failure, or the last result; 0 with no children. */
 SLEY_API SLEY_USE sley_op *sley_sequence_n(sley_op *const ops[], size_t n);
 
-#define SLEY_OPS_(...) \
-    (sley_op *[]){__VA_ARGS__}, sizeof((sley_op *[]){__VA_ARGS__}) / sizeof(sley_op *)
-#define sley_all_of(...) sley_all_of_n(SLEY_OPS_(__VA_ARGS__))
-#define sley_any_of(...) sley_any_of_n(SLEY_OPS_(__VA_ARGS__))
-#define sley_all_ok(...) sley_all_ok_n(SLEY_OPS_(__VA_ARGS__))
-#define sley_any_ok(...) sley_any_ok_n(SLEY_OPS_(__VA_ARGS__))
-#define sley_sequence(...) sley_sequence_n(SLEY_OPS_(__VA_ARGS__))
+#ifdef __cplusplus
+extern "C++" template <size_t n>
+SLEY_USE sley_op *sley_combine_(decltype(sley_all_of_n) *combine, sley_op *const (&ops)[n])
+{
+    return combine(ops, n);
+}
+#define SLEY_COMBINE_(combine, ...) ::sley_combine_(combine, {__VA_ARGS__})
+#else
+#define SLEY_COMBINE_(combine, ...) \
+    combine((sley_op *[]){__VA_ARGS__}, sizeof((sley_op *[]){__VA_ARGS__}) / sizeof(sley_op *))
+#endif
+#define sley_all_of(...) SLEY_COMBINE_(sley_all_of_n, __VA_ARGS__)
+#define sley_any_of(...) SLEY_COMBINE_(sley_any_of_n, __VA_ARGS__)
+#define sley_all_ok(...) SLEY_COMBINE_(sley_all_ok_n, __VA_ARGS__)
+#define sley_any_ok(...) SLEY_COMBINE_(sley_any_ok_n, __VA_ARGS__)
+#define sley_sequence(...) SLEY_COMBINE_(sley_sequence_n, __VA_ARGS__)
 
 /** Also stores the result of `op` in `*result`: -ECANCELED if it is never started.
  *
@@ -81,6 +90,13 @@ typedef void sley_then_fn(ssize_t result, void *arg);
  *
  * Yields:  the op's result. */
 SLEY_API SLEY_USE sley_op *sley_then(sley_op *op, sley_then_fn *fn, void *arg);
+
+/** Calls `fn` exactly once, as soon as `op` is gone: ended, never started, discarded or NULL. It is
+ * for freeing what `op` borrows. Unlike sley_then() it takes no turn of its own, so it changes no
+ * race. `fn` is a callback, and must not start ops.
+ *
+ * Yields:  the op's result. */
+SLEY_API SLEY_USE sley_op *sley_finally(sley_op *op, sley_fn *fn, void *arg);
 
 /** Names `op` for diagnostics, such as the report of a stack overflow. `name` is copied. */
 SLEY_API SLEY_USE sley_op *sley_named(const char *name, sley_op *op);

@@ -6,7 +6,8 @@
 
 SLEY_BEGIN_DECLS
 
-/** A task's body. It must not be left by longjmp or a C++ exception. */
+/** A task's body. It must not be left by longjmp. A C++ exception that leaves it, or any callback,
+ * ends the program through std::terminate. */
 typedef ssize_t sley_task_fn(void *arg);
 
 /** Describes a call of `fn`. Awaited, bare or inside one-child wrappers, it runs on the caller's

@@ -103,6 +103,7 @@ int sley_loop_open(const sley_loop_options *options)
     loop->executor.cls = &sley__loop_executor_class;
     atomic_init(&loop->executor.refs, 1);
     loop->stacks.default_shelf = shelf;
+    loop->exceptions = sley__exceptions_here();
     init_root(loop);
 
     int error = -pthread_setspecific(thread_key, loop);

@@ -10,6 +10,7 @@
 #include "core/process.h"
 #include "core/scope.h"
 #include "core/stacks.h"
+#include "os/exceptions.h"
 
 /* Something to do when the tick ends, before the loop polls: sending output, mostly. Not queued
  * when zeroed. It runs no task or handler. Queued from a chore, it runs in the next tick. */
@@ -73,6 +74,7 @@ struct sley_loop {
     unsigned chore_round;
     sley__goal goal;
     int refusal; /* Why the op that was started last could not begin, or 0. */
+    sley__exceptions *exceptions;
 
     size_t holds;
     sley__list residents;
@@ -173,6 +175,7 @@ SLEY__INLINE void sley__call_enter(sley__call *call, sley_loop *loop, sley__scop
 
 SLEY__INLINE void sley__call_leave(const sley__call *call, sley_loop *loop)
 {
+    sley__bar_exceptions();
     loop->call = call->outer;
     loop->task = call->caller;
 }

@@ -1,4 +1,4 @@
-/* The wrappers that hand an op's result to the user: into and then. */
+/* The wrappers that tell the user of an op's end: into, then and finally. */
 #include "core/loop.h"
 
 #include <sley/combine.h>
@@ -84,6 +84,7 @@ static void then_destroy(sley_op *op)
     if (self->wrapper.child) {
         sley__op_destroy(self->wrapper.child);
         self->fn(-ECANCELED, self->arg);
+        sley__bar_exceptions();
     }
     sley__op_free(op);
 }
@@ -97,10 +98,59 @@ sley_op *sley_then(sley_op *op, sley_then_fn *fn, void *arg)
     then *self = sley__wrapper_new(&cls, sizeof *self, op);
     if (!self) {
         fn(-ECANCELED, arg);
+        sley__bar_exceptions();
         return NULL;
     }
     self->wrapper.op.flags |= SLEY__OP_HAS_HANDLER;
     self->fn = fn;
     self->arg = arg;
+    return &self->wrapper.op;
+}
+
+typedef struct finally {
+    sley__wrapper wrapper;
+    sley_fn *fn;
+    void *arg;
+    sley_loop *loop; /* NULL until it starts. */
+} finally;
+
+static ssize_t finally_start(sley_op *op, sley_loop *loop)
+{
+    ((finally *)op)->loop = loop;
+    return sley__wrapper_start_child((sley__wrapper *)op, loop);
+}
+
+static void finally_destroy(sley_op *op)
+{
+    finally *self = (finally *)op;
+    sley_discard(self->wrapper.child);
+    if (self->loop) {
+        sley__call call;
+        sley__call_enter(&call, self->loop, sley__scope_of(op));
+        self->fn(self->arg);
+        sley__call_leave(&call, self->loop);
+    } else {
+        self->fn(self->arg);
+        sley__bar_exceptions();
+    }
+    sley__op_free(op);
+}
+
+sley_op *sley_finally(sley_op *op, sley_fn *fn, void *arg)
+{
+    static const sley__op_class cls = {
+        "finally", finally_start, sley__wrapper_cancel, finally_destroy, sley__wrapper_child_ended,
+        true};
+    if (!fn)
+        return op;
+    finally *self = sley__wrapper_new(&cls, sizeof *self, op);
+    if (!self) {
+        fn(arg);
+        sley__bar_exceptions();
+        return NULL;
+    }
+    self->fn = fn;
+    self->arg = arg;
+    self->loop = NULL;
     return &self->wrapper.op;
 }

@@ -68,13 +68,8 @@ __attribute__((noinline)) static ssize_t park_thread(sley_loop *loop)
     return leave_await(loop, loop->task, result);
 }
 
-/* Gives the task's `result` once the fiber's job has been queued and its turn has come. */
-SLEY__INLINE ssize_t park(sley_loop *loop, sley__task *task)
+SLEY__INLINE ssize_t park_fiber(sley_loop *loop, sley__fiber *fiber)
 {
-    sley__fiber *fiber = task->fiber;
-    fiber->task = task;
-    if (fiber == &loop->thread_fiber)
-        return park_thread(loop);
     if (!fiber->parked_before) {
         fiber->parked_before = true;
         return_to_starter(loop, fiber);
@@ -85,6 +80,26 @@ SLEY__INLINE ssize_t park(sley_loop *loop, sley__task *task)
         return sley__context_switch(&fiber->context, &loop->thread_fiber.context, 0);
     ssize_t result = begin_turn(loop, next);
     return next == fiber ? result : sley__context_switch(&fiber->context, &next->context, result);
+}
+
+SLEY__COLD static ssize_t park_amid_exceptions(sley_loop *loop, sley__fiber *fiber)
+{
+    sley__exceptions aside = sley__exceptions_take(loop->exceptions);
+    ssize_t result = park_fiber(loop, fiber);
+    *loop->exceptions = aside;
+    return result;
+}
+
+/* Gives the task's `result` once the fiber's job has been queued and its turn has come. */
+SLEY__INLINE ssize_t park(sley_loop *loop, sley__task *task)
+{
+    sley__fiber *fiber = task->fiber;
+    fiber->task = task;
+    if (fiber == &loop->thread_fiber)
+        return park_thread(loop);
+    if (sley__exceptions_active(loop->exceptions))
+        return park_amid_exceptions(loop, fiber);
+    return park_fiber(loop, fiber);
 }
 
 /* ---- Yielding ---- */
@@ -129,6 +144,7 @@ static void call_inline(sley_loop *loop, sley__task *caller)
     task->fiber = caller->fiber;
     loop->task = task;
     ssize_t result = sley__result(task->fn(task->arg));
+    sley__bar_exceptions();
     loop->task = caller;
     sley__op_end(&task->op, loop, result);
 }
@@ -194,6 +210,7 @@ static ssize_t run_task(void *arg)
     sley__task *task = arg;
     sley__fiber *fiber = task->fiber;
     ssize_t result = sley__result(task->fn(task->arg));
+    sley__bar_exceptions();
     if (!fiber->parked_before) {
         return_to_starter(loop, fiber);
         sley__stacks_put(loop, fiber);
@@ -206,6 +223,19 @@ static ssize_t run_task(void *arg)
     if (!next)
         sley__context_exit(&loop->thread_fiber.context, 0);
     sley__context_exit(&next->context, begin_turn(loop, next));
+}
+
+SLEY__INLINE ssize_t launch(sley__fiber *fiber, sley__task *task)
+{
+    return sley__context_launch(&fiber->starter, &fiber->stack, fiber, run_task, task);
+}
+
+SLEY__COLD static ssize_t launch_amid_exceptions(sley_loop *loop, sley__task *task)
+{
+    sley__exceptions aside = sley__exceptions_take(loop->exceptions);
+    ssize_t result = launch(task->fiber, task);
+    *loop->exceptions = aside;
+    return result;
 }
 
 static ssize_t task_start(sley_op *op, sley_loop *loop)
@@ -227,7 +257,9 @@ static ssize_t task_start(sley_op *op, sley_loop *loop)
     fiber->starter_task = loop->task;
     task->fiber = fiber;
     loop->task = task;
-    return sley__context_launch(&fiber->starter, &fiber->stack, fiber, run_task, task);
+    if (sley__exceptions_active(loop->exceptions))
+        return launch_amid_exceptions(loop, task);
+    return launch(fiber, task);
 }
 
 static void task_cancel(sley_op *op, sley_loop *loop)

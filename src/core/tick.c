@@ -74,6 +74,9 @@ static bool begin_tick(sley_loop *loop)
 void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns)
 {
     sley__task *task = loop->task;
+    bool handling = sley__exceptions_active(loop->exceptions);
+    sley__exceptions aside =
+        handling ? sley__exceptions_take(loop->exceptions) : (sley__exceptions){0};
     loop->task = NULL;
     loop->goal = goal;
     atomic_store_explicit(&loop->presence.running, true, memory_order_relaxed);
@@ -84,12 +87,15 @@ void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns)
         if (!sley__queue_empty(&loop->tick) || sley__loop_roll_over(loop)) {
             sley__job *job = sley__queue_pop(&loop->tick);
             job->run(job, loop);
+            sley__bar_exceptions();
         } else if (goal == SLEY__GOAL_POLL || !begin_tick(loop)) {
             break;
         }
     }
     atomic_store_explicit(&loop->presence.running, false, memory_order_relaxed);
     loop->task = task;
+    if (handling)
+        *loop->exceptions = aside;
 }
 
 void sley__loop_leave(sley_loop *loop)

@@ -7,7 +7,7 @@ source "$root/scripts/packages.sh"
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-cp "$root"/tests/install/{CMakeLists.txt,user.c} "$work"
+cp "$root"/tests/install/{CMakeLists.txt,user.c,user.cpp} "$work"
 cd "$work"
 
 cmake --install "$build" --prefix "$work/first" >/dev/null
@@ -31,7 +31,7 @@ expect() {
 
 # with_cmake FOLDER CMAKE_OPTION...
 with_cmake() {
-    CFLAGS='' cmake -G Ninja -S . -B "$1" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON "${@:2}" >/dev/null
+    CFLAGS='' CXX=false cmake -G Ninja -S . -B "$1" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON "${@:2}" >/dev/null
     cmake --build "$1"
     expect "$1/shared" shared hello
     expect "$1/static" static hello
@@ -70,6 +70,17 @@ for compiler in "gcc -std=c11" "clang -std=c11" "g++ -std=c++17"; do
     "${compile[@]}" "${strict[@]}" -static user.c "${static[@]}" -o by-pkg-config
     expect ./by-pkg-config static hello
 done
+
+for compiler in g++ clang++; do
+    say "sley.hpp with $compiler"
+    "$compiler" -std=c++17 "${strict[@]}" user.cpp "${shared[@]}" -o lambdas
+    expect ./lambdas shared hello
+    "$compiler" -std=c++17 -static-libstdc++ user.cpp "${shared[@]}" -o lambdas
+    expect ./lambdas shared hello
+    "$compiler" -std=c++17 -static user.cpp "${static[@]}" -o lambdas
+    expect ./lambdas static hello
+done
+[[ $(readelf --dynamic "$library") != *c++* ]] || fail "the library needs a C++ runtime"
 
 say "find_package"
 with_cmake found -DCMAKE_PREFIX_PATH="$work/prefix"

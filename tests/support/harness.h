@@ -22,8 +22,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include <cmocka.h>
 #include <sley/sley.h>
+
+SLEY_BEGIN_DECLS
+
+#include <cmocka.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
@@ -168,5 +171,7 @@ void child_wait(struct child *child);
 void run_in_child(struct child *child, child_fn *fn, const char *arg);
 /* Fails the test, showing the child's output, unless it exits with 0. */
 void assert_child_succeeds(child_fn *fn, const char *arg);
+
+SLEY_END_DECLS
 
 #endif
