@@ -1,8 +1,12 @@
 /* Bounded channels. */
 #include "support/harness.h"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 
 static sley_channel *create(size_t item_size, size_t capacity)
 {
@@ -201,33 +205,86 @@ static void threads_that_give_up_at_random_deliver_each_item_once(void **state)
     sley_channel_destroy(channels[1]);
 }
 
+enum { STREAM = UNDER_SANITIZER ? 300000 : 5000000 };
+
+static void *send_stream(void *c)
+{
+    for (size_t i = 0; i < STREAM; i++)
+        if (sley_channel_try_send(c, &i) != 0)
+            check_equal(sley_await(sley_channel_send(c, &i)), 0);
+    sley_channel_close(c);
+    return NULL;
+}
+
+static void a_stream_between_two_threads_arrives_in_order(void **state)
+{
+    (void)state;
+    sley_channel *c = create(sizeof(size_t), 3000);
+    pthread_t sender = thread_start(send_stream, c);
+    size_t next = 0;
+    for (size_t got; sley_await(sley_channel_recv(c, &got)) == 0; next++)
+        assert_int_equal(got, next);
+    assert_int_equal(next, STREAM);
+    sley_channel_destroy(c);
+    thread_join(sender);
+}
+
 static void intrude(void *c)
 {
     size_t mark = SIZE_MAX;
     check_equal(sley_channel_try_send(c, &mark), 0);
 }
 
-/* Thousands of calls in a row make a thread the favourite of both locks. */
-static void a_thread_may_join_in_while_another_has_the_channel_to_itself(void **state)
+/* Thousands of calls in a row make this thread the favourite of both locks. */
+static void be_joined_by_another_thread(int rounds)
 {
-    (void)state;
     sley_pool *pool;
-    assert_int_equal(sley_pool_create(&pool, 1), 0);
-    for (int round = 0; round < 100; round++) {
-        sley_channel *c = create(sizeof(size_t), 4);
+    check_equal(sley_pool_create(&pool, 1), 0);
+    while (rounds-- > 0) {
+        sley_channel *c;
+        check_equal(sley_channel_create(&c, sizeof(size_t), 4), 0);
         bool intruded = false;
-        for (size_t i = 0, got; !intruded; i++) {
+        for (size_t i = 0, got = 0; !intruded; i++) {
             if (i == 3000)
-                assert_int_equal(sley_post(sley_pool_executor(pool), intrude, c), 0);
-            assert_int_equal(sley_channel_try_send(c, &i), 0);
-            assert_int_equal(sley_channel_try_recv(c, &got), 0);
-            if ((intruded = got == SIZE_MAX))
-                assert_int_equal(sley_channel_try_recv(c, &got), 0);
-            assert_int_equal(got, i);
+                check_equal(sley_post(sley_pool_executor(pool), intrude, c), 0);
+            check_equal(sley_channel_try_send(c, &i), 0);
+            check_equal(sley_channel_try_recv(c, &got), 0);
+            intruded = got == SIZE_MAX;
+            if (intruded)
+                check_equal(sley_channel_try_recv(c, &got), 0);
+            check_equal(got, i);
         }
         sley_channel_destroy(c);
     }
     sley_pool_destroy(pool);
+}
+
+static void a_thread_may_join_in_while_another_has_the_channel_to_itself(void **state)
+{
+    (void)state;
+    be_joined_by_another_thread(100);
+}
+
+static int be_joined_without_membarrier(const char *arg)
+{
+    (void)arg;
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_membarrier, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {COUNT_OF(rules), rules};
+    check_equal(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+    check_equal(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
+    be_joined_by_another_thread(10);
+    return 0;
+}
+
+static void it_works_in_a_sandbox_that_refuses_membarrier(void **state)
+{
+    (void)state;
+    assert_child_succeeds(be_joined_without_membarrier, "");
 }
 
 RUN_TESTS(cmocka_unit_test(bad_arguments_are_refused),
@@ -236,4 +293,6 @@ RUN_TESTS(cmocka_unit_test(bad_arguments_are_refused),
           cmocka_unit_test(destroying_ends_the_waits_as_closing_does),
           cmocka_unit_test(receives_that_race_a_short_timer_lose_nothing),
           cmocka_unit_test(threads_that_give_up_at_random_deliver_each_item_once),
-          cmocka_unit_test(a_thread_may_join_in_while_another_has_the_channel_to_itself))
+          cmocka_unit_test(a_stream_between_two_threads_arrives_in_order),
+          cmocka_unit_test(a_thread_may_join_in_while_another_has_the_channel_to_itself),
+          cmocka_unit_test(it_works_in_a_sandbox_that_refuses_membarrier))

@@ -88,7 +88,7 @@ static void *take_random_amounts(void *seed)
         if (result == -ETIMEDOUT || !check_equal(result, 0))
             continue;
         check((in_use += n) <= UNITS);
-        check_equal(sley_await(sley_yield()), 0);
+        check_equal(sley_await(i % 8 ? sley_yield() : sley_sleep(SLEY_US(1))), 0);
         in_use -= n;
         sley_semaphore_release(&shared, n);
     }

@@ -1,6 +1,8 @@
 /* Grants and ends a biased lock's favour. */
 #include "os/biased_lock.h"
 
+#include "os/clock.h"
+
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -9,7 +11,7 @@
 enum { BARRIER_OWN_THREADS = 1 << 3, REGISTER_OWN_THREADS = 1 << 4 };
 
 /* Ending a favour costs about as much as FIRST_STREAK atomic updates. */
-enum { FIRST_STREAK = 1024, MOST_DOUBLINGS = 10, DRAIN_NS = 20 * 1000 * 1000 };
+enum { FIRST_STREAK = 1024, MOST_DOUBLINGS = 6, LASTING_US = 500, DRAIN_NS = 20 * 1000 * 1000 };
 
 #define NO_NUMBER UINT32_MAX
 
@@ -34,14 +36,18 @@ static void barrier_on_every_thread(void)
     }
 }
 
+static uint32_t now_us(void) { return (uint32_t)(sley__clock_steady() / 1000); }
+
 SLEY__COLD static void end_favour(sley__biased_lock *lock)
 {
     lock->favourite = 0;
     barrier_on_every_thread();
     for (unsigned tries = 0; lock->inside; tries++)
         sley__back_off(tries);
-    if (lock->revocations < MOST_DOUBLINGS)
-        lock->revocations++;
+    if (now_us() - lock->granted_at > LASTING_US)
+        lock->doublings /= 2;
+    else if (lock->doublings < MOST_DOUBLINGS)
+        lock->doublings++;
 }
 
 SLEY__COLD static void number_this_thread(void)
@@ -65,8 +71,9 @@ void sley__biased_lock_acquire_plainly(sley__biased_lock *lock)
     if (lock->last != me) {
         lock->last = me;
         lock->streak = 0;
-    } else if (++lock->streak == (uint32_t)FIRST_STREAK << lock->revocations && have_barrier &&
+    } else if (++lock->streak == (uint32_t)FIRST_STREAK << lock->doublings && have_barrier &&
                me != NO_NUMBER && (!lock->chosen || lock->chosen == me)) {
         lock->favourite = lock->chosen = me;
+        lock->granted_at = now_us();
     }
 }

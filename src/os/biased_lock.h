@@ -7,17 +7,18 @@
 #include <stdbool.h>
 
 /* A thread that takes the plain lock many times in a row becomes the favourite, and then enters by
- * raising a flag. Any other thread first ends the favour, which takes a system call, so each time
- * the favour is harder to win back. Unlocked when zeroed. */
+ * raising a flag. Any other thread first ends the favour, which takes a system call, so a favour
+ * that did not last is harder to win back. Unlocked when zeroed. */
 typedef struct sley__biased_lock {
     _Atomic uint32_t favourite; /* A thread's number, or 0. Written under the plain lock. */
     atomic_bool inside;         /* The favourite's flag. */
     bool held_plainly;
-    uint8_t revocations;
+    uint8_t doublings; /* Of the streak that wins the favour. */
     sley__lock plain;
     /* The first favourite is the only one ever: a former one may still touch `inside`. */
     uint32_t chosen;
     uint32_t last, streak;
+    uint32_t granted_at; /* Microseconds, wrapping around. */
 } sley__biased_lock;
 
 /* Never 0. Threads that have not needed a number share one that is never favoured. */

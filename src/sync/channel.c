@@ -12,6 +12,8 @@
  * notice, moving an item takes that lock alone. All else takes both, the senders' first. */
 typedef enum role { SENDER, RECEIVER } role;
 
+enum { LEAST_PAUSE_NS = 50, PAUSE_NS_PER_ITEM = 8, FULL_BATCH = 256 };
+
 typedef struct side {
     _Alignas(SLEY__CACHE_LINE) sley__biased_lock lock;
     char *slot;   /* The next to fill or empty. */
@@ -20,6 +22,7 @@ typedef struct side {
     bool alone;   /* This lock alone will do. */
     /* `moved`, for the other side, which looks only when it has reached its limit. */
     _Alignas(SLEY__CACHE_LINE) atomic_size_t published;
+    atomic_size_t ran_dry_at; /* What it was when this side last had to wait. */
     sley__turnstile turnstile;
 } side;
 
@@ -166,16 +169,32 @@ int sley_channel_try_send(sley_channel *c, const void *item)
 
 int sley_channel_try_recv(sley_channel *c, void *item) { return try_move(c, RECEIVER, item); }
 
-static ssize_t send_start(sley_op *op, sley_loop *loop)
+SLEY__INLINE ssize_t transfer_attempt(sley_op *op)
 {
-    int result = sley_channel_try_send(((transfer *)op)->channel, ((transfer *)op)->item);
-    return result == -EAGAIN ? sley__taker_start(op, loop) : result;
+    transfer *self = (transfer *)op;
+    return self->role == SENDER ? sley_channel_try_send(self->channel, self->item)
+                                : sley_channel_try_recv(self->channel, self->item);
 }
 
-static ssize_t recv_start(sley_op *op, sley_loop *loop)
+/* A lone request wants its answer soon. A stream is fastest in large batches, so a side that has
+ * moved several items since it last ran dry leaves the other alone for longer. Relaxed: a guess. */
+static sley_ns pause_for(sley_channel *c, role who)
 {
-    int result = sley_channel_try_recv(((transfer *)op)->channel, ((transfer *)op)->item);
-    return result == -EAGAIN ? sley__taker_start(op, loop) : result;
+    side *self = &c->sides[who];
+    size_t moved = atomic_load_explicit(&self->published, memory_order_relaxed);
+    bool lone = moved - atomic_load_explicit(&self->ran_dry_at, memory_order_relaxed) <= 1;
+    atomic_store_explicit(&self->ran_dry_at, moved, memory_order_relaxed);
+    size_t batch = c->capacity < FULL_BATCH ? c->capacity : FULL_BATCH;
+    return LEAST_PAUSE_NS + (lone ? 0 : (sley_ns)batch * PAUSE_NS_PER_ITEM);
+}
+
+static ssize_t transfer_start(sley_op *op, sley_loop *loop)
+{
+    ssize_t result = transfer_attempt(op);
+    if (sley__likely(result != -EAGAIN))
+        return result;
+    transfer *self = (transfer *)op;
+    return sley__taker_persist(op, loop, transfer_attempt, pause_for(self->channel, self->role));
 }
 
 static size_t transfer_lock(sley__taker *taker)
@@ -196,11 +215,13 @@ static void transfer_unlock(sley__taker *taker) { unlock_both(((transfer *)taker
 SLEY__INLINE sley_op *transfer_new(sley_channel *c, role who, void *item)
 {
     static const sley__taker_class classes[] = {
-        [SENDER] = {{.name = "channel_send", .start = send_start, .cancel = sley__taker_cancel},
+        [SENDER] = {{.name = "channel_send", .start = transfer_start, .cancel = sley__taker_cancel},
                     transfer_lock,
                     transfer_take,
                     transfer_unlock},
-        [RECEIVER] = {{.name = "channel_recv", .start = recv_start, .cancel = sley__taker_cancel},
+        [RECEIVER] = {{.name = "channel_recv",
+                       .start = transfer_start,
+                       .cancel = sley__taker_cancel},
                       transfer_lock,
                       transfer_take,
                       transfer_unlock},

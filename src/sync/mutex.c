@@ -5,7 +5,11 @@
 
 #include <assert.h>
 
-enum { HELD = 2 }; /* In the lock word. */
+/* In the lock word. Unless it is CROWDED, the turnstile has no say and one exchange will do. */
+enum { HELD = 2, CROWDED = 4 };
+
+/* Between attempts. Long, because each change of thread costs the holder its cache lines. */
+#define PAUSE SLEY_US(2)
 
 static_assert(sizeof(sley__mutex) <= sizeof(sley_mutex), "a mutex fits its public struct");
 
@@ -14,10 +18,18 @@ static sley__mutex *mutex_of(sley__taker *taker)
     return sley__container_of(taker->turnstile, sley__mutex, turnstile);
 }
 
-/* Relaxed: under the lock, and see sley__mutex_holder(). */
+/* Relaxed: only the holder stores, and see sley__mutex_holder(). */
 static void set_holder(sley__mutex *self, const sley__fiber *holder)
 {
     atomic_store_explicit(&self->holder, holder, memory_order_relaxed);
+}
+
+static void publish(sley__mutex *self, bool held)
+{
+    sley__turnstile *turnstile = &self->turnstile;
+    bool crowded = turnstile->kept || sley__turnstile_has_queue(turnstile);
+    sley__turnstile_unlock(turnstile, !held, &self->lock,
+                           (held ? HELD : 0U) | (crowded ? CROWDED : 0U));
 }
 
 bool sley__mutex_is_locked(sley_mutex *m)
@@ -39,9 +51,40 @@ void sley__mutex_take(sley__taker *taker, const sley__fiber *holder)
 
 void sley__mutex_taker_unlock(sley__taker *taker)
 {
-    sley__mutex *self = mutex_of(taker);
-    uintptr_t held = sley__lock_peek(&self->lock) & HELD;
-    sley__turnstile_unlock(&self->turnstile, !held, &self->lock, held);
+    publish(mutex_of(taker), sley__lock_peek(&mutex_of(taker)->lock) & HELD);
+}
+
+static bool try_lock_in_crowd(sley__mutex *self)
+{
+    bool held = sley__lock_acquire(&self->lock) & HELD;
+    bool admitted = sley__turnstile_admits(&self->turnstile, !held, 1);
+    publish(self, held || admitted);
+    return admitted;
+}
+
+SLEY__INLINE bool try_lock(sley__mutex *self, const sley__fiber *holder)
+{
+    uintptr_t seen = 0;
+    bool locked = atomic_compare_exchange_strong(&self->lock, &seen, HELD) ||
+                  (!(seen & HELD) && try_lock_in_crowd(self));
+    if (locked)
+        set_holder(self, holder);
+    return locked;
+}
+
+bool sley_mutex_try_lock(sley_mutex *m)
+{
+    return try_lock(sley__mutex_inside(m), sley__fiber_running());
+}
+
+SLEY__INLINE ssize_t lock_attempt(sley_op *op)
+{
+    return try_lock(mutex_of((sley__taker *)op), sley__fiber_awaiting(op)) ? 0 : -EAGAIN;
+}
+
+static ssize_t lock_start(sley_op *op, sley_loop *loop)
+{
+    return lock_attempt(op) == 0 ? 0 : sley__taker_persist(op, loop, lock_attempt, PAUSE);
 }
 
 static ssize_t lock_take(sley__taker *taker)
@@ -53,31 +96,27 @@ static ssize_t lock_take(sley__taker *taker)
 sley_op *sley_mutex_lock(sley_mutex *m)
 {
     static const sley__taker_class cls = {
-        {.name = "mutex_lock", .start = sley__taker_start, .cancel = sley__taker_cancel},
+        {.name = "mutex_lock", .start = lock_start, .cancel = sley__taker_cancel},
         sley__mutex_taker_lock,
         lock_take,
         sley__mutex_taker_unlock};
     return sley__taker_new(&cls, sizeof(sley__taker), &sley__mutex_inside(m)->turnstile, 1);
 }
 
-bool sley_mutex_try_lock(sley_mutex *m)
+__attribute__((noinline)) static void unlock_in_crowd(sley__mutex *self)
 {
-    sley__mutex *self = sley__mutex_inside(m);
-    uintptr_t held = sley__lock_acquire(&self->lock);
-    bool admitted = sley__turnstile_admits(&self->turnstile, !held, 1);
-    if (admitted)
-        set_holder(self, sley__fiber_running());
-    sley__lock_release(&self->lock, admitted ? HELD : held);
-    return admitted;
+    bool held = sley__lock_acquire(&self->lock) & HELD;
+    publish(self, false);
+    if (!held)
+        sley__log("sley_mutex_unlock was called on a mutex that is not locked: unlock only after "
+                  "a lock that yielded 0");
 }
 
 void sley_mutex_unlock(sley_mutex *m)
 {
     sley__mutex *self = sley__mutex_inside(m);
-    uintptr_t held = sley__lock_acquire(&self->lock);
+    uintptr_t seen = HELD;
     set_holder(self, NULL);
-    sley__turnstile_unlock(&self->turnstile, 1, &self->lock, 0);
-    if (!held)
-        sley__log("sley_mutex_unlock was called on a mutex that is not locked: unlock only after "
-                  "a lock that yielded 0");
+    if (!atomic_compare_exchange_strong(&self->lock, &seen, 0))
+        unlock_in_crowd(self);
 }

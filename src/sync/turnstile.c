@@ -2,6 +2,9 @@
 #include "sync/turnstile.h"
 
 #include "core/loop.h"
+#include "os/clock.h"
+
+#define PERSISTENCE SLEY_US(10)
 
 static const sley__taker_class *class_of(const sley__taker *taker)
 {
@@ -62,6 +65,29 @@ ssize_t sley__taker_start(sley_op *op, sley_loop *loop)
     }
     cls->unlock(taker);
     return result;
+}
+
+/* Tells whether the loop would spin, with nothing else to do, as soon as `op` waited. */
+static bool would_only_spin(const sley_op *op, const sley_loop *loop)
+{
+    return loop->inbox.spin && op->flags & SLEY__OP_AWAITED &&
+           (loop->task->fiber == &loop->thread_fiber || loop->task->fiber->parked_before) &&
+           sley__queue_empty(&loop->tick) && sley__queue_empty(&loop->ready) &&
+           sley__queue_empty(&loop->deferred) && sley__list_empty(&loop->chores) &&
+           sley__inbox_empty(&loop->inbox);
+}
+
+ssize_t sley__taker_persist(sley_op *op, sley_loop *loop, ssize_t (*attempt)(sley_op *op),
+                            sley_ns pause)
+{
+    for (sley_ns spent = 0; spent < PERSISTENCE && would_only_spin(op, loop); spent += pause) {
+        for (sley_ns until = sley__clock_steady() + pause; sley__clock_steady() < until;)
+            sley__relax();
+        ssize_t result = attempt(op);
+        if (result != -EAGAIN)
+            return result;
+    }
+    return sley__taker_start(op, loop);
 }
 
 void sley__taker_cancel(sley_op *op, sley_loop *loop)

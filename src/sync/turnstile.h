@@ -44,6 +44,11 @@ typedef struct sley__taker_class {
 ssize_t sley__taker_start(sley_op *op, sley_loop *loop);
 void sley__taker_cancel(sley_op *op, sley_loop *loop);
 
+/* sley__taker_start() for one whose quick `attempt` has just given -EAGAIN. If its thread would
+ * only spin, it first makes a few more, `pause` apart: a notice slows its giver down too. */
+ssize_t sley__taker_persist(sley_op *op, sley_loop *loop, ssize_t (*attempt)(sley_op *op),
+                            sley_ns pause);
+
 SLEY__INLINE void *sley__taker_new(const sley__taker_class *cls, size_t size,
                                    sley__turnstile *turnstile, size_t want)
 {
