@@ -87,7 +87,7 @@ static void *take_random_amounts(void *seed)
         ssize_t result = sley_await(sley_timeout(limit, sley_semaphore_acquire(&shared, n)));
         if (result == -ETIMEDOUT || !check_equal(result, 0))
             continue;
-        check((in_use += n) <= UNITS);
+        check(atomic_fetch_add(&in_use, n) + n <= UNITS);
         check_equal(sley_await(i % 8 ? sley_yield() : sley_sleep(SLEY_US(1))), 0);
         in_use -= n;
         sley_semaphore_release(&shared, n);

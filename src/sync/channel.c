@@ -121,17 +121,23 @@ static void unlock_both(sley_channel *c)
     for (role who = SENDER; who <= RECEIVER; who++)
         if (sley__turnstile_has_queue(&c->sides[who].turnstile))
             sley__turnstile_notify(&c->sides[who].turnstile, available(c, who), &notices);
-    bool unused = c->destroyed;
     for (role who = SENDER; who <= RECEIVER; who++) {
         side *self = &c->sides[who];
         self->limit = self->moved;
         self->alone = !c->closed && sley__turnstile_owes_nothing(&self->turnstile) &&
                       !sley__turnstile_has_queue(&c->sides[!who].turnstile);
-        unused = unused && !self->turnstile.notified; /* Once closed, a queue implies a notice. */
     }
     sley__biased_lock_release(&c->sides[RECEIVER].lock);
     sley__biased_lock_release(&c->sides[SENDER].lock);
     sley__notices_send(&notices);
+}
+
+/* A destroyed channel goes with its last waiter. */
+static void unlock_or_free(sley_channel *c)
+{
+    bool unused = c->destroyed && sley__turnstile_deserted(&c->sides[SENDER].turnstile) &&
+                  sley__turnstile_deserted(&c->sides[RECEIVER].turnstile);
+    unlock_both(c);
     if (unused)
         free(c);
 }
@@ -210,7 +216,7 @@ static ssize_t transfer_take(sley__taker *taker)
     return take(self->channel, self->role, self->item);
 }
 
-static void transfer_unlock(sley__taker *taker) { unlock_both(((transfer *)taker)->channel); }
+static void transfer_unlock(sley__taker *taker) { unlock_or_free(((transfer *)taker)->channel); }
 
 SLEY__INLINE sley_op *transfer_new(sley_channel *c, role who, void *item)
 {
@@ -277,5 +283,5 @@ void sley_channel_destroy(sley_channel *c)
         return;
     lock_both(c); /* Also waits for a call whose item has been seen, but that has not returned. */
     c->closed = c->destroyed = true;
-    unlock_both(c);
+    unlock_or_free(c);
 }

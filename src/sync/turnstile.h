@@ -66,6 +66,12 @@ SLEY__INLINE bool sley__turnstile_has_queue(const sley__turnstile *self)
     return !sley__list_empty(&self->waiters) || !sley__list_empty(&self->losers);
 }
 
+/* Tells whether nobody waits, with or without a notice. */
+static inline bool sley__turnstile_deserted(const sley__turnstile *self)
+{
+    return !self->notified && !sley__turnstile_has_queue(self);
+}
+
 /* Tells whether no loser has a claim. */
 SLEY__INLINE bool sley__turnstile_owes_nothing(const sley__turnstile *self)
 {
