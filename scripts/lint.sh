@@ -10,7 +10,7 @@ for path in "${@:-$root}"; do
 done
 cd "$root"
 need gcc g++ libc6-dev liburing-dev libcmocka-dev python3 clang-format clang-tidy flake8 mypy shellcheck \
-    "${extension_packages[@]}"
+    libglib2.0-dev libuv1-dev "${extension_packages[@]}"
 mapfile -t files < <(find "${paths[@]}" \( -path ./build -o -name .git -o -name '.*cache' \) \
     -prune -o -type f -print | sed 's|^\./||' | sort)
 failed=()
@@ -32,6 +32,9 @@ tidy() {
     shift
     flags+=('-DSLEY_TEST_SUPPORT=""' '-DSLEY_SERVERS=""')
     flags+=(-isystem "$(pkg-config --variable=includedir libpq)")
+    for folder in $(pkg-config --cflags-only-I glib-2.0); do
+        flags+=(-isystem "${folder#-I}")
+    done
     for folder in include src tests ext/*/include; do
         flags+=("-I$folder")
     done

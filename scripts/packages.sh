@@ -38,9 +38,11 @@ has_package() {
     libssl-dev) pkg-config --exists openssl ;;
     libcmocka-dev) has_header cmocka.h ;;
     libevent-dev) has_header event2/event.h ;;
+    libglib2.0-dev) pkg-config --exists glib-2.0 2>/dev/null ;;
     librust-tokio-dev) compgen -G '/usr/share/cargo/registry/tokio-1*' ;;
     libst-dev) has_header st.h ;;
     liburing-dev) has_header liburing.h ;;
+    libuv1-dev) has_header uv.h ;;
     *) command -v "$1" ;;
     esac &>/dev/null
 }
@@ -96,6 +98,7 @@ need_to_build_all() { need_to_build "${extension_packages[@]}" "$@"; }
 
 # What the tests need, and the packages given. Run it from the project's root.
 need_to_test() {
-    need_to_build_all g++ libcmocka-dev python3 openssl curl "$@"
+    need_to_build_all g++ libcmocka-dev libglib2.0-dev libuv1-dev pkg-config \
+        python3 openssl curl "$@"
     scripts/unpack_servers.sh "${SLEY_SERVERS:-build/servers}"
 }

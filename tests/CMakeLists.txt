@@ -32,3 +32,23 @@ endif()
 
 sley_add_test_programs(${CMAKE_CURRENT_SOURCE_DIR})
 add_subdirectory(cpp)
+
+# embed_HOST_test.c runs sley inside another library's main loop. It is skipped without that.
+find_package(PkgConfig QUIET)
+function(sley_test_inside host package)
+    if(PKG_CONFIG_FOUND AND NOT CMAKE_CROSSCOMPILING)
+        pkg_check_modules(${host} QUIET IMPORTED_TARGET ${package})
+    endif()
+    if(${host}_FOUND)
+        target_link_libraries(embed_${host}_test PRIVATE PkgConfig::${host})
+        return()
+    endif()
+    message(STATUS "No ${package}, so sley is not tested inside it")
+    set_target_properties(embed_${host}_test PROPERTIES EXCLUDE_FROM_ALL TRUE)
+    foreach(backend IN LISTS SLEY_BACKENDS)
+        set_tests_properties(embed_${host}.${backend} PROPERTIES DISABLED TRUE)
+    endforeach()
+endfunction()
+sley_test_inside(glib glib-2.0)
+sley_test_inside(libuv libuv)
+

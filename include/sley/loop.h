@@ -62,6 +62,14 @@ SLEY_API ssize_t sley_poll(void);
 /** As sley_poll(), but runs one callback or task turn at most. */
 SLEY_API ssize_t sley_poll_one(void);
 
+/** A descriptor for another main loop, which calls sley_poll() whenever it is readable. It is
+ * readable while sley_poll() has work: callbacks and turns queued from any thread, due timers,
+ * unsent output and I/O. Only poll it, level-triggered; it closes with the loop.
+ *
+ * Returns: the same descriptor each time; -EXDEV for another thread's loop; or a negative errno
+ *          such as -EMFILE. */
+SLEY_API int sley_loop_fd(sley_loop *loop);
+
 /** Makes the run and poll calls return after the current turn, and at once from then on, until
  * sley_loop_restart(). Nothing is dropped, and sley_await() carries on.
  *

@@ -94,12 +94,26 @@ void sley__backend_deinit(sley__backend *backend)
 /* Back ends watch the eventfd for edges and never read it: its 64-bit count cannot fill up. */
 void sley__backend_wake(sley__backend *backend) { (void)eventfd_write(backend->wake_fd, 1); }
 
+int sley__backend_expose(sley__backend *backend, int bell_fd)
+{
+    int fd = backend->cls->expose(backend, bell_fd);
+    backend->requests += fd >= 0;
+    return fd;
+}
+
+static void tell_loop(const sley__backend *backend)
+{
+    if (sley__unlikely(backend->on_request))
+        backend->on_request();
+}
+
 static void begin(sley__backend *backend, sley__request *request, sley__request_kind kind, int fd,
                   sley__done_fn *done)
 {
     assert(!sley__request_active(request));
     *request = (sley__request){.kind = (uint8_t)kind, .fd = fd, .done = done};
     backend->requests++;
+    tell_loop(backend);
 }
 
 static int undo_if_failed(sley__backend *backend, sley__request *request, int status)
@@ -133,6 +147,7 @@ void sley__backend_pause(sley__backend *backend, sley__request *request)
         return;
     request->pausing = true;
     backend->cls->pause(backend, request);
+    tell_loop(backend);
 }
 
 void sley__backend_send(sley__backend *backend, sley__request *request, int fd, const void *data,

@@ -60,12 +60,15 @@ typedef struct sley__backend_class {
     void (*release)(sley__backend *backend, int fd);
     void (*submit)(sley__backend *backend);
     void (*wait)(sley__backend *backend, sley_ns deadline);
+    int (*expose)(sley__backend *backend, int bell_fd);
+    bool (*due)(sley__backend *backend);
 } sley__backend_class;
 
 struct sley__backend {
     const sley__backend_class *cls;
     size_t requests; /* That are not idle. */
     int wake_fd;
+    void (*on_request)(void); /* The loop's: called when a request is made or paused. Optional. */
 };
 
 /* ---- For the loop ---- */
@@ -99,6 +102,14 @@ static inline bool sley__backend_busy(const sley__backend *backend)
 {
     return backend->requests != 0;
 }
+
+/* For a thread that waits elsewhere. Gives a descriptor that turns readable when the kernel has
+ * news, which may be the eventfd `bell_fd`; or a negative errno. After it succeeds, the back end is
+ * always busy, so that each tick takes that news. */
+int sley__backend_expose(sley__backend *backend, int bell_fd);
+
+/* Whether a wait has something to do that this descriptor need not show. */
+static inline bool sley__backend_due(sley__backend *backend) { return backend->cls->due(backend); }
 
 /* ---- Requests ---- */
 

@@ -298,6 +298,18 @@ static void poller_wait(sley__backend *backend, sley_ns deadline)
     serve_due(p);
 }
 
+static int poller_expose(sley__backend *backend, int bell_fd)
+{
+    (void)bell_fd;
+    return poller_of(backend)->epoll_fd;
+}
+
+static bool poller_due(sley__backend *backend)
+{
+    const poller *p = poller_of(backend);
+    return !sley__list_empty(&p->due) || !sley__list_empty(&p->sends);
+}
+
 /* ---- Opening and closing ---- */
 
 static void poller_close(sley__backend *backend)
@@ -360,4 +372,6 @@ const sley__backend_class sley__epoll_class = {
     .release = poller_release,
     .submit = poller_submit,
     .wait = poller_wait,
+    .expose = poller_expose,
+    .due = poller_due,
 };

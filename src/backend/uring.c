@@ -415,6 +415,21 @@ static void uring_submit(sley__backend *backend)
         uring_wait(backend, 0);
 }
 
+/* Deferred work signals a registered eventfd. It need not wake those who poll the ring itself. */
+static int uring_expose(sley__backend *backend, int bell_fd)
+{
+    int status = io_uring_register_eventfd(&uring_of(backend)->ring, bell_fd);
+    return status < 0 ? status : bell_fd;
+}
+
+static bool uring_due(sley__backend *backend)
+{
+    uring *u = uring_of(backend);
+    return io_uring_sq_ready(&u->ring) != 0 || io_uring_cq_ready(&u->ring) != 0 ||
+           !sley__list_empty(&u->sends) ||
+           kernel_says(u, IORING_SQ_TASKRUN | IORING_SQ_CQ_OVERFLOW);
+}
+
 /* ---- Opening and closing ---- */
 
 /* liburing maps rings by raw system calls, so ThreadSanitizer does not see that a new ring at the
@@ -520,4 +535,6 @@ const sley__backend_class sley__uring_class = {
     .release = uring_release,
     .submit = uring_submit,
     .wait = uring_wait,
+    .expose = uring_expose,
+    .due = uring_due,
 };

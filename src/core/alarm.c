@@ -21,13 +21,21 @@ sley_ns sley_wall_now(void) { return sley__clock_wall(); }
 
 __attribute__((noinline)) sley_ns sley__coarse_now(void) { return sley__clock_coarse(); }
 
+SLEY__INLINE void add(sley__alarms *alarms, sley__alarm *alarm)
+{
+    sley_loop *loop = sley__container_of(alarms, sley_loop, alarms);
+    sley__wheel_add(&alarms->wheel, alarm);
+    if (sley__unlikely(loop->watched))
+        sley__embed_wake_by(loop, alarm->deadline);
+}
+
 __attribute__((noinline)) sley_ns sley__alarms_stamp(sley__alarms *alarms)
 {
     sley_ns now = sley__clock_steady();
     for (sley__link *link; (link = sley__list_pop(&alarms->unstamped));) {
         sley__alarm *alarm = sley__container_of(link, sley__alarm, link);
         alarm->deadline = sley__ns_add(now, -alarm->deadline);
-        sley__wheel_add(&alarms->wheel, alarm);
+        add(alarms, alarm);
     }
     return now;
 }
@@ -46,7 +54,7 @@ void sley__alarm_set(sley__alarm *alarm, sley_loop *loop, sley_ns deadline, sley
     }
     if (deadline < alarms->calm_until)
         alarms->calm_at = 0;
-    sley__wheel_add(&alarms->wheel, alarm);
+    add(alarms, alarm);
 }
 
 __attribute__((noinline)) static void set_from_now(sley__alarm *alarm, sley_loop *loop,

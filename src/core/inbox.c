@@ -12,16 +12,21 @@
 #define SPIN SLEY_US(50)
 #define GLANCE 500
 
-static sley__job marks[3];
+static sley__job marks[4];
 static sley__job *const on_futex = &marks[0], *const in_backend = &marks[1],
-                        *const closed = &marks[2];
+                        *const away = &marks[2], *const closed = &marks[3];
 
-static bool is_sleep_mark(const sley__job *head) { return head == on_futex || head == in_backend; }
+static bool is_sleep_mark(const sley__job *head)
+{
+    return head == on_futex || head == in_backend || head == away;
+}
 
 static void wake(sley_loop *loop, const sley__job *mark)
 {
     if (mark == in_backend) {
         sley__backend_wake(loop->backend);
+    } else if (mark == away) {
+        sley__embed_wake(loop);
     } else {
         loop->inbox.wakes_begun++;
         sley__futex_wake(&loop->inbox.wakes_begun);
@@ -120,6 +125,20 @@ void sley__inbox_sleep(sley_loop *loop, sley_ns deadline, bool (*must_wake)(sley
             inbox->cpus = sley__usable_cpus();
         inbox->spin = inbox->cpus > 1;
     }
+}
+
+void sley__inbox_go_away(sley_loop *loop)
+{
+    for (sley__job *head = NULL; !atomic_compare_exchange_strong(&loop->inbox.head, &head, away);
+         head = NULL)
+        sley__inbox_collect(loop);
+}
+
+void sley__inbox_come_back(sley_loop *loop)
+{
+    sley__job *mark = away;
+    if (!atomic_compare_exchange_strong(&loop->inbox.head, &mark, NULL))
+        loop->inbox.wakes_owed++;
 }
 
 bool sley__inbox_close(sley_loop *loop)

@@ -44,6 +44,10 @@ void sley__inbox_collect(sley_loop *loop);
  * asked once a nudge can no longer be missed. */
 void sley__inbox_sleep(sley_loop *loop, sley_ns deadline, bool (*must_wake)(sley_loop *loop));
 
+/* Between these two the thread is with another main loop, and is woken through that. */
+void sley__inbox_go_away(sley_loop *loop);
+void sley__inbox_come_back(sley_loop *loop);
+
 /* Refuses all further jobs, unless some are waiting: then it gives false. */
 bool sley__inbox_close(sley_loop *loop);
 

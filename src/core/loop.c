@@ -155,6 +155,7 @@ int sley_loop_close(void)
     sley__wall_close(loop);
     if (loop->backend)
         sley__backend_close(loop->backend);
+    sley__embed_close(loop);
     sley__stacks_free(loop);
     sley__table_free(&loop->keys);
     if (sley__records_surplus())

@@ -4,6 +4,7 @@
 
 #include "backend/backend.h"
 #include "base/table.h"
+#include "core/embed.h"
 #include "core/executor.h"
 #include "core/inbox.h"
 #include "core/local.h"
@@ -63,6 +64,7 @@ struct sley_loop {
     sley__call *call;
     sley__queue tick;  /* What is left of this tick. */
     sley__queue ready; /* For the next. */
+    bool watched;      /* The thread is with another main loop, which must hear of new work. */
     sley__queue deferred;
     sley__list chores;
     sley__backend *backend; /* NULL until the first I/O. */
@@ -83,6 +85,7 @@ struct sley_loop {
     sley__fiber thread_fiber;
     sley__table keys;
     struct sley__wall *wall;
+    struct sley__embedding *embedding;
     sley__stacks stacks;
     sley__alarms alarms;
     sley__locals locals;
@@ -104,7 +107,10 @@ int sley__loop_open_backend(sley_loop *loop);
 /* Queues a job for the next tick, from the loop's own thread. */
 SLEY__INLINE void sley__loop_queue(sley_loop *loop, sley__job *job)
 {
+    bool first = sley__queue_empty(&loop->ready);
     sley__queue_push(&loop->ready, job);
+    if (first && sley__unlikely(loop->watched))
+        sley__embed_stir(loop);
 }
 
 /* What `task` awaits has ended. */
@@ -125,6 +131,8 @@ static inline void sley__loop_flush_later(sley_loop *loop, sley__chore *chore,
         chore->run = run;
         chore->round = loop->chore_round;
         sley__list_push(&loop->chores, &chore->link);
+        if (sley__unlikely(loop->watched))
+            sley__embed_stir(loop);
     }
 }
 

@@ -75,8 +75,11 @@ void sley_loop_stop(sley_loop *loop)
 
 void sley_loop_restart(sley_loop *loop)
 {
-    if (loop)
+    if (sley_executor_ref(sley_loop_executor(loop))) {
         loop->stopped = false;
+        sley__loop_nudge(loop); /* For another main loop that drives it. */
+        sley_executor_unref(&loop->executor);
+    }
 }
 
 bool sley_loop_stopped(const sley_loop *loop) { return loop && loop->stopped; }

@@ -79,6 +79,8 @@ void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns)
         handling ? sley__exceptions_take(loop->exceptions) : (sley__exceptions){0};
     loop->task = NULL;
     loop->goal = goal;
+    if (sley__unlikely(loop->embedding))
+        sley__embed_enter(loop);
     atomic_store_explicit(&loop->presence.running, true, memory_order_relaxed);
     loop->halt_at = turns == SIZE_MAX ? turns : loop->turns + turns;
     if (goal == SLEY__GOAL_POLL && !sley__loop_halted(loop))
@@ -107,6 +109,8 @@ void sley__loop_leave(sley_loop *loop)
         run_chores(loop);
     if (loop->backend)
         sley__backend_submit(loop->backend);
+    if (sley__unlikely(loop->embedding))
+        sley__embed_leave(loop);
 }
 
 void sley__loop_tick_without_jobs(sley_loop *loop)
