@@ -45,6 +45,13 @@ typedef int64_t sley_ns;
 #define SLEY_S(n) ((sley_ns)((n)*INT64_C(1000000000)))
 #define SLEY_FOREVER INT64_MAX
 
+/** The errno values of a failed look-up. Linux has none for that, so these are two that it keeps
+ * for file systems of the past. Only sley_strerror() knows their meaning. */
+enum {
+    SLEY_ENONAME = ENOTNAM,    /* There is no such name, or it has no address. */
+    SLEY_ENAMEAGAIN = ENAVAIL, /* No name server could say. Try again later. */
+};
+
 /** Puts a result into words.
  *
  * Returns: text that is never freed; "Success" for zero or more.

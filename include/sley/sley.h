@@ -20,6 +20,7 @@
 #include <sley/mutex.h>
 #include <sley/op.h>
 #include <sley/pool.h>
+#include <sley/resolve.h>
 #include <sley/scope.h>
 #include <sley/semaphore.h>
 #include <sley/signal.h>

@@ -11,6 +11,8 @@ typedef struct sley_socket_options {
     bool reuse_port;
     /** How many connections may wait for a listener. 0: as many as the system allows. */
     int backlog;
+    /** For sley_connect(): the literal address to leave from, such as "10.0.0.2:0" or ":4000". */
+    const char *local_address;
     uint64_t reserved[4];
 } sley_socket_options;
 

@@ -54,10 +54,11 @@ SLEY_API void sley_listener_close(sley_listener *l);
 SLEY_API SLEY_USE sley_op *sley_accept(sley_listener *l, sley_stream **out);
 
 /**
- * Connects to a literal `address`, as sley_addr_parse() reads it.
+ * Connects to `address`, as sley_resolve() reads it. A name's addresses are raced (RFC 8305): each
+ * has 250 ms before the next joins in, IPv6 and IPv4 take turns, and the first to connect wins.
  *
- * Yields:  0, with the stream in `*out`. Otherwise a negative errno such as -ECONNREFUSED, with
- *          `*out` NULL. -EINVAL is logged.
+ * Yields:  0, with the stream in `*out`. Otherwise a negative errno such as -ECONNREFUSED or
+ *          -SLEY_ENONAME, with `*out` NULL. -EINVAL is logged.
  * Cancel:  yields -ECANCELED and leaves nothing open.
  * Thread:  any.
  * Borrows: `out` until the op ends.

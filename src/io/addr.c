@@ -15,6 +15,7 @@
 
 #define SPACES " \t\r\n\v\f"
 #define DIGITS "0123456789"
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define UNIX_PREFIX "unix:"
 
 enum { UNIX_PATH_AT = offsetof(struct sockaddr_un, sun_path) };
@@ -171,12 +172,15 @@ static const char *parse_ipv6(sley_addr *out, char *host, in_port_t port)
     return NULL;
 }
 
-static const char *parse_ip(sley_addr *out, sley__host_port *parts)
+static const char *parse_port(uint16_t *out, const char *text)
 {
-    int64_t number = consists_of(parts->port, DIGITS) ? decimal(parts->port, UINT16_MAX) : -1;
-    if (number < 0)
-        return "the port must be a number from 0 to 65535";
-    in_port_t port = htons((uint16_t)number);
+    int64_t number = consists_of(text, DIGITS) ? decimal(text, UINT16_MAX) : -1;
+    *out = (uint16_t)number;
+    return number < 0 ? "the port must be a number from 0 to 65535" : NULL;
+}
+
+static const char *parse_host(sley_addr *out, sley__host_port *parts, in_port_t port)
+{
     if (parts->bracketed)
         return parse_ipv6(out, parts->host, port);
     if (*parts->host)
@@ -186,7 +190,39 @@ static const char *parse_ip(sley_addr *out, sley__host_port *parts)
     return NULL;
 }
 
-int sley_addr_parse(sley_addr *out, const char *text)
+static const char *parse_ip(sley_addr *out, sley__host_port *parts)
+{
+    uint16_t port;
+    const char *why = parse_port(&port, parts->port);
+    return why ? why : parse_host(out, parts, htons(port));
+}
+
+static bool host_is_name(const sley__host_port *parts)
+{
+    return !parts->bracketed && *parts->host && !consists_of(parts->host, DIGITS ".");
+}
+
+static bool port_is_name(const sley__host_port *parts)
+{
+    return consists_of(parts->port, LETTERS DIGITS "-_.") && strpbrk(parts->port, LETTERS);
+}
+
+static const char *parse_name(sley__name *out, sley__host_port *parts)
+{
+    *out = (sley__name){0};
+    stpcpy(out->host, *parts->host ? parts->host : "::");
+    if (strpbrk(parts->host, "/@?#") || strpbrk(parts->port, "/@?#"))
+        return "it has a user, a path or a query; write HOST:PORT alone";
+    sley_addr literal;
+    const char *why = host_is_name(parts) ? NULL : parse_host(&literal, parts, 0);
+    if (why || !port_is_name(parts))
+        return why ? why : parse_port(&out->port, parts->port);
+    stpcpy(out->service, parts->port);
+    return NULL;
+}
+
+/* With a NULL `name`, it takes only literals. */
+int sley__addr_parse_or_name(sley_addr *out, sley__name *name, const char *text)
 {
     if (!out || !text) {
         sley__log("bad address: %s is NULL", text ? "the place for it" : "its text");
@@ -194,6 +230,7 @@ int sley_addr_parse(sley_addr *out, const char *text)
     }
     const size_t prefix = strlen(UNIX_PREFIX);
     const char *why;
+    bool named = false;
     span s = trimmed(text);
     if (strncmp(s.at, UNIX_PREFIX, prefix) == 0) {
         why = parse_unix(out, (span){s.at + prefix, s.size - prefix});
@@ -201,9 +238,15 @@ int sley_addr_parse(sley_addr *out, const char *text)
         sley__host_port parts;
         if (sley__addr_split(&parts, text) < 0)
             return -EINVAL;
-        why = parse_ip(out, &parts);
+        named = name && (host_is_name(&parts) || port_is_name(&parts));
+        why = named ? parse_name(name, &parts) : parse_ip(out, &parts);
     }
-    return why ? sley__addr_refuse(text, why) : 0;
+    return why ? sley__addr_refuse(text, why) : named;
+}
+
+int sley_addr_parse(sley_addr *out, const char *text)
+{
+    return sley__addr_parse_or_name(out, NULL, text);
 }
 
 /* ---- Formatting ---- */
@@ -270,6 +313,13 @@ const char *sley_addr_format(const sley_addr *addr, char text[SLEY_ADDR_TEXT])
 }
 
 /* ---- The two IP families ---- */
+
+/* Both families keep it in the same place. */
+void sley__addr_set_port(sley_addr *addr, uint16_t port)
+{
+    in_port_t stored = htons(port);
+    memcpy((char *)&addr->storage + offsetof(struct sockaddr_in, sin_port), &stored, sizeof stored);
+}
 
 bool sley__addr_is_every_interface(const sley_addr *addr)
 {

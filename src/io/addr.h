@@ -14,6 +14,19 @@ typedef struct sley__host_port {
 /* Returns 0, or -EINVAL with a log line. */
 int sley__addr_split(sley__host_port *out, const char *text);
 
+/* An address that has to be looked up. */
+typedef struct sley__name {
+    char host[256];
+    char service[32]; /* Empty if the port is a number. */
+    uint16_t port;
+} sley__name;
+
+/* Returns 0 with a literal in `*out`, 1 with `*name` set, or -EINVAL with a log line. */
+int sley__addr_parse_or_name(sley_addr *out, sley__name *name, const char *text);
+
+/* Of an IPv4 or IPv6 address. */
+void sley__addr_set_port(sley_addr *addr, uint16_t port);
+
 /* Logs why `text` is refused, and returns -EINVAL. */
 int sley__addr_refuse(const char *text, const char *why);
 

@@ -1,10 +1,10 @@
-/* Connects to a TCP address. */
-#include "base/log.h"
+/* Connects to one address. */
+#include "io/connect.h"
+
+#include "io/addr.h"
 #include "io/endpoint.h"
 #include "io/tcp.h"
 #include "os/socket.h"
-
-#include <sley/tcp.h>
 
 #include <stdlib.h>
 
@@ -17,7 +17,25 @@ typedef struct connector {
     sley__resident resident;
     bool resides;
     sley_addr peer;
+    sley__origin origin;
 } connector;
+
+bool sley__origin_suits(const sley__origin *origin, const sley_addr *peer)
+{
+    sa_family_t family = peer->storage.ss_family;
+    return origin->addr.length == 0 || origin->addr.storage.ss_family == family ||
+           (family == AF_INET && sley__addr_is_every_interface(&origin->addr));
+}
+
+static int bind_origin(connector *c)
+{
+    sley_addr *local = &c->origin.addr;
+    if (local->length == 0)
+        return 0;
+    if (local->storage.ss_family != c->peer.storage.ss_family)
+        sley__addr_narrow_to_ipv4(local);
+    return sley__tcp_bind_origin(c->fd, &local->storage, local->length, c->origin.reuse_port);
+}
 
 /* With nobody listening on a local port, the kernel may pick that very port for this end, and the
  * socket then connects to itself. */
@@ -91,6 +109,9 @@ static ssize_t connect_start(sley_op *op, sley_loop *loop)
     c->fd = sley__endpoint_open(&c->peer, SOCK_STREAM);
     if (c->fd < 0)
         return c->fd;
+    status = bind_origin(c);
+    if (status < 0)
+        return conclude(c, loop, status);
     c->resides = true;
     sley__loop_add_resident(loop, &c->resident);
     return try_connect(c, loop);
@@ -107,7 +128,7 @@ static void connect_destroy(sley_op *op)
     sley__op_free(op);
 }
 
-sley_op *sley_connect(sley_stream **out, const char *address, const sley_socket_options *options)
+sley_op *sley__connect(sley_stream **out, const sley_addr *peer, const sley__origin *origin)
 {
     static const sley__op_class cls = {
         .name = "connect",
@@ -115,19 +136,10 @@ sley_op *sley_connect(sley_stream **out, const char *address, const sley_socket_
         .cancel = connect_cancel,
         .destroy = connect_destroy,
     };
-    (void)options; /* Those that there are concern sockets that bind. */
-    if (!out) {
-        sley__log("sley_connect needs somewhere to store the stream");
-        return sley__op_ready(-EINVAL);
-    }
-    *out = NULL;
-    sley_addr peer;
-    int status = sley_addr_parse(&peer, address);
-    if (status < 0)
-        return sley__op_ready(status);
     connector *c = sley__op_new(&cls, sizeof *c);
     if (!c)
         return NULL;
-    *c = (connector){.op = c->op, .out = out, .resident = {.evict = evict}, .peer = peer};
+    *c = (connector){
+        .op = c->op, .out = out, .resident = {.evict = evict}, .peer = *peer, .origin = *origin};
     return &c->op;
 }

@@ -76,6 +76,15 @@ int sley__tcp_open(int family)
     return keep_if_ok(fd, status);
 }
 
+int sley__tcp_bind_origin(int fd, const struct sockaddr_storage *address, socklen_t length,
+                          bool reuse_port)
+{
+    /* Or port 0 would use up one of the machine's ports for each connection, whatever its peer. */
+    (void)sley__socket_set(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+    int status = sley__socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    return status < 0 ? status : sley__socket_bind(fd, address, length, reuse_port);
+}
+
 int sley__tcp_listen(int fd, const struct sockaddr_storage *address, socklen_t length,
                      bool reuse_port, int backlog)
 {

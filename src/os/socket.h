@@ -29,6 +29,10 @@ int sley__socket_connect(int fd, const struct sockaddr_storage *address, socklen
 /* Gives a TCP socket with TCP_NODELAY and keepalive on. Accepted sockets inherit both. */
 int sley__tcp_open(int family);
 
+/* Binds a socket that is about to connect. Others may leave from the same port for other peers. */
+int sley__tcp_bind_origin(int fd, const struct sockaddr_storage *address, socklen_t length,
+                          bool reuse_port);
+
 /* Binds and listens, also where earlier connections to the port are still winding down. */
 int sley__tcp_listen(int fd, const struct sockaddr_storage *address, socklen_t length,
                      bool reuse_port, int backlog);

@@ -63,6 +63,9 @@ typedef struct sley__blocking_class {
     ssize_t (*finish)(sley__blocking_job *job, ssize_t result);
     /* Once, started or not, on any thread, just before the record is freed. Optional. */
     void (*clean_up)(sley__blocking_job *job);
+    /* For a job that is no op, in place of those two: once, on any thread, when `result` is set.
+     * The record is then the class's to free. */
+    void (*report)(sley__blocking_job *job);
     /* A cancel ends the op at once, even while `work` runs. So `work` uses only what the record
      * owns, and `finish` copies the outcome to the caller's memory. */
     bool abandons;
@@ -94,6 +97,12 @@ static inline void *sley__blocking_new(const sley__blocking_class *cls, size_t s
 /* For exit, when no job comes home: waits for a started job, or does it here if it has not begun,
  * and gives its result. */
 ssize_t sley__blocking_take_over(sley__blocking_job *job);
+
+/* Queues a job whose class has `report`, from any thread. */
+void sley__blocking_submit(sley__blocking_job *job);
+
+/* Takes such a job back, unless a thread has it. Only for a pool whose room nobody waits for. */
+bool sley__blocking_withdraw(sley__blocking_job *job);
 
 /* None of them is 0. */
 void sley__blocking_set_limits(sley__blocking_pool *pool, size_t threads, size_t queue,

@@ -84,6 +84,15 @@ static void finish_at_home(sley__job *carrier, sley_loop *loop)
     end_at_home(carrier, loop);
 }
 
+static void report(sley__blocking_job *job, void (*at_home)(sley__job *carrier, sley_loop *loop))
+{
+    job->job.run = at_home;
+    if (class_of(job)->report)
+        class_of(job)->report(job);
+    else
+        sley__loop_send(job->loop, &job->job);
+}
+
 /* Under the lock. NULL if the queue is empty. */
 static sley__blocking_job *dequeue(sley__blocking_pool *pool, uint8_t stage)
 {
@@ -134,8 +143,7 @@ static void start_thread(sley__blocking_pool *pool)
     for (sley__job *carrier; (carrier = sley__queue_pop(&failed));) {
         sley__blocking_job *job = sley__container_of(carrier, sley__blocking_job, job);
         job->result = error;
-        carrier->run = end_at_home;
-        sley__loop_send(job->loop, carrier);
+        report(job, end_at_home);
     }
     sley__waiters_wake(producers);
 }
@@ -244,12 +252,10 @@ static void *work_for(void *arg)
         sley__list producers = latch_if_room(pool);
         staff_and_unlock(pool);
 
-        if (abandoned) {
+        if (abandoned)
             drop(done);
-        } else if (done) {
-            done->job.run = finish_at_home;
-            sley__loop_send(done->loop, &done->job);
-        }
+        else if (done)
+            report(done, finish_at_home);
         sley__waiters_wake(producers);
 
         if (job)
@@ -278,18 +284,32 @@ void sley__blocking_set_limits(sley__blocking_pool *pool, size_t threads, size_t
 
 /* ---- Ops ---- */
 
-ssize_t sley__blocking_start(sley_op *op, sley_loop *loop)
+void sley__blocking_submit(sley__blocking_job *job)
 {
-    sley__blocking_job *job = (sley__blocking_job *)op;
     sley__blocking_pool *pool = job->pool;
     note_use(pool);
-    job->loop = loop;
     job->stage = QUEUED;
     lock(pool);
     sley__list_push(&pool->queue, &job->link);
     set_queued(pool, queued(pool) + 1);
     staff_and_unlock(pool);
+}
+
+ssize_t sley__blocking_start(sley_op *op, sley_loop *loop)
+{
+    ((sley__blocking_job *)op)->loop = loop;
+    sley__blocking_submit((sley__blocking_job *)op);
     return SLEY__PENDING;
+}
+
+bool sley__blocking_withdraw(sley__blocking_job *job)
+{
+    lock(job->pool);
+    bool withdrawn = job->stage == QUEUED;
+    if (withdrawn)
+        withdraw(job);
+    unlock(job->pool);
+    return withdrawn;
 }
 
 void sley__blocking_cancel(sley_op *op, sley_loop *loop)
