@@ -1,0 +1,631 @@
+/* Living in another's process: fork, exit, signals and unloading. */
+#include "support/net.h"
+#include "support/streams.h"
+#include "support/workers.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define EXIT_PATIENCE SLEY_S(1)
+
+/* What the parent's other threads held is out of a child's reach, and so looks leaked. */
+static bool is_forked;
+__attribute__((visibility("default"))) int __lsan_is_turned_off(void) { return is_forked; }
+
+__attribute__((visibility("default"))) const char *__tsan_default_options(void)
+{
+    return "die_after_fork=0:atexit_sleep_ms=0";
+}
+
+static pid_t fork_quietly(void)
+{
+    (void)fflush(NULL);
+    pid_t pid = fork();
+    check(pid >= 0);
+    if (pid == 0) {
+        is_forked = true;
+        alarm(20);
+    }
+    return pid;
+}
+
+/* The exit code, or minus the signal. */
+static int outcome_of(pid_t pid)
+{
+    int status = 0;
+    check_equal(TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)), pid);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
+}
+
+/* In a forked child, whose failed checks nobody else counts. */
+#define require(condition) (check(condition) ? (void)0 : _exit(1))
+
+static void must_not_run(void *arg)
+{
+    (void)arg;
+    _exit(3);
+}
+
+static ssize_t give_seven(void *arg)
+{
+    (void)arg;
+    return 7;
+}
+
+/* ---- Fork ---- */
+
+/* Something of everything that has a descriptor, on two threads. */
+static struct runtime {
+    sley_pool *pool;
+    struct server server;
+    struct connection connection;
+    sley_udp *udp;
+    sley_stream *accepted;
+    sley_future *accept, *waits;
+} runtime;
+
+static void runtime_start(void)
+{
+    struct runtime *r = &runtime;
+    r->pool = pool_of(1);
+    r->server = server_open(LOOPBACK4, NULL);
+    r->connection = connection_open();
+    check_equal(sley_udp_open(&r->udp, LOOPBACK4, NULL), 0);
+    check(sley_loop_fd(sley_this_loop()) >= 0);
+    sley_executor *pool = sley_pool_executor(r->pool);
+    r->accept = sley_spawn_on(pool, sley_accept(r->server.listener, &r->accepted));
+    r->waits = sley_spawn(
+        sley_any_of(sley_signal(SIGUSR1), sley_sleep_until_wall(sley_wall_now() + AGES)));
+    check_equal(sley_await(sley_on(pool, sley_yield())), 0);
+    raw_send(r->connection.peer, "hello");
+    check(receives(r->connection.stream, "hello"));
+}
+
+static void runtime_check_and_end(void)
+{
+    struct runtime *r = &runtime;
+    raw_send(r->connection.peer, "in");
+    check(receives(r->connection.stream, "in"));
+    send_text(r->connection.stream, "out");
+    check(raw_receives(r->connection.peer, "out"));
+    int client = raw_connect(r->server.address);
+    check_equal(join_and_release(r->accept), 0);
+    check(!sley_future_done(r->waits, NULL));
+    check_equal(raise(SIGUSR1), 0);
+    check_equal(join_and_release(r->waits), 0);
+    close(client);
+    sley_stream_close(r->accepted);
+    sley_udp_close(r->udp);
+    connection_close(&r->connection);
+    server_close(&r->server);
+    pool_finish(r->pool);
+}
+
+static bool maps_a_ring(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    bool found = false;
+    for (char line[512]; fgets(line, sizeof line, maps);)
+        found |= strstr(line, "io_uring") != NULL;
+    (void)fclose(maps);
+    return found;
+}
+
+static void child_has_none_of_sleys_descriptors_and_all_of_the_users(void **state)
+{
+    (void)state;
+    assert_int_equal(sley_loop_close(), 0);
+    int reused = dup(STDERR_FILENO); /* A number that was sley's. */
+    size_t users = open_descriptor_count() + 1;
+    runtime_start();
+    pid_t pid = fork_quietly();
+    if (pid == 0) {
+        require(open_descriptor_count() == users);
+        require(fcntl(reused, F_GETFD) >= 0 && fcntl(runtime.connection.peer, F_GETFD) >= 0);
+        require(!maps_a_ring());
+        _exit(0);
+    }
+    assert_int_equal(outcome_of(pid), 0);
+    runtime_check_and_end();
+    close(reused);
+}
+
+static size_t inheritable_descriptors(void)
+{
+    size_t count = 0;
+    for (int fd = 0; fd < 256; fd++)
+        count += fcntl(fd, F_GETFD) == 0;
+    return count;
+}
+
+static void everything_is_close_on_exec(void **state)
+{
+    (void)state;
+    assert_int_equal(sley_loop_close(), 0);
+    size_t before = inheritable_descriptors();
+    runtime_start();
+    assert_int_equal(inheritable_descriptors(), before);
+    runtime_check_and_end();
+}
+
+static ssize_t write_then_fork_and_exit(void *arg)
+{
+    (void)arg;
+    check_equal(sley_await(write_text(runtime.connection.stream, "once")), 4);
+    pid_t pid = fork_quietly();
+    if (pid == 0)
+        exit(0);
+    int outcome = outcome_of(pid);
+    check(!raw_ready(runtime.connection.peer, POLLIN));
+    return outcome;
+}
+
+static void childs_exit_sends_nothing_and_ends_no_connection(void **state)
+{
+    (void)state;
+    runtime_start();
+    assert_int_equal(run_in_task(sley_task(write_then_fork_and_exit, NULL)), 0);
+    assert_true(raw_receives(runtime.connection.peer, "once"));
+    runtime_check_and_end();
+}
+
+static void parents_objects_refuse_the_child_and_can_be_closed_there(void **state)
+{
+    (void)state;
+    runtime_start();
+    sley_executor *loop = sley_loop_executor(sley_this_loop());
+    pid_t pid = fork_quietly();
+    if (pid == 0) {
+        for (int i = 0; i < 32; i++) /* Every number that was sley's is the child's own now. */
+            require(dup(STDERR_FILENO) >= 0);
+        size_t descriptors = open_descriptor_count();
+        require(sley_await(write_text(runtime.connection.stream, "child")) == -EBADF);
+        require(sley_await(sley_udp_recv(runtime.udp, &(char){0}, 1, NULL)) == -EBADF);
+        require(log_take("before a fork") == 2);
+        require(sley_post(loop, must_not_run, NULL) == -ESHUTDOWN);
+        require(sley_post(sley_pool_executor(runtime.pool), must_not_run, NULL) == -ESHUTDOWN);
+        sley_stream_close(runtime.connection.stream);
+        sley_listener_close(runtime.server.listener);
+        sley_udp_close(runtime.udp);
+        pool_finish(runtime.pool);
+        require(sley_run() == 0 && sley_loop_close() == 0);
+        require(open_descriptor_count() == descriptors);
+        exit(0);
+    }
+    assert_int_equal(outcome_of(pid), 0);
+    runtime_check_and_end();
+}
+
+static bool has_default_action(int signo)
+{
+    struct sigaction action;
+    return sigaction(signo, NULL, &action) == 0 && action.sa_handler == SIG_DFL;
+}
+
+static bool uses_threads(void)
+{
+    sley_addr addr;
+    return sley_await(sley_blocking(give_seven, NULL)) == 7 &&
+           sley_await(sley_resolve("localhost:80", &addr, 1)) == 1;
+}
+
+static int fork_and_start_afresh(const char *arg)
+{
+    (void)arg;
+    runtime_start();
+    check(uses_threads());
+    check_equal(sley_post(this_executor(), increment, &(int){0}), 0);
+    pid_t pid = fork_quietly();
+    if (pid == 0) {
+        require(has_default_action(SIGUSR1));
+        require(sley_run() == 0);
+        require(uses_threads());
+        runtime_start();
+        runtime_check_and_end();
+        return 0;
+    }
+    check_equal(outcome_of(pid), 0);
+    runtime_check_and_end();
+    return 0;
+}
+
+static void child_starts_afresh_beside_its_running_parent(void **state)
+{
+    (void)state;
+    if (UNDER_TSAN) /* It cannot follow new threads after a fork that left some behind. */
+        skip();
+    assert_child_succeeds(fork_and_start_afresh, NULL);
+}
+
+static void daemon_that_forked_twice_gets_its_signal(void **state)
+{
+    (void)state;
+    runtime_start();
+    runtime_check_and_end();
+    assert_int_equal(sley_loop_close(), 0);
+    int line[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, line), 0);
+    pid_t pid = fork_quietly();
+    if (pid == 0) {
+        if (setsid() < 0 || fork_quietly() != 0)
+            exit(0);
+        sley_future *wait = sley_spawn(sley_signal(SIGUSR1));
+        pid = getpid();
+        require(write(line[1], &pid, sizeof pid) == sizeof pid);
+        require(join_and_release(wait) == SIGUSR1);
+        raw_send(line[1], "delivered");
+        exit(0);
+    }
+    close(line[1]);
+    assert_int_equal(outcome_of(pid), 0);
+    assert_int_equal(raw_recv(line[0], &pid, sizeof pid), sizeof pid);
+    assert_int_equal(kill(pid, SIGUSR1), 0);
+    assert_true(raw_receives(line[0], "delivered"));
+    assert_int_equal(raw_end(line[0]), 0);
+    close(line[0]);
+}
+
+static ssize_t fork_and_exec(void *arg)
+{
+    (void)arg;
+    check_equal(sley_await(sley_yield()), 0);
+    pid_t pid = fork_quietly();
+    if (pid == 0) {
+        execl("/bin/sh", "sh", "-c", "exit 9", NULL);
+        _exit(1);
+    }
+    return outcome_of(pid);
+}
+
+static void task_on_any_thread_can_fork_and_exec(void **state)
+{
+    (void)state;
+    runtime_start();
+    assert_int_equal(run_in_task(sley_task(fork_and_exec, NULL)), 9);
+    sley_executor *pool = sley_pool_executor(runtime.pool);
+    assert_int_equal(sley_await(sley_on(pool, sley_task(fork_and_exec, NULL))), 9);
+    runtime_check_and_end();
+}
+
+static ssize_t fork_and_return(void *arg)
+{
+    (void)arg;
+    pid_t pid = fork_quietly();
+    return pid ? check_equal(outcome_of(pid), -SIGABRT) : 0;
+}
+
+static void fork_in_callback(void *arg) { (void)fork_and_return(arg); }
+
+static int return_into_the_parents_loop(const char *arg)
+{
+    (void)arg;
+    check_equal(sley_await(sley_task(fork_and_return, NULL)), true);
+    check_equal(sley_start(sley_task(fork_and_return, NULL)), 0);
+    check_equal(sley_post(sley_loop_executor(sley_this_loop()), fork_in_callback, NULL), 0);
+    return sley_run() != 1;
+}
+
+static void child_that_returns_into_the_parents_loop_is_stopped_and_told_why(void **state)
+{
+    (void)state;
+    struct child child;
+    run_in_child(&child, return_into_the_parents_loop, NULL);
+    assert_int_equal(child.exit_code, 0);
+    assert_non_null(strstr(child.output, "forked inside a task or callback"));
+}
+
+static atomic_bool enough;
+
+static void dawdle(const char *line, void *arg)
+{
+    (void)line, (void)arg;
+    sched_yield();
+}
+
+static void take_every_lock(void)
+{
+    sley_op *ops[1024];
+    for (size_t i = 0; i < COUNT_OF(ops); i++)
+        ops[i] = sley_yield();
+    for (size_t i = 0; i < COUNT_OF(ops); i++)
+        sley_discard(ops[i]);
+    (void)sley_addr_parse(&(sley_addr){0}, "logged");
+    sley_signals *signals;
+    if (sley_signals_create(&signals, (int[]){SIGUSR2}, 1) == 0)
+        sley_signals_destroy(signals);
+    sley_pool_destroy(pool_of(0));
+    (void)sley_loop_close();
+}
+
+static void *keep_taking_locks(void *arg)
+{
+    while (!enough)
+        take_every_lock();
+    return arg;
+}
+
+static int fork_amid_busy_threads(const char *arg)
+{
+    (void)arg;
+    sley_log_set_hook(dawdle, NULL);
+    pthread_t threads[] = {thread_start(keep_taking_locks, NULL),
+                           thread_start(keep_taking_locks, NULL)};
+    for (int round = 0; round < 200; round++) {
+        pid_t pid = fork_quietly();
+        if (pid == 0) {
+            sley_log_set_hook(dawdle, NULL);
+            take_every_lock();
+            _exit(!has_default_action(SIGUSR2));
+        }
+        check_equal(outcome_of(pid), 0);
+    }
+    enough = true;
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        thread_join(threads[i]);
+    return 0;
+}
+
+static void child_finds_no_lock_held(void **state)
+{
+    (void)state;
+    if (UNDER_SANITIZER) /* Their allocators' own locks can be left held. */
+        skip();
+    assert_child_succeeds(fork_amid_busy_threads, NULL);
+}
+
+/* ---- Exit ---- */
+
+static sley_stream *stream;
+static sley_pool *pool;
+static atomic_int ready;
+
+static ssize_t connect_and_stall(void *address)
+{
+    check_equal(sley_await(sley_connect(&stream, address, NULL)), 0);
+    limit_kernel_buffers(sley_stream_fd(stream));
+    printf("%zu\n", write_until_stalled(stream));
+    (void)fflush(stdout);
+    return 0;
+}
+
+static void stall_on_a_worker(const char *address)
+{
+    pool = pool_of(1);
+    sley_await(sley_on(sley_pool_executor(pool), sley_task(connect_and_stall, (void *)address)));
+}
+
+static int exit_beside_a_stopped_pool(const char *address)
+{
+    stall_on_a_worker(address);
+    sley_pool_stop(pool);
+    check_equal(sley_await(sley_pool_join(pool)), 0);
+    check_equal(sley_post(sley_pool_executor(pool), must_not_run, NULL), 0);
+    return 0;
+}
+
+static void never_handled(ssize_t result, void *arg)
+{
+    (void)result;
+    must_not_run(arg);
+}
+
+static ssize_t exit_now(void *arg)
+{
+    (void)arg;
+    exit(0);
+}
+
+static ssize_t have_a_worker_exit(void *arg)
+{
+    check_equal(sley_await(sley_yield()), 0);
+    return sley_await(sley_on(sley_pool_executor(pool), sley_task(exit_now, arg)));
+}
+
+/* The flush ends during the exit, and its handler must not run. */
+static int exit_on_a_worker_while_main_waits(const char *address)
+{
+    pool = pool_of(1);
+    connect_and_stall((void *)address);
+    check_equal(sley_start(sley_then(sley_flush(stream), never_handled, NULL)), 0);
+    run_in_task(sley_task(have_a_worker_exit, NULL));
+    return 1;
+}
+
+static ssize_t yield_for_ever(void *arg)
+{
+    (void)arg;
+    while (sley_await(sley_yield()) == 0)
+        count_up(&ready);
+    return 0;
+}
+
+static int exit_beside_a_busy_worker(const char *address)
+{
+    stall_on_a_worker(address);
+    check_equal(sley_start_on(sley_pool_executor(pool), sley_task(yield_for_ever, NULL)), 0);
+    block_until(&ready, 1);
+    return 0;
+}
+
+static void assert_exit_delivers(child_fn *fn, sley_ns peers_delay)
+{
+    struct port port = listening_port(LOOPBACK4);
+    struct child child;
+    child_start(&child, fn, port.address);
+    raw_wait(port.fd, POLLIN);
+    int peer = raw_accept(port.fd);
+    raw_wait(child.output_fd, POLLIN);
+    block_for(peers_delay);
+    struct drain drain;
+    drain_start(&drain, peer);
+    child_wait(&child);
+    if (!check_equal(child.exit_code, 0))
+        print_error("%s", child.output);
+    assert_drained(&drain, strtoul(child.output, NULL, 10), 0);
+    close(peer);
+    close(port.fd);
+}
+
+static void exit_sends_the_output_of_a_stopped_pool_and_runs_none_of_its_callbacks(void **state)
+{
+    (void)state;
+    assert_exit_delivers(exit_beside_a_stopped_pool, SLEY_MS(100));
+}
+
+static void exit_on_a_worker_sends_the_main_threads_output_and_runs_no_handler(void **state)
+{
+    (void)state;
+    assert_exit_delivers(exit_on_a_worker_while_main_waits, SLEY_MS(300));
+}
+
+static void exit_waits_for_a_busy_worker_whose_peer_is_slow(void **state)
+{
+    (void)state;
+    assert_exit_delivers(exit_beside_a_busy_worker, EXIT_PATIENCE + SLEY_MS(200));
+}
+
+static struct server server;
+
+static ssize_t begin_accepting(void *arg)
+{
+    (void)arg;
+    server = server_open(LOOPBACK4, NULL);
+    check_equal(sley_start(sley_accept(server.listener, &stream)), 0);
+    let_input_arrive();
+    printf("%s\n", server.address);
+    (void)fflush(stdout);
+    count_up(&ready);
+    return 0;
+}
+
+static void never_return(void *arg)
+{
+    (void)arg;
+    count_up(&ready);
+    block_for(AGES);
+}
+
+static void assert_port_is_free_after(child_fn *fn, struct child *child)
+{
+    run_in_child(child, fn, NULL);
+    char address[SLEY_ADDR_TEXT] = "";
+    (void)sscanf(child->output, "%127s", address);
+    sley_listener *successor;
+    assert_int_equal(sley_listen(&successor, address, NULL), 0);
+    sley_listener_close(successor);
+    assert_int_equal(child->exit_code, 0);
+}
+
+static int exit_beside_an_accepting_worker(const char *arg)
+{
+    (void)arg;
+    pool = pool_of(1);
+    check_equal(sley_start_on(sley_pool_executor(pool), sley_task(begin_accepting, NULL)), 0);
+    block_until(&ready, 1);
+    return 0;
+}
+
+static void exit_frees_the_port_of_a_worker(void **state)
+{
+    (void)state;
+    for (int restart = 0; restart < 5; restart++) {
+        struct child child;
+        assert_port_is_free_after(exit_beside_an_accepting_worker, &child);
+        assert_null(strstr(child.output, "waited"));
+    }
+}
+
+static int exit_beside_a_stuck_worker(const char *arg)
+{
+    exit_beside_an_accepting_worker(arg);
+    check_equal(sley_post(sley_pool_executor(pool), never_return, NULL), 0);
+    block_until(&ready, 2);
+    return 0;
+}
+
+static void stuck_worker_delays_exit_by_a_second_and_keeps_no_port(void **state)
+{
+    (void)state;
+    struct child child;
+    sley_ns start = steady_now();
+    assert_port_is_free_after(exit_beside_a_stuck_worker, &child);
+    assert_elapsed(start, EXIT_PATIENCE);
+    assert_non_null(strstr(child.output, "exit waited 1 s"));
+}
+
+static void *accept_and_go_away(void *arg)
+{
+    begin_accepting(arg);
+    never_return(arg);
+    return NULL;
+}
+
+static int exit_beside_an_absent_thread(const char *arg)
+{
+    (void)arg;
+    check_equal(pthread_detach(thread_start(accept_and_go_away, NULL)), 0);
+    block_until(&ready, 2);
+    return 0;
+}
+
+static void thread_that_is_away_from_its_loop_is_not_waited_for_and_keeps_no_port(void **state)
+{
+    (void)state;
+    for (int restart = 0; restart < 5; restart++) {
+        struct child child;
+        assert_port_is_free_after(exit_beside_an_absent_thread, &child);
+        assert_null(strstr(child.output, "waited"));
+    }
+}
+
+/* ---- Signals and unloading ---- */
+
+static void broken_connection_raises_no_sigpipe_and_its_action_is_left_alone(void **state)
+{
+    struct connection *c = *state;
+    struct sigaction earlier;
+    assert_int_equal(sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_DFL}, &earlier), 0);
+    close(c->peer);
+    c->peer = -1;
+    assert_true(is_broken_connection(sley_await(write_until_failure(c->stream))));
+    assert_true(has_default_action(SIGPIPE));
+    assert_int_equal(sigaction(SIGPIPE, &earlier, NULL), 0);
+}
+
+static void library_cannot_be_unloaded_from_under_its_handlers(void **state)
+{
+    (void)state;
+    Dl_info info;
+    struct link_map *library = NULL;
+    assert_true(dladdr1(sley_strerror(0), &info, (void **)&library, RTLD_DL_LINKMAP));
+    assert_non_null(strstr(info.dli_fname, "libsley"));
+    ElfW(Xword) flags = 0;
+    for (const ElfW(Dyn) *entry = library->l_ld; entry->d_tag != DT_NULL; entry++)
+        flags |= entry->d_tag == DT_FLAGS_1 ? entry->d_un.d_val : 0;
+    assert_true(flags & DF_1_NODELETE);
+}
+
+RUN_TESTS(cmocka_unit_test(child_has_none_of_sleys_descriptors_and_all_of_the_users),
+          cmocka_unit_test(everything_is_close_on_exec),
+          cmocka_unit_test(childs_exit_sends_nothing_and_ends_no_connection),
+          cmocka_unit_test(parents_objects_refuse_the_child_and_can_be_closed_there),
+          cmocka_unit_test(child_starts_afresh_beside_its_running_parent),
+          cmocka_unit_test(daemon_that_forked_twice_gets_its_signal),
+          cmocka_unit_test(task_on_any_thread_can_fork_and_exec),
+          cmocka_unit_test(child_that_returns_into_the_parents_loop_is_stopped_and_told_why),
+          cmocka_unit_test(child_finds_no_lock_held),
+          cmocka_unit_test(exit_sends_the_output_of_a_stopped_pool_and_runs_none_of_its_callbacks),
+          cmocka_unit_test(exit_on_a_worker_sends_the_main_threads_output_and_runs_no_handler),
+          cmocka_unit_test(exit_waits_for_a_busy_worker_whose_peer_is_slow),
+          cmocka_unit_test(exit_frees_the_port_of_a_worker),
+          cmocka_unit_test(stuck_worker_delays_exit_by_a_second_and_keeps_no_port),
+          cmocka_unit_test(thread_that_is_away_from_its_loop_is_not_waited_for_and_keeps_no_port),
+          connection_test(broken_connection_raises_no_sigpipe_and_its_action_is_left_alone),
+          cmocka_unit_test(library_cannot_be_unloaded_from_under_its_handlers))
