@@ -35,7 +35,11 @@ static void hold_hook(void) { pthread_rwlock_rdlock(&hook.lock); }
 static void release_hook(void) { pthread_rwlock_unlock(&hook.lock); }
 
 /* Threads that the child does not have may be in the hook. */
-static void renew_lock(void) { hook.lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER; }
+static void renew_lock(void)
+{
+    release_hook();
+    hook.lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
+}
 
 SLEY__AT_FORK(hold_hook, release_hook, renew_lock)
 
