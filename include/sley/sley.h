@@ -19,6 +19,7 @@
 #include <sley/monitor.h>
 #include <sley/mutex.h>
 #include <sley/op.h>
+#include <sley/pipe.h>
 #include <sley/pool.h>
 #include <sley/resolve.h>
 #include <sley/scope.h>

@@ -21,6 +21,17 @@ SLEY_API int sley_listen(sley_listener **out, const char *address,
                          const sley_socket_options *options);
 
 /**
+ * Takes over `fd`, a listening stream socket such as a service manager hands down. Other processes
+ * may share it, so closing the listener does not stop them. `fd` becomes non-blocking and
+ * close-on-exec, except that descriptors 0 to 2 keep their flags and stay open.
+ *
+ * Returns: 0. Otherwise a negative errno, with `*out` NULL and `fd` still the caller's: -ENOTSOCK,
+ *          -EPROTOTYPE for a socket of another type, or -EINVAL if it is not listening.
+ * Thread:  any.
+ */
+SLEY_API int sley_listener_from_fd(sley_listener **out, int fd);
+
+/**
  * Stores the address that `l` is bound to.
  *
  * Returns: 0, or a negative errno.

@@ -2,8 +2,8 @@
 #include "io/connect.h"
 
 #include "io/addr.h"
+#include "io/connection.h"
 #include "io/endpoint.h"
-#include "io/tcp.h"
 #include "os/socket.h"
 
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 typedef struct connector {
     sley_op op;
     sley_stream **out;
-    sley__tcp *tcp;
+    void *memory; /* For the stream. */
     int fd;
     sley__request poll;
     sley__resident resident;
@@ -60,8 +60,8 @@ static int conclude(connector *c, sley_loop *loop, int status)
         sley__fd_close(c->fd);
         return status;
     }
-    *c->out = sley__tcp_init(c->tcp, c->fd, &c->peer);
-    c->tcp = NULL;
+    *c->out = sley__connection_init(c->memory, c->fd, &c->peer);
+    c->memory = NULL;
     return 0;
 }
 
@@ -103,8 +103,8 @@ static ssize_t connect_start(sley_op *op, sley_loop *loop)
     int status = sley__loop_open_backend(loop);
     if (status < 0)
         return status;
-    c->tcp = sley__tcp_alloc();
-    if (!c->tcp)
+    c->memory = sley__connection_alloc(c->peer.storage.ss_family);
+    if (!c->memory)
         return -ENOMEM;
     c->fd = sley__endpoint_open(&c->peer, SOCK_STREAM);
     if (c->fd < 0)
@@ -124,7 +124,7 @@ static void connect_cancel(sley_op *op, sley_loop *loop)
 
 static void connect_destroy(sley_op *op)
 {
-    free(((connector *)op)->tcp);
+    free(((connector *)op)->memory);
     sley__op_free(op);
 }
 

@@ -258,12 +258,6 @@ static int file_shutdown(sley_stream *s)
 
 static int file_fd(const sley_stream *s) { return file_of(s)->fd; }
 
-static int no_address(const sley_stream *s, sley_addr *out)
-{
-    (void)s, (void)out;
-    return -ENOTSOCK;
-}
-
 static const sley__transport transport = {
     .receive = file_receive,
     .pause = do_nothing,
@@ -275,8 +269,6 @@ static const sley__transport transport = {
     .detach = do_nothing,
     .part = file_part,
     .fd = file_fd,
-    .peer_addr = no_address,
-    .local_addr = no_address,
     .free = file_free,
 };
 

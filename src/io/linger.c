@@ -1,15 +1,10 @@
-/* Sees a TCP connection's last bytes delivered when it is closed, or its loop or process ends.
- *
- * Closing a socket with unread input, or input that comes later, resets the connection and drops
- * what the peer has not acknowledged. So the socket stays open, discarding input, until the peer
- * has closed or acknowledged everything. */
+/* Sees a stream's last bytes delivered when it is closed, or its loop or process ends. */
 #include "io/linger.h"
 #include "base/fork.h"
 
 #include "base/log.h"
-#include "io/tcp.h"
+#include "io/fd_stream.h"
 #include "os/clock.h"
-#include "os/socket.h"
 
 #define STALL_LIMIT SLEY_S(30)
 #define TOTAL_LIMIT SLEY_S(300)
@@ -27,39 +22,32 @@ SLEY__AT_FORK(NULL, NULL, forget_lingers)
 /* Counts the times that a thread was out of descriptors. Relaxed: it guards no other data. */
 static atomic_uint shortages;
 
-static size_t unacknowledged(const sley__tcp *tcp)
-{
-    size_t count = sley__tcp_unacknowledged(tcp->fd);
-    return count != 0 && tcp->stream.output_ended ? count - 1 : count;
-}
+/* A pipe or a terminal is waited for as stdio would: however long it takes. */
+static bool is_patient(const sley__fd_stream *f) { return !f->farewell->undelivered; }
 
-/* Whether nothing is left to wait for. Ends the sending side when it is time to. */
-static bool delivered(sley__tcp *tcp)
+/* Whether nothing is left to wait for. */
+static bool delivered(sley__fd_stream *f)
 {
-    sley_stream *s = &tcp->stream;
+    const sley_stream *s = &f->stream;
     if (s->output.size != 0)
         return false;
-    if (s->error != 0 || s->parting == SLEY__EVICTED)
-        return true;
-    if (s->parting == SLEY__CLOSING_BROKEN)
-        return unacknowledged(tcp) == 0;
-    if (!s->output_ended)
-        (void)sley__socket_shutdown(tcp->fd, SHUT_WR);
-    s->output_ended = true;
-    return s->input_ended || unacknowledged(tcp) == 0;
+    return s->error != 0 || s->parting == SLEY__EVICTED || f->farewell->delivered(f);
 }
 
-static void close_socket(sley__tcp *tcp, sley_loop *loop)
+bool sley__linger_drains(const sley__fd_stream *f)
 {
-    sley_stream *s = &tcp->stream;
+    return f->stream.parting != SLEY__STAYING && f->stream.parting != SLEY__EVICTED && !f->shared;
+}
+
+static void close_descriptor(sley__fd_stream *f, sley_loop *loop)
+{
+    sley_stream *s = &f->stream;
     if (loop) {
         s->transport->detach(s, loop);
         s->receiving = false;
         sley__chore_cancel(&s->chore, loop);
     }
-    if (s->parting == SLEY__CLOSING_BROKEN)
-        sley__tcp_reset(tcp->fd);
-    sley__fd_close(tcp->fd);
+    f->farewell->close(f);
     sley__binding_finish(&s->binding);
 }
 
@@ -68,55 +56,57 @@ static sley__list *list_of(const sley__linger *linger)
     return linger->has_unsent ? &unsent_lingers : &sent_lingers;
 }
 
-static void enlist(sley__tcp *tcp)
+static void enlist(sley__fd_stream *f)
 {
-    tcp->linger.has_unsent = tcp->stream.output.size != 0;
-    sley__list_push(list_of(&tcp->linger), &tcp->linger.link);
+    f->linger.has_unsent = f->stream.output.size != 0;
+    sley__list_push(list_of(&f->linger), &f->linger.link);
 }
 
-static void delist(sley__tcp *tcp) { sley__list_remove(list_of(&tcp->linger), &tcp->linger.link); }
+static void delist(sley__fd_stream *f) { sley__list_remove(list_of(&f->linger), &f->linger.link); }
 
-static void deactivate(sley__tcp *tcp, sley_loop *loop)
+static void deactivate(sley__fd_stream *f, sley_loop *loop)
 {
-    if (!tcp->linger.active)
+    if (!f->linger.active)
         return;
-    delist(tcp);
-    sley__alarm_clear(&tcp->linger.alarm, loop);
+    delist(f);
+    sley__alarm_clear(&f->linger.alarm, loop);
     sley__loop_release(loop);
-    tcp->linger = (sley__linger){0};
+    f->linger = (sley__linger){0};
 }
 
 /* Ends the linger, unless it has to go on. */
-static bool try_to_end(sley__tcp *tcp, sley_loop *loop)
+static bool try_to_end(sley__fd_stream *f, sley_loop *loop)
 {
-    sley_stream *s = &tcp->stream;
-    if (s->in_flight || (!tcp->linger.expired && !delivered(tcp))) {
+    sley_stream *s = &f->stream;
+    if (s->in_flight || (!f->linger.expired && !delivered(f))) {
         /* A peer that is stuck writing to us would never read. */
-        if (s->parting != SLEY__EVICTED)
+        if (sley__linger_drains(f))
             (void)sley__stream_receive(s, loop);
+        else if (s->receiving && s->parting != SLEY__EVICTED)
+            s->transport->pause(s, loop);
         return false;
     }
     if (!sley__stream_closed(s) && !sley__stream_quiet(s, loop))
         return false;
-    deactivate(tcp, loop);
+    deactivate(f, loop);
     if (sley__stream_closed(s))
-        close_socket(tcp, loop);
+        close_descriptor(f, loop);
     else
         sley__stream_leave(s, loop);
     return true;
 }
 
-void sley__linger_step(sley__tcp *tcp, sley_loop *loop)
+void sley__linger_step(sley__fd_stream *f, sley_loop *loop)
 {
-    if (try_to_end(tcp, loop) || tcp->linger.has_unsent == (tcp->stream.output.size != 0))
+    if (try_to_end(f, loop) || f->linger.has_unsent == (f->stream.output.size != 0))
         return;
-    delist(tcp);
-    enlist(tcp);
+    delist(f);
+    enlist(f);
 }
 
-static void give_up(sley__tcp *tcp, sley_loop *loop, const char *why)
+static void give_up(sley__fd_stream *f, sley_loop *loop, const char *why)
 {
-    sley_stream *s = &tcp->stream;
+    sley_stream *s = &f->stream;
     if (s->output.size != 0) {
         sley_addr peer;
         char text[SLEY_ADDR_TEXT];
@@ -125,7 +115,7 @@ static void give_up(sley__tcp *tcp, sley_loop *loop, const char *why)
                   sley_addr_format(&peer, text), s->output.size, why);
         sley__stream_abort(s, loop, -ETIMEDOUT);
     }
-    tcp->linger.expired = true;
+    f->linger.expired = true;
 }
 
 static void look(sley__alarm *alarm, sley_loop *loop);
@@ -140,28 +130,28 @@ static void look_later(sley__linger *linger, sley_loop *loop, sley_ns now)
 
 static void look(sley__alarm *alarm, sley_loop *loop)
 {
-    sley__tcp *tcp = sley__container_of(alarm, sley__tcp, linger.alarm);
-    sley__linger *linger = &tcp->linger;
+    sley__fd_stream *f = sley__container_of(alarm, sley__fd_stream, linger.alarm);
+    sley__linger *linger = &f->linger;
     sley_ns now = sley__clock_steady();
-    size_t outstanding = tcp->stream.output.size + unacknowledged(tcp);
+    size_t outstanding = f->stream.output.size + f->farewell->undelivered(f);
     if (outstanding < linger->outstanding) {
         linger->outstanding = outstanding;
         linger->progressed = now;
     }
     if (now - linger->progressed >= STALL_LIMIT)
-        give_up(tcp, loop, "the peer took none for 30 s");
+        give_up(f, loop, "the peer took none for 30 s");
     else if (now >= linger->deadline)
-        give_up(tcp, loop, "the peer was too slow to wait for");
-    else if (sley__stream_closed(&tcp->stream) &&
+        give_up(f, loop, "the peer was too slow to wait for");
+    else if (sley__stream_closed(&f->stream) &&
              linger->shortages != atomic_load_explicit(&shortages, memory_order_relaxed))
-        give_up(tcp, loop, "the process is out of descriptors");
+        give_up(f, loop, "the process is out of descriptors");
     look_later(linger, loop, now);
-    sley__linger_step(tcp, loop);
+    sley__linger_step(f, loop);
 }
 
-static void activate(sley__tcp *tcp, sley_loop *loop, sley_ns now)
+static void activate(sley__fd_stream *f, sley_loop *loop, sley_ns now)
 {
-    tcp->linger = (sley__linger){
+    f->linger = (sley__linger){
         .began = now,
         .deadline = now + TOTAL_LIMIT,
         .progressed = now,
@@ -169,37 +159,38 @@ static void activate(sley__tcp *tcp, sley_loop *loop, sley_ns now)
         .shortages = atomic_load_explicit(&shortages, memory_order_relaxed),
         .active = true,
     };
-    enlist(tcp);
+    enlist(f);
     sley__loop_hold(loop);
-    look_later(&tcp->linger, loop, now);
+    if (!is_patient(f))
+        look_later(&f->linger, loop, now);
 }
 
-void sley__linger_begin(sley__tcp *tcp, sley_loop *loop)
+void sley__linger_begin(sley__fd_stream *f, sley_loop *loop)
 {
-    sley__binding *binding = &tcp->stream.binding;
-    if (!loop && !delivered(tcp))
+    sley__binding *binding = &f->stream.binding;
+    if (!loop && !delivered(f))
         loop = sley__binding_adopt(binding);
     if (!loop) {
-        close_socket(tcp, NULL);
+        close_descriptor(f, NULL);
         return;
     }
-    if (try_to_end(tcp, loop))
+    if (try_to_end(f, loop))
         return;
     sley_ns now = sley__clock_steady();
-    if (!tcp->linger.active)
-        activate(tcp, loop, now);
+    if (!f->linger.active)
+        activate(f, loop, now);
     bool loop_is_going = !binding->resides || atomic_load(&loop->closing);
-    if (loop_is_going && tcp->linger.deadline > now + LOOP_CLOSE_LIMIT)
-        tcp->linger.deadline = now + LOOP_CLOSE_LIMIT;
+    if (loop_is_going && f->linger.deadline > now + LOOP_CLOSE_LIMIT)
+        f->linger.deadline = now + LOOP_CLOSE_LIMIT;
 }
 
 static bool shed_from(const sley__list *list)
 {
     sley__list_for_each (link, list) {
-        sley__tcp *tcp = sley__container_of(link, sley__tcp, linger.link);
-        if (sley__stream_closed(&tcp->stream) && !tcp->stream.in_flight) {
-            give_up(tcp, sley__here, "the process is out of descriptors");
-            return try_to_end(tcp, sley__here);
+        sley__fd_stream *f = sley__container_of(link, sley__fd_stream, linger.link);
+        if (sley__stream_closed(&f->stream) && !f->stream.in_flight && !is_patient(f)) {
+            give_up(f, sley__here, "the process is out of descriptors");
+            return try_to_end(f, sley__here);
         }
     }
     return false;

@@ -1,10 +1,20 @@
-/* Sees a TCP connection's last bytes delivered when it is closed, or its loop or process ends. */
+/* Sees a stream's last bytes delivered when it is closed, or its loop or process ends. */
 #ifndef SLEY_IO_LINGER_H
 #define SLEY_IO_LINGER_H
 
 #include "core/wheel.h"
 
-struct sley__tcp;
+struct sley__fd_stream;
+
+/* What differs between kinds of descriptor. */
+typedef struct sley__farewell {
+    /* How much the kernel still holds for the peer. NULL if the wait has no time limit. */
+    size_t (*undelivered)(const struct sley__fd_stream *f);
+    /* The kernel has all the output. Ends the sending side if that is due, and tells whether the
+     * descriptor may now be closed. */
+    bool (*delivered)(struct sley__fd_stream *f);
+    void (*close)(struct sley__fd_stream *f);
+} sley__farewell;
 
 /* Inactive when zeroed. While it is active, it has a hold on the loop. */
 typedef struct sley__linger {
@@ -21,10 +31,13 @@ typedef struct sley__linger {
 } sley__linger;
 
 /* The transport's `part`. */
-void sley__linger_begin(struct sley__tcp *tcp, sley_loop *loop);
+void sley__linger_begin(struct sley__fd_stream *f, sley_loop *loop);
 
 /* Looks whether an active linger is over. The stream may then be another thread's. */
-void sley__linger_step(struct sley__tcp *tcp, sley_loop *loop);
+void sley__linger_step(struct sley__fd_stream *f, sley_loop *loop);
+
+/* Whether input is to be read and discarded. */
+bool sley__linger_drains(const struct sley__fd_stream *f);
 
 static inline bool sley__out_of_descriptors(ssize_t result)
 {

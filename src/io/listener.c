@@ -2,8 +2,10 @@
 #include "io/listener.h"
 
 #include "base/log.h"
+#include "io/adopt.h"
+#include "io/connection.h"
 #include "io/endpoint.h"
-#include "io/tcp.h"
+#include "os/pipe.h"
 #include "os/socket.h"
 
 #include <limits.h>
@@ -36,6 +38,8 @@ static void end_acceptor(acceptor *a, sley_loop *loop, ssize_t result)
 
 static int accept_descriptor(const sley_listener *l, sley_addr *peer)
 {
+    if (l->blocking && !sley__fd_readable(l->fd))
+        return -EAGAIN;
     for (;;) {
         int fd = sley__socket_accept(l->fd, &peer->storage, &peer->length);
         if (!sley__out_of_descriptors(fd))
@@ -54,16 +58,18 @@ static void on_readable(sley__request *request, ssize_t result, const void *data
 static ssize_t try_accept(const acceptor *a, sley_loop *loop)
 {
     sley_listener *l = a->listener;
-    sley__tcp *tcp = sley__tcp_alloc();
-    if (!tcp)
+    void *memory = sley__connection_alloc(l->family);
+    if (!memory)
         return -ENOMEM;
     sley_addr peer = {0};
     int fd = accept_descriptor(l, &peer);
     if (fd >= 0) {
-        *a->out = sley__tcp_init(tcp, fd, &peer);
+        if (l->shared && sley__family_is_ip(l->family))
+            (void)sley__tcp_tune(fd);
+        *a->out = sley__connection_init(memory, fd, &peer);
         return 0;
     }
-    free(tcp);
+    free(memory);
     if (sley__binding_closed(&l->binding))
         return -EBADF;
     if (fd != -EAGAIN)
@@ -157,7 +163,9 @@ static void close_listener(sley__binding *binding, sley_loop *loop)
 /* A socket that no longer listens keeps nobody from its port. */
 static void stop_listening(sley__binding *binding)
 {
-    (void)sley__socket_shutdown(listener_of(binding)->fd, SHUT_RD);
+    const sley_listener *l = listener_of(binding);
+    if (!l->shared)
+        (void)sley__socket_shutdown(l->fd, SHUT_RD);
 }
 
 static void evict(sley__binding *binding, sley_loop *loop, bool exiting)
@@ -190,7 +198,8 @@ static int open_socket(const char *address, const sley_socket_options *options)
     return status;
 }
 
-int sley_listen(sley_listener **out, const char *address, const sley_socket_options *options)
+/* NULL if there is no memory. */
+static sley_listener *new_listener(int fd)
 {
     static const sley__binding_class cls = {
         .noun = "listener",
@@ -199,6 +208,16 @@ int sley_listen(sley_listener **out, const char *address, const sley_socket_opti
         .evict = evict,
         .free = free_listener,
     };
+    sley_listener *l = malloc(sizeof *l);
+    if (l) {
+        *l = (sley_listener){.fd = fd, .family = sley__socket_get(fd, SOL_SOCKET, SO_DOMAIN)};
+        sley__binding_init(&l->binding, &cls);
+    }
+    return l;
+}
+
+int sley_listen(sley_listener **out, const char *address, const sley_socket_options *options)
+{
     if (!out) {
         sley__log("sley_listen needs somewhere to store the listener");
         return -EINVAL;
@@ -207,13 +226,37 @@ int sley_listen(sley_listener **out, const char *address, const sley_socket_opti
     int fd = open_socket(address, options ? options : &(sley_socket_options){0});
     if (fd < 0)
         return fd;
-    sley_listener *l = calloc(1, sizeof *l);
-    if (!l) {
-        sley__fd_close(fd);
+    *out = new_listener(fd);
+    if (*out)
+        return 0;
+    sley__fd_close(fd);
+    return -ENOMEM;
+}
+
+int sley_listener_from_fd(sley_listener **out, int fd)
+{
+    if (!out)
+        return sley__adopt_refuse(__func__, fd, -EINVAL, "it has nowhere to store the listener");
+    *out = NULL;
+    int status = sley__adopt_check_socket(__func__, fd, true);
+    if (status < 0)
+        return status;
+    sley_listener *l = new_listener(fd);
+    if (!l)
         return -ENOMEM;
+    l->shared = true;
+    l->blocking = sley__fd_is_standard(fd);
+    if (l->blocking) {
+        l->fd = sley__fd_duplicate(fd);
+    } else {
+        sley__fd_take_over(fd);
+        sley__fd_stop_blocking(fd);
     }
-    sley__binding_init(&l->binding, &cls);
-    l->fd = fd;
+    if (l->fd < 0) {
+        status = l->fd;
+        free(l);
+        return status;
+    }
     *out = l;
     return 0;
 }

@@ -9,6 +9,9 @@
 struct sley_listener {
     sley__binding binding;
     int fd;
+    int family;
+    bool shared;        /* Other processes may accept on it too. */
+    bool blocking;      /* It duplicates a standard descriptor, which keeps its flags. */
     sley__request poll; /* Active while an accept waits. */
     sley__list acceptors;
 };

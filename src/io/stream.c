@@ -149,8 +149,8 @@ static void close_stream(sley__binding *binding, sley_loop *loop)
 static void close_from_afar(sley__binding *binding)
 {
     sley_stream *s = stream_of(binding);
-    if (!s->broken && !atomic_load(&s->writing))
-        (void)s->transport->shutdown(s);
+    if (s->transport->hang_up && !s->broken && !atomic_load(&s->writing))
+        s->transport->hang_up(s);
 }
 
 static void evict(sley__binding *binding, sley_loop *loop, bool exiting)
@@ -208,12 +208,12 @@ int sley_stream_peer_addr(const sley_stream *s, sley_addr *out)
 {
     if (!s || !out)
         return s ? -EINVAL : -EBADF;
-    return s->transport->peer_addr(s, out);
+    return s->transport->peer_addr ? s->transport->peer_addr(s, out) : -ENOTSOCK;
 }
 
 int sley_stream_local_addr(const sley_stream *s, sley_addr *out)
 {
     if (!s || !out)
         return s ? -EINVAL : -EBADF;
-    return s->transport->local_addr(s, out);
+    return s->transport->local_addr ? s->transport->local_addr(s, out) : -ENOTSOCK;
 }

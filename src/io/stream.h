@@ -24,7 +24,8 @@ typedef enum sley__parting {
 typedef struct sley__transport {
     /* Starts calling sley__stream_received(), until sley__stream_receive_ended(). */
     int (*receive)(sley_stream *s, sley_loop *loop);
-    /* Asks for that end, with nothing lost. */
+    /* Asks for that end, with nothing lost. One that can stop at once clears `receiving` instead.
+     */
     void (*pause)(sley_stream *s, sley_loop *loop);
     /* While it is not receiving: a count, 0 at the end, or -EAGAIN. */
     ssize_t (*read)(sley_stream *s, void *buffer, size_t capacity);
@@ -34,11 +35,13 @@ typedef struct sley__transport {
      * `send`, at any time, which takes all or fails. */
     ssize_t (*write)(sley_stream *s, const struct iovec parts[], size_t count);
     /* As `write`, but together with the rest of the tick's, and then calls sley__stream_sent().
-     * For chores only, and for output that no op waits for. */
+     * For chores only, and for output that no op waits for. Optional. */
     void (*send)(sley_stream *s, sley_loop *loop, const void *data, size_t size);
     /* Calls sley__stream_has_room() once a write is worth trying. */
     int (*await_room)(sley_stream *s, sley_loop *loop);
     int (*shutdown)(sley_stream *s);
+    /* From a thread that closes an idle stream from afar: lets the peer see the end. Optional. */
+    void (*hang_up)(sley_stream *s);
     /* Breaks the connection, and stops receiving with no further call. */
     void (*reset)(sley_stream *s, sley_loop *loop);
     /* While no `send` is out: lets go of the loop, with no further call. */
@@ -46,7 +49,7 @@ typedef struct sley__transport {
     /* `s->parting` has changed. Sees the output delivered, and calls sley__binding_finish() if the
      * stream is closed, else sley__stream_leave(). `loop` is NULL if the stream is unbound. */
     void (*part)(sley_stream *s, sley_loop *loop);
-    /* From any thread. */
+    /* From any thread. The addresses are optional. */
     int (*fd)(const sley_stream *s);
     int (*peer_addr)(const sley_stream *s, sley_addr *out);
     int (*local_addr)(const sley_stream *s, sley_addr *out);
@@ -96,6 +99,9 @@ void sley__stream_init(sley_stream *s, const sley__transport *transport);
 void sley__stream_received(sley_stream *s, sley_loop *loop, const char *data, size_t size);
 /* `result` is 0 at the end of the stream, -EAGAIN after a pause, or a failure. */
 void sley__stream_receive_ended(sley_stream *s, sley_loop *loop, int result);
+/* In place of those two: receiving has ended, and the transport's `read` is worth trying. It is
+ * tried if an op waits, or to `drain` a stream that is parting. */
+void sley__stream_readable(sley_stream *s, sley_loop *loop, bool drain);
 void sley__stream_sent(sley_stream *s, sley_loop *loop, ssize_t result);
 void sley__stream_has_room(sley_stream *s, sley_loop *loop);
 

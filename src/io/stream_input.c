@@ -4,6 +4,7 @@
 #include "base/log.h"
 
 #include <limits.h>
+#include <stdlib.h>
 
 enum {
     PEEK_LIMIT = 16 * 1024 * 1024,
@@ -203,6 +204,53 @@ void sley__stream_receive_ended(sley_stream *s, sley_loop *loop, int result)
         sley__stream_tend_later(s, loop);
 }
 
+/* In a large transfer, bytes go from the kernel straight to the caller while they keep coming. */
+static bool reads_directly(const sley_stream *s, const reader *r)
+{
+    return r->kind == READ_SOME && r->size >= DIRECT_READ && s->input.size == 0 && !s->input_ended;
+}
+
+/* Gives the op's result, or SLEY__PENDING. */
+static ssize_t read_directly(sley_stream *s, sley_loop *loop, const reader *r)
+{
+    ssize_t count = s->transport->read(s, r->target, r->size);
+    if (count > 0)
+        return count;
+    if (count != -EAGAIN)
+        end_input(s, loop, (int)count);
+    return SLEY__PENDING;
+}
+
+/* The same, for a read of any size. */
+static ssize_t read_buffered(sley_stream *s, sley_loop *loop)
+{
+    char *piece = malloc(SLEY__STREAM_MARK);
+    if (!piece)
+        return -ENOMEM;
+    ssize_t count = s->transport->read(s, piece, SLEY__STREAM_MARK);
+    if (count > 0)
+        sley__stream_received(s, loop, piece, (size_t)count);
+    else if (count != -EAGAIN)
+        end_input(s, loop, (int)count);
+    free(piece);
+    return SLEY__PENDING;
+}
+
+void sley__stream_readable(sley_stream *s, sley_loop *loop, bool drain)
+{
+    s->receiving = false;
+    s->backlog = true;
+    reader *r = s->parting == SLEY__STAYING ? first_reader(s) : NULL;
+    ssize_t result = SLEY__PENDING;
+    if (r && reads_directly(s, r))
+        result = read_directly(s, loop, r);
+    else if (r || drain)
+        result = read_buffered(s, loop);
+    if (r && result != SLEY__PENDING)
+        end_reader(s, loop, r, result);
+    serve_readers(s, loop);
+}
+
 void sley__input_tend(sley_stream *s, sley_loop *loop)
 {
     /* No turn is under way, so whoever has started another read since a peek has also parked. */
@@ -221,17 +269,6 @@ void sley__input_close(sley_stream *s, sley_loop *loop)
 
 /* ---- The ops ---- */
 
-/* In a large transfer, bytes go from the kernel straight to the caller while they keep coming. */
-static ssize_t read_backlog(sley_stream *s, sley_loop *loop, const reader *r)
-{
-    if (r->kind != READ_SOME || r->size < DIRECT_READ || s->input.size != 0 || s->input_ended)
-        return 0;
-    ssize_t count = s->transport->read(s, r->target, r->size);
-    if (count <= 0 && count != -EAGAIN)
-        end_input(s, loop, (int)count);
-    return count;
-}
-
 static ssize_t read_start(sley_op *op, sley_loop *loop)
 {
     reader *r = (reader *)op;
@@ -246,8 +283,10 @@ static ssize_t read_start(sley_op *op, sley_loop *loop)
         sley__stream_tend_later(s, loop);
     }
     if (sley__list_empty(&s->readers)) {
-        ssize_t result = s->backlog ? read_backlog(s, loop, r) : 0;
-        if (result <= 0)
+        ssize_t result = SLEY__PENDING;
+        if (s->backlog && reads_directly(s, r))
+            result = read_directly(s, loop, r);
+        if (result == SLEY__PENDING)
             result = take_or_receive(s, loop, r);
         if (result != SLEY__PENDING)
             return result;

@@ -273,7 +273,7 @@ void sley__output_pump(sley_stream *s, sley_loop *loop)
 
 void sley__output_tend(sley_stream *s, sley_loop *loop)
 {
-    if (has_waiters(s)) {
+    if (has_waiters(s) || !s->transport->send) {
         sley__output_pump(s, loop);
     } else if (s->unbinder) {
         transmit(s, loop, NULL);

@@ -39,6 +39,13 @@ bool sley__fd_readable(int fd)
     return poll(&query, 1, 0) != 0;
 }
 
+int sley__socket_get(int fd, int level, int option)
+{
+    int value = 0;
+    socklen_t size = sizeof value;
+    return getsockopt(fd, level, option, &value, &size) < 0 ? -errno : value;
+}
+
 int sley__socket_set(int fd, int level, int option, int value)
 {
     return checked(setsockopt(fd, level, option, &value, sizeof value));
@@ -57,6 +64,12 @@ int sley__socket_local_addr(int fd, struct sockaddr_storage *address, socklen_t 
     return checked(getsockname(fd, (struct sockaddr *)address, length));
 }
 
+int sley__socket_peer_addr(int fd, struct sockaddr_storage *address, socklen_t *length)
+{
+    *length = sizeof *address;
+    return checked(getpeername(fd, (struct sockaddr *)address, length));
+}
+
 int sley__socket_connect(int fd, const struct sockaddr_storage *address, socklen_t length)
 {
     int status = checked(connect(fd, (const struct sockaddr *)address, length));
@@ -65,15 +78,25 @@ int sley__socket_connect(int fd, const struct sockaddr_storage *address, socklen
     return status == -EISCONN ? 0 : status;
 }
 
+int sley__tcp_tune(int fd)
+{
+    int status = sley__socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    return status < 0 ? status : sley__socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
 int sley__tcp_open(int family)
 {
     int fd = sley__socket_open(family, SOCK_STREAM);
-    if (fd < 0)
-        return fd;
-    int status = sley__socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    if (status == 0)
-        status = sley__socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-    return keep_if_ok(fd, status);
+    return fd < 0 ? fd : keep_if_ok(fd, sley__tcp_tune(fd));
+}
+
+int sley__unix_open_pair(int ends[2])
+{
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
+        return -errno;
+    (void)sley__fd_own(ends[0]);
+    (void)sley__fd_own(ends[1]);
+    return 0;
 }
 
 int sley__tcp_bind_origin(int fd, const struct sockaddr_storage *address, socklen_t length,
@@ -152,13 +175,13 @@ void sley__tcp_reset(int fd)
     (void)setsockopt(fd, SOL_SOCKET, SO_LINGER, &abortive, sizeof abortive);
 }
 
-size_t sley__tcp_unacknowledged(int fd)
+size_t sley__socket_undelivered(int fd)
 {
     int count = 0;
     if (ioctl(fd, SIOCOUTQ, &count) < 0 || count <= 0)
         return 0;
     /* A reset drops the bytes but leaves the count. */
     struct sockaddr_storage peer;
-    socklen_t length = sizeof peer;
-    return getpeername(fd, (struct sockaddr *)&peer, &length) == 0 ? (size_t)count : 0;
+    socklen_t length;
+    return sley__socket_peer_addr(fd, &peer, &length) == 0 ? (size_t)count : 0;
 }

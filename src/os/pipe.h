@@ -1,0 +1,53 @@
+/* Calls on pipes and terminals that never raise SIGPIPE, and give a negative errno when they fail.
+ */
+#ifndef SLEY_OS_PIPE_H
+#define SLEY_OS_PIPE_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+#include <sys/uio.h>
+
+typedef enum sley__fd_type {
+    SLEY__FD_PIPE,
+    SLEY__FD_TERMINAL,
+    SLEY__FD_DEVICE, /* Anything else that can be polled. */
+    SLEY__FD_FILE,   /* Anything that cannot. */
+    SLEY__FD_SOCKET,
+} sley__fd_type;
+
+typedef struct sley__fd_facts {
+    sley__fd_type type;
+    bool readable, writable, blocking;
+} sley__fd_facts;
+
+/* A folder gives -EISDIR. */
+int sley__fd_examine(int fd, sley__fd_facts *out);
+
+/* Whether this is the number of standard input, output or error. */
+static inline bool sley__fd_is_standard(int fd) { return fd <= 2; }
+
+/* Gives a close-on-exec duplicate above the standard descriptors. */
+int sley__fd_duplicate(int fd);
+
+/* Makes a user's descriptor sley's own, and close-on-exec. */
+void sley__fd_take_over(int fd);
+
+void sley__fd_stop_blocking(int fd);
+
+/* Opens the same pipe or terminal again, with an O_NONBLOCK that nobody shares. */
+int sley__fd_reopen(int fd, const sley__fd_facts *facts);
+
+/* Points `fd` at /dev/null, so that its number stays taken. */
+int sley__fd_blank(int fd);
+
+/* Which of `events`, POLLERR and POLLHUP hold now. */
+int sley__fd_events(int fd, int events);
+
+/* Both ends are non-blocking and close-on-exec. */
+int sley__pipe_open(int ends[2]);
+
+ssize_t sley__fd_read(int fd, void *buffer, size_t capacity);
+ssize_t sley__fd_write(int fd, const struct iovec parts[], size_t count);
+ssize_t sley__pipe_write(int fd, const struct iovec parts[], size_t count);
+
+#endif
