@@ -1,0 +1,180 @@
+/* A c-ares channel whose sockets the loop watches. */
+#include "channel.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+/* c-ares doubles its wait with each round, so that these outlast the query's own limit. */
+enum { TRIES = 4, FIRST_WAITS_IN_TIMEOUT = 5, LONGEST_FIRST_WAIT_MS = 5000 };
+/* The largest UDP reply that crosses the Internet unfragmented. */
+enum { UDP_REPLY_SIZE = 1232 };
+
+/* ---- Servers ---- */
+
+static bool parse_server(struct ares_addr_port_node *node, const char *text)
+{
+    struct in6_addr bare = {0};
+    sley_addr addr;
+    *node = (struct ares_addr_port_node){.family = sley__dns_parse_literal(text, &bare)};
+    memcpy(&node->addr, &bare, sizeof bare);
+    if (node->family != AF_UNSPEC)
+        return true;
+    if (sley_addr_parse(&addr, text) < 0)
+        return false;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+    memcpy(&v4, &addr.storage, sizeof v4);
+    memcpy(&v6, &addr.storage, sizeof v6);
+    node->family = v4.sin_family;
+    node->udp_port = node->tcp_port = ntohs(v4.sin_port); /* Both forms have it there. */
+    if (node->family == AF_INET)
+        node->addr.addr4 = v4.sin_addr;
+    else
+        memcpy(&node->addr.addr6, &v6.sin6_addr, sizeof v6.sin6_addr);
+    return node->udp_port &&
+           (node->family == AF_INET || (node->family == AF_INET6 && !v6.sin6_scope_id));
+}
+
+const char *sley__dns_parse_servers(sley__dns_servers *servers, const char *text)
+{
+    static const char separators[] = ", \t\n";
+    servers->count = 0;
+    if (!text)
+        return NULL;
+    for (text += strspn(text, separators); *text; text += strspn(text, separators)) {
+        char word[SLEY_ADDR_TEXT] = "";
+        size_t size = strcspn(text, separators);
+        if (servers->count == SLEY__DNS_MAX_SERVERS)
+            return "there are more than 8 servers";
+        if (size >= sizeof word ||
+            !parse_server(&servers->nodes[servers->count++], memcpy(word, text, size)))
+            return "a server is not of the form 10.0.0.1, 10.0.0.1:53, ::1 or [::1]:53";
+        text += size;
+    }
+    return servers->count ? NULL : "the list of servers is empty";
+}
+
+/* ---- Sockets ---- */
+
+typedef struct sley__dns_socket {
+    struct sley__dns_socket *next;
+    int fd;
+    sley_watch *watch;
+} watched;
+
+static void on_ready(int fd, int events, void *arg)
+{
+    sley__dns_channel *c = arg;
+    ares_process_fd(c->ares, events & ~POLLOUT ? fd : ARES_SOCKET_BAD,
+                    events & POLLOUT ? fd : ARES_SOCKET_BAD);
+    c->processed(c->arg);
+}
+
+static int set_events(sley__dns_channel *c, int fd, int events)
+{
+    watched **link = &c->sockets;
+    while (*link && (*link)->fd != fd)
+        link = &(*link)->next;
+    watched *w = *link;
+    if (w && events && w->watch)
+        return sley_watch_modify(w->watch, events);
+    if (w) {
+        *link = w->next;
+        sley_watch_destroy(w->watch);
+        free(w);
+    }
+    if (!events)
+        return 0;
+    w = malloc(sizeof *w);
+    if (!w)
+        return -ENOMEM;
+    *w = (watched){.next = c->sockets, .fd = fd};
+    c->sockets = w;
+    return sley_watch_create(&w->watch, fd, events, on_ready, c);
+}
+
+/* c-ares asks for neither before it closes a socket. */
+static void on_socket_state(void *arg, ares_socket_t fd, int readable, int writable)
+{
+    sley__dns_channel *c = arg;
+    int status = set_events(c, fd, (readable ? POLLIN : 0) | (writable ? POLLOUT : 0));
+    if (status < 0)
+        c->error = status;
+}
+
+/* c-ares 1.18 writes to TCP with writev(), which can raise SIGPIPE. To replace that call, all
+ * five must be given. */
+static ares_ssize_t send_to_server(ares_socket_t fd, const struct iovec *parts, int n, void *arg)
+{
+    (void)arg;
+    struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = (size_t)n};
+    return sendmsg(fd, &message, MSG_NOSIGNAL);
+}
+
+static ares_socket_t open_socket(int family, int type, int protocol, void *arg)
+{
+    int fd = socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol);
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE))
+        ((sley__dns_channel *)arg)->error = -errno;
+    return fd;
+}
+
+static int close_socket(ares_socket_t fd, void *arg)
+{
+    (void)arg;
+    return close(fd);
+}
+
+static int connect_socket(ares_socket_t fd, const struct sockaddr *to, ares_socklen_t size,
+                          void *arg)
+{
+    (void)arg;
+    return connect(fd, to, size);
+}
+
+static ares_ssize_t receive(ares_socket_t fd, void *buffer, size_t cap, int flags,
+                            struct sockaddr *from, ares_socklen_t *from_size, void *arg)
+{
+    (void)arg;
+    return recvfrom(fd, buffer, cap, flags, from, from_size);
+}
+
+/* ---- The channel ---- */
+
+static void initialise(void) { ares_library_init(ARES_LIB_INIT_ALL); }
+
+int sley__dns_channel_open(sley__dns_channel *c, sley__dns_servers *servers, sley_ns timeout)
+{
+    static const struct ares_socket_functions calls = {open_socket, close_socket, connect_socket,
+                                                       receive, send_to_server};
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, initialise);
+    sley_ns wait_ms = timeout / SLEY_MS(FIRST_WAITS_IN_TIMEOUT) + 1;
+    bool capped = wait_ms > LONGEST_FIRST_WAIT_MS;
+    struct ares_options options = {.flags = ARES_FLAG_EDNS,
+                                   .ednspsz = UDP_REPLY_SIZE,
+                                   .timeout = capped ? LONGEST_FIRST_WAIT_MS : (int)wait_ms,
+                                   .tries = TRIES,
+                                   .sock_state_cb = on_socket_state,
+                                   .sock_state_cb_data = c};
+    int chosen = ARES_OPT_FLAGS | ARES_OPT_EDNSPSZ | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
+                 ARES_OPT_SOCK_STATE_CB | (servers->count ? ARES_OPT_NOROTATE : 0);
+    int status = ares_init_options(&c->ares, &options, chosen);
+    if (status != ARES_SUCCESS) {
+        c->ares = NULL;
+        return status;
+    }
+    ares_set_socket_functions(c->ares, &calls, c);
+    for (size_t i = 1; i < servers->count; i++)
+        servers->nodes[i - 1].next = &servers->nodes[i];
+    return servers->count ? ares_set_servers_ports(c->ares, servers->nodes) : ARES_SUCCESS;
+}
+
+void sley__dns_channel_close(sley__dns_channel *c)
+{
+    if (c->ares)
+        ares_destroy(c->ares);
+}

@@ -1,0 +1,32 @@
+/* A c-ares channel whose sockets the loop watches. */
+#ifndef SLEY_DNS_CHANNEL_H
+#define SLEY_DNS_CHANNEL_H
+
+#include "query.h"
+
+enum { SLEY__DNS_MAX_SERVERS = 8 };
+
+typedef struct sley__dns_servers {
+    struct ares_addr_port_node nodes[SLEY__DNS_MAX_SERVERS];
+    size_t count; /* 0: the system's. */
+} sley__dns_servers;
+
+/* Reads the list of sley_dns_options. Gives NULL, or what is wrong with it. */
+const char *sley__dns_parse_servers(sley__dns_servers *servers, const char *text);
+
+/* Closed when zeroed. */
+typedef struct sley__dns_channel {
+    ares_channel ares;
+    struct sley__dns_socket *sockets;
+    int error; /* Why a socket could not be opened or watched, or 0. */
+    /* Called after c-ares has dealt with a socket. It may close the channel. */
+    sley_fn *processed;
+    void *arg;
+} sley__dns_channel;
+
+/* The caller has set `processed` and `arg`. Gives a status of c-ares. */
+int sley__dns_channel_open(sley__dns_channel *c, sley__dns_servers *servers, sley_ns timeout);
+/* Calls the callbacks of the queries that are left. */
+void sley__dns_channel_close(sley__dns_channel *c);
+
+#endif

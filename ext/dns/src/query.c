@@ -1,0 +1,91 @@
+/* The op of a query. */
+#include "query.h"
+
+#include <arpa/inet.h>
+#include <stdio.h>
+
+#define DEFAULT_TIMEOUT SLEY_S(5)
+
+int sley__dns_parse_literal(const char *text, struct in6_addr *address)
+{
+    if (inet_pton(AF_INET, text, address) == 1)
+        return AF_INET;
+    return inet_pton(AF_INET6, text, address) == 1 ? AF_INET6 : AF_UNSPEC;
+}
+
+static void use_reverse_name(sley__dns_query *q, int family, const uint8_t *bytes)
+{
+    char *at = q->reverse_name, *end = at + sizeof q->reverse_name;
+    for (size_t i = family == AF_INET ? 4 : 16; i-- > 0;) {
+        unsigned byte = bytes[i];
+        at += family == AF_INET ? snprintf(at, (size_t)(end - at), "%u.", byte)
+                                : snprintf(at, (size_t)(end - at), "%x.%x.", byte & 15, byte >> 4);
+    }
+    (void)snprintf(at, (size_t)(end - at), "%s.arpa", family == AF_INET ? "in-addr" : "ip6");
+    q->name = q->reverse_name;
+}
+
+static bool is_known(sley_dns_type type)
+{
+    return type == SLEY_DNS_A || type == SLEY_DNS_AAAA || type == SLEY_DNS_PTR ||
+           type == SLEY_DNS_MX || type == SLEY_DNS_TXT || type == SLEY_DNS_SRV;
+}
+
+/* Gives the op's result, or 0 if that comes later. */
+static int begin(sley__dns_query *q)
+{
+    if (!q->answer) {
+        sley_log("sley_dns_query needs a place for the answer");
+        return -EINVAL;
+    }
+    if (!q->name || !q->name[0])
+        return sley__dns_fail(q, -EINVAL, "the name is empty");
+    if (!is_known(q->type))
+        return sley__dns_fail(q, -EINVAL, "the type is not A, AAAA, MX, PTR, SRV or TXT");
+    if (q->options.timeout < 0)
+        return sley__dns_fail(q, -EINVAL, "the timeout is negative");
+    struct in6_addr address;
+    int family = sley__dns_parse_literal(q->name, &address);
+    if (family == AF_UNSPEC)
+        return sley__dns_enqueue(q);
+    if (q->type == (family == AF_INET ? SLEY_DNS_A : SLEY_DNS_AAAA))
+        return sley__dns_answer_literal(q, &address);
+    if (q->type != SLEY_DNS_PTR)
+        return sley__dns_fail(q, -ENODATA, "an address has no record of that type");
+    use_reverse_name(q, family, address.s6_addr);
+    return sley__dns_enqueue(q);
+}
+
+static void start(sley_op *op)
+{
+    int result = begin(sley_op_state(op));
+    if (result != 0)
+        sley_op_complete(op, result);
+}
+
+static void cancel(sley_op *op)
+{
+    sley__dns_query *q = sley_op_state(op);
+    sley__dns_withdraw(q);
+    sley_dns_answer_free(q->answer);
+    sley_op_complete(op, sley__dns_fail(q, -ECANCELED, "no server had answered in time"));
+}
+
+sley_op *sley_dns_query(const char *name, sley_dns_type type, sley_dns_answer *answer,
+                        const sley_dns_options *options)
+{
+    static const sley_op_class cls = {.name = "dns_query", .start = start, .cancel = cancel};
+    if (answer)
+        *answer = (sley_dns_answer){.why = ""};
+    sley_op *op = sley_op_new(&cls, sizeof(sley__dns_query));
+    sley__dns_query *q = sley_op_state(op);
+    if (!q)
+        return NULL;
+    *q = (sley__dns_query){.op = op, .name = name, .type = type, .answer = answer};
+    if (options)
+        q->options = *options;
+    if (q->options.timeout == 0)
+        q->options.timeout = DEFAULT_TIMEOUT;
+    /* sley's own limit, since some releases of c-ares lose a query whose id collides. */
+    return sley_timeout(q->options.timeout, op);
+}

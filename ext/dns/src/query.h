@@ -1,0 +1,42 @@
+/* One query, as the files of this library share it. */
+#ifndef SLEY_DNS_QUERY_H
+#define SLEY_DNS_QUERY_H
+
+#include <sley/dns.h>
+#include <sley/sley.h>
+
+#include <netinet/in.h>
+
+/* The calls that replace those used here are newer than Debian 12's c-ares. */
+#define CARES_NO_DEPRECATED
+#include <ares.h>
+
+/* The state of the query's op. */
+typedef struct sley__dns_query {
+    sley_op *op;
+    const char *name;
+    sley_dns_type type;
+    sley_dns_answer *answer;
+    sley_dns_options options;
+    struct sley__dns_slot *slot;
+    char reverse_name[sizeof "ip6.arpa" + 64];
+} sley__dns_query;
+
+/* ---- batch.c ---- */
+
+/* 0, and the op is completed in a later tick; or a failure as from sley__dns_fail(). */
+int sley__dns_enqueue(sley__dns_query *q);
+/* The op is not completed after this. */
+void sley__dns_withdraw(sley__dns_query *q);
+
+/* ---- answer.c. These fill in the answer, and give the op's result. ---- */
+
+int sley__dns_fail(sley__dns_query *q, int error, const char *why);
+/* From what c-ares gave to a query's callback. */
+int sley__dns_answer(sley__dns_query *q, int status, const unsigned char *reply, int size);
+int sley__dns_answer_literal(sley__dns_query *q, const void *address);
+
+/* AF_INET or AF_INET6, with the bytes at the start of `*address`; AF_UNSPEC for other text. */
+int sley__dns_parse_literal(const char *text, struct in6_addr *address);
+
+#endif
