@@ -1,0 +1,102 @@
+/* An HTTP client, on libcurl. Each loop keeps its own connections for reuse, until it closes. */
+#ifndef SLEY_HTTP_H
+#define SLEY_HTTP_H
+
+#include <sley/base.h>
+
+SLEY_BEGIN_DECLS
+
+typedef struct sley_http_field {
+    const char *name, *value;
+} sley_http_field;
+
+/** What came back; after a failure, as much of it as did. */
+typedef struct sley_http_response {
+    int status;  /**< 0 if no final response began. */
+    int version; /**< 1 or 2. */
+    char *url;   /**< Where the redirects led. NULL while `status` is 0. */
+    sley_http_field *headers;
+    size_t header_count;
+    /** Followed by a zero byte. NULL with a sink, and after a failure. */
+    char *body;
+    size_t body_size; /**< With a sink, how much it has taken. */
+    /** False: the request was never sent. True after a failure: it may have taken effect. */
+    bool sent;
+    char why[256]; /**< A failure in words, or "". */
+    uint64_t reserved[4];
+} sley_http_response;
+
+/** Gives the next part of a request's body, at most `cap` bytes. It runs in a task of its own and
+ * may await; that is cancelled if the request ends first.
+ *
+ * Returns: the count; 0 at the end; or a negative errno, which fails the request. */
+typedef ssize_t sley_http_source_fn(void *buf, size_t cap, void *arg);
+
+/** Takes all of the next part of a response's body, which is never empty. The response's status
+ * and headers are there by then. It may await, and the server is held back meanwhile.
+ *
+ * Returns: 0 or more; or a negative errno, which fails the request. */
+typedef ssize_t sley_http_sink_fn(const void *data, size_t size, void *arg);
+
+typedef struct sley_http_request {
+    /** http or https; the latter if it names no scheme. */
+    const char *url;
+    /** GET by default, or POST if there is a body or a source. */
+    const char *method;
+    /** Lines such as "Accept: text/plain", and then NULL. */
+    const char *const *headers;
+    const void *body;
+    /** Of `body`, or of all that `source` gives. For a source, 0 means unknown. */
+    size_t body_size;
+    sley_http_source_fn *source;
+    /** Takes the response's body, which is then not kept. */
+    sley_http_sink_fn *sink;
+    /** For every function here. */
+    void *arg;
+
+    /** The largest body to accept, once decompressed: 16 MiB by default, or any with a sink. */
+    size_t max_body;
+    /** 10 by default. If it is negative, a redirect is itself the response. */
+    int max_redirects;
+    /** 1: HTTP/1.1. 2: HTTP/2 where TLS offers it. By default 2, but 1 with a sink, because libcurl
+     * holds a server back on HTTP/2 only after 32 MB. */
+    int version;
+    /** Neither asks for compression nor undoes it. */
+    bool no_compression;
+    /** PEM files: the authorities to trust in place of the system's, and a client certificate. */
+    const char *ca_file, *cert_file, *key_file;
+
+    /** Gets libcurl's easy handle once sley has set its options. A negative errno fails the
+     * request. It must keep CURLOPT_PRIVATE, CURLOPT_ERRORBUFFER and the callbacks that are set. */
+    int (*prepare)(void *easy, void *arg);
+    /** Gets the easy handle after the transfer, however that ended, for curl_easy_getinfo(). */
+    void (*inspect)(void *easy, void *arg);
+    uint64_t reserved[4];
+} sley_http_request;
+
+/** Describes a request. `*response` is zeroed by this call, and is to be freed whatever the result.
+ * `response` may be NULL. The op is a task, and has no time limit: use sley_timeout().
+ *
+ * Yields:  the status, such as 200 or 404, once all of the body has come. Otherwise a negative
+ *          errno, which docs/http.md lists, with the cause in `why`.
+ * Cancel:  yields -ECANCELED, and `sent` tells whether the server may have acted.
+ * Borrows: `response`, and what `request` points to, until the op ends. `*request` is copied. */
+SLEY_API SLEY_USE sley_op *sley_http_fetch(const sley_http_request *request,
+                                           sley_http_response *response);
+
+/** sley_http_fetch() of `url`, with every default. */
+SLEY_API SLEY_USE sley_op *sley_http_get(const char *url, sley_http_response *response);
+
+/** Finds a header, ignoring case.
+ *
+ * Returns: the value of the first with that name, or NULL. */
+SLEY_API const char *sley_http_header(const sley_http_response *response, const char *name);
+
+/** Frees what the response holds, and zeroes it. NULL is ignored.
+ *
+ * Thread:  any. */
+SLEY_API void sley_http_response_free(sley_http_response *response);
+
+SLEY_END_DECLS
+
+#endif

@@ -1,0 +1,166 @@
+/* Runs a request as a task, which feeds the user's sink, beside one that asks the user's source. */
+#include "transfer.h"
+
+#include <stdlib.h>
+
+static void give_up(sley__http_transfer *t, ssize_t error)
+{
+    sley__http_fail(t, error, "the request was given up %s it was sent",
+                    t->response->sent ? "after" : "before");
+}
+
+/* ---- From the source ---- */
+
+/* Gives how much the source has put into `buffer`, or the transfer's error. */
+static ssize_t ask_source(sley__http_transfer *t, char *buffer, size_t given)
+{
+    const sley_http_request *r = t->request;
+    size_t left = r->body_size ? r->body_size - given : SIZE_MAX;
+    size_t cap = left < SLEY__HTTP_WINDOW ? left : SLEY__HTTP_WINDOW;
+    ssize_t size = r->source(buffer, cap, r->arg);
+    if (sley_cancelled())
+        return -ECANCELED;
+    if (size < 0)
+        return sley__http_fail(t, size, "the source failed: %s", sley_strerror(size));
+    if ((size_t)size > cap)
+        return sley__http_fail(t, -EINVAL, "the source gave more than it had room for");
+    if (size == 0 && r->body_size)
+        return sley__http_fail(t, -EINVAL, "the source ended %zu bytes short of body_size", left);
+    return size;
+}
+
+typedef struct upload {
+    sley__http_transfer *transfer;
+    char buffer[SLEY__HTTP_WINDOW];
+} upload;
+
+static ssize_t run_source(void *arg)
+{
+    upload *u = arg;
+    sley__http_transfer *t = u->transfer;
+    for (size_t given = 0; !t->outgoing_is_last;) {
+        ssize_t size = sley_await(sley_event_wait(&t->hungry));
+        sley_event_reset(&t->hungry);
+        if (size == 0)
+            size = ask_source(t, u->buffer, given);
+        if (size < 0)
+            return sley_cancelled() ? size : sley__http_fail(t, size, "%s", sley_strerror(size));
+        given += (size_t)size;
+        t->outgoing = u->buffer;
+        t->outgoing_size = (size_t)size;
+        t->outgoing_taken = 0;
+        t->outgoing_is_last = size == 0 || given == t->request->body_size;
+        sley__http_resume(t, CURLPAUSE_SEND);
+    }
+    return 0;
+}
+
+/* ---- To the sink ---- */
+
+/* libcurl fills one buffer while the sink has the other. False if the sink fails. */
+static bool feed_sink(sley__http_transfer *t, sley__http_bytes *held)
+{
+    sley__http_bytes emptied = {held->data, 0, held->cap};
+    *held = t->incoming;
+    t->incoming = emptied;
+    sley__http_resume(t, CURLPAUSE_RECV);
+    ssize_t result = t->request->sink(held->data, held->size, t->request->arg);
+    if (result == -ECANCELED)
+        give_up(t, result);
+    else if (result < 0)
+        sley__http_fail(t, result, "the sink failed: %s", sley_strerror(result));
+    else
+        t->response->body_size += held->size;
+    return result >= 0;
+}
+
+/* A sink also gets what came before a failure. */
+static void receive(sley__http_transfer *t)
+{
+    sley__http_bytes held = {0};
+    for (;;) {
+        ssize_t status = 0;
+        sley_event_reset(&t->changed);
+        if (t->request->sink && t->incoming.size > 0) {
+            status = sley_cancelled() ? -ECANCELED : 0;
+            if (status == 0 && !feed_sink(t, &held))
+                break;
+        } else if (t->turned_away) {
+            t->turned_away = false;
+            sley__http_resume(t, CURLPAUSE_SEND);
+        } else if (t->ended || t->error) {
+            break;
+        } else {
+            status = sley_await(sley_event_wait(&t->changed));
+        }
+        if (status < 0) {
+            give_up(t, status);
+            break;
+        }
+    }
+    free(held.data);
+}
+
+/* ---- The request's task ---- */
+
+/* Gives the upload's memory, which libcurl may read until the transfer is released. */
+static upload *exchange(sley__http_transfer *t)
+{
+    if (!t->request->source) {
+        receive(t);
+        return NULL;
+    }
+    upload *u = malloc(sizeof *u);
+    if (u)
+        u->transfer = t;
+    sley_future *source = u ? sley_spawn(sley_task(run_source, u)) : NULL;
+    ssize_t result;
+    if (sley_future_done(source, &result) && result == -ENOMEM)
+        sley__http_fail(t, result, "there is no memory to run the source");
+    receive(t);
+    (void)sley_future_stop(source);
+    sley_future_release(source);
+    return u;
+}
+
+typedef struct fetch {
+    sley_http_request request;
+    sley_http_response *response;
+} fetch;
+
+static ssize_t run_fetch(void *arg)
+{
+    const fetch *f = arg;
+    const sley_http_request *request = &f->request;
+    sley_http_response unwanted = {0};
+    sley__http_transfer t = {.request = request, .response = f->response ? f->response : &unwanted};
+    upload *u = NULL;
+    if (sley__http_acquire(&t) == 0 && sley__http_set_receivers(&t) == 0 &&
+        sley__http_set_request(&t) == 0 && sley__http_begin(&t) == 0) {
+        u = exchange(&t);
+        if (!t.error && sley__http_publish_head(&t) == 0 && !request->sink)
+            sley__http_publish_body(&t);
+        if (request->inspect)
+            request->inspect(t.easy, request->arg);
+    }
+    sley__http_release(&t);
+    ssize_t result = t.error ? t.error : t.response->status;
+    free(u);
+    free(t.head.data);
+    free(t.incoming.data);
+    sley_http_response_free(&unwanted);
+    return result;
+}
+
+sley_op *sley_http_fetch(const sley_http_request *request, sley_http_response *response)
+{
+    fetch f = {.request = request ? *request : (sley_http_request){0}, .response = response};
+    if (response)
+        *response = (sley_http_response){0};
+    return sley_task_copy(run_fetch, &f, sizeof f);
+}
+
+sley_op *sley_http_get(const char *url, sley_http_response *response)
+{
+    return sley_http_fetch(&(sley_http_request){.url = url}, response);
+}

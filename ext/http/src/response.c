@@ -1,0 +1,187 @@
+/* Collects what libcurl receives, within limits. */
+#include "transfer.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum { DEFAULT_MAX_BODY = 16 * 1024 * 1024, MAX_HEAD = 256 * 1024, SEE_OTHER = 303 };
+
+/* A zero byte follows, outside `size`. */
+static int append(sley__http_transfer *t, sley__http_bytes *bytes, const char *data, size_t size)
+{
+    if (bytes->cap - bytes->size <= size) {
+        size_t cap = bytes->size + (size > bytes->size ? size : bytes->size) + 256;
+        char *grown = realloc(bytes->data, cap);
+        if (!grown)
+            return sley__http_fail(t, -ENOMEM, "there is no memory for the response");
+        bytes->data = grown;
+        bytes->cap = cap;
+    }
+    memcpy(bytes->data + bytes->size, data, size);
+    bytes->size += size;
+    bytes->data[bytes->size] = '\0';
+    return 0;
+}
+
+static long info(sley__http_transfer *t, CURLINFO what)
+{
+    long value = 0;
+    (void)curl_easy_getinfo(t->easy, what, &value);
+    return value;
+}
+
+/* ---- The head ---- */
+
+static bool is_blank(char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n' || !c; }
+
+static int append_trimmed(sley__http_transfer *t, const char *begin, const char *end)
+{
+    while (begin < end && is_blank(*begin))
+        begin++;
+    while (begin < end && is_blank(end[-1]))
+        end--;
+    int status = append(t, &t->head, begin, strnlen(begin, (size_t)(end - begin)));
+    t->head.size += status == 0;
+    return status;
+}
+
+static void keep_field(sley__http_transfer *t, const char *line, size_t size)
+{
+    const char *colon = memchr(line, ':', size);
+    if (line[0] == '\r' || line[0] == '\n') {
+        t->in_head = false;
+    } else if (is_blank(line[0]) && t->head_fields > 0) {
+        t->head.data[t->head.size - 1] = ' '; /* It continues the value above. */
+        append_trimmed(t, line, line + size);
+    } else if (colon && append_trimmed(t, line, colon) == 0) {
+        append_trimmed(t, colon + 1, line + size);
+        t->head_fields++;
+    }
+}
+
+static void end_head(sley__http_transfer *t)
+{
+    long status = info(t, CURLINFO_RESPONSE_CODE);
+    /* libcurl turns to GET here, but would go on calling it by the method's name. */
+    if (status == SEE_OTHER)
+        sley__http_set(t, CURLOPT_CUSTOMREQUEST, (char *)NULL);
+    if (status >= 300 && t->paused & CURLPAUSE_SEND) {
+        t->turned_away = true;
+        sley_event_set(&t->changed, 0);
+    }
+}
+
+/* libcurl gives whole lines: those of interim responses and redirects too, and trailers. */
+static size_t take_line(char *line, size_t one, size_t size, void *arg)
+{
+    (void)one;
+    sley__http_transfer *t = arg;
+    t->unanswered = false;
+    t->head_total += size;
+    if (t->head_total > MAX_HEAD) {
+        sley__http_fail(t, -EMSGSIZE, "the response's headers are over %d bytes", MAX_HEAD);
+    } else if (t->in_head && size > 0) {
+        keep_field(t, line, size);
+        if (!t->in_head)
+            end_head(t);
+    } else if (!t->response->status && size > 5 && memcmp(line, "HTTP/", 5) == 0) {
+        t->in_head = true;
+        t->head.size = t->head_fields = 0;
+    }
+    return t->error ? CURL_WRITEFUNC_ERROR : size;
+}
+
+/* One block holds the fields, their text and the URL. */
+int sley__http_publish_head(sley__http_transfer *t)
+{
+    sley_http_response *response = t->response;
+    if (response->status)
+        return 0;
+    long status = info(t, CURLINFO_RESPONSE_CODE);
+    if (t->in_head || status < 200)
+        return sley__http_fail(t, -ENODATA, "the response ended inside its headers");
+    char *url = "";
+    (void)curl_easy_getinfo(t->easy, CURLINFO_EFFECTIVE_URL, &url);
+    if (append(t, &t->head, url, strlen(url) + 1) < 0)
+        return t->error;
+    sley_http_field *fields = malloc(t->head_fields * sizeof *fields + t->head.size);
+    if (!fields)
+        return sley__http_check(t, CURLE_OUT_OF_MEMORY);
+    char *text = memcpy(fields + t->head_fields, t->head.data, t->head.size);
+    for (size_t i = 0; i < t->head_fields; i++) {
+        char *value = text + strlen(text) + 1;
+        fields[i] = (sley_http_field){text, value};
+        text = value + strlen(value) + 1;
+    }
+    response->status = (int)status;
+    response->version = info(t, CURLINFO_HTTP_VERSION) == CURL_HTTP_VERSION_2_0 ? 2 : 1;
+    response->url = text;
+    response->headers = fields;
+    response->header_count = t->head_fields;
+    return 0;
+}
+
+/* ---- The body ---- */
+
+static size_t take_body(char *data, size_t one, size_t size, void *arg)
+{
+    (void)one;
+    sley__http_transfer *t = arg;
+    if (t->error || sley__http_publish_head(t) < 0)
+        return CURL_WRITEFUNC_ERROR;
+    /* What libcurl held during a pause is taken whole: it would copy the rest at each new pause. */
+    if (t->request->sink && t->incoming.size >= SLEY__HTTP_WINDOW && !t->resuming) {
+        t->paused |= CURLPAUSE_RECV;
+        return CURL_WRITEFUNC_PAUSE;
+    }
+    if (size > t->max_body - t->received)
+        sley__http_fail(t, -EMSGSIZE, "the body is over max_body, %zu bytes", t->max_body);
+    else if (append(t, &t->incoming, data, size) == 0 && t->request->sink)
+        sley_event_set(&t->changed, 0);
+    t->received += size;
+    return t->error ? CURL_WRITEFUNC_ERROR : size;
+}
+
+int sley__http_publish_body(sley__http_transfer *t)
+{
+    if (append(t, &t->incoming, "", 0) < 0)
+        return t->error;
+    t->response->body = t->incoming.data;
+    t->response->body_size = t->incoming.size;
+    t->incoming = (sley__http_bytes){0};
+    return 0;
+}
+
+int sley__http_set_receivers(sley__http_transfer *t)
+{
+    const sley_http_request *r = t->request;
+    t->max_body = r->max_body ? r->max_body : r->sink ? SIZE_MAX : DEFAULT_MAX_BODY;
+    /* With no limit at all, libcurl would ignore a length that overflows. */
+    curl_off_t most = t->max_body < INT64_MAX ? (curl_off_t)t->max_body : INT64_MAX;
+    sley__http_set(t, CURLOPT_MAXFILESIZE_LARGE, most);
+    if (!r->no_compression)
+        sley__http_set(t, CURLOPT_ACCEPT_ENCODING, "");
+    sley__http_set(t, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    sley__http_set(t, CURLOPT_HEADERFUNCTION, take_line);
+    sley__http_set(t, CURLOPT_HEADERDATA, t);
+    sley__http_set(t, CURLOPT_WRITEFUNCTION, take_body);
+    return sley__http_set(t, CURLOPT_WRITEDATA, t);
+}
+
+const char *sley_http_header(const sley_http_response *response, const char *name)
+{
+    for (size_t i = 0; response && name && i < response->header_count; i++)
+        if (strcasecmp(response->headers[i].name, name) == 0)
+            return response->headers[i].value;
+    return NULL;
+}
+
+void sley_http_response_free(sley_http_response *response)
+{
+    if (response) {
+        free(response->headers);
+        free(response->body);
+        *response = (sley_http_response){0};
+    }
+}
