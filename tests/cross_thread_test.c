@@ -164,15 +164,89 @@ static void failure_on_another_thread_fails_scope_ok(void **state)
     assert_int_equal(sley_await(sley_scope_ok(sley_sequence(away, never()))), -EIO);
 }
 
-static void scope_wait_under_on_waits_for_what_was_started_there(void **state)
+static void scope_wait_under_on_waits_for_children_on_every_thread(void **state)
 {
     (void)state;
-    sley_op *inner =
-        sley_sequence(starts(step("child", sley_sleep(SLEY_MS(10)))), sley_scope_wait());
-    sley_op *body = sley_sequence(starts(never()), sley_on(there, step("away", inner)),
-                                  calls(cancel_scope, NULL));
+    for (int last = 0; last < 3; last++) {
+        sley_op *children[3];
+        for (int i = 0; i < 3; i++)
+            children[i] = starts(i == last ? step("last", sley_sleep(SLEY_MS(20))) : sley_yield());
+        sley_op *inner = sley_sequence(children[2], sley_scope_wait(), calls(note, "waited"));
+        sley_op *outer = sley_sequence(children[1], sley_on(there, inner));
+        sley_op *body = sley_sequence(children[0], sley_on(there, outer));
+        assert_int_equal(sley_await(sley_scope(body)), 0);
+        assert_trace("+last -last waited");
+    }
+}
+
+static void scope_waits_on_several_threads_do_not_wait_for_one_another(void **state)
+{
+    (void)state;
+    sley_op *waits[4] = {sley_scope_wait()};
+    for (size_t i = 1; i < COUNT_OF(waits); i++)
+        waits[i] = sley_on(there, sley_sequence(sley_scope_wait(), sley_scope_wait()));
+    sley_op *body = sley_sequence(starts(step("child", sley_sleep(SLEY_MS(5)))),
+                                  sley_all_of_n(waits, COUNT_OF(waits)), calls(note, "waited"));
     assert_int_equal(sley_await(sley_scope(body)), 0);
-    assert_trace("+away +child -child -away");
+    assert_trace("+child -child waited");
+}
+
+static ssize_t cancel_scope_and_look(void *arg)
+{
+    (void)arg;
+    sley_scope_cancel(0);
+    return sley_cancelled();
+}
+
+static void cancelling_the_scope_under_on_is_seen_at_once(void **state)
+{
+    (void)state;
+    sley_op *away = sley_on(there, sley_task(cancel_scope_and_look, NULL));
+    assert_int_equal(sley_await(sley_scope(sley_on(there, away))), true);
+}
+
+static void cancelling_the_scope_under_on_stops_at_a_shield_left_behind(void **state)
+{
+    (void)state;
+    sley_op *away = sley_on(there, sley_task(cancel_scope_and_look, NULL));
+    assert_int_equal(sley_await(sley_scope(shielded(in_task(sley_on(there, away))))), false);
+}
+
+static void refusal_to_cancel_a_pools_root_scope_holds_under_on(void **state)
+{
+    (void)state;
+    sley_op *back = sley_on(this_executor(), sley_task(cancel_scope_and_look, NULL));
+    assert_int_equal(join_and_release(sley_spawn_on(there, back)), false);
+    assert_logged_once("root scope");
+}
+
+static void timeout_withdraws_an_op_that_no_worker_has_reached(void **state)
+{
+    (void)state;
+    sley_pool *unmanned = pool_of(0);
+    ssize_t result = PENDING;
+    sley_op *away = sley_on(sley_pool_executor(unmanned), sley_into(&result, gives(7)));
+    assert_int_equal(sley_await(sley_scope(sley_timeout(SLEY_MS(1), away))), -ETIMEDOUT);
+    assert_int_equal(result, -ECANCELED);
+    result = PENDING;
+    sley_pool_destroy(unmanned);
+    assert_int_equal(result, PENDING);
+}
+
+static void op_that_races_its_withdrawal_runs_wholly_or_not_at_all(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 3000; i++) {
+        ssize_t inner = PENDING;
+        sley_future *future = sley_spawn(sley_on(there, sley_into(&inner, gives(7))));
+        for (sley_ns until = steady_now() + (sley_ns)random_below(SLEY_US(30));
+             steady_now() < until;) {
+        }
+        ssize_t result = sley_future_stop(future);
+        sley_future_release(future);
+        assert_true(result == 7 || result == -ECANCELED);
+        assert_int_equal(inner, result);
+    }
 }
 
 static void spawn_in_background(void *future)
@@ -274,6 +348,28 @@ static void closing_the_loop_takes_its_ops_back_from_other_threads(void **state)
     assert_non_null(strstr(words, "op=cancelled"));
 }
 
+static void wait_quietly(sley_op *op) { (void)op; }
+
+static atomic_int deferred_ran;
+
+static void defer_and_end(sley_op *op)
+{
+    check_equal(sley_defer(there, count_up, &deferred_ran), 0);
+    sley_op_complete(op, -ECANCELED);
+}
+
+static void what_a_hook_defers_is_handed_over_though_the_loop_does_not_run(void **state)
+{
+    (void)state;
+    static const sley_op_class cls = {.start = wait_quietly, .cancel = defer_and_end};
+    sley_future *future = sley_spawn(sley_op_new(&cls, 0));
+    sley_future_cancel(future);
+    sley_future_release(future);
+    for (sley_ns until = steady_now() + SLACK; !deferred_ran && steady_now() < until;)
+        block_for(SLEY_MS(1));
+    assert_int_equal(deferred_ran, 1);
+}
+
 RUN_TESTS(with_a_pool(on_runs_its_op_there_and_brings_the_result_back),
           with_a_pool(on_can_hop_back_to_the_loop_that_waits),
           with_a_pool(no_wake_up_is_lost_whether_loops_sleep_with_or_without_io),
@@ -287,11 +383,18 @@ RUN_TESTS(with_a_pool(on_runs_its_op_there_and_brings_the_result_back),
           with_a_pool(cancelled_scope_reaches_children_on_another_thread),
           with_a_pool(task_on_another_thread_can_cancel_the_scope_of_its_caller),
           with_a_pool(failure_on_another_thread_fails_scope_ok),
-          with_a_pool(scope_wait_under_on_waits_for_what_was_started_there),
+          with_a_pool(scope_wait_under_on_waits_for_children_on_every_thread),
+          with_a_pool(scope_waits_on_several_threads_do_not_wait_for_one_another),
+          with_a_pool(cancelling_the_scope_under_on_is_seen_at_once),
+          with_a_pool(cancelling_the_scope_under_on_stops_at_a_shield_left_behind),
+          with_a_pool(refusal_to_cancel_a_pools_root_scope_holds_under_on),
+          with_a_pool(timeout_withdraws_an_op_that_no_worker_has_reached),
+          with_a_pool(op_that_races_its_withdrawal_runs_wholly_or_not_at_all),
           with_a_pool(spawn_on_does_not_hold_the_scope_of_its_caller),
           with_a_pool(many_threads_join_one_future),
           with_a_pool(another_thread_can_stop_a_future_of_this_loop),
           with_a_pool(future_outlives_the_thread_that_spawned_it),
           with_a_pool(task_cancelled_while_it_is_queued_still_runs),
           with_a_pool(destroying_the_pool_ends_an_op_that_a_loop_waits_for),
-          with_a_pool(closing_the_loop_takes_its_ops_back_from_other_threads))
+          with_a_pool(closing_the_loop_takes_its_ops_back_from_other_threads),
+          with_a_pool(what_a_hook_defers_is_handed_over_though_the_loop_does_not_run))

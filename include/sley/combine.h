@@ -76,6 +76,8 @@ SLEY_API SLEY_USE sley_op *sley_shield(sley_ns grace, sley_op *op);
  * the caller's scope.
  *
  * Yields:  the op's result; -ESHUTDOWN if `ex` is closed, or -EINVAL if it is NULL.
+ * Cancel:  an `op` that `ex` has not reached is taken back at once, unless it holds a task or a
+ *          handler, or is a shield. Otherwise it ends when `ex` gets to it.
  * Borrows: `ex` until this op starts. */
 SLEY_API SLEY_USE sley_op *sley_on(sley_executor *ex, sley_op *op);
 

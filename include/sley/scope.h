@@ -18,7 +18,7 @@ SLEY_API SLEY_USE sley_op *sley_scope_ok(sley_op *op);
 
 /** Describes a wait until all that was started in the scope has ended. It is for a scope's own
  * body, or a plain thread in the root scope. Await it before locals that children use go away.
- * Under sley_on() it waits for what was started under that call.
+ * That covers every thread that the scope has reached through sley_on().
  *
  * Yields:  0; -EDEADLK, with a log line, in an op that the scope would itself be waiting for.
  * Cancel:  no effect. It starts, and goes on, in a cancelled task. */

@@ -11,6 +11,8 @@ enum {
     RELAYED = 4, /* The caller's scope is to be cancelled. */
     BODY_ENDED = 8,
     ALL_ENDED = 16,
+    WAITING = 32, /* For the rest of the caller's scope. */
+    WAIT_OVER = 64,
 };
 
 /* News gathers while the job that carries it is queued. */
@@ -27,17 +29,33 @@ typedef struct crossing {
     sley__wrapper near;
     sley_executor *ex;
     sley_op bridge;
+    sley__vigil vigil;
     bool near_ended;
 
     sley__scope far;
     unsigned body_flags;
+    bool waiting;
 
     sley__lock lock;
     mailbox home, away;
     ssize_t result, failure;
     sley_ns cancel_at;
     bool far_ended;
+    bool withdrawn;       /* Taken back before it arrived; its job is still queued. */
+    atomic_bool one_left; /* Of that job and the bridge. */
 } crossing;
+
+/* Tells whether the op that is to cross would do nothing if it began cancelled. */
+static bool can_withdraw(const crossing *self)
+{
+    return !(self->near.op.flags & (SLEY__OP_HAS_TASK | SLEY__OP_HAS_HANDLER | SLEY__OP_RESISTS));
+}
+
+static void leave_withdrawn(crossing *self)
+{
+    if (atomic_exchange(&self->one_left, true))
+        sley__op_free(&self->near.op);
+}
 
 /* Unlocks. The side that is told cannot go away while its job is queued. */
 static void tell_and_unlock(crossing *self, mailbox *box, unsigned news)
@@ -81,6 +99,22 @@ static void far_relay(sley__scope *far, sley_ns deadline, ssize_t failure)
     if (!self->failure)
         self->failure = failure;
     tell_and_unlock(self, &self->home, RELAYED);
+    /* What home is going to ask for is done now, so that the caller sees its own call. */
+    if (deadline == 0 && far->reach == SLEY__REACH_ALL)
+        sley__op_cancel(&far->branch.op, self->away.loop);
+    else if (deadline == 0 && far->reach == SLEY__REACH_MEMBERS && !far->cancelled)
+        sley__scope_cancel_members(far, self->away.loop);
+}
+
+/* The waits here cannot be cancelled, so `far` lasts until the answer comes. */
+static void far_drained(sley__scope *far)
+{
+    crossing *self = of_far(far);
+    if (!self->waiting) {
+        self->waiting = true;
+        sley__lock_acquire(&self->lock);
+        tell_and_unlock(self, &self->home, WAITING);
+    }
 }
 
 static ssize_t far_start(sley_op *op, sley_loop *loop)
@@ -98,7 +132,7 @@ static void far_destroy(sley_op *op)
     sley__lock_acquire(&self->lock);
     self->far_ended = true;
     if (self->away.queued) { /* Home frees the record, so that job must run first. */
-        sley__loop_hold(self->away.loop);
+        self->away.loop->reserved++;
         sley__lock_release(&self->lock, 0);
     } else {
         tell_and_unlock(self, &self->home, BODY_ENDED | ALL_ENDED);
@@ -111,23 +145,33 @@ static void hear_away(sley__job *job, sley_loop *loop)
     sley__lock_acquire(&self->lock);
     unsigned news = take_news(&self->away);
     if (self->far_ended) {
-        sley__loop_release(loop);
+        loop->reserved--;
         tell_and_unlock(self, &self->home, BODY_ENDED | ALL_ENDED);
         return;
     }
     sley__lock_release(&self->lock, 0);
-    if (news == CANCEL_MEMBERS)
-        sley__scope_cancel_members(&self->far, loop);
-    else if (news != CANCEL_BODY)
+    /* Cancels come first: while a wait is pending, they cannot end `far` and free the record. */
+    if (news & CANCEL_BODY && news & CANCEL_MEMBERS)
         sley__op_cancel(&self->far.branch.op, loop);
-    else if (self->far.body)
+    else if (news & CANCEL_MEMBERS)
+        sley__scope_cancel_members(&self->far, loop);
+    else if (news & CANCEL_BODY && self->far.body)
         sley__op_cancel(self->far.body, loop);
+    if (news & WAIT_OVER) {
+        self->waiting = false;
+        sley__scope_end_waits(&self->far, loop);
+    }
 }
 
 static void arrive(sley__job *job, sley_loop *loop)
 {
     crossing *self = sley__container_of(job, crossing, away.job);
     sley__lock_acquire(&self->lock);
+    if (self->withdrawn) {
+        sley__lock_release(&self->lock, 0);
+        leave_withdrawn(self);
+        return;
+    }
     self->away.loop = loop;
     self->away.job.run = hear_away;
     unsigned news = take_news(&self->away);
@@ -151,6 +195,8 @@ static void hear_at_home(sley__job *job, sley_loop *loop)
     sley__lock_release(&self->lock, 0);
     if (news & RELAYED)
         sley__scope_cancel_at((sley__scope *)self->bridge.parent, loop, cancel_at, failure);
+    if (news & WAITING)
+        sley__scope_keep_vigil((sley__scope *)self->bridge.parent, loop, &self->vigil);
     if (news & BODY_ENDED && !self->near_ended)
         sley__op_end(&self->near.op, loop, self->result);
     if (news & ALL_ENDED)
@@ -164,6 +210,11 @@ static void tell_away(crossing *self, unsigned news)
         sley__lock_release(&self->lock, 0);
     else
         tell_and_unlock(self, &self->away, news);
+}
+
+static void end_vigil(sley__vigil *vigil)
+{
+    tell_away(sley__container_of(vigil, crossing, vigil), WAIT_OVER);
 }
 
 static ssize_t bridge_start(sley_op *op, sley_loop *loop)
@@ -180,18 +231,25 @@ static void bridge_cancel(sley_op *op, sley_loop *loop)
 
 static void bridge_destroy(sley_op *op)
 {
-    sley__op_free(&sley__container_of(op, crossing, bridge)->near.op);
+    crossing *self = sley__container_of(op, crossing, bridge);
+    if (self->withdrawn)
+        leave_withdrawn(self);
+    else
+        sley__op_free(&self->near.op);
 }
 
 static ssize_t near_start(sley_op *op, sley_loop *loop)
 {
-    static const sley__scope_kind far_kind = {.body_ended = far_body_ended, .relay = far_relay};
+    static const sley__scope_kind far_kind = {
+        .body_ended = far_body_ended, .relay = far_relay, .drained = far_drained};
     static const sley__op_class far_class = {"from another executor", far_start,
                                              sley__scope_cancel,      far_destroy,
                                              sley__scope_child_ended, true};
     static const sley__op_class bridge_class = {"on another executor", bridge_start, bridge_cancel,
                                                 bridge_destroy,        NULL,         true};
     crossing *self = (crossing *)op;
+    if (sley__op_cancelled(op) && can_withdraw(self))
+        return -ECANCELED;
     sley__scope *scope = sley__scope_of(op);
 
     self->far.branch.op = (sley_op){.cls = &far_class};
@@ -199,13 +257,16 @@ static ssize_t near_start(sley_op *op, sley_loop *loop)
     self->far.cancelled = scope->cancelled;
     self->far.fail_fast = scope->fail_fast;
     self->far.closed_to_wait = !sley__scope_in_body(op);
+    self->far.reach = sley__scope_reach(op);
+    self->vigil.end = end_vigil;
     self->body_flags = op->flags & SLEY__OP_DOWNWARD;
     atomic_init(&self->lock, 0);
     self->home = (mailbox){.job.run = hear_at_home, .loop = loop};
     self->away = (mailbox){.job.run = arrive, .queued = true};
     self->failure = 0;
     self->cancel_at = SLEY_FOREVER;
-    self->far_ended = self->near_ended = false;
+    self->far_ended = self->near_ended = self->waiting = self->withdrawn = false;
+    atomic_init(&self->one_left, false);
 
     int error = sley__executor_submit(self->ex, &self->away.job, "sley_on");
     if (error)
@@ -217,8 +278,18 @@ static ssize_t near_start(sley_op *op, sley_loop *loop)
 
 static void near_cancel(sley_op *op, sley_loop *loop)
 {
-    (void)loop;
-    tell_away((crossing *)op, CANCEL_BODY);
+    crossing *self = (crossing *)op;
+    sley__lock_acquire(&self->lock);
+    if (!self->away.loop && can_withdraw(self))
+        self->withdrawn = true;
+    sley__lock_release(&self->lock, 0);
+    if (!self->withdrawn) {
+        tell_away(self, CANCEL_BODY);
+        return;
+    }
+    sley_discard(self->far.body);
+    sley__op_end(op, loop, -ECANCELED);
+    sley__op_end(&self->bridge, loop, 0);
 }
 
 static void near_destroy(sley_op *op)

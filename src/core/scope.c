@@ -32,6 +32,15 @@ bool sley__scope_in_body(const sley_op *op)
     return op->index == SLEY__SCOPE_BODY && !((sley__scope *)op->parent)->closed_to_wait;
 }
 
+sley__reach sley__scope_reach(const sley_op *op)
+{
+    bool shielded = false;
+    for (op = op->parent; !is_scope(op); op = op->parent)
+        shielded |= (op->flags & SLEY__OP_RESISTS) != 0;
+    sley__reach reach = ((const sley__scope *)op)->reach;
+    return shielded && reach == SLEY__REACH_ALL ? SLEY__REACH_MEMBERS : reach;
+}
+
 /* Gives up one count in `live`, and gives the scope's result if that was the last. */
 static ssize_t release(sley__scope *scope, sley_loop *loop)
 {
@@ -116,15 +125,52 @@ typedef struct waiter {
     sley__link link;
 } waiter;
 
+/* Tells whether there are waits or vigils, and no member that they wait for. */
+SLEY__INLINE bool waits_can_end(const sley__scope *scope)
+{
+    return scope->members == scope->vigil_count &&
+           (scope->members > 0 || !sley__list_empty(&scope->waiters));
+}
+
+void sley__scope_end_waits(sley__scope *scope, sley_loop *loop)
+{
+    scope->branch.live++;
+    if (scope->members == scope->vigil_count) {
+        scope->vigil_count = 0;
+        for (sley__link *link; (link = sley__list_pop(&scope->vigils));) {
+            sley__vigil *vigil = sley__container_of(link, sley__vigil, link);
+            vigil->end(vigil);
+        }
+    }
+    for (sley__link *link; scope->members == 0 && (link = sley__list_pop(&scope->waiters));)
+        sley__op_end(&sley__container_of(link, waiter, link)->op, loop, 0);
+    end_if_over(scope, loop, release(scope, loop));
+}
+
+SLEY__COLD static void serve_waits(sley__scope *scope, sley_loop *loop)
+{
+    if (scope->kind->drained)
+        scope->kind->drained(scope);
+    else
+        sley__scope_end_waits(scope, loop);
+}
+
+void sley__scope_keep_vigil(sley__scope *scope, sley_loop *loop, sley__vigil *vigil)
+{
+    sley__list_push(&scope->vigils, &vigil->link);
+    scope->vigil_count++;
+    if (waits_can_end(scope))
+        serve_waits(scope, loop);
+}
+
 SLEY__INLINE void member_ended(sley__scope *scope, sley_loop *loop, ssize_t result)
 {
     if (sley__unlikely(scope->fail_fast && result < 0) &&
         (result != -ECANCELED || scope->cancelled))
         sley__scope_cancel_at(scope, loop, 0, result);
     scope->members--;
-    while (scope->members == 0 && !sley__list_empty(&scope->waiters))
-        sley__op_end(&sley__container_of(sley__list_pop(&scope->waiters), waiter, link)->op, loop,
-                     0);
+    if (waits_can_end(scope))
+        serve_waits(scope, loop);
 }
 
 ssize_t sley__scope_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ssize_t result)
@@ -203,9 +249,11 @@ static ssize_t wait_start(sley_op *op, sley_loop *loop)
         return -EDEADLK;
     }
     sley__scope *scope = sley__scope_of(op);
-    if (scope->members == 0)
+    if (scope->members == 0 && !scope->kind->drained)
         return 0;
     sley__list_push(&scope->waiters, &((waiter *)op)->link);
+    if (scope->members == 0)
+        scope->kind->drained(scope);
     return SLEY__PENDING;
 }
 

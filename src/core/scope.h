@@ -16,7 +16,22 @@ typedef struct sley__scope_kind {
     void (*body_ended)(sley__scope *scope, ssize_t result);
     /* Takes the place of cancelling it at `deadline` (0: now), for `failure` if that is not 0. */
     void (*relay)(sley__scope *scope, sley_ns deadline, ssize_t failure);
+    /* Waits for it could end, as far as this thread knows. sley__scope_end_waits() is to follow. */
+    void (*drained)(sley__scope *scope);
 } sley__scope_kind;
+
+/* What cancelling a scope reaches. For a stand-in, that depends on the way from the real scope. */
+typedef enum __attribute__((packed)) sley__reach {
+    SLEY__REACH_ALL,
+    SLEY__REACH_MEMBERS, /* A shield is in the way of the body. */
+    SLEY__REACH_NOTHING, /* It refuses to be cancelled. */
+} sley__reach;
+
+/* A wait for all other members, by one that stands for a part of the body on another executor. */
+typedef struct sley__vigil {
+    sley__link link;
+    void (*end)(struct sley__vigil *vigil);
+} sley__vigil;
 
 struct sley__scope {
     sley__branch branch; /* Its children are the members: all that was started but the body. */
@@ -24,11 +39,13 @@ struct sley__scope {
     const sley__scope_kind *kind;
     struct sley_strand *strand; /* That its ops run in, if any. */
     size_t members;
-    sley__list waiters;
+    sley__list waiters, vigils;
+    size_t vigil_count;
     sley__alarm alarm;
     ssize_t result;
     bool cancelled; /* Its members are, and new ones will be. */
     bool fail_fast, failed;
+    sley__reach reach;
     bool closed_to_wait; /* A stand-in whose body is part of a member where it came from. */
 };
 
@@ -53,6 +70,15 @@ void sley__scope_cancel_members(sley__scope *scope, sley_loop *loop);
 
 /* Cancels the scope at `deadline` (0: now), because of `failure` if that is not 0. */
 void sley__scope_cancel_at(sley__scope *scope, sley_loop *loop, sley_ns deadline, ssize_t failure);
+
+/* Calls `vigil->end`, perhaps at once, when every member that is left keeps a vigil. */
+void sley__scope_keep_vigil(sley__scope *scope, sley_loop *loop, sley__vigil *vigil);
+
+/* Ends the waits and vigils that have no member left to wait for. */
+void sley__scope_end_waits(sley__scope *scope, sley_loop *loop);
+
+/* What cancelling the scope of a started op would reach, if that op were its body. */
+sley__reach sley__scope_reach(const sley_op *op);
 
 /* The innermost scope around a started op. */
 sley__scope *sley__scope_of(const sley_op *op);

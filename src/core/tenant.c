@@ -41,6 +41,7 @@ void sley__tenant_init(sley__tenant *tenant)
     static const sley__scope_kind kind = {.occupied = occupied, .relay = refuse_cancel};
     tenant->scope.branch.op = (sley_op){.cls = &tenant_class};
     sley__scope_init(&tenant->scope, &kind, NULL);
+    tenant->scope.reach = SLEY__REACH_NOTHING;
 }
 
 void sley__tenant_run(sley__tenant *tenant, sley_loop *loop, sley__job *job)

@@ -49,7 +49,8 @@ static void sleep_until_needed(sley_loop *loop)
 
 static bool idle(const sley_loop *loop)
 {
-    return sley__queue_empty(&loop->ready) && sley__list_empty(&loop->chores);
+    return sley__queue_empty(&loop->ready) && sley__list_empty(&loop->chores) &&
+           sley__queue_empty(&loop->deferred);
 }
 
 /* Goes from one tick to the next. False if there is no work left to wait for. */

@@ -21,6 +21,8 @@ static void call_hook(user_op *self, void (*hook)(sley_op *op))
     hook(&self->op);
     self->in_hook = false;
     sley__call_leave(&call, self->loop);
+    if (!sley__loop_in_turn(self->loop)) /* No turn is going to end. */
+        sley__deferred_deliver(self->loop);
 }
 
 static ssize_t user_start(sley_op *op, sley_loop *loop)
