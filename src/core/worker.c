@@ -99,6 +99,21 @@ static bool steal(sley__worker *thief)
     return false;
 }
 
+/* A thief may have taken another job than the one that it was called for. */
+static void pass_the_call_on(sley__worker *thief)
+{
+    sley_pool *pool = thief->pool;
+    if (sley__list_empty(&pool->idle))
+        return;
+    sley__list_for_each (link, &pool->workers) {
+        sley__worker *other = sley__container_of(link, sley__worker, link);
+        if (other != thief && length_of(&other->own) > 0) {
+            call_one_locked(pool);
+            return;
+        }
+    }
+}
+
 /* ---- On the worker's thread ---- */
 
 static void call_one(sley_pool *pool)
@@ -188,8 +203,10 @@ void sley__worker_rise(sley__worker *worker)
     pthread_mutex_lock(&worker->pool->mutex);
     set_idle(worker, false);
     /* What it was called for goes ahead of its own turns, which might block. */
-    if (worker->called && steal(worker))
+    if (worker->called && steal(worker)) {
         queue_pump(worker, &worker->loop->tick);
+        pass_the_call_on(worker);
+    }
     worker->called = false;
     pthread_mutex_unlock(&worker->pool->mutex);
 }
