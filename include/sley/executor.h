@@ -11,7 +11,8 @@ typedef void sley_fn(void *arg);
 
 /** Queues `fn` on `ex`. It never runs inside this call. Loops and strands keep each poster's
  * order; pools promise none. A callback that is accepted always runs, at the latest when `ex`
- * closes.
+ * closes. A closing executor still takes posts from its own callbacks, until one second after it
+ * has no op left; sley_cancelled() tells a chain of them when to stop.
  *
  * Returns: 0; -ENOMEM; or, with a log line, -ESHUTDOWN if `ex` is closed or closing on another
  *          thread, and -EINVAL if `ex` or `fn` is NULL.

@@ -6,6 +6,8 @@
 
 #include <sley/time.h>
 
+#include <string.h>
+
 /* Waits this long may begin a little later than they were asked for. */
 #define LONG_WAIT SLEY_MS(250)
 /* More than the coarse clock ever stands still for. */
@@ -80,10 +82,24 @@ void sley__alarm_set_after(sley__alarm *alarm, sley_loop *loop, sley_ns duration
     sley__list_push(&alarms->unstamped, &alarm->link);
 }
 
+void sley__alarms_forget(sley__alarms *alarms)
+{
+    memset(alarms, 0, sizeof *alarms);
+    alarms->forgetful = true;
+}
+
+SLEY__COLD static bool forgotten(sley__alarms *alarms, const sley__alarm *alarm)
+{
+    sley__alarms_settle(alarms);
+    return !sley__wheel_holds(&alarms->wheel, alarm);
+}
+
 void sley__alarm_remove(sley__alarm *alarm, sley_loop *loop)
 {
     sley__alarms *alarms = &loop->alarms;
     alarm->ring = NULL;
+    if (sley__unlikely(alarms->forgetful) && forgotten(alarms, alarm))
+        return;
     alarms->count--;
     if (alarm->deadline < 0)
         sley__list_remove(&alarms->unstamped, &alarm->link);

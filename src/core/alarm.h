@@ -7,6 +7,7 @@
 
 typedef struct sley__alarms {
     size_t count;
+    bool forgetful; /* Some alarms that are set are no longer in the wheel. */
     /* Long waits whose start the clock has not been read for; each deadline is minus its length. */
     sley__list unstamped;
     /* Nothing is due while the coarse clock reads `calm_at`; that covers deadlines from
@@ -31,6 +32,9 @@ static inline void sley__alarm_clear(sley__alarm *alarm, sley_loop *loop)
     if (sley__alarm_is_set(alarm))
         sley__alarm_remove(alarm, loop);
 }
+
+/* For exit. Drops every alarm without touching it, since it may lie in a dead stack frame. */
+void sley__alarms_forget(sley__alarms *alarms);
 
 /* For the loop. Reads the clock, and starts the unstamped waits from then. */
 sley_ns sley__alarms_stamp(sley__alarms *alarms);

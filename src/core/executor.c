@@ -6,6 +6,9 @@
 
 enum { MAX_DISPATCH_DEPTH = 32 };
 
+/* How long callbacks may go on posting to a closing executor that has no op left. */
+#define LAST_CALL SLEY_S(1)
+
 typedef struct callback {
     sley__job job;
     sley_fn *fn;
@@ -46,9 +49,35 @@ SLEY__COLD static int refused(const char *call, int error)
     return error;
 }
 
+SLEY__COLD static bool past_last_call(const sley_executor *ex, sley_loop *here)
+{
+    if (!sley__executor_closing(ex))
+        return false;
+    sley_ns now = sley__clock_steady();
+    if (here->root.members > 0)
+        here->last_call = 0;
+    else if (!here->last_call)
+        here->last_call = now + LAST_CALL;
+    return here->last_call && now > here->last_call;
+}
+
+/* Relaxed: only the loop's own thread sets it. */
+SLEY__INLINE bool is_closing(const sley_loop *here)
+{
+    return sley__unlikely(atomic_load_explicit(&here->closing, memory_order_relaxed));
+}
+
+/* An endless chain of callbacks would keep a loop or pool from ever closing. */
+SLEY__INLINE bool too_late(const sley_executor *ex, sley_loop *here)
+{
+    return here && is_closing(here) && past_last_call(ex, here);
+}
+
 int sley__executor_submit(sley_executor *ex, sley__job *job, const char *call)
 {
-    int error = ex ? ex->cls->submit(ex, sley__here, job) : -EINVAL;
+    if (!ex)
+        return refused(call, -EINVAL);
+    int error = too_late(ex, sley__here) ? -ESHUTDOWN : ex->cls->submit(ex, sley__here, job);
     return error ? refused(call, error) : 0;
 }
 
@@ -70,7 +99,7 @@ int sley_post(sley_executor *ex, sley_fn *fn, void *arg)
     posted->job.run = run_posted;
     posted->fn = fn;
     posted->arg = arg;
-    if ((sley_loop *)ex != sley__here)
+    if ((sley_loop *)ex != sley__here || is_closing(sley__here))
         return post_elsewhere(ex, posted);
     sley__loop_queue((sley_loop *)ex, &posted->job);
     return 0;
@@ -116,7 +145,7 @@ int sley_defer(sley_executor *ex, sley_fn *fn, void *arg)
     deferred *held = sley__record_alloc(sizeof *held);
     if (!held)
         return -ENOMEM;
-    int error = ex->cls->reserve(ex, here);
+    int error = too_late(ex, here) ? -ESHUTDOWN : ex->cls->reserve(ex, here);
     if (error) {
         sley__record_free(held, sizeof *held);
         return refused(__func__, error);

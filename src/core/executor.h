@@ -33,7 +33,14 @@ typedef struct sley__executor_class {
 struct sley_executor {
     const sley__executor_class *cls;
     atomic_size_t refs;
+    const atomic_bool *closing; /* The flag of the loop or pool that runs its jobs. */
 };
+
+/* Relaxed: a job that slips past this is still run. */
+static inline bool sley__executor_closing(const sley_executor *ex)
+{
+    return atomic_load_explicit(ex->closing, memory_order_relaxed);
+}
 
 /* Queues a job on `ex`, which may be NULL. A refusal is logged as that of the public `call`. */
 int sley__executor_submit(sley_executor *ex, sley__job *job, const char *call);

@@ -2,6 +2,7 @@
 #include "core/loop.h"
 
 #include "base/log.h"
+#include "base/options.h"
 #include "core/strand.h"
 #include "core/tick.h"
 #include "core/wall.h"
@@ -94,7 +95,7 @@ int sley_loop_open(const sley_loop_options *options)
     if (sley__here)
         return -EBUSY;
     unsigned shelf = chosen.stack_size ? sley__shelf_for(chosen.stack_size) : SLEY__SHELF_DEFAULT;
-    if (!shelf)
+    if (!shelf || !sley__options_known(options))
         return -EINVAL;
     sley_loop *loop = aligned_alloc(_Alignof(sley_loop), sizeof *loop);
     if (!loop)
@@ -102,6 +103,7 @@ int sley_loop_open(const sley_loop_options *options)
     memset(loop, 0, sizeof *loop);
     loop->executor.cls = &sley__loop_executor_class;
     atomic_init(&loop->executor.refs, 1);
+    loop->executor.closing = &loop->closing;
     loop->stacks.default_shelf = shelf;
     loop->exceptions = sley__exceptions_here();
     init_root(loop);
@@ -144,6 +146,7 @@ int sley_loop_close(void)
     /* A lingering close is bounded only once it is evicted, so this first pass ignores holds. */
     sley__loop_run(loop, SLEY__GOAL_DRAIN, SIZE_MAX);
     do {
+        loop->last_call = 0;
         sley__locals_close_states(loop);
         sley__loop_evict_residents(loop, false);
         sley__loop_run(loop, SLEY__GOAL_CLOSE, SIZE_MAX);

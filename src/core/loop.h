@@ -75,11 +75,13 @@ struct sley_loop {
     unsigned nesting;        /* Of cancels and wake-ups. */
     unsigned chore_round;
     sley__goal goal;
+    bool frozen; /* For exit: the ends of ops go no further. */
     int refusal; /* Why the op that was started last could not begin, or 0. */
     sley__exceptions *exceptions;
 
     size_t holds;
-    sley__list residents;
+    sley_ns last_call; /* When a closing loop stops taking its own callbacks' posts, or 0. */
+    sley__list residents, patiences;
     sley__scope root;
     sley__task thread; /* The thread itself, as the root's body. */
     sley__fiber thread_fiber;
@@ -149,6 +151,26 @@ static inline void sley__chore_cancel(sley__chore *chore, sley_loop *loop)
  * takes one bounds its time. */
 static inline void sley__loop_hold(sley_loop *loop) { loop->holds++; }
 static inline void sley__loop_release(sley_loop *loop) { loop->holds--; }
+
+/* The alarm that bounds a hold. No other rings during exit. */
+typedef struct sley__patience {
+    sley__alarm alarm;
+    sley__link link;
+} sley__patience;
+
+/* Takes a hold. The caller sets the alarm, as often as it likes. */
+static inline void sley__patience_begin(sley__patience *patience, sley_loop *loop)
+{
+    sley__loop_hold(loop);
+    sley__list_push(&loop->patiences, &patience->link);
+}
+
+static inline void sley__patience_end(sley__patience *patience, sley_loop *loop)
+{
+    sley__alarm_clear(&patience->alarm, loop);
+    sley__list_remove(&loop->patiences, &patience->link);
+    sley__loop_release(loop);
+}
 
 /* The caller has set `evict`. */
 void sley__loop_add_resident(sley_loop *loop, sley__resident *resident);

@@ -3,6 +3,8 @@
 
 __attribute__((noinline)) static void end_upwards(sley_op *op, sley_loop *loop, ssize_t result)
 {
+    if (sley__unlikely(loop->frozen))
+        return;
     do {
         sley_op *parent = op->parent;
         uint32_t index = op->index;

@@ -187,6 +187,7 @@ int sley_pool_create(sley_pool **out, int threads)
     memset(pool, 0, sizeof *pool);
     pool->executor.cls = &sley__pool_class;
     atomic_init(&pool->executor.refs, 1);
+    pool->executor.closing = &pool->closed;
     pthread_mutex_init(&pool->mutex, NULL);
     pthread_cond_init(&pool->changed, NULL);
     pool->threads = calloc(count ? count : 1, sizeof *pool->threads);
@@ -259,8 +260,14 @@ static ssize_t join_start(sley_op *op, sley_loop *loop)
         return -EDEADLK;
     pthread_mutex_lock(&pool->mutex);
     pool->joined = true;
-    ssize_t result = nothing_outstanding(pool) ? 0 : wait_in(&pool->joins, op, loop);
-    sley__pool_settle_and_unlock(pool);
+    if (nothing_outstanding(pool)) {
+        ((sley__waiter *)op)->listed = false; /* The end of an earlier join may cancel this one. */
+        sley__pool_settle_and_unlock(pool);
+        return 0;
+    }
+    /* Guards go without the mutex, so settling here could end this op inside its own start. */
+    ssize_t result = wait_in(&pool->joins, op, loop);
+    pthread_mutex_unlock(&pool->mutex);
     return result;
 }
 

@@ -4,6 +4,7 @@
 #include "base/fork.h"
 #include "base/log.h"
 #include "core/tick.h"
+#include "core/wall.h"
 #include "os/descriptor.h"
 #include "os/thread.h"
 
@@ -49,13 +50,31 @@ void sley__process_remove(sley_loop *loop)
 
 /* ---- Exit ---- */
 
+/* Timers and results may have gone with the stack of main(), and users' hooks must not run. */
+static void freeze(sley_loop *loop)
+{
+    loop->frozen = true;
+    sley__wall_forget(loop);
+    sley__alarms_forget(&loop->alarms);
+    sley__list_for_each (link, &loop->patiences) {
+        sley__alarm *alarm = &sley__container_of(link, sley__patience, link)->alarm;
+        /* A deadline below zero is a wait that has not been stamped with its start. */
+        if (alarm->ring && alarm->deadline < 0)
+            sley__alarm_set_after(alarm, loop, -alarm->deadline, alarm->ring);
+        else if (alarm->ring)
+            sley__alarm_set(alarm, loop, alarm->deadline, alarm->ring);
+    }
+}
+
 static void flush(sley_loop *loop)
 {
+    freeze(loop);
     /* First, so that no waiting op is served: its buffer may have gone with the stack of main(). */
     sley__loop_evict_residents(loop, true);
     do
         sley__loop_tick_without_jobs(loop);
     while (loop->holds > 0);
+    loop->frozen = false; /* A later destructor may await. */
 }
 
 bool sley__exit_asked(const sley_loop *loop) { return loop->presence.exit_stage == ASKED; }

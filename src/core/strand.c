@@ -134,25 +134,6 @@ static bool refuses(const sley_executor *ex, uintptr_t bits, const sley_loop *he
     return bits & DESTROYED && !(here && running_in(ex, here));
 }
 
-static int submit(sley_executor *ex, sley_loop *here, sley__job *job)
-{
-    sley_strand *strand = (sley_strand *)ex;
-    sley_executor *inner = strand->root.host;
-    uintptr_t bits = sley__lock_acquire(&strand->lock);
-    int error = refuses(ex, bits, here) ? -ESHUTDOWN : 0;
-    if (!error && !(bits & ACTIVE))
-        error = inner->cls->reserve(inner, here);
-    if (!error)
-        sley__queue_push(&strand->queue, job);
-    if (error || bits & ACTIVE) {
-        sley__lock_release(&strand->lock, bits);
-    } else {
-        sley_executor_ref(ex);
-        schedule_and_unlock(strand, bits, here);
-    }
-    return error;
-}
-
 static int reserve(sley_executor *ex, sley_loop *here)
 {
     sley_strand *strand = (sley_strand *)ex;
@@ -179,6 +160,32 @@ static void deliver(sley_executor *ex, sley_loop *here, sley__job *job)
     sley__lock_release(&strand->lock, bits);
     inner->cls->deliver(inner, here, NULL);
     sley_executor_unref(ex);
+}
+
+static int submit(sley_executor *ex, sley_loop *here, sley__job *job)
+{
+    /* An active strand does not ask the inner executor, which strangers could so keep open. */
+    if (sley__unlikely(sley__executor_closing(ex))) {
+        int error = reserve(ex, here);
+        if (!error)
+            deliver(ex, here, job);
+        return error;
+    }
+    sley_strand *strand = (sley_strand *)ex;
+    sley_executor *inner = strand->root.host;
+    uintptr_t bits = sley__lock_acquire(&strand->lock);
+    int error = refuses(ex, bits, here) ? -ESHUTDOWN : 0;
+    if (!error && !(bits & ACTIVE))
+        error = inner->cls->reserve(inner, here);
+    if (!error)
+        sley__queue_push(&strand->queue, job);
+    if (error || bits & ACTIVE) {
+        sley__lock_release(&strand->lock, bits);
+    } else {
+        sley_executor_ref(ex);
+        schedule_and_unlock(strand, bits, here);
+    }
+    return error;
 }
 
 static bool try_call(sley_executor *ex, sley_loop *here, sley_fn *fn, void *arg)
@@ -240,6 +247,7 @@ int sley_strand_create(sley_strand **out, sley_executor *inner)
     memset(strand, 0, sizeof *strand);
     strand->executor.cls = &strand_class;
     atomic_init(&strand->executor.refs, 1);
+    strand->executor.closing = inner->closing;
     strand->job.run = run_batch;
     strand->root =
         (sley__tenant){.host = sley_executor_ref(inner), .move_in = move_in, .move_out = move_out};

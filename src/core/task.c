@@ -336,7 +336,11 @@ bool sley_cancelled(void)
     sley_loop *loop = sley__here;
     if (!loop)
         return false;
-    return loop->task ? sley__op_cancelled(&loop->task->op) : sley__loop_scope(loop)->cancelled;
+    if (loop->task)
+        return sley__op_cancelled(&loop->task->op);
+    /* The root scope of a pool or strand hears of nothing while it is empty. */
+    const sley__scope *scope = sley__loop_scope(loop);
+    return scope->branch.live ? scope->cancelled : loop->root.cancelled;
 }
 
 sley__task *sley__task_awaiting(const sley_op *op)

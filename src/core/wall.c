@@ -5,6 +5,7 @@
 #include "os/wall_timer.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* The descriptor is polled while there are alarms, and is set no later than the first. */
 typedef struct sley__wall {
@@ -105,6 +106,12 @@ void sley__wall_remove(sley__alarm *alarm, sley_loop *loop)
     sley__wheel_remove(&self->wheel, alarm);
     if (self->wheel.count == 0)
         sley__backend_cancel(loop->backend, &self->poll);
+}
+
+void sley__wall_forget(sley_loop *loop)
+{
+    if (loop->wall)
+        memset(&loop->wall->wheel, 0, sizeof loop->wall->wheel);
 }
 
 void sley__wall_close(sley_loop *loop)

@@ -123,6 +123,14 @@ void sley__wheel_remove(sley__wheel *wheel, sley__alarm *alarm)
     unlink_from(wheel, slot_for(wheel, due_time(wheel, alarm)), alarm);
 }
 
+bool sley__wheel_holds(const sley__wheel *wheel, const sley__alarm *alarm)
+{
+    sley__list_for_each (link, &wheel->slots[slot_for(wheel, due_time(wheel, alarm))].alarms)
+        if (link == &alarm->link)
+            return true;
+    return false;
+}
+
 sley_ns sley__wheel_next(const sley__wheel *wheel)
 {
     return wheel->count ? wheel->slots[first_slot(wheel)].earliest : SLEY_FOREVER;

@@ -40,6 +40,9 @@ typedef struct sley__wheel {
 void sley__wheel_add(sley__wheel *wheel, sley__alarm *alarm);
 void sley__wheel_remove(sley__wheel *wheel, sley__alarm *alarm);
 
+/* Searches the slot where `alarm` would lie. */
+bool sley__wheel_holds(const sley__wheel *wheel, const sley__alarm *alarm);
+
 /* No alarm is due before this time. SLEY_FOREVER if there is none. */
 sley_ns sley__wheel_next(const sley__wheel *wheel);
 

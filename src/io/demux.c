@@ -2,6 +2,7 @@
 #include "io/demux.h"
 
 #include "base/log.h"
+#include "base/options.h"
 #include "core/op.h"
 
 #include <stdlib.h>
@@ -138,6 +139,8 @@ void sley__demux_fail(sley__demux_source *source, sley_loop *loop, int error)
 int sley__demux_create(sley_demux **out, sley__demux_source *source,
                        const sley_demux_options *options)
 {
+    if (options && !sley__reserved_zero(options->reserved, "making a demux"))
+        return -EINVAL;
     if (!options || !options->seq_of) {
         sley__log("a demux needs the option seq_of, to read a message's number");
         return -EINVAL;

@@ -1,5 +1,6 @@
 /* Connects to an address as the user wrote it, racing a name's addresses by RFC 8305. */
 #include "base/log.h"
+#include "base/options.h"
 #include "core/loop.h"
 #include "io/connect.h"
 #include "io/resolve.h"
@@ -201,6 +202,8 @@ sley_op *sley_connect(sley_stream **out, const char *address, const sley_socket_
         return sley__op_ready(-EINVAL);
     }
     *out = NULL;
+    if (!sley__options_known(options))
+        return sley__op_ready(-EINVAL);
     sley__origin origin = {.reuse_port = options && options->reuse_port};
     if (options && options->local_address &&
         sley_addr_parse(&origin.addr, options->local_address) < 0)

@@ -69,8 +69,7 @@ static void deactivate(sley__fd_stream *f, sley_loop *loop)
     if (!f->linger.active)
         return;
     delist(f);
-    sley__alarm_clear(&f->linger.alarm, loop);
-    sley__loop_release(loop);
+    sley__patience_end(&f->linger.patience, loop);
     f->linger = (sley__linger){0};
 }
 
@@ -124,13 +123,13 @@ static void look(sley__alarm *alarm, sley_loop *loop);
 static void look_later(sley__linger *linger, sley_loop *loop, sley_ns now)
 {
     sley_ns pause = FIRST_LOOK + (now - linger->began) / 2;
-    sley__alarm_set(&linger->alarm, loop, now + (pause < LONGEST_LOOK ? pause : LONGEST_LOOK),
-                    look);
+    sley__alarm_set(&linger->patience.alarm, loop,
+                    now + (pause < LONGEST_LOOK ? pause : LONGEST_LOOK), look);
 }
 
 static void look(sley__alarm *alarm, sley_loop *loop)
 {
-    sley__fd_stream *f = sley__container_of(alarm, sley__fd_stream, linger.alarm);
+    sley__fd_stream *f = sley__container_of(alarm, sley__fd_stream, linger.patience.alarm);
     sley__linger *linger = &f->linger;
     sley_ns now = sley__clock_steady();
     size_t outstanding = f->stream.output.size + f->farewell->undelivered(f);
@@ -160,7 +159,7 @@ static void activate(sley__fd_stream *f, sley_loop *loop, sley_ns now)
         .active = true,
     };
     enlist(f);
-    sley__loop_hold(loop);
+    sley__patience_begin(&f->linger.patience, loop);
     if (!is_patient(f))
         look_later(&f->linger, loop, now);
 }

@@ -2,7 +2,7 @@
 #ifndef SLEY_IO_LINGER_H
 #define SLEY_IO_LINGER_H
 
-#include "core/wheel.h"
+#include "core/loop.h"
 
 struct sley__fd_stream;
 
@@ -19,7 +19,7 @@ typedef struct sley__farewell {
 /* Inactive when zeroed. While it is active, it has a hold on the loop. */
 typedef struct sley__linger {
     sley__link link;
-    sley__alarm alarm;
+    sley__patience patience;
     sley_ns began;
     sley_ns deadline;
     sley_ns progressed;

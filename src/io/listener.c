@@ -2,6 +2,7 @@
 #include "io/listener.h"
 
 #include "base/log.h"
+#include "base/options.h"
 #include "io/adopt.h"
 #include "io/connection.h"
 #include "io/endpoint.h"
@@ -223,6 +224,8 @@ int sley_listen(sley_listener **out, const char *address, const sley_socket_opti
         return -EINVAL;
     }
     *out = NULL;
+    if (!sley__options_known(options))
+        return -EINVAL;
     int fd = open_socket(address, options ? options : &(sley_socket_options){0});
     if (fd < 0)
         return fd;

@@ -1,5 +1,6 @@
 /* Serves a listener's connections, each as a task in a scope of its own. */
 #include "base/log.h"
+#include "base/options.h"
 #include "io/listener.h"
 #include "io/stream.h"
 
@@ -116,6 +117,8 @@ sley_op *sley_serve(sley_listener *l, sley_serve_fn *fn, void *arg,
 {
     if (!l || !fn)
         return sley__op_ready(l ? -EINVAL : -EBADF);
+    if (!sley__options_known(options))
+        return sley__op_ready(-EINVAL);
     server sv = {.listener = l, .fn = fn, .arg = arg};
     if (options)
         sv.options = *options;

@@ -2,6 +2,7 @@
 #include "io/udp.h"
 
 #include "base/log.h"
+#include "base/options.h"
 #include "io/addr.h"
 #include "io/endpoint.h"
 #include "os/socket.h"
@@ -37,12 +38,11 @@ void sley__udp_leave_if_done(sley_udp *u, sley_loop *loop)
     if (why == SLEY__UDP_STAYING || !sley__outbox_empty(&u->outbox) || job_in_the_way)
         return;
     u->leaving = SLEY__UDP_STAYING;
-    sley__alarm_clear(&u->patience, loop);
     sley__chore_cancel(&u->send_chore, loop);
     sley__backend_cancel(loop->backend, &u->writable);
     sley__backend_release(loop->backend, u->fd);
     sley__intake_leave_thread(&u->intake);
-    sley__loop_release(loop);
+    sley__patience_end(&u->patience, loop);
     if (why == SLEY__UDP_CLOSED)
         finish_close(u);
     else if (why == SLEY__UDP_EVICTED)
@@ -51,7 +51,7 @@ void sley__udp_leave_if_done(sley_udp *u, sley_loop *loop)
 
 static void lose_patience(sley__alarm *alarm, sley_loop *loop)
 {
-    sley_udp *u = sley__container_of(alarm, sley_udp, patience);
+    sley_udp *u = sley__container_of(alarm, sley_udp, patience.alarm);
     sley__binding_ref(&u->binding);
     sley__udp_drop_queued(u, -ETIMEDOUT);
     sley__udp_fail_sends(u, loop, -ETIMEDOUT);
@@ -62,8 +62,8 @@ static void lose_patience(sley__alarm *alarm, sley_loop *loop)
 static void leave(sley_udp *u, sley_loop *loop, sley__udp_leaving why)
 {
     if (u->leaving == SLEY__UDP_STAYING) {
-        sley__loop_hold(loop);
-        sley__alarm_set_after(&u->patience, loop, PATIENCE, lose_patience);
+        sley__patience_begin(&u->patience, loop);
+        sley__alarm_set_after(&u->patience.alarm, loop, PATIENCE, lose_patience);
     }
     if (why > u->leaving)
         u->leaving = why;
@@ -133,7 +133,7 @@ int sley_udp_open(sley_udp **out, const char *local, const sley_socket_options *
         return -EINVAL;
     *out = NULL;
     sley_addr addr;
-    if (sley_addr_parse(&addr, local ? local : ":0") < 0)
+    if (!sley__options_known(options) || sley_addr_parse(&addr, local ? local : ":0") < 0)
         return -EINVAL;
     sley_udp *u = calloc(1, sizeof *u);
     int fd = u ? open_at(&addr, options && options->reuse_port) : -ENOMEM;

@@ -22,7 +22,7 @@ struct sley_udp {
     int fd;
     bool speaks_ipv4, speaks_ipv6;
     sley__udp_leaving leaving;
-    sley__alarm patience;
+    sley__patience patience;
     int held_error; /* For the next op: an ICMP error, or the lack of memory to receive. */
 
     sley__list receives;

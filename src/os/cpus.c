@@ -43,6 +43,15 @@ static int limit_of(const char *group, bool unified)
     return (int)least;
 }
 
+/* Tells whether "cpu" is one of the controllers that are listed before `end`. */
+static bool controls_cpu(const char *line, const char *end)
+{
+    for (const char *at = line; at < end; at += strcspn(at, ":,") + 1)
+        if (strcspn(at, ":,") == 3 && strncmp(at, "cpu", 3) == 0)
+            return true;
+    return false;
+}
+
 static int cgroup_limit(void)
 {
     int least = INT_MAX;
@@ -54,7 +63,7 @@ static int cgroup_limit(void)
         line[strcspn(line, "\n")] = '\0';
         bool unified = strncmp(line, "0::", 3) == 0;
         const char *group = strchr(line, '/');
-        if (!group || !(unified || strstr(line, ":cpu,") || strstr(line, ":cpu:")))
+        if (!group || !(unified || controls_cpu(line, group)))
             continue;
         int limit = limit_of(group, unified);
         least = limit < least ? limit : least;

@@ -1,5 +1,6 @@
 /* Active objects: callers list calls, and a task on the object's executor serves them. */
 #include "base/log.h"
+#include "base/options.h"
 #include "core/promise.h"
 #include "core/start.h"
 #include "os/lock.h"
@@ -424,7 +425,7 @@ sley_op *sley_active_call(sley_active *a, sley_method *method, void *arg,
 {
     static const sley__op_class cls = {
         .name = "active_call", .start = op_start, .cancel = op_cancel, .destroy = op_destroy};
-    if (!call_is_valid(a, method, __func__))
+    if (!call_is_valid(a, method, __func__) || !sley__options_known(options))
         return sley__op_ready(-EINVAL);
     call_op *self = sley__op_new(&cls, sizeof *self);
     if (self)
@@ -448,7 +449,7 @@ int sley_active_submit(sley_future **out, sley_active *a, sley_method *method, v
     static const sley__promise_class cls = {.cancel = future_cancel, .free = future_free};
     if (out)
         *out = NULL;
-    if (!call_is_valid(a, method, __func__))
+    if (!call_is_valid(a, method, __func__) || !sley__options_known(options))
         return -EINVAL;
     sley_future *f = sley__promise_new(&cls, sizeof(call));
     if (!f)
@@ -512,6 +513,8 @@ int sley_active_create(sley_active **out, void *servant, const sley_active_optio
         return -EINVAL;
     }
     *out = NULL;
+    if (!sley__options_known(options))
+        return -EINVAL;
     sley_active *a = aligned_alloc(_Alignof(sley_active), sizeof *a);
     if (!a)
         return -ENOMEM;

@@ -2,6 +2,7 @@
 #include "sync/blocking.h"
 
 #include "base/log.h"
+#include "base/options.h"
 
 enum { MOST_THREADS = 4096 };
 
@@ -39,6 +40,8 @@ sley_op *sley_blocking_room(void) { return sley__blocking_room(&sley__blocking_s
 
 int sley_blocking_configure(const sley_blocking_options *options)
 {
+    if (!sley__options_known(options))
+        return -EINVAL;
     sley_blocking_options chosen = options ? *options : (sley_blocking_options){0};
     if (chosen.threads > MOST_THREADS || chosen.idle < 0) {
         sley__log("sley_blocking_configure takes up to %d threads, and no negative idle time",

@@ -1,0 +1,24 @@
+/* Checks the reserved words at the end of an options struct. */
+#ifndef SLEY_BASE_OPTIONS_H
+#define SLEY_BASE_OPTIONS_H
+
+#include "base/log.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+static inline bool sley__reserved_zero(const uint64_t reserved[4], const char *call)
+{
+    bool zero = !(reserved[0] | reserved[1] | reserved[2] | reserved[3]);
+    if (!zero)
+        sley__log("%s: the reserved words of its options are not zero: zero the struct first, or "
+                  "use the newer sley that the program was built for",
+                  call);
+    return zero;
+}
+
+/* False, with a log line, if `options` is not NULL and sets a word that this version reserves. */
+#define sley__options_known(options) \
+    (!(options) || sley__reserved_zero((options)->reserved, __func__))
+
+#endif
