@@ -69,6 +69,12 @@ static inline int sley__binding_bind_here(sley__binding *binding)
     return loop ? sley__binding_bind(binding, loop) : -ENOMEM;
 }
 
+/* For a call that may change the object but does not bind it: 0 if it is unbound or bound here. */
+static inline int sley__binding_check_thread(sley__binding *binding)
+{
+    return sley__binding_loop(binding) ? sley__binding_bind_here(binding) : 0;
+}
+
 /* For a `close` that was given no loop and needs one: binds to the calling thread's. NULL if that
  * fails. */
 sley_loop *sley__binding_adopt(sley__binding *binding);

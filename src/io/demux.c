@@ -13,13 +13,17 @@ struct sley_demux {
     uint64_t serial;
     sley_demux_options options;
     sley__table waits;
+    sley__list close_waits;
     sley__job destroy_job;
 };
 
 /* A wait keeps the source rather than the demux, which may be gone by the time that it starts. */
 typedef struct seq_wait {
     sley_op op;
-    sley__entry entry;
+    union {
+        sley__entry entry;
+        sley__link link; /* Of a wait for the close. */
+    };
     sley__demux_source *source;
     sley_demux *demux;
     uint64_t serial;
@@ -29,13 +33,19 @@ typedef struct seq_wait {
     void **copy; /* In place of `buf`, if not NULL. */
 } seq_wait;
 
-static ssize_t wait_start(sley_op *op, sley_loop *loop)
+static int listen_for(const seq_wait *wait, sley_loop *loop)
 {
-    seq_wait *wait = (seq_wait *)op;
     sley__demux_source *source = wait->source;
     int status = sley__binding_bind(source->binding, loop);
     if (status == 0)
         status = source->serial == wait->serial ? source->listen(source, loop) : -EBADF;
+    return status;
+}
+
+static ssize_t wait_start(sley_op *op, sley_loop *loop)
+{
+    seq_wait *wait = (seq_wait *)op;
+    int status = listen_for(wait, loop);
     if (status < 0)
         return status;
     sley__table_add(&wait->demux->waits, &wait->entry, wait->seq);
@@ -62,13 +72,14 @@ static void wait_destroy(sley_op *op)
 static const sley__op_class wait_class = {
     .name = "recv_by_seq", .start = wait_start, .cancel = wait_cancel, .destroy = wait_destroy};
 
-static sley_op *wait_new(sley_demux *d, uint64_t seq, void *buf, size_t cap, void **copy)
+static sley_op *wait_new(const sley__op_class *cls, sley_demux *d, uint64_t seq, void *buf,
+                         size_t cap, void **copy)
 {
     if (!d)
         return sley__op_ready(-EBADF);
     if (!buf && !copy && cap > 0)
         return sley__op_ready(-EINVAL);
-    seq_wait *wait = sley__op_new(&wait_class, sizeof *wait);
+    seq_wait *wait = sley__op_new(cls, sizeof *wait);
     if (!wait)
         return NULL;
     wait->source = d->source;
@@ -84,14 +95,49 @@ static sley_op *wait_new(sley_demux *d, uint64_t seq, void *buf, size_t cap, voi
 
 sley_op *sley_recv_by_seq(sley_demux *d, uint64_t seq, void *buf, size_t cap)
 {
-    return wait_new(d, seq, buf, cap, NULL);
+    return wait_new(&wait_class, d, seq, buf, cap, NULL);
 }
 
 sley_op *sley_recv_by_seq_alloc(sley_demux *d, uint64_t seq, void **message)
 {
     if (message)
         *message = NULL;
-    return wait_new(d, seq, NULL, SIZE_MAX, message);
+    return wait_new(&wait_class, d, seq, NULL, SIZE_MAX, message);
+}
+
+static int close_result(const sley__demux_source *source, int error)
+{
+    return error == -ENODATA && source->ended_cleanly ? 0 : error;
+}
+
+static ssize_t close_wait_start(sley_op *op, sley_loop *loop)
+{
+    seq_wait *wait = (seq_wait *)op;
+    int status = listen_for(wait, loop);
+    if (status < 0)
+        return close_result(wait->source, status);
+    sley__list_push(&wait->demux->close_waits, &wait->link);
+    return SLEY__PENDING;
+}
+
+static void close_wait_end(seq_wait *wait, sley_loop *loop, int error)
+{
+    sley__list_remove(&wait->demux->close_waits, &wait->link);
+    sley__op_end(&wait->op, loop, close_result(wait->source, error));
+}
+
+static void close_wait_cancel(sley_op *op, sley_loop *loop)
+{
+    close_wait_end((seq_wait *)op, loop, -ECANCELED);
+}
+
+sley_op *sley_demux_wait_closed(sley_demux *d)
+{
+    static const sley__op_class cls = {.name = "demux_wait_closed",
+                                       .start = close_wait_start,
+                                       .cancel = close_wait_cancel,
+                                       .destroy = wait_destroy};
+    return wait_new(&cls, d, 0, NULL, 0, NULL);
 }
 
 static ssize_t take_message(seq_wait *wait, const void *message, size_t size)
@@ -134,6 +180,8 @@ void sley__demux_fail(sley__demux_source *source, sley_loop *loop, int error)
     sley__entry *entry;
     while (source->demux && (entry = sley__table_any(&source->demux->waits, &cursor)))
         wait_end(sley__container_of(entry, seq_wait, entry), loop, error);
+    for (sley__link *link; source->demux && (link = source->demux->close_waits.first);)
+        close_wait_end(sley__container_of(link, seq_wait, link), loop, error);
 }
 
 int sley__demux_create(sley_demux **out, sley__demux_source *source,
@@ -181,6 +229,8 @@ void sley_demux_destroy(sley_demux *d)
     sley__demux_fail(source, sley__binding_loop(source->binding), -EBADF);
     source->demux = NULL;
     source->serial++;
+    if (source->release)
+        source->release(source, sley__binding_loop(source->binding));
     sley__table_free(&d->waits);
     free(d);
     sley__binding_unref(source->binding);

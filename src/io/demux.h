@@ -11,8 +11,11 @@ typedef struct sley__demux_source {
     sley__binding *binding;
     /* Makes sure that the source is receiving: 0 or a negative errno. It ends no op. */
     int (*listen)(struct sley__demux_source *source, sley_loop *loop);
-    sley_demux *demux; /* NULL if it has none. */
-    uint64_t serial;   /* Tells a demux from the source's earlier ones. */
+    /* Its demux has gone. `loop` is NULL if the source is unbound. Optional. */
+    void (*release)(struct sley__demux_source *source, sley_loop *loop);
+    bool ended_cleanly; /* Waits fail, but one for the close yields 0. */
+    sley_demux *demux;  /* NULL if it has none. */
+    uint64_t serial;    /* Tells a demux from the source's earlier ones. */
 } sley__demux_source;
 
 /* On the source's thread. Returns as sley_demux_udp() does. */

@@ -1,6 +1,8 @@
 /* A stream's life: binding, failing, unbinding and closing. */
 #include "io/stream.h"
 
+#include <stdlib.h>
+
 static sley_stream *stream_of(sley__binding *binding)
 {
     return sley__container_of(binding, sley_stream, binding);
@@ -85,7 +87,7 @@ static ssize_t unbind_start(sley_op *op, sley_loop *loop)
     int status = sley__binding_bind(&s->binding, loop);
     if (status < 0)
         return status;
-    if (s->unbinder || has_waiting_ops(s))
+    if (s->unbinder || s->framed || has_waiting_ops(s))
         return -EBUSY;
     s->unbinder = op;
     sley__stream_tend_later(s, loop);
@@ -132,6 +134,8 @@ static void close_stream(sley__binding *binding, sley_loop *loop)
         s->transport->unread(s, s->input.size);
     sley__buffer_clear(&s->input);
     if (loop) {
+        if (s->frames)
+            sley__frames_part(s->frames, loop);
         sley__input_close(s, loop);
         sley__output_close(s, loop);
         if (s->unbinder) {
@@ -159,6 +163,8 @@ static void evict(sley__binding *binding, sley_loop *loop, bool exiting)
     s->exiting = exiting;
     if (!sley__stream_closed(s)) {
         s->parting = exiting ? SLEY__EXITING : SLEY__EVICTED;
+        if (s->frames)
+            sley__frames_part(s->frames, loop);
         sley__output_abandon(s, loop);
         sley__output_pump(s, loop);
     }
@@ -170,6 +176,7 @@ static void free_stream(sley__binding *binding)
     sley_stream *s = stream_of(binding);
     sley__block_drop(&s->loan);
     sley__block_drop(&s->older_loan);
+    free(s->frames);
     s->transport->free(s);
 }
 

@@ -4,11 +4,15 @@
 
 #include "io/binding.h"
 #include "io/buffer.h"
+#include "io/frames.h"
 
 #include <sley/stream.h>
 
 /* Input stops being received, and writes wait, at this many buffered bytes. */
 enum { SLEY__STREAM_MARK = 64 * 1024 };
+
+/* The most that a peek may ask for, and by default the largest frame. */
+enum { SLEY__PEEK_LIMIT = 16 * 1024 * 1024 };
 
 /* Why a stream is leaving its loop. */
 typedef enum sley__parting {
@@ -79,6 +83,8 @@ struct sley_stream {
     bool input_ended;
     bool backlog; /* Receiving stopped at the mark, so the transport probably has more. */
     bool loan_in_use;
+    bool framed; /* A demux has the input. */
+    sley__frames *frames;
 
     sley__buffer output;
     sley__list writers;
@@ -159,6 +165,10 @@ static inline void sley__stream_tend_later(sley_stream *s, sley_loop *loop)
 
 /* Records what broke the stream, if nothing has yet, and drops the output. */
 void sley__stream_fail(sley_stream *s, sley_loop *loop, int error);
+
+/* A read that takes and lends nothing, and is allowed on a framed stream. Yields the count once
+ * `min` bytes are buffered; otherwise as sley_read_exact(). */
+sley_op *sley__stream_fill(sley_stream *s, size_t min);
 
 /* The halves of the chore. */
 void sley__input_tend(sley_stream *s, sley_loop *loop);

@@ -7,11 +7,10 @@
 #include <stdlib.h>
 
 enum {
-    PEEK_LIMIT = 16 * 1024 * 1024,
     DIRECT_READ = 16 * 1024, /* A read this large is worth a system call of its own. */
 };
 
-typedef enum read_kind { READ_SOME, READ_EXACT, READ_UNTIL, READ_PEEK } read_kind;
+typedef enum read_kind { READ_SOME, READ_EXACT, READ_UNTIL, READ_PEEK, READ_FILL } read_kind;
 
 typedef struct reader {
     sley__stream_op base;
@@ -99,6 +98,10 @@ static ssize_t take(sley_stream *s, const reader *r)
     case READ_PEEK:
         if (buffered >= r->size)
             return lend(s, r);
+        break;
+    case READ_FILL:
+        if (buffered >= r->size)
+            return (ssize_t)buffered;
         break;
     case READ_UNTIL: {
         size_t count = search(s, (const delimited_reader *)r);
@@ -278,6 +281,11 @@ static ssize_t read_start(sley_op *op, sley_loop *loop)
         return status;
     if (sley__unlikely(s->parting != SLEY__STAYING))
         return -ESHUTDOWN;
+    if (sley__unlikely(s->framed) && r->kind != READ_FILL) {
+        sley__log("a stream was read while a demux has its input: destroy the demux first, "
+                  "or take other messages through its option `unmatched`");
+        return -EBUSY;
+    }
     if (s->loan) {
         s->loan_in_use = false;
         sley__stream_tend_later(s, loop);
@@ -312,10 +320,9 @@ static void read_cancel(sley_op *op, sley_loop *loop)
     }
 
 static const sley__op_class read_classes[] = {
-    [READ_SOME] = READ_CLASS("read"),
-    [READ_EXACT] = READ_CLASS("read_exact"),
-    [READ_UNTIL] = READ_CLASS("read_until"),
-    [READ_PEEK] = READ_CLASS("peek"),
+    [READ_SOME] = READ_CLASS("read"),        [READ_EXACT] = READ_CLASS("read_exact"),
+    [READ_UNTIL] = READ_CLASS("read_until"), [READ_PEEK] = READ_CLASS("peek"),
+    [READ_FILL] = READ_CLASS("fill"),
 };
 
 SLEY__INLINE sley_op *new_reader(sley_stream *s, read_kind kind, void *target, size_t size,
@@ -380,12 +387,17 @@ sley_op *sley_peek(sley_stream *s, const void **data, size_t min)
         *data = NULL;
     if (!s || !data)
         return refuse(s);
-    if (min > PEEK_LIMIT)
+    if (min > SLEY__PEEK_LIMIT)
         return sley__op_ready(-EMSGSIZE);
     sley_op *op = new_reader(s, READ_PEEK, (void *)data, min, sizeof(reader));
     if (op)
         op->flags |= SLEY__OP_LENDS;
     return op;
+}
+
+sley_op *sley__stream_fill(sley_stream *s, size_t min)
+{
+    return new_reader(s, READ_FILL, NULL, min, sizeof(reader));
 }
 
 void sley_consume(sley_stream *s, size_t n)

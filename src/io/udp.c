@@ -153,12 +153,9 @@ int sley_udp_open(sley_udp **out, const char *local, const sley_socket_options *
 
 int sley_udp_fd(const sley_udp *u) { return u ? u->fd : -EBADF; }
 
-/* For calls that may change a socket, but do not bind it. */
 static int check_thread(sley_udp *u)
 {
-    if (!u)
-        return -EBADF;
-    return sley__binding_loop(&u->binding) ? sley__binding_bind_here(&u->binding) : 0;
+    return u ? sley__binding_check_thread(&u->binding) : -EBADF;
 }
 
 int sley_demux_udp(sley_demux **out, sley_udp *u, const sley_demux_options *options)

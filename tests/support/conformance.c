@@ -42,7 +42,7 @@ static int tear_down(void **state)
 
 int run_stream_conformance(const struct stream_kind *kind, int argc, char **argv)
 {
-    const struct CMUnitTest *tables[] = {stream_read_tests, stream_write_tests,
+    const struct CMUnitTest *tables[] = {stream_read_tests, stream_write_tests, stream_frame_tests,
                                          stream_property_tests};
     static struct CMUnitTest tests[128];
     size_t n = 0;

@@ -40,6 +40,7 @@ void assert_rest_arrives(struct stream_pair *pair, size_t offset, size_t size);
 /* Each table ends with a zeroed entry. */
 extern const struct CMUnitTest stream_read_tests[];
 extern const struct CMUnitTest stream_write_tests[];
+extern const struct CMUnitTest stream_frame_tests[];
 extern const struct CMUnitTest stream_property_tests[];
 
 #endif
