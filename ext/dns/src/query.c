@@ -44,6 +44,9 @@ static int begin(sley__dns_query *q)
         return sley__dns_fail(q, -EINVAL, "the type is not A, AAAA, MX, PTR, SRV or TXT");
     if (q->options.timeout < 0)
         return sley__dns_fail(q, -EINVAL, "the timeout is negative");
+    const uint64_t *reserved = q->options.reserved;
+    if (reserved[0] | reserved[1] | reserved[2] | reserved[3])
+        return sley__dns_fail(q, -EINVAL, "the reserved words of the options are not zero");
     struct in6_addr address;
     int family = sley__dns_parse_literal(q->name, &address);
     if (family == AF_UNSPEC)

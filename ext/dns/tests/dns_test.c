@@ -149,6 +149,10 @@ static void literals_and_bad_input_ask_no_server(void **state)
         assert_true(strstr(answer.why, "name") && !answer.sent);
     }
     assert_int_equal(ask(&mute, "one.test", (sley_dns_type)2), -EINVAL);
+    sley_dns_options newer = mute;
+    newer.reserved[3] = 1;
+    assert_int_equal(ask(&newer, "one.test", SLEY_DNS_A), -EINVAL);
+    assert_non_null(strstr(answer.why, "reserved"));
     const char *lists[] = {"",
                            " , ",
                            "localhost",

@@ -198,6 +198,8 @@ static int set_route(sley__http_transfer *t)
     const sley_http_request *r = t->request;
     if (!r->url)
         return sley__http_fail(t, -EINVAL, "the request has no URL");
+    if (r->reserved[0] | r->reserved[1] | r->reserved[2] | r->reserved[3])
+        return sley__http_fail(t, -EINVAL, "the reserved words of the request are not zero");
     if (r->version < 0 || r->version > 2)
         return sley__http_fail(t, -EINVAL, "the version is %d, not 1 or 2", r->version);
     sley__http_set(t, CURLOPT_URL, r->url);

@@ -115,6 +115,7 @@ static void bad_requests_are_refused_and_never_sent(void **state)
         {{.url = url_of("http", script.server.address, "/a\r\nB: c")}, "URL"},
         {{.url = ""}, "URL"},
         {{.url = NULL}, "URL"},
+        {{.url = url, .reserved = {1}}, "reserved"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         assert_int_equal(fetch(cases[i].request), -EINVAL);
