@@ -55,16 +55,19 @@ struct sley_loop {
     /* What other threads read. */
     sley_executor executor;
     atomic_bool stopped, closing;
+    /* Its own, and here because every turn reads this line: the thread is with another main loop,
+     * which must hear of new work. */
+    bool watched;
     atomic_size_t guards;
     atomic_size_t reserved; /* Jobs that other threads have promised. */
     _Atomic(const char *) backend_name;
+    struct sley__embedding *embedding;
     sley__inbox inbox;
 
     _Alignas(SLEY__CACHE_LINE) sley__task *task; /* Running, or NULL in a callback. */
     sley__call *call;
     sley__queue tick;  /* What is left of this tick. */
     sley__queue ready; /* For the next. */
-    bool watched;      /* The thread is with another main loop, which must hear of new work. */
     sley__queue deferred;
     sley__list chores;
     sley__backend *backend; /* NULL until the first I/O. */
@@ -87,7 +90,6 @@ struct sley_loop {
     sley__fiber thread_fiber;
     sley__table keys;
     struct sley__wall *wall;
-    struct sley__embedding *embedding;
     sley__stacks stacks;
     sley__alarms alarms;
     sley__locals locals;
