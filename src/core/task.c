@@ -90,15 +90,22 @@ SLEY__COLD static ssize_t park_amid_exceptions(sley_loop *loop, sley__fiber *fib
     return result;
 }
 
+__attribute__((noinline)) static ssize_t park_with_care(sley_loop *loop, sley__fiber *fiber)
+{
+    if (fiber == &loop->thread_fiber)
+        return park_thread(loop);
+    if (sley__exceptions_active(loop->exceptions))
+        return park_amid_exceptions(loop, fiber);
+    return park_fiber(loop, fiber);
+}
+
 /* Gives the task's `result` once the fiber's job has been queued and its turn has come. */
 SLEY__INLINE ssize_t park(sley_loop *loop, sley__task *task)
 {
     sley__fiber *fiber = task->fiber;
     fiber->task = task;
-    if (fiber == &loop->thread_fiber)
-        return park_thread(loop);
-    if (sley__exceptions_active(loop->exceptions))
-        return park_amid_exceptions(loop, fiber);
+    if (fiber->parks_with_care)
+        return park_with_care(loop, fiber);
     return park_fiber(loop, fiber);
 }
 
@@ -253,6 +260,7 @@ static ssize_t task_start(sley_op *op, sley_loop *loop)
         return loop->refusal = -ENOMEM;
     fiber->job.run = resume;
     fiber->parked_before = false;
+    fiber->parks_with_care = loop->exceptions != NULL;
     fiber->streak = 0;
     fiber->starter_task = loop->task;
     task->fiber = fiber;
