@@ -3,6 +3,7 @@
 # NAME_needs lists what an example needs beyond sley, as for sley_find. Without it, it is left out.
 set(fetch_needs sley-http)
 set(postgres_needs libpq)
+set(redis_cache_needs sley-redis)
 
 file(GLOB names CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c */*.c)
 list(TRANSFORM names REPLACE "[./].*" "")

@@ -23,5 +23,5 @@ for version in -std=c++17 -std=c++20 -std=c++2b '-std=c++17 -fno-exceptions -fno
     read -ra language <<<"$version"
     echo "$compiler $version"
     "$compiler" "${language[@]}" "${flags[@]}" "${folders[@]/#/-I}" "${headers[@]}" \
-        tests/install/user.cpp
+        tests/cpp/macros.cpp
 done

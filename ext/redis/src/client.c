@@ -1,0 +1,175 @@
+/* Makes, binds and destroys clients. */
+#include "client.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MIB = 1 << 20, LARGEST_REPLY = 1024 * MIB };
+
+static const char *problem_with(const char *address, const sley_redis_options *o)
+{
+    if (!address || !*address)
+        return "it needs an address, such as 127.0.0.1:6379";
+    if (strstr(address, "://") && !o->connect)
+        return "the address is a URL: give HOST:PORT, and the password and database as options";
+    if (o->user && !o->password)
+        return "a user needs a password";
+    if (o->database < 0 || o->connect_timeout < 0 || o->patience < 0 || o->reply_timeout < 0)
+        return "the database and the times cannot be negative";
+    if (o->reserved[0] | o->reserved[1] | o->reserved[2] | o->reserved[3])
+        return "the reserved words of its options are not zero: zero the struct first";
+    return o->max_reply > LARGEST_REPLY ? "max_reply cannot be over 1 GiB" : NULL;
+}
+
+static void fill_in_defaults(sley_redis_options *o)
+{
+    o->connect_timeout = o->connect_timeout ? o->connect_timeout : SLEY_S(2);
+    o->patience = o->patience ? o->patience : SLEY_S(2);
+    o->reply_timeout = o->reply_timeout ? o->reply_timeout : SLEY_S(30);
+    o->max_reply = o->max_reply ? o->max_reply : 64 * MIB;
+    o->max_backlog = o->max_backlog ? o->max_backlog : 4 * MIB;
+}
+
+static size_t room_for(const char *text) { return text ? strlen(text) + 1 : 0; }
+
+static const char *copy_to(char **room, const char *text)
+{
+    const char *copy = text ? *room : NULL;
+    if (text)
+        *room = stpcpy(*room, text) + 1;
+    return copy;
+}
+
+int sley_redis_create(sley_redis **out, const char *address, const sley_redis_options *options)
+{
+    sley_redis_options o = options ? *options : (sley_redis_options){0};
+    const char *problem = out ? problem_with(address, &o) : "it needs a place for the client";
+    if (out)
+        *out = NULL;
+    if (problem) {
+        sley_log("sley_redis_create: %s", problem);
+        return -EINVAL;
+    }
+    sley_redis *r =
+        calloc(1, sizeof *r + room_for(address) + room_for(o.user) + room_for(o.password));
+    if (!r)
+        return -ENOMEM;
+    char *room = (char *)(r + 1);
+    r->address = copy_to(&room, address);
+    o.user = copy_to(&room, o.user);
+    o.password = copy_to(&room, o.password);
+    fill_in_defaults(&o);
+    r->options = o;
+    atomic_init(&r->refs, 1);
+    sley__redis_link_init(&r->shared, r, o.session ? ROUTE_SESSION : ROUTE_SHARED);
+    sley__redis_link_init(&r->subscriber, r, ROUTE_SUBSCRIBER);
+    sley__redis_inbox_init(&r->inbox);
+    *out = r;
+    return 0;
+}
+
+/* ---- References ---- */
+
+/* Keeps `refs` far from zero while part of the count is elsewhere. */
+#define KEPT_BIAS (SIZE_MAX / 2)
+
+static _Thread_local __attribute__((tls_model("initial-exec"))) char this_thread;
+
+static bool kept_here(sley_redis *r)
+{
+    return atomic_load_explicit(&r->keeper, memory_order_relaxed) == &this_thread;
+}
+
+void sley__redis_keep(sley_redis *r)
+{
+    r->refs += KEPT_BIAS;
+    r->keeper = &this_thread;
+}
+
+void sley__redis_unkeep(sley_redis *r)
+{
+    r->keeper = NULL;
+    r->refs += r->kept_refs - KEPT_BIAS;
+    r->kept_refs = 0;
+}
+
+sley_redis *sley__redis_ref(sley_redis *r)
+{
+    if (r && kept_here(r))
+        r->kept_refs++;
+    else if (r)
+        r->refs++;
+    return r;
+}
+
+static void free_client(sley_redis *r)
+{
+    for (redis_link *link; (link = SLIST_FIRST(&r->blocking));) {
+        SLIST_REMOVE_HEAD(&r->blocking, in_all);
+        free(link);
+    }
+    sley__redis_inbox_free(&r->inbox);
+    sley_executor_unref(r->home);
+    free(r);
+}
+
+void sley__redis_unref(sley_redis *r)
+{
+    if (r && kept_here(r))
+        r->kept_refs--;
+    else if (r && --r->refs == 0)
+        free_client(r);
+}
+
+/* ---- Binding and closing ---- */
+
+int sley__redis_bind(sley_redis *r)
+{
+    if (!r || r->closed)
+        return -EBADF;
+    sley_executor *here = sley_loop_executor(sley_this_loop()), *home = r->home;
+    if (!home && atomic_compare_exchange_strong(&r->home, &home, here))
+        home = sley_executor_ref(here);
+    if (home == here)
+        return 0;
+    sley_log("a Redis client was used away from its loop: use sley_on, or a client for each loop");
+    return -EXDEV;
+}
+
+static void close_link(redis_link *link)
+{
+    static const char why[] = "the client was destroyed";
+    sley__redis_link_stop(link);
+    sley__redis_link_fail(&link->sent, -ECONNABORTED, why);
+    sley__redis_link_fail(&link->unsent, -EBADF, why);
+}
+
+static void close_at_home(void *arg)
+{
+    sley_redis *r = arg;
+    redis_link *link;
+    r->closed = true;
+    SLIST_FOREACH(link, &r->blocking, in_all)
+    close_link(link);
+    close_link(&r->shared);
+    close_link(&r->subscriber);
+    sley__redis_inbox_close(&r->inbox);
+    sley__redis_unref(r);
+}
+
+void sley_redis_destroy(sley_redis *r)
+{
+    if (!r)
+        return;
+    /* Ops and running links hold references, so with none there is nothing to end. */
+    if (r->refs > 1 && r->home) {
+        if (r->home == sley_loop_executor(sley_this_loop())) {
+            close_at_home(r);
+            return;
+        }
+        if (sley_post(r->home, close_at_home, r) == 0)
+            return;
+    }
+    r->closed = true;
+    sley__redis_unref(r);
+}

@@ -1,0 +1,148 @@
+/* What the parts of the client share. Only the atomics are for other threads than its own. */
+#ifndef SLEY_REDIS_CLIENT_H
+#define SLEY_REDIS_CLIENT_H
+
+#include "reader.h"
+#include "script.h"
+
+#include <sley/sley.h>
+
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+/* The state of a command's or a transaction's op. */
+typedef struct redis_request {
+    TAILQ_ENTRY(redis_request) entry;
+    sley_op *op;
+    sley_redis *client;
+    sley_redis_reply *reply;
+    struct redis_link *link;
+    redis_script script;
+    uint64_t first; /* The number of its first reply, once it is sent. */
+    int error;      /* That it is going to yield. */
+    redis_route route;
+    bool sent, transaction;
+    char room[]; /* For a short command's bytes. */
+} redis_request;
+
+typedef TAILQ_HEAD(redis_requests, redis_request) redis_requests;
+
+/* A line to the server, which outlasts its connections. It runs in the background from its first
+ * request on, and is started again if it gets one after it has stopped.
+ *
+ * Replies are numbered, and one whose request is not in `sent` is dropped. So a cancelled request
+ * leaves nothing behind. */
+typedef struct redis_link {
+    sley_redis *client;
+    redis_route route;
+    redis_requests unsent, sent;
+    sley_stream *stream;
+    uint64_t asked, answered;
+    sley_ns active_at; /* When bytes last came, or a reply last became due. */
+    bool up;           /* Requests may be written. */
+    bool running;
+    bool began;    /* This run's task has got a stack. */
+    bool draining; /* The root scope is cancelled: it stops when it has no request. */
+    bool spent;    /* A session's one connection has been made. */
+    int refusal;   /* While not 0, requests fail with it at once. */
+    sley_event stop, writable, lost;
+    redis_reader reader;
+    char why[SLEY_REDIS_WHY];         /* Of the last failure. */
+    char attempt_why[SLEY_REDIS_WHY]; /* Of the connection or attempt under way. */
+
+    /* For blocking commands. */
+    int64_t id; /* The server's for this connection, or 0. */
+    bool unblocking;
+    sley_event finished;
+    SLIST_ENTRY(redis_link) in_all, in_spare;
+} redis_link;
+
+typedef struct redis_inbox {
+    void *channels, *patterns; /* Search trees of the names that the server has confirmed. */
+    STAILQ_HEAD(, redis_mail) mail;
+    TAILQ_HEAD(, redis_receiver) receivers;
+    size_t size;
+    unsigned gaps;  /* After the last mail. */
+    bool broken;    /* The connection was lost, and has not come back. */
+    bool forbidden; /* The server has refused to renew a subscription. */
+    sley_event room;
+} redis_inbox;
+
+struct sley_redis {
+    /* References are taken and dropped for each op. While the shared link runs, its thread is the
+     * `keeper`, and counts its own in `kept_refs`, with no atomic step. Only the sum has meaning.
+     */
+    atomic_size_t refs;
+    _Atomic(const void *) keeper;
+    size_t kept_refs;
+
+    _Atomic(sley_executor *) home; /* NULL until it is bound. */
+    atomic_bool closed;
+    sley_redis_options options; /* With the defaults filled in. */
+    const char *address;
+    redis_link shared, subscriber;
+    SLIST_HEAD(, redis_link) blocking, spare;
+    redis_inbox inbox;
+};
+
+/* ---- client.c ---- */
+
+sley_redis *sley__redis_ref(sley_redis *r);
+void sley__redis_unref(sley_redis *r);
+
+/* Makes the calling thread the keeper, and ends that. The caller holds a reference meanwhile. */
+void sley__redis_keep(sley_redis *r);
+void sley__redis_unkeep(sley_redis *r);
+
+/* For an op that starts: 0, -EBADF or -EXDEV. */
+int sley__redis_bind(sley_redis *r);
+
+/* ---- command.c ---- */
+
+void sley__redis_explain(const redis_request *request, const char *why);
+
+/* ---- link.c: requests and replies ---- */
+
+void sley__redis_link_init(redis_link *link, sley_redis *r, redis_route route);
+void sley__redis_link_submit(redis_link *link, redis_request *request);
+
+/* Ends a request that was submitted. `why` may be NULL. */
+void sley__redis_link_finish(redis_request *request, int result, const char *why);
+void sley__redis_link_fail(redis_requests *requests, int error, const char *why);
+
+/* Awaits the next reply that is no message, in `reader.reply`. On failure it fills `attempt_why`.
+ */
+int sley__redis_link_read(redis_link *link);
+
+/* Awaits the end of a connection that is logged in, serving requests, and gives what ended it. */
+int sley__redis_link_converse(redis_link *link);
+
+/* ---- connect.c: keeping a link connected ---- */
+
+void sley__redis_link_start(redis_link *link);
+void sley__redis_link_stop(redis_link *link);
+void sley__redis_link_stop_if_drained(redis_link *link);
+
+/* ---- blocking.c ---- */
+
+/* A link for one blocking command, or NULL if there is no memory. */
+redis_link *sley__redis_blocking_take(sley_redis *r);
+void sley__redis_blocking_finished(redis_link *link);
+void sley__redis_unblock(redis_link *link);
+
+/* ---- inbox.c: subscriptions and messages ---- */
+
+void sley__redis_inbox_init(redis_inbox *inbox);
+void sley__redis_inbox_close(redis_inbox *inbox);
+void sley__redis_inbox_free(redis_inbox *inbox);
+bool sley__redis_inbox_full(const sley_redis *r);
+
+/* Sees each value on the subscriber's link. Gives 1 if it has taken it, 0 if it is a reply, or
+ * -ENOBUFS. */
+int sley__redis_inbox_offer(sley_redis *r, sley_redis_value *value);
+
+/* Adds the commands that renew the subscriptions. */
+void sley__redis_inbox_renew(const redis_inbox *inbox, redis_script *script);
+void sley__redis_inbox_connected(redis_inbox *inbox, bool up);
+
+#endif

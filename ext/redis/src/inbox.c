@@ -1,0 +1,257 @@
+/* Remembers a client's subscriptions, and holds their messages until they are received. */
+#include "client.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Gaps are reported in this order. */
+enum { GAP_DROPPED = 1, GAP_LOST = 2, GAP_BACK = 4, GAP_FORBIDDEN = 8 };
+
+typedef struct redis_mail {
+    sley_redis_message message;
+    STAILQ_ENTRY(redis_mail) entry;
+    unsigned gaps; /* Before it. */
+} redis_mail;
+
+typedef struct redis_receiver {
+    TAILQ_ENTRY(redis_receiver) entry;
+    sley_op *op;
+    sley_redis *client;
+    sley_redis_message **out;
+} redis_receiver;
+
+static bool is_word(const sley_redis_value *value, const char *word)
+{
+    return value->type == SLEY_REDIS_STRING && strcmp(value->text, word) == 0;
+}
+
+/* ---- Subscriptions ---- */
+
+typedef struct name {
+    const char *text; /* In a tree, it follows this struct. */
+    size_t size;
+} name;
+
+static int compare_names(const void *left, const void *right)
+{
+    const name *a = left, *b = right;
+    if (a->size != b->size)
+        return a->size < b->size ? -1 : 1;
+    return memcmp(a->text, b->text, a->size);
+}
+
+static int remember(void **tree, name key)
+{
+    name *copy = malloc(sizeof *copy + key.size);
+    if (!copy)
+        return -ENOBUFS;
+    *copy = (name){memcpy(copy + 1, key.text, key.size), key.size};
+    name **node = tsearch(copy, tree, compare_names);
+    if (!node || *node != copy)
+        free(copy);
+    return node ? 0 : -ENOBUFS;
+}
+
+static void forget(void **tree, name key)
+{
+    name **node = tfind(&key, tree, compare_names), *found = node ? *node : NULL;
+    tdelete(&key, tree, compare_names);
+    free(found);
+}
+
+/* The sets follow what the server confirms, so they are right after a cancelled command too. */
+static int note(redis_inbox *inbox, const sley_redis_value *kind, name key)
+{
+    void **tree = kind->text[0] == 'p' ? &inbox->patterns : &inbox->channels;
+    if (is_word(kind, "subscribe") || is_word(kind, "psubscribe"))
+        return remember(tree, key);
+    if (is_word(kind, "unsubscribe") || is_word(kind, "punsubscribe"))
+        forget(tree, key);
+    return 0;
+}
+
+typedef struct renewal {
+    const char *command;
+    redis_script *script;
+} renewal;
+
+static void renew_name(const void *node, VISIT visit, void *arg)
+{
+    const renewal *how = arg;
+    const name *key = *(name *const *)node;
+    const char *args[] = {how->command, key->text};
+    size_t sizes[] = {strlen(how->command), key->size};
+    if (visit == postorder || visit == leaf)
+        sley__redis_script_add(how->script, (sley_redis_args){args, sizes, 2});
+}
+
+void sley__redis_inbox_renew(const redis_inbox *inbox, redis_script *script)
+{
+    twalk_r(inbox->channels, renew_name, &(renewal){"SUBSCRIBE", script});
+    twalk_r(inbox->patterns, renew_name, &(renewal){"PSUBSCRIBE", script});
+}
+
+/* ---- Messages ---- */
+
+static size_t size_of(const redis_mail *mail)
+{
+    enum { ALLOCATION_OVERHEAD = 96 };
+    const sley_redis_message *m = &mail->message;
+    return sizeof *mail + ALLOCATION_OVERHEAD + m->channel.size + m->pattern.size + m->data.size;
+}
+
+void sley_redis_message_free(sley_redis_message *message)
+{
+    if (!message)
+        return;
+    sley__redis_value_clear(&message->channel);
+    sley__redis_value_clear(&message->pattern);
+    sley__redis_value_clear(&message->data);
+    free(message);
+}
+
+static int take_gap(unsigned *gaps)
+{
+    static const int results[] = {-ENOBUFS, -ECONNRESET, -ERESTART, -EACCES};
+    int first = __builtin_ctz(*gaps);
+    *gaps &= *gaps - 1;
+    return results[first];
+}
+
+static void finish(redis_inbox *inbox, redis_receiver *receiver, int result)
+{
+    TAILQ_REMOVE(&inbox->receivers, receiver, entry);
+    sley_op_complete(receiver->op, result);
+}
+
+static void serve_receivers(redis_inbox *inbox)
+{
+    for (redis_receiver *receiver; (receiver = TAILQ_FIRST(&inbox->receivers));) {
+        redis_mail *mail = STAILQ_FIRST(&inbox->mail);
+        unsigned *gaps = mail ? &mail->gaps : &inbox->gaps;
+        if (*gaps) {
+            finish(inbox, receiver, take_gap(gaps));
+        } else if (mail) {
+            STAILQ_REMOVE_HEAD(&inbox->mail, entry);
+            inbox->size -= size_of(mail);
+            *receiver->out = &mail->message;
+            sley_event_set(&inbox->room, 0);
+            finish(inbox, receiver, 0);
+        } else {
+            return;
+        }
+    }
+}
+
+bool sley__redis_inbox_full(const sley_redis *r) { return r->inbox.size >= r->options.max_backlog; }
+
+/* `parts` are the pattern, if there are three, the channel and the data. */
+static void post(sley_redis *r, sley_redis_value parts[], size_t count)
+{
+    redis_inbox *inbox = &r->inbox;
+    /* A full inbox stops the reading, unless a reply is due. */
+    bool overflows = sley__redis_inbox_full(r) && r->subscriber.asked != r->subscriber.answered;
+    redis_mail *mail = overflows ? NULL : calloc(1, sizeof *mail);
+    if (mail) {
+        if (count == 3)
+            sley__redis_value_move(&mail->message.pattern, parts++);
+        sley__redis_value_move(&mail->message.channel, &parts[0]);
+        sley__redis_value_move(&mail->message.data, &parts[1]);
+        mail->gaps = inbox->gaps;
+        inbox->gaps = 0;
+        inbox->size += size_of(mail);
+        STAILQ_INSERT_TAIL(&inbox->mail, mail, entry);
+    } else {
+        inbox->gaps |= GAP_DROPPED;
+    }
+    serve_receivers(inbox);
+}
+
+int sley__redis_inbox_offer(sley_redis *r, sley_redis_value *value)
+{
+    sley_redis_value *parts = (sley_redis_value *)value->elements;
+    size_t strings = 0;
+    while (strings < value->count && parts[strings].type == SLEY_REDIS_STRING)
+        strings++;
+    if (strings == 2 && r->subscriber.asked != r->subscriber.answered)
+        return note(&r->inbox, &parts[0], (name){parts[1].text, parts[1].size});
+    if (strings < 3 || strings > 4 || !is_word(&parts[0], strings == 3 ? "message" : "pmessage"))
+        return 0;
+    post(r, parts + 1, strings - 1);
+    return 1;
+}
+
+void sley__redis_inbox_connected(redis_inbox *inbox, bool up)
+{
+    bool subscribed = inbox->channels || inbox->patterns;
+    if (up && inbox->broken)
+        inbox->gaps |= GAP_BACK | (inbox->forbidden ? GAP_FORBIDDEN : 0U);
+    else if (!up && subscribed)
+        inbox->gaps = (inbox->gaps & GAP_DROPPED) | GAP_LOST;
+    inbox->broken = !up && subscribed;
+    inbox->forbidden = false;
+    serve_receivers(inbox);
+}
+
+/* ---- The inbox ---- */
+
+void sley__redis_inbox_init(redis_inbox *inbox)
+{
+    STAILQ_INIT(&inbox->mail);
+    TAILQ_INIT(&inbox->receivers);
+}
+
+void sley__redis_inbox_close(redis_inbox *inbox)
+{
+    while (!TAILQ_EMPTY(&inbox->receivers))
+        finish(inbox, TAILQ_FIRST(&inbox->receivers), -EBADF);
+}
+
+void sley__redis_inbox_free(redis_inbox *inbox)
+{
+    for (redis_mail *mail; (mail = STAILQ_FIRST(&inbox->mail));) {
+        STAILQ_REMOVE_HEAD(&inbox->mail, entry);
+        sley_redis_message_free(&mail->message);
+    }
+    tdestroy(inbox->channels, free);
+    tdestroy(inbox->patterns, free);
+}
+
+/* ---- Receiving ---- */
+
+static void start(sley_op *op)
+{
+    redis_receiver *receiver = sley_op_state(op);
+    int error = receiver->out ? sley__redis_bind(receiver->client) : -EINVAL;
+    if (error) {
+        sley_op_complete(op, error);
+        return;
+    }
+    redis_inbox *inbox = &receiver->client->inbox;
+    TAILQ_INSERT_TAIL(&inbox->receivers, receiver, entry);
+    serve_receivers(inbox);
+}
+
+static void cancel(sley_op *op)
+{
+    redis_receiver *receiver = sley_op_state(op);
+    finish(&receiver->client->inbox, receiver, -ECANCELED);
+}
+
+static void destroy(sley_op *op)
+{
+    sley__redis_unref(((redis_receiver *)sley_op_state(op))->client);
+}
+
+sley_op *sley_redis_receive(sley_redis *r, sley_redis_message **out)
+{
+    static const sley_op_class cls = {"redis_receive", start, cancel, destroy};
+    if (out)
+        *out = NULL;
+    sley_op *op = sley_op_new(&cls, sizeof(redis_receiver));
+    if (op)
+        *(redis_receiver *)sley_op_state(op) =
+            (redis_receiver){.op = op, .client = sley__redis_ref(r), .out = out};
+    return op;
+}

@@ -1,0 +1,248 @@
+/* Writes a link's requests, and matches replies to them. */
+#include "client.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { LARGE_WRITE = 64 * 1024 };
+
+/* The loop may not have run since then, so the server may have hung up unnoticed. */
+#define STALE_AFTER SLEY_MS(10)
+/* A connection for blocking commands is closed when it has been spare this long. */
+#define SPARE_TIME SLEY_S(10)
+
+void sley__redis_link_init(redis_link *link, sley_redis *r, redis_route route)
+{
+    link->client = r;
+    link->route = route;
+    TAILQ_INIT(&link->unsent);
+    TAILQ_INIT(&link->sent);
+}
+
+static bool owes_replies(const redis_link *link) { return link->asked != link->answered; }
+
+/* ---- Ending requests ---- */
+
+void sley__redis_link_finish(redis_request *request, int result, const char *why)
+{
+    redis_link *link = request->link;
+    redis_requests *list = request->sent ? &link->sent : &link->unsent;
+    TAILQ_REMOVE(list, request, entry);
+    if (why)
+        sley__redis_explain(request, why);
+    if (link->route == ROUTE_BLOCKING)
+        sley__redis_blocking_finished(link);
+    if (link->draining)
+        sley__redis_link_stop_if_drained(link);
+    sley_op_complete(request->op, result); /* Last: it can cancel other requests. */
+}
+
+void sley__redis_link_fail(redis_requests *requests, int error, const char *why)
+{
+    while (!TAILQ_EMPTY(requests))
+        sley__redis_link_finish(TAILQ_FIRST(requests), error, why);
+}
+
+/* ---- Writing ---- */
+
+static void mark_sent(redis_link *link, redis_request *request)
+{
+    request->sent = true;
+    request->first = link->asked;
+    link->asked += request->script.commands;
+    TAILQ_INSERT_TAIL(&link->sent, request, entry);
+    if (link->route == ROUTE_SUBSCRIBER)
+        sley_event_set(&link->client->inbox.room, 0);
+}
+
+static ssize_t try_write(const redis_link *link, const redis_script *script)
+{
+    bool large = script->size >= LARGE_WRITE;
+    ssize_t result = sley_try_write(link->stream, script->bytes, large ? 0 : script->size);
+    return large && result >= 0 ? -EAGAIN : result;
+}
+
+/* Starts the clock on an idle link, and tells whether it is known to be alive. */
+static bool wake(redis_link *link)
+{
+    if (owes_replies(link))
+        return true;
+    sley_ns before = link->active_at;
+    link->active_at = sley_now();
+    return link->active_at - before < STALE_AFTER;
+}
+
+void sley__redis_link_submit(redis_link *link, redis_request *request)
+{
+    request->link = link;
+    if (link->up && TAILQ_EMPTY(&link->unsent) && wake(link) &&
+        try_write(link, &request->script) >= 0) {
+        sley__redis_script_free(&request->script);
+        mark_sent(link, request);
+        return;
+    }
+    TAILQ_INSERT_TAIL(&link->unsent, request, entry);
+    if (link->refusal)
+        sley__redis_link_finish(request, link->refusal, link->why);
+    else if (link->running)
+        sley_event_set(&link->writable, 0);
+    else
+        sley__redis_link_start(link);
+}
+
+/* The bytes become the writer's, so that cancelling the request cannot tear them. */
+static ssize_t write_first(redis_link *link)
+{
+    redis_request *request = TAILQ_FIRST(&link->unsent);
+    redis_script script = request->script;
+    ssize_t result = try_write(link, &script);
+    if (result < 0 && result != -EAGAIN)
+        return result;
+    wake(link);
+    TAILQ_REMOVE(&link->unsent, request, entry);
+    char copy[SHORT_BYTES];
+    if (result < 0 && !script.capacity)
+        script.bytes = memcpy(copy, script.bytes, script.size);
+    request->script.capacity = 0;
+    mark_sent(link, request);
+    if (result < 0)
+        result = sley_await(sley_write(link->stream, script.bytes, script.size));
+    sley__redis_script_free(&script);
+    return result;
+}
+
+/* After the first yield the loop has polled, and after the second the reader has had its turn. */
+static sley_op *await_requests(redis_link *link)
+{
+    sley_event_reset(&link->writable);
+    return sley_sequence(sley_event_wait(&link->writable), sley_yield(), sley_yield());
+}
+
+/* It leaves a failure for the reader to report, after the replies that have arrived. */
+static ssize_t write_requests(void *arg)
+{
+    redis_link *link = arg;
+    ssize_t result = 0;
+    while (result >= 0 && link->up)
+        result = TAILQ_EMPTY(&link->unsent) ? sley_await(await_requests(link)) : write_first(link);
+    link->up = false;
+    return result == -ENOMEM ? result : 0;
+}
+
+/* ---- Reading ---- */
+
+static int fail(redis_link *link, int error, const char *why)
+{
+    snprintf(link->attempt_why, sizeof link->attempt_why, "%s", why);
+    return error;
+}
+
+/* Awaits input. Gives -ETIME if there has been none for as long as the link allows. */
+static ssize_t peek(redis_link *link, const void **data)
+{
+    bool blocking = link->route == ROUTE_BLOCKING;
+    sley_ns limit = blocking ? SPARE_TIME : link->client->options.reply_timeout;
+    for (sley_ns left = limit;;) {
+        ssize_t result;
+        ssize_t winner = sley_await(
+            sley_any_of(sley_into(&result, sley_peek(link->stream, data, 1)), sley_sleep(left)));
+        if (winner != 1)
+            return winner < 0 ? winner : result;
+        left = owes_replies(link) == blocking ? limit : limit - (sley_now() - link->active_at);
+        if (left <= 0)
+            return -ETIME;
+    }
+}
+
+static int fill(redis_link *link)
+{
+    sley_redis *r = link->client;
+    /* The server holds further messages back. A reply that is due must get past them. */
+    while (link->route == ROUTE_SUBSCRIBER && sley__redis_inbox_full(r) && !owes_replies(link)) {
+        sley_event_reset(&r->inbox.room);
+        ssize_t result = sley_await(sley_event_wait(&r->inbox.room));
+        if (result < 0)
+            return (int)result;
+    }
+    const void *data;
+    ssize_t size = peek(link, &data);
+    if (size == 0)
+        return fail(link, -ECONNRESET, "the server closed the connection");
+    if (size == -ETIME)
+        return fail(link, -ETIMEDOUT, "the server was silent for longer than reply_timeout");
+    if (size < 0)
+        return (int)size;
+    sley_consume(link->stream, sley__redis_reader_feed(&link->reader, data, (size_t)size));
+    link->active_at = sley_now();
+    return 0;
+}
+
+int sley__redis_link_read(redis_link *link)
+{
+    sley_redis_value *out = &link->reader.reply;
+    for (;;) {
+        int result = sley__redis_reader_next(&link->reader, link->attempt_why);
+        if (result == 0) {
+            result = fill(link);
+        } else if (result > 0) {
+            result =
+                link->route == ROUTE_SUBSCRIBER ? sley__redis_inbox_offer(link->client, out) : 0;
+            if (result == 0 && owes_replies(link)) {
+                link->answered++;
+                return 0;
+            }
+            if (result == 0)
+                result = out->type == SLEY_REDIS_ERROR
+                             ? fail(link, -ECONNRESET, out->text)
+                             : fail(link, -EPROTO, "the server sent a reply that nobody asked for");
+            sley__redis_value_clear(out);
+        }
+        if (result < 0)
+            return result;
+    }
+}
+
+/* Of a request's replies the first error counts, or else the last. */
+static void deliver(redis_link *link, redis_request *request, sley_redis_value *value)
+{
+    if (value->type == SLEY_REDIS_ERROR && !request->error) {
+        request->error = -EREMOTEIO;
+        sley__redis_explain(request, value->text);
+    }
+    if (link->answered != request->first + request->script.commands)
+        return;
+    if (value->type == SLEY_REDIS_NIL && link->unblocking) {
+        sley__redis_link_finish(request, -ECANCELED, "it was cancelled, and took nothing");
+    } else if (value->type == SLEY_REDIS_NIL && request->transaction && !request->error) {
+        sley__redis_link_finish(request, -EAGAIN, "a watched key had changed");
+    } else {
+        if (request->reply && !request->error)
+            sley__redis_value_move(&request->reply->value, value);
+        sley__redis_link_finish(request, request->error, NULL);
+    }
+}
+
+static ssize_t read_replies(void *arg)
+{
+    redis_link *link = arg;
+    sley_redis_value *value = &link->reader.reply;
+    int error;
+    while (!(error = sley__redis_link_read(link))) {
+        redis_request *request = TAILQ_FIRST(&link->sent);
+        if (request && request->first < link->answered)
+            deliver(link, request, value);
+        if (value->text || value->elements)
+            sley__redis_value_clear(value);
+    }
+    link->up = false;
+    return error;
+}
+
+int sley__redis_link_converse(redis_link *link)
+{
+    link->up = true;
+    ssize_t error =
+        sley_await(sley_all_ok(sley_task(read_replies, link), sley_task(write_requests, link)));
+    link->up = false;
+    return (int)error;
+}
