@@ -14,6 +14,7 @@
 #include <sley/executor.h>
 #include <sley/future.h>
 #include <sley/key.h>
+#include <sley/layer.h>
 #include <sley/library.h>
 #include <sley/loop.h>
 #include <sley/monitor.h>

@@ -122,7 +122,7 @@ static void begin_read(sley__chore *chore, sley_loop *loop)
 {
     file_stream *f = sley__container_of(chore, file_stream, read_chore);
     sley_stream *s = &f->stream;
-    bool wanted = !sley__list_empty(&s->readers);
+    bool wanted = sley__stream_wants_input(s);
     ssize_t result = wanted ? file_read(s, f->read.call.data, f->read.call.size) : -EAGAIN;
     if (wanted && result == -EAGAIN) {
         send_out(f, loop, &f->read);
@@ -208,8 +208,7 @@ static void finish_at_exit(file_stream *f, sley_loop *loop)
         sley__blocking_job *job = &f->write.job;
         note_written(f, loop, f->write.owner ? sley__blocking_take_over(job) : work(job));
     }
-    file_unread(s, s->input.size);
-    sley__buffer_clear(&s->input);
+    sley__stream_unread(s);
     check_close(f);
 }
 

@@ -1,6 +1,8 @@
 /* A stream's life: binding, failing, unbinding and closing. */
 #include "io/stream.h"
 
+#include "io/layer.h"
+
 #include <stdlib.h>
 
 static sley_stream *stream_of(sley__binding *binding)
@@ -41,12 +43,6 @@ void sley_stream_reset(sley_stream *s)
 
 /* ---- Unbinding ---- */
 
-static bool has_waiting_ops(const sley_stream *s)
-{
-    return !sley__list_empty(&s->readers) || !sley__list_empty(&s->writers) ||
-           !sley__list_empty(&s->flushers);
-}
-
 bool sley__stream_quiet(sley_stream *s, sley_loop *loop)
 {
     if (s->receiving)
@@ -60,7 +56,7 @@ void sley__stream_leave(sley_stream *s, sley_loop *loop)
     s->blocked = false;
     sley__chore_cancel(&s->chore, loop);
     /* Ops that exit has left waiting keep the stream here, where nothing serves them. */
-    if (has_waiting_ops(s) || s->unbinder)
+    if (sley__stream_has_waiting_ops(s) || s->unbinder)
         return;
     s->parting = SLEY__STAYING;
     sley__binding_unbind(&s->binding);
@@ -69,7 +65,7 @@ void sley__stream_leave(sley_stream *s, sley_loop *loop)
 /* The stream may be another thread's when this returns. */
 static void tend_unbinder(sley_stream *s, sley_loop *loop)
 {
-    bool busy = has_waiting_ops(s);
+    bool busy = sley__stream_has_waiting_ops(s);
     if (!busy && (s->output.size != 0 || !sley__stream_quiet(s, loop)))
         return;
     sley_op *op = s->unbinder;
@@ -87,7 +83,7 @@ static ssize_t unbind_start(sley_op *op, sley_loop *loop)
     int status = sley__binding_bind(&s->binding, loop);
     if (status < 0)
         return status;
-    if (s->unbinder || s->framed || has_waiting_ops(s))
+    if (s->unbinder || s->framed || sley__stream_has_waiting_ops(s))
         return -EBUSY;
     s->unbinder = op;
     sley__stream_tend_later(s, loop);
@@ -126,13 +122,20 @@ void sley__stream_run_chore(sley__chore *chore, sley_loop *loop)
 
 /* ---- Closing ---- */
 
+void sley__stream_unread(sley_stream *s)
+{
+    if (s->transport->unread && !s->layers)
+        s->transport->unread(s, s->input.size);
+    sley__buffer_clear(&s->input);
+}
+
 static void close_stream(sley__binding *binding, sley_loop *loop)
 {
     sley_stream *s = stream_of(binding);
     s->parting = s->broken ? SLEY__CLOSING_BROKEN : SLEY__CLOSING;
-    if (s->transport->unread)
-        s->transport->unread(s, s->input.size);
-    sley__buffer_clear(&s->input);
+    sley__stream_unread(s);
+    if (!loop && s->layers && s->layers->top->open) /* For the closing messages. */
+        loop = sley__binding_adopt(binding);
     if (loop) {
         if (s->frames)
             sley__frames_part(s->frames, loop);
@@ -143,8 +146,11 @@ static void close_stream(sley__binding *binding, sley_loop *loop)
             s->unbinder = NULL;
             sley__op_end(op, loop, -EBADF);
         }
-        sley__output_pump(s, loop);
     }
+    if (s->layers)
+        sley__layers_close(s);
+    if (loop)
+        sley__output_pump(s, loop);
     s->transport->part(s, loop);
 }
 
@@ -153,7 +159,7 @@ static void close_stream(sley__binding *binding, sley_loop *loop)
 static void close_from_afar(sley__binding *binding)
 {
     sley_stream *s = stream_of(binding);
-    if (s->transport->hang_up && !s->broken && !atomic_load(&s->writing))
+    if (s->transport->hang_up && !s->layers && !s->broken && !atomic_load(&s->writing))
         s->transport->hang_up(s);
 }
 
@@ -177,6 +183,8 @@ static void free_stream(sley__binding *binding)
     sley__block_drop(&s->loan);
     sley__block_drop(&s->older_loan);
     free(s->frames);
+    if (s->layers)
+        sley__layers_free(s);
     s->transport->free(s);
 }
 

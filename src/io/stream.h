@@ -68,6 +68,7 @@ typedef struct sley__transport {
 struct sley_stream {
     sley__binding binding;
     const sley__transport *transport;
+    struct sley__layers *layers; /* NULL if it has none. */
     sley__chore chore;
     sley_op *unbinder;
     sley__parting parting;
@@ -114,6 +115,12 @@ void sley__stream_has_room(sley_stream *s, sley_loop *loop);
 /* Starts receiving, unless it is or the input has ended. Returns 0 or a negative errno. */
 int sley__stream_receive(sley_stream *s, sley_loop *loop);
 
+/* Whether an op waits for the transport to receive. */
+bool sley__stream_wants_input(const sley_stream *s);
+
+/* Gives the buffered input back to a transport that can take it, and drops it. */
+void sley__stream_unread(sley_stream *s);
+
 /* Drops the output and resets the peer. Ops will yield `error`. */
 void sley__stream_abort(sley_stream *s, sley_loop *loop, int error);
 
@@ -155,6 +162,12 @@ SLEY__INLINE void *sley__stream_op_new(const sley__op_class *cls, size_t size, s
 }
 
 void sley__stream_op_destroy(sley_op *op);
+
+static inline bool sley__stream_has_waiting_ops(const sley_stream *s)
+{
+    return !sley__list_empty(&s->readers) || !sley__list_empty(&s->writers) ||
+           !sley__list_empty(&s->flushers);
+}
 
 void sley__stream_run_chore(sley__chore *chore, sley_loop *loop);
 

@@ -2,12 +2,14 @@
 #include "io/stream.h"
 
 #include "base/log.h"
+#include "io/layer.h"
 
 #include <limits.h>
 #include <stdlib.h>
 
 enum {
     DIRECT_READ = 16 * 1024, /* A read this large is worth a system call of its own. */
+    DIRECT_DECODE = 1024,    /* And this large, a call of a layer. */
 };
 
 typedef enum read_kind { READ_SOME, READ_EXACT, READ_UNTIL, READ_PEEK, READ_FILL } read_kind;
@@ -112,11 +114,29 @@ static ssize_t take(sley_stream *s, const reader *r)
         break;
     }
     }
-    if (!s->input_ended)
-        return SLEY__PENDING;
-    if (s->error != 0)
-        return s->error;
-    return buffered != 0 ? -ENODATA : 0;
+    return SLEY__PENDING;
+}
+
+/* For a read that nothing more will arrive for. */
+static ssize_t take_end(const sley_stream *s, int error)
+{
+    if (error != 0)
+        return error;
+    return s->input.size != 0 ? -ENODATA : 0;
+}
+
+/* For a read that the buffer alone cannot serve. */
+static ssize_t take_decoded(sley_stream *s, sley_loop *loop, const reader *r)
+{
+    bool direct = r->kind == READ_SOME && r->size >= DIRECT_DECODE;
+    ssize_t result;
+    do {
+        ssize_t count = sley__layers_decode(s, loop, direct ? r->target : NULL, r->size);
+        if (count <= 0)
+            return count == -EAGAIN ? SLEY__PENDING : take_end(s, (int)count);
+        result = direct ? count : take(s, r);
+    } while (result == SLEY__PENDING);
+    return result;
 }
 
 /* ---- Receiving ---- */
@@ -137,6 +157,11 @@ static ssize_t take_or_receive(sley_stream *s, sley_loop *loop, const reader *r)
     ssize_t result = take(s, r);
     if (result != SLEY__PENDING)
         return result;
+    if (sley__unlikely(s->layers || s->input_ended)) {
+        result = s->layers ? take_decoded(s, loop, r) : take_end(s, s->error);
+        if (result != SLEY__PENDING)
+            return result;
+    }
     if (s->input.size != 0)
         sley__buffer_pack(&s->input);
     int status = sley__stream_receive(s, loop);
@@ -171,10 +196,42 @@ static bool discards_input(const sley_stream *s)
     return s->parting != SLEY__STAYING && s->parting != SLEY__EVICTED;
 }
 
+static bool writer_awaits_handshake(const sley_stream *s)
+{
+    return s->layers && !s->layers->top->open && !sley__list_empty(&s->writers);
+}
+
+bool sley__stream_wants_input(const sley_stream *s)
+{
+    return s->parting == SLEY__STAYING && (first_reader(s) || writer_awaits_handshake(s));
+}
+
+static void pause_if_full(sley_stream *s, sley_loop *loop, size_t buffered)
+{
+    if (buffered >= SLEY__STREAM_MARK && s->receiving && sley__list_empty(&s->readers))
+        s->transport->pause(s, loop);
+}
+
+static void received_for_layers(sley_stream *s, sley_loop *loop, const char *data, size_t size)
+{
+    bool kept = sley__layers_lend(s, data, size);
+    if (kept)
+        serve_readers(s, loop);
+    if (!kept || !sley__layers_end_loan(s))
+        sley__stream_abort(s, loop, -ENOMEM);
+    if (writer_awaits_handshake(s))
+        sley__stream_tend_later(s, loop);
+    pause_if_full(s, loop, s->layers->bottom->input.size);
+}
+
 void sley__stream_received(sley_stream *s, sley_loop *loop, const char *data, size_t size)
 {
     if (discards_input(s))
         return;
+    if (sley__unlikely(s->layers)) {
+        received_for_layers(s, loop, data, size);
+        return;
+    }
     reader *r = first_reader(s);
     size_t direct = 0;
     if (r && r->kind == READ_SOME && s->input.size == 0)
@@ -191,8 +248,7 @@ void sley__stream_received(sley_stream *s, sley_loop *loop, const char *data, si
         end_reader(s, loop, r, (ssize_t)direct);
     }
     serve_readers(s, loop);
-    if (s->input.size >= SLEY__STREAM_MARK && s->receiving && sley__list_empty(&s->readers))
-        s->transport->pause(s, loop);
+    pause_if_full(s, loop, s->input.size);
 }
 
 void sley__stream_receive_ended(sley_stream *s, sley_loop *loop, int result)
@@ -203,14 +259,15 @@ void sley__stream_receive_ended(sley_stream *s, sley_loop *loop, int result)
     else
         end_input(s, loop, result);
     serve_readers(s, loop);
-    if (s->unbinder)
+    if (s->unbinder || writer_awaits_handshake(s))
         sley__stream_tend_later(s, loop);
 }
 
 /* In a large transfer, bytes go from the kernel straight to the caller while they keep coming. */
 static bool reads_directly(const sley_stream *s, const reader *r)
 {
-    return r->kind == READ_SOME && r->size >= DIRECT_READ && s->input.size == 0 && !s->input_ended;
+    return r->kind == READ_SOME && r->size >= DIRECT_READ && s->input.size == 0 &&
+           !s->input_ended && !s->layers;
 }
 
 /* Gives the op's result, or SLEY__PENDING. */
@@ -247,11 +304,13 @@ void sley__stream_readable(sley_stream *s, sley_loop *loop, bool drain)
     ssize_t result = SLEY__PENDING;
     if (r && reads_directly(s, r))
         result = read_directly(s, loop, r);
-    else if (r || drain)
+    else if (drain || sley__stream_wants_input(s))
         result = read_buffered(s, loop);
     if (r && result != SLEY__PENDING)
         end_reader(s, loop, r, result);
     serve_readers(s, loop);
+    if (writer_awaits_handshake(s))
+        sley__stream_tend_later(s, loop);
 }
 
 void sley__input_tend(sley_stream *s, sley_loop *loop)

@@ -2,6 +2,7 @@
 #include "io/stream.h"
 
 #include "base/log.h"
+#include "io/layer.h"
 
 #include <limits.h>
 
@@ -123,6 +124,8 @@ static void send_piece(sley_stream *s, sley_loop *loop, writer *w)
  * Not inlined, to keep its array off the stack of tasks whose writes are only copied. */
 __attribute__((noinline)) static void transmit(sley_stream *s, sley_loop *loop, writer *w)
 {
+    if (s->layers)
+        (void)sley__layers_settle(s);
     if (!s->transport->write) {
         send_piece(s, loop, w);
         return;
@@ -219,18 +222,113 @@ static ssize_t end_output(sley_stream *s, sley_loop *loop)
     return status == -ENOTCONN ? -ECONNRESET : status;
 }
 
+static ssize_t begin_flush(sley_stream *s, sley_loop *loop, writer *w)
+{
+    w->kind = WRITE_FLUSHER;
+    w->size = s->sent + s->output.size;
+    return await_sent(s, loop);
+}
+
+/* ---- Serving the ops of a stream with layers ---- */
+
+/* Gives 0 once the handshakes are done; else a failure or SLEY__PENDING. */
+static ssize_t await_handshakes(sley_stream *s, sley_loop *loop)
+{
+    int status = s->error != 0 ? s->error : sley__layers_open(s, loop);
+    if (status != -EAGAIN)
+        return status;
+    status = sley__stream_receive(s, loop);
+    return status < 0 ? status : SLEY__PENDING;
+}
+
+static int encode_refusal(const sley_stream *s)
+{
+    if (s->error != 0 || s->layers->failure != 0)
+        return s->error != 0 ? s->error : s->layers->failure;
+    if (s->layers->finished || s->output_ended)
+        return -EPIPE;
+    return s->layers->top->cls->encode ? 0 : -ENOTSUP;
+}
+
+static int encode_in(sley_stream *s, sley_loop *loop, const struct iovec *parts, size_t size)
+{
+    sley__stream_tend_later(s, loop);
+    return sley__layers_write(s, loop, parts, size);
+}
+
+static ssize_t encode_copy(sley_stream *s, sley_loop *loop, const struct iovec *parts, size_t size)
+{
+    ssize_t status = await_handshakes(s, loop);
+    if (status != 0)
+        return status;
+    bool room = has_room(s, loop);
+    status = encode_refusal(s);
+    if (status == 0)
+        status = room ? encode_in(s, loop, parts, size) : SLEY__PENDING;
+    return status != 0 ? status : (ssize_t)size;
+}
+
+/* Encodes no faster than the transport takes. */
+static ssize_t encode_direct(sley_stream *s, sley_loop *loop, writer *w)
+{
+    for (;;) {
+        transmit(s, loop, NULL);
+        int status = encode_refusal(s);
+        if (status < 0)
+            return status;
+        if (s->output.size >= (w->left != 0 ? SLEY__STREAM_MARK : 1))
+            return SLEY__PENDING;
+        if (w->left == 0)
+            return (ssize_t)w->size;
+        size_t size = w->left < SLEY__STREAM_MARK ? w->left : SLEY__STREAM_MARK;
+        (void)sley__layers_write(s, loop, w->next, size);
+        skip(w, size);
+    }
+}
+
+/* The closing messages cannot be taken back, so they wait until nothing else is unsent. */
+static ssize_t finish_layers(sley_stream *s, sley_loop *loop)
+{
+    ssize_t result = await_sent(s, loop);
+    if (result == 0)
+        result = sley__layers_finish(s);
+    return result != 0 ? result : end_output(s, loop);
+}
+
+static ssize_t advance_layered(sley_stream *s, sley_loop *loop, writer *w)
+{
+    if (w->kind == WRITE_COPIED)
+        return encode_copy(s, loop, w->next, w->left);
+    ssize_t status = await_handshakes(s, loop);
+    if (status != 0)
+        return status;
+    if (w->kind == WRITE_DIRECT)
+        return encode_direct(s, loop, w);
+    if (w->kind == WRITE_SHUTDOWN)
+        return finish_layers(s, loop);
+    status = sley__layers_settle(s);
+    return status != 0 ? status : begin_flush(s, loop, w);
+}
+
+/* A shutdown has written the closing messages, and the transport has yet to follow. */
+static bool is_finishing(const sley_stream *s)
+{
+    return s->layers && s->layers->finished && s->layers->failure == 0 && !s->output_ended &&
+           s->error == 0;
+}
+
+/* ---- Taking turns ---- */
+
 /* Does what can be done for the writer whose turn it is, and gives its result or SLEY__PENDING. */
 SLEY__INLINE ssize_t advance(sley_stream *s, sley_loop *loop, writer *w)
 {
+    if (sley__unlikely(s->layers))
+        return advance_layered(s, loop, w);
     if (w->kind == WRITE_COPIED)
         return write_copy(s, loop, w->next, w->left);
     if (w->kind == WRITE_DIRECT)
         return write_direct(s, loop, w);
-    if (w->kind == WRITE_SHUTDOWN)
-        return end_output(s, loop);
-    w->kind = WRITE_FLUSHER;
-    w->size = s->sent + s->output.size;
-    return await_sent(s, loop);
+    return w->kind == WRITE_SHUTDOWN ? end_output(s, loop) : begin_flush(s, loop, w);
 }
 
 static void end_writer(sley_stream *s, sley_loop *loop, writer *w, ssize_t result)
@@ -266,6 +364,8 @@ void sley__output_pump(sley_stream *s, sley_loop *loop)
     transmit(s, loop, NULL);
     while (s->parting == SLEY__STAYING && serve_one(s, loop))
         continue;
+    if (is_finishing(s) && !sley__stream_closed(s))
+        (void)end_output(s, loop);
     note_if_idle(s);
     if (s->unbinder && s->output.size == 0)
         sley__stream_tend_later(s, loop);
@@ -273,7 +373,9 @@ void sley__output_pump(sley_stream *s, sley_loop *loop)
 
 void sley__output_tend(sley_stream *s, sley_loop *loop)
 {
-    if (has_waiters(s) || !s->transport->send) {
+    if (sley__unlikely(s->layers) && s->layers->gathered.size != 0 && sley__layers_settle(s) < 0)
+        sley__stream_tend_later(s, loop); /* For the reads, which fail too. */
+    if (has_waiters(s) || !s->transport->send || is_finishing(s)) {
         sley__output_pump(s, loop);
     } else if (s->unbinder) {
         transmit(s, loop, NULL);
@@ -297,6 +399,15 @@ void sley__stream_has_room(sley_stream *s, sley_loop *loop)
     sley__output_pump(s, loop);
 }
 
+static bool rescue(sley_stream *s, sley_loop *loop, const writer *w)
+{
+    if (w->left > RESCUE_LIMIT)
+        return false;
+    if (s->layers)
+        return encode_in(s, loop, w->next, w->left) == 0;
+    return copy_in(s, loop, w->next, w->left);
+}
+
 /* Ends an op early, with `reason` if it has taken no effect. A write is completed or the stream is
  * reset: it is never left torn. */
 static void interrupt(sley_stream *s, sley_loop *loop, writer *w, int reason)
@@ -304,11 +415,13 @@ static void interrupt(sley_stream *s, sley_loop *loop, writer *w, int reason)
     ssize_t result = reason;
     if (half_done(w) && s->error != 0) {
         result = s->error;
-    } else if (half_done(w) && w->left <= RESCUE_LIMIT && copy_in(s, loop, w->next, w->left)) {
+    } else if (half_done(w) && rescue(s, loop, w)) {
         result = (ssize_t)w->size;
     } else if (half_done(w)) {
         sley__stream_abort(s, loop, -ECONNABORTED);
         result = reason == -ECANCELED ? -ECONNABORTED : reason;
+    } else if (w->kind == WRITE_SHUTDOWN && is_finishing(s)) {
+        result = 0;
     }
     end_writer(s, loop, w, result);
 }
@@ -319,11 +432,12 @@ void sley__output_close(sley_stream *s, sley_loop *loop)
         interrupt(s, loop, w, -EBADF);
 }
 
-/* The write's memory may be gone, with the stack of main(). */
+/* The write's memory may be gone, with the stack of main(), and so may a layer's library. */
 void sley__output_abandon(sley_stream *s, sley_loop *loop)
 {
     const writer *w = first_of(&s->writers);
-    if (!w || !half_done(w) || s->error != 0)
+    bool unencoded = s->exiting && s->layers && sley__layers_forget(s);
+    if (!(unencoded || (w && half_done(w) && w->left != 0)) || s->error != 0)
         return;
     sley__log("the process is exiting in the middle of a write, so its peer is reset");
     sley__stream_abort(s, loop, -ECONNABORTED);
@@ -386,6 +500,7 @@ static void write_cancel(sley_op *op, sley_loop *loop)
 
 static const sley__op_class write_class = WRITE_CLASS("write");
 static const sley__op_class flush_class = WRITE_CLASS("flush");
+static const sley__op_class handshake_class = WRITE_CLASS("handshake");
 static const sley__op_class shutdown_class = WRITE_CLASS("shutdown");
 
 /* Keeps the parts that are not empty. */
@@ -427,6 +542,11 @@ sley_op *sley_writev(sley_stream *s, const struct iovec parts[], size_t n)
 
 sley_op *sley_flush(sley_stream *s) { return new_writer(&flush_class, WRITE_FLUSH, s, NULL, 0); }
 
+sley_op *sley_handshake(sley_stream *s)
+{
+    return new_writer(&handshake_class, WRITE_FLUSH, s, NULL, 0);
+}
+
 sley_op *sley_stream_shutdown(sley_stream *s)
 {
     return new_writer(&shutdown_class, WRITE_SHUTDOWN, s, NULL, 0);
@@ -444,9 +564,13 @@ ssize_t sley_try_write(sley_stream *s, const void *buf, size_t n)
         return status;
     if (!sley__list_empty(&s->writers))
         return s->error != 0 ? s->error : -EAGAIN;
-    ssize_t result = write_copy(s, loop, &(struct iovec){(void *)buf, n}, n);
+    struct iovec part = {(void *)buf, n};
+    ssize_t result = s->layers ? encode_copy(s, loop, &part, n) : write_copy(s, loop, &part, n);
     finish_writing(s, loop);
     return result == SLEY__PENDING ? -EAGAIN : result;
 }
 
-size_t sley_stream_unsent(const sley_stream *s) { return s ? s->output.size : 0; }
+size_t sley_stream_unsent(const sley_stream *s)
+{
+    return s ? s->output.size + (s->layers ? s->layers->gathered.size : 0) : 0;
+}

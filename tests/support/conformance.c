@@ -56,9 +56,9 @@ int run_stream_conformance(const struct stream_kind *kind, int argc, char **argv
     return run_table(tests, n, argc, argv);
 }
 
-static const char *tcp_local;
+static const char *tcp_local = LOOPBACK4;
 
-static int open_tcp_pair(sley_stream **writer, sley_stream **reader)
+int open_tcp_pair(sley_stream **writer, sley_stream **reader)
 {
     struct server server = server_open(tcp_local, NULL);
     ssize_t result = sley_await(sley_all_ok(sley_connect(writer, server.address, NULL),

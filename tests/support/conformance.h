@@ -20,6 +20,9 @@ struct stream_kind {
 
 int run_stream_conformance(const struct stream_kind *kind, int argc, char **argv);
 
+/* An `open_pair` for TCP, on IPv4's loopback address unless the next call says otherwise. */
+int open_tcp_pair(sley_stream **writer, sley_stream **reader);
+
 /* Runs it over TCP on a loopback address. */
 int run_tcp_conformance(const char *local, int argc, char **argv);
 
