@@ -6,12 +6,14 @@
 #include <sley/addr.h>
 #include <sley/base.h>
 #include <sley/blocking.h>
+#include <sley/changes.h>
 #include <sley/channel.h>
 #include <sley/combine.h>
 #include <sley/cond.h>
 #include <sley/demux.h>
 #include <sley/event.h>
 #include <sley/executor.h>
+#include <sley/file.h>
 #include <sley/future.h>
 #include <sley/key.h>
 #include <sley/layer.h>
@@ -22,6 +24,7 @@
 #include <sley/op.h>
 #include <sley/pipe.h>
 #include <sley/pool.h>
+#include <sley/process.h>
 #include <sley/resolve.h>
 #include <sley/scope.h>
 #include <sley/semaphore.h>

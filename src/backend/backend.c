@@ -159,11 +159,22 @@ void sley__backend_send(sley__backend *backend, sley__request *request, int fd, 
     backend->cls->send(backend, request);
 }
 
+bool sley__backend_file(sley__backend *backend, sley__request *request,
+                        struct sley__file_call *call, sley__done_fn *done)
+{
+    begin(backend, request, SLEY__REQUEST_FILE, -1, done);
+    request->data = call;
+    bool taken = backend->cls->file && backend->cls->file(backend, request);
+    if (!taken)
+        sley__request_retire(backend, request);
+    return taken;
+}
+
 void sley__backend_cancel(sley__backend *backend, sley__request *request)
 {
     if (!sley__request_active(request))
         return;
-    assert(request->kind != SLEY__REQUEST_SEND);
+    assert(request->kind != SLEY__REQUEST_SEND && request->kind != SLEY__REQUEST_FILE);
     backend->cls->cancel(backend, request);
     sley__request_retire(backend, request);
 }

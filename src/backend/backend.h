@@ -3,7 +3,7 @@
  * A back end carries out three kinds of request: poll, receive and send. None of them lets the
  * kernel keep a caller's memory while the caller runs, so cancelling is immediate. Whatever must
  * happen only for a waiting op (an accept, a large transfer) is a poll, followed by a call from
- * os/socket.h that does not block.
+ * os/socket.h that does not block. A back end may also make file calls, which run to their end.
  *
  * All calls but sley__backend_wake belong to the thread that opened the back end. Done callbacks
  * run inside sley__backend_wait and sley__backend_submit only, and may make any other call. */
@@ -22,6 +22,7 @@
 
 typedef struct sley__backend sley__backend;
 typedef struct sley__request sley__request;
+struct sley__file_call;
 
 /* `data` is what a receive delivers, and is valid during the call only. */
 typedef void sley__done_fn(sley__request *request, ssize_t result, const void *data);
@@ -31,6 +32,7 @@ typedef enum sley__request_kind {
     SLEY__REQUEST_POLL,
     SLEY__REQUEST_RECEIVE,
     SLEY__REQUEST_SEND,
+    SLEY__REQUEST_FILE,
 } sley__request_kind;
 
 /* The caller owns it, and it is idle when zeroed. It is idle again as its last callback begins, so
@@ -55,6 +57,7 @@ typedef struct sley__backend_class {
     int (*poll)(sley__backend *backend, sley__request *request, bool drained);
     int (*receive)(sley__backend *backend, sley__request *request);
     void (*send)(sley__backend *backend, sley__request *request);
+    bool (*file)(sley__backend *backend, sley__request *request); /* Optional. */
     void (*pause)(sley__backend *backend, sley__request *request);
     void (*cancel)(sley__backend *backend, sley__request *request);
     void (*release)(sley__backend *backend, int fd);
@@ -146,6 +149,12 @@ void sley__backend_pause(sley__backend *backend, sley__request *request);
  * It cannot be cancelled, and borrows `data` until then. */
 void sley__backend_send(sley__backend *backend, sley__request *request, int fd, const void *data,
                         uint32_t size, sley__done_fn *done);
+
+/* Makes the rest of a call from os/file.h, and calls `done` with its result. It cannot be
+ * cancelled, and borrows `call` until then. False, with the request still idle, if this back end
+ * cannot. */
+bool sley__backend_file(sley__backend *backend, sley__request *request,
+                        struct sley__file_call *call, sley__done_fn *done);
 
 /* Makes a poll or a receive idle at once; `done` is not called again. A receive may lose input.
  * Does nothing to an idle request. */

@@ -1,6 +1,7 @@
 /* The io_uring back end: one system call submits a tick's requests and collects its results. */
 #include "backend/backend.h"
 
+#include "backend/uring_file.h"
 #include "base/compiler.h"
 #include "base/log.h"
 #include "os/clock.h"
@@ -244,6 +245,22 @@ static void uring_send(sley__backend *backend, sley__request *request)
     sley__list_push(&u->sends, &request->link);
 }
 
+static void queue_file_step(uring *u, const sley__request *request)
+{
+    struct io_uring_sqe *sqe = next_submission(u);
+    sley__uring_prepare_file_step(sqe, request->data);
+    sqe->user_data = tag_of(request);
+}
+
+static bool uring_file(sley__backend *backend, sley__request *request)
+{
+    uring *u = uring_of(backend);
+    if (!sley__uring_can_make(request->data) || take_slot(u, request) < 0)
+        return false;
+    queue_file_step(u, request);
+    return true;
+}
+
 static void uring_pause(sley__backend *backend, sley__request *request)
 {
     queue_cancel(uring_of(backend), tag_of(request), 0);
@@ -317,6 +334,14 @@ static void on_receive(uring *u, sley__request *request, int result, const void 
         queue_receive(u, request);
 }
 
+static void on_file_step(uring *u, sley__request *request, ssize_t result)
+{
+    if (sley__file_call_advance((sley__file_call *)request->data, &result))
+        end_request(u, request, result);
+    else
+        queue_file_step(u, request);
+}
+
 static void on_slot(uring *u, uint32_t index, int result, unsigned flags)
 {
     sley__request *request = u->slots[index].request;
@@ -327,6 +352,8 @@ static void on_slot(uring *u, uint32_t index, int result, unsigned flags)
         free_slot(u, index);
     } else if (request && request->kind == SLEY__REQUEST_POLL) {
         on_poll(u, request, result, more);
+    } else if (request && request->kind == SLEY__REQUEST_FILE) {
+        on_file_step(u, request, result);
     } else if (request) {
         on_receive(u, request, result, buffer_at(u, buffer), more);
     }
@@ -530,6 +557,7 @@ const sley__backend_class sley__uring_class = {
     .poll = uring_poll,
     .receive = uring_receive,
     .send = uring_send,
+    .file = uring_file,
     .pause = uring_pause,
     .cancel = uring_cancel,
     .release = uring_release,

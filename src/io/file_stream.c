@@ -6,8 +6,8 @@
 
 #include "base/log.h"
 #include "io/stream.h"
+#include "os/descriptor.h"
 #include "os/file.h"
-#include "os/socket.h"
 #include "sync/blocking.h"
 
 #include <stdlib.h>
@@ -19,6 +19,7 @@ typedef struct transfer {
     sley__blocking_job job;
     sley__file_call call;
     file_stream *owner;
+    atomic_bool done;
 } transfer;
 
 struct file_stream {
@@ -53,11 +54,10 @@ static ssize_t work(sley__blocking_job *job)
     return sley__file_call_run(&((transfer *)job)->call);
 }
 
-static void come_home(sley_op *op)
+static void come_home(sley__job *carrier, sley_loop *loop)
 {
-    transfer *t = (transfer *)op;
+    transfer *t = sley__container_of(carrier, transfer, job.job);
     file_stream *f = t->owner;
-    sley_loop *loop = t->job.loop;
     loop->reserved--;
     if (t == &f->read)
         took_input(f, loop, t->job.result);
@@ -66,33 +66,45 @@ static void come_home(sley_op *op)
     sley__binding_unref(&f->stream.binding);
 }
 
-static ssize_t ignore_end(sley_op *op, sley_loop *loop, uint32_t index, ssize_t result)
+static void send_home(sley__blocking_job *job)
 {
-    (void)op, (void)loop, (void)index, (void)result;
-    return SLEY__PENDING;
+    ((transfer *)job)->done = true;
+    job->job.run = come_home;
+    (void)sley__loop_send(job->loop, &job->job);
 }
 
 static void send_out(file_stream *f, sley_loop *loop, transfer *t)
 {
-    static const sley__op_class nobody_class = {.name = "file", .child_ended = ignore_end};
-    static sley_op nobody = {.cls = &nobody_class};
-    static const sley__blocking_class cls = {{.name = "file", .destroy = come_home}, .work = work};
-    t->job = (sley__blocking_job){.op = {.cls = &cls.op, .parent = &nobody},
-                                  .pool = &sley__blocking_shared};
+    static const sley__blocking_class cls = {.work = work, .report = send_home};
+    t->job = (sley__blocking_job){.op.cls = &cls.op, .pool = &sley__blocking_shared, .loop = loop};
     t->owner = f;
+    t->done = false;
     sley__binding_ref(&f->stream.binding);
     loop->reserved++;
-    (void)sley__blocking_start(&t->job.op, loop);
+    sley__blocking_submit(&t->job);
+}
+
+/* For exit: waits for the transfer, or makes it here if no thread has begun it. */
+static ssize_t take_over(transfer *t)
+{
+    if (!t->owner)
+        return work(&t->job);
+    if (sley__blocking_withdraw(&t->job)) {
+        t->job.result = work(&t->job);
+        send_home(&t->job);
+    }
+    for (unsigned tries = 0; !t->done; tries++)
+        sley__back_off(tries);
+    return t->job.result;
 }
 
 /* ---- Input: each receive is one read, so nothing is taken unless an op waits. ---- */
 
 static ssize_t file_read(sley_stream *s, void *buffer, size_t capacity)
 {
-    enum { MOST_AT_ONCE = 1024 * 1024 };
     file_stream *f = file_of(s);
-    sley__file_call call =
-        call_on(f, SLEY__FILE_READ, buffer, capacity < MOST_AT_ONCE ? capacity : MOST_AT_ONCE);
+    size_t size = capacity < SLEY__FILE_MOST_AT_ONCE ? capacity : SLEY__FILE_MOST_AT_ONCE;
+    sley__file_call call = call_on(f, SLEY__FILE_READ, buffer, size);
     ssize_t result = f->cached ? sley__file_read_cached(&call) : -EAGAIN;
     f->cached = f->cached && result != -EOPNOTSUPP;
     return result < 0 ? -EAGAIN : result;
@@ -166,7 +178,7 @@ static void file_send(sley_stream *s, sley_loop *loop, const void *data, size_t 
     f->write.call = call_on(f, SLEY__FILE_WRITE, (void *)data, size);
     f->written = true;
     if (s->exiting)
-        f->write.owner = NULL;
+        f->write.owner = NULL; /* It is left for take_over(). */
     else
         send_out(f, loop, &f->write);
 }
@@ -204,10 +216,8 @@ static void finish_at_exit(file_stream *f, sley_loop *loop)
 {
     sley_stream *s = &f->stream;
     sley__file_block_size_signal();
-    while (s->in_flight) {
-        sley__blocking_job *job = &f->write.job;
-        note_written(f, loop, f->write.owner ? sley__blocking_take_over(job) : work(job));
-    }
+    while (s->in_flight)
+        note_written(f, loop, take_over(&f->write));
     sley__stream_unread(s);
     check_close(f);
 }

@@ -140,6 +140,20 @@ ssize_t sley__file_read_cached(sley__file_call *call)
 /* A direct read waits for the disk in spite of RWF_NOWAIT. */
 bool sley__file_is_cached(int fd) { return !(fcntl(fd, F_GETFL) & O_DIRECT); }
 
+int sley__file_settle(int fd, int flags)
+{
+    if (lseek(fd, 0, SEEK_CUR) < 0 && errno == ESPIPE)
+        return -ESPIPE;
+    (void)fcntl(fd, F_SETFL, flags & ~O_NONBLOCK);
+    return 0;
+}
+
+bool sley__path_is_pipe(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
 void sley__file_unread(int fd, size_t count)
 {
     if (count != 0)

@@ -8,17 +8,17 @@
 #include <sys/types.h>
 
 typedef enum sley__file_verb {
-    SLEY__FILE_OPEN,       /* path, flags, mode */
-    SLEY__FILE_CLOSE,      /* fd */
-    SLEY__FILE_READ,       /* fd, data, size, offset */
-    SLEY__FILE_WRITE,      /* fd, data, size, offset */
-    SLEY__FILE_SYNC,       /* fd */
-    SLEY__FILE_TRUNCATE,   /* fd, offset */
-    SLEY__FILE_STAT,       /* fd, path, flags; data is a struct statx */
-    SLEY__FILE_RENAME,     /* path, new_path */
-    SLEY__FILE_REMOVE,     /* path, flags */
-    SLEY__FILE_MAKE_DIR,   /* path, mode */
-    SLEY__FILE_MAKE_DIRS,  /* path, mode */
+    SLEY__FILE_OPEN,      /* path, flags, mode */
+    SLEY__FILE_CLOSE,     /* fd */
+    SLEY__FILE_READ,      /* fd, data, size, offset */
+    SLEY__FILE_WRITE,     /* fd, data, size, offset */
+    SLEY__FILE_SYNC,      /* fd */
+    SLEY__FILE_TRUNCATE,  /* fd, offset */
+    SLEY__FILE_STAT,      /* fd, path, flags; data is a struct statx */
+    SLEY__FILE_RENAME,    /* path, new_path */
+    SLEY__FILE_REMOVE,    /* path, flags */
+    SLEY__FILE_MAKE_DIR,  /* path, mode */
+    SLEY__FILE_MAKE_DIRS, /* path, mode */
 } sley__file_verb;
 
 /* As an offset: the descriptor's own, which the call moves. */
@@ -59,12 +59,21 @@ bool sley__file_call_advance(sley__file_call *call, ssize_t *result);
 /* Makes the rest of the call, and blocks meanwhile. The thread has SIGXFSZ blocked. */
 ssize_t sley__file_call_run(sley__file_call *call);
 
+/* Copying more than this would hold a loop up for too long. */
+enum { SLEY__FILE_MOST_AT_ONCE = 1024 * 1024 };
+
 /* Makes as much of a read as the page cache can answer at once. Gives its result; -EAGAIN if the
  * rest has to wait; or -EOPNOTSUPP if the file system cannot tell. */
 ssize_t sley__file_read_cached(sley__file_call *call);
 
 /* Whether reads of `fd` can be tried with sley__file_read_cached(). */
 bool sley__file_is_cached(int fd);
+
+/* For a descriptor that was opened with `flags` and O_NONBLOCK: takes that flag off again. Gives 0,
+ * or -ESPIPE if it is no file. */
+int sley__file_settle(int fd, int flags);
+
+bool sley__path_is_pipe(const char *path);
 
 /* Moves the descriptor's offset back, where it has one. */
 void sley__file_unread(int fd, size_t count);

@@ -94,10 +94,6 @@ static inline void *sley__blocking_new(const sley__blocking_class *cls, size_t s
     return job;
 }
 
-/* For exit, when no job comes home: waits for a started job, or does it here if it has not begun,
- * and gives its result. */
-ssize_t sley__blocking_take_over(sley__blocking_job *job);
-
 /* Queues a job whose class has `report`, from any thread. */
 void sley__blocking_submit(sley__blocking_job *job);
 

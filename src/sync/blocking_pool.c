@@ -332,21 +332,6 @@ void sley__blocking_cancel(sley_op *op, sley_loop *loop)
     sley__waiters_wake(producers);
 }
 
-ssize_t sley__blocking_take_over(sley__blocking_job *job)
-{
-    sley__blocking_pool *pool = job->pool;
-    for (unsigned tries = 0;; tries++) {
-        lock(pool);
-        uint8_t stage = job->stage;
-        if (stage == QUEUED)
-            withdraw(job);
-        unlock(pool);
-        if (stage != RUNNING)
-            return stage == QUEUED ? class_of(job)->work(job) : job->result;
-        sley__back_off(tries);
-    }
-}
-
 void sley__blocking_destroy(sley_op *op) { drop((sley__blocking_job *)op); }
 
 typedef struct room_wait {

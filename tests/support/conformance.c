@@ -2,6 +2,8 @@
 #include "conformance.h"
 #include "net.h"
 
+#include <string.h>
+
 static const struct stream_kind *current_kind;
 
 struct stream_pair stream_pair_open(void)
@@ -40,6 +42,14 @@ static int tear_down(void **state)
     return 0;
 }
 
+static bool applies(const struct stream_kind *kind, const char *name)
+{
+    for (const char *const *only = kind->only; only && *only; only++)
+        if (strcmp(*only, name) == 0)
+            return true;
+    return !kind->only;
+}
+
 int run_stream_conformance(const struct stream_kind *kind, int argc, char **argv)
 {
     const struct CMUnitTest *tables[] = {stream_read_tests, stream_write_tests, stream_frame_tests,
@@ -48,10 +58,13 @@ int run_stream_conformance(const struct stream_kind *kind, int argc, char **argv
     size_t n = 0;
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         for (const struct CMUnitTest *test = tables[i]; test->name; test++) {
+            if (!applies(kind, test->name))
+                continue;
             assert_true(n < COUNT_OF(tests));
             tests[n++] = (struct CMUnitTest){test->name, test->test_func, set_up, tear_down, NULL};
         }
     }
+    assert_true(!kind->only || !kind->only[n]); /* Each name has found its test. */
     current_kind = kind;
     return run_table(tests, n, argc, argv);
 }

@@ -16,6 +16,8 @@ struct stream_kind {
     int (*open_pair)(sley_stream **writer, sley_stream **reader);
     bool duplex;      /* The reader can write too. */
     bool shows_reset; /* The reader can tell a reset from a clean end. */
+    /* If it is not NULL, only the tests with these names apply. It ends with NULL. */
+    const char *const *only;
 };
 
 int run_stream_conformance(const struct stream_kind *kind, int argc, char **argv);

@@ -1,0 +1,72 @@
+/* Turns changes to watched paths into ops. */
+#include "os/changes.h"
+#include "io/source.h"
+#include "os/descriptor.h"
+
+#include <stdlib.h>
+
+struct sley_changes {
+    sley__source source;
+    sley__change_queue queue;
+};
+
+typedef struct change_wait {
+    sley__source_wait base;
+    sley_change *out;
+} change_wait;
+
+static int take(sley__source *source, sley__source_wait *wait)
+{
+    return sley__change_queue_take(&((sley_changes *)source)->queue, ((change_wait *)wait)->out);
+}
+
+int sley_changes_open(sley_changes **out)
+{
+    static const sley__source_class cls = {SLEY__SOURCE("set of watched paths"), .take = take};
+    if (!out)
+        return -EINVAL;
+    *out = NULL;
+    sley_changes *c = malloc(sizeof *c);
+    int status = c ? sley__change_queue_open(&c->queue) : -ENOMEM;
+    if (status < 0) {
+        free(c);
+        return status;
+    }
+    sley__source_init(&c->source, &cls, c->queue.fd);
+    *out = c;
+    return 0;
+}
+
+static bool usable(const sley_changes *c)
+{
+    return c && c->source.binding.generation == sley__generation;
+}
+
+int sley_changes_add(sley_changes *c, const char *path)
+{
+    if (!usable(c))
+        return -EBADF;
+    return path ? sley__change_queue_add(&c->queue, path) : -EINVAL;
+}
+
+int sley_changes_remove(sley_changes *c, int watch)
+{
+    return usable(c) ? sley__change_queue_remove(&c->queue, watch) : -EBADF;
+}
+
+sley_op *sley_changes_wait(sley_changes *c, sley_change *out)
+{
+    static const sley__op_class cls = SLEY__SOURCE_WAIT("changes_wait");
+    if (!c || !out)
+        return sley__op_ready(c ? -EINVAL : -EBADF);
+    change_wait *wait = sley__source_wait_new(&cls, sizeof *wait, &c->source);
+    if (wait)
+        wait->out = out;
+    return (sley_op *)wait;
+}
+
+void sley_changes_close(sley_changes *c)
+{
+    if (c)
+        sley__binding_close(&c->source.binding);
+}

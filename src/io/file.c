@@ -1,0 +1,260 @@
+/* Open files, and the ops on them. */
+#include "io/file.h"
+
+#include "base/log.h"
+#include "core/op.h"
+#include "io/file_op.h"
+#include "io/file_stream.h"
+#include "os/descriptor.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+/* The handle has one reference, and so has each op from its constructor on. */
+struct sley_file {
+    atomic_size_t refs;
+    int fd; /* -1 once the close op has taken it. */
+    unsigned generation;
+    atomic_bool closed;
+    atomic_bool cached; /* Relaxed: a hint. */
+};
+
+static void log_close_error(int error)
+{
+    if (error < 0)
+        sley__log("closing a file failed, so what was written may be lost: %s",
+                  sley_strerror(error));
+}
+
+static void unref(sley_file *f)
+{
+    if (--f->refs != 0)
+        return;
+    if (f->fd >= 0 && f->generation == sley__generation) {
+        sley__fd_disown(f->fd);
+        sley__file_call call = {SLEY__FILE_CLOSE, .fd = f->fd};
+        log_close_error((int)sley__file_call_run(&call));
+    }
+    free(f);
+}
+
+static bool usable(const sley_file *f)
+{
+    return !atomic_load_explicit(&f->closed, memory_order_relaxed) &&
+           f->generation == sley__generation;
+}
+
+int sley_file_fd(const sley_file *f) { return f && usable(f) ? f->fd : -EBADF; }
+
+/* ---- Opening ---- */
+
+typedef struct open_op {
+    sley__file_op base;
+    sley_file **file;
+    sley_stream **stream;
+    int flags; /* The caller's. */
+} open_op;
+
+static int wrap(const open_op *self, int fd)
+{
+    if (self->stream) {
+        *self->stream = sley__file_stream_new(fd);
+        return *self->stream ? 0 : -ENOMEM;
+    }
+    sley_file *f = malloc(sizeof *f);
+    if (!f)
+        return -ENOMEM;
+    *f = (sley_file){
+        .refs = 1, .fd = fd, .generation = sley__generation, .cached = !(self->flags & O_DIRECT)};
+    *self->file = f;
+    return 0;
+}
+
+static ssize_t open_finish(sley__blocking_job *job, ssize_t result)
+{
+    const open_op *self = (open_op *)job;
+    const char *path = self->base.call.path;
+    bool changes = self->flags & (O_CREAT | O_TRUNC) || (self->flags & O_TMPFILE) == O_TMPFILE;
+    int fd = result < 0 ? -1 : sley__fd_own((int)result);
+    if (result == -ENXIO && sley__path_is_pipe(path))
+        result = -ESPIPE;
+    if (fd >= 0 && sley__op_cancelled(&job->op) && !changes)
+        result = -ECANCELED;
+    if (result >= 0)
+        result = sley__file_settle(fd, self->flags);
+    if (result >= 0)
+        result = wrap(self, fd);
+    if (result < 0 && fd >= 0)
+        sley__fd_close(fd);
+    if (result == -ESPIPE)
+        sley__log("\"%s\" is a pipe or a terminal, not a file: use sley_stream_from_fd", path);
+    return result;
+}
+
+/* O_NONBLOCK keeps the open of a pipe from waiting for its other end. */
+static sley_op *new_open(sley_file **file, sley_stream **stream, const char *path, int flags,
+                         mode_t mode)
+{
+    static const sley__blocking_class cls = {SLEY__FILE_OP("file_open", sley__file_op_start),
+                                             .finish = open_finish};
+    if (!path || (!file && !stream))
+        return sley__op_ready(-EINVAL);
+    sley__file_call call = {SLEY__FILE_OPEN, .path = path, .mode = mode,
+                            .flags = flags | O_CLOEXEC | O_NOCTTY | O_NONBLOCK};
+    open_op *self = sley__file_op_new(&cls, sizeof *self, &call);
+    if (self) {
+        self->file = file;
+        self->stream = stream;
+        self->flags = flags;
+    }
+    return (sley_op *)self;
+}
+
+sley_op *sley_file_open(sley_file **out, const char *path, int flags, mode_t mode)
+{
+    if (out)
+        *out = NULL;
+    return new_open(out, NULL, path, flags, mode);
+}
+
+sley_op *sley_file_open_stream(sley_stream **out, const char *path, int flags, mode_t mode)
+{
+    if (out)
+        *out = NULL;
+    return new_open(NULL, out, path, flags, mode);
+}
+
+/* ---- Ops on an open file ---- */
+
+ssize_t sley__open_file_op_start(sley_op *op, sley_loop *loop)
+{
+    return usable(((sley__open_file_op *)op)->file) ? sley__file_op_start(op, loop) : -EBADF;
+}
+
+void sley__open_file_op_clean_up(sley__blocking_job *job)
+{
+    unref(((sley__open_file_op *)job)->file);
+}
+
+void *sley__open_file_op_new(const sley__blocking_class *cls, size_t size, sley_file *f,
+                             const sley__file_call *call)
+{
+    sley__open_file_op *self = sley__file_op_new(cls, size, call);
+    if (self) {
+        self->base.call.fd = f->fd;
+        self->file = f;
+        atomic_fetch_add_explicit(&f->refs, 1, memory_order_relaxed);
+    }
+    return self;
+}
+
+static sley_op *new_call(const sley__blocking_class *cls, sley_file *f, const sley__file_call *call)
+{
+    if (!f)
+        return sley__op_ready(-EBADF);
+    if (call->offset < 0 || call->size > (uint64_t)(INT64_MAX - call->offset) ||
+        (!call->data && call->size != 0))
+        return sley__op_ready(-EINVAL);
+    return sley__open_file_op_new(cls, sizeof(sley__open_file_op), f, call);
+}
+
+static ssize_t read_start(sley_op *op, sley_loop *loop)
+{
+    sley__open_file_op *self = (sley__open_file_op *)op;
+    sley_file *f = self->file;
+    if (!usable(f))
+        return -EBADF;
+    if (self->base.call.size == 0)
+        return 0;
+    if (self->base.call.size <= SLEY__FILE_MOST_AT_ONCE &&
+        atomic_load_explicit(&f->cached, memory_order_relaxed)) {
+        ssize_t result = sley__file_read_cached(&self->base.call);
+        if (result >= 0)
+            return result;
+        if (result == -EOPNOTSUPP)
+            atomic_store_explicit(&f->cached, false, memory_order_relaxed);
+    }
+    return sley__file_op_start(op, loop);
+}
+
+sley_op *sley_file_read(sley_file *f, void *buf, size_t n, int64_t offset)
+{
+    static const sley__blocking_class cls = {SLEY__FILE_OP("file_read", read_start),
+                                             .clean_up = sley__open_file_op_clean_up};
+    return new_call(&cls, f,
+                    &(sley__file_call){SLEY__FILE_READ, .data = buf, .size = n, .offset = offset});
+}
+
+sley_op *sley_file_write(sley_file *f, const void *buf, size_t n, int64_t offset)
+{
+    static const sley__blocking_class cls = {SLEY__OPEN_FILE_OP("file_write")};
+    sley__file_call call = {SLEY__FILE_WRITE, .data = (void *)buf, .size = n, .offset = offset};
+    return new_call(&cls, f, &call);
+}
+
+sley_op *sley_file_sync(sley_file *f)
+{
+    static const sley__blocking_class cls = {SLEY__OPEN_FILE_OP("file_sync")};
+    return new_call(&cls, f, &(sley__file_call){.verb = SLEY__FILE_SYNC});
+}
+
+sley_op *sley_file_truncate(sley_file *f, int64_t size)
+{
+    static const sley__blocking_class cls = {SLEY__OPEN_FILE_OP("file_truncate")};
+    return new_call(&cls, f, &(sley__file_call){SLEY__FILE_TRUNCATE, .offset = size});
+}
+
+/* ---- Closing. The op has the handle's reference. ---- */
+
+static ssize_t close_start(sley_op *op, sley_loop *loop)
+{
+    sley_file *f = ((sley__open_file_op *)op)->file;
+    bool alone = usable(f) && f->refs == 1;
+    f->closed = true;
+    if (!alone)
+        return 0;
+    sley__fd_disown(f->fd);
+    return sley__file_op_start(op, loop);
+}
+
+/* Not reached if the pool has no thread for the call, and then the clean-up closes the file. */
+static ssize_t close_finish(sley__blocking_job *job, ssize_t result)
+{
+    ((sley__open_file_op *)job)->file->fd = -1;
+    return result;
+}
+
+static void drop_handle(sley_file *f)
+{
+    f->closed = true;
+    unref(f);
+}
+
+static void close_clean_up(sley__blocking_job *job)
+{
+    drop_handle(((sley__open_file_op *)job)->file);
+}
+
+sley_op *sley_file_close(sley_file *f)
+{
+    static const sley__blocking_class cls = {
+        .op = {.name = "file_close",
+               .start = close_start,
+               .destroy = sley__blocking_destroy,
+               .starts_cancelled = true},
+        .work = sley__file_op_work,
+        .finish = close_finish,
+        .clean_up = close_clean_up,
+    };
+    if (!f)
+        return sley__op_ready(0);
+    sley__open_file_op *self =
+        sley__file_op_new(&cls, sizeof *self, &(sley__file_call){SLEY__FILE_CLOSE, .fd = f->fd});
+    if (!self) {
+        drop_handle(f);
+        return NULL;
+    }
+    self->file = f;
+    self->base.job.op.flags |= SLEY__OP_RESISTS;
+    return (sley_op *)self;
+}

@@ -1,0 +1,32 @@
+/* The op that makes one file call: in the back end if that can, else on the blocking pool. */
+#ifndef SLEY_IO_FILE_OP_H
+#define SLEY_IO_FILE_OP_H
+
+#include "backend/backend.h"
+#include "os/file.h"
+#include "sync/blocking.h"
+
+/* Its class is a sley__blocking_class. `finish` runs whichever way the call was made. */
+typedef struct sley__file_op {
+    sley__blocking_job job;
+    sley__file_call call;
+    sley__request request;
+} sley__file_op;
+
+ssize_t sley__file_op_start(sley_op *op, sley_loop *loop);
+void sley__file_op_cancel(sley_op *op, sley_loop *loop);
+ssize_t sley__file_op_work(sley__blocking_job *job);
+
+/* `start_hook` is sley__file_op_start(), or ends by calling it. */
+#define SLEY__FILE_OP(op_name, start_hook)     \
+    .op = {.name = (op_name),                  \
+           .start = (start_hook),              \
+           .cancel = sley__file_op_cancel,     \
+           .destroy = sley__blocking_destroy}, \
+    .work = sley__file_op_work
+
+/* Allocates `size` bytes that begin with the op, and copies the call with its paths. NULL if there
+ * is no memory. */
+void *sley__file_op_new(const sley__blocking_class *cls, size_t size, const sley__file_call *call);
+
+#endif

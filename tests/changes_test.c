@@ -1,0 +1,115 @@
+/* Watching paths for changes. */
+#include "support/scratch.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static sley_changes *watching(const char *path)
+{
+    sley_changes *c;
+    assert_int_equal(sley_changes_open(&c), 0);
+    assert_true(sley_changes_add(c, path) > 0);
+    return c;
+}
+
+static sley_change assert_next(sley_changes *c, sley_change_kind kind, const char *name)
+{
+    sley_change change;
+    assert_int_equal(sley_await(sley_changes_wait(c, &change)), 0);
+    assert_int_equal(change.kind, kind);
+    assert_string_equal(change.name, name);
+    return change;
+}
+
+static void life_of_an_entry_is_reported_in_order(void **state)
+{
+    (void)state;
+    sley_changes *c = watching(".");
+    put_text("a", "text");
+    assert_int_equal(chmod("a", 0600), 0);
+    assert_int_equal(rename("a", "b"), 0);
+    assert_int_equal(unlink("b"), 0);
+    assert_int_equal(mkdir("d", 0700), 0);
+    assert_false(assert_next(c, SLEY_CHANGE_CREATED, "a").is_dir);
+    assert_next(c, SLEY_CHANGE_MODIFIED, "a");
+    assert_next(c, SLEY_CHANGE_WRITTEN, "a");
+    assert_next(c, SLEY_CHANGE_ATTRIBUTES, "a");
+    uint32_t pair = assert_next(c, SLEY_CHANGE_MOVED_FROM, "a").rename;
+    assert_int_not_equal(pair, 0);
+    assert_int_equal(assert_next(c, SLEY_CHANGE_MOVED_TO, "b").rename, pair);
+    assert_next(c, SLEY_CHANGE_REMOVED, "b");
+    assert_true(assert_next(c, SLEY_CHANGE_CREATED, "d").is_dir);
+    sley_changes_close(c);
+}
+
+static void longest_name_arrives_whole(void **state)
+{
+    (void)state;
+    char name[256];
+    snprintf(name, sizeof name, "%0255d", 7);
+    sley_changes *c = watching(".");
+    assert_int_equal(mkdir(name, 0700), 0);
+    assert_next(c, SLEY_CHANGE_CREATED, name);
+    sley_changes_close(c);
+}
+
+static void watch_ends_when_it_is_removed_or_its_path_goes(void **state)
+{
+    (void)state;
+    assert_int_equal(mkdir("d", 0700) | mkdir("e", 0700), 0);
+    sley_changes *c = watching("d");
+    int second = sley_changes_add(c, "e");
+    assert_int_equal(sley_changes_add(c, "missing"), -ENOENT);
+    assert_int_equal(rmdir("d"), 0);
+    assert_int_not_equal(assert_next(c, SLEY_CHANGE_REMOVED, "").watch, second);
+    assert_next(c, SLEY_CHANGE_ENDED, "");
+    assert_int_equal(sley_changes_remove(c, second), 0);
+    assert_int_equal(assert_next(c, SLEY_CHANGE_ENDED, "").watch, second);
+    assert_int_equal(sley_changes_remove(c, second), -EINVAL);
+    sley_changes_close(c);
+}
+
+static void only_the_winning_wait_takes_a_change(void **state)
+{
+    (void)state;
+    sley_change first, second;
+    sley_changes *c = watching(".");
+    assert_int_equal(park_then_cancel(sley_changes_wait(c, &first)), -ECANCELED);
+    sley_future *race =
+        sley_spawn(sley_any_of(sley_changes_wait(c, &first), sley_changes_wait(c, &second)));
+    assert_int_equal(mkdir("a", 0700), 0);
+    assert_int_equal(mkdir("b", 0700), 0);
+    assert_int_equal(join_and_release(race), 0);
+    assert_string_equal(first.name, "a");
+    assert_next(c, SLEY_CHANGE_CREATED, "b");
+    sley_future *waiting = sley_spawn(sley_changes_wait(c, &first));
+    sley_changes_close(c);
+    assert_int_equal(join_and_release(waiting), -EBADF);
+}
+
+static void overflow_is_reported_and_watching_goes_on(void **state)
+{
+    (void)state;
+    long limit = strtol(text_of("/proc/sys/fs/inotify/max_queued_events"), NULL, 10);
+    if (limit > 1000000)
+        skip();
+    put_text("a", "");
+    put_text("b", "");
+    sley_changes *c = watching(".");
+    for (long i = 0; i <= limit; i++)
+        assert_int_equal(chmod(i % 2 ? "b" : "a", 0600), 0);
+    for (long i = 0; i < limit; i++)
+        assert_next(c, SLEY_CHANGE_ATTRIBUTES, i % 2 ? "b" : "a");
+    assert_int_equal(assert_next(c, SLEY_CHANGE_OVERFLOW, "").watch, -1);
+    assert_int_equal(unlink("a"), 0);
+    assert_next(c, SLEY_CHANGE_REMOVED, "a");
+    sley_changes_close(c);
+}
+
+RUN_TESTS(scratch_test(life_of_an_entry_is_reported_in_order),
+          scratch_test(longest_name_arrives_whole),
+          scratch_test(watch_ends_when_it_is_removed_or_its_path_goes),
+          scratch_test(only_the_winning_wait_takes_a_change),
+          scratch_test(overflow_is_reported_and_watching_goes_on))

@@ -1,0 +1,253 @@
+/* Files as streams: what only a file has to show. */
+#include "support/scratch.h"
+#include "support/streams.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { NEW = O_WRONLY | O_CREAT };
+
+static sley_stream *opened(const char *path, int flags)
+{
+    sley_stream *s;
+    check_equal(sley_await(sley_file_open_stream(&s, path, flags, 0600)), 0);
+    return s;
+}
+
+static sley_stream *sharing(int fd)
+{
+    sley_stream *s;
+    check_equal(sley_stream_from_fd(&s, fcntl(fd, F_DUPFD_CLOEXEC, 3)), 0);
+    return s;
+}
+
+static ssize_t sometimes_cancelled(sley_op *op)
+{
+    if (random_below(3))
+        return random_below(2) ? sley_await(op) : run_in_task(op);
+    sley_future *future = sley_spawn(op);
+    if (random_below(2))
+        sley_poll();
+    sley_future_cancel(future);
+    return join_and_release(future);
+}
+
+static size_t random_size(void) { return 1 + random_below((size_t)1 << random_below(20)); }
+
+static void random_writes_reads_and_cancels_give_the_same_bytes_back(void **state)
+{
+    (void)state;
+    static char buffer[MIB(1)];
+    size_t size = 0, offset = 0;
+    sley_stream *s = opened("a", NEW);
+    while (size < MIB(12)) {
+        size_t count = random_size();
+        ssize_t result = sometimes_cancelled(sley_write(s, pattern_at(size), count));
+        assert_true(result == (ssize_t)count || result == -ECANCELED);
+        size += result < 0 ? 0 : count;
+    }
+    assert_int_equal(sley_await(sley_flush(s)), 0);
+    assert_true(holds_pattern("a", size));
+    sley_stream_close(s);
+    s = opened("a", O_RDONLY);
+    while (offset < size) {
+        if (random_below(10) == 0)
+            make_cold("a");
+        size_t count = random_size();
+        bool exact = random_below(2) && count <= size - offset;
+        ssize_t result =
+            sometimes_cancelled((exact ? sley_read_exact : sley_read)(s, buffer, count));
+        if (result == -ECANCELED)
+            continue;
+        assert_in_range(result, exact ? count : 1, count);
+        assert_true(pattern_matches(buffer, (size_t)result, offset));
+        offset += (size_t)result;
+    }
+    assert_int_equal(read_end(s), 0);
+    sley_stream_close(s);
+}
+
+static void null_device_takes_everything_and_gives_the_end(void **state)
+{
+    (void)state;
+    int fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    sley_stream *s = sharing(fd);
+    assert_int_equal(sley_await(sley_write(s, pattern_at(0), MIB(2))), MIB(2));
+    assert_int_equal(read_end(s), 0);
+    sley_stream_close(s);
+    close(fd);
+}
+
+static void close_gives_unread_input_back_to_whoever_shares_the_offset(void **state)
+{
+    (void)state;
+    char line[16];
+    put_text("a", "zero\none\ntwo\n");
+    int fd = open("a", O_RDONLY | O_CLOEXEC);
+    assert_int_equal(read(fd, line, 5), 5);
+    sley_stream *s = sharing(fd);
+    assert_int_equal(sley_await(read_line(s, line, sizeof line)), 4);
+    assert_memory_equal(line, "one\n", 4);
+    sley_stream_close(s);
+    assert_int_equal(read(fd, line, sizeof line), 4);
+    assert_memory_equal(line, "two\n", 4);
+    close(fd);
+}
+
+static void read_that_a_close_or_reset_interrupts_takes_nothing(void **state)
+{
+    (void)state;
+    char byte;
+    put_file("a", pattern_at(0), KIB(256));
+    int fd = open("a", O_RDONLY | O_CLOEXEC);
+    for (int i = 0; i < 40; i++) {
+        make_cold("a");
+        off_t before = lseek(fd, 0, SEEK_CUR);
+        sley_stream *s = sharing(fd);
+        sley_future *reading = sley_spawn(sley_read(s, &byte, 1));
+        if (i & 1)
+            sley_poll();
+        if (i & 2)
+            sley_stream_reset(s);
+        sley_stream_close(s);
+        ssize_t result = join_and_release(reading);
+        sley_run();
+        assert_int_equal(lseek(fd, 0, SEEK_CUR), before + (result == 1));
+    }
+    close(fd);
+}
+
+static void streams_that_share_an_offset_do_not_overwrite_each_other(void **state)
+{
+    (void)state;
+    int fd = open("a", NEW | O_CLOEXEC, 0600);
+    sley_stream *one = sharing(fd), *two = sharing(fd);
+    for (int i = 0; i < 500; i++)
+        assert_int_equal(sley_await(sley_all_ok(write_text(one, "1\n"), write_text(two, "2\n"),
+                                                sley_flush(one), sley_flush(two))),
+                         0);
+    assert_int_equal(strlen(text_of("a")), 2000);
+    sley_stream_close(one);
+    sley_stream_close(two);
+    close(fd);
+}
+
+static void appending_follows_other_writers(void **state)
+{
+    (void)state;
+    sley_stream *s = opened("a", NEW | O_APPEND);
+    put_text("a", "theirs ");
+    assert_int_equal(sley_await(write_text(s, "ours")), 4);
+    assert_string_equal(text_of("a"), "theirs ours");
+    sley_stream_close(s);
+}
+
+/* Leaves one send under way, and more behind it. */
+static sley_stream *with_unsent_output(const char *path)
+{
+    sley_stream *s = opened(path, NEW);
+    check_equal(sley_try_write(s, pattern_at(0), KIB(30)), KIB(30));
+    sley_poll();
+    ssize_t result = sley_try_write(s, pattern_at(KIB(30)), KIB(30));
+    check(result == KIB(30) || result == -ENOSPC);
+    return s;
+}
+
+static void output_is_written_after_a_close_of_the_stream_or_its_loop(void **state)
+{
+    (void)state;
+    sley_stream_close(with_unsent_output("a"));
+    sley_run();
+    assert_true(holds_pattern("a", KIB(60)));
+    sley_stream *s = with_unsent_output("b");
+    assert_int_equal(sley_loop_close(), 0);
+    assert_true(holds_pattern("b", KIB(60)));
+    sley_stream_close(s);
+}
+
+static int exit_with_open_stream(const char *path)
+{
+    static sley_stream *volatile kept; /* So that it is no leak. */
+    kept = with_unsent_output(path);
+    return !kept;
+}
+
+static int exit_with_closed_stream(const char *path)
+{
+    sley_stream_close(with_unsent_output(path));
+    return 0;
+}
+
+static void output_is_written_at_exit(void **state)
+{
+    (void)state;
+    assert_child_succeeds(exit_with_open_stream, "a");
+    assert_true(holds_pattern("a", KIB(60)));
+    assert_child_succeeds(exit_with_closed_stream, "b");
+    assert_true(holds_pattern("b", KIB(60)));
+}
+
+static void full_disk_fails_the_op_that_waits_or_else_is_logged(void **state)
+{
+    (void)state;
+    sley_stream *s = opened("/dev/full", O_WRONLY);
+    assert_int_equal(run_in_task(sley_sequence(write_text(s, "text"), sley_flush(s))), -ENOSPC);
+    assert_int_equal(sley_await(write_text(s, "more")), -ENOSPC);
+    sley_stream_close(s);
+    s = opened("/dev/full", O_WRONLY);
+    assert_int_equal(sley_await(sley_write(s, pattern_at(0), KIB(100))), -ENOSPC);
+    sley_stream_close(s);
+    assert_int_equal(log_take(""), 0);
+    s = opened("/dev/full", O_WRONLY);
+    assert_int_equal(sley_try_write(s, "text", 4), 4);
+    sley_stream_close(s);
+    sley_run();
+    assert_logged_once("lost 4 bytes");
+}
+
+static int exit_past_the_size_limit(const char *path)
+{
+    limit_file_size(KIB(50));
+    return exit_with_open_stream(path);
+}
+
+static void failure_at_exit_is_logged_and_raises_no_signal(void **state)
+{
+    (void)state;
+    struct child child;
+    run_in_child(&child, exit_past_the_size_limit, "a");
+    assert_int_equal(child.exit_code, 0);
+    assert_non_null(strstr(child.output, "lost 10240 bytes"));
+    run_in_child(&child, exit_with_closed_stream, "/dev/full");
+    assert_non_null(strstr(child.output, "No space left"));
+}
+
+static void *write_and_close(void *s)
+{
+    check_equal(run_in_task(write_text(s, "there")), 5);
+    sley_stream_close(s);
+    return NULL;
+}
+
+static void stream_moves_to_another_thread(void **state)
+{
+    (void)state;
+    sley_stream *s = opened("a", NEW);
+    assert_int_equal(sley_try_write(s, "here ", 5), 5);
+    assert_int_equal(sley_await(sley_stream_unbind(s)), 0);
+    thread_join(thread_start(write_and_close, s));
+    assert_string_equal(text_of("a"), "here there");
+}
+
+RUN_TESTS(scratch_test(random_writes_reads_and_cancels_give_the_same_bytes_back),
+          scratch_test(null_device_takes_everything_and_gives_the_end),
+          scratch_test(close_gives_unread_input_back_to_whoever_shares_the_offset),
+          scratch_test(read_that_a_close_or_reset_interrupts_takes_nothing),
+          scratch_test(streams_that_share_an_offset_do_not_overwrite_each_other),
+          scratch_test(appending_follows_other_writers),
+          scratch_test(output_is_written_after_a_close_of_the_stream_or_its_loop),
+          scratch_test(output_is_written_at_exit),
+          scratch_test(full_disk_fails_the_op_that_waits_or_else_is_logged),
+          scratch_test(failure_at_exit_is_logged_and_raises_no_signal),
+          scratch_test(stream_moves_to_another_thread))

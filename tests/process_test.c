@@ -1,0 +1,393 @@
+/* Child processes, and commands that are run to their end. */
+#include "support/scratch.h"
+#include "support/streams.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define ARGV(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define SHELL(script) ARGV("sh", "-c", script)
+
+static char text[MIB(4)];
+static sley_capture output = {.data = text, .capacity = sizeof text};
+
+static sley_process *spawned(const char *const argv[], const sley_process_options *options)
+{
+    sley_process *p;
+    assert_int_equal(sley_process_spawn(&p, argv, options), 0);
+    return p;
+}
+
+static ssize_t wait_and_release(sley_process *p)
+{
+    sley_op *wait = sley_process_wait(p);
+    sley_process_release(p);
+    return sley_await(wait);
+}
+
+static const char *output_of(const char *const argv[], sley_process_options options)
+{
+    sley_run_options run = {options, .output = &output};
+    assert_int_equal(sley_await(sley_process_run(argv, &run)), 0);
+    return text;
+}
+
+static void assert_no_children(void)
+{
+    siginfo_t info;
+    assert_int_equal(waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT), -1);
+}
+
+static void every_wait_yields_the_exit_code_or_the_signal(void **state)
+{
+    (void)state;
+    ssize_t first, second;
+    sley_process *p = spawned(SHELL("exit 137"), NULL);
+    assert_int_equal(sley_await(sley_all_of(sley_into(&first, sley_process_wait(p)),
+                                            sley_into(&second, sley_process_wait(p)))),
+                     0);
+    assert_true(first == 137 && second == 137);
+    assert_int_equal(sley_process_kill(p, SIGKILL), -ESRCH);
+    assert_int_equal(wait_and_release(p), 137);
+    assert_int_equal(wait_and_release(spawned(SHELL("kill -9 $$"), NULL)), SLEY_SIGNALLED + 9);
+    assert_no_children();
+}
+
+static void arguments_environment_and_folder_arrive_as_given(void **state)
+{
+    (void)state;
+    sley_process_options none = {0};
+    assert_string_equal(output_of(ARGV("printf", "[%s]", "a b", "", "$HOME;*"), none),
+                        "[a b][][$HOME;*]");
+    assert_string_equal(output_of(ARGV("env"), (sley_process_options){.env = ARGV("A=b=c")}),
+                        "A=b=c\n");
+    assert_int_equal(mkdir("d", 0700), 0);
+    put_text("d/script", "#!/bin/sh\nls\n");
+    assert_string_equal(output_of(ARGV("./script"), (sley_process_options){.folder = "d"}),
+                        "script\n");
+}
+
+static void assert_refused(const char *const argv[], sley_process_options options, int error,
+                           const char *cause)
+{
+    sley_process *p = (sley_process *)text;
+    sley_stream *s = (sley_stream *)text;
+    options.output = (sley_stdio){SLEY_STDIO_PIPE, .stream = &s};
+    assert_int_equal(sley_process_spawn(&p, argv, &options), error);
+    assert_true(!p && !s);
+    assert_logged_once(cause);
+    assert_no_children();
+}
+
+static void failed_spawn_names_its_cause_and_leaves_nothing(void **state)
+{
+    (void)state;
+    sley_process_options none = {0};
+    put_text("crlf", "#!/bin/sh\r\ntrue\r\n");
+    assert_refused(ARGV("no-such-program"), none, -ENOENT, "no such program in PATH");
+    assert_refused(ARGV("ls -l"), none, -ENOENT, "a string of its own");
+    assert_refused(ARGV("./crlf"), none, -ENOENT, "interpreter is missing");
+    assert_refused(ARGV("/"), none, -EACCES, "Permission denied");
+    assert_refused(ARGV("true"), (sley_process_options){.folder = "gone"}, -ENOENT,
+                   "in the folder \"gone\"");
+    assert_refused(ARGV("true"), (sley_process_options){.env = ARGV("A")}, -EINVAL, "NAME=value");
+    assert_refused(ARGV("true"), (sley_process_options){.input = {SLEY_STDIO_FD, .fd = 900}},
+                   -EBADF, "is not open");
+    assert_refused(ARGV("true"), (sley_process_options){.input = {.fd = 5}}, -EINVAL,
+                   "needs SLEY_STDIO_FD");
+    assert_refused(ARGV("true"), (sley_process_options){.reserved = {1}}, -EINVAL, "reserved");
+    assert_refused(NULL, none, -EINVAL, "no program");
+}
+
+static void pipes_carry_each_standard_stream(void **state)
+{
+    (void)state;
+    sley_stream *in, *out, *errors;
+    sley_process *p =
+        spawned(SHELL("cat; echo done >&2"), &(sley_process_options){
+                                                 .input = {SLEY_STDIO_PIPE, .stream = &in},
+                                                 .output = {SLEY_STDIO_PIPE, .stream = &out},
+                                                 .errors = {SLEY_STDIO_PIPE, .stream = &errors},
+                                             });
+    send_text(in, "there and back");
+    assert_true(receives(out, "there and back"));
+    sley_stream_close(in);
+    assert_true(receives(errors, "done\n"));
+    assert_int_equal(read_end(out), 0);
+    assert_int_equal(wait_and_release(p), 0);
+    sley_stream_close(out);
+    sley_stream_close(errors);
+}
+
+static void streams_may_be_given_merged_or_null(void **state)
+{
+    (void)state;
+    int fd = open("log", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    sley_process_options options = {.input = {.kind = SLEY_STDIO_NULL},
+                                    .output = {SLEY_STDIO_FD, .fd = fd},
+                                    .errors = {.kind = SLEY_STDIO_MERGE}};
+    assert_int_equal(wait_and_release(spawned(SHELL("cat; echo 1; echo 2 >&2"), &options)), 0);
+    assert_string_equal(text_of("log"), "1\n2\n");
+    assert_int_equal(close(fd), 0);
+}
+
+static int swap_output_and_errors(const char *path)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    dup2(fd, STDOUT_FILENO);
+    close(STDIN_FILENO); /* So that a pipe's end becomes descriptor 0. */
+    sley_run_options options = {
+        {.output = {SLEY_STDIO_FD, .fd = 2}, .errors = {SLEY_STDIO_FD, .fd = 1}},
+        .input = "in",
+        .input_size = 2};
+    return (int)sley_await(sley_process_run(SHELL("echo out; cat >&2"), &options));
+}
+
+static void standard_descriptors_can_be_swapped_or_closed(void **state)
+{
+    (void)state;
+    assert_child_succeeds(swap_output_and_errors, "log");
+    assert_string_equal(text_of("log"), "in");
+}
+
+static void child_starts_with_no_signal_blocked_ignored_or_watched(void **state)
+{
+    (void)state;
+    sigset_t all, earlier;
+    sley_signals *signals;
+    sigfillset(&all);
+    assert_int_equal(sley_signals_create(&signals, (int[]){SIGTERM}, 1), 0);
+    signal(SIGUSR1, SIG_IGN);
+    pthread_sigmask(SIG_BLOCK, &all, &earlier);
+    sley_process *p = spawned(ARGV("sleep", "600"), NULL);
+    output_of(ARGV("grep", "^Sig[BI]", "/proc/self/status"), (sley_process_options){0});
+    pthread_sigmask(SIG_SETMASK, &earlier, NULL);
+    signal(SIGUSR1, SIG_DFL);
+    assert_string_equal(text, "SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n");
+    assert_int_equal(sley_process_kill(p, SIGTERM) | kill(getpid(), SIGTERM), 0);
+    assert_int_equal(wait_and_release(p), SLEY_SIGNALLED + SIGTERM);
+    assert_int_equal(sley_await(sley_signals_wait(signals)), SIGTERM);
+    sley_signals_destroy(signals);
+}
+
+static void *open_and_accept_until(void *stop)
+{
+    sley_listener *listener;
+    sley_addr bound;
+    char address[SLEY_ADDR_TEXT];
+    check_equal(sley_listen(&listener, "127.0.0.1:0", NULL), 0);
+    check_equal(sley_listener_addr(listener, &bound), 0);
+    sley_addr_format(&bound, address);
+    while (!*(atomic_bool *)stop) {
+        sley_stream *client, *server;
+        sley_file *f;
+        check_equal(sley_await(sley_all_of(sley_connect(&client, address, NULL),
+                                           sley_accept(listener, &server),
+                                           sley_file_open(&f, ".", O_RDONLY, 0))),
+                    0);
+        sley_stream_reset(client);
+        sley_stream_close(client);
+        sley_stream_close(server);
+        check_equal(sley_await(sley_file_close(f)), 0);
+    }
+    sley_listener_close(listener);
+    return NULL;
+}
+
+static void child_inherits_no_descriptor_that_it_was_not_given(void **state)
+{
+    (void)state;
+    const char *const *list = ARGV("ls", "/proc/self/fd");
+    sley_process_options inheriting = {.inherit_fds = true};
+    char expected[1024];
+    int careless = fcntl(STDERR_FILENO, F_DUPFD, 77);
+    assert_string_equal(output_of(list, (sley_process_options){0}), "0\n1\n2\n3\n");
+    snprintf(expected, sizeof expected, "%.1000s", output_of(list, inheriting));
+    assert_non_null(strstr(expected, "77\n"));
+    static atomic_bool stop;
+    pthread_t other = thread_start(open_and_accept_until, &stop);
+    for (int i = 0; i < 50; i++)
+        check(strcmp(output_of(list, inheriting), expected) == 0);
+    stop = true;
+    thread_join(other);
+    close(careless);
+}
+
+static void await_disappearance(pid_t pid)
+{
+    while (kill(pid, 0) == 0)
+        block_for(SLEY_MS(5));
+}
+
+static void released_child_is_reaped_without_a_loop_and_a_stranger_is_not(void **state)
+{
+    (void)state;
+    struct child stranger;
+    sley_process *killed = spawned(ARGV("sleep", "600"), NULL);
+    sley_process *running = spawned(ARGV("sleep", "600"), NULL);
+    pid_t first = sley_process_pid(killed), second = sley_process_pid(running);
+    child_start(&stranger, swap_output_and_errors, "log");
+    assert_int_equal(sley_await(sley_timeout(SLEY_MS(10), sley_process_wait(killed))), -ETIMEDOUT);
+    assert_int_equal(sley_process_kill(killed, SIGKILL), 0);
+    sley_process_release(killed);
+    assert_int_equal(sley_start(sley_process_wait(running)), 0);
+    sley_process_release(running);
+    assert_int_equal(sley_loop_close(), 0);
+    await_disappearance(first);
+    assert_int_equal(kill(second, SIGKILL), 0);
+    await_disappearance(second);
+    child_wait(&stranger);
+    assert_int_equal(stranger.exit_code, 0);
+}
+
+static void wait_works_with_no_descriptor_to_spare(void **state)
+{
+    (void)state;
+    struct rlimit usual;
+    int lowest = dup(STDERR_FILENO);
+    close(lowest);
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)lowest, usual.rlim_max}), 0);
+    sley_process *p;
+    int status = sley_process_spawn(&p, ARGV("sleep", "0.05"), NULL);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual) | status, 0);
+    assert_int_equal(wait_and_release(p), 0);
+}
+
+static void lost_status_is_an_error_that_says_why(void **state)
+{
+    (void)state;
+    signal(SIGCHLD, SIG_IGN);
+    ssize_t result = wait_and_release(spawned(ARGV("true"), NULL));
+    signal(SIGCHLD, SIG_DFL);
+    assert_int_equal(result, -ECHILD);
+    assert_logged_once("do not ignore SIGCHLD");
+}
+
+static void large_input_and_output_flow_at_once(void **state)
+{
+    (void)state;
+    char few[8];
+    sley_capture errors = {.data = few, .capacity = sizeof few};
+    sley_run_options options = {
+        .input = pattern_at(0), .input_size = MIB(3), .output = &output, .errors = &errors};
+    assert_int_equal(sley_await(sley_process_run(SHELL("cat; echo 123456 >&2; exit 3"), &options)),
+                     3);
+    assert_int_equal(output.size, MIB(3));
+    assert_true(pattern_matches(text, MIB(3), 0));
+    assert_string_equal(few, "123456\n");
+    assert_int_equal(sley_await(sley_process_run(ARGV("true"), &options)), 0);
+    assert_int_equal(output.size, 0);
+    options.input_size = 0;
+    assert_int_equal(sley_await(sley_process_run(ARGV("cat"), &options)), 0);
+    assert_no_children();
+}
+
+static void output_past_the_limit_stops_the_command_or_is_counted(void **state)
+{
+    (void)state;
+    sley_capture small = {.data = text, .capacity = 5};
+    sley_run_options options = {.output = &small};
+    assert_int_equal(sley_await(sley_process_run(ARGV("yes"), &options)), -EMSGSIZE);
+    assert_string_equal(text, "y\ny\n");
+    assert_no_children();
+    options.truncate = true;
+    assert_int_equal(
+        sley_await(sley_process_run(ARGV("head", "-c", "1000004", "/dev/zero"), &options)), 0);
+    assert_int_equal(small.size, 4);
+    assert_int_equal(small.dropped, 1000000);
+}
+
+/* Cancels the script once it has written something, and gives how long the op then took. */
+static sley_ns time_to_cancel(const char *script, sley_ns grace, bool group)
+{
+    sley_run_options options = {{.group = group}, .output = &output, .grace = grace};
+    sley_future *run = sley_spawn(sley_process_run(SHELL(script), &options));
+    run_until(output.size != 0);
+    sley_ns start = steady_now();
+    sley_future_cancel(run);
+    assert_int_equal(join_and_release(run), -ECANCELED);
+    assert_no_children();
+    return steady_now() - start;
+}
+
+static void cancel_asks_first_and_keeps_the_last_words(void **state)
+{
+    (void)state;
+    time_to_cancel("trap 'echo bye; exit' TERM; echo hi; while :; do sleep 0.01; done", AGES,
+                   false);
+    assert_string_equal(text, "hi\nbye\n");
+    time_to_cancel("(sleep 0.05; echo stopped) & kill -STOP $$", AGES, false);
+}
+
+static void cancel_kills_after_the_grace(void **state)
+{
+    (void)state;
+    sley_ns taken = time_to_cancel("trap '' TERM; echo hi; exec sleep 600", SLEY_MS(100), false);
+    assert_in_range(taken, SLEY_MS(100), SLEY_MS(100) + SLACK);
+}
+
+static void cancel_reaches_the_whole_group_after_its_leader_has_gone(void **state)
+{
+    (void)state;
+    char byte;
+    assert_int_equal(mkfifo("alive", 0600), 0);
+    int alive = open("alive", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    time_to_cancel("(trap '' TERM; exec 3>alive; echo hi; exec sleep 600) &", SLEY_MS(50), true);
+    run_until(read(alive, &byte, 1) == 0);
+    close(alive);
+}
+
+static void closing_the_loop_stops_a_command(void **state)
+{
+    (void)state;
+    assert_int_equal(sley_start(sley_process_run(ARGV("sleep", "600"), NULL)), 0);
+    assert_int_equal(sley_loop_close(), 0);
+    assert_no_children();
+}
+
+static void command_is_copied_and_runs_only_if_it_is_started(void **state)
+{
+    (void)state;
+    char word[] = "kept", variable[] = "V=kept";
+    sley_run_options options = {{.env = ARGV(variable)}, .output = &output};
+    sley_op *run = sley_process_run(ARGV("sh", "-c", "echo $0 $V", word), &options);
+    word[0] = variable[2] = '!';
+    assert_int_equal(sley_await(run), 0);
+    assert_string_equal(text, "kept kept\n");
+    sley_discard(sley_process_run(ARGV("touch", "ran"), NULL));
+    assert_int_equal(sley_await(sley_any_of(sley_all_of_n(NULL, 0),
+                                            sley_process_run(ARGV("touch", "ran"), NULL))),
+                     0);
+    assert_no_children();
+    assert_int_equal(access("ran", F_OK), -1);
+    options.errors = &(sley_capture){0};
+    assert_int_equal(sley_await(sley_process_run(ARGV("true"), &options)), -EINVAL);
+    assert_logged_once("buffer");
+}
+
+RUN_TESTS(scratch_test(every_wait_yields_the_exit_code_or_the_signal),
+          scratch_test(arguments_environment_and_folder_arrive_as_given),
+          scratch_test(failed_spawn_names_its_cause_and_leaves_nothing),
+          scratch_test(pipes_carry_each_standard_stream),
+          scratch_test(streams_may_be_given_merged_or_null),
+          scratch_test(standard_descriptors_can_be_swapped_or_closed),
+          scratch_test(child_starts_with_no_signal_blocked_ignored_or_watched),
+          scratch_test(child_inherits_no_descriptor_that_it_was_not_given),
+          scratch_test(released_child_is_reaped_without_a_loop_and_a_stranger_is_not),
+          scratch_test(wait_works_with_no_descriptor_to_spare),
+          scratch_test(lost_status_is_an_error_that_says_why),
+          scratch_test(large_input_and_output_flow_at_once),
+          scratch_test(output_past_the_limit_stops_the_command_or_is_counted),
+          scratch_test(cancel_asks_first_and_keeps_the_last_words),
+          scratch_test(cancel_kills_after_the_grace),
+          scratch_test(cancel_reaches_the_whole_group_after_its_leader_has_gone),
+          scratch_test(closing_the_loop_stops_a_command),
+          scratch_test(command_is_copied_and_runs_only_if_it_is_started))
