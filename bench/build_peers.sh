@@ -73,6 +73,7 @@ program load compile load.c -luring
 program aggregator-load compile aggregator_load.c
 program raw-epoll compile peers/raw_epoll.c
 program raw-uring compile peers/raw_uring.c -luring
+program raw-calls compile peers/raw_calls.c
 program libuv compile peers/libuv.c -luv
 program libevent compile peers/libevent.c -l:libevent_pthreads.a -l:libevent_core.a
 program pthreads compile peers/pthreads.c

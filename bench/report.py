@@ -7,7 +7,7 @@ from targets import (
 )
 
 PEERS = ["asio", "fiber", "go", "libevent", "libuv", "pthreads", "st", "tokio"]
-FLOORS = ["raw-epoll", "raw-uring"]
+FLOORS = ["raw-calls", "raw-epoll", "raw-uring"]
 SLEY, SLEY_EPOLL = "sley", "sley-epoll"
 COST_UNITS = {"ns", "us", "ms", "bytes", "CPU us/req"}  # Targets are about these.
 RATE_UNITS = {"req/s"}
