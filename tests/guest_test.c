@@ -329,46 +329,70 @@ static void dawdle(const char *line, void *arg)
     sched_yield();
 }
 
-static void take_every_lock(void)
+static void use_the_depot(void)
 {
     sley_op *ops[1024];
     for (size_t i = 0; i < COUNT_OF(ops); i++)
         ops[i] = sley_yield();
     for (size_t i = 0; i < COUNT_OF(ops); i++)
         sley_discard(ops[i]);
-    (void)sley_addr_parse(&(sley_addr){0}, "logged");
-    sley_signals *signals;
-    if (sley_signals_create(&signals, (int[]){SIGUSR2}, 1) == 0)
-        sley_signals_destroy(signals);
-    sley_pool_destroy(pool_of(0));
-    (void)sley_loop_close();
 }
 
-static void *keep_taking_locks(void *arg)
+/* Emptying the thread's cache holds the depot's lock for long. */
+static void *use_the_depot_and_end(void *arg)
+{
+    use_the_depot();
+    return arg;
+}
+
+static void use_records(void) { thread_join(thread_start(use_the_depot_and_end, NULL)); }
+
+static void use_the_log(void)
+{
+    sley_log_set_hook(dawdle, NULL);
+    (void)sley_addr_parse(&(sley_addr){0}, "logged");
+}
+
+static void use_signals(void)
+{
+    sley_signals *signals;
+    if (check_equal(sley_signals_create(&signals, (int[]){SIGUSR2}, 1), 0))
+        sley_signals_destroy(signals);
+}
+
+static void use_pools_and_loops(void)
+{
+    sley_pool_destroy(pool_of(0));
+    check(sley_this_loop() != NULL && sley_loop_close() == 0);
+}
+
+static void (*lock_users[])(void) = {use_records, use_the_log, use_signals, use_pools_and_loops};
+
+static void *repeat(void *user)
 {
     while (!enough)
-        take_every_lock();
-    return arg;
+        (*(void (**)(void))user)();
+    return NULL;
 }
 
 static int fork_amid_busy_threads(const char *arg)
 {
     (void)arg;
-    sley_log_set_hook(dawdle, NULL);
-    pthread_t threads[] = {thread_start(keep_taking_locks, NULL),
-                           thread_start(keep_taking_locks, NULL)};
-    for (int round = 0; round < 200; round++) {
-        pid_t pid = fork_quietly();
-        if (pid == 0) {
-            sley_log_set_hook(dawdle, NULL);
-            take_every_lock();
-            _exit(!has_default_action(SIGUSR2));
+    for (size_t i = 0; i < COUNT_OF(lock_users); i++) {
+        enough = false;
+        pthread_t thread = thread_start(repeat, (void *)&lock_users[i]);
+        for (int round = 0; round < 200; round++) {
+            pid_t pid = fork_quietly();
+            if (pid == 0) {
+                lock_users[i]();
+                _exit(!has_default_action(SIGUSR2));
+            }
+            if (!check_equal(outcome_of(pid), 0))
+                break;
         }
-        check_equal(outcome_of(pid), 0);
+        enough = true;
+        thread_join(thread);
     }
-    enough = true;
-    for (size_t i = 0; i < COUNT_OF(threads); i++)
-        thread_join(threads[i]);
     return 0;
 }
 
