@@ -8,7 +8,8 @@ endif()
 
 # sley_add_test(NAME COMMAND...) makes NAME.io_uring and NAME.epoll. Exit status 77 means skipped.
 function(sley_add_test name)
-    set(places SLEY_EXAMPLES=${sley_BINARY_DIR}/examples SLEY_SERVERS=${SLEY_SERVERS})
+    set(places SLEY_EXAMPLES=${sley_BINARY_DIR}/examples SLEY_SERVERS=${SLEY_SERVERS}
+        SLEY_SANITIZE=${SLEY_SANITIZE})
     foreach(backend IN LISTS SLEY_BACKENDS)
         add_test(NAME ${name}.${backend} COMMAND ${ARGN})
         set_tests_properties(${name}.${backend} PROPERTIES

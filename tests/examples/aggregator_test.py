@@ -1,5 +1,6 @@
 """Drives the aggregator example from outside, playing its clients and its back ends."""
 
+import os
 import random
 import re
 import signal
@@ -233,6 +234,10 @@ class AggregatorTest(unittest.TestCase):
                 self.client.send(ident(number))
             yield from [(self.question(0), self.question(1)) for _ in range(128)]
 
+    @unittest.skipIf(
+        "thread" in os.environ.get("SLEY_SANITIZE", ""),
+        "ThreadSanitizer runs out of memory mappings with this many tasks",
+    )
     def test_at_the_bound_it_stops_receiving_until_a_request_ends(self) -> None:
         self.start()
         waiting = list(self.fill(BOUND))
