@@ -1,5 +1,6 @@
 # Builds the optional libraries in ext/, and finds what they and the examples depend on.
 include(CheckCSourceCompiles)
+include(CheckSymbolExists)
 find_package(PkgConfig QUIET)
 
 # sley_find(VARIABLE WHO NEED...): a NEED is a target, or a pkg-config module such as libcurl>=7.88.
@@ -26,6 +27,19 @@ function(sley_find variable who)
         endif()
     endforeach()
     set(${variable} ${targets} PARENT_SCOPE)
+endfunction()
+
+# sley_find_plain(LIBRARY HEADER FUNCTION) lets a NEED name a library with no pkg-config module.
+function(sley_find_plain library header function)
+    set(CMAKE_REQUIRED_QUIET ON)
+    set(CMAKE_REQUIRED_LIBRARIES ${library})
+    check_symbol_exists(${function} ${header} SLEY_${library}_LINKS)
+    if(SLEY_${library}_LINKS)
+        add_library(sley-found-${library} INTERFACE IMPORTED GLOBAL)
+        target_link_libraries(sley-found-${library} INTERFACE ${library})
+    else()
+        unset(SLEY_${library}_LINKS CACHE) # It may be installed by the next run.
+    endif()
 endfunction()
 
 # sley_add_extension(NAME DESCRIPTION text NEEDS module... [USES library...] [TESTS_NEED need...])

@@ -14,6 +14,7 @@ extension_packages=(
     libc-ares-dev
     libcurl4-openssl-dev
     libhiredis-dev
+    libhttp-parser-dev
     libpq-dev
     libssl-dev
 )
@@ -34,6 +35,7 @@ has_package() {
     libc-ares-dev) pkg-config --exists libcares ;;
     libcurl4-openssl-dev) pkg-config --exists libcurl ;;
     libhiredis-dev) pkg-config --exists hiredis ;;
+    libhttp-parser-dev) has_header http_parser.h ;;
     libpq-dev) pkg-config --exists libpq ;;
     libssl-dev) pkg-config --exists openssl ;;
     libcmocka-dev) has_header cmocka.h ;;
