@@ -135,8 +135,13 @@ static void close_engine(void *arg)
 }
 
 static CURLcode initialised;
+static bool has_http2;
 
-static void initialise(void) { initialised = curl_global_init(CURL_GLOBAL_DEFAULT); }
+static void initialise(void)
+{
+    initialised = curl_global_init(CURL_GLOBAL_DEFAULT);
+    has_http2 = curl_version_info(CURLVERSION_NOW)->features & CURL_VERSION_HTTP2;
+}
 
 static engine *this_engine(void)
 {
@@ -158,11 +163,38 @@ static engine *this_engine(void)
 
 /* ---- Transfers ---- */
 
+static int set_defaults(sley__http_transfer *t)
+{
+    sley__http_set(t, CURLOPT_NOSIGNAL, 1L);
+    /* A cancel leaves getaddrinfo() to end on its own thread, rather than wait for it. */
+    sley__http_set(t, CURLOPT_QUICK_EXIT, 1L);
+    sley__http_set(t, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    sley__http_set(t, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
+    sley__http_set(t, CURLOPT_CLOSESOCKETDATA, t->engine);
+    sley__http_set(t, CURLOPT_DEFAULT_PROTOCOL, "https");
+    sley__http_set(t, CURLOPT_PROTOCOLS_STR, "http,https"); /* This holds for redirects too. */
+    sley__http_set(t, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    sley__http_set(t, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    return sley__http_set(t, CURLOPT_ACCEPT_ENCODING, "");
+}
+
+/* A reset and the defaults cost a tenth of a small request, so they are spared where possible. */
+static bool make_spare(sley__http_transfer *t)
+{
+    if (t->customised) {
+        curl_easy_reset(t->easy);
+        return set_defaults(t) == 0;
+    }
+    sley__http_set(t, CURLOPT_HTTPHEADER, (struct curl_slist *)NULL);
+    return sley__http_set(t, CURLOPT_ERRORBUFFER, (char *)NULL) == 0;
+}
+
 int sley__http_acquire(sley__http_transfer *t)
 {
     engine *e = t->engine = this_engine();
+    bool is_new = e && e->spare_count == 0;
     if (e)
-        t->easy = e->spare_count > 0 ? e->spare[--e->spare_count] : curl_easy_init();
+        t->easy = is_new ? curl_easy_init() : e->spare[--e->spare_count];
     if (!e || !t->easy)
         return sley__http_fail(t, -ENOMEM, "libcurl cannot be set up");
     /* libcurl's own limit shrinks with the transfers, and would close a burst's connections. */
@@ -170,15 +202,12 @@ int sley__http_acquire(sley__http_transfer *t)
         e->most_transfers = e->transfers;
         curl_multi_setopt(e->multi, CURLMOPT_MAXCONNECTS, e->transfers + SPARE_CONNECTIONS);
     }
+    t->has_http2 = has_http2;
+    if (is_new)
+        set_defaults(t);
     sley__http_set(t, CURLOPT_PRIVATE, (void *)t);
     sley__http_set(t, CURLOPT_ERRORBUFFER, t->curl_why);
-    sley__http_set(t, CURLOPT_NOSIGNAL, 1L);
-    /* A cancel leaves getaddrinfo() to end on its own thread, rather than wait for it. */
-    sley__http_set(t, CURLOPT_QUICK_EXIT, 1L);
-    sley__http_set(t, CURLOPT_OPENSOCKETFUNCTION, open_socket);
-    sley__http_set(t, CURLOPT_OPENSOCKETDATA, t);
-    sley__http_set(t, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
-    return sley__http_set(t, CURLOPT_CLOSESOCKETDATA, e);
+    return sley__http_set(t, CURLOPT_OPENSOCKETDATA, t);
 }
 
 int sley__http_begin(sley__http_transfer *t)
@@ -208,11 +237,9 @@ void sley__http_release(sley__http_transfer *t)
     e->transfers--;
     curl_multi_remove_handle(e->multi, t->easy);
     /* A reset keeps cookies and the like, which the user may have turned on. */
-    if (t->request->prepare || t->error || e->spare_count == SPARE_HANDLES) {
-        curl_easy_cleanup(t->easy);
-    } else {
-        curl_easy_reset(t->easy);
+    if (!t->request->prepare && !t->error && e->spare_count < SPARE_HANDLES && make_spare(t))
         e->spare[e->spare_count++] = t->easy;
-    }
+    else
+        curl_easy_cleanup(t->easy);
     curl_slist_free_all(t->header_list);
 }

@@ -132,17 +132,6 @@ static int before_sending_once(void *arg, char *ip, char *local_ip, int port, in
     return before_sending(arg, ip, local_ip, port, local_port);
 }
 
-/* An HTTP/2 server that refuses a stream has not acted on it. Only libcurl's trace tells of that;
- * should its wording change, such a request fails rather than being repeated. */
-static int notice_refusal(CURL *easy, curl_infotype type, char *text, size_t size, void *arg)
-{
-    static const char refused[] = "REFUSED_STREAM";
-    (void)easy;
-    if (type == CURLINFO_TEXT && size >= sizeof refused && starts_with(text, refused))
-        ((sley__http_transfer *)arg)->unanswered = false;
-    return 0;
-}
-
 static bool is_idempotent(const char *method)
 {
     static const char *const methods[] = {"GET", "HEAD", "PUT", "DELETE", "OPTIONS", "TRACE"};
@@ -152,18 +141,20 @@ static bool is_idempotent(const char *method)
     return false;
 }
 
-static int set_repeats(sley__http_transfer *t, const char *method)
-{
-    sley__http_set(t, CURLOPT_PREREQDATA, t);
-    if (is_idempotent(method))
-        return sley__http_set(t, CURLOPT_PREREQFUNCTION, before_sending);
-    sley__http_set(t, CURLOPT_DEBUGFUNCTION, notice_refusal);
-    sley__http_set(t, CURLOPT_DEBUGDATA, t);
-    sley__http_set(t, CURLOPT_VERBOSE, 1L);
-    return sley__http_set(t, CURLOPT_PREREQFUNCTION, before_sending_once);
-}
-
 /* ---- The rest ---- */
+
+/* On HTTP/2 libcurl buffers 32 MB for a stalled sink, can fail a body that is answered early, and
+ * does not tell a request that a retiring connection turned down from one that was lost. */
+static int set_version(sley__http_transfer *t, bool suits_http2)
+{
+    const sley_http_request *r = t->request;
+    bool http2 = t->has_http2 && (r->version ? r->version == 2 : suits_http2);
+    long version = http2 ? CURL_HTTP_VERSION_2TLS : CURL_HTTP_VERSION_1_1;
+    sley__http_set(t, CURLOPT_HTTP_VERSION, version);
+    /* A burst waits for one handshake, to share its connection. Without TLS it would wait for the
+     * first response. */
+    return sley__http_set(t, CURLOPT_PIPEWAIT, (long)(http2 && !starts_with(r->url, "http:")));
+}
 
 static int set_method(sley__http_transfer *t)
 {
@@ -180,7 +171,11 @@ static int set_method(sley__http_transfer *t)
     if (is_head && has_body)
         return sley__http_fail(t, -EINVAL, "a HEAD request has no body");
 
-    set_repeats(t, method);
+    t->customised |= r->method || has_body;
+    bool repeatable = is_idempotent(method);
+    sley__http_set(t, CURLOPT_PREREQDATA, t);
+    sley__http_set(t, CURLOPT_PREREQFUNCTION, repeatable ? before_sending : before_sending_once);
+    set_version(t, repeatable && !has_body && !r->sink);
     if (is_head) {
         sley__http_set(t, CURLOPT_MAXFILESIZE_LARGE, (curl_off_t)0);
         return sley__http_set(t, CURLOPT_NOBODY, 1L);
@@ -203,19 +198,10 @@ static int set_route(sley__http_transfer *t)
     if (r->version < 0 || r->version > 2)
         return sley__http_fail(t, -EINVAL, "the version is %d, not 1 or 2", r->version);
     sley__http_set(t, CURLOPT_URL, r->url);
-    sley__http_set(t, CURLOPT_DEFAULT_PROTOCOL, "https");
-    /* This holds for redirects too. */
-    sley__http_set(t, CURLOPT_PROTOCOLS_STR, "http,https");
-    if (r->max_redirects >= 0) {
-        long most = r->max_redirects ? r->max_redirects : DEFAULT_REDIRECTS;
-        sley__http_set(t, CURLOPT_FOLLOWLOCATION, 1L);
-        sley__http_set(t, CURLOPT_MAXREDIRS, most);
-    }
-    if (r->version == 1 || (r->version == 0 && r->sink))
-        return sley__http_set(t, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-    /* A burst waits for one handshake, to share its connection. Without TLS it would wait for the
-     * first response. */
-    return sley__http_set(t, CURLOPT_PIPEWAIT, (long)!starts_with(r->url, "http:"));
+    sley__http_set(t, CURLOPT_FOLLOWLOCATION, (long)(r->max_redirects >= 0));
+    sley__http_set(t, CURLOPT_MAXREDIRS,
+                   (long)(r->max_redirects > 0 ? r->max_redirects : DEFAULT_REDIRECTS));
+    return t->error;
 }
 
 static int set_tls(sley__http_transfer *t)
@@ -231,7 +217,8 @@ static int set_tls(sley__http_transfer *t)
         sley__http_set(t, CURLOPT_SSLCERT, r->cert_file);
         sley__http_set(t, CURLOPT_SSLKEY, r->key_file);
     }
-    return sley__http_set(t, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    t->customised |= r->ca_file || r->cert_file;
+    return t->error;
 }
 
 int sley__http_set_request(sley__http_transfer *t)

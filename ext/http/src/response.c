@@ -160,9 +160,10 @@ int sley__http_set_receivers(sley__http_transfer *t)
     /* With no limit at all, libcurl would ignore a length that overflows. */
     curl_off_t most = t->max_body < INT64_MAX ? (curl_off_t)t->max_body : INT64_MAX;
     sley__http_set(t, CURLOPT_MAXFILESIZE_LARGE, most);
-    if (!r->no_compression)
-        sley__http_set(t, CURLOPT_ACCEPT_ENCODING, "");
-    sley__http_set(t, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    if (r->no_compression) {
+        t->customised = true;
+        sley__http_set(t, CURLOPT_ACCEPT_ENCODING, (char *)NULL);
+    }
     sley__http_set(t, CURLOPT_HEADERFUNCTION, take_line);
     sley__http_set(t, CURLOPT_HEADERDATA, t);
     sley__http_set(t, CURLOPT_WRITEFUNCTION, take_body);

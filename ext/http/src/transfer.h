@@ -22,6 +22,8 @@ typedef struct sley__http_transfer {
     sley_http_response *response;
     struct sley__http_engine *engine;
     CURL *easy;
+    bool has_http2;     /* libcurl can be built without. */
+    bool customised;    /* It has set options that not every request sets. */
     sley_event changed; /* It has ended or failed, or has something for the sink. */
     int error;          /* The first failure. */
     bool ended;

@@ -34,9 +34,11 @@ static void add_secure_site(enum site site, const char *name, const char *more)
     (void)snprintf(key, sizeof key, "%s.key", name);
     daemon_configure(&nginx,
                      "server { listen %s ssl http2; ssl_certificate %s; ssl_certificate_key %s;"
-                     "ssl_client_certificate %s; %s %s }",
+                     "ssl_client_certificate %s; %s %s"
+                     /* Through a proxy, so that it reads a body before it answers. */
+                     "location ~ ^/(echo|30) { proxy_pass http://%s; } }",
                      nginx.ports[site].address, certificate_path(pem), certificate_path(key), ca,
-                     more, routes);
+                     more, routes, nginx.ports[PLAIN].address);
 }
 
 static const char *path_of(const char *name)
@@ -140,6 +142,31 @@ static void methods_headers_and_bodies_reach_the_server(void **state)
         assert_int_equal(response.body_size, MIB(2));
         assert_true(pattern_matches(response.body, MIB(2), 0));
         assert_int_equal(FETCH(BY(w, "/store/a"), .method = "DELETE"), 204);
+    }
+}
+
+static void nothing_of_one_request_passes_to_the_next(void **state)
+{
+    (void)state;
+    make_file("/store/a", 100, 100);
+    char user_at_host[SLEY_ADDR_TEXT + 8];
+    (void)snprintf(user_at_host, sizeof user_at_host, "me:pw@%s", nginx.ports[PLAIN].address);
+    const sley_http_request firsts[] = {
+        {.headers = (const char *[]){"X-Note: mine", NULL}},
+        {.url = url_of("http", user_at_host, "/echo")},
+        {.method = "HEAD"},
+        {.body = "x", .body_size = 1},
+        {.max_redirects = -1, .max_body = 50, .version = 1},
+        {.no_compression = true},
+    };
+    for (size_t i = 0; i < COUNT_OF(firsts); i++) {
+        sley_http_request first = firsts[i];
+        first.url = first.url ? first.url : at(PLAIN, "/echo");
+        assert_int_equal(fetch(first), 200);
+        assert_int_equal(FETCH(.url = at(PLAIN, "/301?to=/echo")), 200);
+        assert_string_equal(response.body, "GET|||");
+        assert_int_equal(FETCH(.url = at(PLAIN, "/gzip/a")), 200);
+        assert_non_null(sley_http_header(&response, "Content-Encoding"));
     }
 }
 
@@ -325,10 +352,10 @@ static void a_burst_shares_one_http2_connection(void **state)
     }
 }
 
-static ssize_t post_many(void *url)
+static ssize_t fetch_many(void *url)
 {
     for (int i = 0; i < 15; i++) {
-        sley_http_request request = {.url = url, .ca_file = ca, .body = "x", .body_size = 1};
+        sley_http_request request = {.url = url, .ca_file = ca, .method = i % 4 ? "GET" : "POST"};
         sley_http_response r;
         if (!check_equal(sley_await(sley_http_fetch(&request, &r)), 200))
             print_error("%s\n", r.why);
@@ -337,11 +364,11 @@ static ssize_t post_many(void *url)
     return 0;
 }
 
-static void posts_that_a_retiring_connection_refuses_are_sent_again(void **state)
+static void no_request_fails_because_a_connection_is_retired(void **state)
 {
     (void)state;
     for (int i = 0; i < 8; i++)
-        sley_start(sley_task(post_many, (void *)at(BRIEF, "/hello")));
+        sley_start(sley_task(fetch_many, (void *)at(BRIEF, "/hello")));
     assert_int_equal(sley_await(sley_scope_wait()), 0);
 }
 
@@ -357,7 +384,7 @@ static void it_works_on_a_pool_and_in_a_strand(void **state)
     void *url = (void *)at(PLAIN, "/hello");
     for (size_t i = 0; i < COUNT_OF(ops); i++)
         ops[i] = sley_on(i % 2 ? sley_pool_executor(pool) : sley_strand_executor(strand),
-                         sley_task(post_many, url));
+                         sley_task(fetch_many, url));
     assert_int_equal(sley_await(sley_all_of_n(ops, COUNT_OF(ops))), 0);
     sley_strand_destroy(strand);
     sley_pool_destroy(pool);
@@ -475,6 +502,7 @@ static void a_cancel_at_any_moment_tells_the_truth_and_harms_no_other(void **sta
 
 RUN_TESTS(nginx_test(a_get_gives_the_status_headers_and_body),
           nginx_test(methods_headers_and_bodies_reach_the_server),
+          nginx_test(nothing_of_one_request_passes_to_the_next),
           nginx_test(bodies_of_any_size_stream_both_ways),
           nginx_test(a_slow_sink_holds_the_server_back),
           nginx_test(redirects_are_followed_within_limits), nginx_test(no_other_scheme_is_used),
@@ -482,7 +510,7 @@ RUN_TESTS(nginx_test(a_get_gives_the_status_headers_and_body),
           nginx_test(compression_is_undone_and_a_bomb_is_bounded),
           nginx_test(connections_are_reused_and_hold_nothing_open),
           nginx_test(a_burst_shares_one_http2_connection),
-          nginx_test(posts_that_a_retiring_connection_refuses_are_sent_again),
+          nginx_test(no_request_fails_because_a_connection_is_retired),
           nginx_test(it_works_on_a_pool_and_in_a_strand),
           nginx_test(bad_certificates_are_refused_before_anything_is_sent),
           nginx_test(a_client_certificate_is_shown),

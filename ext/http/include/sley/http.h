@@ -58,8 +58,8 @@ typedef struct sley_http_request {
     size_t max_body;
     /** 10 by default. If it is negative, a redirect is itself the response. */
     int max_redirects;
-    /** 1: HTTP/1.1. 2: HTTP/2 where TLS offers it. By default 2, but 1 with a sink, because libcurl
-     * holds a server back on HTTP/2 only after 32 MB. */
+    /** 1: HTTP/1.1. 2: HTTP/2 where TLS offers it. By default 2 for a request that may be repeated
+     * and has no body, source or sink; otherwise 1. docs/http.md says why. */
     int version;
     /** Neither asks for compression nor undoes it. */
     bool no_compression;
