@@ -66,7 +66,7 @@ program() {
 
 exec 9>"$out/lock"
 flock 9
-need gcc g++ libc6-dev cargo libevent-dev libst-dev librust-tokio-dev
+need gcc g++ libc6-dev cargo libcurl4-openssl-dev libevent-dev libst-dev librust-tokio-dev
 install_conda_packages
 
 program load compile load.c -luring
@@ -77,6 +77,7 @@ program raw-calls compile peers/raw_calls.c
 program libuv compile peers/libuv.c -luv
 program libevent compile peers/libevent.c -l:libevent_pthreads.a -l:libevent_core.a
 program pthreads compile peers/pthreads.c
+program curl compile peers/curl.c -lcurl
 program st compile peers/st.c -l:libst.a -Wl,-z,noexecstack
 program asio compile peers/asio.cpp -Wno-mismatched-new-delete
 program fiber compile peers/fiber.cpp -lboost_fiber -lboost_context
