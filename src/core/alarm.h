@@ -40,7 +40,7 @@ void sley__alarms_forget(sley__alarms *alarms);
 sley_ns sley__alarms_stamp(sley__alarms *alarms);
 
 /* Due before running code that may take long, unless that is a task resumed by another. */
-static inline void sley__alarms_settle(sley__alarms *alarms)
+SLEY__INLINE void sley__alarms_settle(sley__alarms *alarms)
 {
     if (!sley__list_empty(&alarms->unstamped))
         sley__alarms_stamp(alarms);
@@ -50,7 +50,7 @@ static inline void sley__alarms_settle(sley__alarms *alarms)
 sley_ns sley__coarse_now(void);
 
 /* Tells, cheaply, that there is no need to ring now. */
-static inline bool sley__alarms_calm(const sley__alarms *alarms)
+SLEY__INLINE bool sley__alarms_calm(const sley__alarms *alarms)
 {
     return alarms->count == 0 || (alarms->calm_at && alarms->calm_at == sley__coarse_now());
 }
