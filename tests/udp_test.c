@@ -481,8 +481,6 @@ static void opening_says_what_is_wrong(void **state)
     assert_null(u);
     assert_int_equal(sley_udp_open(&u, "127.0.0.1", NULL), -EINVAL);
     assert_logged_once("no port");
-    assert_int_equal(sley_udp_open(&u, "unix:@name", NULL), -EAFNOSUPPORT);
-    assert_logged_once("Unix sockets");
 }
 
 static void sockets_can_share_a_port(void **state)

@@ -4,6 +4,7 @@
 
 #include <sley/base.h>
 
+#include <netinet/in.h>
 #include <stdbool.h>
 #include <sys/socket.h>
 
@@ -13,6 +14,10 @@ SLEY_BEGIN_DECLS
 typedef struct sley_addr {
     struct sockaddr_storage storage;
     socklen_t length;
+    /** Zero, except where sley_udp_recv() on a wildcard socket notes which of this machine's
+     * addresses the sender used (IPv4 as ::ffff:A.B.C.D). A send to this value leaves from there.
+     */
+    struct in6_addr local;
 } sley_addr;
 
 /** Room for the text of any address. */

@@ -1,4 +1,4 @@
-/* UDP sockets, which send and receive in batches by themselves.
+/* Datagram sockets: UDP, which sends and receives in batches by itself, and Unix.
  *
  * A socket is born unbound, and binds to the loop that first runs an op on it. From another thread
  * its ops yield -EXDEV. An op that was made before its socket was closed yields -EBADF, as does one
@@ -18,10 +18,28 @@ typedef struct sley_udp sley_udp;
 /** Opens a socket at the literal address `local`. Port 0 picks a free port. ":PORT" speaks IPv4 and
  * IPv6, so a client can open ":0", which is also what NULL means.
  *
- * Returns: 0; -EINVAL, logged, for a bad address; -EAFNOSUPPORT, logged, for a Unix one;
- *          otherwise a negative errno, such as -EADDRINUSE. On failure `*out` is NULL.
+ * "unix:PATH" and "unix:@NAME" open a Unix datagram socket, and "unix:" one with a free abstract
+ * name. A socket file that no socket is bound to is replaced, and closing removes the file.
+ *
+ * Returns: 0; -EINVAL, logged, for a bad address; otherwise a negative errno, such as
+ *          -EADDRINUSE. On failure `*out` is NULL.
  * Thread:  any. */
 SLEY_API int sley_udp_open(sley_udp **out, const char *local, const sley_socket_options *options);
+
+/** Takes over `fd`, a UDP or Unix datagram socket, connected or not. Its flags and buffer sizes
+ * stay as they are, but it becomes close-on-exec. Descriptors 0 to 2 stay open: sley uses a
+ * duplicate.
+ *
+ * Returns: 0. Otherwise a negative errno, with `*out` NULL and `fd` still the caller's: -ENOTSOCK,
+ *          or -EPROTOTYPE, logged, for a socket of another kind.
+ * Thread:  any. */
+SLEY_API int sley_udp_from_fd(sley_udp **out, int fd);
+
+/** Makes two Unix datagram sockets that are connected to each other.
+ *
+ * Returns: 0; or a negative errno, with both NULL.
+ * Thread:  any. The ends bind to loops separately. */
+SLEY_API int sley_udp_pair(sley_udp **first, sley_udp **second);
 
 /** Makes `peer` the destination of sends that name none, and from now on the only sender that is
  * heard. The socket then also learns of ICMP errors, such as -ECONNREFUSED for a closed port. Each
@@ -50,7 +68,11 @@ SLEY_API int sley_udp_fd(const sley_udp *u);
  * If the kernel then refuses the datagram, the next sley_udp_flush() says so. Unless a flush is
  * waiting, so does a log line, at most once a second.
  *
- * Yields:  `n`; -EMSGSIZE above 65,507 bytes (IPv6: 65,527); -EDESTADDRREQ with no destination;
+ * A Unix socket has no queue: the op yields the kernel's answer, such as -ECONNREFUSED. While the
+ * destination is full it waits, and only later sends to that destination wait behind it.
+ *
+ * Yields:  `n`; -EMSGSIZE above 65,507 bytes (IPv6: 65,527; Unix: the send buffer);
+ *          -EDESTADDRREQ with no destination;
  *          -EINVAL, logged, for port 0; -EAFNOSUPPORT, logged, for an address of a family that the
  *          socket does not speak; otherwise a negative errno.
  * Cancel:  yields -ECANCELED and sends nothing, or `n` if the datagram is queued.
@@ -67,7 +89,8 @@ SLEY_API SLEY_USE sley_op *sley_udp_sendv(sley_udp *u, const struct iovec parts[
                                           const sley_addr *to);
 
 /** Describes the receiving of one datagram. Receives are served in the order they start. `from` may
- * be NULL. An IPv4 sender is given as such, also by a socket of both families.
+ * be NULL. An IPv4 sender is given as such, also by a socket of both families. A reply to
+ * `*from` leaves from the address that the datagram came to.
  *
  * Yields:  the size, which may be 0; -EMSGSIZE if it is above `cap`, with its beginning in `buf`,
  *          its sender in `*from` and the rest dropped; an ICMP error; otherwise a negative errno.
@@ -83,6 +106,37 @@ SLEY_API SLEY_USE sley_op *sley_udp_recv(sley_udp *u, void *buf, size_t cap, sle
  * Cancel:  yields -ECANCELED. The datagrams still leave, and a failure is kept for the next flush.
  * Thread:  the socket's. */
 SLEY_API SLEY_USE sley_op *sley_udp_flush(sley_udp *u);
+
+/* ---- Multicast and broadcast. These give -EAFNOSUPPORT, logged, on a socket of the wrong family,
+ * and belong to the socket's thread, or to any while it is unbound. An `interface` is a name such
+ * as "eth0"; with NULL the routing table chooses, and an unknown one gives -ENODEV, logged. ---- */
+
+/** Starts, or stops, receiving what is sent to `group`, such as "239.1.2.3" or "ff02::fb", at the
+ * socket's own port. So open it at ":PORT", with `reuse_port` if others listen there too.
+ *
+ * Returns: 0; -EINVAL, logged, if `group` is no multicast address; -EADDRINUSE for a second join;
+ *          -EADDRNOTAVAIL for leaving without one; otherwise a negative errno. */
+SLEY_API int sley_udp_join(sley_udp *u, const char *group, const char *interface);
+SLEY_API int sley_udp_leave(sley_udp *u, const char *group, const char *interface);
+
+typedef struct sley_multicast_options {
+    const char *interface;
+    /** How far datagrams travel, up to 255. 0 stands for 1: the local network. */
+    int hops;
+    /** Keeps them from the members on this machine. */
+    bool no_loopback;
+    uint64_t reserved[4];
+} sley_multicast_options;
+
+/** Sets how the socket sends to groups, also what is still queued. NULL restores the defaults.
+ *
+ * Returns: 0; -EINVAL, logged, for `hops` out of range; otherwise a negative errno. */
+SLEY_API int sley_udp_set_multicast(sley_udp *u, const sley_multicast_options *options);
+
+/** Allows or forbids sends to IPv4 broadcast addresses, which otherwise fail with -EACCES.
+ *
+ * Returns: 0 or a negative errno. */
+SLEY_API int sley_udp_allow_broadcast(sley_udp *u, bool allow);
 
 /** Ends the socket's waiting ops with -EBADF, and frees it. It never blocks. What is queued is
  * still sent; where the kernel has no room for it, the loop goes on trying for 30 s. The same holds

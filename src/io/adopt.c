@@ -116,7 +116,9 @@ int sley_pipe(sley_stream **reader, sley_stream **writer)
     return open_pair(reader, writer, sley__pipe_open);
 }
 
+static int open_sockets(int ends[2]) { return sley__unix_open_pair(SOCK_STREAM, ends); }
+
 int sley_stream_pair(sley_stream **first, sley_stream **second)
 {
-    return open_pair(first, second, sley__unix_open_pair);
+    return open_pair(first, second, open_sockets);
 }

@@ -17,7 +17,7 @@ static int open_family(int family, int type)
 
 int sley__endpoint_open(sley_addr *addr, int type)
 {
-    if (addr->storage.ss_family == AF_UNIX) {
+    if (addr->storage.ss_family == AF_UNIX && type == SOCK_STREAM) {
         sley__log("Unix sockets are not supported: use an address such as 127.0.0.1:80");
         return -EAFNOSUPPORT;
     }

@@ -4,7 +4,9 @@
 #include "base/log.h"
 #include "base/options.h"
 #include "io/addr.h"
+#include "io/adopt.h"
 #include "io/endpoint.h"
+#include "os/pipe.h"
 #include "os/socket.h"
 
 #include <stdlib.h>
@@ -27,6 +29,7 @@ void sley__udp_op_destroy(sley_op *op)
 
 static void finish_close(sley_udp *u)
 {
+    sley__socket_file_remove(&u->file);
     sley__fd_close(u->fd);
     sley__binding_finish(&u->binding);
 }
@@ -80,6 +83,7 @@ static void on_close(sley__binding *binding, sley_loop *loop)
     }
     sley__udp_fail_receives(u, loop, -EBADF);
     sley__udp_fail_sends(u, loop, -EBADF);
+    sley__lanes_fail(u, loop, -EBADF);
     leave(u, loop, SLEY__UDP_CLOSED);
 }
 
@@ -93,6 +97,7 @@ static void on_free(sley__binding *binding)
     sley_udp *u = udp_of(binding);
     sley__intake_free(&u->intake);
     sley__outbox_free(&u->outbox);
+    sley__table_free(&u->lanes);
     free(u);
 }
 
@@ -112,58 +117,150 @@ static int listen_for_demux(sley__demux_source *source, sley_loop *loop)
     return sley__udp_listen(sley__container_of(source, sley_udp, source), loop);
 }
 
-/* Gives the descriptor. `*local` becomes the address that was asked of the kernel. */
-static int open_at(sley_addr *local, bool reuse_port)
+static bool is_wildcard(const sley_addr *addr)
+{
+    sley__ip_addr ip;
+    memcpy(&ip, &addr->storage, sizeof ip);
+    return ip.any.sa_family == AF_INET ? ip.ipv4.sin_addr.s_addr == htonl(INADDR_ANY)
+                                       : sley__addr_is_every_interface(addr);
+}
+
+/* For a zeroed `u`, and a socket that is bound to `local` or about to be. */
+static void init(sley_udp *u, int fd, const sley_addr *local)
+{
+    sley__binding_init(&u->binding, &udp_class);
+    u->source = (sley__demux_source){.binding = &u->binding, .listen = listen_for_demux};
+    u->fd = fd;
+    u->is_unix = local->storage.ss_family == AF_UNIX;
+    if (u->is_unix)
+        return;
+    u->speaks_ipv6 = local->storage.ss_family == AF_INET6;
+    u->speaks_ipv4 = !u->speaks_ipv6 ||
+                     (is_wildcard(local) && sley__socket_get(fd, IPPROTO_IPV6, IPV6_V6ONLY) == 0);
+    u->is_wildcard = is_wildcard(local) && sley__udp_report_local(fd, u->speaks_ipv6, true) == 0;
+    u->outbox.can_segment = sley__udp_can_segment(fd);
+}
+
+static int open_at(sley_udp *u, sley_addr *local, bool reuse_port)
 {
     sley__addr_unmap(local);
     int fd = sley__endpoint_open(local, SOCK_DGRAM);
     if (fd < 0)
         return fd;
+    init(u, fd, local);
     sley__udp_grow_buffers(fd);
-    int status = sley__socket_bind(fd, &local->storage, local->length, reuse_port);
-    if (status == 0)
-        return fd;
-    sley__fd_close(fd);
+    if (!u->is_unix)
+        sley__udp_receive_joined(fd);
+    int status = u->is_unix ? sley__socket_file_bind(&u->file, fd, &local->storage, local->length)
+                            : sley__socket_bind(fd, &local->storage, local->length, reuse_port);
+    if (status < 0)
+        sley__fd_close(fd);
     return status;
 }
+
+/* Bound to this, a socket gets a free abstract name. */
+static const sley_addr any_unix_name = {.storage.ss_family = AF_UNIX,
+                                        .length = sizeof(sa_family_t)};
 
 int sley_udp_open(sley_udp **out, const char *local, const sley_socket_options *options)
 {
     if (!out)
         return -EINVAL;
     *out = NULL;
-    sley_addr addr;
-    if (!sley__options_known(options) || sley_addr_parse(&addr, local ? local : ":0") < 0)
+    sley_addr addr = any_unix_name;
+    local = local ? local : ":0";
+    if (!sley__options_known(options) ||
+        (strcmp(local, "unix:") != 0 && sley_addr_parse(&addr, local) < 0))
         return -EINVAL;
     sley_udp *u = calloc(1, sizeof *u);
-    int fd = u ? open_at(&addr, options && options->reuse_port) : -ENOMEM;
+    int status = u ? open_at(u, &addr, options && options->reuse_port) : -ENOMEM;
+    if (status < 0)
+        free(u);
+    else
+        *out = u;
+    return status;
+}
+
+int sley_udp_pair(sley_udp **first, sley_udp **second)
+{
+    if (!first || !second)
+        return -EINVAL;
+    sley_udp *ends[2] = {calloc(1, sizeof(sley_udp)), calloc(1, sizeof(sley_udp))};
+    int fds[2];
+    int status = ends[0] && ends[1] ? sley__unix_open_pair(SOCK_DGRAM, fds) : -ENOMEM;
+    for (size_t i = 0; i < 2; i++) {
+        if (status == 0) {
+            init(ends[i], fds[i], &any_unix_name);
+            sley__udp_grow_buffers(fds[i]);
+            ends[i]->unix_peer = any_unix_name;
+        } else {
+            free(ends[i]);
+            ends[i] = NULL;
+        }
+    }
+    *first = ends[0];
+    *second = ends[1];
+    return status;
+}
+
+static int check_foreign(int fd, sley_addr *local)
+{
+    int type = sley__socket_get(fd, SOL_SOCKET, SO_TYPE);
+    int status = type < 0 ? type : sley__endpoint_local_addr(fd, local);
+    if (status < 0)
+        return status;
+    if (type == SOCK_DGRAM && (local->storage.ss_family == AF_UNIX ||
+                               sley__socket_get(fd, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_UDP))
+        return 0;
+    return sley__adopt_refuse("sley_udp_from_fd", fd, -EPROTOTYPE,
+                              "it is neither a UDP socket nor a Unix datagram socket");
+}
+
+static void learn_peer(sley_udp *u)
+{
+    sley_addr peer = {0};
+    if (sley__socket_peer_addr(u->fd, &peer.storage, &peer.length) < 0)
+        return;
+    if (u->is_unix)
+        u->unix_peer = peer;
+    else
+        (void)sley__udp_destination(u, &peer, &u->outbox.peer);
+}
+
+int sley_udp_from_fd(sley_udp **out, int fd)
+{
+    if (!out)
+        return -EINVAL;
+    *out = NULL;
+    sley_addr local;
+    int status = check_foreign(fd, &local);
+    if (status != 0)
+        return status;
+    sley_udp *u = calloc(1, sizeof *u);
+    if (!u)
+        return -ENOMEM;
+    if (sley__fd_is_standard(fd))
+        fd = sley__fd_duplicate(fd);
+    else
+        sley__fd_take_over(fd);
     if (fd < 0) {
         free(u);
         return fd;
     }
-    sley__binding_init(&u->binding, &udp_class);
-    u->fd = fd;
-    u->speaks_ipv6 = addr.storage.ss_family == AF_INET6;
-    u->speaks_ipv4 = !u->speaks_ipv6 || sley__addr_is_every_interface(&addr);
-    u->source = (sley__demux_source){.binding = &u->binding, .listen = listen_for_demux};
-    u->outbox.can_segment = sley__udp_can_segment(fd);
+    init(u, fd, &local);
+    learn_peer(u);
     *out = u;
     return 0;
 }
 
 int sley_udp_fd(const sley_udp *u) { return u ? u->fd : -EBADF; }
 
-static int check_thread(sley_udp *u)
-{
-    return u ? sley__binding_check_thread(&u->binding) : -EBADF;
-}
-
 int sley_demux_udp(sley_demux **out, sley_udp *u, const sley_demux_options *options)
 {
     if (!out)
         return -EINVAL;
     *out = NULL;
-    int status = check_thread(u);
+    int status = sley__udp_check_thread(u);
     return status < 0 ? status : sley__demux_create(out, &u->source, options);
 }
 
@@ -174,6 +271,13 @@ SLEY__COLD static int refuse_destination(const sley_addr *addr, int error, const
     char text[SLEY_ADDR_TEXT];
     sley__log("cannot send datagrams to %s: %s", sley_addr_format(addr, text), why);
     return error;
+}
+
+int sley__udp_refuse_family(const sley_addr *addr)
+{
+    return refuse_destination(addr, -EAFNOSUPPORT,
+                              "the socket's own address is of another family; one opened at \":0\" "
+                              "reaches IPv4 and IPv6, and one at \"unix:\" reaches Unix sockets");
 }
 
 int sley__udp_destination(const sley_udp *u, const sley_addr *addr, sley__ip_addr *out)
@@ -193,9 +297,7 @@ int sley__udp_destination(const sley_udp *u, const sley_addr *addr, sley__ip_add
         memcpy(out, &addr->storage, sizeof out->ipv6);
         out->ipv6.sin6_flowinfo = 0;
     } else {
-        return refuse_destination(addr, -EAFNOSUPPORT,
-                                  "the socket's own address is of another family; "
-                                  "one opened at \":0\" reaches both IPv4 and IPv6");
+        return sley__udp_refuse_family(addr);
     }
     return out->ipv4.sin_port ? 0 : refuse_destination(addr, -EINVAL, "nothing listens on port 0");
 }
@@ -217,10 +319,22 @@ void sley__udp_widen_addr(const sley__ip_addr *ip, sley_addr *out)
         sley__addr_unmap(out);
 }
 
+static int connect_unix(sley_udp *u, const sley_addr *peer)
+{
+    if (peer->storage.ss_family != AF_UNIX)
+        return sley__udp_refuse_family(peer);
+    int status = sley__socket_connect(u->fd, &peer->storage, peer->length);
+    if (status == 0)
+        u->unix_peer = *peer;
+    return status;
+}
+
 int sley_udp_connect(sley_udp *u, const sley_addr *peer)
 {
     sley__ip_addr ip;
-    int status = peer ? check_thread(u) : -EINVAL;
+    int status = peer ? sley__udp_check_thread(u) : -EINVAL;
+    if (status == 0 && u->is_unix)
+        return connect_unix(u, peer);
     if (status == 0)
         status = sley__udp_destination(u, peer, &ip);
     if (status != 0)
@@ -228,9 +342,13 @@ int sley_udp_connect(sley_udp *u, const sley_addr *peer)
     sley_addr addr;
     widen(&ip, &addr);
     status = sley__socket_connect(u->fd, &addr.storage, addr.length);
-    if (status == 0)
-        u->outbox.peer = ip;
-    return status;
+    if (status < 0)
+        return status;
+    u->outbox.peer = ip;
+    if (u->is_wildcard) /* Connecting has given it one address. */
+        (void)sley__udp_report_local(u->fd, u->speaks_ipv6, false);
+    u->is_wildcard = false;
+    return 0;
 }
 
 int sley_udp_addr(const sley_udp *u, sley_addr *out)

@@ -1,5 +1,5 @@
 /* The UDP socket, whose life is in udp.c and whose two directions are in udp_send.c and
- * udp_recv.c. */
+ * udp_recv.c. A Unix datagram socket is the same, but sends through udp_lanes.c. */
 #ifndef SLEY_IO_UDP_H
 #define SLEY_IO_UDP_H
 
@@ -7,6 +7,7 @@
 #include "io/demux.h"
 #include "io/udp_intake.h"
 #include "io/udp_outbox.h"
+#include "os/socket_file.h"
 
 /* Why a socket is leaving its loop. Meanwhile it receives nothing, and holds the loop until its
  * outbox is empty. A later reason overrides an earlier one. */
@@ -20,7 +21,9 @@ typedef enum sley__udp_leaving {
 struct sley_udp {
     sley__binding binding;
     int fd;
-    bool speaks_ipv4, speaks_ipv6;
+    bool speaks_ipv4, speaks_ipv6, is_unix;
+    bool is_wildcard; /* It is told which address each datagram came to. */
+    sley__socket_file file;
     sley__udp_leaving leaving;
     sley__patience patience;
     int held_error; /* For the next op: an ICMP error, or the lack of memory to receive. */
@@ -40,6 +43,10 @@ struct sley_udp {
     int send_failure; /* The first since the last flush. */
     sley_ns quiet_until;
     sley__outbox outbox;
+
+    sley__list lane_ops; /* A Unix socket's waiting sends and flushes, oldest first. */
+    sley__table lanes;
+    sley_addr unix_peer; /* Zero unless it is connected. */
 };
 
 /* The start of each of its ops. */
@@ -83,6 +90,15 @@ static inline int sley__udp_take_held_error(sley_udp *u)
 
 /* ---- udp.c ---- */
 
+/* For calls that may change a socket, but do not bind it. */
+static inline int sley__udp_check_thread(sley_udp *u)
+{
+    return u ? sley__binding_check_thread(&u->binding) : -EBADF;
+}
+
+/* Logs that the socket cannot reach that family, and returns -EAFNOSUPPORT. */
+int sley__udp_refuse_family(const sley_addr *addr);
+
 /* Checks a destination, and puts it in the form that the outbox compares. */
 int sley__udp_destination(const sley_udp *u, const sley_addr *addr, sley__ip_addr *out);
 void sley__udp_widen_addr(const sley__ip_addr *ip, sley_addr *out);
@@ -98,6 +114,13 @@ void sley__udp_send_queued(sley_udp *u, sley_loop *loop);
 void sley__udp_fail_sends(sley_udp *u, sley_loop *loop, int error);
 /* Gives up on what is queued, and logs it. */
 void sley__udp_drop_queued(sley_udp *u, int error);
+
+/* ---- udp_lanes.c ---- */
+
+/* As sley_udp_sendv() and sley_udp_flush(), for a Unix socket and parts that have been checked. */
+sley_op *sley__lanes_send(sley_udp *u, const struct iovec parts[], size_t n, const sley_addr *to);
+sley_op *sley__lanes_flush(sley_udp *u);
+void sley__lanes_fail(sley_udp *u, sley_loop *loop, int error);
 
 /* ---- udp_recv.c ---- */
 

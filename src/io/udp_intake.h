@@ -19,7 +19,7 @@ static inline bool sley__intake_empty(const sley__intake *intake)
 
 /* Takes a bounded part of what the kernel has into an empty intake. Returns 0, or the error that
  * stopped it: an ICMP error, or -ENOMEM. */
-int sley__intake_fill(sley__intake *intake, int fd);
+int sley__intake_fill(sley__intake *intake, int fd, bool is_unix);
 
 /* The datagram is aligned for 64-bit reads, and stays valid until the next fill. */
 sley__datagram sley__intake_oldest(const sley__intake *intake);

@@ -20,6 +20,7 @@ enum {
 /* Datagrams for one destination, back to back. Only the last may be shorter than `segment`. */
 typedef struct sley__run {
     sley__ip_addr to;
+    struct in6_addr local;
     uint32_t at; /* In `bytes`. */
     uint16_t size, room, segment;
     uint16_t next; /* In its bucket. Links are an index plus one, and 0 ends a chain. */
@@ -100,19 +101,20 @@ static bool make_room(sley__outbox *outbox, run *r, size_t size)
     return true;
 }
 
-static bool can_join(const run *r, size_t size)
+static bool can_join(const run *r, const struct in6_addr *local, size_t size)
 {
     return r->joins_left > 0 && size > 0 && size <= r->segment &&
-           r->size + size <= SLEY__UDP_MAX_IPV4;
+           r->size + size <= SLEY__UDP_MAX_IPV4 && memcmp(&r->local, local, sizeof *local) == 0;
 }
 
 /* The run that has room for the datagram at its end, or NULL without memory. */
-static run *run_for(sley__outbox *outbox, const sley__ip_addr *to, size_t size)
+static run *run_for(sley__outbox *outbox, const sley__ip_addr *to, const struct in6_addr *local,
+                    size_t size)
 {
     if (!reserve_run(outbox)) /* First, because it moves the links. */
         return NULL;
     uint16_t *link = link_to_last(outbox, to);
-    if (*link > outbox->sent && can_join(&outbox->runs[*link - 1], size)) {
+    if (*link > outbox->sent && can_join(&outbox->runs[*link - 1], local, size)) {
         run *last = &outbox->runs[*link - 1];
         if (last->size + size > last->room && !make_room(outbox, last, last->size + size))
             return NULL;
@@ -123,6 +125,7 @@ static run *run_for(sley__outbox *outbox, const sley__ip_addr *to, size_t size)
         return NULL;
     run *fresh = &outbox->runs[outbox->count++];
     *fresh = (run){.to = *to,
+                   .local = *local,
                    .at = outbox->used,
                    .room = (uint16_t)size,
                    .segment = (uint16_t)size,
@@ -133,11 +136,11 @@ static run *run_for(sley__outbox *outbox, const sley__ip_addr *to, size_t size)
     return fresh;
 }
 
-int sley__outbox_add(sley__outbox *outbox, const sley__ip_addr *to, const struct iovec parts[],
-                     size_t count, size_t size)
+int sley__outbox_add(sley__outbox *outbox, const sley__ip_addr *to, const struct in6_addr *local,
+                     const struct iovec parts[], size_t count, size_t size)
 {
     assert(!sley__outbox_full(outbox) && size <= SLEY__UDP_MAX_IPV6);
-    run *r = run_for(outbox, to, size);
+    run *r = run_for(outbox, to, local, size);
     if (!r)
         return -ENOMEM;
     char *end = outbox->bytes + r->at + r->size;
@@ -164,10 +167,11 @@ static size_t next_parcels(const sley__outbox *outbox, sley__parcel parcels[SLEY
         const run *r = &outbox->runs[i];
         /* Naming no address lets the kernel use the connected socket's cached route. */
         const sley__ip_addr *to = same_addr(&r->to, &outbox->peer) ? NULL : &r->to;
+        const struct in6_addr *local = IN6_IS_ADDR_UNSPECIFIED(&r->local) ? NULL : &r->local;
         size_t step = next_parcel_size(r);
         size_t done = 0;
         do {
-            parcels[count++] = (sley__parcel){to, outbox->bytes + r->at + done,
+            parcels[count++] = (sley__parcel){to, local, outbox->bytes + r->at + done,
                                               (uint16_t)least(step, r->size - done), r->segment};
             done += step;
         } while (done < r->size && count < SLEY__UDP_BATCH);
@@ -207,6 +211,10 @@ static void on_refusal(sley__outbox *outbox, int error, sley__outbox_report *rep
     run *r = &outbox->runs[outbox->sent];
     if (next_parcel_size(r) > r->segment) {
         r->one_by_one = true; /* Some routes take the datagrams, but not as one parcel. */
+        return;
+    }
+    if (!IN6_IS_ADDR_UNSPECIFIED(&r->local)) {
+        r->local = in6addr_any; /* The machine may have lost that address. */
         return;
     }
     if (report->failures++ == 0) {

@@ -32,9 +32,10 @@ static inline bool sley__outbox_empty(const sley__outbox *outbox) { return outbo
 /* Whether it is above its mark. It then stays so until it is empty. */
 bool sley__outbox_full(const sley__outbox *outbox);
 
-/* Copies a datagram of `size` bytes into an outbox that is not full. Returns 0 or -ENOMEM. */
-int sley__outbox_add(sley__outbox *outbox, const sley__ip_addr *to, const struct iovec parts[],
-                     size_t count, size_t size);
+/* Copies a datagram of `size` bytes into an outbox that is not full. It is to leave from `local`,
+ * unless that is zero or cannot be used. Returns 0 or -ENOMEM. */
+int sley__outbox_add(sley__outbox *outbox, const sley__ip_addr *to, const struct in6_addr *local,
+                     const struct iovec parts[], size_t count, size_t size);
 
 /* Sends until the outbox is empty or the socket has no room. */
 sley__outbox_report sley__outbox_send(sley__outbox *outbox, int fd);

@@ -1,6 +1,10 @@
 /* The receiving side of a UDP socket: hands each datagram to a demux's wait or to a receive. */
 #include "io/udp.h"
 
+#include "io/addr.h"
+
+#include <string.h>
+
 typedef struct recv_op {
     sley__udp_op base;
     void *buf;
@@ -15,7 +19,7 @@ static bool is_wanted(const sley_udp *u)
 
 static void fill_intake(sley_udp *u)
 {
-    int error = sley__intake_fill(&u->intake, u->fd);
+    int error = sley__intake_fill(&u->intake, u->fd, u->is_unix);
     if (error)
         u->held_error = error;
     u->sort_is_last = false;
@@ -26,6 +30,15 @@ static bool has_result(const sley_udp *u)
     return u->held_error || !sley__intake_empty(&u->intake);
 }
 
+static void store_sender(const sley__datagram *datagram, sley_addr *out)
+{
+    *out = (sley_addr){.length = datagram->from_length};
+    memcpy(&out->storage, datagram->from, out->length);
+    if (out->storage.ss_family == AF_INET6)
+        sley__addr_unmap(out);
+    out->local = datagram->local;
+}
+
 static ssize_t take_result(sley_udp *u, recv_op *recv)
 {
     if (u->held_error)
@@ -33,7 +46,7 @@ static ssize_t take_result(sley_udp *u, recv_op *recv)
     sley__datagram datagram = sley__intake_oldest(&u->intake);
     sley__intake_remove(&u->intake);
     if (recv->from)
-        sley__udp_widen_addr(datagram.from, recv->from);
+        store_sender(&datagram, recv->from);
     return sley__copy_message(recv->buf, recv->cap, datagram.data, datagram.size);
 }
 

@@ -16,6 +16,7 @@ typedef enum send_stage {
 typedef struct send_op {
     sley__udp_op base;
     sley__ip_addr to; /* Zero for the connected peer, until the op starts. */
+    struct in6_addr local;
     uint32_t size;
     uint16_t count;
     uint8_t stage;
@@ -35,8 +36,9 @@ static void note_failure(sley_udp *u, const sley__outbox_report *report)
     sley_addr to;
     char text[SLEY_ADDR_TEXT];
     sley__udp_widen_addr(&report->failed_to, &to);
-    sley__log("dropped %zu datagram(s), the first for %s: %s", report->failures,
-              sley_addr_format(&to, text), sley_strerror(report->failure));
+    sley__log("dropped %zu datagram(s), the first for %s: %s%s", report->failures,
+              sley_addr_format(&to, text), sley_strerror(report->failure),
+              report->failure == -EACCES ? " (a broadcast needs sley_udp_allow_broadcast)" : "");
 }
 
 void sley__udp_drop_queued(sley_udp *u, int error)
@@ -79,7 +81,8 @@ static bool transmit(sley_udp *u, sley_loop *loop)
 
 static int enqueue(sley_udp *u, send_op *send)
 {
-    int status = sley__outbox_add(&u->outbox, &send->to, send->parts, send->count, send->size);
+    int status =
+        sley__outbox_add(&u->outbox, &send->to, &send->local, send->parts, send->count, send->size);
     if (status == 0)
         send->stage = QUEUED;
     return status;
@@ -196,13 +199,13 @@ static const sley__op_class send_class = {.name = "udp_send",
                                           .destroy = sley__udp_op_destroy};
 
 /* Gives the datagram's size. */
-static ssize_t measure(const struct iovec parts[], size_t n)
+static ssize_t measure(const struct iovec parts[], size_t n, size_t most)
 {
     if (n > IOV_MAX || (n > 0 && !parts))
         return -EINVAL;
     size_t size = 0;
     for (size_t i = 0; i < n; i++) {
-        if (parts[i].iov_len > SLEY__UDP_MAX_IPV6 - size)
+        if (parts[i].iov_len > most - size)
             return -EMSGSIZE;
         if (parts[i].iov_len > 0 && !parts[i].iov_base)
             return -EINVAL;
@@ -214,7 +217,9 @@ static ssize_t measure(const struct iovec parts[], size_t n)
 sley_op *sley_udp_sendv(sley_udp *u, const struct iovec parts[], size_t n, const sley_addr *to)
 {
     sley__ip_addr ip = {0};
-    ssize_t size = u ? measure(parts, n) : -EBADF;
+    ssize_t size = u ? measure(parts, n, u->is_unix ? INT_MAX : SLEY__UDP_MAX_IPV6) : -EBADF;
+    if (size >= 0 && u->is_unix)
+        return sley__lanes_send(u, parts, n, to);
     int status = size >= 0 && to ? sley__udp_destination(u, to, &ip) : 0;
     if (size < 0 || status < 0)
         return sley__op_ready(size < 0 ? size : status);
@@ -222,6 +227,10 @@ sley_op *sley_udp_sendv(sley_udp *u, const struct iovec parts[], size_t n, const
     if (!send)
         return NULL;
     send->to = ip;
+    send->local =
+        to && u->is_wildcard && IN6_IS_ADDR_V4MAPPED(&to->local) == (ip.any.sa_family == AF_INET)
+            ? to->local
+            : in6addr_any;
     send->size = (uint32_t)size;
     send->count = (uint16_t)n;
     send->stage = UNQUEUED;
@@ -257,6 +266,8 @@ sley_op *sley_udp_flush(sley_udp *u)
 {
     if (!u)
         return sley__op_ready(-EBADF);
+    if (u->is_unix)
+        return sley__lanes_flush(u);
     send_op *flush = sley__udp_op_new(&flush_class, sizeof *flush, u);
     if (!flush)
         return NULL;

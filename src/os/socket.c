@@ -90,9 +90,9 @@ int sley__tcp_open(int family)
     return fd < 0 ? fd : keep_if_ok(fd, sley__tcp_tune(fd));
 }
 
-int sley__unix_open_pair(int ends[2])
+int sley__unix_open_pair(int type, int ends[2])
 {
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
+    if (socketpair(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;
     (void)sley__fd_own(ends[0]);
     (void)sley__fd_own(ends[1]);

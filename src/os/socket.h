@@ -35,8 +35,8 @@ int sley__tcp_open(int family);
 /* Turns both on for a socket that was opened elsewhere. */
 int sley__tcp_tune(int fd);
 
-/* Gives two connected stream sockets, as sley__socket_open would. */
-int sley__unix_open_pair(int ends[2]);
+/* Gives two connected sockets of `type`, as sley__socket_open would. */
+int sley__unix_open_pair(int type, int ends[2]);
 
 /* Binds a socket that is about to connect. Others may leave from the same port for other peers. */
 int sley__tcp_bind_origin(int fd, const struct sockaddr_storage *address, socklen_t length,
