@@ -88,18 +88,23 @@ void sley__alarms_forget(sley__alarms *alarms)
     alarms->forgetful = true;
 }
 
-SLEY__COLD static bool forgotten(sley__alarms *alarms, const sley__alarm *alarm)
+SLEY__COLD static void remove_unless_forgotten(sley__alarms *alarms, sley__alarm *alarm)
 {
     sley__alarms_settle(alarms);
-    return !sley__wheel_holds(&alarms->wheel, alarm);
+    if (sley__wheel_holds(&alarms->wheel, alarm)) {
+        alarms->count--;
+        sley__wheel_remove(&alarms->wheel, alarm);
+    }
 }
 
 void sley__alarm_remove(sley__alarm *alarm, sley_loop *loop)
 {
     sley__alarms *alarms = &loop->alarms;
     alarm->ring = NULL;
-    if (sley__unlikely(alarms->forgetful) && forgotten(alarms, alarm))
+    if (sley__unlikely(alarms->forgetful)) {
+        remove_unless_forgotten(alarms, alarm);
         return;
+    }
     alarms->count--;
     if (alarm->deadline < 0)
         sley__list_remove(&alarms->unstamped, &alarm->link);
