@@ -18,7 +18,7 @@ void sley__uring_prepare_file_step(struct io_uring_sqe *sqe, const sley__file_ca
     switch (call->verb) {
     case SLEY__FILE_OPEN:
         io_uring_prep_openat(sqe, AT_FDCWD, call->path, call->flags, call->mode);
-        sqe->flags = IOSQE_ASYNC; /* Or O_NONBLOCK makes a path that is not cached an error. */
+        sqe->flags = IOSQE_ASYNC; /* In place, it could still wait for a file server. */
         break;
     case SLEY__FILE_CLOSE:
         io_uring_prep_close(sqe, call->fd);

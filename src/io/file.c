@@ -5,6 +5,7 @@
 #include "core/op.h"
 #include "io/file_op.h"
 #include "io/file_stream.h"
+#include "os/biased_lock.h"
 #include "os/descriptor.h"
 
 #include <limits.h>
@@ -12,7 +13,8 @@
 
 /* The handle has one reference, and so has each op from its constructor on. */
 struct sley_file {
-    atomic_size_t refs;
+    sley__biased_lock lock; /* Atomic updates would show in the cost of a cached read. */
+    size_t refs;
     int fd; /* -1 once the close op has taken it. */
     unsigned generation;
     atomic_bool closed;
@@ -26,16 +28,29 @@ static void log_close_error(int error)
                   sley_strerror(error));
 }
 
-static void unref(sley_file *f)
+/* Gives the new count. */
+SLEY__INLINE size_t add_refs(sley_file *f, int change)
 {
-    if (--f->refs != 0)
-        return;
+    sley__biased_lock_acquire(&f->lock);
+    size_t refs = f->refs += (size_t)change;
+    sley__biased_lock_release(&f->lock);
+    return refs;
+}
+
+SLEY__COLD static void destroy(sley_file *f)
+{
     if (f->fd >= 0 && f->generation == sley__generation) {
         sley__fd_disown(f->fd);
         sley__file_call call = {SLEY__FILE_CLOSE, .fd = f->fd};
         log_close_error((int)sley__file_call_run(&call));
     }
     free(f);
+}
+
+static void unref(sley_file *f)
+{
+    if (add_refs(f, -1) == 0)
+        destroy(f);
 }
 
 static bool usable(const sley_file *f)
@@ -143,7 +158,7 @@ void *sley__open_file_op_new(const sley__blocking_class *cls, size_t size, sley_
     if (self) {
         self->base.call.fd = f->fd;
         self->file = f;
-        atomic_fetch_add_explicit(&f->refs, 1, memory_order_relaxed);
+        add_refs(f, 1);
     }
     return self;
 }
@@ -158,7 +173,7 @@ static sley_op *new_call(const sley__blocking_class *cls, sley_file *f, const sl
     return sley__open_file_op_new(cls, sizeof(sley__open_file_op), f, call);
 }
 
-static ssize_t read_start(sley_op *op, sley_loop *loop)
+__attribute__((flatten)) static ssize_t read_start(sley_op *op, sley_loop *loop)
 {
     sley__open_file_op *self = (sley__open_file_op *)op;
     sley_file *f = self->file;
@@ -177,7 +192,7 @@ static ssize_t read_start(sley_op *op, sley_loop *loop)
     return sley__file_op_start(op, loop);
 }
 
-sley_op *sley_file_read(sley_file *f, void *buf, size_t n, int64_t offset)
+__attribute__((flatten)) sley_op *sley_file_read(sley_file *f, void *buf, size_t n, int64_t offset)
 {
     static const sley__blocking_class cls = {SLEY__FILE_OP("file_read", read_start),
                                              .clean_up = sley__open_file_op_clean_up};
@@ -209,7 +224,7 @@ sley_op *sley_file_truncate(sley_file *f, int64_t size)
 static ssize_t close_start(sley_op *op, sley_loop *loop)
 {
     sley_file *f = ((sley__open_file_op *)op)->file;
-    bool alone = usable(f) && f->refs == 1;
+    bool alone = usable(f) && add_refs(f, 0) == 1;
     f->closed = true;
     if (!alone)
         return 0;
