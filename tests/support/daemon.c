@@ -113,6 +113,15 @@ static bool answers(const struct daemon *d)
     /* It listens some time before it lets anybody in. */
     if (is_postgres(d))
         return strstr(log_in(d->folder), "ready to accept connections") != NULL;
+    /* For a connection it would fork a child, which could hold its ports after a kill. */
+    if (strcmp(d->kind, "dnsmasq") == 0)
+        return strstr(log_in(d->folder), "started, version") != NULL;
+    /* It opens its ports one by one, and then writes this file. */
+    if (strcmp(d->kind, "nginx") == 0) {
+        char path[PATH_MAX];
+        (void)snprintf(path, sizeof path, "%s/nginx.pid", d->folder);
+        return unlink(path) == 0;
+    }
     struct sockaddr_in address;
     socklen_t size = sizeof address;
     assert_int_equal(getsockname(d->ports[0].fd, (struct sockaddr *)&address, &size), 0);
