@@ -181,7 +181,7 @@ static int conclude(sley__dns_query *q, int status)
     case ARES_ENODATA:
         return sley__dns_fail(q, -ENODATA, "the name has no record of that type");
     case ARES_ENOTFOUND:
-        return sley__dns_fail(q, -ENXIO, "there is no such name");
+        return sley__dns_fail(q, -SLEY_ENONAME, "there is no such name");
     case ARES_ETIMEOUT:
         return sley__dns_fail(q, -ETIMEDOUT, "no server had answered in time");
     case ARES_ECONNREFUSED:

@@ -122,7 +122,7 @@ static void an_answer_too_large_for_udp_comes_whole(void **state)
 static void each_kind_of_absence_has_its_error(void **state)
 {
     (void)state;
-    assert_int_equal(ask(&real, "absent.test", SLEY_DNS_A), -ENXIO);
+    assert_int_equal(ask(&real, "absent.test", SLEY_DNS_A), -SLEY_ENONAME);
     assert_string_equal(answer.why, "there is no such name");
     assert_int_equal(ask(&real, "four.test", SLEY_DNS_AAAA), -ENODATA);
     assert_int_equal(ask(&real, "alias.test", SLEY_DNS_MX), -ENODATA);

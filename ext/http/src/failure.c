@@ -48,7 +48,7 @@ static int errno_for(CURL *easy, CURLcode code)
         return is_http(easy) ? EPROTO : EPROTONOSUPPORT; /* The former: a reply that is not HTTP. */
     case CURLE_COULDNT_RESOLVE_HOST:
     case CURLE_COULDNT_RESOLVE_PROXY:
-        return ENXIO;
+        return SLEY_ENONAME;
     case CURLE_COULDNT_CONNECT:
         return system_errno(easy, ECONNREFUSED);
     case CURLE_SEND_ERROR:

@@ -300,7 +300,7 @@ static void a_server_that_does_not_read_holds_the_source_back(void **state)
 static void a_cancel_does_not_wait_for_the_resolver(void **state)
 {
     (void)state;
-    assert_int_equal(FETCH(.url = "http://absent.test/"), -ENXIO);
+    assert_int_equal(FETCH(.url = "http://absent.test/"), -SLEY_ENONAME);
     assert_why("absent.test");
     size_t threads = thread_count();
     sem_init(&lookup_began, 0, 0);

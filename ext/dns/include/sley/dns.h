@@ -50,9 +50,9 @@ typedef struct sley_dns_options {
  * a literal address is its own answer, and for PTR it stands for its reverse name. `*answer` is
  * emptied by this call.
  *
- * Yields:  the number of records, 1 or more. -ENXIO: there is no such name. -ENODATA: it has no
- *          record of the type. -ETIMEDOUT. -ECONNREFUSED: every server is down, refused or failed.
- *          -EPROTO: a malformed answer. -EINVAL: a bad argument. Or another negative errno.
+ * Yields:  the number of records, 1 or more. -SLEY_ENONAME: there is no such name.
+ *          -ENODATA: it has no record of the type. -ETIMEDOUT. -ECONNREFUSED: every server is down,
+ *          refused or failed. -EPROTO: a malformed answer. Or another negative errno.
  * Cancel:  yields -ECANCELED.
  * Borrows: `name`, `answer` and `options->servers` until the op ends. */
 SLEY_API SLEY_USE sley_op *sley_dns_query(const char *name, sley_dns_type type,
