@@ -9,15 +9,16 @@ source ../scripts/packages.sh
 
 # Debian's versions of these are years old, which would flatter sley.
 conda_packages=(asio=1.36 go-nocgo=1.26 libboost-devel=1.91 liburing=2.14 libuv=1.52)
+hiredis=libhiredis=1.3 # Apart, so that a new version rebuilds only its one peer.
 
 install_conda_packages() {
     local package
-    for package in "${conda_packages[@]}"; do
+    for package in "${conda_packages[@]}" "$hiredis"; do
         compgen -G "$prefix/conda-meta/${package/=/-}[.-]*" >/dev/null && continue
         command -v micromamba >/dev/null ||
             fail "the peers come from conda-forge: install micromamba, then run this again"
-        say "installing into $prefix: ${conda_packages[*]}"
-        micromamba create -q -y -p "$prefix" -c conda-forge "${conda_packages[@]}"
+        say "installing into $prefix: ${conda_packages[*]} $hiredis"
+        micromamba create -q -y -p "$prefix" -c conda-forge "${conda_packages[@]}" "$hiredis"
         return
     done
 }
@@ -78,6 +79,7 @@ program libuv compile peers/libuv.c -luv
 program libevent compile peers/libevent.c -l:libevent_pthreads.a -l:libevent_core.a
 program pthreads compile peers/pthreads.c
 program curl compile peers/curl.c -lcurl
+program hiredis compile peers/hiredis.c -lhiredis -luv "-D$hiredis"
 program st compile peers/st.c -l:libst.a -Wl,-z,noexecstack
 program asio compile peers/asio.cpp -Wno-mismatched-new-delete
 program fiber compile peers/fiber.cpp -lboost_fiber -lboost_context

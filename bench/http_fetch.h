@@ -7,9 +7,7 @@
 static inline const char *fetch_url(void)
 {
     static char url[64];
-    const char *port = getenv("BENCH_PORT");
-    CHECK(port);
-    snprintf(url, sizeof url, "http://127.0.0.1:%s/", port);
+    snprintf(url, sizeof url, "http://127.0.0.1:%d/", server_port());
     return url;
 }
 

@@ -6,7 +6,9 @@ from targets import (
     MOST_BYTES, MOST_EPOLL_COST, MOST_OVER_FLOOR, PEER_OR_FLOOR, TIMES_BEST_PEER, TIMES_PEER
 )
 
-PEERS = ["asio", "curl", "fiber", "go", "libevent", "libuv", "pthreads", "st", "tokio"]
+PEERS = [
+    "asio", "curl", "fiber", "go", "hiredis", "libevent", "libuv", "pthreads", "st", "tokio"
+]
 FLOORS = ["raw-calls", "raw-epoll", "raw-uring"]
 SLEY, SLEY_EPOLL = "sley", "sley-epoll"
 COST_UNITS = {"ns", "us", "ms", "bytes", "CPU us/req"}  # Targets are about these.

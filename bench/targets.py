@@ -29,6 +29,7 @@ TIMES_BEST_PEER = {
     "active-object": 2,
     "blocking": 2,
     "blocking-64": 2,
+    "redis": 2,
     "http-fetch-1": 0.91,  # At most 10% over the libcurl that it is built on.
     "http-fetch-64": 0.91,
 }

@@ -8,7 +8,7 @@
 
 /* One table for each file. */
 extern const bench_case flow_cases[], time_cases[], thread_cases[], sync_cases[], pattern_cases[],
-    server_cases[], system_cases[], http_fetch_cases[];
+    server_cases[], system_cases[], http_fetch_cases[], redis_cases[];
 
 static inline void *as_arg(long number) { return (void *)(intptr_t)number; }
 static inline long as_number(void *arg) { return (long)(intptr_t)arg; }
