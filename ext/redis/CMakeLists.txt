@@ -1,2 +1,3 @@
 # Builds sley-redis and its tests.
-sley_add_extension(sley-redis DESCRIPTION "A Redis client for sley" NEEDS hiredis>=0.14)
+sley_add_extension(sley-redis DESCRIPTION "A Redis client for sley" NEEDS hiredis>=0.14
+    TESTS_NEED sley-tls)
