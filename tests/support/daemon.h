@@ -21,7 +21,8 @@ struct daemon {
     struct port ports[8]; /* Kept free for it, also while it is down. It must use the first. */
 };
 
-/* `kind` is "nginx", "redis", "dnsmasq" or "postgres". All but nginx listen on ports[0] unasked. */
+/* `kind` is "nginx", "redis", "dnsmasq", "postgres" or "s_server". All but nginx listen on
+ * ports[0] unasked. */
 void daemon_open(struct daemon *d, const char *kind);
 /* Adds a line to its configuration; for nginx, to the http block. */
 void daemon_configure(struct daemon *d, const char *format, ...)

@@ -35,6 +35,13 @@ run_redis() {
     exec redis-server ./redis.conf
 }
 
+# Each line of `settings` is one argument.
+run_s_server() {
+    local arguments
+    mapfile -t arguments <settings
+    exec openssl s_server -accept "127.0.0.1:$port" "${arguments[@]}"
+}
+
 # It has no upstream server, so it asks nobody else.
 run_dnsmasq() {
     exec dnsmasq --keep-in-foreground --conf-file=settings --no-resolv --no-hosts --pid-file= \
