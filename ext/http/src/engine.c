@@ -1,4 +1,4 @@
-/* Drives one libcurl multi handle on each loop. */
+/* Drives libcurl's multi handles on each loop. */
 #include "transfer.h"
 
 #include <pthread.h>
@@ -143,14 +143,15 @@ static void initialise(void)
     has_http2 = curl_version_info(CURLVERSION_NOW)->features & CURL_VERSION_HTTP2;
 }
 
-static engine *this_engine(void)
+/* Each version has its own. Once a host has an HTTP/2 connection, libcurl 7.88 also shares the busy
+ * HTTP/1.1 connections beside it, and requests get each other's responses. */
+static engine *this_engine(bool http2)
 {
-    static const sley_local_class cls = {sizeof(engine), close_engine};
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    engine *e = sley_loop_local(&cls);
+    static const sley_local_class classes[] = {{sizeof(engine), close_engine},
+                                               {sizeof(engine), close_engine}};
+    engine *e = sley_loop_local(&classes[http2]);
     if (!e || e->multi)
         return e;
-    pthread_once(&once, initialise);
     e->multi = initialised == CURLE_OK ? curl_multi_init() : NULL;
     if (!e->multi)
         return NULL;
@@ -191,7 +192,10 @@ static bool make_spare(sley__http_transfer *t)
 
 int sley__http_acquire(sley__http_transfer *t)
 {
-    engine *e = t->engine = this_engine();
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, initialise);
+    t->http2 = has_http2 && sley__http_wants_http2(t->request);
+    engine *e = t->engine = this_engine(t->http2);
     bool is_new = e && e->spare_count == 0;
     if (e)
         t->easy = is_new ? curl_easy_init() : e->spare[--e->spare_count];
@@ -202,7 +206,6 @@ int sley__http_acquire(sley__http_transfer *t)
         e->most_transfers = e->transfers;
         curl_multi_setopt(e->multi, CURLMOPT_MAXCONNECTS, e->transfers + SPARE_CONNECTIONS);
     }
-    t->has_http2 = has_http2;
     if (is_new)
         set_defaults(t);
     sley__http_set(t, CURLOPT_PRIVATE, (void *)t);

@@ -145,15 +145,21 @@ static bool is_idempotent(const char *method)
 
 /* On HTTP/2 libcurl buffers 32 MB for a stalled sink, can fail a body that is answered early, and
  * does not tell a request that a retiring connection turned down from one that was lost. */
-static int set_version(sley__http_transfer *t, bool suits_http2)
+bool sley__http_wants_http2(const sley_http_request *r)
 {
-    const sley_http_request *r = t->request;
-    bool http2 = t->has_http2 && (r->version ? r->version == 2 : suits_http2);
-    long version = http2 ? CURL_HTTP_VERSION_2TLS : CURL_HTTP_VERSION_1_1;
+    if (r->version)
+        return r->version == 2;
+    return !r->body && !r->source && !r->sink && (!r->method || is_idempotent(r->method));
+}
+
+static int set_version(sley__http_transfer *t)
+{
+    long version = t->http2 ? CURL_HTTP_VERSION_2TLS : CURL_HTTP_VERSION_1_1;
     sley__http_set(t, CURLOPT_HTTP_VERSION, version);
     /* A burst waits for one handshake, to share its connection. Without TLS it would wait for the
      * first response. */
-    return sley__http_set(t, CURLOPT_PIPEWAIT, (long)(http2 && !starts_with(r->url, "http:")));
+    return sley__http_set(t, CURLOPT_PIPEWAIT,
+                          (long)(t->http2 && !starts_with(t->request->url, "http:")));
 }
 
 static int set_method(sley__http_transfer *t)
@@ -175,7 +181,7 @@ static int set_method(sley__http_transfer *t)
     bool repeatable = is_idempotent(method);
     sley__http_set(t, CURLOPT_PREREQDATA, t);
     sley__http_set(t, CURLOPT_PREREQFUNCTION, repeatable ? before_sending : before_sending_once);
-    set_version(t, repeatable && !has_body && !r->sink);
+    set_version(t);
     if (is_head) {
         sley__http_set(t, CURLOPT_MAXFILESIZE_LARGE, (curl_off_t)0);
         return sley__http_set(t, CURLOPT_NOBODY, 1L);

@@ -22,7 +22,7 @@ typedef struct sley__http_transfer {
     sley_http_response *response;
     struct sley__http_engine *engine;
     CURL *easy;
-    bool has_http2;     /* libcurl can be built without. */
+    bool http2;         /* It offers that to the server. */
     bool customised;    /* It has set options that not every request sets. */
     sley_event changed; /* It has ended or failed, or has something for the sink. */
     int error;          /* The first failure. */
@@ -50,7 +50,7 @@ typedef struct sley__http_transfer {
 
 /* ---- engine.c. Those that give an int give 0 or the transfer's error. ---- */
 
-/* Sets `engine` and `easy`. */
+/* Sets `http2`, `engine` and `easy`. */
 int sley__http_acquire(sley__http_transfer *t);
 int sley__http_begin(sley__http_transfer *t);
 /* Ends a pause of one direction. */
@@ -60,6 +60,7 @@ void sley__http_release(sley__http_transfer *t);
 
 /* ---- request.c ---- */
 
+bool sley__http_wants_http2(const sley_http_request *request);
 int sley__http_set_request(sley__http_transfer *t);
 
 /* ---- response.c ---- */

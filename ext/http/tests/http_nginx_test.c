@@ -89,7 +89,6 @@ static const char *at(enum site site, const char *path)
                   path);
 }
 
-/* HTTP/2 comes first, or it would reuse the connection of HTTP/1.1. */
 static const struct way {
     enum site site;
     int version;
@@ -372,6 +371,36 @@ static void no_request_fails_because_a_connection_is_retired(void **state)
     assert_int_equal(sley_await(sley_scope_wait()), 0);
 }
 
+static void both_versions_to_one_host_keep_their_responses_apart(void **state)
+{
+    (void)state;
+    enum { AT_ONCE = 16 };
+    for (int round = 0; round < 5; round++) {
+        sley_http_response responses[AT_ONCE];
+        sley_op *ops[AT_ONCE];
+        int versions[AT_ONCE];
+        char notes[AT_ONCE][32];
+        const char *headers[AT_ONCE][2] = {0};
+        const char *url = at(SECURE, "/echo");
+        for (int i = 0; i < AT_ONCE; i++) {
+            (void)snprintf(notes[i], sizeof notes[i], "X-Note: %d", i);
+            headers[i][0] = notes[i];
+            sley_http_request request = {.url = url,
+                                         .ca_file = ca,
+                                         .headers = headers[i],
+                                         .version = 1 + (int)random_below(2)};
+            ops[i] = sley_http_fetch(&request, &responses[i]);
+            versions[i] = request.version;
+        }
+        assert_int_equal(sley_await(sley_all_of_n(ops, AT_ONCE)), 0);
+        for (int i = 0; i < AT_ONCE; i++) {
+            assert_int_equal(responses[i].version, versions[i]);
+            assert_int_equal(strtol(responses[i].body + strlen("GET||"), NULL, 10), i);
+            sley_http_response_free(&responses[i]);
+        }
+    }
+}
+
 static void it_works_on_a_pool_and_in_a_strand(void **state)
 {
     (void)state;
@@ -511,6 +540,7 @@ RUN_TESTS(nginx_test(a_get_gives_the_status_headers_and_body),
           nginx_test(connections_are_reused_and_hold_nothing_open),
           nginx_test(a_burst_shares_one_http2_connection),
           nginx_test(no_request_fails_because_a_connection_is_retired),
+          nginx_test(both_versions_to_one_host_keep_their_responses_apart),
           nginx_test(it_works_on_a_pool_and_in_a_strand),
           nginx_test(bad_certificates_are_refused_before_anything_is_sent),
           nginx_test(a_client_certificate_is_shown),
