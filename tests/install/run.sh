@@ -44,7 +44,7 @@ readme_block() { sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{/^\`\`\`\$/q;/^\`\`\`/!p}" "$
 
 say "the shared library exports what the headers declare, and nothing else"
 cat prefix/include/sley/*.h | cc -fpreprocessed -dD -E -P -w - | tr '\n' ' ' |
-    grep -oP '(?<!#define )SLEY_API [^;(]*?\K\bsley_\w+(?=\()' | sort -u >declared
+    grep -oP '(?<!#define )SLEY_API [^;]*?\K\bsley_\w+(?=\()' | sort -u >declared
 nm -D --defined-only "${library%.so}"*.so |
     awk 'NF == 3 && $2 != "A" { sub(/@.*/, "", $3); print $3 }' | sort >exported
 diff declared exported || fail "< is declared but not exported, > is exported but not declared"
