@@ -10,6 +10,7 @@
 #include <sley/channel.h>
 #include <sley/combine.h>
 #include <sley/cond.h>
+#include <sley/copy.h>
 #include <sley/demux.h>
 #include <sley/event.h>
 #include <sley/executor.h>
@@ -36,6 +37,7 @@
 #include <sley/tcp.h>
 #include <sley/time.h>
 #include <sley/udp.h>
+#include <sley/unix.h>
 #include <sley/watch.h>
 
 #endif

@@ -13,6 +13,7 @@ typedef struct sley_listener sley_listener;
 
 /**
  * Listens on a literal `address`, as sley_addr_parse() reads it. Port 0 picks a free one.
+ * For "unix:PATH" it replaces a socket file that nothing is bound to, and never any other file.
  *
  * Returns: 0; or a negative errno such as -EADDRINUSE, with `*out` NULL. -EINVAL is logged.
  * Thread:  any.
@@ -47,9 +48,9 @@ SLEY_API int sley_listener_fd(const sley_listener *l);
 
 /**
  * Closes and frees the listener. Its port is free on return, and its accepts yield -EBADF.
- * NULL is ignored.
+ * A socket file that sley_listen() made is removed. NULL is ignored.
  *
- * Thread:  any.
+ * Thread:  any. From another than its own, an abstract Unix name is free once its loop has run.
  */
 SLEY_API void sley_listener_close(sley_listener *l);
 

@@ -21,6 +21,7 @@ typedef struct watch {
     int fd;
     uint32_t interest; /* 0 if it is not registered. */
     bool readable;     /* There was an edge that no request has used up. */
+    bool polled;       /* A poll has used up an edge, but perhaps not the input. */
     bool unusual;      /* An end, an error or urgent data: a short read may leave something. */
 } watch;
 
@@ -105,6 +106,7 @@ static void poller_release(sley__backend *backend, int fd)
     /* Closing is not enough: a duplicate would keep the registration alive. */
     (void)control(p, EPOLL_CTL_DEL, fd, 0, NULL);
     w->interest = 0;
+    w->polled = false;
     w->readable = false;
     w->unusual = false;
 }
@@ -150,6 +152,7 @@ static int poller_poll(sley__backend *backend, sley__request *request, bool drai
         w->readable = false;
         w->unusual = false;
     }
+    w->polled |= request->events & POLLIN;
     sley__list_push(&w->polls, &request->link);
     return 0;
 }
@@ -165,8 +168,9 @@ static int poller_receive(sley__backend *backend, sley__request *request)
     if (status < 0)
         return status;
     w->receive = request;
-    if (w->readable || w->unusual)
+    if (w->readable || w->unusual || w->polled)
         make_due(p, request);
+    w->polled = false;
     return 0;
 }
 

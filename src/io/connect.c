@@ -1,12 +1,17 @@
 /* Connects to one address. */
 #include "io/connect.h"
 
+#include "base/log.h"
 #include "io/addr.h"
 #include "io/connection.h"
 #include "io/endpoint.h"
 #include "os/socket.h"
 
 #include <stdlib.h>
+#include <sys/un.h>
+
+#define FIRST_PAUSE SLEY_US(250)
+#define LONGEST_PAUSE SLEY_MS(50)
 
 typedef struct connector {
     sley_op op;
@@ -14,6 +19,8 @@ typedef struct connector {
     void *memory; /* For the stream. */
     int fd;
     sley__request poll;
+    sley__alarm retry;
+    sley_ns pause; /* Before the last retry. */
     sley__resident resident;
     bool resides;
     sley_addr peer;
@@ -32,6 +39,12 @@ static int bind_origin(connector *c)
     sley_addr *local = &c->origin.addr;
     if (local->length == 0)
         return 0;
+    const struct sockaddr_un *name = (const void *)&local->storage;
+    if (name->sun_family == AF_UNIX && name->sun_path[0] != '\0') {
+        sley__log(
+            "a connection cannot leave from a socket file: use unix:@NAME as its local address");
+        return -EINVAL;
+    }
     if (local->storage.ss_family != c->peer.storage.ss_family)
         sley__addr_narrow_to_ipv4(local);
     return sley__tcp_bind_origin(c->fd, &local->storage, local->length, c->origin.reuse_port);
@@ -51,6 +64,7 @@ static int conclude(connector *c, sley_loop *loop, int status)
     if (c->resides)
         sley__loop_remove_resident(loop, &c->resident);
     sley__backend_cancel(loop->backend, &c->poll);
+    sley__alarm_clear(&c->retry, loop);
     sley__backend_release(loop->backend, c->fd);
     if (status == 0 && reached_itself(c)) {
         sley__tcp_reset(c->fd);
@@ -66,11 +80,18 @@ static int conclude(connector *c, sley_loop *loop, int status)
 }
 
 static void on_writable(sley__request *request, ssize_t result, const void *data);
+static void on_retry(sley__alarm *alarm, sley_loop *loop);
 
 /* Gives the op's result, or SLEY__PENDING. */
 static ssize_t try_connect(connector *c, sley_loop *loop)
 {
     int status = sley__socket_connect(c->fd, &c->peer.storage, c->peer.length);
+    /* A Unix listener's backlog is full. No attempt is under way, and no event tells of room. */
+    if (status == -EAGAIN && c->peer.storage.ss_family == AF_UNIX) {
+        c->pause = c->pause < LONGEST_PAUSE / 2 ? (2 * c->pause) + FIRST_PAUSE : LONGEST_PAUSE;
+        sley__alarm_set_after(&c->retry, loop, c->pause, on_retry);
+        return SLEY__PENDING;
+    }
     if (status == -EINPROGRESS) {
         status = sley__backend_poll(loop->backend, &c->poll, c->fd, POLLOUT, on_writable);
         if (status == 0)
@@ -88,12 +109,21 @@ static void on_writable(sley__request *request, ssize_t result, const void *data
         sley__op_end(&c->op, sley__here, result);
 }
 
+static void on_retry(sley__alarm *alarm, sley_loop *loop)
+{
+    connector *c = sley__container_of(alarm, connector, retry);
+    ssize_t result = try_connect(c, loop);
+    if (result != SLEY__PENDING)
+        sley__op_end(&c->op, loop, result);
+}
+
 /* Only exit finds a connect pending, and `out` may be gone by then. */
 static void evict(sley__resident *resident, sley_loop *loop, bool exiting)
 {
     (void)exiting;
     connector *c = sley__container_of(resident, connector, resident);
     c->resides = false;
+    sley__alarm_clear(&c->retry, loop);
     sley__backend_cancel(loop->backend, &c->poll);
 }
 

@@ -1,26 +1,22 @@
 /* Opens sockets for addresses, and reads their addresses back. */
 #include "io/endpoint.h"
 
-#include "base/log.h"
 #include "io/addr.h"
 #include "io/linger.h"
 #include "os/socket.h"
 
 static int open_family(int family, int type)
 {
+    bool tcp = type == SOCK_STREAM && family != AF_UNIX;
     int fd;
     do
-        fd = type == SOCK_STREAM ? sley__tcp_open(family) : sley__socket_open(family, type);
+        fd = tcp ? sley__tcp_open(family) : sley__socket_open(family, type);
     while (sley__out_of_descriptors(fd) && sley__linger_shed());
     return fd;
 }
 
 int sley__endpoint_open(sley_addr *addr, int type)
 {
-    if (addr->storage.ss_family == AF_UNIX && type == SOCK_STREAM) {
-        sley__log("Unix sockets are not supported: use an address such as 127.0.0.1:80");
-        return -EAFNOSUPPORT;
-    }
     int fd = open_family(addr->storage.ss_family, type);
     if (fd != -EAFNOSUPPORT || !sley__addr_is_every_interface(addr))
         return fd;

@@ -2,6 +2,7 @@
 #include "io/fd_stream.h"
 
 #include "io/endpoint.h"
+#include "os/pipe.h"
 #include "os/socket.h"
 
 #include <sley/pipe.h>
@@ -126,11 +127,6 @@ void sley__fd_stream_part(sley_stream *s, sley_loop *loop)
 
 /* ---- Hooks for the transport of a socket ---- */
 
-ssize_t sley__fd_stream_recv(sley_stream *s, void *buffer, size_t capacity)
-{
-    return sley__socket_recv(sley__fd_stream_fd(s), buffer, capacity);
-}
-
 ssize_t sley__fd_stream_write(sley_stream *s, const struct iovec parts[], size_t count)
 {
     if (count == 1)
@@ -153,6 +149,11 @@ void sley__fd_stream_hang_up(sley_stream *s)
 {
     if (!sley__fd_stream_of(s)->shared)
         (void)sley__fd_stream_shutdown(s);
+}
+
+int sley__fd_stream_splice_fd(const sley_stream *s)
+{
+    return sley__fd_unless_blocking(sley__fd_stream_fd(s));
 }
 
 int sley__fd_stream_local_addr(const sley_stream *s, sley_addr *out)

@@ -48,11 +48,11 @@ void sley__fd_stream_part(sley_stream *s, sley_loop *loop);
 
 /* ---- Hooks for the transport of a socket ---- */
 
-ssize_t sley__fd_stream_recv(sley_stream *s, void *buffer, size_t capacity);
 ssize_t sley__fd_stream_write(sley_stream *s, const struct iovec parts[], size_t count);
 void sley__fd_stream_send(sley_stream *s, sley_loop *loop, const void *data, size_t size);
 int sley__fd_stream_shutdown(sley_stream *s);
 void sley__fd_stream_hang_up(sley_stream *s);
+int sley__fd_stream_splice_fd(const sley_stream *s);
 int sley__fd_stream_local_addr(const sley_stream *s, sley_addr *out);
 
 #endif

@@ -267,6 +267,11 @@ static int file_shutdown(sley_stream *s)
 
 static int file_fd(const sley_stream *s) { return file_of(s)->fd; }
 
+static int file_splice_fd(const sley_stream *s)
+{
+    return sley__file_is_cached(file_fd(s)) ? file_fd(s) : -ENOTSUP;
+}
+
 static const sley__transport transport = {
     .receive = file_receive,
     .pause = do_nothing,
@@ -277,6 +282,7 @@ static const sley__transport transport = {
     .reset = stop_reading,
     .detach = do_nothing,
     .part = file_part,
+    .splice_fd = file_splice_fd,
     .fd = file_fd,
     .free = file_free,
 };

@@ -192,7 +192,7 @@ static void release_stream(sley__demux_source *source, sley_loop *loop)
     stop(f, loop);
     f->error = 0;
     f->source.ended_cleanly = false;
-    f->stream->framed = false;
+    f->stream->claimed = false;
 }
 
 static sley__frames *frames_for(sley_stream *s)
@@ -222,7 +222,7 @@ int sley_demux_stream(sley_demux **out, sley_stream *s, const sley_demux_options
         sley__log("a demux on a stream needs the option frame_size, to find where a message ends");
         return -EINVAL;
     }
-    if (!sley__list_empty(&s->readers) || s->unbinder)
+    if (!sley__list_empty(&s->readers) || s->unbinder || s->claimed)
         return -EBUSY;
     sley__frames *f = frames_for(s);
     status = f ? sley__demux_create(out, &f->source, options) : -ENOMEM;
@@ -231,6 +231,6 @@ int sley_demux_stream(sley_demux **out, sley_stream *s, const sley_demux_options
     f->frame_size = options->frame_size;
     f->arg = options->arg;
     f->max_size = options->max_size != 0 ? options->max_size : SLEY__PEEK_LIMIT;
-    s->framed = true;
+    s->claimed = true;
     return 0;
 }

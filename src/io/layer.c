@@ -10,9 +10,9 @@ static int push_refusal(sley_stream *s)
     if (sley__binding_closed(&s->binding))
         return -EBADF;
     int status = sley__binding_loop(&s->binding) ? sley__binding_bind_here(&s->binding) : 0;
-    if (status < 0 || !(sley__stream_has_waiting_ops(s) || s->unbinder || s->framed))
+    if (status < 0 || !(sley__stream_has_waiting_ops(s) || s->unbinder || s->claimed))
         return status;
-    sley__log("a layer cannot be pushed while ops wait on the stream, or a demux has it");
+    sley__log("a layer cannot be pushed while ops wait on the stream, or a demux or a copy has it");
     return -EBUSY;
 }
 

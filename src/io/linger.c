@@ -81,8 +81,8 @@ static bool try_to_end(sley__fd_stream *f, sley_loop *loop)
         /* A peer that is stuck writing to us would never read. */
         if (sley__linger_drains(f))
             (void)sley__stream_receive(s, loop);
-        else if (s->receiving && s->parting != SLEY__EVICTED)
-            s->transport->pause(s, loop);
+        else if (s->parting != SLEY__EVICTED)
+            (void)sley__stream_pause(s, loop);
         return false;
     }
     if (!sley__stream_closed(s) && !sley__stream_quiet(s, loop))

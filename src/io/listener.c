@@ -155,6 +155,7 @@ static void close_listener(sley__binding *binding, sley_loop *loop)
     sley_listener *l = listener_of(binding);
     if (loop)
         detach(l, loop);
+    sley__socket_file_remove(&l->file);
     sley__fd_close(l->fd);
     for (acceptor *a; (a = first_acceptor(l));)
         end_acceptor(a, loop, -EBADF);
@@ -164,7 +165,8 @@ static void close_listener(sley__binding *binding, sley_loop *loop)
 /* A socket that no longer listens keeps nobody from its port. */
 static void stop_listening(sley__binding *binding)
 {
-    const sley_listener *l = listener_of(binding);
+    sley_listener *l = listener_of(binding);
+    sley__socket_file_remove(&l->file);
     if (!l->shared)
         (void)sley__socket_shutdown(l->fd, SHUT_RD);
 }
@@ -180,7 +182,22 @@ static void evict(sley__binding *binding, sley_loop *loop, bool exiting)
 
 static void free_listener(sley__binding *binding) { free(listener_of(binding)); }
 
-static int open_socket(const char *address, const sley_socket_options *options)
+static int listen_at(int fd, sley__socket_file *file, const sley_addr *addr,
+                     const sley_socket_options *options)
+{
+    int backlog = options->backlog != 0 ? options->backlog : INT_MAX;
+    if (addr->storage.ss_family != AF_UNIX)
+        return sley__tcp_listen(fd, &addr->storage, addr->length, options->reuse_port, backlog);
+    if (options->reuse_port) {
+        sley__log("Unix sockets cannot share an address: leave reuse_port off");
+        return -EINVAL;
+    }
+    int status = sley__socket_file_bind(file, fd, &addr->storage, addr->length);
+    return status < 0 ? status : sley__socket_listen(fd, backlog);
+}
+
+static int open_socket(sley__socket_file *file, const char *address,
+                       const sley_socket_options *options)
 {
     if (options->backlog < 0) {
         sley__log("a backlog of %d is not possible: give 0 for the default", options->backlog);
@@ -191,10 +208,10 @@ static int open_socket(const char *address, const sley_socket_options *options)
     int fd = status < 0 ? status : sley__endpoint_open(&addr, SOCK_STREAM);
     if (fd < 0)
         return fd;
-    status = sley__tcp_listen(fd, &addr.storage, addr.length, options->reuse_port,
-                              options->backlog != 0 ? options->backlog : INT_MAX);
+    status = listen_at(fd, file, &addr, options);
     if (status == 0)
         return fd;
+    sley__socket_file_remove(file);
     sley__fd_close(fd);
     return status;
 }
@@ -226,12 +243,16 @@ int sley_listen(sley_listener **out, const char *address, const sley_socket_opti
     *out = NULL;
     if (!sley__options_known(options))
         return -EINVAL;
-    int fd = open_socket(address, options ? options : &(sley_socket_options){0});
+    sley__socket_file file = {0};
+    int fd = open_socket(&file, address, options ? options : &(sley_socket_options){0});
     if (fd < 0)
         return fd;
     *out = new_listener(fd);
-    if (*out)
+    if (*out) {
+        (*out)->file = file;
         return 0;
+    }
+    sley__socket_file_remove(&file);
     sley__fd_close(fd);
     return -ENOMEM;
 }

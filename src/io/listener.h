@@ -3,6 +3,7 @@
 #define SLEY_IO_LISTENER_H
 
 #include "io/binding.h"
+#include "os/socket_file.h"
 
 #include <sley/tcp.h>
 
@@ -10,9 +11,10 @@ struct sley_listener {
     sley__binding binding;
     int fd;
     int family;
-    bool shared;        /* Other processes may accept on it too. */
-    bool blocking;      /* It duplicates a standard descriptor, which keeps its flags. */
-    sley__request poll; /* Active while an accept waits. */
+    sley__socket_file file; /* Removed by whichever thread closes the listener. */
+    bool shared;            /* Other processes may accept on it too. */
+    bool blocking;          /* It duplicates a standard descriptor, which keeps its flags. */
+    sley__request poll;     /* Active while an accept waits. */
     sley__list acceptors;
 };
 

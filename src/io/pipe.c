@@ -50,7 +50,8 @@ static ssize_t write_parts(const pipe_stream *p, const struct iovec parts[], siz
 {
     if (p->facts.type == SLEY__FD_PIPE)
         return sley__pipe_write(p->transfer_fd, parts, count);
-    return sley__fd_write(p->transfer_fd, parts, count);
+    ssize_t result = sley__fd_write(p->transfer_fd, parts, count);
+    return result == -EIO && sley__fd_events(p->base.fd, 0) & POLLHUP ? -EPIPE : result;
 }
 
 static ssize_t pipe_write(sley_stream *s, const struct iovec parts[], size_t count)
@@ -65,6 +66,12 @@ static ssize_t pipe_write(sley_stream *s, const struct iovec parts[], size_t cou
     size_t room = p->facts.type == SLEY__FD_PIPE ? PIPE_BUF : TERMINAL_ROOM;
     struct iovec part = {parts->iov_base, parts->iov_len < room ? parts->iov_len : room};
     return write_parts(p, &part, 1);
+}
+
+static int pipe_splice_fd(const sley_stream *s)
+{
+    const pipe_stream *p = pipe_of(s);
+    return p->facts.type == SLEY__FD_PIPE && !p->facts.blocking ? p->transfer_fd : -ENOTSUP;
 }
 
 /* ---- Ending ---- */
@@ -111,6 +118,7 @@ static const sley__farewell farewell = {.delivered = pipe_delivered, .close = pi
 
 static const sley__transport transport = {
     .receive = pipe_receive,
+    .await_input = sley__fd_stream_await_input,
     .pause = sley__fd_stream_pause,
     .read = pipe_read,
     .write = pipe_write,
@@ -119,6 +127,7 @@ static const sley__transport transport = {
     .reset = close_early,
     .detach = sley__fd_stream_detach,
     .part = sley__fd_stream_part,
+    .splice_fd = pipe_splice_fd,
     .fd = sley__fd_stream_fd,
     .free = pipe_free,
 };

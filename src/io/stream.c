@@ -19,6 +19,23 @@ void sley__stream_op_destroy(sley_op *op)
 
 /* ---- Failing ---- */
 
+bool sley__connection_is_broken(ssize_t result)
+{
+    switch (-result) {
+    case ECONNABORTED:
+    case ECONNREFUSED:
+    case ECONNRESET:
+    case EHOSTUNREACH:
+    case ENETUNREACH:
+    case ENOTCONN:
+    case EPIPE:
+    case ETIMEDOUT:
+        return true;
+    default:
+        return false;
+    }
+}
+
 void sley__stream_fail(sley_stream *s, sley_loop *loop, int error)
 {
     if (s->error == 0)
@@ -45,9 +62,7 @@ void sley_stream_reset(sley_stream *s)
 
 bool sley__stream_quiet(sley_stream *s, sley_loop *loop)
 {
-    if (s->receiving)
-        s->transport->pause(s, loop);
-    return !s->receiving && !s->in_flight;
+    return sley__stream_pause(s, loop) && !s->in_flight;
 }
 
 void sley__stream_leave(sley_stream *s, sley_loop *loop)
@@ -83,7 +98,7 @@ static ssize_t unbind_start(sley_op *op, sley_loop *loop)
     int status = sley__binding_bind(&s->binding, loop);
     if (status < 0)
         return status;
-    if (s->unbinder || s->framed || sley__stream_has_waiting_ops(s))
+    if (s->unbinder || s->claimed || sley__stream_has_waiting_ops(s))
         return -EBUSY;
     s->unbinder = op;
     sley__stream_tend_later(s, loop);

@@ -28,10 +28,14 @@ typedef enum sley__parting {
 typedef struct sley__transport {
     /* Starts calling sley__stream_received(), until sley__stream_receive_ended(). */
     int (*receive)(sley_stream *s, sley_loop *loop);
+    /* Calls sley__stream_readable() once `read` is worth trying. It counts as receiving. Optional,
+     * and NULL for a file. */
+    int (*await_input)(sley_stream *s, sley_loop *loop);
     /* Asks for that end, with nothing lost. One that can stop at once clears `receiving` instead.
      */
     void (*pause)(sley_stream *s, sley_loop *loop);
-    /* While it is not receiving: a count, 0 at the end, or -EAGAIN. */
+    /* While it is not receiving: a count, 0 at the end, or -EAGAIN. After -EMFILE, -ENOMEM or
+     * -ETOOMANYREFS nothing is lost, and only the op that waits fails. */
     ssize_t (*read)(sley_stream *s, void *buffer, size_t capacity);
     /* Gives back the last `count` bytes received, which a close finds unread. Optional. */
     void (*unread)(sley_stream *s, size_t count);
@@ -53,6 +57,8 @@ typedef struct sley__transport {
     /* `s->parting` has changed. Sees the output delivered, and calls sley__binding_finish() if the
      * stream is closed, else sley__stream_leave(). `loop` is NULL if the stream is unbound. */
     void (*part)(sley_stream *s, sley_loop *loop);
+    /* A descriptor whose bytes the kernel can move without blocking, or a failure. Optional. */
+    int (*splice_fd)(const sley_stream *s);
     /* From any thread. The addresses are optional. */
     int (*fd)(const sley_stream *s);
     int (*peer_addr)(const sley_stream *s, sley_addr *out);
@@ -84,7 +90,7 @@ struct sley_stream {
     bool input_ended;
     bool backlog; /* Receiving stopped at the mark, so the transport probably has more. */
     bool loan_in_use;
-    bool framed; /* A demux has the input. */
+    bool claimed; /* A demux or a copy has the input. */
     sley__frames *frames;
 
     sley__buffer output;
@@ -123,6 +129,14 @@ void sley__stream_unread(sley_stream *s);
 
 /* Drops the output and resets the peer. Ops will yield `error`. */
 void sley__stream_abort(sley_stream *s, sley_loop *loop, int error);
+
+/* Pauses the input, and tells whether the stream has stopped receiving. */
+static inline bool sley__stream_pause(sley_stream *s, sley_loop *loop)
+{
+    if (s->receiving)
+        s->transport->pause(s, loop);
+    return !s->receiving;
+}
 
 /* Pauses the input, and tells whether the stream has stopped both receiving and sending. */
 bool sley__stream_quiet(sley_stream *s, sley_loop *loop);
@@ -179,9 +193,25 @@ static inline void sley__stream_tend_later(sley_stream *s, sley_loop *loop)
 /* Records what broke the stream, if nothing has yet, and drops the output. */
 void sley__stream_fail(sley_stream *s, sley_loop *loop, int error);
 
-/* A read that takes and lends nothing, and is allowed on a framed stream. Yields the count once
+/* A read that takes and lends nothing, and is allowed on a claimed stream. Yields the count once
  * `min` bytes are buffered; otherwise as sley_read_exact(). */
 sley_op *sley__stream_fill(sley_stream *s, size_t min);
+
+/* The same for one byte, except that it also ends, with 0, once the transport has input, which it
+ * leaves there. The stream has no layer, and its transport has `await_input`. */
+sley_op *sley__stream_await_input(sley_stream *s);
+
+/* Writes to the stream's descriptor, without blocking. Gives a count, -EAGAIN or a failure. */
+typedef ssize_t sley__push_fn(sley_stream *s, struct iovec bytes, const void *arg, size_t size);
+
+/* A write that calls `push`, with a copy of `arg`, when all earlier output is with the kernel, and
+ * again after -EAGAIN. With no `bytes` it yields what that gives. Otherwise the count is of
+ * `bytes`, and their rest follows as in any large write. The transport has `write`. */
+sley_op *sley__stream_push(sley_stream *s, sley__push_fn *push, struct iovec bytes, const void *arg,
+                           size_t size);
+
+/* Whether a failed transfer speaks of the connection, rather than of the call. */
+bool sley__connection_is_broken(ssize_t result);
 
 /* The halves of the chore. */
 void sley__input_tend(sley_stream *s, sley_loop *loop);

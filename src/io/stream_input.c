@@ -12,7 +12,14 @@ enum {
     DIRECT_DECODE = 1024,    /* And this large, a call of a layer. */
 };
 
-typedef enum read_kind { READ_SOME, READ_EXACT, READ_UNTIL, READ_PEEK, READ_FILL } read_kind;
+typedef enum read_kind {
+    READ_SOME,
+    READ_EXACT,
+    READ_UNTIL,
+    READ_PEEK,
+    READ_FILL,
+    READ_AWAIT
+} read_kind;
 
 typedef struct reader {
     sley__stream_op base;
@@ -102,6 +109,7 @@ static ssize_t take(sley_stream *s, const reader *r)
             return lend(s, r);
         break;
     case READ_FILL:
+    case READ_AWAIT:
         if (buffered >= r->size)
             return (ssize_t)buffered;
         break;
@@ -151,6 +159,16 @@ int sley__stream_receive(sley_stream *s, sley_loop *loop)
     return status;
 }
 
+/* A receive that is under way ends first, and this is then called again. */
+static int await_input(sley_stream *s, sley_loop *loop)
+{
+    if (!sley__stream_pause(s, loop))
+        return 0;
+    int status = s->transport->await_input(s, loop);
+    s->receiving = status == 0;
+    return status;
+}
+
 /* As `take`, and sees to it that more will arrive if it has to wait. */
 static ssize_t take_or_receive(sley_stream *s, sley_loop *loop, const reader *r)
 {
@@ -164,7 +182,7 @@ static ssize_t take_or_receive(sley_stream *s, sley_loop *loop, const reader *r)
     }
     if (s->input.size != 0)
         sley__buffer_pack(&s->input);
-    int status = sley__stream_receive(s, loop);
+    int status = r->kind == READ_AWAIT ? await_input(s, loop) : sley__stream_receive(s, loop);
     return status < 0 ? status : SLEY__PENDING;
 }
 
@@ -270,30 +288,30 @@ static bool reads_directly(const sley_stream *s, const reader *r)
            !s->input_ended && !s->layers;
 }
 
-/* Gives the op's result, or SLEY__PENDING. */
-static ssize_t read_directly(sley_stream *s, sley_loop *loop, const reader *r)
+/* The transport's `read` has given no bytes. These three give the op's result, or SLEY__PENDING. */
+static ssize_t read_nothing(sley_stream *s, sley_loop *loop, ssize_t result)
 {
-    ssize_t count = s->transport->read(s, r->target, r->size);
-    if (count > 0)
-        return count;
-    if (count != -EAGAIN)
-        end_input(s, loop, (int)count);
+    if (result == -EMFILE || result == -ENOMEM || result == -ETOOMANYREFS)
+        return result;
+    if (result != -EAGAIN)
+        end_input(s, loop, (int)result);
     return SLEY__PENDING;
 }
 
-/* The same, for a read of any size. */
+static ssize_t read_directly(sley_stream *s, sley_loop *loop, const reader *r)
+{
+    ssize_t count = s->transport->read(s, r->target, r->size);
+    return count > 0 ? count : read_nothing(s, loop, count);
+}
+
 static ssize_t read_buffered(sley_stream *s, sley_loop *loop)
 {
     char *piece = malloc(SLEY__STREAM_MARK);
-    if (!piece)
-        return -ENOMEM;
-    ssize_t count = s->transport->read(s, piece, SLEY__STREAM_MARK);
+    ssize_t count = piece ? s->transport->read(s, piece, SLEY__STREAM_MARK) : -ENOMEM;
     if (count > 0)
         sley__stream_received(s, loop, piece, (size_t)count);
-    else if (count != -EAGAIN)
-        end_input(s, loop, (int)count);
     free(piece);
-    return SLEY__PENDING;
+    return count > 0 ? SLEY__PENDING : read_nothing(s, loop, count);
 }
 
 void sley__stream_readable(sley_stream *s, sley_loop *loop, bool drain)
@@ -302,7 +320,9 @@ void sley__stream_readable(sley_stream *s, sley_loop *loop, bool drain)
     s->backlog = true;
     reader *r = s->parting == SLEY__STAYING ? first_reader(s) : NULL;
     ssize_t result = SLEY__PENDING;
-    if (r && reads_directly(s, r))
+    if (r && r->kind == READ_AWAIT)
+        result = 0;
+    else if (r && reads_directly(s, r))
         result = read_directly(s, loop, r);
     else if (drain || sley__stream_wants_input(s))
         result = read_buffered(s, loop);
@@ -340,9 +360,9 @@ static ssize_t read_start(sley_op *op, sley_loop *loop)
         return status;
     if (sley__unlikely(s->parting != SLEY__STAYING))
         return -ESHUTDOWN;
-    if (sley__unlikely(s->framed) && r->kind != READ_FILL) {
-        sley__log("a stream was read while a demux has its input: destroy the demux first, "
-                  "or take other messages through its option `unmatched`");
+    if (sley__unlikely(s->claimed) && r->kind < READ_FILL) {
+        sley__log("a stream was read while a demux or a copy has its input: end that first, "
+                  "or take other messages through the demux's option `unmatched`");
         return -EBUSY;
     }
     if (s->loan) {
@@ -381,7 +401,7 @@ static void read_cancel(sley_op *op, sley_loop *loop)
 static const sley__op_class read_classes[] = {
     [READ_SOME] = READ_CLASS("read"),        [READ_EXACT] = READ_CLASS("read_exact"),
     [READ_UNTIL] = READ_CLASS("read_until"), [READ_PEEK] = READ_CLASS("peek"),
-    [READ_FILL] = READ_CLASS("fill"),
+    [READ_FILL] = READ_CLASS("fill"),        [READ_AWAIT] = READ_CLASS("await_input"),
 };
 
 SLEY__INLINE sley_op *new_reader(sley_stream *s, read_kind kind, void *target, size_t size,
@@ -457,6 +477,11 @@ sley_op *sley_peek(sley_stream *s, const void **data, size_t min)
 sley_op *sley__stream_fill(sley_stream *s, size_t min)
 {
     return new_reader(s, READ_FILL, NULL, min, sizeof(reader));
+}
+
+sley_op *sley__stream_await_input(sley_stream *s)
+{
+    return new_reader(s, READ_AWAIT, NULL, 1, sizeof(reader));
 }
 
 void sley_consume(sley_stream *s, size_t n)

@@ -19,6 +19,7 @@ typedef enum write_kind {
     WRITE_FLUSH,  /* Among the writers until those before it have ended; then a flusher. */
     WRITE_FLUSHER,
     WRITE_SHUTDOWN,
+    WRITE_PUSH, /* Direct, once its `pusher` has taken any of its bytes. */
 } write_kind;
 
 typedef struct writer {
@@ -29,6 +30,15 @@ typedef struct writer {
     struct iovec *next; /* Advanced, and trimmed, as bytes are taken. */
     struct iovec parts[];
 } writer;
+
+/* Follows the one part of a WRITE_PUSH. */
+typedef struct pusher {
+    sley__push_fn *push;
+    size_t size;
+    char arg[];
+} pusher;
+
+static pusher *pusher_of(writer *w) { return (pusher *)(w->parts + 1); }
 
 static writer *first_of(const sley__list *list)
 {
@@ -212,6 +222,25 @@ static ssize_t await_sent(sley_stream *s, sley_loop *loop)
     return s->output.size != 0 ? SLEY__PENDING : s->error;
 }
 
+static ssize_t write_by_push(sley_stream *s, sley_loop *loop, writer *w)
+{
+    transmit(s, loop, NULL);
+    int status = write_refusal(s);
+    if (status < 0 || !can_transmit(s))
+        return status < 0 ? status : SLEY__PENDING;
+    const pusher *p = pusher_of(w);
+    ssize_t result = p->push(s, w->parts[0], p->arg, p->size);
+    if (result == -EAGAIN || sley__connection_is_broken(result)) {
+        account(s, loop, NULL, 0, 1, result);
+        return s->error != 0 ? s->error : SLEY__PENDING;
+    }
+    if (result <= 0 || w->size == 0)
+        return result;
+    w->kind = WRITE_DIRECT;
+    skip(w, (size_t)result);
+    return write_direct(s, loop, w);
+}
+
 static ssize_t end_output(sley_stream *s, sley_loop *loop)
 {
     ssize_t result = await_sent(s, loop);
@@ -299,6 +328,8 @@ static ssize_t advance_layered(sley_stream *s, sley_loop *loop, writer *w)
 {
     if (w->kind == WRITE_COPIED)
         return encode_copy(s, loop, w->next, w->left);
+    if (w->kind == WRITE_PUSH)
+        return -ENOTSUP;
     ssize_t status = await_handshakes(s, loop);
     if (status != 0)
         return status;
@@ -328,6 +359,8 @@ SLEY__INLINE ssize_t advance(sley_stream *s, sley_loop *loop, writer *w)
         return write_copy(s, loop, w->next, w->left);
     if (w->kind == WRITE_DIRECT)
         return write_direct(s, loop, w);
+    if (w->kind == WRITE_PUSH)
+        return write_by_push(s, loop, w);
     return w->kind == WRITE_SHUTDOWN ? end_output(s, loop) : begin_flush(s, loop, w);
 }
 
@@ -538,6 +571,24 @@ sley_op *sley_writev(sley_stream *s, const struct iovec parts[], size_t n)
     if ((!parts && n != 0) || n > SSIZE_MAX / sizeof *parts)
         return sley__op_ready(-EINVAL);
     return new_writer(&write_class, WRITE_COPIED, s, parts, n);
+}
+
+sley_op *sley__stream_push(sley_stream *s, sley__push_fn *push, struct iovec bytes, const void *arg,
+                           size_t size)
+{
+    if (bytes.iov_len > SSIZE_MAX)
+        return sley__op_ready(-EINVAL);
+    writer *w =
+        sley__stream_op_new(&write_class, sizeof *w + sizeof bytes + sizeof(pusher) + size, s);
+    if (!w)
+        return NULL;
+    w->kind = WRITE_PUSH;
+    w->size = w->left = bytes.iov_len;
+    w->next = w->parts;
+    w->parts[0] = bytes;
+    *pusher_of(w) = (pusher){push, size};
+    memcpy(pusher_of(w)->arg, arg, size);
+    return &w->base.op;
 }
 
 sley_op *sley_flush(sley_stream *s) { return new_writer(&flush_class, WRITE_FLUSH, s, NULL, 0); }

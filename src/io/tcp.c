@@ -58,6 +58,11 @@ static int tcp_receive(sley_stream *s, sley_loop *loop)
     return sley__fd_stream_receive(s, loop);
 }
 
+static ssize_t tcp_read(sley_stream *s, void *buffer, size_t capacity)
+{
+    return sley__socket_recv(sley__fd_stream_fd(s), buffer, capacity);
+}
+
 static void tcp_reset(sley_stream *s, sley_loop *loop)
 {
     sley__backend_cancel(loop->backend, &tcp_of(s)->base.receive);
@@ -75,8 +80,9 @@ static void tcp_free(sley_stream *s) { free(tcp_of(s)); }
 
 static const sley__transport transport = {
     .receive = tcp_receive,
+    .await_input = sley__fd_stream_await_input,
     .pause = sley__fd_stream_pause,
-    .read = sley__fd_stream_recv,
+    .read = tcp_read,
     .write = sley__fd_stream_write,
     .send = sley__fd_stream_send,
     .await_room = sley__fd_stream_await_room,
@@ -85,6 +91,7 @@ static const sley__transport transport = {
     .reset = tcp_reset,
     .detach = sley__fd_stream_detach,
     .part = sley__fd_stream_part,
+    .splice_fd = sley__fd_stream_splice_fd,
     .fd = sley__fd_stream_fd,
     .peer_addr = tcp_peer_addr,
     .local_addr = sley__fd_stream_local_addr,

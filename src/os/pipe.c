@@ -6,13 +6,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 /* From Linux 6.18, which older headers do not know. */
@@ -185,5 +188,54 @@ ssize_t sley__pipe_write(int fd, const struct iovec parts[], size_t count)
     muffle(&m);
     ssize_t result = sley__fd_write(fd, parts, count);
     unmuffle(&m, result == -EPIPE);
+    return result;
+}
+
+/* ---- Transfers within the kernel ---- */
+
+int sley__fd_unless_blocking(int fd) { return fcntl(fd, F_GETFL) & O_NONBLOCK ? fd : -ENOTSUP; }
+
+void sley__pipe_resize(int fd, int size) { (void)fcntl(fd, F_SETPIPE_SZ, size); }
+
+ssize_t sley__splice_in(int pipe, int from, size_t most)
+{
+    return counted(splice(from, NULL, pipe, NULL, most, SPLICE_F_NONBLOCK));
+}
+
+/* These calls can move some bytes and then raise the signal. */
+ssize_t sley__splice_out(int to, int pipe, size_t size)
+{
+    muffler m;
+    muffle(&m);
+    ssize_t result = counted(splice(pipe, NULL, to, NULL, size, SPLICE_F_NONBLOCK));
+    unmuffle(&m, result != (ssize_t)size && result != -EAGAIN);
+    return result;
+}
+
+static bool lies_in_memory(int file, off_t offset)
+{
+    char byte;
+    if (preadv2(file, &(struct iovec){&byte, 1}, 1, offset, RWF_NOWAIT) == 1)
+        return true;
+    struct statfs system;
+    return errno == EOPNOTSUPP && fstatfs(file, &system) == 0 && system.f_type == TMPFS_MAGIC;
+}
+
+ssize_t sley__send_cached_file(int to, int file, size_t most)
+{
+    struct stat status;
+    off_t offset = lseek(file, 0, SEEK_CUR);
+    if (offset < 0 || fstat(file, &status) < 0 || !S_ISREG(status.st_mode))
+        return -EINVAL;
+    off_t left = status.st_size - offset;
+    off_t size = left < (off_t)most ? left : (off_t)most;
+    /* The page cache fills and empties in long runs, so the two ends stand for what lies between.
+     */
+    if (size <= 0 || !lies_in_memory(file, offset) || !lies_in_memory(file, offset + size - 1))
+        return -ENODATA;
+    muffler m;
+    muffle(&m);
+    ssize_t result = counted(sendfile(to, file, NULL, (size_t)size));
+    unmuffle(&m, result != size && result != -EAGAIN);
     return result;
 }

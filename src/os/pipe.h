@@ -50,4 +50,18 @@ ssize_t sley__fd_read(int fd, void *buffer, size_t capacity);
 ssize_t sley__fd_write(int fd, const struct iovec parts[], size_t count);
 ssize_t sley__pipe_write(int fd, const struct iovec parts[], size_t count);
 
+/* ---- Transfers within the kernel ---- */
+
+/* Gives `fd`, or -ENOTSUP if it is in blocking mode, which the calls below would obey. */
+int sley__fd_unless_blocking(int fd);
+
+/* If the system allows it. */
+void sley__pipe_resize(int fd, int size);
+
+ssize_t sley__splice_in(int pipe, int from, size_t most);
+ssize_t sley__splice_out(int to, int pipe, size_t size);
+
+/* Sends from the file's offset on. -ENODATA at its end, or if that would wait for the disk. */
+ssize_t sley__send_cached_file(int to, int file, size_t most);
+
 #endif

@@ -108,6 +108,8 @@ int sley__tcp_bind_origin(int fd, const struct sockaddr_storage *address, sockle
     return status < 0 ? status : sley__socket_bind(fd, address, length, reuse_port);
 }
 
+int sley__socket_listen(int fd, int backlog) { return checked(listen(fd, backlog)); }
+
 int sley__tcp_listen(int fd, const struct sockaddr_storage *address, socklen_t length,
                      bool reuse_port, int backlog)
 {
@@ -115,7 +117,7 @@ int sley__tcp_listen(int fd, const struct sockaddr_storage *address, socklen_t l
     if (status == 0)
         status = sley__socket_bind(fd, address, length, reuse_port);
     sley__fd_note_listening(fd);
-    return status < 0 ? status : checked(listen(fd, backlog));
+    return status < 0 ? status : sley__socket_listen(fd, backlog);
 }
 
 /* Linux reports a queued connection's own network error as accept's. */

@@ -42,6 +42,8 @@ int sley__unix_open_pair(int type, int ends[2]);
 int sley__tcp_bind_origin(int fd, const struct sockaddr_storage *address, socklen_t length,
                           bool reuse_port);
 
+int sley__socket_listen(int fd, int backlog);
+
 /* Binds and listens, also where earlier connections to the port are still winding down. */
 int sley__tcp_listen(int fd, const struct sockaddr_storage *address, socklen_t length,
                      bool reuse_port, int backlog);

@@ -2,6 +2,9 @@
 #include "conformance.h"
 #include "net.h"
 
+#include <stdio.h>
+#include <unistd.h>
+
 #include <string.h>
 
 static const struct stream_kind *current_kind;
@@ -20,9 +23,24 @@ void stream_pair_close(struct stream_pair *pair)
     close_stream(&pair->writer);
 }
 
+static ssize_t flush_and_close(void *arg)
+{
+    struct stream_pair *pair = arg;
+    ssize_t result = sley_await(sley_flush(pair->writer));
+    close_stream(&pair->writer);
+    return result;
+}
+
+sley_op *end_of_output(struct stream_pair *pair)
+{
+    if (pair->kind->is_terminal)
+        return sley_task(flush_and_close, pair);
+    return sley_stream_shutdown(pair->writer);
+}
+
 void assert_rest_arrives(struct stream_pair *pair, size_t offset, size_t size)
 {
-    sley_future *shutdown = sley_spawn(sley_stream_shutdown(pair->writer));
+    sley_future *shutdown = sley_spawn(end_of_output(pair));
     assert_int_equal(read_pattern_to_end(pair->reader, &offset), 0);
     assert_int_equal(join_and_release(shutdown), 0);
     assert_int_equal(offset, size);
@@ -71,9 +89,9 @@ int run_stream_conformance(const struct stream_kind *kind, int argc, char **argv
 
 static const char *tcp_local = LOOPBACK4;
 
-int open_tcp_pair(sley_stream **writer, sley_stream **reader)
+static int connect_pair(const char *local, sley_stream **writer, sley_stream **reader)
 {
-    struct server server = server_open(tcp_local, NULL);
+    struct server server = server_open(local, NULL);
     ssize_t result = sley_await(sley_all_ok(sley_connect(writer, server.address, NULL),
                                             sley_accept(server.listener, reader)));
     server_close(&server);
@@ -83,6 +101,20 @@ int open_tcp_pair(sley_stream **writer, sley_stream **reader)
     limit_kernel_buffers(sley_stream_fd(*reader));
     return 0;
 }
+
+int open_tcp_pair(sley_stream **writer, sley_stream **reader)
+{
+    return connect_pair(tcp_local, writer, reader);
+}
+
+int open_unix_pair(sley_stream **writer, sley_stream **reader)
+{
+    char local[SLEY_ADDR_TEXT];
+    (void)snprintf(local, sizeof local, "unix:@sley-conformance-%d", (int)getpid());
+    return connect_pair(local, writer, reader);
+}
+
+int open_pipe_pair(sley_stream **writer, sley_stream **reader) { return sley_pipe(reader, writer); }
 
 int run_tcp_conformance(const char *local, int argc, char **argv)
 {

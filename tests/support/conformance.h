@@ -16,6 +16,8 @@ struct stream_kind {
     int (*open_pair)(sley_stream **writer, sley_stream **reader);
     bool duplex;      /* The reader can write too. */
     bool shows_reset; /* The reader can tell a reset from a clean end. */
+    /* Only a close ends the input, and what lies between the two holds a few KiB. */
+    bool is_terminal;
     /* If it is not NULL, only the tests with these names apply. It ends with NULL. */
     const char *const *only;
 };
@@ -28,6 +30,10 @@ int open_tcp_pair(sley_stream **writer, sley_stream **reader);
 /* Runs it over TCP on a loopback address. */
 int run_tcp_conformance(const char *local, int argc, char **argv);
 
+/* Stream pairs of other kinds. */
+int open_unix_pair(sley_stream **writer, sley_stream **reader);
+int open_pipe_pair(sley_stream **writer, sley_stream **reader);
+
 /* ---- For the parts of the suite ---- */
 
 /* Each test's *state. An end that the test has closed is NULL. */
@@ -39,6 +45,8 @@ struct stream_pair {
 
 struct stream_pair stream_pair_open(void);
 void stream_pair_close(struct stream_pair *pair);
+/* Shuts the writer down. A terminal's is flushed and closed instead. */
+sley_op *end_of_output(struct stream_pair *pair);
 /* Ends the writer's side, and expects the pattern from `offset` up to `size`, then a clean end. */
 void assert_rest_arrives(struct stream_pair *pair, size_t offset, size_t size);
 

@@ -101,13 +101,13 @@ static void frame_over_the_limit_fails_every_wait(void **state)
 
 static void end_within_a_frame_fails_every_wait(void **state)
 {
-    const struct stream_pair *pair = *state;
+    struct stream_pair *pair = *state;
     sley_demux *d = open_demux(pair, frame_options());
     struct wait waits[3] = {0};
     start_waits(d, waits, 3);
     char bytes[40];
     send_bytes(pair->writer, bytes, frame_make(bytes, 1, sizeof bytes) - 1);
-    assert_int_equal(sley_await(sley_stream_shutdown(pair->writer)), 0);
+    assert_int_equal(sley_await(end_of_output(pair)), 0);
     assert_waits_fail(waits, 3, -ENODATA);
     assert_memory_equal(waits[1].frame, waits[0].frame, sizeof bytes);
     assert_int_equal(sley_await(sley_demux_wait_closed(d)), -ENODATA);
@@ -180,7 +180,7 @@ static ssize_t wait_at_random(void *arg)
 
 static void every_frame_is_delivered_once(void **state)
 {
-    const struct stream_pair *pair = *state;
+    struct stream_pair *pair = *state;
     sley_demux_options options = frame_options();
     options.unmatched = note_unmatched;
     model = (struct model){.demux = open_demux(pair, options)};
@@ -201,7 +201,7 @@ static void every_frame_is_delivered_once(void **state)
         if (random_below(2))
             let_others_run();
     }
-    assert_int_equal(sley_await(sley_stream_shutdown(pair->writer)), 0);
+    assert_int_equal(sley_await(end_of_output(pair)), 0);
     assert_int_equal(sley_await(sley_demux_wait_closed(model.demux)), 0);
     for (size_t seq = 0; seq < FRAMES; seq++) {
         assert_int_equal(join_and_release(tasks[seq]), 0);

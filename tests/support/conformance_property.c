@@ -82,7 +82,7 @@ static ssize_t write_input(void *arg)
         if (random_below(2))
             sley_await(sley_sleep(random_below(4) ? 0 : random_moment()));
     }
-    return sley_await(sley_stream_shutdown(s));
+    return sley_await(end_of_output(&run->pair));
 }
 
 /* ---- The reader. Each step gives whether its result was the one that the input calls for. ---- */

@@ -21,10 +21,7 @@ static ssize_t read_in_steps(struct stream_pair *p, sley_op *read, const char *b
     return join_and_release(reading);
 }
 
-static void end_output(struct stream_pair *p)
-{
-    assert_int_equal(sley_await(sley_stream_shutdown(p->writer)), 0);
-}
+static void end_output(struct stream_pair *p) { assert_int_equal(sley_await(end_of_output(p)), 0); }
 
 /* ---- Plain reads ---- */
 

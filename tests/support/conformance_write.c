@@ -325,6 +325,8 @@ static void write_that_a_close_interrupts_is_not_silently_torn(void **state)
 static void shutdown_ends_the_sending_side_only(void **state)
 {
     struct stream_pair *p = *state;
+    if (p->kind->is_terminal)
+        skip();
     assert_int_equal(sley_try_write(p->writer, pattern_at(0), 100), 100);
     assert_rest_arrives(p, 0, 100);
     assert_int_equal(sley_await(sley_stream_shutdown(p->writer)), 0);

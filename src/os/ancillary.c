@@ -1,0 +1,66 @@
+/* What a Unix socket carries beside its bytes. */
+#include "os/ancillary.h"
+
+#include "os/descriptor.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+
+/* With room to spare for the messages that a user's socket options add. */
+typedef union control {
+    char bytes[CMSG_SPACE(SLEY_MAX_FDS * sizeof(int)) + 512];
+    struct cmsghdr header;
+} control;
+
+ssize_t sley__unix_send_fds(int fd, struct iovec bytes, const int fds[], size_t count)
+{
+    size_t size = count * sizeof *fds;
+    control c = {{0}};
+    c.header = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(size), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(c.bytes + CMSG_LEN(0), fds, size);
+    struct msghdr message = {
+        .msg_iov = &bytes, .msg_iovlen = 1, .msg_control = &c, .msg_controllen = CMSG_SPACE(size)};
+    ssize_t sent = sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    return sent < 0 ? -errno : sent;
+}
+
+ssize_t sley__unix_recv(int fd, struct iovec room, sley__rights *rights, bool peek)
+{
+    control c;
+    struct msghdr message = {
+        .msg_iov = &room, .msg_iovlen = 1, .msg_control = &c, .msg_controllen = sizeof c};
+    ssize_t size = recvmsg(fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC | (peek ? MSG_PEEK : 0));
+    rights->count = 0;
+    rights->truncated = size > 0 && message.msg_flags & MSG_CTRUNC;
+    if (size < 0)
+        return -errno;
+    for (struct cmsghdr *h = CMSG_FIRSTHDR(&message); h; h = CMSG_NXTHDR(&message, h)) {
+        if (h->cmsg_level == SOL_SOCKET && h->cmsg_type == SCM_RIGHTS) {
+            rights->count = (h->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+            memcpy(rights->fds, CMSG_DATA(h), rights->count * sizeof(int));
+        }
+    }
+    for (size_t i = 0; i < rights->count; i++)
+        (void)sley__fd_own(rights->fds[i]);
+    return size;
+}
+
+ssize_t sley__unix_recv_bytes(int fd, struct iovec room, bool *dropped)
+{
+    struct msghdr message = {.msg_iov = &room, .msg_iovlen = 1};
+    ssize_t size = recvmsg(fd, &message, MSG_DONTWAIT);
+    *dropped = size > 0 && message.msg_flags & MSG_CTRUNC;
+    return size < 0 ? -errno : size;
+}
+
+int sley__unix_credentials(int fd, sley_credentials *out)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+        return -errno;
+    *out = (sley_credentials){peer.pid, peer.uid, peer.gid};
+    return 0;
+}
