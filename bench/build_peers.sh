@@ -67,10 +67,11 @@ program() {
 
 exec 9>"$out/lock"
 flock 9
-need gcc g++ libc6-dev cargo libcurl4-openssl-dev libevent-dev libst-dev librust-tokio-dev
+need gcc g++ libc6-dev cargo libcurl4-openssl-dev libevent-dev libssl-dev libst-dev \
+    librust-tokio-dev
 install_conda_packages
 
-program load compile load.c -luring
+program load compile load.c -luring -lssl -lcrypto
 program aggregator-load compile aggregator_load.c
 program raw-epoll compile peers/raw_epoll.c
 program raw-uring compile peers/raw_uring.c -luring
@@ -81,7 +82,7 @@ program pthreads compile peers/pthreads.c
 program curl compile peers/curl.c -lcurl
 program hiredis compile peers/hiredis.c -lhiredis -luv "-D$hiredis"
 program st compile peers/st.c -l:libst.a -Wl,-z,noexecstack
-program asio compile peers/asio.cpp -Wno-mismatched-new-delete
+program asio compile peers/asio.cpp -Wno-mismatched-new-delete -lssl -lcrypto
 program fiber compile peers/fiber.cpp -lboost_fiber -lboost_context
 program go compile_go peers/peer.go
 program tokio compile_tokio peers/tokio

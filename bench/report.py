@@ -3,11 +3,12 @@
 import statistics
 
 from targets import (
-    MOST_BYTES, MOST_EPOLL_COST, MOST_OVER_FLOOR, PEER_OR_FLOOR, TIMES_BEST_PEER, TIMES_PEER
+    MOST_BYTES, MOST_EPOLL_COST, MOST_OVER_FLOOR, PEER_OR_FLOOR, TIMES_BEST_PEER, TIMES_EACH_PEER,
+    TIMES_PEER
 )
 
 PEERS = [
-    "asio", "curl", "fiber", "go", "hiredis", "libevent", "libuv", "pthreads", "st", "tokio"
+    "asio", "curl", "fiber", "go", "hiredis", "libevent", "libuv", "nginx", "pthreads", "st", "tokio"
 ]
 FLOORS = ["raw-calls", "raw-epoll", "raw-uring"]
 SLEY, SLEY_EPOLL = "sley", "sley-epoll"
@@ -45,6 +46,9 @@ def target_cells(case: str, costs: Costs, best: str) -> list[str]:
         target, most = f"{MOST_BYTES[case]} bytes", float(MOST_BYTES[case])
     elif case in TIMES_BEST_PEER:
         target, most = f"{TIMES_BEST_PEER[case]}x", costs.get(best, 0) / TIMES_BEST_PEER[case]
+    elif goals := TIMES_EACH_PEER.get(case):
+        target = ", ".join(f"{times}x {peer}" for peer, times in goals.items())
+        most = min(costs.get(peer, 0) / times for peer, times in goals.items())
     elif case in PEER_OR_FLOOR:
         floor = costs.get(best_of(costs, FLOORS), 0)
         target = f"{TIMES_PEER}x or floor+{MOST_OVER_FLOOR - 1:.0%}"

@@ -17,6 +17,8 @@ TIMES_BEST_PEER = {
     "tcp-echo-1000": 1.05,
     "bulk-echo": 0.95,
     "line-echo": 1.25,
+    "tls-echo-64": 1,
+    "tls-line-echo": 2,
     "udp-echo": 0.95,
     "udp-burst": 2.5,
     "aggregator": 2,
@@ -33,6 +35,9 @@ TIMES_BEST_PEER = {
     "http-fetch-1": 0.91,  # At most 10% over the libcurl that it is built on.
     "http-fetch-64": 0.91,
 }
+
+# The same, where each peer has a target of its own.
+TIMES_EACH_PEER = {"http-server": {"go": 2, "nginx": 1}}
 
 # Work that is mostly the kernel's: either TIMES_PEER better than the best peer, or at most
 # MOST_OVER_FLOOR times the cost of the best floor.

@@ -2,7 +2,10 @@
 #include "cases.h"
 
 #include "../../examples/aggregator/server.h"
+#include "../../examples/http_server/server.h"
 #include "../aggregator.h"
+
+#include <sley/tls.h>
 
 static ssize_t echo_bytes(sley_stream *s, void *unused)
 {
@@ -45,6 +48,35 @@ static void serve(int port, sley_serve_fn *session)
 static void tcp_echo(int port) { serve(port, echo_bytes); }
 static void line_echo(int port) { serve(port, echo_lines); }
 
+static sley_tls *tls;
+static sley_serve_fn *tls_session;
+
+static ssize_t over_tls(sley_stream *s, void *arg)
+{
+    ssize_t result = sley_await(sley_tls_accept(s, tls, NULL));
+    return result < 0 ? result : tls_session(s, arg);
+}
+
+static void serve_tls(int port, sley_serve_fn *session)
+{
+    sley_tls_options options = {.cert_file = getenv("BENCH_CERT"), .key_file = getenv("BENCH_KEY")};
+    CHECK(sley_tls_server_create(&tls, &options, NULL) == 0);
+    tls_session = session;
+    serve(port, over_tls);
+}
+
+static void tls_echo(int port) { serve_tls(port, echo_bytes); }
+static void tls_line_echo(int port) { serve_tls(port, echo_lines); }
+
+/* The example's own server, with its default limits. */
+static ssize_t answer_http(sley_stream *s, void *unused)
+{
+    (void)unused;
+    return answer_requests(s, &(struct site){.folder = -1, .idle = SLEY_S(30)});
+}
+
+static void http(int port) { serve(port, answer_http); }
+
 static ssize_t echo_datagrams(void *udp)
 {
     char data[BUFFER];
@@ -83,6 +115,9 @@ static void aggregator(int port)
 const bench_case server_cases[] = {
     {"tcp-echo", .serve = tcp_echo},
     {"line-echo", .serve = line_echo},
+    {"tls-echo", .serve = tls_echo},
+    {"tls-line-echo", .serve = tls_line_echo},
+    {"http", .serve = http},
     {"udp-echo", .serve = udp_echo},
     {"aggregator", .serve = aggregator},
     {0},
