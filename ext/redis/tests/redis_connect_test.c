@@ -195,10 +195,25 @@ static void the_hook_may_destroy_the_client(void **state)
     sley_run();
 }
 
+static void it_works_over_a_unix_socket(void **state)
+{
+    struct fixture *f = *state;
+    char address[sizeof f->server.folder + 32];
+    snprintf(address, sizeof address, "unix:%s/socket", f->server.folder);
+    daemon_kill(&f->server);
+    daemon_configure(&f->server, "unixsocket socket");
+    daemon_start(&f->server);
+    reopen(f, address, (sley_redis_options){0});
+    assert_contains(ask(f->client, "CLIENT", "INFO"), "flags=U");
+    assert_int_equal(sley_await(sley_timeout(
+                         SLEY_MS(20), sley_redis_command(f->client, NULL, "BLPOP", "l", "0"))),
+                     -ETIMEDOUT);
+}
+
 RUN_TESTS(cmocka_unit_test(bad_options_are_refused_with_a_reason),
           redis_test(every_connection_logs_in_and_selects),
           redis_test(attempts_back_off_and_the_hook_hears_of_each),
           redis_test(a_dead_server_fails_commands_until_it_is_back),
           redis_test(no_command_runs_twice_when_the_server_is_killed_mid_pipeline),
           redis_test(a_connect_function_makes_the_stream_and_says_why_not),
-          redis_test(the_hook_may_destroy_the_client))
+          redis_test(the_hook_may_destroy_the_client), redis_test(it_works_over_a_unix_socket))
