@@ -223,7 +223,7 @@ static void demux_has_the_input_to_itself(void **state)
     sley_demux_options options = frame_options();
     assert_int_equal(sley_demux_stream(&second, f.stream, &options), -EBUSY);
     assert_int_equal(sley_await(sley_read(f.stream, f.frame, 1)), -EBUSY);
-    assert_logged_once("while a demux has its input");
+    assert_logged_once("while a demux or a copy has its input");
     assert_int_equal(sley_await(sley_stream_unbind(f.stream)), -EBUSY);
     destroy_demux();
     sley_future *read = sley_spawn(sley_read(f.stream, f.frame, 1));
