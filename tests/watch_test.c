@@ -424,6 +424,35 @@ static void reused_numbers_never_get_stale_events(void **state)
     }
 }
 
+static void regular_file_has_input_and_output_and_no_other_event(void **state)
+{
+    (void)state;
+    FILE *file = tmpfile();
+    struct pair p = {.near = fileno(file)};
+    int normal = POLLRDNORM | POLLWRNORM;
+    assert_int_equal(sley_await(sley_fd_wait(p.near, normal | POLLPRI)), normal);
+    assert_int_equal(sley_await(sley_fd_wait(p.near, POLLPRI)), -EINVAL);
+    watch(&p, POLLPRI, count);
+    run_until(p.events == POLLNVAL);
+    assert_logged_once("can no longer be watched");
+    assert_quiet();
+    assert_int_equal(sley_watch_modify(p.watch, POLLRDNORM), 0);
+    run_until(p.events == POLLRDNORM);
+    unwatch(&p);
+    fclose(file);
+}
+
+static void wild_descriptor_number_costs_no_memory(void **state)
+{
+    (void)state;
+    struct pair p = pair_open();
+    assert_int_equal(sley_await(sley_fd_wait(p.near, POLLOUT)), POLLOUT);
+    size_t before = address_space_bytes();
+    assert_int_equal(sley_await(sley_fd_wait(10 * 1000 * 1000, POLLIN)), -EBADF);
+    assert_true(address_space_bytes() < before + 16 * 1024 * 1024);
+    pair_close(&p);
+}
+
 RUN_TESTS(cmocka_unit_test(wait_gives_the_events_that_hold),
           cmocka_unit_test(cancelled_wait_lets_go_of_the_descriptor),
           cmocka_unit_test(waits_and_watches_share_a_descriptor),
@@ -440,4 +469,6 @@ RUN_TESTS(cmocka_unit_test(wait_gives_the_events_that_hold),
           cmocka_unit_test(another_thread_may_only_destroy),
           cmocka_unit_test(handler_runs_in_the_strand_that_made_the_watch),
           cmocka_unit_test(bad_arguments_are_refused),
-          cmocka_unit_test(reused_numbers_never_get_stale_events))
+          cmocka_unit_test(reused_numbers_never_get_stale_events),
+          cmocka_unit_test(regular_file_has_input_and_output_and_no_other_event),
+          cmocka_unit_test(wild_descriptor_number_costs_no_memory))

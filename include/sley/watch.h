@@ -16,7 +16,8 @@ SLEY_BEGIN_DECLS
 /** Describes a wait until `fd` is ready for any of `events`, which it may be already.
  *
  * Yields:  the events that hold; -EBADF if `fd` is not open; -EINVAL, logged, for unknown events;
- *          otherwise a negative errno.
+ *          -EINVAL if a regular file is asked for neither input nor output; otherwise a negative
+ *          errno.
  * Cancel:  yields -ECANCELED.
  * Borrows: `fd` until the op yields. It may be closed at once after that. */
 SLEY_API SLEY_USE sley_op *sley_fd_wait(int fd, int events);

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 enum { MAX_EVENTS = 256, RECEIVE_SIZE = 64 * 1024, MIN_WATCHES = 64 };
+enum { FILE_EVENTS = POLLIN | POLLOUT | POLLRDNORM | POLLWRNORM };
 
 /* What is known of one descriptor number. It stays registered from its first request until it is
  * released, so a steady flow of input needs no epoll_ctl. */
@@ -138,13 +139,16 @@ static void make_poll_due(poller *p, sley__request *request, uint32_t events)
 static int poller_poll(sley__backend *backend, sley__request *request, bool drained)
 {
     poller *p = poller_of(backend);
+    /* The table would grow to fit any number that a user makes up. */
+    if ((size_t)request->fd >= p->watch_count && !sley__fd_is_open(request->fd))
+        return -EBADF;
     watch *w = watch_for(p, request->fd);
     if (!w)
         return -ENOMEM;
     if (!drained || !(w->interest & EPOLLIN) || w->readable || w->unusual) {
         int status = set_interest(p, w, w->interest | request->events);
         if (status == -EPERM) { /* A regular file, which is always ready. */
-            make_poll_due(p, request, request->events & (POLLIN | POLLOUT));
+            make_poll_due(p, request, request->events & FILE_EVENTS);
             return 0;
         }
         if (status < 0)
@@ -266,8 +270,8 @@ static void serve_due(poller *p)
         remove_due(p, request);
         if (request->kind == SLEY__REQUEST_RECEIVE)
             receive_once(p, request);
-        else
-            sley__request_end(&p->base, request, request->events);
+        else /* No events: those asked for are none that a regular file can have. */
+            sley__request_end(&p->base, request, request->events ? request->events : -EINVAL);
     }
 }
 
