@@ -68,6 +68,17 @@ static void reserved_words_must_be_zero_for_sockets(void **state)
     sley_listener_close(listener);
 }
 
+static void reserved_words_must_be_zero_for_layers(void **state)
+{
+    (void)state;
+    static const sley_layer_class newer = {.reserved = {1}};
+    sley_stream *stream;
+    assert_int_equal(sley_await(sley_file_open_stream(&stream, "/dev/null", O_RDONLY, 0)), 0);
+    int status = sley_stream_push_layer(stream, &newer, NULL);
+    sley_stream_close(stream);
+    assert_refused(status);
+}
+
 /* ---- The default size of a pool ---- */
 
 typedef struct machine {
@@ -151,4 +162,5 @@ static void default_pool_keeps_to_the_cpu_limit_of_its_cgroup(void **state)
 
 RUN_TESTS(cmocka_unit_test(reserved_words_must_be_zero_for_loops_and_calls),
           cmocka_unit_test(reserved_words_must_be_zero_for_sockets),
+          cmocka_unit_test(reserved_words_must_be_zero_for_layers),
           cmocka_unit_test(default_pool_keeps_to_the_cpu_limit_of_its_cgroup))

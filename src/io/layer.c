@@ -2,6 +2,7 @@
 #include "io/layer.h"
 
 #include "base/log.h"
+#include "base/options.h"
 
 #include <stdlib.h>
 
@@ -20,7 +21,7 @@ int sley_stream_push_layer(sley_stream *s, const sley_layer_class *cls, void *st
 {
     if (!s || !cls)
         return s ? -EINVAL : -EBADF;
-    int status = push_refusal(s);
+    int status = sley__options_known(cls) ? push_refusal(s) : -EINVAL;
     if (status < 0)
         return status;
     sley_layer *layer = sley__layers_prepare_for_exit(cls) ? malloc(sizeof *layer) : NULL;
