@@ -197,6 +197,38 @@ static void an_enter_that_nobody_awaits_is_refused(void **state)
     assert_true(others_can_enter());
 }
 
+static void an_enter_in_a_race_ends_it_and_has_not_entered(void **state)
+{
+    (void)state;
+    ssize_t entered;
+    sley_op *attempt = sley_into(&entered, sley_monitor_enter(monitor));
+    assert_int_equal(sley_await(sley_any_of(attempt, sley_sleep(AGES))), 0);
+    assert_int_equal(entered, -EPERM);
+    assert_logged_once("not in sley_any_of");
+    assert_true(others_can_enter());
+}
+
+static void ignore_result(ssize_t result, void *arg) { (void)result, (void)arg; }
+
+static void the_owner_is_found_through_every_wrapper(void **state)
+{
+    (void)state;
+    ssize_t entered;
+    sley_op *wrapped[] = {
+        sley_into(&entered, sley_monitor_enter(monitor)),
+        sley_named("enter", sley_monitor_enter(monitor)),
+        sley_deadline(SLEY_FOREVER, sley_monitor_enter(monitor)),
+        sley_shield(AGES, sley_monitor_enter(monitor)),
+        sley_scope(sley_monitor_enter(monitor)),
+        sley_scope_ok(sley_monitor_enter(monitor)),
+        sley_then(sley_monitor_enter(monitor), ignore_result, NULL),
+    };
+    for (size_t i = 0; i < COUNT_OF(wrapped); i++) {
+        assert_int_equal(sley_await(wrapped[i]), 0);
+        assert_leaves_after(1);
+    }
+}
+
 RUN_TESTS(cmocka_unit_test(threads_take_what_others_add),
           cmocka_unit_test(takers_that_come_first_sleep_until_there_is_something),
           cmocka_unit_test(notify_one_releases_one_and_notify_all_the_rest),
@@ -204,4 +236,6 @@ RUN_TESTS(cmocka_unit_test(threads_take_what_others_add),
           cmocka_unit_test(a_wait_that_times_out_has_every_level),
           cmocka_unit_test(a_task_that_the_owner_calls_is_the_owner_too),
           cmocka_unit_test(only_the_owner_may_leave_or_wait),
-          cmocka_unit_test(an_enter_that_nobody_awaits_is_refused))
+          cmocka_unit_test(an_enter_that_nobody_awaits_is_refused),
+          cmocka_unit_test(an_enter_in_a_race_ends_it_and_has_not_entered),
+          cmocka_unit_test(the_owner_is_found_through_every_wrapper))

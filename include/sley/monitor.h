@@ -18,7 +18,8 @@ typedef struct sley_monitor {
 
 /** Describes entering `m`, in the order of sley_mutex_lock(). Its owner enters again at once.
  *
- * Yields:  0; -EPERM, with a log line, if nobody awaits it.
+ * Yields:  0; -EPERM at once, with a log line, if nobody awaits it. That is so inside
+ *          sley_any_of(), which it then wins without having entered: use sley_timeout().
  * Cancel:  yields -ECANCELED, and has not entered.
  * Borrows: `m` until the op has ended. */
 SLEY_API SLEY_USE sley_op *sley_monitor_enter(sley_monitor *m);

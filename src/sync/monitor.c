@@ -40,7 +40,8 @@ static sley_op *monitor_op_new(const sley__op_class *cls, sley_monitor *m, sley_
 static bool is_awaited(const sley_op *op)
 {
     if (!(op->flags & SLEY__OP_AWAITED))
-        sley__log("sley_%s has no owner: await it, bare or inside wrappers such as sley_timeout",
+        sley__log("sley_%s has no owner: await it, bare or inside wrappers such as sley_timeout, "
+                  "and not in sley_any_of or its kin",
                   op->cls->name);
     return op->flags & SLEY__OP_AWAITED;
 }
