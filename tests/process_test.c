@@ -373,6 +373,18 @@ static void command_is_copied_and_runs_only_if_it_is_started(void **state)
     assert_logged_once("buffer");
 }
 
+static void two_pipes_cannot_share_a_place(void **state)
+{
+    (void)state;
+    sley_process *p;
+    sley_stream *both;
+    sley_stdio piped = {SLEY_STDIO_PIPE, .stream = &both};
+    sley_process_options options = {.output = piped, .errors = piped};
+    assert_int_equal(sley_process_spawn(&p, SHELL("true"), &options), -EINVAL);
+    assert_logged_once("SLEY_STDIO_MERGE");
+    assert_null(both);
+}
+
 RUN_TESTS(scratch_test(every_wait_yields_the_exit_code_or_the_signal),
           scratch_test(arguments_environment_and_folder_arrive_as_given),
           scratch_test(failed_spawn_names_its_cause_and_leaves_nothing),
@@ -390,4 +402,5 @@ RUN_TESTS(scratch_test(every_wait_yields_the_exit_code_or_the_signal),
           scratch_test(cancel_kills_after_the_grace),
           scratch_test(cancel_reaches_the_whole_group_after_its_leader_has_gone),
           scratch_test(closing_the_loop_stops_a_command),
-          scratch_test(command_is_copied_and_runs_only_if_it_is_started))
+          scratch_test(command_is_copied_and_runs_only_if_it_is_started),
+          scratch_test(two_pipes_cannot_share_a_place))

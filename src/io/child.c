@@ -52,6 +52,10 @@ bool sley__spawn_is_valid(const char *const argv[], const sley_process_options *
     const char *fault = NULL;
     for (int i = 0; !fault && i < SLEY__STANDARD_STREAMS; i++)
         fault = fault_of_stream(streams[i], i == SLEY__STANDARD_STREAMS - 1);
+    for (int i = 0; !fault && i < SLEY__STANDARD_STREAMS; i++)
+        if (streams[i].stream &&
+            streams[i].stream == streams[(i + 1) % SLEY__STANDARD_STREAMS].stream)
+            fault = "each pipe needs a place of its own; SLEY_STDIO_MERGE joins the two outputs";
     for (const char *const *entry = options->env; !fault && entry && *entry; entry++)
         if (!strchr(*entry, '='))
             fault = "an entry of the environment is not NAME=value";
