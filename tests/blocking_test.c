@@ -1,6 +1,7 @@
 /* Calls that block, on the pool of threads for them. */
-#include "support/harness.h"
+#include "support/workers.h"
 
+#include <dlfcn.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -275,6 +276,67 @@ static void call_fails_if_no_thread_can_start(void **state)
     assert_child_succeeds(call_with_no_room_for_a_stack, "");
 }
 
+/* Runs in place of the next start of a thread, which then fails. */
+static _Atomic(void (*)(void)) while_a_start_fails;
+
+#if !UNDER_SANITIZER
+__attribute__((visibility("default"))) int
+pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*fn)(void *), void *arg)
+{
+    void (*meanwhile)(void) = atomic_exchange(&while_a_start_fails, NULL);
+    if (meanwhile) {
+        meanwhile();
+        return EAGAIN;
+    }
+    __typeof__(pthread_create) *real;
+    *(void **)&real = dlsym(RTLD_NEXT, "pthread_create");
+    return real(thread, attributes, fn, arg);
+}
+#endif
+
+static struct {
+    struct gate *gate;
+    pthread_t caller;
+    atomic_int started;
+} late;
+
+static void *call_late(void *arg)
+{
+    sley_future *call = sley_spawn(sley_timeout(SLACK, sley_blocking(give_back, &(ssize_t){7})));
+    late.started = 1;
+    check_equal(join_and_release(call), 7);
+    return arg;
+}
+
+static void let_the_only_thread_fall_asleep_and_call(void)
+{
+    let_through(late.gate, 2);
+    block_until(&late.gate->ended, 2);
+    block_for(SLEY_MS(20));
+    late.caller = thread_start(call_late, NULL);
+    block_until(&late.started, 1);
+}
+
+static int call_while_a_start_fails(const char *arg)
+{
+    (void)arg;
+    make_gate((void **)&late.gate);
+    sley_start(sley_blocking(pass_gate, late.gate));
+    block_until(&late.gate->begun, 1);
+    while_a_start_fails = let_the_only_thread_fall_asleep_and_call;
+    check_equal(sley_await(sley_blocking(pass_gate, late.gate)), 1);
+    thread_join(late.caller);
+    return 0;
+}
+
+static void call_that_counted_on_a_thread_that_failed_to_start_gets_another(void **state)
+{
+    (void)state;
+    if (UNDER_SANITIZER) /* They stand in for pthread_create themselves. */
+        skip();
+    assert_child_succeeds(call_while_a_start_fails, "");
+}
+
 static void bad_arguments_are_refused(void **state)
 {
     (void)state;
@@ -344,6 +406,22 @@ static void each_call_runs_once_or_reports_that_it_did_not(void **state)
 
 #define GATED(test) cmocka_unit_test_setup_teardown(test, make_gate, restore_limits)
 
+static void files_do_not_wait_for_calls_that_fill_the_pool(void **state)
+{
+    struct gate *gate = *state;
+    ssize_t held;
+    limit(1, 0);
+    start_into(&held, sley_blocking(pass_gate, gate));
+    sley_dir_entry *entries;
+    sley_file_info info;
+    ssize_t result = sley_await(
+        sley_timeout(SLACK, sley_all_ok(sley_path_stat("/", &info), sley_dir_list(&entries, "/"))));
+    free(entries);
+    let_through(gate, 1);
+    run_until(held == 0);
+    assert_int_equal(result, 0);
+}
+
 RUN_TESTS(cmocka_unit_test(call_runs_elsewhere_and_gives_its_result),
           GATED(loop_ticks_on_while_four_threads_take_eight_calls),
           GATED(full_queue_suspends_the_producer_and_drops_nothing),
@@ -355,5 +433,7 @@ RUN_TESTS(cmocka_unit_test(call_runs_elsewhere_and_gives_its_result),
           cmocka_unit_test(call_that_never_ends_does_not_delay_exit),
           cmocka_unit_test(forked_child_starts_threads_of_its_own),
           cmocka_unit_test(call_fails_if_no_thread_can_start),
+          cmocka_unit_test(call_that_counted_on_a_thread_that_failed_to_start_gets_another),
           cmocka_unit_test(bad_arguments_are_refused),
-          GATED(each_call_runs_once_or_reports_that_it_did_not))
+          GATED(each_call_runs_once_or_reports_that_it_did_not),
+          GATED(files_do_not_wait_for_calls_that_fill_the_pool))

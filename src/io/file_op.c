@@ -1,9 +1,11 @@
-/* The op that makes one file call: in the back end if that can, else on the blocking pool. */
+/* The op that makes one file call: in the back end if that can, else on a pool of threads. */
 #include "io/file_op.h"
 
 #include "core/loop.h"
 
 #include <string.h>
+
+sley__blocking_pool sley__file_pool = SLEY__BLOCKING_POOL("sley-files", SLEY__BLOCKING_THREADS);
 
 static void on_done(sley__request *request, ssize_t result, const void *data)
 {
@@ -40,7 +42,7 @@ void *sley__file_op_new(const sley__blocking_class *cls, size_t size, const sley
 {
     size_t first = call->path ? strlen(call->path) + 1 : 0;
     size_t second = call->new_path ? strlen(call->new_path) + 1 : 0;
-    sley__file_op *self = sley__blocking_new(cls, size + first + second, &sley__blocking_shared);
+    sley__file_op *self = sley__blocking_new(cls, size + first + second, &sley__file_pool);
     if (!self)
         return NULL;
     self->call = *call;

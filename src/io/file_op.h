@@ -1,10 +1,13 @@
-/* The op that makes one file call: in the back end if that can, else on the blocking pool. */
+/* The op that makes one file call: in the back end if that can, else on a pool of threads. */
 #ifndef SLEY_IO_FILE_OP_H
 #define SLEY_IO_FILE_OP_H
 
 #include "backend/backend.h"
 #include "os/file.h"
 #include "sync/blocking.h"
+
+/* Not the pool of sley_blocking(), whose calls may take any time, and may wait for a file. */
+extern sley__blocking_pool sley__file_pool;
 
 /* Its class is a sley__blocking_class. `finish` runs whichever way the call was made. */
 typedef struct sley__file_op {

@@ -1,14 +1,13 @@
 /* The transport of a descriptor that cannot be polled.
  *
- * Whatever has to wait goes to the blocking pool on every back end. A ring does not lock the file's
- * offset, so two writers that share one (`>log 2>&1`) would overwrite each other. */
+ * Whatever has to wait goes to the pool for files on every back end. A ring does not lock the
+ * file's offset, so two writers that share one (`>log 2>&1`) would overwrite each other. */
 #include "io/file_stream.h"
 
 #include "base/log.h"
+#include "io/file_op.h"
 #include "io/stream.h"
 #include "os/descriptor.h"
-#include "os/file.h"
-#include "sync/blocking.h"
 
 #include <stdlib.h>
 
@@ -76,7 +75,7 @@ static void send_home(sley__blocking_job *job)
 static void send_out(file_stream *f, sley_loop *loop, transfer *t)
 {
     static const sley__blocking_class cls = {.work = work, .report = send_home};
-    t->job = (sley__blocking_job){.op.cls = &cls.op, .pool = &sley__blocking_shared, .loop = loop};
+    t->job = (sley__blocking_job){.op.cls = &cls.op, .pool = &sley__file_pool, .loop = loop};
     t->owner = f;
     t->done = false;
     sley__binding_ref(&f->stream.binding);

@@ -6,8 +6,7 @@
 
 enum { MOST_THREADS = 4096 };
 
-sley__blocking_pool sley__blocking_shared =
-    SLEY__BLOCKING_POOL("sley-blocking", SLEY__BLOCKING_THREADS);
+static sley__blocking_pool pool = SLEY__BLOCKING_POOL("sley-blocking", SLEY__BLOCKING_THREADS);
 
 typedef struct blocking_call {
     sley__blocking_job job;
@@ -28,7 +27,7 @@ sley_op *sley_blocking(sley_task_fn *fn, void *arg)
         sley__log("sley_blocking needs a function");
         return sley__op_ready(-EINVAL);
     }
-    blocking_call *self = sley__blocking_new(&cls, sizeof *self, &sley__blocking_shared);
+    blocking_call *self = sley__blocking_new(&cls, sizeof *self, &pool);
     if (self) {
         self->fn = fn;
         self->arg = arg;
@@ -36,7 +35,7 @@ sley_op *sley_blocking(sley_task_fn *fn, void *arg)
     return (sley_op *)self;
 }
 
-sley_op *sley_blocking_room(void) { return sley__blocking_room(&sley__blocking_shared); }
+sley_op *sley_blocking_room(void) { return sley__blocking_room(&pool); }
 
 int sley_blocking_configure(const sley_blocking_options *options)
 {
@@ -48,8 +47,7 @@ int sley_blocking_configure(const sley_blocking_options *options)
                   MOST_THREADS);
         return -EINVAL;
     }
-    sley__blocking_set_limits(&sley__blocking_shared,
-                              chosen.threads ? chosen.threads : SLEY__BLOCKING_THREADS,
+    sley__blocking_set_limits(&pool, chosen.threads ? chosen.threads : SLEY__BLOCKING_THREADS,
                               chosen.queue ? chosen.queue : SLEY__BLOCKING_QUEUE,
                               chosen.idle ? chosen.idle : SLEY__BLOCKING_IDLE);
     return 0;

@@ -3,7 +3,7 @@
  *     typedef struct sync_op { sley__blocking_job job; int fd; } sync_op;
  *
  *     static const sley__blocking_class cls = {SLEY__BLOCKING_OP("sync"), .work = do_sync};
- *     sync_op *self = sley__blocking_new(&cls, sizeof *self, &sley__blocking_shared);
+ *     sync_op *self = sley__blocking_new(&cls, sizeof *self, &pool);
  */
 #ifndef SLEY_SYNC_BLOCKING_H
 #define SLEY_SYNC_BLOCKING_H
@@ -37,9 +37,6 @@ enum { SLEY__BLOCKING_THREADS = 64, SLEY__BLOCKING_QUEUE = 1024 };
         .idle = SLEY__BLOCKING_IDLE                                                               \
     }
 
-/* The pool of sley_blocking(). */
-extern sley__blocking_pool sley__blocking_shared;
-
 /* The first member of an op that runs on a pool. The fields are the pool's. */
 typedef struct sley__blocking_job {
     sley_op op;
@@ -50,25 +47,20 @@ typedef struct sley__blocking_job {
         sley__job job;   /* Carries the result home. */
     };
     ssize_t result;
-    uint8_t stage;       /* Under the lock. */
-    atomic_uchar owners; /* The op, and the thread too once the job is abandoned. */
+    bool queued; /* Under the lock. */
 } sley__blocking_job;
 
 typedef struct sley__blocking_class {
     sley__op_class op;
     /* On one of the pool's threads, unless the op is cancelled first. */
     ssize_t (*work)(sley__blocking_job *job);
-    /* On the op's loop, after `work`, unless the job was abandoned: gives the op's result.
-     * Optional. */
+    /* On the op's loop, after `work`: gives the op's result. Optional. */
     ssize_t (*finish)(sley__blocking_job *job, ssize_t result);
     /* Once, started or not, on any thread, just before the record is freed. Optional. */
     void (*clean_up)(sley__blocking_job *job);
     /* For a job that is no op, in place of those two: once, on any thread, when `result` is set.
      * The record is then the class's to free. */
     void (*report)(sley__blocking_job *job);
-    /* A cancel ends the op at once, even while `work` runs. So `work` uses only what the record
-     * owns, and `finish` copies the outcome to the caller's memory. */
-    bool abandons;
 } sley__blocking_class;
 
 /* A class may have a `start` of its own that ends by calling this one. */
@@ -87,17 +79,15 @@ static inline void *sley__blocking_new(const sley__blocking_class *cls, size_t s
                                        sley__blocking_pool *pool)
 {
     sley__blocking_job *job = sley__op_new(&cls->op, size);
-    if (job) {
+    if (job)
         job->pool = pool;
-        atomic_init(&job->owners, 1);
-    }
     return job;
 }
 
 /* Queues a job whose class has `report`, from any thread. */
 void sley__blocking_submit(sley__blocking_job *job);
 
-/* Takes such a job back, unless a thread has it. Only for a pool whose room nobody waits for. */
+/* Takes such a job back, unless a thread has it. */
 bool sley__blocking_withdraw(sley__blocking_job *job);
 
 /* None of them is 0. */

@@ -14,8 +14,6 @@
 #define QUICK SLEY_US(200)
 #define SPIN SLEY_US(50)
 
-enum { QUEUED, RUNNING, ABANDONED, ENDED };
-
 /* On its thread's stack. */
 typedef struct worker {
     sley__link link;
@@ -93,23 +91,22 @@ static void report(sley__blocking_job *job, void (*at_home)(sley__job *carrier, 
         sley__loop_send(job->loop, &job->job);
 }
 
-/* Under the lock. NULL if the queue is empty. */
-static sley__blocking_job *dequeue(sley__blocking_pool *pool, uint8_t stage)
-{
-    sley__link *link = sley__list_pop(&pool->queue);
-    if (!link)
-        return NULL;
-    set_queued(pool, queued(pool) - 1);
-    sley__blocking_job *job = sley__container_of(link, sley__blocking_job, link);
-    job->stage = stage;
-    return job;
-}
-
 /* Under the lock. */
-static void withdraw(sley__blocking_job *job)
+static void unqueue(sley__blocking_job *job)
 {
     sley__list_remove(&job->pool->queue, &job->link);
     set_queued(job->pool, queued(job->pool) - 1);
+    job->queued = false;
+}
+
+/* Under the lock. NULL if the queue is empty. */
+static sley__blocking_job *dequeue(sley__blocking_pool *pool)
+{
+    if (sley__list_empty(&pool->queue))
+        return NULL;
+    sley__blocking_job *job = sley__container_of(pool->queue.first, sley__blocking_job, link);
+    unqueue(job);
+    return job;
 }
 
 static sley__list latch_if_room(sley__blocking_pool *pool)
@@ -117,6 +114,31 @@ static sley__list latch_if_room(sley__blocking_pool *pool)
     if (sley__list_empty(&pool->room.waiters) || queued(pool) >= pool->max_queued)
         return (sley__list){0};
     return sley__wait_list_latch(&pool->room, SIZE_MAX, 0);
+}
+
+/* Under the lock. Gives the futex to wake, which does no harm if the thread has gone by then. */
+static _Atomic uint32_t *call_sleeper(sley__blocking_pool *pool)
+{
+    worker *sleeper = sley__container_of(sley__list_pop(&pool->sleepers), worker, link);
+    pool->seekers++;
+    sleeper->called = 1;
+    return &sleeper->called;
+}
+
+/* Under the lock. */
+static bool needs_seeker(const sley__blocking_pool *pool)
+{
+    return queued(pool) > 0 && pool->seekers == 0;
+}
+
+/* Unlocks, and calls a sleeper if there is one and the queue needs it. */
+static void rouse_and_unlock(sley__blocking_pool *pool)
+{
+    bool calls = needs_seeker(pool) && !sley__list_empty(&pool->sleepers);
+    _Atomic uint32_t *futex = calls ? call_sleeper(pool) : NULL;
+    unlock(pool);
+    if (futex)
+        sley__futex_wake(futex);
 }
 
 static void *work_for(void *arg);
@@ -134,10 +156,10 @@ static void start_thread(sley__blocking_pool *pool)
     lock(pool);
     pool->seekers--;
     pool->threads--;
-    for (sley__blocking_job *job; pool->threads == 0 && (job = dequeue(pool, ENDED));)
+    for (sley__blocking_job *job; pool->threads == 0 && (job = dequeue(pool));)
         sley__queue_push(&failed, &job->job);
     sley__list producers = latch_if_room(pool);
-    unlock(pool);
+    rouse_and_unlock(pool); /* Jobs that came meanwhile took this thread for their seeker. */
     if (!sley__queue_empty(&failed))
         sley__log("cannot start a thread for blocking calls: %s", sley_strerror(error));
     for (sley__job *carrier; (carrier = sley__queue_pop(&failed));) {
@@ -148,43 +170,21 @@ static void start_thread(sley__blocking_pool *pool)
     sley__waiters_wake(producers);
 }
 
-/* Under the lock. Gives the futex to wake, which does no harm if the thread has gone by then. */
-static _Atomic uint32_t *call_sleeper(sley__blocking_pool *pool)
-{
-    worker *sleeper = sley__container_of(sley__list_pop(&pool->sleepers), worker, link);
-    pool->seekers++;
-    sleeper->called = 1;
-    return &sleeper->called;
-}
-
 /* Unlocks, and sees to it that the queue has a seeker if it needs one. */
 static void staff_and_unlock(sley__blocking_pool *pool)
 {
-    bool needed = queued(pool) > 0 && pool->seekers == 0;
-    if (needed && !sley__list_empty(&pool->sleepers)) {
-        _Atomic uint32_t *futex = call_sleeper(pool);
-        unlock(pool);
-        sley__futex_wake(futex);
-    } else if (needed && pool->threads < pool->max_threads) {
+    if (needs_seeker(pool) && sley__list_empty(&pool->sleepers) &&
+        pool->threads < pool->max_threads) {
         pool->threads++;
         pool->seekers++;
         unlock(pool);
         start_thread(pool);
     } else {
-        unlock(pool);
+        rouse_and_unlock(pool);
     }
 }
 
 /* ---- Threads ---- */
-
-static void drop(sley__blocking_job *job)
-{
-    if (job->owners > 1 && --job->owners > 0)
-        return;
-    if (class_of(job)->clean_up)
-        class_of(job)->clean_up(job);
-    sley__op_free(&job->op);
-}
 
 static void spin_for_job(const sley__blocking_pool *pool, worker *self)
 {
@@ -238,23 +238,18 @@ static void *work_for(void *arg)
     for (sley__blocking_job *job = NULL;;) {
         sley__blocking_job *done = job;
         lock(pool);
-        bool abandoned = done && done->stage == ABANDONED;
-        if (done)
-            done->stage = ENDED;
         pool->seekers -= self.seeking;
         self.seeking = false;
         bool surplus = pool->threads > pool->max_threads;
         pool->threads -= surplus;
-        job = surplus ? NULL : dequeue(pool, RUNNING);
+        job = surplus ? NULL : dequeue(pool);
         if (!job && !surplus)
             stand_by(pool, &self);
         sley_ns idle = pool->idle;
         sley__list producers = latch_if_room(pool);
         staff_and_unlock(pool);
 
-        if (abandoned)
-            drop(done);
-        else if (done)
+        if (done)
             report(done, finish_at_home);
         sley__waiters_wake(producers);
 
@@ -288,7 +283,7 @@ void sley__blocking_submit(sley__blocking_job *job)
 {
     sley__blocking_pool *pool = job->pool;
     note_use(pool);
-    job->stage = QUEUED;
+    job->queued = true;
     lock(pool);
     sley__list_push(&pool->queue, &job->link);
     set_queued(pool, queued(pool) + 1);
@@ -304,35 +299,30 @@ ssize_t sley__blocking_start(sley_op *op, sley_loop *loop)
 
 bool sley__blocking_withdraw(sley__blocking_job *job)
 {
-    lock(job->pool);
-    bool withdrawn = job->stage == QUEUED;
+    sley__blocking_pool *pool = job->pool;
+    lock(pool);
+    bool withdrawn = job->queued;
     if (withdrawn)
-        withdraw(job);
-    unlock(job->pool);
+        unqueue(job);
+    sley__list producers = latch_if_room(pool);
+    unlock(pool);
+    sley__waiters_wake(producers);
     return withdrawn;
 }
 
 void sley__blocking_cancel(sley_op *op, sley_loop *loop)
 {
-    sley__blocking_job *job = (sley__blocking_job *)op;
-    sley__blocking_pool *pool = job->pool;
-    lock(pool);
-    bool withdrawn = job->stage == QUEUED;
-    bool abandoned = job->stage == RUNNING && class_of(job)->abandons;
-    if (withdrawn) {
-        withdraw(job);
-    } else if (abandoned) {
-        job->stage = ABANDONED;
-        job->owners = 2;
-    }
-    sley__list producers = latch_if_room(pool);
-    unlock(pool);
-    if (withdrawn || abandoned)
+    if (sley__blocking_withdraw((sley__blocking_job *)op))
         sley__op_end(op, loop, -ECANCELED);
-    sley__waiters_wake(producers);
 }
 
-void sley__blocking_destroy(sley_op *op) { drop((sley__blocking_job *)op); }
+void sley__blocking_destroy(sley_op *op)
+{
+    sley__blocking_job *job = (sley__blocking_job *)op;
+    if (class_of(job)->clean_up)
+        class_of(job)->clean_up(job);
+    sley__op_free(op);
+}
 
 typedef struct room_wait {
     sley__waiter waiter;
