@@ -636,6 +636,72 @@ static void library_cannot_be_unloaded_from_under_its_handlers(void **state)
     assert_true(flags & DF_1_NODELETE);
 }
 
+static ssize_t stay_busy(void *servant, void *released)
+{
+    (void)servant;
+    return sley_await(sley_event_wait(released));
+}
+
+static void parents_active_objects_refuse_the_child_and_can_be_destroyed_there(void **state)
+{
+    (void)state;
+    sley_event released = {0};
+    sley_active *idle, *busy;
+    assert_int_equal(sley_active_create(&idle, NULL, NULL), 0);
+    assert_int_equal(sley_active_create(&busy, NULL, NULL), 0);
+    assert_int_equal(sley_active_submit(NULL, busy, stay_busy, &released, NULL), 0);
+    pid_t pid = fork_quietly();
+    if (pid == 0) {
+        alarm(5);
+        require(sley_await(sley_active_call(idle, stay_busy, NULL, NULL)) == -ESHUTDOWN);
+        sley_active_destroy(idle);
+        require(sley_await(sley_active_call(busy, stay_busy, NULL, NULL)) == -ESHUTDOWN);
+        require(sley_active_submit(NULL, busy, stay_busy, NULL, NULL) == -ESHUTDOWN);
+        sley_active_destroy(busy);
+        _exit(0);
+    }
+    int outcome = outcome_of(pid);
+    sley_event_set(&released, 0);
+    sley_active_destroy(idle);
+    sley_active_destroy(busy);
+    assert_int_equal(outcome, 0);
+}
+
+static atomic_bool forks_are_over;
+
+static void *make_reads(void *file)
+{
+    while (!forks_are_over)
+        sley_discard(sley_file_read(file, NULL, 0, 0));
+    return NULL;
+}
+
+static void child_can_close_a_file_that_another_thread_was_using(void **state)
+{
+    (void)state;
+    if (UNDER_SANITIZER) /* The child might find their allocator locked. */
+        skip();
+    sley_file *file;
+    sley_file_info info;
+    assert_int_equal(sley_await(sley_file_open(&file, "/dev/null", O_RDONLY, 0)), 0);
+    pthread_t user = thread_start(make_reads, file);
+    int outcome = 0;
+    for (int i = 0; i < 60 && outcome == 0; i++) {
+        pid_t pid = fork_quietly();
+        if (pid == 0) {
+            alarm(5);
+            require(sley_await(sley_file_sync(file)) == -EBADF);
+            require(sley_await(sley_file_stat(file, &info)) == -EBADF);
+            _exit((int)sley_await(sley_file_close(file)));
+        }
+        outcome = outcome_of(pid);
+    }
+    forks_are_over = true;
+    thread_join(user);
+    assert_int_equal(sley_await(sley_file_close(file)), 0);
+    assert_int_equal(outcome, 0);
+}
+
 RUN_TESTS(cmocka_unit_test(child_has_none_of_sleys_descriptors_and_all_of_the_users),
           cmocka_unit_test(everything_is_close_on_exec),
           cmocka_unit_test(childs_exit_sends_nothing_and_ends_no_connection),
@@ -652,4 +718,6 @@ RUN_TESTS(cmocka_unit_test(child_has_none_of_sleys_descriptors_and_all_of_the_us
           cmocka_unit_test(stuck_worker_delays_exit_by_a_second_and_keeps_no_port),
           cmocka_unit_test(thread_that_is_away_from_its_loop_is_not_waited_for_and_keeps_no_port),
           connection_test(broken_connection_raises_no_sigpipe_and_its_action_is_left_alone),
-          cmocka_unit_test(library_cannot_be_unloaded_from_under_its_handlers))
+          cmocka_unit_test(library_cannot_be_unloaded_from_under_its_handlers),
+          cmocka_unit_test(parents_active_objects_refuse_the_child_and_can_be_destroyed_there),
+          cmocka_unit_test(child_can_close_a_file_that_another_thread_was_using))

@@ -28,9 +28,11 @@ static void log_close_error(int error)
                   sley_strerror(error));
 }
 
-/* Gives the new count. */
+/* Gives the new count. A forked child keeps none: a thread that it lacks may hold the lock. */
 SLEY__INLINE size_t add_refs(sley_file *f, int change)
 {
+    if (sley__unlikely(f->generation != sley__generation))
+        return SIZE_MAX;
     sley__biased_lock_acquire(&f->lock);
     size_t refs = f->refs += (size_t)change;
     sley__biased_lock_release(&f->lock);
@@ -39,7 +41,7 @@ SLEY__INLINE size_t add_refs(sley_file *f, int change)
 
 SLEY__COLD static void destroy(sley_file *f)
 {
-    if (f->fd >= 0 && f->generation == sley__generation) {
+    if (f->fd >= 0) {
         sley__fd_disown(f->fd);
         sley__file_call call = {SLEY__FILE_CLOSE, .fd = f->fd};
         log_close_error((int)sley__file_call_run(&call));

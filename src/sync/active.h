@@ -1,0 +1,87 @@
+/* What an active object's life, its calls and its server share. */
+#ifndef SLEY_SYNC_ACTIVE_H
+#define SLEY_SYNC_ACTIVE_H
+
+#include "core/promise.h"
+#include "core/task.h"
+#include "os/lock.h"
+#include "sync/active_list.h"
+
+#include <pthread.h>
+
+/* Plain calls gather at the door, and the server fetches them in batches. Each side has its own
+ * lock and cache line, so they meet once for a batch. All else takes both locks, the inner first.
+ */
+struct sley_active {
+    _Alignas(SLEY__CACHE_LINE) atomic_size_t refs; /* The handle, its own thread, and each call. */
+
+    _Alignas(SLEY__CACHE_LINE) sley__lock door;
+    sley__list arrivals;
+    size_t arrival_count;
+    size_t room; /* How many may gather. None while calls wait outside, or once it is closed. */
+    uint64_t last_arrival;
+    bool serving; /* The server is queued or running. */
+    bool closed;
+
+    _Alignas(SLEY__CACHE_LINE) sley__lock inner;
+    sley__activation_list list;
+    size_t listed;
+    uint64_t current; /* The arrival of the call that the server has taken, or 0. */
+    sley_loop *loop;  /* The server's. */
+    bool cancel_asked, cancel_sent;
+    sley__task *method; /* The server's own: the task of the method that is running. */
+
+    _Alignas(SLEY__CACHE_LINE) void *servant;
+    size_t capacity;
+    unsigned generation; /* In any other, its server is gone, and may have left its locks held. */
+    sley_executor *executor;
+    sley__job start_job, cancel_job;
+    sley_future *drained; /* It is closed, and has no call left. */
+    sley_future *ended;   /* Its own thread has closed its loop. NULL if it has none. */
+    pthread_t thread;
+    _Atomic uint32_t thread_ready;
+};
+
+typedef struct sley__active_call {
+    sley__activation entry;
+    sley_method *method;
+    union {
+        void *arg;
+        ssize_t result; /* On its way home. */
+    };
+    sley_loop *home; /* NULL if it is a future's state, and no op. */
+    sley_active *active;
+} sley__active_call;
+
+typedef struct sley__active_op {
+    sley_op op;
+    sley__active_call call;
+} sley__active_op;
+
+void sley__active_free(sley_active *a);
+
+static inline void sley__active_unref(sley_active *a)
+{
+    if (--a->refs == 0)
+        sley__active_free(a);
+}
+
+/* Sets up the jobs of a new object. */
+void sley__active_init_server(sley_active *a);
+
+/* 0 if the call will be reported. Only an op waits for room. */
+int sley__active_enlist(sley__active_call *c);
+
+/* True if the call had not begun, and is now the caller's to end. Otherwise cancels its method. */
+bool sley__active_withdraw(sley__active_call *c);
+
+/* The call may be gone when this returns. */
+void sley__active_report(sley__active_call *c, ssize_t result);
+
+/* Tells whether one of the object's methods cannot end before `op` has. */
+bool sley__active_within_method(const sley_op *op, const sley_active *a);
+
+/* Refuses further calls. `drained` is kept once those that are listed have ended. */
+void sley__active_close(sley_active *a);
+
+#endif

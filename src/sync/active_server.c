@@ -1,0 +1,332 @@
+/* The server of an active object: a task on its executor that takes the calls which are listed. */
+#include "sync/active.h"
+
+#include "core/start.h"
+#include "os/descriptor.h"
+
+typedef sley__active_call call;
+
+/* ---- Results ---- */
+
+static void end_at_home(sley__job *job, sley_loop *loop)
+{
+    sley__active_op *self = sley__container_of(job, sley__active_op, call.entry.job);
+    sley__op_end(&self->op, loop, self->call.result);
+}
+
+void sley__active_report(call *c, ssize_t result)
+{
+    if (!c->home) {
+        sley__promise_keep(sley__promise_of(c), result);
+        return;
+    }
+    c->result = result;
+    c->entry.job.run = end_at_home;
+    sley__loop_send(c->home, &c->entry.job);
+}
+
+static void report_all(sley__queue calls, int error)
+{
+    for (sley__job *job; (job = sley__queue_pop(&calls));)
+        sley__active_report(sley__container_of(job, call, entry.job), error);
+}
+
+/* ---- The list ---- */
+
+/* Under the inner lock: takes the other too, and empties the door. */
+static void open_door(sley_active *a)
+{
+    sley__lock_acquire(&a->door);
+    sley__list_append(&a->list.plain, sley__list_take(&a->arrivals));
+    a->listed += a->arrival_count;
+    a->arrival_count = 0;
+}
+
+static void close_door(sley_active *a)
+{
+    a->room = a->closed ? 0 : a->capacity - a->listed;
+    sley__lock_release(&a->door, 0);
+}
+
+static void lock_both(sley_active *a)
+{
+    sley__lock_acquire(&a->inner);
+    open_door(a);
+}
+
+static void unlock_both(sley_active *a)
+{
+    close_door(a);
+    sley__lock_release(&a->inner, 0);
+}
+
+/* Under the inner lock. A listed call has left: its place goes to the oldest outside. */
+static void make_room(sley_active *a)
+{
+    sley__activation *oldest = sley__activation_at(sley__list_pop(&a->list.outside));
+    if (oldest)
+        sley__activation_add(&a->list, oldest);
+    else
+        a->listed--;
+}
+
+/* Under the inner lock. */
+static void take_outsiders(sley_active *a, sley__queue *taken)
+{
+    for (sley__activation *entry; (entry = sley__activation_at(a->list.outside.first));) {
+        sley__activation_take(&a->list, entry);
+        sley__queue_push(taken, &entry->job);
+    }
+}
+
+/* ---- The server ---- */
+
+/* Under both locks. With an `error`, or once it is closed, every call that is left fails. */
+static void go_idle_and_unlock(sley_active *a, int error)
+{
+    bool last = a->closed;
+    sley__queue dropped = {0};
+    if (error || last) {
+        sley__activation_retry(&a->list);
+        for (sley__activation *entry; (entry = sley__activation_first(&a->list));) {
+            sley__activation_take(&a->list, entry);
+            sley__queue_push(&dropped, &entry->job);
+        }
+        take_outsiders(a, &dropped);
+        a->listed = 0;
+    }
+    a->serving = false;
+    a->current = 0;
+    a->loop = NULL;
+    unlock_both(a);
+    report_all(dropped, error ? error : -EPIPE);
+    if (last)
+        sley__promise_keep(a->drained, 0);
+}
+
+/* The same, by whoever set `serving`. Closing has left them a reference. */
+static void retire_and_unlock(sley_active *a, int error)
+{
+    bool closed = a->closed;
+    go_idle_and_unlock(a, error);
+    if (closed)
+        sley__active_unref(a);
+}
+
+static void give_up(sley_active *a, int error)
+{
+    lock_both(a);
+    retire_and_unlock(a, error);
+}
+
+/* NULL if the server has retired. A call with a guard still counts as listed. The servant has
+ * `changed` if a method has run since the last time. */
+static call *take_next(sley_active *a, sley_loop *loop, bool changed)
+{
+    sley__lock_acquire(&a->inner);
+    if (changed && !sley__list_empty(&a->list.held))
+        sley__activation_retry(&a->list);
+    sley__activation *first = sley__activation_first(&a->list);
+    /* Only a call of negative priority can come after those at the door. */
+    if (!first || first->priority < 0) {
+        open_door(a);
+        first = sley__activation_first(&a->list);
+        if (!first) {
+            retire_and_unlock(a, 0);
+            return NULL;
+        }
+        close_door(a);
+    }
+    sley__activation_take(&a->list, first);
+    if (!first->guard)
+        make_room(a);
+    a->current = first->arrival;
+    a->cancel_asked = false;
+    a->loop = loop;
+    sley__lock_release(&a->inner, 0);
+    return (call *)first;
+}
+
+/* Otherwise the call is held, or was cancelled while its guard was asked. */
+static bool passes_guard(sley_active *a, call *c)
+{
+    bool holds = c->entry.guard(a->servant, c->arg);
+    sley__lock_acquire(&a->inner);
+    bool cancelled = a->cancel_asked;
+    if (holds || cancelled)
+        make_room(a);
+    else
+        sley__activation_set_aside(&a->list, &c->entry, SLEY__ACTIVATION_HELD);
+    sley__lock_release(&a->inner, 0);
+    if (cancelled)
+        sley__active_report(c, -ECANCELED);
+    return holds && !cancelled;
+}
+
+/* A task of its own, on the server's stack, so that a cancel ends with the method. */
+static ssize_t run_method(void *arg)
+{
+    call *c = arg;
+    sley_active *a = c->active;
+    a->method = sley__here->task;
+    ssize_t result = c->method(a->servant, c->arg);
+    a->method = NULL;
+    return result;
+}
+
+static ssize_t serve(void *arg)
+{
+    sley_active *a = arg;
+    sley_loop *loop = sley__here;
+    for (bool changed = false; !sley__op_cancelled(&loop->task->op);) {
+        call *c = take_next(a, loop, changed);
+        if (!c)
+            return 0;
+        changed = !c->entry.guard || passes_guard(a, c);
+        if (changed)
+            sley__active_report(c, sley_await(sley_task(run_method, c)));
+    }
+    give_up(a, -ESHUTDOWN);
+    return 0;
+}
+
+static void start_server(sley__job *job, sley_loop *loop)
+{
+    sley_active *a = sley__container_of(job, sley_active, start_job);
+    sley_op *server = sley_task(serve, a);
+    loop->turns++;
+    if (!server || sley__start_here(loop, server) == -ENOMEM)
+        give_up(a, -ENOMEM);
+}
+
+/* By whoever has set `serving`, after unlocking. */
+static void call_server(sley_active *a)
+{
+    int error = sley__executor_submit(a->executor, &a->start_job, "an active object");
+    if (error)
+        give_up(a, error);
+}
+
+static void unlock_both_and_serve(sley_active *a)
+{
+    bool needed = !a->serving && sley__activation_first(&a->list);
+    a->serving |= needed;
+    unlock_both(a);
+    if (needed)
+        call_server(a);
+}
+
+/* ---- Listing and cancelling ---- */
+
+static bool gather_at_door(sley_active *a, call *c)
+{
+    sley__lock_acquire(&a->door);
+    bool fits = a->arrival_count < a->room, idle = !a->serving;
+    if (fits) {
+        c->entry.arrival = ++a->last_arrival;
+        c->entry.place = SLEY__ACTIVATION_PLAIN;
+        sley__list_push(&a->arrivals, &c->entry.link);
+        a->arrival_count++;
+        a->serving = true;
+    }
+    sley__lock_release(&a->door, 0);
+    if (fits && idle)
+        call_server(a);
+    return fits;
+}
+
+int sley__active_enlist(call *c)
+{
+    sley_active *a = c->active;
+    if (sley__unlikely(a->generation != sley__generation))
+        return -ESHUTDOWN;
+    if (sley__activation_plain(&c->entry) && gather_at_door(a, c))
+        return 0;
+    int error = 0;
+    lock_both(a);
+    c->entry.arrival = ++a->last_arrival;
+    if (a->closed) {
+        error = -EPIPE;
+    } else if (a->listed < a->capacity) {
+        a->listed++;
+        sley__activation_add(&a->list, &c->entry);
+    } else if (c->home) {
+        sley__activation_set_aside(&a->list, &c->entry, SLEY__ACTIVATION_OUTSIDE);
+    } else {
+        error = -EAGAIN;
+    }
+    unlock_both_and_serve(a);
+    return error;
+}
+
+/* The server may have moved to another of a pool's loops since this was sent. */
+static void cancel_method(sley__job *job, sley_loop *loop)
+{
+    sley_active *a = sley__container_of(job, sley_active, cancel_job);
+    sley__lock_acquire(&a->inner);
+    bool asked = a->current && a->cancel_asked;
+    bool moved = asked && a->loop != loop;
+    if (moved)
+        sley__loop_send(a->loop, job);
+    a->cancel_sent = moved;
+    sley__lock_release(&a->inner, 0);
+    if (moved)
+        return;
+    if (asked && a->method)
+        sley__op_cancel(&a->method->op, loop);
+    sley__active_unref(a);
+}
+
+bool sley__active_withdraw(call *c)
+{
+    sley_active *a = c->active;
+    lock_both(a);
+    sley__activation_place place = c->entry.place;
+    if (place != SLEY__ACTIVATION_TAKEN) {
+        sley__activation_take(&a->list, &c->entry);
+        if (place != SLEY__ACTIVATION_OUTSIDE)
+            make_room(a);
+    } else if (c->entry.arrival == a->current) {
+        a->cancel_asked = true;
+        if (!a->cancel_sent) { /* Under the lock: the server keeps its loop open. */
+            a->refs++;
+            a->cancel_sent = true;
+            sley__loop_send(a->loop, &a->cancel_job);
+        }
+    }
+    unlock_both_and_serve(a);
+    return place != SLEY__ACTIVATION_TAKEN;
+}
+
+/* ---- For the object and its calls ---- */
+
+bool sley__active_within_method(const sley_op *op, const sley_active *a)
+{
+    for (; op; op = op->parent) {
+        const sley__task *task = (const sley__task *)op;
+        if (op->cls == &sley__task_class && task->fn == run_method)
+            return ((call *)task->arg)->active == a;
+    }
+    return false;
+}
+
+void sley__active_close(sley_active *a)
+{
+    sley__queue outsiders = {0};
+    lock_both(a);
+    a->closed = true;
+    take_outsiders(a, &outsiders);
+    if (a->serving) {
+        a->refs++;
+        unlock_both(a);
+    } else {
+        go_idle_and_unlock(a, 0);
+    }
+    report_all(outsiders, -EPIPE);
+}
+
+void sley__active_init_server(sley_active *a)
+{
+    a->start_job.run = start_server;
+    a->cancel_job.run = cancel_method;
+}
