@@ -8,7 +8,8 @@ from targets import (
 )
 
 PEERS = [
-    "asio", "curl", "fiber", "go", "hiredis", "libevent", "libuv", "nginx", "pthreads", "st", "tokio"
+    "asio", "curl", "fiber", "go", "hiredis", "libevent", "libuv", "nginx", "pthreads", "st",
+    "tokio",
 ]
 FLOORS = ["raw-calls", "raw-epoll", "raw-uring"]
 SLEY, SLEY_EPOLL = "sley", "sley-epoll"

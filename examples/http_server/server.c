@@ -60,7 +60,10 @@ static char *put_head(char *at, const struct request *request, int status, const
 /* sley sends when the tick ends, so the answers to pipelined requests leave together. */
 static ssize_t send_bytes(const struct exchange *x, const void *bytes, size_t size)
 {
-    return sley_await(sley_timeout(x->site->idle, sley_write(x->s, bytes, size)));
+    ssize_t result = sley_await(sley_timeout(x->site->idle, sley_write(x->s, bytes, size)));
+    if (result == -ETIMEDOUT)
+        sley_stream_reset(x->s); /* A close would go on trying to deliver the rest. */
+    return result;
 }
 
 /* `text` is a few words. */

@@ -159,11 +159,11 @@ class ProtocolTest(unittest.TestCase):
             self.assertTrue(client.ended())
 
     def test_idle_and_dawdling_clients_are_dropped(self) -> None:
-        with serving("http_server", "-i", 0.3, LOOPBACK) as server:
+        with serving("http_server", "-i", 1, LOOPBACK) as server:
             start = time.monotonic()
             with Client(server) as idle:
                 self.assertTrue(idle.ended())
-                self.assertGreaterEqual(time.monotonic() - start, 0.3)
+                self.assertGreaterEqual(time.monotonic() - start, 1)
             with Client(server) as slow:
                 slow.socket.sendall(b"GET /")
                 while not select.select([slow.socket], [], [], 0.05)[0]:
@@ -172,12 +172,12 @@ class ProtocolTest(unittest.TestCase):
                 self.assertEqual(slow.response().status, 408)
 
     def test_a_client_that_never_reads_is_dropped(self) -> None:
-        with site() as folder, serving("http_server", "-i", 0.3, "-d", folder, LOOPBACK) as server:
-            with Client(server) as client, self.assertRaises(ConnectionError):
+        with site() as folder, serving("http_server", "-i", 1, "-d", folder, LOOPBACK) as server:
+            with Client(server) as client:
                 client.socket.sendall(request("/large") * 50)
-                time.sleep(1)
-                while client.input.read(1 << 20):
-                    pass
+                hang_up = select.poll()
+                hang_up.register(client.socket, select.POLLHUP)
+                self.assertTrue(hang_up.poll(PATIENCE_S * 1000))
 
     def test_threads_share_the_clients(self) -> None:
         def visit(server: Server) -> set[bytes]:

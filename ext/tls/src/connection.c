@@ -165,6 +165,16 @@ static const sley_layer_class tls_layer = {
 
 /* ---- Its life ---- */
 
+static void connection_free(sley__tls_connection *c)
+{
+    SSL_free(c->ssl);
+    BIO_free(c->held);
+    sley_tls_destroy(c->tls);
+    free(c->host);
+    free(c->why);
+    free(c);
+}
+
 static bool make_ssl(sley__tls_connection *c)
 {
     c->ssl = SSL_new(c->tls->ctx);
@@ -190,21 +200,15 @@ sley__tls_connection *sley__tls_connection_new(sley_tls *tls, const char *host)
     if (make_ssl(c) && (!host || ((c->host = strdup(host)) && sley__tls_host_expect(c->ssl, host))))
         return c;
     ERR_clear_error();
-    sley__tls_connection_unref(c);
+    connection_free(c);
     return NULL;
 }
 
 void sley__tls_connection_unref(void *connection)
 {
     sley__tls_connection *c = connection;
-    if (--c->references != 0)
-        return;
-    SSL_free(c->ssl);
-    BIO_free(c->held);
-    sley_tls_destroy(c->tls);
-    free(c->host);
-    free(c->why);
-    free(c);
+    if (--c->references == 0)
+        connection_free(c);
 }
 
 static uint16_t peer_port(const sley_stream *s)

@@ -141,6 +141,17 @@ static int configure(sley_tls *tls, const sley_tls_options *o, char *why)
     return result < 0 ? result : 0;
 }
 
+static void settings_free(sley_tls *tls)
+{
+    sley__tls_forget_sessions(tls);
+    sley__tls_identities_free(tls);
+    SSL_CTX_free(tls->ctx);
+    BIO_meth_free(tls->bio_method);
+    pthread_mutex_destroy(&tls->lock);
+    free(tls->alpn);
+    free(tls);
+}
+
 static int create(sley_tls **out, const sley_tls_options *options, bool server, char *why)
 {
     if (!out)
@@ -154,14 +165,14 @@ static int create(sley_tls **out, const sley_tls_options *options, bool server, 
     char words[SLEY_TLS_WHY];
     int result = sley__tls_say(words, -ENOMEM, "%s", sley_strerror(-ENOMEM));
     sley_tls *tls = malloc(sizeof *tls);
-    if (tls) {
-        *tls = (sley_tls){.references = 1, .server = server, .lock = PTHREAD_MUTEX_INITIALIZER};
-        result = configure(tls, &o, words);
-    }
+    if (!tls)
+        return sley__tls_report(why, result, words);
+    *tls = (sley_tls){.references = 1, .server = server, .lock = PTHREAD_MUTEX_INITIALIZER};
+    result = configure(tls, &o, words);
     if (result == 0)
         *out = tls;
     else
-        sley_tls_destroy(tls);
+        settings_free(tls);
     return sley__tls_report(why, result, words);
 }
 
@@ -184,15 +195,8 @@ sley_tls *sley__tls_ref(sley_tls *tls)
 
 void sley_tls_destroy(sley_tls *tls)
 {
-    if (!tls || --tls->references != 0)
-        return;
-    sley__tls_forget_sessions(tls);
-    sley__tls_identities_free(tls);
-    SSL_CTX_free(tls->ctx);
-    BIO_meth_free(tls->bio_method);
-    pthread_mutex_destroy(&tls->lock);
-    free(tls->alpn);
-    free(tls);
+    if (tls && --tls->references == 0)
+        settings_free(tls);
 }
 
 /* ---- The default client ---- */
