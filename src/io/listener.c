@@ -37,10 +37,13 @@ static void end_acceptor(acceptor *a, sley_loop *loop, ssize_t result)
 
 /* ---- Accepting ---- */
 
-static int accept_descriptor(const sley_listener *l, sley_addr *peer)
+/* An accept that finds nobody has made and freed a socket by then, which costs far more than
+ * asking. */
+static int accept_descriptor(sley_listener *l, sley_addr *peer)
 {
-    if (l->blocking && !sley__fd_readable(l->fd))
+    if ((l->blocking || l->caught_up) && !sley__fd_readable(l->fd))
         return -EAGAIN;
+    l->caught_up = false;
     for (;;) {
         int fd = sley__socket_accept(l->fd, &peer->storage, &peer->length);
         if (!sley__out_of_descriptors(fd))
@@ -88,12 +91,14 @@ static void on_readable(sley__request *request, ssize_t result, const void *data
     sley_listener *l = sley__container_of(request, sley_listener, poll);
     sley_loop *loop = sley__binding_loop(&l->binding);
     sley__binding_ref(&l->binding);
+    l->caught_up = false;
     for (acceptor *a; (a = first_acceptor(l));) {
         ssize_t accepted = result < 0 ? result : try_accept(a, loop);
         if (accepted == SLEY__PENDING)
             break;
         end_acceptor(a, loop, accepted);
     }
+    l->caught_up = true;
     sley__binding_unref(&l->binding);
 }
 

@@ -14,6 +14,7 @@ struct sley_listener {
     sley__socket_file file; /* Removed by whichever thread closes the listener. */
     bool shared;            /* Other processes may accept on it too. */
     bool blocking;          /* It duplicates a standard descriptor, which keeps its flags. */
+    bool caught_up;         /* The last accept had to wait, so the next probably will. */
     sley__request poll;     /* Active while an accept waits. */
     sley__list acceptors;
 };

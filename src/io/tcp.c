@@ -38,7 +38,8 @@ static bool tcp_delivered(sley__fd_stream *f)
 
 static void tcp_close(sley__fd_stream *f)
 {
-    if (f->stream.parting == SLEY__CLOSING_BROKEN && !f->shared)
+    const sley_stream *s = &f->stream;
+    if (s->parting == SLEY__CLOSING_BROKEN && !f->shared && s->error != -ECONNRESET)
         sley__tcp_reset(f->fd);
     sley__fd_stream_close(f);
 }
