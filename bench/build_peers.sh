@@ -73,6 +73,9 @@ install_conda_packages
 
 program load compile load.c -luring -lssl -lcrypto
 program aggregator-load compile aggregator_load.c
+for name in accept calls idle proxy; do
+    program "$name-load" compile "${name}_load.c"
+done
 program raw-epoll compile peers/raw_epoll.c
 program raw-uring compile peers/raw_uring.c -luring
 program raw-calls compile peers/raw_calls.c

@@ -12,6 +12,8 @@
 typedef struct {
     int type, port, connections, depth;
     double seconds;
+    bool counts_bytes; /* It then prints GB/s, and CPU milliseconds per GB. */
+    pid_t server;
     clockid_t server_clock; /* The server's user plus system time. */
 } load;
 
@@ -34,10 +36,11 @@ static inline load load_from_arguments(int argc, char **argv, int most_connectio
               .port = (int)parse_number(argv[2]),
               .connections = (int)parse_number(argv[3]),
               .depth = (int)parse_number(argv[4]),
-              .seconds = parse_number(argv[5])};
+              .seconds = parse_number(argv[5]),
+              .server = (pid_t)parse_number(argv[6])};
     CHECK(l.connections > 0 && l.connections <= most_connections);
     CHECK(l.depth > 0 && l.depth <= most_depth);
-    CHECK(clock_getcpuclockid((pid_t)parse_number(argv[6]), &l.server_clock) == 0);
+    CHECK(clock_getcpuclockid(l.server, &l.server_clock) == 0);
     alarm(60);
     return l;
 }
@@ -62,9 +65,9 @@ static inline void load_measure(const load *l, load_turn *turn)
     int64_t server_start = clock_ns(l->server_clock);
     tally t = load_drive(turn, l->seconds);
     int64_t server_ns = clock_ns(l->server_clock) - server_start;
-    printf("%.0f %.3f %.3f %.3f\n", 1e9 / average(t.wall_ns, t.requests),
-           average(server_ns, t.requests) / 1e3, average(server_ns, t.wall_ns),
-           average(t.busy_ns, t.wall_ns));
+    printf("%.3f %.4f %.3f %.3f\n", (l->counts_bytes ? 1 : 1e9) / average(t.wall_ns, t.requests),
+           average(server_ns, t.requests) * (l->counts_bytes ? 1e3 : 1e-3),
+           average(server_ns, t.wall_ns), average(t.busy_ns, t.wall_ns));
 }
 
 #endif

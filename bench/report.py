@@ -13,8 +13,8 @@ PEERS = [
 ]
 FLOORS = ["raw-calls", "raw-epoll", "raw-uring"]
 SLEY, SLEY_EPOLL = "sley", "sley-epoll"
-COST_UNITS = {"ns", "us", "ms", "bytes", "CPU us/req"}  # Targets are about these.
-RATE_UNITS = {"req/s"}
+COST_UNITS = {"ns", "us", "ms", "bytes", "CPU us/req", "CPU ms/GB"}  # Targets are about these.
+RATE_UNITS = {"req/s", "GB/s"}
 
 Sample = dict[str, float]  # unit -> value
 Results = dict[str, dict[str, list[Sample]]]  # case -> program -> runs

@@ -45,6 +45,9 @@ PEER_OR_FLOOR = {
     "file-read-4k",
     "file-read-1m",
     "process-spawn",
+    "framed-calls",
+    "accept",
+    "proxy",
 }
 TIMES_PEER = 2
 MOST_OVER_FLOOR = 1.1
@@ -52,6 +55,8 @@ MOST_OVER_FLOOR = 1.1
 MOST_BYTES = {
     "idle-task": 4864,  # One page of stack and its records.
     "idle-handler": 320,
+    "idle-conn-task": 5632,
+    "idle-conn-handler": 1024,
 }
 
 # The most that the epoll back end may cost, as a multiple of the default one.

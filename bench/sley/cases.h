@@ -8,7 +8,11 @@
 
 /* One table for each file. */
 extern const bench_case flow_cases[], time_cases[], thread_cases[], sync_cases[], pattern_cases[],
-    server_cases[], system_cases[], http_fetch_cases[], redis_cases[];
+    server_cases[], stream_cases[], system_cases[], http_fetch_cases[], redis_cases[];
+
+/* Both print "ready". */
+sley_listener *listen_on(int port);
+void serve_sessions(int port, sley_serve_fn *session, void *arg);
 
 static inline void *as_arg(long number) { return (void *)(intptr_t)number; }
 static inline long as_number(void *arg) { return (long)(intptr_t)arg; }

@@ -36,17 +36,22 @@ static const char *local_address(int port)
     return text;
 }
 
-static void serve(int port, sley_serve_fn *session)
+sley_listener *listen_on(int port)
 {
     sley_listener *listener;
     sley_socket_options options = {.backlog = 4096};
     CHECK(sley_listen(&listener, local_address(port), &options) == 0);
     announce_ready();
-    CHECK(sley_await(sley_serve(listener, session, NULL, NULL)) >= 0);
+    return listener;
 }
 
-static void tcp_echo(int port) { serve(port, echo_bytes); }
-static void line_echo(int port) { serve(port, echo_lines); }
+void serve_sessions(int port, sley_serve_fn *session, void *arg)
+{
+    CHECK(sley_await(sley_serve(listen_on(port), session, arg, NULL)) >= 0);
+}
+
+static void tcp_echo(int port) { serve_sessions(port, echo_bytes, NULL); }
+static void line_echo(int port) { serve_sessions(port, echo_lines, NULL); }
 
 static sley_tls *tls;
 static sley_serve_fn *tls_session;

@@ -1,0 +1,25 @@
+/* Opens CONNECTIONS that each make one request and then idle. Prints the server's RSS for each. */
+#include "load.h"
+#include "streams.h"
+
+enum { MOST_CONNECTIONS = 20000, WARM_UP = 100, REQUEST = 64 };
+
+static void open_connections(int count, int port)
+{
+    for (int i = 0; i < count; i++) {
+        char request[REQUEST] = "idle", reply[REQUEST];
+        int fd = connect_to(loopback(port));
+        CHECK(send(fd, request, REQUEST, MSG_NOSIGNAL) == REQUEST);
+        CHECK(recv(fd, reply, REQUEST, MSG_WAITALL) == REQUEST && !memcmp(reply, request, REQUEST));
+    }
+}
+
+int main(int argc, char **argv)
+{
+    load l = load_from_arguments(argc, argv, MOST_CONNECTIONS, 1);
+    open_connections(WARM_UP, l.port);
+    long before = rss_bytes_of(l.server);
+    open_connections(l.connections, l.port);
+    printf("%.0f\n", average(rss_bytes_of(l.server) - before, l.connections));
+    return 0;
+}
