@@ -8,7 +8,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/sendfile.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -17,7 +16,9 @@
 static size_t spliced, sent_from_files;
 static bool refuse_splice_out;
 
-ssize_t splice(int in, off64_t *in_at, int out, off64_t *out_at, size_t size, unsigned flags)
+ssize_t own_splice(int in, off64_t *in_at, int out, off64_t *out_at, size_t size,
+                   unsigned flags) __asm__("splice");
+ssize_t own_splice(int in, off64_t *in_at, int out, off64_t *out_at, size_t size, unsigned flags)
 {
     if (refuse_splice_out && fcntl(out, F_GETPIPE_SZ) < 0) {
         errno = EINVAL;
@@ -28,7 +29,8 @@ ssize_t splice(int in, off64_t *in_at, int out, off64_t *out_at, size_t size, un
     return result;
 }
 
-ssize_t sendfile(int out, int in, off_t *offset, size_t size)
+ssize_t own_sendfile(int out, int in, off_t *offset, size_t size) __asm__("sendfile");
+ssize_t own_sendfile(int out, int in, off_t *offset, size_t size)
 {
     ssize_t result = syscall(SYS_sendfile, out, in, offset, size);
     sent_from_files += result > 0 ? (size_t)result : 0;

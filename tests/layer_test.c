@@ -229,8 +229,8 @@ static void served_connection_gets_a_closing_message_unless_its_task_fails(void 
 
 static ssize_t write_sixteen_letters(void *s)
 {
-    for (char letter = 'a'; letter <= 'p'; letter++)
-        check_equal(sley_try_write(s, &letter, 1), 1);
+    for (const char *letter = "abcdefghijklmnop"; *letter; letter++)
+        check_equal(sley_try_write(s, letter, 1), 1);
     return 0;
 }
 

@@ -21,19 +21,26 @@
 /* ---- Stand-ins for the C library's calls, to act as a poorer system ---- */
 
 static bool kernel_is_old, proc_is_missing;
+static int refusals;
 
-ssize_t pwritev2(int fd, const struct iovec *parts, int count, off_t offset, int flags)
+ssize_t own_pwritev2(int fd, const struct iovec *parts, int count, off_t offset,
+                     int flags) __asm__("pwritev2");
+ssize_t own_pwritev2(int fd, const struct iovec *parts, int count, off_t offset, int flags)
 {
     if (!kernel_is_old)
         return syscall(SYS_pwritev2, fd, parts, count, offset, 0L, flags);
+    refusals++;
     errno = EOPNOTSUPP;
     return -1;
 }
 
 /* Nothing here creates a file, so there is no mode to pass on. */
-int open(const char *path, int flags, ...)
+int own_open(const char *path, int flags, ...) __asm__("open");
+int own_open(const char *path, int flags, ...)
 {
-    return openat(AT_FDCWD, proc_is_missing && strstr(path, "/proc/") ? "" : path, flags);
+    bool missing = proc_is_missing && strstr(path, "/proc/");
+    refusals += missing;
+    return openat(AT_FDCWD, missing ? "" : path, flags);
 }
 
 /* ---- Descriptors of each kind ---- */
@@ -171,6 +178,7 @@ static int fill_standard_output(const char *kind)
                 0);
     check(pattern_matches(received, sizeof received, 0));
     check(blocks(STDOUT_FILENO));
+    check(refusals != 0 || strcmp(kind, "pipe bare") != 0);
     sley_stream_close(out);
     put(STDOUT_FILENO, "still open");
     check(receives(in, "still open"));
@@ -193,6 +201,26 @@ static int shut_standard_output_down(const char *kind)
     check(fcntl(STDOUT_FILENO, F_GETFD) >= 0);
     sley_stream_close(out);
     return 0;
+}
+
+static int shut_former_standard_output_down(const char *kind)
+{
+    struct ends former = ends_open(kind);
+    struct ends present = ends_open(kind);
+    sley_stream *out = adopt(redirect(former.write, STDOUT_FILENO));
+    (void)redirect(present.write, STDOUT_FILENO);
+    check_equal(sley_await(sley_stream_shutdown(out)), 0);
+    check(gives(former.read, ""));
+    put(STDOUT_FILENO, "untouched");
+    check(gives(present.read, "untouched"));
+    sley_stream_close(out);
+    return 0;
+}
+
+static void shutdown_leaves_a_standard_output_that_was_redirected_since(void **state)
+{
+    (void)state;
+    assert_child_succeeds(shut_former_standard_output_down, "pipe");
 }
 
 static void shutdown_ends_standard_output_and_keeps_its_number_taken(void **state)
@@ -243,7 +271,8 @@ enum { BACKLOG_SIZE = 100000 };
 static int write_and_exit(const char *how)
 {
     int fd = (int)strtol(how, NULL, 10);
-    sley_stream *out = adopt(fd);
+    static sley_stream *volatile out; /* It may stay open, and is then no leak. */
+    out = adopt(fd);
     for (size_t at = 0; at < BACKLOG_SIZE; at += 1000)
         check_equal(sley_try_write(out, pattern_at(at), 1000), 1000);
     if (strstr(how, "close"))
@@ -327,6 +356,7 @@ static int break_pipes(const char *age)
     check_equal(raise(SIGPIPE), 0);
     write_to_broken_pipe();
     check(sigpipe_is_pending());
+    check_equal(refusals, kernel_is_old);
     return 0;
 }
 
@@ -484,6 +514,7 @@ RUN_TESTS(cmocka_unit_test(shared_descriptor_is_read_only_while_a_read_waits),
           cmocka_unit_test(idle_standard_input_keeps_its_flags_its_input_and_nobody_from_exiting),
           cmocka_unit_test(full_standard_output_does_not_block_the_loop),
           cmocka_unit_test(shutdown_ends_standard_output_and_keeps_its_number_taken),
+          cmocka_unit_test(shutdown_leaves_a_standard_output_that_was_redirected_since),
           cmocka_unit_test(standard_input_may_be_a_file_or_the_null_device),
           connection_test(connection_that_is_shared_outlives_its_stream),
           cmocka_unit_test(close_and_exit_wait_for_a_slow_reader),

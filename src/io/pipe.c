@@ -99,8 +99,10 @@ static int pipe_shutdown(sley_stream *s)
     const pipe_stream *p = pipe_of(s);
     if (p->facts.type != SLEY__FD_PIPE || p->facts.readable)
         return 0;
+    bool held_open =
+        sley__fd_is_standard(p->original) && sley__fd_same_file(p->original, p->base.fd);
     close_early(s, sley__binding_loop(&s->binding));
-    return sley__fd_is_standard(p->original) ? sley__fd_blank(p->original) : 0;
+    return held_open ? sley__fd_blank(p->original) : 0;
 }
 
 /* At exit the descriptor goes as soon as it can: a child that is stuck writing to this pipe, or

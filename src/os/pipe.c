@@ -112,6 +112,13 @@ int sley__fd_reopen(int fd, const sley__fd_facts *facts)
     return -ENXIO;
 }
 
+bool sley__fd_same_file(int a, int b)
+{
+    struct stat first, second;
+    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
 int sley__fd_blank(int fd)
 {
     int null = sley__fd_own(open("/dev/null", O_RDWR | O_CLOEXEC));

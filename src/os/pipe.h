@@ -37,6 +37,8 @@ void sley__fd_stop_blocking(int fd);
 /* Opens the same pipe or terminal again, with an O_NONBLOCK that nobody shares. */
 int sley__fd_reopen(int fd, const sley__fd_facts *facts);
 
+bool sley__fd_same_file(int a, int b);
+
 /* Points `fd` at /dev/null, so that its number stays taken. */
 int sley__fd_blank(int fd);
 
