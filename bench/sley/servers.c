@@ -67,7 +67,7 @@ static void serve_tls(int port, sley_serve_fn *session)
     sley_tls_options options = {.cert_file = getenv("BENCH_CERT"), .key_file = getenv("BENCH_KEY")};
     CHECK(sley_tls_server_create(&tls, &options, NULL) == 0);
     tls_session = session;
-    serve(port, over_tls);
+    serve_sessions(port, over_tls, NULL);
 }
 
 static void tls_echo(int port) { serve_tls(port, echo_bytes); }
