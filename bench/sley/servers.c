@@ -80,7 +80,7 @@ static ssize_t answer_http(sley_stream *s, void *unused)
     return answer_requests(s, &(struct site){.folder = -1, .idle = SLEY_S(30)});
 }
 
-static void http(int port) { serve(port, answer_http); }
+static void http(int port) { serve_sessions(port, answer_http, NULL); }
 
 static ssize_t echo_datagrams(void *udp)
 {
