@@ -98,7 +98,8 @@ function(_sley_link_shared name)
         LINKER:-z,now,-z,relro,-z,noexecstack,-z,nodelete)
     # clang leaves a sanitizer's runtime for the program to bring.
     if(NOT SLEY_SANITIZE)
-        target_link_options(${name} PRIVATE LINKER:--no-undefined)
+        # Backtraces need the unwinder, which is not worth another library to load.
+        target_link_options(${name} PRIVATE LINKER:--no-undefined -static-libgcc)
     endif()
 endfunction()
 

@@ -16,6 +16,7 @@
 #include <sley/executor.h>
 #include <sley/file.h>
 #include <sley/future.h>
+#include <sley/inspect.h>
 #include <sley/key.h>
 #include <sley/layer.h>
 #include <sley/library.h>

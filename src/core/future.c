@@ -1,5 +1,7 @@
 /* Futures: wrappers whose record outlives their end, and which any thread may reach. */
+#include "core/portrait.h"
 #include "core/promise.h"
+#include "core/sight.h"
 #include "core/start.h"
 #include "core/waiter.h"
 
@@ -64,10 +66,17 @@ static void future_destroy(sley_op *op)
     sley__waiters_wake(joins);
 }
 
+static void future_describe(const sley_op *op, sley__portrait *out)
+{
+    out->joinable = true;
+    sley__portrait_add(out, "%p", (const void *)op);
+}
+
 SLEY__INLINE sley_future *future_alloc(size_t size, bool shared)
 {
     static const sley__op_class cls = {"future",       future_start,       sley__wrapper_cancel,
-                                       future_destroy, future_child_ended, true};
+                                       future_destroy, future_child_ended, true,
+                                       future_describe};
     sley_future *f = sley__op_new(&cls, size);
     if (f) {
         atomic_init(&f->joins.lock, (uintptr_t)2 * REFERENCE);
@@ -207,6 +216,7 @@ void sley_future_cancel(sley_future *f)
 typedef struct join {
     sley__waiter waiter;
     sley_future *future;
+    sley__suspect suspect;
 } join;
 
 static ssize_t join_start(sley_op *op, sley_loop *loop)
@@ -231,10 +241,40 @@ static void join_destroy(sley_op *op)
     sley__op_free(op);
 }
 
+static void join_describe(const sley_op *op, sley__portrait *out)
+{
+    out->awaits = ((const join *)op)->future;
+    sley__portrait_add(out, "future %p", out->awaits);
+}
+
+static void suspect_destroy(sley_op *op)
+{
+    sley__suspect_remove(&((join *)op)->suspect, ((join *)op)->waiter.loop);
+    join_destroy(op);
+}
+
+/* A join that has to wait for an op could be part of a deadlock. */
+static ssize_t join_start_suspect(sley_op *op, sley_loop *loop)
+{
+    static const sley__op_class waiting = {.name = "join",
+                                           .cancel = join_cancel,
+                                           .destroy = suspect_destroy,
+                                           .describe = join_describe};
+    ssize_t result = join_start(op, loop);
+    if (result == SLEY__PENDING && !((join *)op)->future->promise) {
+        op->cls = &waiting;
+        sley__suspect_add(&((join *)op)->suspect, op, loop);
+    }
+    return result;
+}
+
 sley_op *sley_join(sley_future *f)
 {
-    static const sley__op_class cls = {
-        .name = "join", .start = join_start, .cancel = join_cancel, .destroy = join_destroy};
+    static const sley__op_class cls = {.name = "join",
+                                       .start = join_start_suspect,
+                                       .cancel = join_cancel,
+                                       .destroy = join_destroy,
+                                       .describe = join_describe};
     ssize_t result;
     if (sley_future_done(f, &result))
         return sley__op_ready(result);
@@ -250,8 +290,11 @@ static void leave_on_stack(sley_op *op) { (void)op; }
 
 ssize_t sley_future_stop(sley_future *f)
 {
-    static const sley__op_class cls = {
-        .name = "stop", .start = join_start, .destroy = leave_on_stack, .starts_cancelled = true};
+    static const sley__op_class cls = {.name = "stop",
+                                       .start = join_start,
+                                       .destroy = leave_on_stack,
+                                       .starts_cancelled = true,
+                                       .describe = join_describe};
     ssize_t result;
     sley_future_cancel(f);
     if (sley_future_done(f, &result))

@@ -1,5 +1,6 @@
 /* The combinators with many children: all_of, any_of, all_ok, any_ok and sequence. */
 #include "core/loop.h"
+#include "core/portrait.h"
 
 #include <sley/combine.h>
 
@@ -125,9 +126,18 @@ static void group_destroy(sley_op *op)
     sley__op_free(op);
 }
 
-#define GROUP_CLASS(text)                                                       \
-    {                                                                           \
-        text, group_start, group_cancel, group_destroy, group_child_ended, true \
+static void describe(const sley_op *op, sley__portrait *out)
+{
+    const group *self = (const group *)op;
+    out->children = &self->branch.children;
+    out->may_cancel = self->rule != ALL_OF && self->branch.live > 1;
+    if (!sley__list_empty(&self->unstarted))
+        sley__portrait_add(out, "more to start");
+}
+
+#define GROUP_CLASS(text)                                                                 \
+    {                                                                                     \
+        text, group_start, group_cancel, group_destroy, group_child_ended, true, describe \
     }
 
 static const sley__op_class classes[] = {

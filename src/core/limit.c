@@ -1,5 +1,6 @@
 /* The wrappers that cancel their child on time: timeout, deadline and shield. */
 #include "core/loop.h"
+#include "core/portrait.h"
 
 #include <sley/combine.h>
 
@@ -82,10 +83,19 @@ static ssize_t shield_start(sley_op *op, sley_loop *loop)
     return result;
 }
 
+static void describe(const sley_op *op, sley__portrait *out)
+{
+    const limit *self = (const limit *)op;
+    out->may_cancel = sley__alarm_is_set(&self->alarm);
+    sley__portrait_add_alarm(out, "due", &self->alarm);
+}
+
 static const sley__op_class timeout_class = {
-    "timeout", timeout_start, timeout_cancel, sley__wrapper_destroy, limit_child_ended, true};
+    "timeout",         timeout_start, timeout_cancel, sley__wrapper_destroy,
+    limit_child_ended, true,          describe};
 static const sley__op_class shield_class = {
-    "shield", shield_start, shield_cancel, sley__wrapper_destroy, limit_child_ended, true};
+    "shield",          shield_start, shield_cancel, sley__wrapper_destroy,
+    limit_child_ended, true,         describe};
 
 SLEY__INLINE sley_op *limit_new(const sley__op_class *cls, sley_ns time, bool absolute, sley_op *op)
 {

@@ -118,6 +118,7 @@ int sley_loop_open(const sley_loop_options *options)
         return error;
     }
     sley__here = loop;
+    sley__sight_open(loop);
     sley__process_add(loop);
     return 0;
 }
@@ -155,6 +156,7 @@ int sley_loop_close(void)
              !sley__inbox_close(loop));
 
     sley__locals_clear_alarms(loop);
+    sley__sight_close(loop);
     sley__process_remove(loop);
     sley__wall_close(loop);
     if (loop->backend)

@@ -10,6 +10,7 @@
 #include "core/local.h"
 #include "core/process.h"
 #include "core/scope.h"
+#include "core/sight.h"
 #include "core/stacks.h"
 #include "os/exceptions.h"
 
@@ -94,6 +95,7 @@ struct sley_loop {
     sley__alarms alarms;
     sley__locals locals;
     sley__presence presence;
+    sley__sight sight;
 };
 
 /* The calling thread's loop, or NULL if it has none. */

@@ -2,6 +2,7 @@
 #include "core/named.h"
 
 #include "core/parent.h"
+#include "core/portrait.h"
 #include "core/task.h"
 
 #include <sley/combine.h>
@@ -13,12 +14,18 @@ typedef struct named {
     char name[];
 } named;
 
+static void describe(const sley_op *op, sley__portrait *out)
+{
+    out->name = ((const named *)op)->name;
+}
+
 static const sley__op_class named_class = {"named",
                                            sley__wrapper_start,
                                            sley__wrapper_cancel,
                                            sley__wrapper_destroy,
                                            sley__wrapper_child_ended,
-                                           true};
+                                           true,
+                                           describe};
 
 sley_op *sley_named(const char *name, sley_op *op)
 {

@@ -1,5 +1,6 @@
 /* Runs an op on another executor, inside the caller's scope. */
 #include "core/loop.h"
+#include "core/portrait.h"
 #include "os/lock.h"
 
 #include <sley/combine.h>
@@ -115,6 +116,12 @@ static void far_drained(sley__scope *far)
         sley__lock_acquire(&self->lock);
         tell_and_unlock(self, &self->home, WAITING);
     }
+}
+
+static void far_describe(const sley_op *op, sley__portrait *out)
+{
+    out->may_cancel = true; /* Whatever lies above it at home may. */
+    sley__portrait_add(out, "crossing %p", (void *)of_far((sley_op *)op));
 }
 
 static ssize_t far_start(sley_op *op, sley_loop *loop)
@@ -242,11 +249,11 @@ static ssize_t near_start(sley_op *op, sley_loop *loop)
 {
     static const sley__scope_kind far_kind = {
         .body_ended = far_body_ended, .relay = far_relay, .drained = far_drained};
-    static const sley__op_class far_class = {"from another executor", far_start,
-                                             sley__scope_cancel,      far_destroy,
-                                             sley__scope_child_ended, true};
-    static const sley__op_class bridge_class = {"on another executor", bridge_start, bridge_cancel,
-                                                bridge_destroy,        NULL,         true};
+    static const sley__op_class far_class = {
+        "from another executor", far_start, sley__scope_cancel, far_destroy,
+        sley__scope_child_ended, true,      far_describe};
+    static const sley__op_class bridge_class = {
+        "on another executor", bridge_start, bridge_cancel, bridge_destroy, NULL, true, NULL};
     crossing *self = (crossing *)op;
     if (sley__op_cancelled(op) && can_withdraw(self))
         return -ECANCELED;
@@ -301,9 +308,15 @@ static void near_destroy(sley_op *op)
         self->near_ended = true; /* The bridge ends later, and frees the record. */
 }
 
+static void near_describe(const sley_op *op, sley__portrait *out)
+{
+    sley__portrait_add(out, "crossing %p", (const void *)op);
+}
+
 sley_op *sley_on(sley_executor *ex, sley_op *op)
 {
-    static const sley__op_class cls = {"on", near_start, near_cancel, near_destroy, NULL, true};
+    static const sley__op_class cls = {"on", near_start, near_cancel,  near_destroy,
+                                       NULL, true,       near_describe};
     crossing *self = sley__wrapper_new(&cls, sizeof *self, op);
     if (self)
         self->ex = ex;

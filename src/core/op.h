@@ -17,6 +17,8 @@
 
 #define SLEY__PENDING (-(ssize_t)(SIZE_MAX / 2) - 1)
 
+struct sley__portrait;
+
 typedef struct sley__op_class {
     const char *name;
     /* Gives the result, or SLEY__PENDING. */
@@ -30,6 +32,8 @@ typedef struct sley__op_class {
     ssize_t (*child_ended)(sley_op *op, sley_loop *loop, uint32_t index, ssize_t result);
     /* `start` is called even if the op is already cancelled. */
     bool starts_cancelled;
+    /* Says what the pending op waits for; see core/portrait.h. Optional. */
+    void (*describe)(const sley_op *op, struct sley__portrait *out);
 } sley__op_class;
 
 enum {

@@ -48,6 +48,14 @@ void sley__process_remove(sley_loop *loop)
     unlock();
 }
 
+void sley__process_each(void (*fn)(sley_loop *loop, void *arg), void *arg)
+{
+    lock();
+    sley__list_for_each (link, &loops)
+        fn(loop_at(link), arg);
+    unlock();
+}
+
 /* ---- Exit ---- */
 
 /* Timers and results may have gone with the stack of main(), and users' hooks must not run. */

@@ -24,6 +24,9 @@ typedef struct sley__presence {
 void sley__process_add(sley_loop *loop);
 void sley__process_remove(sley_loop *loop);
 
+/* Calls `fn` for each loop, under a lock that keeps them from opening or closing. */
+void sley__process_each(void (*fn)(sley_loop *loop, void *arg), void *arg);
+
 /* For a pool's thread that waits outside its loop. */
 bool sley__exit_asked(const sley_loop *loop);
 _Noreturn void sley__exit_comply(sley_loop *loop);

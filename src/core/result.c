@@ -32,8 +32,8 @@ static void into_destroy(sley_op *op)
 
 sley_op *sley_into(ssize_t *result, sley_op *op)
 {
-    static const sley__op_class cls = {"into",       into_start,       sley__wrapper_cancel,
-                                       into_destroy, into_child_ended, true};
+    static const sley__op_class cls = {
+        "into", into_start, sley__wrapper_cancel, into_destroy, into_child_ended, true, NULL};
     if (!result)
         return op;
     into *self = sley__wrapper_new(&cls, sizeof *self, op);
@@ -91,8 +91,8 @@ static void then_destroy(sley_op *op)
 
 sley_op *sley_then(sley_op *op, sley_then_fn *fn, void *arg)
 {
-    static const sley__op_class cls = {"then",       then_start,       sley__wrapper_cancel,
-                                       then_destroy, then_child_ended, true};
+    static const sley__op_class cls = {
+        "then", then_start, sley__wrapper_cancel, then_destroy, then_child_ended, true, NULL};
     if (!fn)
         return op;
     then *self = sley__wrapper_new(&cls, sizeof *self, op);
@@ -140,7 +140,7 @@ sley_op *sley_finally(sley_op *op, sley_fn *fn, void *arg)
 {
     static const sley__op_class cls = {
         "finally", finally_start, sley__wrapper_cancel, finally_destroy, sley__wrapper_child_ended,
-        true};
+        true,      NULL};
     if (!fn)
         return op;
     finally *self = sley__wrapper_new(&cls, sizeof *self, op);

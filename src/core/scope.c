@@ -227,7 +227,8 @@ static sley_op *scope_new(sley_op *body, bool fail_fast)
 {
     static const sley__scope_kind kind = {0};
     static const sley__op_class cls = {
-        "scope", scope_start, sley__scope_cancel, scope_destroy, sley__scope_child_ended, true};
+        "scope", scope_start, sley__scope_cancel, scope_destroy, sley__scope_child_ended,
+        true,    NULL};
     sley__scope *scope = sley__parent_new(&cls, sizeof *scope, &body);
     if (!scope)
         return NULL;

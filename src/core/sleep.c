@@ -1,5 +1,6 @@
 /* Sleeps. */
 #include "core/loop.h"
+#include "core/portrait.h"
 #include "core/wall.h"
 
 #include <sley/time.h>
@@ -48,6 +49,17 @@ static void cancel_wall(sley_op *op, sley_loop *loop)
     sley__op_end(op, loop, -ECANCELED);
 }
 
+static void describe(const sley_op *op, sley__portrait *out)
+{
+    sley__portrait_add_alarm(out, "due", &((const sleep_op *)op)->alarm);
+}
+
+static void describe_wall(const sley_op *op, sley__portrait *out)
+{
+    sley_ns left = sley__ns_add(((const sleep_op *)op)->time, -sley_wall_now());
+    sley__portrait_add_time(out, "due", left);
+}
+
 SLEY__INLINE sley_op *sleep_new(const sley__op_class *cls, sley_ns time)
 {
     sleep_op *self = sley__op_new(cls, sizeof *self);
@@ -59,20 +71,22 @@ SLEY__INLINE sley_op *sleep_new(const sley__op_class *cls, sley_ns time)
 sley_op *sley_sleep(sley_ns duration)
 {
     static const sley__op_class cls = {
-        .name = "sleep", .start = start_for, .cancel = cancel_steady};
+        .name = "sleep", .start = start_for, .cancel = cancel_steady, .describe = describe};
     return duration > 0 ? sleep_new(&cls, duration) : sley_yield();
 }
 
 sley_op *sley_sleep_until(sley_ns steady)
 {
     static const sley__op_class cls = {
-        .name = "sleep_until", .start = start_until, .cancel = cancel_steady};
+        .name = "sleep_until", .start = start_until, .cancel = cancel_steady, .describe = describe};
     return sleep_new(&cls, steady);
 }
 
 sley_op *sley_sleep_until_wall(sley_ns utc)
 {
-    static const sley__op_class cls = {
-        .name = "sleep_until_wall", .start = start_until_wall, .cancel = cancel_wall};
+    static const sley__op_class cls = {.name = "sleep_until_wall",
+                                       .start = start_until_wall,
+                                       .cancel = cancel_wall,
+                                       .describe = describe_wall};
     return sleep_new(&cls, utc);
 }

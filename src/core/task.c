@@ -279,7 +279,7 @@ static void task_cancel(sley_op *op, sley_loop *loop)
         task->result = -ECANCELED;
 }
 
-const sley__op_class sley__task_class = {"task", task_start, task_cancel, NULL, NULL, true};
+const sley__op_class sley__task_class = {"task", task_start, task_cancel, NULL, NULL, true, NULL};
 
 SLEY__INLINE sley__task *task_new(sley_task_fn *fn, void *arg, size_t size)
 {

@@ -19,7 +19,8 @@ static void tenant_destroy(sley_op *op)
 }
 
 static const sley__op_class tenant_class = {
-    "executor", tenant_start, sley__scope_cancel, tenant_destroy, sley__scope_child_ended, true};
+    "executor", tenant_start, sley__scope_cancel, tenant_destroy, sley__scope_child_ended,
+    true,       NULL};
 
 static void occupied(sley__scope *scope, sley_loop *loop)
 {

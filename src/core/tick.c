@@ -33,12 +33,23 @@ static bool must_wake(sley_loop *loop)
            (loop->worker && sley__worker_called(loop->worker));
 }
 
+/* A thread that others have woken expects that again, and is spared the cost of a timed sleep. But
+ * only its own code can end a keyed wait. */
+static sley_ns deadline_or_look(sley_loop *loop)
+{
+    sley_ns deadline = sley__alarms_next(&loop->alarms);
+    if ((!loop->inbox.wakes_owed || loop->keys.keys) && deadline == SLEY_FOREVER &&
+        !sley__loop_has_io(loop))
+        return sley__deadlock_look(loop);
+    return deadline;
+}
+
 static void sleep_until_needed(sley_loop *loop)
 {
     if (sley__records_surplus())
         sley__trim_later(loop);
     if (loop->goal != SLEY__GOAL_SERVE) {
-        sley__inbox_sleep(loop, sley__alarms_next(&loop->alarms), must_wake);
+        sley__inbox_sleep(loop, deadline_or_look(loop), must_wake);
     } else if (sley__worker_rest(loop->worker)) {
         sley__inbox_sleep(loop, sley__alarms_next(&loop->alarms), must_wake);
         sley__worker_rise(loop->worker);
@@ -80,6 +91,7 @@ void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns)
         handling ? sley__exceptions_take(loop->exceptions) : (sley__exceptions){0};
     loop->task = NULL;
     loop->goal = goal;
+    loop->sight.run_frame = __builtin_dwarf_cfa();
     if (sley__unlikely(loop->embedding))
         sley__embed_enter(loop);
     atomic_store_explicit(&loop->presence.running, true, memory_order_relaxed);

@@ -1,6 +1,7 @@
 /* Timers: an expiry that waits share, and that can be moved. */
 #include "base/log.h"
 #include "core/loop.h"
+#include "core/portrait.h"
 #include "core/wall.h"
 
 #include <sley/time.h>
@@ -124,10 +125,19 @@ static void wait_cancel(sley_op *op, sley_loop *loop)
     sley__op_end(op, loop, -ECANCELED);
 }
 
+static void describe(const sley_op *op, sley__portrait *out)
+{
+    const timer *t = ((const wait_op *)op)->timer;
+    if (t)
+        sley__portrait_add_time(
+            out, "due",
+            sley__ns_add(t->alarm.deadline, t->on_wall ? -sley_wall_now() : -sley_now()));
+}
+
 static sley_op *wait_new(sley_timer *t, sley_ns period)
 {
     static const sley__op_class cls = {
-        .name = "timer_wait", .start = wait_start, .cancel = wait_cancel};
+        .name = "timer_wait", .start = wait_start, .cancel = wait_cancel, .describe = describe};
     wait_op *self = sley__op_new(&cls, sizeof *self);
     if (self) {
         self->timer = inside(t);

@@ -1,6 +1,7 @@
 /* Ops whose class the user wrote. */
 #include "base/log.h"
 #include "core/loop.h"
+#include "core/portrait.h"
 
 #include <string.h>
 
@@ -55,8 +56,18 @@ static void user_destroy(sley_op *op)
     sley__op_free(op);
 }
 
-static const sley__op_class user_class = {
-    .name = "user", .start = user_start, .cancel = user_cancel, .destroy = user_destroy};
+static void describe(const sley_op *op, sley__portrait *out)
+{
+    const char *name = ((const user_op *)op)->hooks->name;
+    if (name)
+        out->kind = name;
+}
+
+static const sley__op_class user_class = {.name = "user",
+                                          .start = user_start,
+                                          .cancel = user_cancel,
+                                          .destroy = user_destroy,
+                                          .describe = describe};
 
 sley_op *sley_op_new(const sley_op_class *cls, size_t state_size)
 {

@@ -2,6 +2,7 @@
 #include "io/connect.h"
 
 #include "base/log.h"
+#include "core/portrait.h"
 #include "io/addr.h"
 #include "io/connection.h"
 #include "io/endpoint.h"
@@ -158,6 +159,11 @@ static void connect_destroy(sley_op *op)
     sley__op_free(op);
 }
 
+static void describe(const sley_op *op, sley__portrait *out)
+{
+    sley__describe_addr(out, "peer", &((const connector *)op)->peer);
+}
+
 sley_op *sley__connect(sley_stream **out, const sley_addr *peer, const sley__origin *origin)
 {
     static const sley__op_class cls = {
@@ -165,6 +171,7 @@ sley_op *sley__connect(sley_stream **out, const sley_addr *peer, const sley__ori
         .start = connect_start,
         .cancel = connect_cancel,
         .destroy = connect_destroy,
+        .describe = describe,
     };
     connector *c = sley__op_new(&cls, sizeof *c);
     if (!c)

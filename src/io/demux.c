@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/options.h"
 #include "core/op.h"
+#include "core/portrait.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -69,8 +70,16 @@ static void wait_destroy(sley_op *op)
     sley__op_free(op);
 }
 
-static const sley__op_class wait_class = {
-    .name = "recv_by_seq", .start = wait_start, .cancel = wait_cancel, .destroy = wait_destroy};
+static void describe(const sley_op *op, sley__portrait *out)
+{
+    sley__portrait_add(out, "reply %llu", (unsigned long long)((const seq_wait *)op)->seq);
+}
+
+static const sley__op_class wait_class = {.name = "recv_by_seq",
+                                          .start = wait_start,
+                                          .cancel = wait_cancel,
+                                          .destroy = wait_destroy,
+                                          .describe = describe};
 
 static sley_op *wait_new(const sley__op_class *cls, sley_demux *d, uint64_t seq, void *buf,
                          size_t cap, void **copy)

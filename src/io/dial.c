@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/options.h"
 #include "core/loop.h"
+#include "core/portrait.h"
 #include "io/connect.h"
 #include "io/resolve.h"
 
@@ -177,13 +178,19 @@ static void race_destroy(sley_op *op)
     sley__op_free(op);
 }
 
+static void describe(const sley_op *op, sley__portrait *out)
+{
+    out->children = &((const race *)op)->branch.children;
+}
+
 static sley_op *race_new(sley_stream **out, const sley__name *name, const sley__origin *origin)
 {
     static const sley__op_class cls = {.name = "connect",
                                        .start = race_start,
                                        .cancel = race_cancel,
                                        .destroy = race_destroy,
-                                       .child_ended = race_child_ended};
+                                       .child_ended = race_child_ended,
+                                       .describe = describe};
     race *self = sley__op_new(&cls, sizeof *self);
     if (!self)
         return NULL;

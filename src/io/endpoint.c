@@ -1,6 +1,7 @@
 /* Opens sockets for addresses, and reads their addresses back. */
 #include "io/endpoint.h"
 
+#include "core/portrait.h"
 #include "io/addr.h"
 #include "io/linger.h"
 #include "os/socket.h"
@@ -30,4 +31,19 @@ int sley__endpoint_local_addr(int fd, sley_addr *out)
     int status = sley__socket_local_addr(fd, &out->storage, &out->length);
     sley__addr_unmap(out);
     return status;
+}
+
+void sley__describe_addr(sley__portrait *out, const char *what, const sley_addr *addr)
+{
+    char text[SLEY_ADDR_TEXT];
+    if (out->detailed)
+        sley__portrait_add(out, "%s %s", what, sley_addr_format(addr, text));
+}
+
+void sley__describe_socket(sley__portrait *out, int fd)
+{
+    sley_addr local;
+    sley__portrait_add(out, "fd %d", fd);
+    if (out->detailed && sley__endpoint_local_addr(fd, &local) == 0)
+        sley__describe_addr(out, "at", &local);
 }

@@ -12,4 +12,9 @@ int sley__endpoint_open(sley_addr *addr, int type);
 /* Returns 0 or a negative errno. */
 int sley__endpoint_local_addr(int fd, sley_addr *out);
 
+/* For a `describe` hook: adds "`what` ADDRESS", and a socket's descriptor and own address. */
+struct sley__portrait;
+void sley__describe_addr(struct sley__portrait *out, const char *what, const sley_addr *addr);
+void sley__describe_socket(struct sley__portrait *out, int fd);
+
 #endif

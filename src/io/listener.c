@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/options.h"
+#include "core/portrait.h"
 #include "io/adopt.h"
 #include "io/connection.h"
 #include "io/endpoint.h"
@@ -126,6 +127,11 @@ static void accept_destroy(sley_op *op)
     sley__op_free(op);
 }
 
+static void describe(const sley_op *op, sley__portrait *out)
+{
+    sley__describe_socket(out, ((const acceptor *)op)->listener->fd);
+}
+
 sley_op *sley_accept(sley_listener *l, sley_stream **out)
 {
     static const sley__op_class cls = {
@@ -133,6 +139,7 @@ sley_op *sley_accept(sley_listener *l, sley_stream **out)
         .start = accept_start,
         .cancel = accept_cancel,
         .destroy = accept_destroy,
+        .describe = describe,
     };
     if (out)
         *out = NULL;

@@ -1,6 +1,8 @@
 /* A stream's life: binding, failing, unbinding and closing. */
 #include "io/stream.h"
 
+#include "core/portrait.h"
+#include "io/endpoint.h"
 #include "io/layer.h"
 
 #include <stdlib.h>
@@ -8,6 +10,18 @@
 static sley_stream *stream_of(sley__binding *binding)
 {
     return sley__container_of(binding, sley_stream, binding);
+}
+
+void sley__stream_op_describe(const sley_op *op, sley__portrait *out)
+{
+    const sley_stream *s = ((const sley__stream_op *)op)->stream;
+    sley_addr peer;
+    if (!out->detailed)
+        return;
+    if (s->transport->peer_addr && s->transport->peer_addr(s, &peer) == 0)
+        sley__describe_addr(out, "peer", &peer);
+    if (s->transport->fd(s) >= 0)
+        sley__portrait_add(out, "fd %d", s->transport->fd(s));
 }
 
 void sley__stream_op_destroy(sley_op *op)

@@ -176,6 +176,7 @@ SLEY__INLINE void *sley__stream_op_new(const sley__op_class *cls, size_t size, s
 }
 
 void sley__stream_op_destroy(sley_op *op);
+void sley__stream_op_describe(const sley_op *op, struct sley__portrait *out);
 
 static inline bool sley__stream_has_waiting_ops(const sley_stream *s)
 {

@@ -392,10 +392,10 @@ static void read_cancel(sley_op *op, sley_loop *loop)
     end_reader(s, loop, r, -ECANCELED);
 }
 
-#define READ_CLASS(text)                                            \
-    {                                                               \
-        .name = (text), .start = read_start, .cancel = read_cancel, \
-        .destroy = sley__stream_op_destroy                          \
+#define READ_CLASS(text)                                                         \
+    {                                                                            \
+        .name = (text), .start = read_start, .cancel = read_cancel,              \
+        .destroy = sley__stream_op_destroy, .describe = sley__stream_op_describe \
     }
 
 static const sley__op_class read_classes[] = {

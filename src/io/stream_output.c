@@ -525,10 +525,10 @@ static void write_cancel(sley_op *op, sley_loop *loop)
     interrupt(w->base.stream, loop, w, -ECANCELED);
 }
 
-#define WRITE_CLASS(text)                                             \
-    {                                                                 \
-        .name = (text), .start = write_start, .cancel = write_cancel, \
-        .destroy = sley__stream_op_destroy                            \
+#define WRITE_CLASS(text)                                                        \
+    {                                                                            \
+        .name = (text), .start = write_start, .cancel = write_cancel,            \
+        .destroy = sley__stream_op_destroy, .describe = sley__stream_op_describe \
     }
 
 static const sley__op_class write_class = WRITE_CLASS("write");

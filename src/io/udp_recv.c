@@ -1,7 +1,9 @@
 /* The receiving side of a UDP socket: hands each datagram to a demux's wait or to a receive. */
 #include "io/udp.h"
 
+#include "core/portrait.h"
 #include "io/addr.h"
+#include "io/endpoint.h"
 
 #include <string.h>
 
@@ -171,10 +173,16 @@ static void recv_cancel(sley_op *op, sley_loop *loop)
     sley__udp_op_end(recv, &recv->u->receives, loop, -ECANCELED);
 }
 
+static void describe(const sley_op *op, sley__portrait *out)
+{
+    sley__describe_socket(out, ((const sley__udp_op *)op)->u->fd);
+}
+
 static const sley__op_class recv_class = {.name = "udp_recv",
                                           .start = recv_start,
                                           .cancel = recv_cancel,
-                                          .destroy = sley__udp_op_destroy};
+                                          .destroy = sley__udp_op_destroy,
+                                          .describe = describe};
 
 sley_op *sley_udp_recv(sley_udp *u, void *buf, size_t cap, sley_addr *from)
 {

@@ -1,6 +1,7 @@
 /* Reports the readiness of users' descriptors, to an op or to a handler. */
 #include "base/log.h"
 #include "core/pool.h"
+#include "core/portrait.h"
 #include "core/strand.h"
 #include "io/binding.h"
 #include "os/socket.h"
@@ -65,10 +66,16 @@ static ssize_t wait_start(sley_op *op, sley_loop *loop)
 
 static void wait_cancel(sley_op *op, sley_loop *loop) { wait_end((fd_wait *)op, loop, -ECANCELED); }
 
+static void describe(const sley_op *op, sley__portrait *out)
+{
+    const fd_wait *self = (const fd_wait *)op;
+    sley__portrait_add(out, "fd %d, events %#x", self->fd, (unsigned)self->events);
+}
+
 sley_op *sley_fd_wait(int fd, int events)
 {
     static const sley__op_class cls = {
-        .name = "fd_wait", .start = wait_start, .cancel = wait_cancel};
+        .name = "fd_wait", .start = wait_start, .cancel = wait_cancel, .describe = describe};
     if (!events_known(events, __func__))
         return sley__op_ready(-EINVAL);
     fd_wait *self = sley__op_new(&cls, sizeof *self);

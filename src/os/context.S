@@ -67,6 +67,22 @@ FUNCTION(sley__call_on)
     ret
 END(sley__call_on)
 
+FUNCTION(sley__call_as)
+    push %rbx
+    .cfi_adjust_cfa_offset 8
+    .cfi_rel_offset %rbx, 0
+    mov (%rdi), %rbx
+    .cfi_remember_state
+    .cfi_def_cfa %rbx, 56
+    .cfi_offset %rbp, -16; .cfi_offset %rbx, -24; .cfi_offset %r12, -32
+    .cfi_offset %r13, -40; .cfi_offset %r14, -48; .cfi_offset %r15, -56
+    mov %rdx, %rdi
+    call *%rsi
+    .cfi_restore_state
+    restore %rbx
+    ret
+END(sley__call_as)
+
 #elif defined(__aarch64__)
 
 .macro each_pair instruction
@@ -125,6 +141,21 @@ FUNCTION(sley__call_on)
     blr x2
     enter_context x19
 END(sley__call_on)
+
+FUNCTION(sley__call_as)
+    stp x19, x30, [sp, -16]!
+    ldr x19, [x0]
+    .cfi_remember_state
+    .cfi_def_cfa x19, 160
+    .cfi_offset x29, -160; .cfi_offset x30, -152; .cfi_offset x19, -144; .cfi_offset x20, -136
+    .cfi_offset x21, -128; .cfi_offset x22, -120; .cfi_offset x23, -112; .cfi_offset x24, -104
+    .cfi_offset x25, -96; .cfi_offset x26, -88; .cfi_offset x27, -80; .cfi_offset x28, -72
+    mov x0, x2
+    blr x1
+    ldp x19, x30, [sp], 16
+    .cfi_restore_state
+    ret
+END(sley__call_as)
 
 #else
 #error "sley runs on x86-64 and aarch64"

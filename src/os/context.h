@@ -24,6 +24,9 @@ ssize_t sley__swap(sley__context *from, sley__context *to, ssize_t value);
 ssize_t sley__call_on(sley__context *from, void *top, sley__context_fn *fn, void *arg);
 _Noreturn void sley__jump(sley__context *to, ssize_t value);
 
+/* Calls `fn` on the caller's stack, but an unwinder finds the frames of `context` above it. */
+ssize_t sley__call_as(const sley__context *context, sley__context_fn *fn, void *arg);
+
 /* sley__context_switch saves the running context in `from` and goes on with `to`, where `value` is
  * returned. The CPU mispredicts the return of each frame that was open across a switch, so hot
  * callers make it a tail call.

@@ -198,6 +198,19 @@ ssize_t sley__pipe_write(int fd, const struct iovec parts[], size_t count)
     return result;
 }
 
+int sley__write_whole(int fd, const char *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t count = sley__pipe_write(fd, &(struct iovec){(char *)data + done, size - done}, 1);
+        if (count == -EAGAIN)
+            (void)poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        else if (count <= 0 && count != -EINTR)
+            return count < 0 ? (int)count : -ENOSPC;
+        done += count > 0 ? (size_t)count : 0;
+    }
+    return 0;
+}
+
 /* ---- Transfers within the kernel ---- */
 
 int sley__fd_unless_blocking(int fd) { return fcntl(fd, F_GETFL) & O_NONBLOCK ? fd : -ENOTSUP; }

@@ -52,6 +52,9 @@ ssize_t sley__fd_read(int fd, void *buffer, size_t capacity);
 ssize_t sley__fd_write(int fd, const struct iovec parts[], size_t count);
 ssize_t sley__pipe_write(int fd, const struct iovec parts[], size_t count);
 
+/* For reports. Blocks until any kind of descriptor has taken all, and gives 0. */
+int sley__write_whole(int fd, const char *data, size_t size);
+
 /* ---- Transfers within the kernel ---- */
 
 /* Gives `fd`, or -ENOTSUP if it is in blocking mode, which the calls below would obey. */

@@ -7,6 +7,7 @@
 #include "os/lock.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/eventfd.h>
@@ -156,4 +157,22 @@ void sley__catcher_quieten(sley__catcher *catcher)
 {
     eventfd_t arrivals;
     (void)eventfd_read(catcher->fd, &arrivals);
+}
+
+bool sley__catcher_wait(sley__catcher *catcher)
+{
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    for (uint64_t signals = catcher->signals; signals; signals &= signals - 1)
+        sigaddset(&wanted, lowest_of(signals));
+    pthread_sigmask(SIG_UNBLOCK, &wanted, NULL);
+    while (!sley__catcher_take(catcher)) {
+        struct pollfd query = {.fd = catcher->fd, .events = POLLIN};
+        if (poll(&query, 1, -1) > 0 && query.revents & POLLNVAL)
+            return false;
+        sley__catcher_quieten(catcher);
+    }
+    while (sley__catcher_take(catcher)) {
+    }
+    return true;
 }

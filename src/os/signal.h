@@ -28,6 +28,9 @@ void sley__catcher_stop(sley__catcher *catcher);
 /* Takes one arrival of the lowest signal held. Gives 0 if there is none. */
 int sley__catcher_take(sley__catcher *catcher);
 
+/* Blocks, with its signals unblocked, until one has come, and takes all. False if it cannot. */
+bool sley__catcher_wait(sley__catcher *catcher);
+
 /* Makes the descriptor unreadable until the next arrival. */
 void sley__catcher_quieten(sley__catcher *catcher);
 

@@ -221,13 +221,17 @@ static void transfer_unlock(sley__taker *taker) { unlock_or_free(((transfer *)ta
 SLEY__INLINE sley_op *transfer_new(sley_channel *c, role who, void *item)
 {
     static const sley__taker_class classes[] = {
-        [SENDER] = {{.name = "channel_send", .start = transfer_start, .cancel = sley__taker_cancel},
+        [SENDER] = {{.name = "channel_send",
+                     .start = transfer_start,
+                     .cancel = sley__taker_cancel,
+                     .describe = sley__taker_describe},
                     transfer_lock,
                     transfer_take,
                     transfer_unlock},
         [RECEIVER] = {{.name = "channel_recv",
                        .start = transfer_start,
-                       .cancel = sley__taker_cancel},
+                       .cancel = sley__taker_cancel,
+                       .describe = sley__taker_describe},
                       transfer_lock,
                       transfer_take,
                       transfer_unlock},

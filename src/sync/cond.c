@@ -1,5 +1,6 @@
 /* Condition variables. */
 #include "base/log.h"
+#include "core/portrait.h"
 #include "core/waiter.h"
 #include "sync/mutex.h"
 
@@ -87,10 +88,19 @@ static ssize_t wait_take(sley__taker *taker)
     return self->result;
 }
 
+static void describe(const sley_op *op, sley__portrait *out)
+{
+    const cond_wait *self = (const cond_wait *)op;
+    if (self->result == SLEY__PENDING)
+        sley__portrait_add(out, "condition %p", (void *)self->list);
+    else
+        sley__mutex_describe(op, out);
+}
+
 sley_op *sley_cond_wait(sley_cond *c, sley_mutex *m)
 {
     static const sley__taker_class cls = {
-        {"cond_wait", wait_start, wait_cancel, NULL, wait_child_ended, false},
+        {"cond_wait", wait_start, wait_cancel, NULL, wait_child_ended, false, describe},
         sley__mutex_taker_lock,
         wait_take,
         sley__mutex_taker_unlock};

@@ -1,5 +1,6 @@
 /* Keyed waits. */
 #include "core/loop.h"
+#include "core/portrait.h"
 
 #include <sley/key.h>
 
@@ -21,10 +22,15 @@ static void wait_cancel(sley_op *op, sley_loop *loop)
     sley__op_end(op, loop, -ECANCELED);
 }
 
+static void describe(const sley_op *op, sley__portrait *out)
+{
+    sley__portrait_add(out, "key %llu", (unsigned long long)((const key_wait *)op)->entry.key);
+}
+
 sley_op *sley_key_wait(uint64_t key)
 {
     static const sley__op_class cls = {
-        .name = "key_wait", .start = wait_start, .cancel = wait_cancel};
+        .name = "key_wait", .start = wait_start, .cancel = wait_cancel, .describe = describe};
     key_wait *self = sley__op_new(&cls, sizeof *self);
     if (self)
         self->entry.key = key;

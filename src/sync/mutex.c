@@ -2,6 +2,7 @@
 #include "sync/mutex.h"
 
 #include "base/log.h"
+#include "core/portrait.h"
 
 #include <assert.h>
 
@@ -82,15 +83,52 @@ SLEY__INLINE ssize_t lock_attempt(sley_op *op)
     return try_lock(mutex_of((sley__taker *)op), sley__fiber_awaiting(op)) ? 0 : -EAGAIN;
 }
 
-static ssize_t lock_start(sley_op *op, sley_loop *loop)
-{
-    return lock_attempt(op) == 0 ? 0 : sley__taker_persist(op, loop, lock_attempt, PAUSE);
-}
-
 static ssize_t lock_take(sley__taker *taker)
 {
     sley__mutex_take(taker, sley__fiber_awaiting(&taker->op));
     return 0;
+}
+
+typedef struct locker {
+    sley__taker taker;
+    sley__suspect suspect;
+} locker;
+
+void sley__mutex_describe(const sley_op *op, sley__portrait *out)
+{
+    const sley__mutex *self = mutex_of((sley__taker *)op);
+    out->awaits = self;
+    out->holder = &self->holder;
+    sley__portrait_add(out, "mutex %p", out->awaits);
+}
+
+static void waiting_destroy(sley_op *op)
+{
+    sley__suspect_remove(&((locker *)op)->suspect, ((locker *)op)->taker.loop);
+    sley__op_free(op);
+}
+
+/* Only a lock that has to wait pays for being watched, by changing its class. */
+__attribute__((noinline)) static ssize_t lock_slowly(sley_op *op, sley_loop *loop)
+{
+    static const sley__taker_class waiting = {{.name = "mutex_lock",
+                                               .cancel = sley__taker_cancel,
+                                               .destroy = waiting_destroy,
+                                               .describe = sley__mutex_describe},
+                                              sley__mutex_taker_lock,
+                                              lock_take,
+                                              sley__mutex_taker_unlock};
+    ssize_t result = sley__taker_persist(op, loop, lock_attempt, PAUSE);
+    if (result == SLEY__PENDING) {
+        op->cls = &waiting.op;
+        sley__suspect_add(&((locker *)op)->suspect, op, loop);
+    }
+    return result;
+}
+
+static ssize_t lock_start(sley_op *op, sley_loop *loop)
+{
+    return lock_attempt(op) == 0 ? 0 : lock_slowly(op, loop);
 }
 
 sley_op *sley_mutex_lock(sley_mutex *m)
@@ -100,7 +138,7 @@ sley_op *sley_mutex_lock(sley_mutex *m)
         sley__mutex_taker_lock,
         lock_take,
         sley__mutex_taker_unlock};
-    return sley__taker_new(&cls, sizeof(sley__taker), &sley__mutex_inside(m)->turnstile, 1);
+    return sley__taker_new(&cls, sizeof(locker), &sley__mutex_inside(m)->turnstile, 1);
 }
 
 __attribute__((noinline)) static void unlock_in_crowd(sley__mutex *self)

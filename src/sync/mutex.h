@@ -44,4 +44,7 @@ size_t sley__mutex_taker_lock(sley__taker *taker);
 void sley__mutex_taker_unlock(sley__taker *taker);
 void sley__mutex_take(sley__taker *taker, const sley__fiber *holder);
 
+/* Its `describe`. */
+void sley__mutex_describe(const sley_op *op, struct sley__portrait *out);
+
 #endif

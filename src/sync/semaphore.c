@@ -42,11 +42,13 @@ static void acquire_unlock(sley__taker *taker) { unlock(semaphore_of(taker)); }
 
 sley_op *sley_semaphore_acquire(sley_semaphore *s, size_t n)
 {
-    static const sley__taker_class cls = {
-        {.name = "semaphore_acquire", .start = sley__taker_start, .cancel = sley__taker_cancel},
-        acquire_lock,
-        acquire_take,
-        acquire_unlock};
+    static const sley__taker_class cls = {{.name = "semaphore_acquire",
+                                           .start = sley__taker_start,
+                                           .cancel = sley__taker_cancel,
+                                           .describe = sley__taker_describe},
+                                          acquire_lock,
+                                          acquire_take,
+                                          acquire_unlock};
     if (n == 0)
         return sley__op_ready(0);
     return sley__taker_new(&cls, sizeof(sley__taker), &inside(s)->turnstile, n);

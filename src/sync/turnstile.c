@@ -2,6 +2,7 @@
 #include "sync/turnstile.h"
 
 #include "core/loop.h"
+#include "core/portrait.h"
 #include "os/clock.h"
 
 #define PERSISTENCE SLEY_US(10)
@@ -102,6 +103,12 @@ void sley__taker_cancel(sley_op *op, sley_loop *loop)
     class_of(taker)->unlock(taker);
     if (listed)
         sley__op_end(op, loop, -ECANCELED);
+}
+
+void sley__taker_describe(const sley_op *op, sley__portrait *out)
+{
+    const sley__taker *taker = (const sley__taker *)op;
+    sley__portrait_add(out, "wants %zu from queue %p", taker->want, (void *)taker->turnstile);
 }
 
 void sley__turnstile_notify(sley__turnstile *self, size_t available, sley__queue *notices)

@@ -40,9 +40,10 @@ typedef struct sley__taker_class {
     void (*unlock)(sley__taker *taker);
 } sley__taker_class;
 
-/* The `start` and `cancel` of a taker. */
+/* The `start`, `cancel` and `describe` of a taker. */
 ssize_t sley__taker_start(sley_op *op, sley_loop *loop);
 void sley__taker_cancel(sley_op *op, sley_loop *loop);
+void sley__taker_describe(const sley_op *op, struct sley__portrait *out);
 
 /* sley__taker_start() for one whose quick `attempt` has just given -EAGAIN. If its thread would
  * only spin, it first makes a few more, `pause` apart: a notice slows its giver down too. */

@@ -1,0 +1,40 @@
+/* What a pending op says about itself, for dumps and reports. */
+#ifndef SLEY_CORE_PORTRAIT_H
+#define SLEY_CORE_PORTRAIT_H
+
+#include "core/op.h"
+#include "core/wheel.h"
+
+#include <stdatomic.h>
+
+struct sley__fiber;
+
+typedef struct sley__portrait {
+    const char *kind; /* Its class's name, unless the hook has a better one. */
+    const char *name; /* From sley_named(). */
+    const sley_op *child;
+    const sley__list *children;
+    const void *awaits;                                /* A mutex, or a future's op. */
+    _Atomic(const struct sley__fiber *) const *holder; /* Of that mutex. Only to be compared. */
+    bool may_cancel; /* It may yet cancel a child of its own accord. */
+    bool joinable;
+    bool detailed; /* The caller wants `details`, which may cost system calls. */
+    size_t size;
+    char details[200];
+} sley__portrait;
+
+/* On the thread of the op's loop. */
+void sley__portray(sley__portrait *out, const sley_op *op, bool detailed);
+
+/* ---- For `describe` hooks: each adds one detail ---- */
+
+__attribute__((format(printf, 2, 3))) void sley__portrait_add(sley__portrait *out,
+                                                              const char *format, ...);
+
+/* "`what` in 1.5 s". */
+void sley__portrait_add_time(sley__portrait *out, const char *what, sley_ns left);
+
+/* The same for an alarm on the steady clock, if it is set. */
+void sley__portrait_add_alarm(sley__portrait *out, const char *what, const sley__alarm *alarm);
+
+#endif

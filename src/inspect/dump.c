@@ -1,0 +1,161 @@
+/* Dumps one loop or all of them, on a call or on a signal. */
+#include "inspect/dump.h"
+
+#include "base/fork.h"
+#include "base/log.h"
+#include "core/loop.h"
+#include "inspect/tree.h"
+#include "os/self.h"
+#include "os/signal.h"
+#include "os/thread.h"
+
+#include <sley/inspect.h>
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PATIENCE SLEY_S(1)
+#define PATIENCE_WITH_AN_ANSWER SLEY_S(30)
+
+void sley_dump(int fd)
+{
+    sley__text text = {0};
+    if (sley__here) {
+        sley__tree_describe(&text, sley__here);
+    } else {
+        sley__text_add_thread(&text, sley__thread_id());
+        sley__text_add(&text, ": has no loop\n");
+    }
+    sley__text_write(&text, fd);
+}
+
+/* ---- Every loop ---- */
+
+enum { ASKED, ANSWERING, ANSWERED };
+
+/* The asker and the loop's job each have a reference, since either may be done first. */
+typedef struct question {
+    sley__job job;
+    sley__link link;
+    sley_loop *loop;
+    sley__text answer;
+    _Atomic uint32_t stage;
+    atomic_int refs;
+} question;
+
+static void release(question *q)
+{
+    if (--q->refs == 0) {
+        free(q->answer.bytes);
+        free(q);
+    }
+}
+
+static void answer(sley__job *job, sley_loop *loop)
+{
+    question *q = (question *)job;
+    q->stage = ANSWERING;
+    if (q->refs > 1)
+        sley__tree_describe(&q->answer, loop);
+    q->stage = ANSWERED;
+    sley__futex_wake(&q->stage);
+    release(q);
+}
+
+static void ask(sley_loop *loop, void *questions)
+{
+    if (loop == sley__here)
+        return;
+    question *q = malloc(sizeof *q);
+    if (!q) {
+        sley__log("a loop is missing from the dump, since there is no memory for it");
+        return;
+    }
+    *q = (question){.job.run = answer, .loop = loop, .refs = 2};
+    if (!sley__loop_send(loop, &q->job)) {
+        free(q);
+        return;
+    }
+    sley_executor_ref(&loop->executor);
+    sley__list_push(questions, &q->link);
+}
+
+static void take_answer(sley__text *text, question *q, sley_ns asked_at)
+{
+    uint32_t stage;
+    while ((stage = q->stage) != ANSWERED) {
+        sley_ns deadline = asked_at + (stage == ASKED ? PATIENCE : PATIENCE_WITH_AN_ANSWER);
+        if (sley__clock_steady() >= deadline)
+            break;
+        sley__futex_wait(&q->stage, stage, deadline);
+    }
+    if (stage == ANSWERED) {
+        sley__text_add(text, "%.*s", (int)q->answer.size, q->answer.size ? q->answer.bytes : "");
+        text->cut |= q->answer.cut;
+        return;
+    }
+    bool running = atomic_load_explicit(&q->loop->presence.running, memory_order_relaxed);
+    sley__text_add_thread(text, q->loop->sight.thread_id);
+    sley__text_add(text, ": stalled: no answer in 1 s, since %s\n",
+                   running ? "a task or callback holds its loop" : "it is not running its loop");
+}
+
+void sley_dump_process(int fd)
+{
+    sley__list questions = {0};
+    sley__text text = {0};
+    sley__process_each(ask, &questions);
+    sley_ns asked_at = sley__clock_steady();
+    sley__text_add(&text, "sley: dump of process %d\n", (int)getpid());
+    if (sley__here)
+        sley__tree_describe(&text, sley__here);
+    for (sley__link *link; (link = sley__list_pop(&questions));) {
+        question *q = sley__container_of(link, question, link);
+        take_answer(&text, q, asked_at);
+        sley_executor_unref(&q->loop->executor);
+        release(q);
+    }
+    sley__text_add(&text, "sley: end of dump\n");
+    sley__text_write(&text, fd);
+}
+
+/* ---- On a signal. It has a thread of its own, since any loop may be the stalled one. ---- */
+
+static sley__catcher catcher;
+static atomic_bool started;
+static atomic_int thread_id;
+
+int sley__dump_thread(void) { return thread_id; }
+
+static void *dump_at_each_signal(void *unused)
+{
+    (void)unused;
+    thread_id = sley__thread_id();
+    while (sley__catcher_wait(&catcher))
+        sley_dump_process(STDERR_FILENO);
+    thread_id = 0;
+    return NULL;
+}
+
+void sley__dump_on_signal(int signo)
+{
+    if (atomic_exchange(&started, true))
+        return;
+    pthread_t thread;
+    int status = sley__catcher_start(&catcher, &signo, 1);
+    if (status >= 0)
+        status = sley__thread_start(&thread, "sley-dump", dump_at_each_signal, NULL);
+    if (status == 0)
+        pthread_detach(thread);
+    else
+        sley__log("SLEY_DUMP_SIGNAL has no effect: %s", strerror(-status));
+}
+
+static void forget_thread(void)
+{
+    started = false;
+    thread_id = 0;
+}
+
+SLEY__AT_FORK(NULL, NULL, forget_thread)
