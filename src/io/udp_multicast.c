@@ -40,7 +40,7 @@ static int parse_group(sley_addr *group, sley__ip_addr *ip, const char *text)
         (void)snprintf(full, sizeof full, "[%.*s]:0", size, text);
     else
         (void)snprintf(full, sizeof full, "%.*s%s", size, text,
-                       !colon || text[size - 1] == ']' ? ":0" : "");
+                       size == 0 || !colon || text[size - 1] == ']' ? ":0" : "");
     if (sley_addr_parse(group, full) < 0)
         return -EINVAL;
     memcpy(ip, &group->storage, sizeof *ip);

@@ -20,8 +20,12 @@ Redirection = int | IO[bytes]
 
 
 class NetcatTest(unittest.TestCase):
-    def start(self, stdin: Redirection, stdout: Redirection, *words: str) -> subprocess.Popen[bytes]:
-        process = subprocess.Popen(command("netcat", *words), stdin=stdin, stdout=stdout, stderr=PIPE)
+    def start(
+        self, stdin: Redirection, stdout: Redirection, *words: str
+    ) -> subprocess.Popen[bytes]:
+        process = subprocess.Popen(
+            command("netcat", *words), stdin=stdin, stdout=stdout, stderr=PIPE
+        )
         self.enterContext(process)
         self.addCleanup(process.kill)
         return process

@@ -49,7 +49,8 @@ class RpcTest(unittest.TestCase):
 
     def test_client_reports_the_calls_that_the_server_dropped(self) -> None:
         with listen() as listener, ThreadPoolExecutor() as pool:
-            running = pool.submit(run, "rpc", "call", address_text(listener.getsockname()), "a", "b")
+            address = address_text(listener.getsockname())
+            running = pool.submit(run, "rpc", "call", address, "a", "b")
             with accept(listener) as peer:
                 self.assertEqual([read_frame(peer), read_frame(peer)], [(1, b"a"), (2, b"b")])
                 peer.sendall(frame(9, b"stray") + frame(2, b"bee") + frame(1, b"cut")[:-1])
