@@ -91,8 +91,20 @@ static void an_alarm_is_no_work_and_ends_with_its_loop(void **state)
     assert_trace("again");
 }
 
+static void set_again(void *alarm) { check_equal(sley_alarm_set(alarm, 0, set_again, alarm), 0); }
+
+static void an_alarm_for_every_tick_does_not_keep_its_loop_from_closing(void **state)
+{
+    (void)state;
+    sley_alarm alarm = {0};
+    set_again(&alarm);
+    assert_int_equal(sley_await(sley_sleep(SLEY_MS(1))), 0);
+    assert_int_equal(sley_loop_close(), 0);
+}
+
 RUN_TESTS(cmocka_unit_test(a_logged_line_is_formatted_and_escaped),
           cmocka_unit_test(each_loop_has_its_own_state_and_closes_it_after_its_ops),
           cmocka_unit_test(an_alarm_rings_once_at_its_last_setting),
           cmocka_unit_test(an_alarm_that_is_due_can_still_be_cleared),
-          cmocka_unit_test(an_alarm_is_no_work_and_ends_with_its_loop))
+          cmocka_unit_test(an_alarm_is_no_work_and_ends_with_its_loop),
+          cmocka_unit_test(an_alarm_for_every_tick_does_not_keep_its_loop_from_closing))

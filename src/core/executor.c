@@ -73,6 +73,8 @@ SLEY__INLINE bool too_late(const sley_executor *ex, sley_loop *here)
     return here && is_closing(here) && past_last_call(ex, here);
 }
 
+bool sley__executor_too_late(const sley_executor *ex) { return too_late(ex, sley__here); }
+
 int sley__executor_submit(sley_executor *ex, sley__job *job, const char *call)
 {
     if (!ex)

@@ -56,4 +56,7 @@ void sley__deferred_deliver(sley_loop *loop);
 
 extern const sley__executor_class sley__loop_executor_class;
 
+/* Tells whether `ex` is closing, and takes no more from the calling thread's chain of callbacks. */
+bool sley__executor_too_late(const sley_executor *ex);
+
 #endif

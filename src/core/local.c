@@ -131,11 +131,12 @@ int sley_alarm_set(sley_alarm *a, sley_ns steady, sley_fn *fn, void *arg)
     if (!loop)
         return -ENOMEM;
     *self = (user_alarm){.loop = loop, .fn = fn, .arg = arg};
-    if (steady <= 0) {
+    /* A closing loop runs all that is queued, but does not wait for its wheel. */
+    if (steady <= 0 && !sley__executor_too_late(&loop->executor)) {
         fall_due(&self->alarm, loop);
     } else {
         move_to(self, &loop->locals.waiting);
-        sley__alarm_set(&self->alarm, loop, steady, fall_due);
+        sley__alarm_set(&self->alarm, loop, steady > 0 ? steady : 1, fall_due);
     }
     return 0;
 }
