@@ -281,7 +281,7 @@ static _Atomic(void (*)(void)) while_a_start_fails;
 
 #if !UNDER_SANITIZER
 __attribute__((visibility("default"))) int
-pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*fn)(void *), void *arg)
+pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*routine)(void *), void *arg)
 {
     void (*meanwhile)(void) = atomic_exchange(&while_a_start_fails, NULL);
     if (meanwhile) {
@@ -290,7 +290,7 @@ pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*fn)(
     }
     __typeof__(pthread_create) *real;
     *(void **)&real = dlsym(RTLD_NEXT, "pthread_create");
-    return real(thread, attributes, fn, arg);
+    return real(thread, attr, routine, arg);
 }
 #endif
 

@@ -21,6 +21,8 @@ static void bad_arguments_are_refused(void **state)
     sley_channel *c;
     assert_int_equal(sley_channel_create(&c, 8, 0), -EINVAL);
     assert_logged_once("capacity");
+    assert_int_equal(sley_channel_create(NULL, 8, 1), -EINVAL);
+    assert_logged_once("a place");
     assert_int_equal(sley_channel_create(&c, SIZE_MAX / 2 + 1, 2), -ENOMEM);
     assert_null(c);
     sley_channel_destroy(c);

@@ -43,6 +43,7 @@ SLEY_API int sley_active_create(sley_active **out, void *servant,
  * Yields:  what `method` returns; -EPIPE if the object is destroyed before it can begin;
  *          -ESHUTDOWN if the executor closes before that; -ENOMEM; -EINVAL, logged, for a NULL
  *          argument; -EDEADLK, logged, if one of the object's own methods waits for it.
+ *          A call that its guard holds hears of a closed executor only with the next call.
  * Cancel:  before the method has begun, yields -ECANCELED at once and never runs it. After that
  *          the method is cancelled as any task is, and the op yields what it returns.
  * Borrows: `arg` until the op yields. */

@@ -13,7 +13,7 @@ typedef struct sley_channel sley_channel;
 
 /** Makes a channel that holds up to `capacity` items. If `item_size` is 0, items may be NULL.
  *
- * Returns: 0; -ENOMEM; -EINVAL, with a log line, if `capacity` is 0. */
+ * Returns: 0; -ENOMEM; -EINVAL, with a log line, if `out` is NULL or `capacity` is 0. */
 SLEY_API int sley_channel_create(sley_channel **out, size_t item_size, size_t capacity);
 
 /** Describes copying `*item` into `c`, once there is room.

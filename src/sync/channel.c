@@ -256,9 +256,10 @@ sley_op *sley_channel_recv(sley_channel *c, void *item) { return transfer_new(c,
 
 int sley_channel_create(sley_channel **out, size_t item_size, size_t capacity)
 {
-    *out = NULL;
-    if (capacity == 0) {
-        sley__log("sley_channel_create needs a capacity of at least 1");
+    if (out)
+        *out = NULL;
+    if (!out || capacity == 0) {
+        sley__log("sley_channel_create needs a place for the channel, and a capacity of 1 or more");
         return -EINVAL;
     }
     void *memory = NULL;
