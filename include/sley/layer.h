@@ -35,7 +35,10 @@ typedef struct sley_layer_class {
      * called only while a read waits. If it is NULL, reads yield -ENOTSUP. */
     ssize_t (*decode)(sley_layer *layer, void *state, void *out, size_t cap);
     /** Emits all that the peer needs to decode these bytes, and gives 0. A tick's small writes come
-     * joined. If it is NULL, writes yield -ENOTSUP. */
+     * joined. If it is NULL, writes yield -ENOTSUP.
+     *
+     * If it needs input first, it keeps the bytes and gives -EAGAIN. Ops then wait for `handshake`
+     * again, which emits them. Meanwhile it is given only the rest of a write that had begun. */
     int (*encode)(sley_layer *layer, void *state, const void *data, size_t size);
     /** Emits the closing message, and gives 0. Called once, by sley_stream_shutdown() or
      * sley_stream_close(), unless the stream is broken or a handshake is unfinished. */

@@ -20,6 +20,7 @@ struct sley_layer {
     size_t lent_size;
     size_t consumed; /* By the hook that is running. */
     bool open;       /* Its handshake is done. */
+    bool stalled;    /* It keeps output back, and its handshake has to run again. */
     bool starved;    /* It has asked for input, and none has come since. */
     bool below_ended;
     bool ended;
@@ -28,7 +29,8 @@ struct sley_layer {
 typedef struct sley__layers {
     sley_layer *top, *bottom;
     int failure;
-    bool finished; /* The closing messages are in the output. */
+    unsigned stalled; /* How many are. */
+    bool finished;    /* The closing messages are in the output. */
 
     sley__buffer gathered; /* Written and not yet encoded: less than a piece. */
     sley__link link;       /* Among the thread's, while that is not empty. */
@@ -37,6 +39,12 @@ typedef struct sley__layers {
     size_t answers;         /* Bytes emitted in answer to input, since `answers_begin`. */
     uint64_t answers_begin; /* In terms of the stream's `sent`. */
 } sley__layers;
+
+/* Whether no handshake is due. */
+static inline bool sley__layers_ready(const sley__layers *all)
+{
+    return all->top->open && all->stalled == 0;
+}
 
 /* Destroys the layers' states, after writing the closing messages if those are due. */
 void sley__layers_close(sley_stream *s);

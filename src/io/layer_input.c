@@ -72,6 +72,7 @@ static ssize_t after_hook(sley_layer *layer, ssize_t result)
 }
 
 static ssize_t decode_piece(sley_layer *layer, sley__buffer *into);
+static int shake_hands(sley_layer *layer);
 
 /* Gives a starved layer more input, or the news that there is none. */
 static int feed(sley_layer *layer)
@@ -98,7 +99,9 @@ static ssize_t decode(sley_layer *layer, void *out, size_t cap)
     if (!layer->cls->decode)
         return -ENOTSUP;
     while (!layer->ended) {
-        int status = layer->starved ? feed(layer) : 0;
+        int status = layer->stalled ? shake_hands(layer) : 0;
+        if (status == 0 && layer->starved)
+            status = feed(layer);
         if (status < 0)
             return status;
         ssize_t result = after_hook(layer, layer->cls->decode(layer, layer->state, out, cap));
@@ -127,15 +130,19 @@ static ssize_t decode_piece(sley_layer *layer, sley__buffer *into)
 
 static int shake_hands(sley_layer *layer)
 {
-    int status = layer->below && !layer->below->open ? shake_hands(layer->below) : 0;
-    while (status == 0 && !layer->open) {
+    int status = layer->below ? shake_hands(layer->below) : 0;
+    while (status == 0 && (!layer->open || layer->stalled)) {
         if (layer->starved) {
             status = feed(layer);
             continue;
         }
         int given = layer->cls->handshake ? layer->cls->handshake(layer, layer->state) : 0;
         given = (int)after_hook(layer, given < 0 ? given : 0);
-        layer->open = given == 0;
+        if (given == 0) {
+            layer->open = true;
+            layer->stream->layers->stalled -= layer->stalled;
+            layer->stalled = false;
+        }
         status = given == -EAGAIN ? 0 : given;
     }
     return status;
@@ -163,10 +170,12 @@ static ssize_t end_answering(sley_stream *s, sley_loop *loop, size_t output_size
 int sley__layers_open(sley_stream *s, sley_loop *loop)
 {
     sley__layers *all = s->layers;
-    if (all->failure != 0 || all->top->open)
+    if (all->failure != 0 || sley__layers_ready(all))
         return all->failure;
     size_t output_size = begin_answering(s);
-    int status = shake_hands(all->top);
+    int status = 0;
+    while (status == 0 && !sley__layers_ready(all)) /* What one emits can stall another. */
+        status = shake_hands(all->top);
     if (status == 0) /* Ops of the other direction may be waiting. */
         sley__stream_tend_later(s, loop);
     return (int)end_answering(s, loop, output_size, status);

@@ -21,8 +21,12 @@ static int encode(sley_layer *layer, const char *data, size_t size)
         step = smaller(size, SLEY_LAYER_PIECE);
         int status =
             layer->cls->encode ? layer->cls->encode(layer, layer->state, data, step) : -ENOTSUP;
-        if (status < 0)
+        if (status == -EAGAIN && layer->cls->handshake) {
+            s->layers->stalled += !layer->stalled;
+            layer->stalled = true;
+        } else if (status < 0) {
             (void)sley__layers_fail(s, status);
+        }
     }
     return s->layers->failure;
 }
@@ -178,7 +182,9 @@ int sley__layers_finish(sley_stream *s)
     sley__layers *all = s->layers;
     (void)sley__layers_settle(s);
     for (sley_layer *l = all->top; l && all->failure == 0 && !all->finished; l = l->below) {
-        int status = l->cls->finish ? l->cls->finish(l, l->state) : 0;
+        int status = l->stalled ? -ECONNABORTED : 0;
+        if (status == 0 && l->cls->finish)
+            status = l->cls->finish(l, l->state);
         if (status < 0)
             (void)sley__layers_fail(s, status);
     }

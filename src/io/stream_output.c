@@ -302,8 +302,10 @@ static ssize_t encode_direct(sley_stream *s, sley_loop *loop, writer *w)
 {
     for (;;) {
         transmit(s, loop, NULL);
-        int status = encode_refusal(s);
-        if (status < 0)
+        ssize_t status = await_handshakes(s, loop);
+        if (status == 0)
+            status = encode_refusal(s);
+        if (status != 0)
             return status;
         if (s->output.size >= (w->left != 0 ? SLEY__STREAM_MARK : 1))
             return SLEY__PENDING;
@@ -330,15 +332,13 @@ static ssize_t advance_layered(sley_stream *s, sley_loop *loop, writer *w)
         return encode_copy(s, loop, w->next, w->left);
     if (w->kind == WRITE_PUSH)
         return -ENOTSUP;
+    if (w->kind == WRITE_DIRECT)
+        return encode_direct(s, loop, w);
+    (void)sley__layers_settle(s); /* First, because it can make a handshake due. */
     ssize_t status = await_handshakes(s, loop);
     if (status != 0)
         return status;
-    if (w->kind == WRITE_DIRECT)
-        return encode_direct(s, loop, w);
-    if (w->kind == WRITE_SHUTDOWN)
-        return finish_layers(s, loop);
-    status = sley__layers_settle(s);
-    return status != 0 ? status : begin_flush(s, loop, w);
+    return w->kind == WRITE_SHUTDOWN ? finish_layers(s, loop) : begin_flush(s, loop, w);
 }
 
 /* A shutdown has written the closing messages, and the transport has yet to follow. */
@@ -469,7 +469,7 @@ void sley__output_close(sley_stream *s, sley_loop *loop)
 void sley__output_abandon(sley_stream *s, sley_loop *loop)
 {
     const writer *w = first_of(&s->writers);
-    bool unencoded = s->exiting && s->layers && sley__layers_forget(s);
+    bool unencoded = s->exiting && s->layers && (sley__layers_forget(s) || s->layers->stalled);
     if (!(unencoded || (w && half_done(w) && w->left != 0)) || s->error != 0)
         return;
     sley__log("the process is exiting in the middle of a write, so its peer is reset");

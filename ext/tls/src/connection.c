@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_HELD_BYTES = 1024 * 1024 };
+/* More than the rest of any write that sley completes. */
+enum { MOST_HELD_BYTES = 2 * 1024 * 1024 };
 
 /* ---- OpenSSL's view of the stream below ---- */
 
@@ -79,18 +80,6 @@ static int outcome(sley__tls_connection *c, int returned)
     }
 }
 
-static int handshake(sley_layer *layer, void *state)
-{
-    sley__tls_connection *c = state;
-    c->layer = layer;
-    int returned = SSL_do_handshake(enter(c, true));
-    c->open = returned == 1;
-    if (c->open)
-        return 0;
-    int result = outcome(c, returned);
-    return result == 0 ? -ECONNRESET : result;
-}
-
 static int encrypt(sley__tls_connection *c, const void *data, size_t size)
 {
     size_t count;
@@ -101,7 +90,7 @@ static int encrypt(sley__tls_connection *c, const void *data, size_t size)
 }
 
 /* OpenSSL cannot write while it has half of a late handshake message, such as a ticket that spans
- * records. The read that brings the other half sends what was written meanwhile. */
+ * records. The handshake then takes the other half, and sends what was held. */
 static int hold(sley__tls_connection *c, const void *data, size_t size)
 {
     if (!c->held && !(c->held = BIO_new(BIO_s_mem())))
@@ -109,7 +98,7 @@ static int hold(sley__tls_connection *c, const void *data, size_t size)
     if (BIO_ctrl_pending(c->held) + size > MOST_HELD_BYTES)
         return -ENOBUFS;
     size_t count;
-    return BIO_write_ex(c->held, data, size, &count) == 1 ? 0 : -ENOMEM;
+    return BIO_write_ex(c->held, data, size, &count) == 1 ? -EAGAIN : -ENOMEM;
 }
 
 static int release_held(sley__tls_connection *c)
@@ -121,7 +110,20 @@ static int release_held(sley__tls_connection *c)
         BIO_free(c->held);
         c->held = NULL;
     }
-    return result == -EAGAIN ? 0 : result;
+    return result;
+}
+
+static int handshake(sley_layer *layer, void *state)
+{
+    sley__tls_connection *c = state;
+    c->layer = layer;
+    int returned = SSL_do_handshake(enter(c, true));
+    if (returned == 1) {
+        c->open = true;
+        return c->held ? release_held(c) : 0;
+    }
+    int result = outcome(c, returned);
+    return result == 0 ? -ECONNRESET : result;
 }
 
 static int encode(sley_layer *layer, void *state, const void *data, size_t size)
@@ -139,10 +141,7 @@ static ssize_t decode(sley_layer *layer, void *state, void *out, size_t cap)
     if (sley_layer_peek(layer, &data) == 0 && !SSL_has_pending(c->ssl))
         return -EAGAIN;
     size_t count;
-    ssize_t result =
-        SSL_read_ex(enter(c, true), out, cap, &count) == 1 ? (ssize_t)count : outcome(c, 0);
-    int released = c->held && (result >= 0 || result == -EAGAIN) ? release_held(c) : 0;
-    return released < 0 ? released : result;
+    return SSL_read_ex(enter(c, true), out, cap, &count) == 1 ? (ssize_t)count : outcome(c, 0);
 }
 
 /* It sends close_notify, and does not wait for the peer's: a read does that. */
@@ -150,8 +149,6 @@ static int finish(sley_layer *layer, void *state)
 {
     (void)layer;
     sley__tls_connection *c = state;
-    if (c->held)
-        return -EPROTO;
     return SSL_shutdown(enter(c, false)) >= 0 ? 0 : sley__tls_connection_fail(c);
 }
 

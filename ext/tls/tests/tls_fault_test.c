@@ -86,9 +86,9 @@ static void other_failures_on_the_thread_are_not_blamed_on_a_connection(void **s
     assert_true(receives(f->server.s, "healthy"));
 }
 
-static void a_write_waits_out_a_ticket_that_has_half_arrived(void **state)
+/* Leaves the client with all of a ticket but its last byte, which it gives, and with no read. */
+static char send_most_of_a_ticket(struct fixture *f)
 {
-    struct fixture *f = *state;
     sley_tls *server = server_with("good", OPTIONS(.ca_file = pem_of("ca")));
     assert_links(f, "localhost", client_with("client", DEFAULTS), server);
     /* With the client's certificate in it, a ticket needs two records of this size. */
@@ -102,18 +102,62 @@ static void a_write_waits_out_a_ticket_that_has_half_arrived(void **state)
     SSL_set0_wbio(ssl, wire);
     assert_true(size > 600);
 
-    ssize_t reading;
-    start_into(&reading, sley_read(f->client.s, &byte, 1));
+    sley_future *reading = sley_spawn(sley_read(f->client.s, &byte, 1));
     assert_int_equal(send(fd, ticket, (size_t)size - 1, 0), size - 1);
     run_until(SSL_in_init(sley_tls_ssl(f->client.s)));
-    send_text(f->client.s, "one ");
-    send_text(f->client.s, "two ");
-    assert_int_equal(send(fd, &ticket[size - 1], 1, 0), 1);
+    sley_future_cancel(reading);
+    assert_int_equal(join_and_release(reading), -ECANCELED);
+    return ticket[size - 1];
+}
+
+static ssize_t write_flush_and_shut_down(void *s)
+{
+    ssize_t result = sley_await(sley_sequence(write_text(s, "one "), write_text(s, "two ")));
+    return result < 0 ? result : sley_await(sley_sequence(sley_flush(s), sley_stream_shutdown(s)));
+}
+
+static void a_flush_waits_out_a_ticket_that_has_half_arrived(void **state)
+{
+    struct fixture *f = *state;
+    char last = send_most_of_a_ticket(f);
+    sley_future *writing = sley_spawn(sley_task(write_flush_and_shut_down, f->client.s));
+    assert_int_equal(sley_await(sley_timeout(SLEY_MS(20), sley_flush(f->client.s))), -ETIMEDOUT);
+    assert_int_equal(send(sley_stream_fd(f->server.s), &last, 1, 0), 1);
+    assert_int_equal(join_and_release(writing), 0);
     assert_true(receives(f->server.s, "one two "));
-    send_text(f->client.s, "three");
-    assert_true(receives(f->server.s, "three"));
+    assert_int_equal(read_end(f->server.s), 0);
     send_text(f->server.s, "!");
-    run_until(reading == 1);
+    assert_true(receives(f->client.s, "!"));
+}
+
+static ssize_t write_much_and_shut_down(void *s)
+{
+    ssize_t result = 0;
+    for (size_t at = 0; result >= 0 && at < MIB(4); at += KIB(128))
+        result = sley_await(sley_write(s, pattern_at(at), KIB(128)));
+    return result < 0 ? result : sley_await(sley_stream_shutdown(s));
+}
+
+static void half_a_ticket_holds_writers_back_and_loses_nothing(void **state)
+{
+    struct fixture *f = *state;
+    char last = send_most_of_a_ticket(f);
+    sley_future *writing = sley_spawn(sley_task(write_much_and_shut_down, f->client.s));
+    assert_int_equal(sley_await(sley_timeout(SLEY_MS(20), sley_flush(f->client.s))), -ETIMEDOUT);
+    assert_int_equal(send(sley_stream_fd(f->server.s), &last, 1, 0), 1);
+    size_t size = 0;
+    assert_int_equal(read_pattern_to_end(f->server.s, &size), 0);
+    assert_int_equal(size, MIB(4));
+    assert_int_equal(join_and_release(writing), 0);
+}
+
+static void a_close_behind_half_a_ticket_is_no_clean_end(void **state)
+{
+    struct fixture *f = *state;
+    (void)send_most_of_a_ticket(f);
+    assert_int_equal(sley_try_write(f->client.s, "lost", 4), 4);
+    close_stream(&f->client.s);
+    assert_int_equal(read_end(f->server.s), -ECONNRESET);
 }
 
 static void an_idle_connection_holds_no_record_buffers(void **state)
@@ -343,7 +387,9 @@ RUN_TESTS(tls_test(a_large_record_is_read_in_small_pieces_with_no_more_traffic),
           tls_test(a_cut_gives_the_whole_records_and_then_an_error),
           tls_test(a_forged_record_or_a_hostile_length_breaks_the_stream),
           tls_test(other_failures_on_the_thread_are_not_blamed_on_a_connection),
-          tls_test_once(a_write_waits_out_a_ticket_that_has_half_arrived),
+          tls_test_once(a_flush_waits_out_a_ticket_that_has_half_arrived),
+          tls_test_once(half_a_ticket_holds_writers_back_and_loses_nothing),
+          tls_test_once(a_close_behind_half_a_ticket_is_no_clean_end),
           tls_test(an_idle_connection_holds_no_record_buffers),
           tls_test(a_peer_that_never_answers_the_goodbye_holds_nothing_up),
           tls_test(writing_to_a_peer_that_has_gone_raises_no_signal),
