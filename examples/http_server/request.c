@@ -3,6 +3,7 @@
 
 #include <http_parser.h>
 #include <limits.h>
+#include <string.h>
 #include <strings.h>
 
 struct span {
@@ -37,7 +38,7 @@ static int on_field(http_parser *parser, const char *piece, size_t size)
 {
     struct head *head = parser->data;
     extend(&head->field, head, piece, size);
-    return 0;
+    return memchr(piece, ' ', size) ? -1 : 0; /* A proxy in front may read such a name otherwise. */
 }
 
 static int on_value(http_parser *parser, const char *piece, size_t size)
@@ -90,6 +91,16 @@ static int judge(struct request *request, const http_parser *parser, const struc
     return request->path[0] == '/' ? 0 : 400;
 }
 
+/* In places the parser takes any byte after a CR for the LF, where a proxy would see no line end.
+ */
+static bool has_bare_cr(const char *at, const char *end)
+{
+    while ((at = memchr(at, '\r', (size_t)(end - at))) && ++at < end)
+        if (*at != '\n')
+            return true;
+    return false;
+}
+
 static ssize_t refuse(struct request *request, int status)
 {
     request->refusal = status;
@@ -126,6 +137,8 @@ ssize_t request_read(struct request *request, sley_stream *s, sley_ns deadline)
         if (!head.whole && parser.http_errno != HPE_OK)
             return refuse(request, 400);
     }
+    if (has_bare_cr(head.bytes, head.bytes + parsed))
+        return refuse(request, 400);
     request->head_only = parser.method == HTTP_HEAD;
     request->refusal = judge(request, &parser, &head);
     sley_consume(s, parsed);
