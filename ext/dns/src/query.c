@@ -3,6 +3,7 @@
 
 #include <arpa/inet.h>
 #include <stdio.h>
+#include <string.h>
 
 #define DEFAULT_TIMEOUT SLEY_S(5)
 
@@ -80,13 +81,21 @@ sley_op *sley_dns_query(const char *name, sley_dns_type type, sley_dns_answer *a
     static const sley_op_class cls = {.name = "dns_query", .start = start, .cancel = cancel};
     if (answer)
         *answer = (sley_dns_answer){.why = ""};
-    sley_op *op = sley_op_new(&cls, sizeof(sley__dns_query));
+    const char *servers = options ? options->servers : NULL;
+    size_t name_size = name ? strlen(name) + 1 : 0;
+    size_t servers_size = servers ? strlen(servers) + 1 : 0;
+    sley_op *op = sley_op_new(&cls, sizeof(sley__dns_query) + name_size + servers_size);
     sley__dns_query *q = sley_op_state(op);
     if (!q)
         return NULL;
-    *q = (sley__dns_query){.op = op, .name = name, .type = type, .answer = answer};
+    *q = (sley__dns_query){.op = op, .type = type, .answer = answer};
     if (options)
         q->options = *options;
+    char *room = (char *)(q + 1);
+    if (name)
+        q->name = memcpy(room, name, name_size);
+    if (servers)
+        q->options.servers = memcpy(room + name_size, servers, servers_size);
     if (q->options.timeout == 0)
         q->options.timeout = DEFAULT_TIMEOUT;
     /* sley's own limit, since some releases of c-ares lose a query whose id collides. */

@@ -11,7 +11,7 @@
 #define CARES_NO_DEPRECATED
 #include <ares.h>
 
-/* The state of the query's op. */
+/* The state of the query's op. Its strings follow it. */
 typedef struct sley__dns_query {
     sley_op *op;
     const char *name;

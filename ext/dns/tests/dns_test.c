@@ -76,6 +76,17 @@ static void addresses_come_as_text_and_as_values(void **state)
     assert_string_equal(sley_addr_format(&answer.records[0].addr, text), "[::1]:0");
 }
 
+static void a_query_keeps_its_own_name_and_servers(void **state)
+{
+    (void)state;
+    char name[] = "one.test", servers[SLEY_ADDR_TEXT];
+    (void)snprintf(servers, sizeof servers, "%s", real.servers);
+    sley_op *query =
+        sley_dns_query(name, SLEY_DNS_A, &answer, &(sley_dns_options){.servers = servers});
+    name[0] = servers[0] = '\0';
+    assert_int_equal(sley_await(query), 1);
+}
+
 static void mx_and_srv_records_come_by_priority(void **state)
 {
     (void)state;
@@ -305,6 +316,7 @@ static void thousands_in_flight_all_end_by_their_deadline(void **state)
 #define dns_test(fn) cmocka_unit_test_setup_teardown(fn, set_up, tear_down)
 
 RUN_TESTS(dns_test(addresses_come_as_text_and_as_values),
+          dns_test(a_query_keeps_its_own_name_and_servers),
           dns_test(mx_and_srv_records_come_by_priority),
           dns_test(txt_strings_are_joined_within_each_record),
           dns_test(ptr_takes_an_address_or_a_name),

@@ -54,7 +54,7 @@ typedef struct sley_dns_options {
  *          -ENODATA: it has no record of the type. -ETIMEDOUT. -ECONNREFUSED: every server is down,
  *          refused or failed. -EPROTO: a malformed answer. Or another negative errno.
  * Cancel:  yields -ECANCELED.
- * Borrows: `name`, `answer` and `options->servers` until the op ends. */
+ * Borrows: `answer` until the op ends. The name and the options are copied. */
 SLEY_API SLEY_USE sley_op *sley_dns_query(const char *name, sley_dns_type type,
                                           sley_dns_answer *answer, const sley_dns_options *options);
 
