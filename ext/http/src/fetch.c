@@ -2,6 +2,7 @@
 #include "transfer.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static void give_up(sley__http_transfer *t, ssize_t error)
 {
@@ -126,6 +127,7 @@ static upload *exchange(sley__http_transfer *t)
 typedef struct fetch {
     sley_http_request request;
     sley_http_response *response;
+    const char *headers[]; /* And then the text of every string. */
 } fetch;
 
 static ssize_t run_fetch(void *arg)
@@ -145,6 +147,8 @@ static ssize_t run_fetch(void *arg)
     }
     sley__http_release(&t);
     ssize_t result = t.error ? t.error : t.response->status;
+    if (result == -ECANCELED && t.response->sent && !t.only_reads)
+        result = -EINPROGRESS;
     free(u);
     free(t.head.data);
     free(t.incoming.data);
@@ -152,12 +156,51 @@ static ssize_t run_fetch(void *arg)
     return result;
 }
 
+/* ---- The op ---- */
+
+static size_t room_for(const char *text) { return text ? strlen(text) + 1 : 0; }
+
+static const char *copy_to(char **room, const char *text)
+{
+    const char *copy = text ? *room : NULL;
+    if (text)
+        *room = stpcpy(*room, text) + 1;
+    return copy;
+}
+
+static fetch *fetch_new(const sley_http_request *r)
+{
+    size_t count = 0;
+    size_t size = room_for(r->url) + room_for(r->method) + room_for(r->ca_file) +
+                  room_for(r->cert_file) + room_for(r->key_file);
+    while (r->headers && r->headers[count])
+        size += room_for(r->headers[count++]);
+    fetch *f = malloc(sizeof *f + (count + 1) * sizeof *f->headers + size);
+    if (!f)
+        return NULL;
+    char *room = (char *)&f->headers[count + 1];
+    for (size_t i = 0; i < count; i++)
+        f->headers[i] = copy_to(&room, r->headers[i]);
+    f->headers[count] = NULL;
+    f->request = *r;
+    f->request.headers = f->headers;
+    f->request.url = copy_to(&room, r->url);
+    f->request.method = copy_to(&room, r->method);
+    f->request.ca_file = copy_to(&room, r->ca_file);
+    f->request.cert_file = copy_to(&room, r->cert_file);
+    f->request.key_file = copy_to(&room, r->key_file);
+    return f;
+}
+
 sley_op *sley_http_fetch(const sley_http_request *request, sley_http_response *response)
 {
-    fetch f = {.request = request ? *request : (sley_http_request){0}, .response = response};
     if (response)
         *response = (sley_http_response){0};
-    return sley_task_copy(run_fetch, &f, sizeof f);
+    fetch *f = fetch_new(request ? request : &(sley_http_request){0});
+    if (!f)
+        return NULL;
+    f->response = response;
+    return sley_finally(sley_task(run_fetch, f), free, f);
 }
 
 sley_op *sley_http_get(const char *url, sley_http_response *response)

@@ -45,7 +45,7 @@ static int set_headers(sley__http_transfer *t)
 {
     const char *const *headers = t->request->headers;
     size_t count = 0;
-    while (headers && headers[count])
+    while (headers[count])
         count++;
     while (count-- > 0)
         if (add_header(t, headers[count], count) < 0)
@@ -132,13 +132,18 @@ static int before_sending_once(void *arg, char *ip, char *local_ip, int port, in
     return before_sending(arg, ip, local_ip, port, local_port);
 }
 
-static bool is_idempotent(const char *method)
+static bool only_reads(const char *method)
 {
-    static const char *const methods[] = {"GET", "HEAD", "PUT", "DELETE", "OPTIONS", "TRACE"};
+    static const char *const methods[] = {"GET", "HEAD", "OPTIONS", "TRACE"};
     for (size_t i = 0; i < sizeof methods / sizeof *methods; i++)
         if (strcmp(method, methods[i]) == 0)
             return true;
     return false;
+}
+
+static bool is_idempotent(const char *method)
+{
+    return only_reads(method) || strcmp(method, "PUT") == 0 || strcmp(method, "DELETE") == 0;
 }
 
 /* ---- The rest ---- */
@@ -178,6 +183,7 @@ static int set_method(sley__http_transfer *t)
         return sley__http_fail(t, -EINVAL, "a HEAD request has no body");
 
     t->customised |= r->method || has_body;
+    t->only_reads = only_reads(method);
     bool repeatable = is_idempotent(method);
     sley__http_set(t, CURLOPT_PREREQDATA, t);
     sley__http_set(t, CURLOPT_PREREQFUNCTION, repeatable ? before_sending : before_sending_once);

@@ -32,6 +32,7 @@ typedef struct sley__http_transfer {
 
     /* Sending. */
     struct curl_slist *header_list;
+    bool only_reads; /* Its method is one that changes nothing. */
     bool unanswered; /* The request went out, and the server has said nothing since. */
     const char *outgoing;
     size_t outgoing_size, outgoing_taken;

@@ -81,11 +81,11 @@ static sley_future *spawn_fetch(sley_http_request request)
     return sley_spawn(sley_http_fetch(&request, &response));
 }
 
-static void assert_cancels(sley_future *fetching, bool sent)
+static void assert_cancels(sley_future *fetching, bool sent, int result)
 {
     sley_ns start = steady_now();
     sley_future_cancel(fetching);
-    assert_int_equal(join_and_release(fetching), -ECANCELED);
+    assert_int_equal(join_and_release(fetching), result);
     assert_prompt(start);
     assert_int_equal(response.sent, sent);
     assert_why(sent ? "after it was sent" : "before it was sent");
@@ -127,6 +127,21 @@ static void bad_requests_are_refused_and_never_sent(void **state)
                      200);
     assert_non_null(strstr(script.head, "\r\nEmpty:\r\nA: 1\r\nA: 2\r\n"));
     assert_int_equal(script.requests, 1);
+}
+
+static void a_request_keeps_its_own_strings(void **state)
+{
+    (void)state;
+    char url[256], method[] = "DELETE", header[] = "A: 1";
+    const char *headers[] = {header, "B: 2", NULL};
+    (void)snprintf(url, sizeof url, "%s", script.url);
+    sley_op *op = sley_http_fetch(
+        &(sley_http_request){.url = url, .method = method, .headers = headers}, NULL);
+    url[0] = method[0] = header[0] = '\0';
+    headers[1] = NULL;
+    assert_int_equal(sley_await(op), 200);
+    assert_memory_equal(script.head, "DELETE /", 8);
+    assert_non_null(strstr(script.head, "\r\nA: 1\r\nB: 2\r\n"));
 }
 
 static void only_the_final_head_is_kept(void **state)
@@ -293,7 +308,7 @@ static void a_server_that_does_not_read_holds_the_source_back(void **state)
         assert_in_range(before, 1, MIB(64));
         assert_int_equal(sley_await(sley_sleep(SLEY_MS(50))), 0);
     }
-    assert_cancels(fetching, true);
+    assert_cancels(fetching, true, -EINPROGRESS);
     close(port.fd);
 }
 
@@ -307,7 +322,7 @@ static void a_cancel_does_not_wait_for_the_resolver(void **state)
     sem_init(&lookup_may_end, 0, 0);
     sley_future *fetching = spawn_fetch((sley_http_request){.url = "http://slow.test/"});
     run_until(sem_trywait(&lookup_began) == 0);
-    assert_cancels(fetching, false);
+    assert_cancels(fetching, false, -ECANCELED);
     sem_post(&lookup_may_end);
     run_until(thread_count() <= threads);
 }
@@ -315,7 +330,7 @@ static void a_cancel_does_not_wait_for_the_resolver(void **state)
 static void a_cancel_before_the_request_goes_out_says_never_sent(void **state)
 {
     (void)state;
-    assert_cancels(spawn_fetch((sley_http_request){.url = script.url}), false);
+    assert_cancels(spawn_fetch((sley_http_request){.url = script.url}), false, -ECANCELED);
     assert_int_equal(
         sley_await(sley_any_of(sley_all_of_n(NULL, 0), sley_http_get(script.url, &response))), 0);
     assert_false(response.sent);
@@ -334,7 +349,7 @@ static void a_cancel_before_the_request_goes_out_says_never_sent(void **state)
     run_until(raw_ready(mute.fd, POLLIN));
     int peer = raw_accept(mute.fd);
     run_until(raw_ready(peer, POLLIN));
-    assert_cancels(greeting, false);
+    assert_cancels(greeting, false, -ECANCELED);
     close(peer);
     close(mute.fd);
     assert_int_equal(script.requests, 0);
@@ -352,22 +367,22 @@ static void a_cancel_after_the_request_went_out_says_so(void **state)
     (void)state;
     sley_future *fetching = spawn_fetch((sley_http_request){.url = scripted("", STALL)});
     run_until(script.requests == 1);
-    assert_cancels(fetching, true);
+    assert_cancels(fetching, true, -ECANCELED);
 
     fetching =
         spawn_fetch((sley_http_request){.url = script.url, .source = give_nothing, .body_size = 9});
     run_until(script.requests == 2);
-    assert_cancels(fetching, true);
+    assert_cancels(fetching, true, -EINPROGRESS);
 
     fetching = spawn_fetch((sley_http_request){.url = scripted(OK "\r\npart", STALL)});
     run_until(response.status == 200);
-    assert_cancels(fetching, true);
+    assert_cancels(fetching, true, -ECANCELED);
 
     bool entered = false;
     fetching =
         spawn_fetch((sley_http_request){.url = script.url, .sink = take_for_ages, .arg = &entered});
     run_until(entered);
-    assert_cancels(fetching, true);
+    assert_cancels(fetching, true, -ECANCELED);
 }
 
 static void closing_the_loop_cancels_requests(void **state)
@@ -405,7 +420,7 @@ static void sockets_are_not_inherited_and_their_lack_is_named(void **state)
 #define script_test(fn) cmocka_unit_test_setup_teardown(fn, set_up, tear_down)
 
 RUN_TESTS(script_test(bad_requests_are_refused_and_never_sent),
-          script_test(only_the_final_head_is_kept),
+          script_test(a_request_keeps_its_own_strings), script_test(only_the_final_head_is_kept),
           script_test(a_response_cut_off_anywhere_is_a_failure),
           script_test(a_sink_gets_what_came_before_the_cut),
           script_test(hostile_lengths_are_refused_at_once),

@@ -518,7 +518,7 @@ static void a_cancel_at_any_moment_tells_the_truth_and_harms_no_other(void **sta
             sley_http_response cut;
             sley_await(sley_any_of(sley_into(&result, sley_http_fetch(&put, &cut)),
                                    sley_task(wait_turns, &turns)));
-            assert_true(result == 201 || result == -ECANCELED);
+            assert_true(result == 201 || result == (cut.sent ? -EINPROGRESS : -ECANCELED));
             ssize_t found = FETCH(BY(w, path));
             assert_true(found == 200 ? cut.sent && response.body_size == flow.size
                                      : found == 404 && result < 0);

@@ -55,6 +55,7 @@ static redis_request *request_new(sley_redis *r, sley_redis_reply *reply, size_t
     static const sley_op_class cls = {"redis", start, cancel, destroy};
     if (reply) {
         reply->value = (sley_redis_value){0};
+        reply->sent = false;
         reply->why[0] = '\0';
     }
     sley_op *op = sley_op_new(&cls, sizeof(redis_request) + room);

@@ -28,6 +28,8 @@ void sley__redis_link_finish(redis_request *request, int result, const char *why
     redis_link *link = request->link;
     redis_requests *list = request->sent ? &link->sent : &link->unsent;
     TAILQ_REMOVE(list, request, entry);
+    if (request->reply)
+        request->reply->sent = request->sent;
     if (why)
         sley__redis_explain(request, why);
     if (link->route == ROUTE_BLOCKING)
@@ -206,7 +208,9 @@ int sley__redis_link_read(redis_link *link)
 static void deliver(redis_link *link, redis_request *request, sley_redis_value *value)
 {
     if (value->type == SLEY_REDIS_ERROR && !request->error) {
-        request->error = -EREMOTEIO;
+        /* Without its MULTI, the server runs a transaction's commands one by one. */
+        bool is_multi = request->transaction && link->answered == request->first + 1;
+        request->error = is_multi ? -EPROTO : -EREMOTEIO;
         sley__redis_explain(request, value->text);
     }
     if (link->answered != request->first + request->script.commands)

@@ -114,11 +114,24 @@ static void a_cancelled_command_tells_whether_it_was_sent(void **state)
     assert_answer("nil", r, "GET", "n");
     long sent = 0;
     while (sent < 3) { /* After a pause, a command waits a moment before it is sent. */
-        ssize_t result = start_then_cancel(sley_redis_command(r, NULL, "INCR", "n"));
-        assert_true(result == -EINPROGRESS || result == -ECANCELED);
+        sley_redis_reply reply;
+        ssize_t result = start_then_cancel(sley_redis_command(r, &reply, "INCR", "n"));
+        assert_int_equal(result, reply.sent ? -EINPROGRESS : -ECANCELED);
         sent += result == -EINPROGRESS;
         assert_int_equal(strtol(ask(r, "INCRBY", "n", "0"), NULL, 10), sent);
     }
+}
+
+static void a_transaction_whose_multi_is_refused_does_not_claim_that_nothing_ran(void **state)
+{
+    struct fixture *f = *state;
+    sley_redis_reply reply;
+    assert_answer("+OK", f->other, "ACL", "SETUSER", "default", "-multi");
+    assert_int_equal(
+        sley_await(sley_redis_transaction(f->client, &reply, SLEY_REDIS_ARGS("INCR", "n"))),
+        -EPROTO);
+    assert_contains(reply.why, "NOPERM");
+    assert_answer("'1'", f->client, "GET", "n");
 }
 
 static void a_transaction_gives_each_reply_or_runs_nothing(void **state)
@@ -237,6 +250,7 @@ RUN_TESTS(redis_test(replies_have_types), redis_test(arguments_stay_data),
           redis_test(many_tasks_share_one_connection_and_replies_stay_aligned),
           redis_test(a_cancelled_command_tells_whether_it_was_sent),
           redis_test(a_transaction_gives_each_reply_or_runs_nothing),
+          redis_test(a_transaction_whose_multi_is_refused_does_not_claim_that_nothing_ran),
           redis_test(other_tasks_cannot_interleave_a_transaction),
           redis_test(a_session_watches_keys_and_never_reconnects),
           redis_test(an_idle_client_holds_no_scope_but_the_root),

@@ -79,8 +79,9 @@ typedef struct sley_http_request {
  *
  * Yields:  the status, such as 200 or 404, once all of the body has come. Otherwise a negative
  *          errno, which docs/http.md lists, with the cause in `why`.
- * Cancel:  yields -ECANCELED, and `sent` tells whether the server may have acted.
- * Borrows: `response`, and what `request` points to, until the op ends. `*request` is copied. */
+ * Cancel:  yields -ECANCELED if it was never sent, or only reads (GET, HEAD, OPTIONS, TRACE).
+ *          Otherwise -EINPROGRESS: it may still take effect.
+ * Borrows: `response`, `body` and `arg` until the op ends. The rest of `*request` is copied. */
 SLEY_API SLEY_USE sley_op *sley_http_fetch(const sley_http_request *request,
                                            sley_http_response *response);
 

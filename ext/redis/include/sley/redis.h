@@ -104,6 +104,8 @@ typedef struct sley_redis_value {
 /** An op's constructor empties it. After a failure it owns nothing. */
 typedef struct sley_redis_reply {
     sley_redis_value value;
+    /** False: the command was never sent. True after a failure: it may have taken effect. */
+    bool sent;
     /** Why an op that started has failed, such as the server's error. */
     char why[SLEY_REDIS_WHY];
 } sley_redis_reply;
@@ -151,8 +153,9 @@ typedef struct sley_redis_args {
  * not at all.
  *
  * Yields:  0, with an array of their replies, errors included; -EREMOTEIO if the server would not
- *          queue one, and so ran none; -EAGAIN if a watched key had changed. Otherwise, and for the
- *          rest of its contract, see sley_redis_command_n().
+ *          queue one, and so ran none; -EAGAIN if a watched key had changed; -EPROTO if it refused
+ *          MULTI itself, and so may have run them one by one. Otherwise, and for the rest of its
+ *          contract, see sley_redis_command_n().
  */
 SLEY_API SLEY_USE sley_op *sley_redis_transaction_n(sley_redis *r, sley_redis_reply *reply,
                                                     const sley_redis_args commands[], size_t n);
@@ -197,8 +200,10 @@ typedef struct sley_redis_message {
  * Yields:  0, with the message in `*out`. Otherwise `*out` is NULL, and it yields -ECONNRESET: the
  *          connection was lost; -ERESTART: the subscriptions hold again; -EACCES: except for
  *          some that are now forbidden; -ENOBUFS: messages were dropped; or, for good, -EBADF,
- * -EXDEV or -EINVAL. Cancel:  yields -ECANCELED and takes nothing. Thread:  the client's. Borrows:
- * `out` until the op ends.
+ *          -EXDEV or -EINVAL.
+ * Cancel:  yields -ECANCELED and takes nothing.
+ * Thread:  the client's.
+ * Borrows: `out` until the op ends.
  */
 SLEY_API SLEY_USE sley_op *sley_redis_receive(sley_redis *r, sley_redis_message **out);
 
