@@ -101,6 +101,6 @@ need_to_build_all() { need_to_build "${extension_packages[@]}" "$@"; }
 # What the tests need, and the packages given. Run it from the project's root.
 need_to_test() {
     need_to_build_all g++ libcmocka-dev libglib2.0-dev libuv1-dev pkg-config \
-        python3 openssl curl "$@"
+        python3 openssl curl gdb valgrind "$@"
     scripts/unpack_servers.sh "${SLEY_SERVERS:-build/servers}"
 }

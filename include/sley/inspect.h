@@ -3,6 +3,7 @@
 #define SLEY_INSPECT_H
 
 #include <sley/base.h>
+#include <sley/executor.h>
 
 SLEY_BEGIN_DECLS
 
@@ -16,6 +17,31 @@ SLEY_API void sley_dump(int fd);
 /** The same for every loop of the process. Each describes itself between two turns. This blocks
  * for up to a second, and reports a loop that has not answered by then as stalled. */
 SLEY_API void sley_dump_process(int fd);
+
+/** A loop's counts since it opened, or the sums over a pool's workers. */
+typedef struct sley_counters {
+    uint64_t loops;          /**< How many are summed. */
+    uint64_t turns;          /**< Of tasks and callbacks. */
+    uint64_t tasks;          /**< Alive now, each with a stack of its own. */
+    uint64_t queued;         /**< Waiting for a turn now. */
+    uint64_t system_calls;   /**< To transfer data, to manage sockets, to sleep and to wake. */
+    uint64_t bytes_received; /**< From sockets, pipes and terminals. */
+    uint64_t bytes_sent;
+    sley_ns elapsed_ns;
+    sley_ns busy_ns;   /**< Not asleep in the loop. Up to the first reading, CPU time. */
+    double busy_share; /**< The ratio of those two. Subtract two readings for a recent share. */
+    sley_ns lag_ns;    /**< How long this reading waited for its turn; in a pool, the longest. */
+    uint64_t reserved[4];
+} sley_counters;
+
+/** Describes reading the counters of a loop or a pool. Each loop reads its own in a turn, so this
+ * waits for one that is held or is not being run.
+ *
+ * Yields:  0; -EINVAL, logged, for NULL or a strand; -ESHUTDOWN, logged, if a loop has closed.
+ * Cancel:  yields -ECANCELED, and leaves `*out` alone.
+ * Thread:  any.
+ * Borrows: `ex` and `out` until the op has ended. */
+SLEY_API SLEY_USE sley_op *sley_counters_read(sley_executor *ex, sley_counters *out);
 
 SLEY_END_DECLS
 

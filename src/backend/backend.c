@@ -2,6 +2,7 @@
 #include "backend/backend.h"
 
 #include "base/log.h"
+#include "base/tally.h"
 #include "os/descriptor.h"
 
 #include <assert.h>
@@ -92,7 +93,11 @@ void sley__backend_deinit(sley__backend *backend)
 }
 
 /* Back ends watch the eventfd for edges and never read it: its 64-bit count cannot fill up. */
-void sley__backend_wake(sley__backend *backend) { (void)eventfd_write(backend->wake_fd, 1); }
+void sley__backend_wake(sley__backend *backend)
+{
+    sley__tally.calls++;
+    (void)eventfd_write(backend->wake_fd, 1);
+}
 
 int sley__backend_expose(sley__backend *backend, int bell_fd)
 {

@@ -4,6 +4,7 @@
 #include "backend/uring_file.h"
 #include "base/compiler.h"
 #include "base/log.h"
+#include "base/tally.h"
 #include "os/clock.h"
 #include "os/descriptor.h"
 
@@ -76,6 +77,7 @@ static void enter(uring *u, unsigned flags, unsigned wait_for, struct __kernel_t
     queue->sqe_head = queue->sqe_tail;
     io_uring_smp_store_release(queue->ktail, queue->sqe_tail);
     do {
+        sley__tally.calls++;
         int status = io_uring_enter2((unsigned)u->ring.ring_fd, io_uring_sq_ready(&u->ring),
                                      wait_for, flags | IORING_ENTER_EXT_ARG,
                                      (sigset_t *)(void *)&argument, sizeof argument);
@@ -315,7 +317,7 @@ static void on_receive(uring *u, sley__request *request, int result, const void 
 {
     if (result > 0) {
         uint32_t index = request->slot;
-        request->done(request, result, data);
+        request->done(request, sley__tally_received(result), data);
         if (more)
             return;
         if (!u->slots[index].request) {
@@ -370,7 +372,7 @@ static void on_completion(uring *u, const struct io_uring_cqe *cqe)
     case TAG_SEND: {
         sley__request *request = io_uring_cqe_get_data(cqe);
         sley__list_remove(&u->sends, &request->link);
-        sley__request_end(&u->base, request, cqe->res);
+        sley__request_end(&u->base, request, sley__tally_sent(cqe->res));
         break;
     }
     case TAG_WAKE:
@@ -431,7 +433,7 @@ static void uring_wait(sley__backend *backend, sley_ns deadline)
         if (request->slot == u->round) /* A callback has queued it for the next wait. */
             break;
         sley__list_remove(&u->sends, &request->link);
-        sley__request_end(backend, request, request->size);
+        sley__request_end(backend, request, sley__tally_sent(request->size));
     }
 }
 

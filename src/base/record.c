@@ -40,6 +40,8 @@ static pthread_mutex_t depot_mutex = PTHREAD_MUTEX_INITIALIZER;
 static depot depots[SLEY__RECORD_KINDS];
 static atomic_bool surplus; /* Only a hint, so every access is relaxed. */
 
+const sley__record_source *sley__records_source;
+
 SLEY__THREAD_LOCAL sley__record_cache sley__records;
 /* A second batch, so that a thread at the edge of one does not visit the depot at every step. */
 static SLEY__THREAD_LOCAL batch *spares[SLEY__RECORD_KINDS];
@@ -187,8 +189,10 @@ static void enrol(void)
         enrolled = pthread_setspecific(thread_key, &enrolled) == 0;
 }
 
-void *sley__record_alloc_slowly(size_t size)
+void *sley__record_alloc_slowly(size_t size, bool is_op)
 {
+    if (sley__records_source)
+        return sley__records_source->allocate(size, is_op);
     unsigned kind = sley__record_kind(size);
     if (kind == SLEY__RECORD_LARGE)
         return malloc(size);
@@ -205,6 +209,10 @@ void *sley__record_alloc_slowly(size_t size)
 
 void sley__record_free_slowly(void *record, unsigned kind)
 {
+    if (sley__records_source) {
+        sley__records_source->release(record);
+        return;
+    }
     if (kind == SLEY__RECORD_LARGE) {
         free(record);
         return;

@@ -22,7 +22,16 @@ typedef struct sley__record_cache {
 
 extern SLEY__THREAD_LOCAL sley__record_cache sley__records;
 
-SLEY__COLD void *sley__record_alloc_slowly(size_t size);
+/* Takes the place of the depot, for checking. The caches then stay empty and without room. */
+typedef struct sley__record_source {
+    void *(*allocate)(size_t size, bool is_op);
+    void (*release)(void *record);
+} sley__record_source;
+
+/* Set, if at all, before the first record is allocated. */
+extern const sley__record_source *sley__records_source;
+
+SLEY__COLD void *sley__record_alloc_slowly(size_t size, bool is_op);
 SLEY__COLD void sley__record_free_slowly(void *record, unsigned kind);
 
 /* Tells whether a burst has overfilled the depot since the last trim. */
@@ -52,14 +61,16 @@ SLEY__INLINE void sley__record_push(sley__record *record, unsigned kind)
     sley__records.room[kind]--;
 }
 
-/* Not zeroed. NULL if there is no memory. */
-SLEY__INLINE void *sley__record_alloc(size_t size)
+SLEY__INLINE void *sley__record_alloc_as(size_t size, bool is_op)
 {
     unsigned kind = sley__record_kind(size);
     if (sley__unlikely(kind == SLEY__RECORD_LARGE || !sley__records.first[kind]))
-        return sley__record_alloc_slowly(size);
+        return sley__record_alloc_slowly(size, is_op);
     return sley__record_pop(kind);
 }
+
+/* Not zeroed. NULL if there is no memory. */
+SLEY__INLINE void *sley__record_alloc(size_t size) { return sley__record_alloc_as(size, false); }
 
 SLEY__INLINE void sley__record_free_kind(void *record, unsigned kind)
 {

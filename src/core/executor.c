@@ -39,6 +39,12 @@ static void run_deferred(sley__job *job, sley_loop *loop)
     run_and_free(job, loop, sizeof(deferred));
 }
 
+uintptr_t sley__job_callback(const sley__job *job)
+{
+    bool posted = job->run == run_posted || job->run == run_deferred;
+    return posted ? (uintptr_t)((const callback *)job)->fn : 0;
+}
+
 SLEY__COLD static int refused(const char *call, int error)
 {
     if (error == -ESHUTDOWN)

@@ -23,6 +23,8 @@ static bool is_sleep_mark(const sley__job *head)
 
 static void wake(sley_loop *loop, const sley__job *mark)
 {
+    if (sley__unlikely(sley__observing))
+        sley__sight_wake(loop);
     if (mark == in_backend) {
         sley__backend_wake(loop->backend);
     } else if (mark == away) {

@@ -45,3 +45,11 @@ const char *sley__op_given_name(const sley_op *op)
             return ((const named *)op)->name;
     return NULL;
 }
+
+const char *sley__task_name(const sley__task *task)
+{
+    const char *name = NULL;
+    for (; task && !name; task = sley__task_awaiting(&task->op))
+        name = sley__op_given_name(&task->op);
+    return name;
+}

@@ -2,10 +2,13 @@
 #ifndef SLEY_CORE_NAMED_H
 #define SLEY_CORE_NAMED_H
 
-#include "core/op.h"
+#include "core/task.h"
 
 /* The name of the nearest sley_named() around a started op, below any task that awaits it. NULL
  * if there is none. Safe in a signal handler. */
 const char *sley__op_given_name(const sley_op *op);
+
+/* The innermost name on the task's stack, or NULL. */
+const char *sley__task_name(const sley__task *task);
 
 #endif

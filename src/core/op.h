@@ -49,6 +49,7 @@ enum {
     SLEY__OP_LISTED = 1 << 6, /* Among the children of a sley__branch. */
     SLEY__OP_SWEPT = 1 << 7,  /* That branch has cancelled it. */
     SLEY__OP_LENDS = 1 << 8,  /* It lends memory until its awaiter parks: no yield may follow. */
+    SLEY__OP_STARTED = 1 << 15,
 };
 
 /* The first member of every op's own struct. */
@@ -65,7 +66,7 @@ struct sley_op {
 /* Allocates `size` bytes that begin with an op; the rest is not zeroed. NULL if no memory. */
 SLEY__INLINE void *sley__op_new(const sley__op_class *cls, size_t size)
 {
-    sley_op *op = sley__record_alloc(size);
+    sley_op *op = sley__record_alloc_as(size, true);
     if (sley__likely(op)) {
         op->cls = cls;
         op->index = 0;
@@ -111,15 +112,21 @@ static inline unsigned sley__op_flags_when_cancelled(const sley_op *op)
     return SLEY__OP_CANCELLED | (op->flags & SLEY__OP_RESISTS ? 0U : SLEY__OP_SKIPPED);
 }
 
+/* Logs, and aborts. */
+SLEY__COLD _Noreturn void sley__op_started_twice(sley_op *op);
+
 /* sley__op_start(), except that an op that has ended is left for the caller to destroy. */
 SLEY__INLINE ssize_t sley__op_begin(sley_op *op, sley_loop *loop, sley_op *parent, unsigned flags)
 {
     op->parent = parent;
     flags |= op->flags;
-    op->flags = (uint16_t)flags;
-    if (sley__unlikely(flags & SLEY__OP_CANCELLED) &&
-        !(flags & SLEY__OP_SKIPPED ? op->flags & SLEY__OP_HAS_HANDLER : op->cls->starts_cancelled))
-        return -ECANCELED;
+    op->flags = (uint16_t)(flags | SLEY__OP_STARTED);
+    if (sley__unlikely(flags & (SLEY__OP_CANCELLED | SLEY__OP_STARTED))) {
+        if (flags & SLEY__OP_STARTED)
+            sley__op_started_twice(op);
+        if (!(flags & SLEY__OP_SKIPPED ? flags & SLEY__OP_HAS_HANDLER : op->cls->starts_cancelled))
+            return -ECANCELED;
+    }
     return op->cls->start(op, loop);
 }
 

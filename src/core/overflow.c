@@ -27,19 +27,10 @@ static void add_number(line *out, uintptr_t number, unsigned base)
     add_text(out, first, (size_t)(digits + sizeof digits - first));
 }
 
-/* The innermost name on the task's stack. */
-static const char *name_of(const sley__task *task)
-{
-    const char *name = NULL;
-    for (; task && !name; task = sley__task_awaiting(&task->op))
-        name = sley__op_given_name(&task->op);
-    return name;
-}
-
 static void report(const sley__task *task)
 {
     enum { NAME_SIZE = 128 };
-    const char *name = name_of(task);
+    const char *name = sley__task_name(task);
     line out = {0};
     add_text(&out, "sley: stack overflow in task \"", SIZE_MAX);
     add_text(&out, name ? name : "unnamed", NAME_SIZE);

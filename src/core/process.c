@@ -17,8 +17,9 @@
 enum { UNASKED, ASKED, FLUSHING, FLUSHED };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static sley__list loops;
-static bool exiting; /* From then on `loops` does not change, and its members are not freed. */
+sley__list sley__loops;
+static bool
+    exiting; /* From then on `sley__loops` does not change, and its members are not freed. */
 
 static void lock(void) { pthread_mutex_lock(&mutex); }
 static void unlock(void) { pthread_mutex_unlock(&mutex); }
@@ -32,7 +33,7 @@ void sley__process_add(sley_loop *loop)
 {
     lock();
     if (!exiting)
-        sley__list_push(&loops, &loop->presence.link);
+        sley__list_push(&sley__loops, &loop->presence.link);
     unlock();
 }
 
@@ -43,7 +44,7 @@ void sley__process_remove(sley_loop *loop)
         sley_executor_ref(&loop->executor);
         sley_executor_ref(sley_pool_executor(loop->presence.pool));
     } else {
-        sley__list_remove(&loops, &loop->presence.link);
+        sley__list_remove(&sley__loops, &loop->presence.link);
     }
     unlock();
 }
@@ -51,7 +52,7 @@ void sley__process_remove(sley_loop *loop)
 void sley__process_each(void (*fn)(sley_loop *loop, void *arg), void *arg)
 {
     lock();
-    sley__list_for_each (link, &loops)
+    sley__list_for_each (link, &sley__loops)
         fn(loop_at(link), arg);
     unlock();
 }
@@ -147,12 +148,12 @@ __attribute__((destructor(101))) static void flush_at_exit(void)
     exiting = true;
     unlock();
     sley_ns deadline = sley__clock_steady() + PATIENCE;
-    sley__list_for_each (link, &loops)
+    sley__list_for_each (link, &sley__loops)
         if (loop_at(link) != sley__here)
             ask(loop_at(link));
     if (sley__here)
         flush(sley__here);
-    sley__list_for_each (link, &loops)
+    sley__list_for_each (link, &sley__loops)
         wait_for(&loop_at(link)->presence, deadline);
     sley__fd_stop_listeners_in_rings();
 }
@@ -198,7 +199,7 @@ static void bar_the_way_back(sley_loop *loop)
 /* They stay in memory, closed, for the sake of whatever still points to them. */
 static void forget_loops(void)
 {
-    for (sley__link *link; (link = sley__list_pop(&loops));) {
+    for (sley__link *link; (link = sley__list_pop(&sley__loops));) {
         loop_at(link)->closing = true;
         sley__inbox_forget(&loop_at(link)->inbox);
     }

@@ -20,6 +20,9 @@ typedef struct sley__presence {
     _Atomic uint32_t exit_stage; /* A futex. */
 } sley__presence;
 
+/* Of every loop's presence. Not static, so that the gdb script finds it by name. */
+extern sley__list sley__loops;
+
 /* From when a loop is whole until it begins to come apart. */
 void sley__process_add(sley_loop *loop);
 void sley__process_remove(sley_loop *loop);

@@ -63,6 +63,11 @@ static void call_handler(sley__job *job, sley_loop *loop)
     sley__op_end(&self->wrapper.op, loop, self->result);
 }
 
+uintptr_t sley__job_handler(const sley__job *job)
+{
+    return job->run == call_handler ? (uintptr_t)sley__container_of(job, then, job)->fn : 0;
+}
+
 static ssize_t then_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ssize_t result)
 {
     then *self = (then *)op;

@@ -51,10 +51,12 @@ static void shed(sley__stacks *stacks, unsigned index, size_t count)
     for (; count > 0; count--) {
         sley__stack stack =
             sley__container_of(sley__list_pop(&shelf->idle), sley__fiber, link)->stack;
-        if (sley__stack_unmap(stack))
+        if (sley__stack_unmap(stack)) {
             shelf->count--;
-        else
+            stacks->unmapped++;
+        } else {
             sley__list_push(&shelf->idle, &fiber_on(stack, index, count)->link);
+        }
     }
 }
 
@@ -104,6 +106,14 @@ sley__fiber *sley__stacks_take(sley_loop *loop, unsigned index)
         shelf->unused = shelf->count;
     __builtin_prefetch(link->prev);
     return sley__container_of(link, sley__fiber, link);
+}
+
+size_t sley__stacks_in_use(const sley__stacks *stacks)
+{
+    size_t count = stacks->made - stacks->unmapped;
+    for (unsigned index = SLEY__SHELF_LEAST; index <= SLEY__SHELF_MOST; index++)
+        count -= stacks->shelves[index].count;
+    return count;
 }
 
 void sley__stacks_free(sley_loop *loop)

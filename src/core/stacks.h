@@ -16,7 +16,7 @@ typedef struct sley__shelf {
 
 typedef struct sley__stacks {
     unsigned default_shelf;
-    size_t made;
+    size_t made, unmapped;
     sley__alarm trim;
     sley__stack signal_stack;
     sley__shelf shelves[SLEY__SHELF_MOST + 1];
@@ -33,6 +33,8 @@ void sley__stacks_put(sley_loop *loop, sley__fiber *fiber);
 
 /* Soon gives back what a burst has left idle: stacks, and records too. */
 void sley__trim_later(sley_loop *loop);
+
+size_t sley__stacks_in_use(const sley__stacks *stacks);
 
 void sley__stacks_free(sley_loop *loop);
 

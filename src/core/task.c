@@ -31,6 +31,11 @@ static void resume(sley__job *job, sley_loop *loop)
     sley__alarms_settle(&loop->alarms);
 }
 
+const sley__task *sley__job_task(const sley__job *job)
+{
+    return job->run == resume ? ((const sley__fiber *)job)->task : NULL;
+}
+
 /* If a task's turn is next, a fiber that parks or ends goes straight there. Otherwise, NULL. */
 SLEY__INLINE sley__fiber *take_successor(sley_loop *loop)
 {
@@ -90,13 +95,29 @@ SLEY__COLD static ssize_t park_amid_exceptions(sley_loop *loop, sley__fiber *fib
     return result;
 }
 
-__attribute__((noinline)) static ssize_t park_with_care(sley_loop *loop, sley__fiber *fiber)
+SLEY__INLINE ssize_t park_any(sley_loop *loop, sley__fiber *fiber)
 {
     if (fiber == &loop->thread_fiber)
         return park_thread(loop);
     if (sley__exceptions_active(loop->exceptions))
         return park_amid_exceptions(loop, fiber);
     return park_fiber(loop, fiber);
+}
+
+SLEY__COLD static ssize_t park_observed(sley_loop *loop, sley__fiber *fiber)
+{
+    if (fiber != &loop->thread_fiber)
+        return park_any(loop, fiber);
+    ssize_t result = park_thread(loop);
+    sley__sight_thread_runs(loop, fiber->task);
+    return result;
+}
+
+__attribute__((noinline)) static ssize_t park_with_care(sley_loop *loop, sley__fiber *fiber)
+{
+    if (sley__unlikely(sley__observing))
+        return sley__sight_park(loop, fiber, park_observed);
+    return park_any(loop, fiber);
 }
 
 /* Gives the task's `result` once the fiber's job has been queued and its turn has come. */
@@ -150,8 +171,12 @@ static void call_inline(sley_loop *loop, sley__task *caller)
     loop->inline_task = NULL;
     task->fiber = caller->fiber;
     loop->task = task;
+    if (sley__unlikely(sley__observing) && caller->fiber == &loop->thread_fiber)
+        sley__sight_thread_runs(loop, task);
     ssize_t result = sley__result(task->fn(task->arg));
     sley__bar_exceptions();
+    if (sley__unlikely(sley__observing) && caller->fiber == &loop->thread_fiber)
+        sley__sight_thread_runs(loop, caller);
     loop->task = caller;
     sley__op_end(&task->op, loop, result);
 }
@@ -211,13 +236,14 @@ ssize_t sley_await(sley_op *op)
 
 /* ---- The task as an op ---- */
 
-static ssize_t run_task(void *arg)
+SLEY__INLINE ssize_t run(sley__task *task, bool observed)
 {
     sley_loop *loop = sley__here;
-    sley__task *task = arg;
     sley__fiber *fiber = task->fiber;
     ssize_t result = sley__result(task->fn(task->arg));
     sley__bar_exceptions();
+    if (observed)
+        sley__sight_pause(task);
     if (!fiber->parked_before) {
         return_to_starter(loop, fiber);
         sley__stacks_put(loop, fiber);
@@ -232,16 +258,29 @@ static ssize_t run_task(void *arg)
     sley__context_exit(&next->context, begin_turn(loop, next));
 }
 
-SLEY__INLINE ssize_t launch(sley__fiber *fiber, sley__task *task)
+static ssize_t run_task(void *task) { return run(task, false); }
+static ssize_t run_observed_task(void *task) { return run(task, true); }
+
+SLEY__INLINE ssize_t launch(sley__fiber *fiber, sley__context_fn *fn, sley__task *task)
 {
-    return sley__context_launch(&fiber->starter, &fiber->stack, fiber, run_task, task);
+    return sley__context_launch(&fiber->starter, &fiber->stack, fiber, fn, task);
 }
 
-SLEY__COLD static ssize_t launch_amid_exceptions(sley_loop *loop, sley__task *task)
+SLEY__COLD static ssize_t launch_with_care(sley_loop *loop, sley__task *task)
 {
-    sley__exceptions aside = sley__exceptions_take(loop->exceptions);
-    ssize_t result = launch(task->fiber, task);
-    *loop->exceptions = aside;
+    sley__turn turn;
+    bool observed = sley__observing, handling = sley__exceptions_active(loop->exceptions);
+    sley__exceptions aside =
+        handling ? sley__exceptions_take(loop->exceptions) : (sley__exceptions){0};
+    if (observed) {
+        sley__sight_launch(task->fiber);
+        sley__turn_of_task(&turn, loop, task);
+    }
+    ssize_t result = launch(task->fiber, observed ? run_observed_task : run_task, task);
+    if (observed)
+        sley__turn_end(&turn, loop);
+    if (handling)
+        *loop->exceptions = aside;
     return result;
 }
 
@@ -265,9 +304,10 @@ static ssize_t task_start(sley_op *op, sley_loop *loop)
     fiber->starter_task = loop->task;
     task->fiber = fiber;
     loop->task = task;
-    if (sley__exceptions_active(loop->exceptions))
-        return launch_amid_exceptions(loop, task);
-    return launch(fiber, task);
+    if (sley__unlikely(loop->exceptions) &&
+        (sley__observing || sley__exceptions_active(loop->exceptions)))
+        return launch_with_care(loop, task);
+    return launch(fiber, run_task, task);
 }
 
 static void task_cancel(sley_op *op, sley_loop *loop)

@@ -16,7 +16,7 @@ typedef struct sley__fiber {
     sley__context context;
     struct sley__task *task; /* That has parked. */
     bool parked_before;
-    bool parks_with_care; /* It is the thread's own, or the program has a C++ runtime. */
+    bool parks_with_care; /* It is the thread's own, is observed, or may run C++. */
     uint8_t shelf;
     unsigned streak; /* Awaits that have ended at once in this turn. */
     /* Who goes on when it first parks, and that code's task, if any. */

@@ -49,6 +49,9 @@ void sley__tenant_run(sley__tenant *tenant, sley_loop *loop, sley__job *job)
 {
     sley__call call;
     sley__call_enter(&call, loop, &tenant->scope);
-    job->run(job, loop);
+    if (sley__unlikely(sley__observing))
+        sley__sight_run(job, loop);
+    else
+        job->run(job, loop);
     sley__call_leave(&call, loop);
 }

@@ -44,7 +44,7 @@ static sley_ns deadline_or_look(sley_loop *loop)
     return deadline;
 }
 
-static void sleep_until_needed(sley_loop *loop)
+SLEY__INLINE void sleep_until_needed(sley_loop *loop)
 {
     if (sley__records_surplus())
         sley__trim_later(loop);
@@ -57,6 +57,8 @@ static void sleep_until_needed(sley_loop *loop)
         sley__backend_wait(loop->backend, 0);
     }
 }
+
+static void sleep_timed(sley_loop *loop) { sleep_until_needed(loop); }
 
 static bool idle(const sley_loop *loop)
 {
@@ -72,15 +74,51 @@ static bool begin_tick(sley_loop *loop)
         sley__worker_look(loop->worker);
     if (idle(loop) && out_of_work(loop))
         return false;
-    if (idle(loop) && loop->goal != SLEY__GOAL_POLL && sley__inbox_empty(&loop->inbox))
-        sleep_until_needed(loop);
-    else if (sley__loop_has_io(loop))
+    if (idle(loop) && loop->goal != SLEY__GOAL_POLL && sley__inbox_empty(&loop->inbox)) {
+        if (sley__unlikely(loop->sight.times_sleep))
+            sley__sight_sleep(loop, sleep_timed);
+        else
+            sleep_until_needed(loop);
+    } else if (sley__loop_has_io(loop)) {
         sley__backend_wait(loop->backend, 0);
+    }
     sley__inbox_collect(loop);
     sley__alarms_ring(loop);
     if (!sley__queue_empty(&loop->ready))
         sley__queue_append(&loop->tick, sley__queue_take(&loop->ready));
     return true;
+}
+
+/* Halting after one turn keeps tasks from switching straight to one another, and ends batches. */
+static void run_observed(sley_loop *loop, sley__job *job)
+{
+    size_t halt_at = loop->halt_at;
+    loop->halt_at = loop->turns + 1;
+    sley__sight_run(job, loop);
+    if (loop->halt_at != 0)
+        loop->halt_at = halt_at;
+}
+
+SLEY__INLINE void run_jobs(sley_loop *loop, sley__goal goal, bool observed)
+{
+    while (sley__loop_next_turn(loop)) {
+        if (!sley__queue_empty(&loop->tick) || sley__loop_roll_over(loop)) {
+            sley__job *job = sley__queue_pop(&loop->tick);
+            if (observed)
+                run_observed(loop, job);
+            else
+                job->run(job, loop);
+            sley__bar_exceptions();
+        } else if (goal == SLEY__GOAL_POLL || !begin_tick(loop)) {
+            break;
+        }
+    }
+}
+
+SLEY__COLD static void run_observed_jobs(sley_loop *loop, sley__goal goal)
+{
+    sley__sight_thread_runs(loop, NULL);
+    run_jobs(loop, goal, true);
 }
 
 void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns)
@@ -98,15 +136,10 @@ void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns)
     loop->halt_at = turns == SIZE_MAX ? turns : loop->turns + turns;
     if (goal == SLEY__GOAL_POLL && !sley__loop_halted(loop))
         begin_tick(loop);
-    while (sley__loop_next_turn(loop)) {
-        if (!sley__queue_empty(&loop->tick) || sley__loop_roll_over(loop)) {
-            sley__job *job = sley__queue_pop(&loop->tick);
-            job->run(job, loop);
-            sley__bar_exceptions();
-        } else if (goal == SLEY__GOAL_POLL || !begin_tick(loop)) {
-            break;
-        }
-    }
+    if (sley__unlikely(sley__observing))
+        run_observed_jobs(loop, goal);
+    else
+        run_jobs(loop, goal, false);
     atomic_store_explicit(&loop->presence.running, false, memory_order_relaxed);
     loop->task = task;
     if (handling)

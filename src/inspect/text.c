@@ -63,15 +63,21 @@ void sley__text_add_thread(sley__text *text, int id)
     sley__text_add_name(text, sley__thread_name(id, name));
 }
 
-void sley__text_add_task(sley__text *text, sley_task_fn *fn, const char *name)
+void sley__text_add_function(sley__text *text, const char *kind, uintptr_t function,
+                             const char *name)
 {
     char symbol[SLEY__SYMBOL_SIZE];
-    if (fn)
-        sley__text_add(text, "task %s", sley__function_name((uintptr_t)fn, symbol));
-    else
-        sley__text_add(text, "the thread");
+    sley__text_add(text, "%s %s", kind, sley__function_name(function, symbol));
     if (name)
         sley__text_add_name(text, name);
+}
+
+void sley__text_add_task(sley__text *text, sley_task_fn *fn, const char *name)
+{
+    if (fn)
+        sley__text_add_function(text, "task", (uintptr_t)fn, name);
+    else
+        sley__text_add(text, "the thread");
 }
 
 static void finish(sley__text *text)

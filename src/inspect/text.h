@@ -23,6 +23,10 @@ void sley__text_add_name(sley__text *text, const char *name);
 /* Adds `thread 123 "name"`. */
 void sley__text_add_thread(sley__text *text, int id);
 
+/* Adds `kind function "name"`. `name` may be NULL. */
+void sley__text_add_function(sley__text *text, const char *kind, uintptr_t function,
+                             const char *name);
+
 /* Adds `task function "name"`, or `the thread`. `name` may be NULL. */
 void sley__text_add_task(sley__text *text, sley_task_fn *fn, const char *name);
 

@@ -2,6 +2,7 @@
 #include "os/datagram.h"
 
 #include "base/compiler.h"
+#include "base/tally.h"
 #include "os/socket.h"
 
 #include <assert.h>
@@ -108,6 +109,9 @@ int sley__udp_send(int fd, const sley__parcel parcels[], size_t count)
             leave_from(&messages[i].msg_hdr, &controls[i], parcel->local);
     }
     int sent = sendmmsg(fd, messages, (unsigned)count, MSG_DONTWAIT | MSG_NOSIGNAL);
+    sley__tally.calls++;
+    for (int i = 0; i < sent; i++)
+        sley__tally.sent += messages[i].msg_len;
     return sent < 0 ? -errno : sent;
 }
 
@@ -118,7 +122,8 @@ ssize_t sley__unix_send(int fd, const struct sockaddr_storage *to, socklen_t len
                              .msg_namelen = length,
                              .msg_iov = (struct iovec *)parts,
                              .msg_iovlen = count};
-    ssize_t sent = sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ssize_t sent = sley__tally_sent(sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
+    sley__tally.calls++;
     return sent < 0 ? -errno : sent;
 }
 
@@ -188,6 +193,7 @@ static void read_control(const struct cmsghdr *control, sley__datagram *datagram
 int sley__udp_receive(int fd, sley__landing *landing, sley__datagram out[SLEY__UDP_BATCH])
 {
     int count = recvmmsg(fd, landing->messages, SLEY__UDP_BATCH, MSG_DONTWAIT, NULL);
+    sley__tally.calls++;
     if (count < 0)
         return -errno;
     for (int i = 0; i < count; i++) {
@@ -196,6 +202,7 @@ int sley__udp_receive(int fd, sley__landing *landing, sley__datagram out[SLEY__U
                                   .from_length = message->msg_namelen,
                                   .data = landing->slots[i],
                                   .size = landing->messages[i].msg_len};
+        sley__tally.received += out[i].size;
         for (struct cmsghdr *c = CMSG_FIRSTHDR(message); c; c = CMSG_NXTHDR(message, c))
             read_control(c, &out[i]);
         message->msg_namelen = sizeof landing->senders[i];
@@ -210,7 +217,8 @@ int sley__unix_receive(int fd, sley__landing *landing, sley__datagram *out)
     socklen_t length = sizeof *from;
     ssize_t size = recvfrom(fd, landing->slots, sizeof landing->slots, MSG_DONTWAIT | MSG_TRUNC,
                             (struct sockaddr *)from, &length);
-    if (size < 0 || (size_t)size > sizeof landing->slots)
+    sley__tally.calls++;
+    if (sley__tally_received(size) < 0 || (size_t)size > sizeof landing->slots)
         return size < 0 ? -errno : -EMSGSIZE;
     from->sun_family = AF_UNIX; /* For a sender with no name, the kernel stores nothing. */
     if (length < sizeof from->sun_family || length > sizeof *from)

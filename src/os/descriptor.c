@@ -2,6 +2,7 @@
 #include "os/descriptor.h"
 
 #include "base/fork.h"
+#include "base/tally.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -48,6 +49,7 @@ static void make_room(int fd)
 
 int sley__fd_own(int fd)
 {
+    sley__tally.calls++;
     if (fd < 0)
         return -errno;
     make_room(fd);
@@ -61,6 +63,7 @@ void sley__fd_disown(int fd) { set_state(fd, FOREIGN); }
 void sley__fd_close(int fd)
 {
     sley__fd_disown(fd);
+    sley__tally.calls++;
     (void)close(fd);
 }
 

@@ -2,6 +2,7 @@
  */
 #include "os/pipe.h"
 
+#include "base/tally.h"
 #include "os/descriptor.h"
 
 #include <errno.h>
@@ -25,6 +26,7 @@
 
 static ssize_t counted(ssize_t result)
 {
+    sley__tally.calls++;
     if (result >= 0)
         return result;
     return errno == EINTR ? -EAGAIN : -errno;
@@ -174,19 +176,20 @@ static void unmuffle(const muffler *m, bool maybe_raised)
 
 ssize_t sley__fd_read(int fd, void *buffer, size_t capacity)
 {
-    return counted(read(fd, buffer, capacity));
+    return sley__tally_received(counted(read(fd, buffer, capacity)));
 }
 
 ssize_t sley__fd_write(int fd, const struct iovec parts[], size_t count)
 {
-    return counted(writev(fd, parts, (int)count));
+    return sley__tally_sent(counted(writev(fd, parts, (int)count)));
 }
 
 ssize_t sley__pipe_write(int fd, const struct iovec parts[], size_t count)
 {
     static atomic_bool flag_is_unknown; /* Relaxed: it guards no other data. */
     if (!atomic_load_explicit(&flag_is_unknown, memory_order_relaxed)) {
-        ssize_t result = counted(pwritev2(fd, parts, (int)count, -1, RWF_NOSIGNAL));
+        ssize_t result =
+            sley__tally_sent(counted(pwritev2(fd, parts, (int)count, -1, RWF_NOSIGNAL)));
         if (result != -EOPNOTSUPP)
             return result;
         atomic_store_explicit(&flag_is_unknown, true, memory_order_relaxed);
@@ -201,7 +204,9 @@ ssize_t sley__pipe_write(int fd, const struct iovec parts[], size_t count)
 int sley__write_whole(int fd, const char *data, size_t size)
 {
     for (size_t done = 0; done < size;) {
+        sley__tallies before = sley__tally; /* A report is no part of the program's traffic. */
         ssize_t count = sley__pipe_write(fd, &(struct iovec){(char *)data + done, size - done}, 1);
+        sley__tally = before;
         if (count == -EAGAIN)
             (void)poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
         else if (count <= 0 && count != -EINTR)
@@ -219,7 +224,7 @@ void sley__pipe_resize(int fd, int size) { (void)fcntl(fd, F_SETPIPE_SZ, size); 
 
 ssize_t sley__splice_in(int pipe, int from, size_t most)
 {
-    return counted(splice(from, NULL, pipe, NULL, most, SPLICE_F_NONBLOCK));
+    return sley__tally_received(counted(splice(from, NULL, pipe, NULL, most, SPLICE_F_NONBLOCK)));
 }
 
 /* These calls can move some bytes and then raise the signal. */
@@ -227,7 +232,8 @@ ssize_t sley__splice_out(int to, int pipe, size_t size)
 {
     muffler m;
     muffle(&m);
-    ssize_t result = counted(splice(pipe, NULL, to, NULL, size, SPLICE_F_NONBLOCK));
+    ssize_t result =
+        sley__tally_sent(counted(splice(pipe, NULL, to, NULL, size, SPLICE_F_NONBLOCK)));
     unmuffle(&m, result != (ssize_t)size && result != -EAGAIN);
     return result;
 }
@@ -255,7 +261,7 @@ ssize_t sley__send_cached_file(int to, int file, size_t most)
         return -ENODATA;
     muffler m;
     muffle(&m);
-    ssize_t result = counted(sendfile(to, file, NULL, (size_t)size));
+    ssize_t result = sley__tally_sent(counted(sendfile(to, file, NULL, (size_t)size)));
     unmuffle(&m, result != size && result != -EAGAIN);
     return result;
 }

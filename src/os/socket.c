@@ -1,6 +1,8 @@
 /* Socket calls that never block, never raise SIGPIPE, and give a negative errno when they fail. */
 #include "os/socket.h"
 
+#include "base/tally.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/sockios.h>
@@ -10,9 +12,13 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-static int checked(int result) { return result < 0 ? -errno : result; }
+static ssize_t counted(ssize_t result)
+{
+    sley__tally.calls++;
+    return result < 0 ? -errno : result;
+}
 
-static ssize_t counted(ssize_t result) { return result < 0 ? -errno : result; }
+static int checked(int result) { return (int)counted(result); }
 
 /* Gives `fd` if `status` is a success, and otherwise closes it and gives the failure. */
 static int keep_if_ok(int fd, int status)
@@ -151,18 +157,18 @@ int sley__socket_accept(int fd, struct sockaddr_storage *peer, socklen_t *length
 
 ssize_t sley__socket_recv(int fd, void *buffer, size_t capacity)
 {
-    return counted(recv(fd, buffer, capacity, MSG_DONTWAIT));
+    return sley__tally_received(counted(recv(fd, buffer, capacity, MSG_DONTWAIT)));
 }
 
 ssize_t sley__socket_send(int fd, const void *data, size_t size)
 {
-    return counted(send(fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL));
+    return sley__tally_sent(counted(send(fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL)));
 }
 
 ssize_t sley__socket_sendv(int fd, const struct iovec parts[], size_t count)
 {
     struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = count};
-    return counted(sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
+    return sley__tally_sent(counted(sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL)));
 }
 
 int sley__socket_shutdown(int fd, int how) { return checked(shutdown(fd, how)); }

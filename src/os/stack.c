@@ -2,6 +2,7 @@
 #include "os/stack.h"
 
 #include "base/log.h"
+#include "base/valgrind.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -24,6 +25,8 @@ static bool mark_guard(char *guard)
 {
     enum { UNTRIED, WORKS, IGNORED };
     static atomic_int marks;
+    if (marks == UNTRIED && sley__under_memcheck())
+        marks = IGNORED; /* Its search for leaks would read the guards. */
     if (marks == IGNORED || madvise(guard, SLEY__STACK_GUARD, MADV_GUARD_INSTALL) < 0)
         return false;
     if (marks == UNTRIED) { /* An emulator may accept the advice and do nothing. */
@@ -58,16 +61,38 @@ int sley__stack_map(sley__stack *stack, size_t size)
         munmap(guard, span);
         return -ENOMEM;
     }
-    *stack = (sley__stack){guard + SLEY__STACK_GUARD, size};
+    char *bottom = guard + SLEY__STACK_GUARD;
+    *stack = (sley__stack){bottom, size, VALGRIND_STACK_REGISTER(bottom, bottom + size - 1)};
     return 0;
 }
 
 bool sley__stack_unmap(sley__stack stack)
 {
-    if (munmap(stack.bottom - SLEY__STACK_GUARD, SLEY__STACK_GUARD + stack.size) == 0)
+    if (munmap(stack.bottom - SLEY__STACK_GUARD, SLEY__STACK_GUARD + stack.size) == 0) {
+        VALGRIND_STACK_DEREGISTER(stack.valgrind_id);
         return true;
+    }
     madvise(stack.bottom, stack.size, MADV_DONTNEED);
     return false;
+}
+
+size_t sley__stack_touched(const sley__stack *stack)
+{
+    unsigned char resident[128];
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), pages = stack->size / page;
+    for (size_t i = 0; i < pages; i++) {
+        size_t count = pages - i < sizeof resident ? pages - i : sizeof resident;
+        if (i % sizeof resident == 0 && mincore(stack->bottom + i * page, count * page, resident))
+            return 0;
+        if (resident[i % sizeof resident] & 1)
+            return (pages - i) * page;
+    }
+    return 0;
+}
+
+void sley__stack_untouch(const sley__stack *stack)
+{
+    madvise(stack->bottom, stack->size - (size_t)sysconf(_SC_PAGESIZE), MADV_DONTNEED);
 }
 
 static struct sigaction earlier_action;

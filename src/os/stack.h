@@ -11,6 +11,7 @@ enum { SLEY__STACK_GUARD = 64 * 1024 };
 typedef struct sley__stack {
     char *bottom; /* Just above the guard. */
     size_t size;
+    unsigned valgrind_id;
 } sley__stack;
 
 /* Maps a stack of at least `size` bytes, committed as touched: 0 or a negative errno. */
@@ -18,6 +19,11 @@ int sley__stack_map(sley__stack *stack, size_t size);
 
 /* False if the kernel has no mapping to spare for the hole. The memory is given back anyway. */
 bool sley__stack_unmap(sley__stack stack);
+
+/* The bytes from the top down to the lowest page that has been touched, and a way to start anew.
+ * That keeps only the top page. */
+size_t sley__stack_touched(const sley__stack *stack);
+void sley__stack_untouch(const sley__stack *stack);
 
 static inline bool sley__stack_guards(const sley__stack *stack, const char *address)
 {

@@ -2,6 +2,7 @@
 #include "os/thread.h"
 
 #include "base/compiler.h"
+#include "base/tally.h"
 #include "os/clock.h"
 
 #include <signal.h>
@@ -43,7 +44,12 @@ void sley__futex_wait(_Atomic uint32_t *word, uint32_t seen, sley_ns deadline)
         until = sley__timespec(without_slack(deadline));
         limit = &until;
     }
+    sley__tally.calls++;
     syscall(SYS_futex, word, FUTEX_WAIT_UNTIL_OWN, seen, limit, NULL, UINT32_MAX);
 }
 
-void sley__futex_wake(_Atomic uint32_t *word) { syscall(SYS_futex, word, FUTEX_WAKE_OWN, 1); }
+void sley__futex_wake(_Atomic uint32_t *word)
+{
+    sley__tally.calls++;
+    syscall(SYS_futex, word, FUTEX_WAKE_OWN, 1);
+}

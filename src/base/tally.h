@@ -1,0 +1,29 @@
+/* What each thread counts of its dealings with the kernel. */
+#ifndef SLEY_BASE_TALLY_H
+#define SLEY_BASE_TALLY_H
+
+#include "base/compiler.h"
+
+#include <stdint.h>
+#include <sys/types.h>
+
+typedef struct sley__tallies {
+    uint64_t calls, received, sent;
+} sley__tallies;
+
+extern SLEY__THREAD_LOCAL sley__tallies sley__tally;
+
+/* These take the result of a transfer, and give it back. */
+SLEY__INLINE ssize_t sley__tally_received(ssize_t result)
+{
+    sley__tally.received += result > 0 ? (uint64_t)result : 0;
+    return result;
+}
+
+SLEY__INLINE ssize_t sley__tally_sent(ssize_t result)
+{
+    sley__tally.sent += result > 0 ? (uint64_t)result : 0;
+    return result;
+}
+
+#endif

@@ -1,0 +1,184 @@
+/* Writes Chrome's trace-event JSON. */
+#include "inspect/trace.h"
+
+#include "base/fork.h"
+#include "base/log.h"
+#include "base/table.h"
+#include "inspect/json.h"
+#include "os/descriptor.h"
+#include "os/self.h"
+#include "os/symbols.h"
+#include "os/trace_file.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { BUFFER_SIZE = 64 * 1024, EVENT_SIZE = 2 * SLEY__JSON_STRING_SIZE + 256, LAST_WORDS = 256 };
+
+static const char ending[] = "\n]}\n";
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+    enum { UNOPENED, OPEN, CLOSED } state;
+    int fd, pid;
+    int64_t room;
+    char *buffer;
+    size_t size;
+    int error; /* To be logged once the mutex is free, as is `filled`. */
+    bool filled;
+    sley__table functions;
+} trace;
+
+/* The process in which this thread's track has been named, and the thread's id there. */
+static SLEY__THREAD_LOCAL int named_in, thread_id;
+
+static void lock(void) { pthread_mutex_lock(&mutex); }
+
+static void unlock(void)
+{
+    int error = trace.error;
+    bool filled = trace.filled;
+    trace.error = 0;
+    trace.filled = false;
+    pthread_mutex_unlock(&mutex);
+    if (error)
+        sley__log("the trace ends here, since it cannot be written: %s", strerror(-error));
+    if (filled)
+        sley__log("the trace has reached its limit and ends here: SLEY_TRACE_LIMIT raises that");
+}
+
+/* The descriptor is closed with sley's others. */
+static void forget_file(void)
+{
+    trace.state = UNOPENED;
+    unlock();
+}
+
+SLEY__AT_FORK(lock, unlock, forget_file)
+
+static void flush(bool last)
+{
+    trace.error = sley__trace_file_write(trace.fd, trace.buffer, trace.size, ending, last);
+    trace.size = 0;
+    if (last || trace.error)
+        trace.state = CLOSED; /* The descriptor stays, and so does the claim on the file. */
+}
+
+/* Keeps the event that has been put at the end of the buffer, if the limit allows. */
+static void keep(int size, sley_ns time)
+{
+    if (size <= trace.room) {
+        trace.size += (size_t)size;
+        trace.room -= size;
+        if (trace.size > BUFFER_SIZE - EVENT_SIZE)
+            flush(false);
+        return;
+    }
+    trace.size += (size_t)sprintf(trace.buffer + trace.size,
+                                  ",\n{\"ph\":\"i\",\"s\":\"g\",\"name\":\"trace is "
+                                  "full\",\"pid\":%d,\"tid\":%d,\"ts\":%lld}",
+                                  trace.pid, thread_id, (long long)time / 1000);
+    trace.filled = true;
+    flush(true);
+}
+
+static int put_name_event(const char *before, const char *what, const char *name)
+{
+    char quoted[SLEY__JSON_STRING_SIZE];
+    return sprintf(
+        trace.buffer + trace.size,
+        "%s\n{\"ph\":\"M\",\"name\":\"%s\",\"pid\":%d,\"tid\":%d,\"args\":{\"name\":%s}}", before,
+        what, trace.pid, thread_id, sley__json_string(name, quoted));
+}
+
+void sley__trace_open(const char *path, int64_t limit)
+{
+    int error = 0;
+    lock();
+    if (trace.state == UNOPENED) {
+        if (!trace.buffer)
+            trace.buffer = malloc(BUFFER_SIZE);
+        trace.fd = trace.buffer ? sley__trace_file_open(path, sley__generation > 0) : -ENOMEM;
+        error = trace.fd < 0 ? trace.fd : 0;
+        trace.state = error ? CLOSED : OPEN;
+        trace.pid = (int)getpid();
+        trace.room = limit - LAST_WORDS;
+        trace.size = 0;
+        if (!error) {
+            keep(
+                put_name_event("{\"traceEvents\":[", "process_name", program_invocation_short_name),
+                0);
+            flush(false);
+        }
+    }
+    unlock();
+    if (error)
+        sley__log("SLEY_TRACE=%s is ignored: %s", path, strerror(-error));
+}
+
+typedef struct function {
+    sley__entry entry;
+    char quoted[];
+} function;
+
+static const char *quoted_function(uintptr_t address)
+{
+    function *f = (function *)sley__table_find(&trace.functions, address);
+    if (f)
+        return f->quoted;
+    char symbol[SLEY__SYMBOL_SIZE], quoted[SLEY__JSON_STRING_SIZE];
+    size_t size = strlen(sley__json_string(sley__function_name(address, symbol), quoted)) + 1;
+    f = malloc(sizeof *f + size);
+    if (!f)
+        return "\"?\"";
+    sley__table_add(&trace.functions, &f->entry, address);
+    return memcpy(f->quoted, quoted, size);
+}
+
+static int put_event(const sley__trace_event *e)
+{
+    char quoted[SLEY__JSON_STRING_SIZE], *begin = trace.buffer + trace.size, *at = begin;
+    const char *function_name = e->function ? quoted_function(e->function) : NULL;
+    const char *name =
+        e->name || !function_name ? sley__json_string(e->name, quoted) : function_name;
+    at += sprintf(at, ",\n{\"ph\":\"%c\",\"cat\":\"%s\",\"name\":%s,\"pid\":%d,\"tid\":%d",
+                  e->phase, e->category, name, trace.pid, thread_id);
+    at += sprintf(at, ",\"ts\":%lld.%03d", (long long)e->time / 1000, (int)(e->time % 1000));
+    if (e->phase == 'X')
+        at += sprintf(at, ",\"dur\":%lld.%03d", (long long)e->duration / 1000,
+                      (int)(e->duration % 1000));
+    else
+        at += sprintf(at, ",\"id\":\"%#llx\"%s", (unsigned long long)e->id,
+                      e->phase == 'f' ? ",\"bp\":\"e\"" : "");
+    if (e->name && function_name)
+        at += sprintf(at, ",\"args\":{\"function\":%s}", function_name);
+    *at++ = '}';
+    return (int)(at - begin);
+}
+
+void sley__trace_add(const sley__trace_event *event)
+{
+    lock();
+    if (trace.state == OPEN && named_in != trace.pid) {
+        char name[SLEY__THREAD_NAME_SIZE];
+        named_in = trace.pid;
+        thread_id = sley__thread_id();
+        keep(put_name_event(",", "thread_name", sley__thread_name(thread_id, name)), event->time);
+    }
+    if (trace.state == OPEN)
+        keep(put_event(event), event->time);
+    unlock();
+}
+
+static void flush_if_open(bool last)
+{
+    lock();
+    if (trace.state == OPEN && (last || trace.size > 0))
+        flush(last);
+    unlock();
+}
+
+void sley__trace_flush(void) { flush_if_open(false); }
+void sley__trace_close(void) { flush_if_open(true); }
