@@ -7,6 +7,9 @@
 They only read memory, and need the library's debug information.
 """
 
+import os
+import struct as binary
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +19,7 @@ from gdb.unwinder import Unwinder, register_unwinder  # type: ignore
 
 Value = Any  # gdb.Value
 
+PT_LOAD = 1
 BRANCHES = {"all_of", "any_of", "all_ok", "any_ok", "sequence"}
 
 # What src/os/context.S leaves at a saved stack pointer: the frame's size, and its words.
@@ -88,7 +92,7 @@ class Task:
         op = self.task["awaited"]
         while op and kind(op) != "task" and len(below := children(op)) == 1:
             op = below[0]
-        return f"waits for {kind(op)}" if op else "ready"
+        return f"waits for {kind(op)}" if op else "ready" if self.task["fn"] else "runs its loop"
 
     def saved_stack(self) -> int | None:
         """Where its stack was left, or None if its thread is on that stack now."""
@@ -117,7 +121,8 @@ class Task:
             words.append(repr(self.name))
         state = "running" if self.loop["task"] == self.task else self.waits_for()
         cancelled = " [cancelled]" if self.task["op"]["flags"] & 1 else ""
-        return f"thread {int(self.loop['sight']['thread_id'])}  {' '.join(words)}: {state}{cancelled}"
+        thread_id = int(self.loop["sight"]["thread_id"])
+        return f"thread {thread_id}  {' '.join(words)}: {state}{cancelled}"
 
 
 def tasks() -> Iterator[Task]:
@@ -160,7 +165,7 @@ class Detour(Unwinder):  # type: ignore
             return None
         size, registers = SAVED[frame.architecture().name()]
         words = gdb.Value(self.saved).cast(gdb.lookup_type("unsigned long").pointer())
-        info = frame.create_unwind_info(FrameId(sp, pc))
+        info = frame.create_unwind_info(FrameId(gdb.Value(self.saved).cast(sp.type), pc))
         info.add_saved_register("sp", gdb.Value(self.saved + size).cast(sp.type))
         for index, register in enumerate(registers):
             info.add_saved_register(register, words[index].cast(frame.read_register(register).type))
@@ -227,8 +232,38 @@ Usage: sley bt NUMBER|all [full]"""
             selected.switch()
 
 
+class Gcore(gdb.Command):  # type: ignore
+    """Save a core file with every task's stack, which gcore alone may fail to read.
+Usage: sley gcore FILE"""
+
+    def __init__(self) -> None:
+        super().__init__("sley gcore", gdb.COMMAND_FILES, gdb.COMPLETE_FILENAME)
+
+    def invoke(self, argument: str, _from_tty: bool) -> None:
+        if not argument:
+            raise gdb.GdbError("give the name of the file to write")
+        gdb.execute(f"generate-core-file {argument}")
+        with open(os.path.expanduser(argument), "r+b") as core:
+            table, size, count = binary.unpack("32xQ14xHH", core.read(58))
+            core.seek(table)
+            headers = [binary.unpack_from("I4xQQ8xQ", core.read(size)) for _ in range(count)]
+            loads = sorted((at, at + length, offset) for what, offset, at, length in headers
+                           if what == PT_LOAD)
+            for task in tasks():
+                stack = task.task["fiber"]["stack"]
+                if not stack["bottom"]:
+                    continue
+                top = int(stack["bottom"]) + int(stack["size"])
+                low = task.saved_stack() or int(stack["bottom"])
+                at, end, offset = loads[bisect(loads, (low + 1,)) - 1]
+                if at <= low and top <= end:
+                    core.seek(offset + low - at)
+                    core.write(gdb.selected_inferior().read_memory(low, top - low))
+
+
 DETOUR = Detour()
 register_unwinder(None, DETOUR, replace=True)
 Sley()
 ListTasks()
 Backtrace()
+Gcore()

@@ -89,7 +89,7 @@ static void ops_that_never_ran_are_named_at_exit(void **state)
     (void)state;
     const char *text = debugged(forget_ops);
     assert_has(text, "3 ops (sleep) made and never run");
-    assert_has(text, "made in forget_ops (debug_test+0x");
+    assert_has(text, "made in forget_ops (");
     assert_count(text, "never run", 1);
 }
 

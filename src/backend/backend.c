@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/tally.h"
+#include "base/valgrind.h"
 #include "os/descriptor.h"
 
 #include <assert.h>
@@ -64,6 +65,12 @@ int sley__backend_open(sley__backend **out, const char *name)
     *out = NULL;
     if (status < 0)
         return status;
+    /* valgrind lets no other thread run while one waits in io_uring, and then heeds no signal. */
+    if (sley__under_memcheck() && (!demanded || demanded == choices[0].cls)) {
+        if (demanded)
+            sley__log("valgrind cannot follow io_uring, so this loop uses epoll");
+        demanded = &sley__epoll_class;
+    }
     if (demanded)
         return demanded->open(out);
     for (size_t i = 0; i < CHOICES; i++) {

@@ -20,6 +20,8 @@
 
 enum { SIGNAL_STACK_SIZE = 64 * 1024 };
 
+static atomic_size_t mapped;
+
 /* Marks a guard in the page tables, which costs no mapping (Linux 6.13). */
 static bool mark_guard(char *guard)
 {
@@ -47,6 +49,15 @@ static bool protect_guard(char *guard)
     return false;
 }
 
+/* gdb's gcore drops a whole mapping that has a marked guard, so the first stacks do without. */
+static bool guard_stack(char *guard)
+{
+    enum { PROTECTED = 512 };
+    if (mapped < PROTECTED && mprotect(guard, SLEY__STACK_GUARD, PROT_NONE) == 0)
+        return true;
+    return mark_guard(guard) || protect_guard(guard);
+}
+
 int sley__stack_map(sley__stack *stack, size_t size)
 {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
@@ -57,10 +68,11 @@ int sley__stack_map(sley__stack *stack, size_t size)
     if (guard == MAP_FAILED)
         return -ENOMEM;
     madvise(guard, span, MADV_NOHUGEPAGE);
-    if (!mark_guard(guard) && !protect_guard(guard)) {
+    if (!guard_stack(guard)) {
         munmap(guard, span);
         return -ENOMEM;
     }
+    mapped++;
     char *bottom = guard + SLEY__STACK_GUARD;
     *stack = (sley__stack){bottom, size, VALGRIND_STACK_REGISTER(bottom, bottom + size - 1)};
     return 0;
@@ -69,6 +81,7 @@ int sley__stack_map(sley__stack *stack, size_t size)
 bool sley__stack_unmap(sley__stack stack)
 {
     if (munmap(stack.bottom - SLEY__STACK_GUARD, SLEY__STACK_GUARD + stack.size) == 0) {
+        mapped--;
         VALGRIND_STACK_DEREGISTER(stack.valgrind_id);
         return true;
     }

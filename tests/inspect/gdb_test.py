@@ -27,7 +27,7 @@ class Gdb(unittest.TestCase):
         waits = ": waits for key_wait"
         expected = {"the thread" + waits: "main", "parked 'near'" + waits: "parked",
                     "parked 'afar'" + waits: "parked", "stopper: running": "stopper"}
-        self.assertEqual(parts.keys(), expected.keys(), output)
+        self.assertEqual(parts.keys(), {*expected, "the thread: runs its loop"}, output)
         for line, function in expected.items():
             frames = re.findall(r"^#\d+ +(?:0x\w+ in )?(\S+)", parts[line], re.M)
             self.assertIn(function, frames, output)
@@ -43,6 +43,14 @@ class Gdb(unittest.TestCase):
             core = f"{folder}/core"
             self.check_answers(gdb(["run stop", *QUESTIONS, f"gcore {core}"]))
             self.check_answers(gdb(QUESTIONS, core))
+
+    def test_a_core_file_has_the_stacks_of_a_crowd(self) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            core = f"{folder}/core"
+            gdb(["run stop crowd", f"sley gcore {core}"])
+            output = gdb(["sley tasks parked", "sley bt 530"], core)
+        self.assertEqual(output.count("  parked: waits for key_wait"), 530 + 1)
+        self.assertRegex(output, r"(?s)\n#\d+ [^\n]*wait_for_key .* parked .* sley__call_on")
 
 
 if __name__ == "__main__":

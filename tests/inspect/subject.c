@@ -133,6 +133,8 @@ int main(int argc, char **argv)
         sley_await(sley_task(napper, NULL));
         raise(SIGKILL);
     } else if (strcmp(scene, "stop") == 0) {
+        for (int i = 0; argc > 2 && i < 530; i++)
+            sley_start(sley_stack_size(1, sley_task(parked, NULL)));
         park_and_stop();
     } else if (strcmp(scene, "misuse") == 0) {
         sley_op *op = sley_sleep(1);

@@ -16,7 +16,7 @@ class Valgrind(unittest.TestCase):
     def test_tasks_threads_and_sockets_run_clean(self) -> None:
         done = memcheck("everything")
         self.assertEqual(done.returncode, 0, done.stderr)
-        self.assertNotRegex(done.stderr, r"(?i)warning|sley: ")
+        self.assertNotRegex(done.stderr, r"(?i)warning|sley: (?!valgrind cannot follow)")
 
     def test_a_freed_op_is_seen(self) -> None:
         self.assertRegex(memcheck("misuse").stderr, r"(?s)Invalid read.*free'd.*sley_sleep")
