@@ -101,9 +101,13 @@ static void destroying_ends_the_waits_as_closing_does(void **state)
 
 enum { MESSAGES = 100000 };
 
+static sley_event timer_won;
+
 static void *send_numbers(void *c)
 {
     for (size_t i = 0; i < MESSAGES; i++) {
+        if (i == MESSAGES / 2) /* However slow the receiver is, it has to run dry. */
+            sley_await(sley_event_wait(&timer_won));
         check_equal(sley_await(sley_channel_send(c, &i)), 0);
         if (i % 256 == 0)
             block_for(SLEY_US(1));
@@ -115,6 +119,7 @@ static void receives_that_race_a_short_timer_lose_nothing(void **state)
 {
     (void)state;
     sley_channel *c = create(sizeof(size_t), 64);
+    sley_event_reset(&timer_won);
     pthread_t sender = thread_start(send_numbers, c);
     size_t next = 0, timeouts = 0;
     while (next < MESSAGES) {
@@ -122,7 +127,8 @@ static void receives_that_race_a_short_timer_lose_nothing(void **state)
         ssize_t winner = sley_await(
             sley_any_of(sley_channel_recv(c, &got), sley_sleep((sley_ns)random_below(3000))));
         assert_int_equal(got, winner == 0 ? next++ : SIZE_MAX);
-        timeouts += winner == 1;
+        if (winner == 1 && timeouts++ == 0)
+            sley_event_set(&timer_won, 0);
     }
     thread_join(sender);
     assert_true(timeouts > 0);

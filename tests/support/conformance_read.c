@@ -500,14 +500,16 @@ static void only_one_of_two_racing_reads_of_a_stream_takes_bytes(void **state)
     assert_true(receives(p->reader, "cd"));
 }
 
-enum { NUMBERS = 100000 };
+enum { NUMBERS = 100000, TIMER_WON = 1 };
 
 static ssize_t write_numbers(void *writer)
 {
     for (uint32_t number = 0; number < NUMBERS; number++) {
         if (!check_equal(sley_await(sley_write(writer, &number, sizeof number)), sizeof number))
             break;
-        if (random_below(50) == 0)
+        if (number % 10000 == 0) /* However slow the reader is, it has to run dry. */
+            sley_await(sley_key_wait(TIMER_WON));
+        else if (random_below(50) == 0)
             sley_await(sley_sleep((sley_ns)random_below(SLEY_US(20))));
     }
     return 0;
@@ -525,10 +527,10 @@ static void reads_that_race_a_short_timer_get_everything_once(void **state)
         if (winner == 0)
             assert_int_equal(number, expected++);
         else
-            timeouts++;
+            timeouts += sley_key_notify(TIMER_WON, 0);
     }
     assert_int_equal(join_and_release(writing), 0);
-    assert_true(timeouts > 0);
+    assert_int_equal(timeouts, NUMBERS / 10000);
     assert_rest_arrives(p, 0, 0);
 }
 

@@ -73,6 +73,8 @@ static ssize_t push_slowly(void *arg)
     struct race *race = arg;
     for (int i = 0; i < ELEMENTS; i++) {
         char text[16];
+        while (i == ELEMENTS / 2 && race->timeouts == 0 && !sley_cancelled())
+            sley_await(sley_sleep(SLEY_MS(1)));
         snprintf(text, sizeof text, "%d", i);
         check_equal(sley_await(sley_redis_command(race->f->other, NULL, "RPUSH", "list", text)), 0);
         sley_await(sley_sleep(SLEY_US(random_below(300))));
