@@ -3,8 +3,8 @@
 import statistics
 
 from targets import (
-    MOST_BYTES, MOST_EPOLL_COST, MOST_OVER_FLOOR, PEER_OR_FLOOR, TIMES_BEST_PEER, TIMES_EACH_PEER,
-    TIMES_PEER
+    MOST_BYTES, MOST_EPOLL_COST, MOST_NS, MOST_OVER_FLOOR, PEER_OR_FLOOR, TIMES_BEST_PEER,
+    TIMES_EACH_PEER, TIMES_PEER
 )
 
 PEERS = [
@@ -45,6 +45,8 @@ def target_cells(case: str, costs: Costs, best: str) -> list[str]:
     """The target, and whether sley meets it."""
     if case in MOST_BYTES:
         target, most = f"{MOST_BYTES[case]} bytes", float(MOST_BYTES[case])
+    elif case in MOST_NS:
+        target, most = f"{MOST_NS[case]} ns", float(MOST_NS[case])
     elif case in TIMES_BEST_PEER:
         target, most = f"{TIMES_BEST_PEER[case]}x", costs.get(best, 0) / TIMES_BEST_PEER[case]
     elif goals := TIMES_EACH_PEER.get(case):

@@ -52,6 +52,10 @@ PEER_OR_FLOOR = {
 TIMES_PEER = 2
 MOST_OVER_FLOOR = 1.1
 
+MOST_NS = {
+    "sim-aggregator": 1_000_000,  # 1,000 seeds a second. No peer has a simulation.
+}
+
 MOST_BYTES = {
     "idle-task": 4864,  # One page of stack and its records.
     "idle-handler": 320,

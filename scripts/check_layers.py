@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = ["base", "os", "backend", "core", "sync", "io", "inspect"]  # lowest first
+LAYERS = ["base", "sim", "os", "backend", "core", "sync", "io", "inspect"]  # lowest first
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 

@@ -9,10 +9,12 @@ SLEY_BEGIN_DECLS
 typedef struct sley_loop sley_loop;
 
 typedef struct sley_loop_options {
-    /** "io_uring" or "epoll"; else the variable SLEY_BACKEND; else the best that works. */
+    /** "io_uring", "epoll" or "sim"; else the variable SLEY_BACKEND; else the best that works. */
     const char *backend;
     /** Of each task's stack; 256 KiB by default. Rounded as by sley_stack_size(). */
     size_t stack_size;
+    /** For "sim", from 1 up; else the variable SLEY_SEED; else 1. See sley/sim.h. */
+    int64_t seed;
     uint64_t reserved[4];
 } sley_loop_options;
 

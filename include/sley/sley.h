@@ -31,6 +31,7 @@
 #include <sley/scope.h>
 #include <sley/semaphore.h>
 #include <sley/signal.h>
+#include <sley/sim.h>
 #include <sley/socket.h>
 #include <sley/strand.h>
 #include <sley/stream.h>

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/tally.h"
 #include "base/valgrind.h"
-#include "os/descriptor.h"
+#include "os/socket.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -24,22 +24,31 @@ static const struct {
     {"io_uring", NULL},
 #endif
     {"epoll", &sley__epoll_class},
+    {"sim", &sley__sim_class}, /* Only by name. */
 };
 
 enum { CHOICES = sizeof choices / sizeof choices[0] };
 
+static const char spaces[] = " \t\r\n";
+
+static bool is_named(const char *text, const char *name)
+{
+    const char *word = text + strspn(text, spaces);
+    size_t length = strlen(name);
+    return strncasecmp(word, name, length) == 0 &&
+           word[length + strspn(word + length, spaces)] == '\0';
+}
+
+bool sley__backend_is_sim(const char *name) { return name && is_named(name, "sim"); }
+
 /* Leaves `*out` NULL if no back end is demanded. */
 static int find_class(const sley__backend_class **out, const char *name)
 {
-    static const char spaces[] = " \t\r\n";
     *out = NULL;
-    const char *word = name ? name + strspn(name, spaces) : "";
-    if (*word == '\0')
+    if (!name || is_named(name, ""))
         return 0;
     for (size_t i = 0; i < CHOICES; i++) {
-        size_t length = strlen(choices[i].name);
-        if (strncasecmp(word, choices[i].name, length) != 0 ||
-            word[length + strspn(word + length, spaces)] != '\0')
+        if (!is_named(name, choices[i].name))
             continue;
         *out = choices[i].cls;
         if (*out)
@@ -48,7 +57,7 @@ static int find_class(const sley__backend_class **out, const char *name)
                   choices[i].name);
         return -ENOTSUP;
     }
-    sley__log("there is no back end \"%s\": choose io_uring or epoll", name);
+    sley__log("there is no back end \"%s\": choose io_uring, epoll or sim", name);
     return -EINVAL;
 }
 
@@ -74,7 +83,7 @@ int sley__backend_open(sley__backend **out, const char *name)
     if (demanded)
         return demanded->open(out);
     for (size_t i = 0; i < CHOICES; i++) {
-        if (!choices[i].cls)
+        if (!choices[i].cls || choices[i].cls == &sley__sim_class)
             continue;
         status = choices[i].cls->open(out);
         /* A shortage of descriptors passes, and should not decide the back end for good. */
@@ -169,6 +178,18 @@ void sley__backend_send(sley__backend *backend, sley__request *request, int fd, 
     request->data = data;
     request->size = size;
     backend->cls->send(backend, request);
+}
+
+bool sley__backend_make_sends(sley__backend *backend, sley__list *sends)
+{
+    bool complete = true;
+    while (!sley__list_empty(sends)) {
+        sley__request *request = sley__container_of(sley__list_pop(sends), sley__request, link);
+        ssize_t sent = sley__socket_send(request->fd, request->data, request->size);
+        complete &= sent == (ssize_t)request->size;
+        sley__request_end(backend, request, sent);
+    }
+    return complete;
 }
 
 bool sley__backend_file(sley__backend *backend, sley__request *request,

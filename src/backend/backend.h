@@ -80,6 +80,8 @@ struct sley__backend {
  * -ENOTSUP if that back end is not built in, else -EINVAL; both are logged. */
 int sley__backend_check_name(const char *name);
 
+bool sley__backend_is_sim(const char *name);
+
 /* With no name: io_uring, or epoll where that cannot be set up. A named back end gives its own
  * error. */
 int sley__backend_open(sley__backend **out, const char *name);
@@ -170,6 +172,7 @@ static inline void sley__backend_release(sley__backend *backend, int fd)
 /* ---- For the back ends ---- */
 
 extern const sley__backend_class sley__epoll_class;
+extern const sley__backend_class sley__sim_class;
 extern const sley__backend_class sley__uring_class;
 
 static inline void sley__request_retire(sley__backend *backend, sley__request *request)
@@ -184,6 +187,9 @@ static inline void sley__request_end(sley__backend *backend, sley__request *requ
     sley__request_retire(backend, request);
     request->done(request, result, NULL);
 }
+
+/* Makes and ends the sends in a list. Returns whether each took all of its bytes. */
+bool sley__backend_make_sends(sley__backend *backend, sley__list *sends);
 
 /* Sets up, and undoes, what every back end has. Init returns 0 or a negative errno. */
 int sley__backend_init(sley__backend *backend, const sley__backend_class *cls);

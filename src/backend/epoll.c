@@ -204,19 +204,6 @@ static void poller_cancel(sley__backend *backend, sley__request *request)
 
 /* ---- Waiting ---- */
 
-/* Returns whether every send took all of its bytes. */
-static bool make_sends(poller *p)
-{
-    bool complete = true;
-    while (!sley__list_empty(&p->sends)) {
-        sley__request *request = request_of(sley__list_pop(&p->sends));
-        ssize_t sent = sley__socket_send(request->fd, request->data, request->size);
-        complete &= sent == (ssize_t)request->size;
-        sley__request_end(&p->base, request, sent);
-    }
-    return complete;
-}
-
 /* Calls nobody, so that no event of the batch can go stale. */
 static void note_event(poller *p, watch *w, uint32_t events)
 {
@@ -288,12 +275,16 @@ static void wake_by(poller *p, sley_ns deadline)
     p->timer_deadline = deadline;
 }
 
-static void poller_submit(sley__backend *backend) { (void)make_sends(poller_of(backend)); }
+static void poller_submit(sley__backend *backend)
+{
+    (void)sley__backend_make_sends(backend, &poller_of(backend)->sends);
+}
 
 static void poller_wait(sley__backend *backend, sley_ns deadline)
 {
     poller *p = poller_of(backend);
-    bool block = make_sends(p) && deadline > 0 && sley__list_empty(&p->due);
+    bool block =
+        sley__backend_make_sends(backend, &p->sends) && deadline > 0 && sley__list_empty(&p->due);
     if (block)
         wake_by(p, deadline);
     else if (!sley__backend_busy(backend))

@@ -18,8 +18,18 @@ enum { DENSE = 4 };
 /* A backlog rings in parts, which lets I/O in and keeps what each part wakes in the cache. */
 enum { MOST_IN_A_TICK = 512 };
 
-sley_ns sley_now(void) { return sley__clock_steady(); }
-sley_ns sley_wall_now(void) { return sley__clock_wall(); }
+/* A simulated program's own looks at a clock take time, or a busy wait would never end. */
+#define LOOK 25
+
+SLEY__INLINE sley_ns look_at(clockid_t clock)
+{
+    if (sley__simulated())
+        sley__sim_pass(LOOK);
+    return sley__clock_read(clock);
+}
+
+sley_ns sley_now(void) { return look_at(CLOCK_MONOTONIC); }
+sley_ns sley_wall_now(void) { return look_at(CLOCK_REALTIME); }
 
 __attribute__((noinline)) sley_ns sley__coarse_now(void) { return sley__clock_coarse(); }
 

@@ -50,7 +50,7 @@ SLEY__COLD static int refused(const char *call, int error)
     if (error == -ESHUTDOWN)
         sley__log("%s: the executor is closed; queue work before its loop, pool or strand goes",
                   call);
-    else
+    else if (error == -EINVAL)
         sley__log("%s was given a NULL executor or function", call);
     return error;
 }

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/options.h"
+#include "core/simulation.h"
 #include "core/strand.h"
 #include "core/tick.h"
 #include "core/wall.h"
@@ -110,9 +111,14 @@ int sley_loop_open(const sley_loop_options *options)
     init_root(loop);
 
     int error = -pthread_setspecific(thread_key, loop);
-    if (!error && chosen.backend)
-        error = open_named_backend(loop, chosen.backend);
+    if (!error)
+        error = sley__simulation_begin(&chosen);
+    if (!error && (chosen.backend || sley__simulated()))
+        error = open_named_backend(loop, sley__simulated() ? "sim" : chosen.backend);
+    if (sley__simulated())
+        loop->inbox.cpus = 1; /* A spin would wait for a clock that stands still. */
     if (error) {
+        sley__simulation_end();
         pthread_setspecific(thread_key, NULL);
         free(loop);
         return error;
@@ -166,6 +172,7 @@ int sley_loop_close(void)
     sley__table_free(&loop->keys);
     if (sley__records_surplus())
         sley__records_trim();
+    sley__simulation_end();
     sley__loop_disown();
     sley_executor_unref(&loop->executor);
     return 0;

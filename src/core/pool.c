@@ -3,6 +3,7 @@
 
 #include "base/fork.h"
 #include "base/log.h"
+#include "core/sim_pool.h"
 #include "core/tick.h"
 #include "os/thread.h"
 
@@ -180,6 +181,8 @@ int sley_pool_create(sley_pool **out, int threads)
                   threads, MOST_THREADS);
         return -EINVAL;
     }
+    if (sley__simulated())
+        return sley__sim_pool_create(out, threads);
     size_t count = (size_t)(threads < 0 ? sley__usable_cpus() : threads);
     sley_pool *pool = aligned_alloc(_Alignof(sley_pool), sizeof *pool);
     if (!pool)
@@ -211,6 +214,8 @@ ssize_t sley_pool_attach(sley_pool *pool)
         return -ENOMEM;
     if (!sley__loop_may_run(loop, __func__))
         return -EDEADLK;
+    if (sley__pool_is_simulated(pool))
+        return sley__sim_pool_attach(pool);
     sley__worker *worker = sley__worker_hire(pool, loop, true);
     if (!worker)
         return -ENOMEM;
@@ -222,6 +227,10 @@ ssize_t sley_pool_attach(sley_pool *pool)
 
 void sley_pool_stop(sley_pool *pool)
 {
+    if (sley__pool_is_simulated(pool)) {
+        sley__sim_pool_stop(pool);
+        return;
+    }
     pthread_mutex_lock(&pool->mutex);
     if (!pool->stopped)
         dismiss(pool, false);
@@ -236,7 +245,7 @@ typedef struct pool_wait {
     sley_pool *pool;
 } pool_wait;
 
-static bool on_worker_of(const sley_pool *pool, const char *call)
+bool sley__pool_holds_caller(const sley_pool *pool, const char *call)
 {
     bool inside = sley_running_in(&pool->executor);
     if (inside)
@@ -256,7 +265,7 @@ static ssize_t wait_in(sley__wait_list *list, sley_op *op, sley_loop *loop)
 static ssize_t join_start(sley_op *op, sley_loop *loop)
 {
     sley_pool *pool = ((pool_wait *)op)->pool;
-    if (on_worker_of(pool, "sley_pool_join"))
+    if (sley__pool_holds_caller(pool, "sley_pool_join"))
         return -EDEADLK;
     pthread_mutex_lock(&pool->mutex);
     pool->joined = true;
@@ -295,7 +304,7 @@ sley_op *sley_pool_join(sley_pool *pool)
 {
     static const sley__op_class cls = {
         .name = "pool_join", .start = join_start, .cancel = join_cancel, .destroy = wait_destroy};
-    return wait_new(&cls, pool);
+    return sley__pool_is_simulated(pool) ? sley__sim_pool_join(pool) : wait_new(&cls, pool);
 }
 
 static ssize_t end_start(sley_op *op, sley_loop *loop)
@@ -337,10 +346,14 @@ static bool jobs_are_left(sley_pool *pool)
 
 void sley_pool_destroy(sley_pool *pool)
 {
-    if (!pool || on_worker_of(pool, __func__))
+    if (!pool || sley__pool_holds_caller(pool, __func__))
         return;
     if (sley__here) /* Or it would wait for what the caller itself has deferred. */
         sley__deferred_deliver(sley__here);
+    if (sley__pool_is_simulated(pool)) {
+        sley__sim_pool_destroy(pool);
+        return;
+    }
     sley_pool_stop(pool);
     pthread_mutex_lock(&pool->mutex);
     pool->closed = true;

@@ -64,6 +64,9 @@ struct sley_pool {
 
 extern const sley__executor_class sley__pool_class;
 
+/* Whether the caller runs in the pool. If so, logs that `call` cannot wait for it. */
+bool sley__pool_holds_caller(const sley_pool *pool, const char *call);
+
 /* Has the threads of a stopped pool look whether the process is exiting. */
 void sley__pool_rouse(sley_pool *pool);
 

@@ -128,7 +128,7 @@ static bool within_reach(const sley__presence *presence)
 static void wait_for(sley__presence *presence, sley_ns deadline)
 {
     for (uint32_t stage; (stage = presence->exit_stage) == ASKED || stage == FLUSHING;) {
-        sley_ns now = sley__clock_steady();
+        sley_ns now = sley__clock_real();
         if (stage == ASKED && !within_reach(presence))
             return;
         if (stage == ASKED && now >= deadline) {
@@ -147,7 +147,7 @@ __attribute__((destructor(101))) static void flush_at_exit(void)
     lock();
     exiting = true;
     unlock();
-    sley_ns deadline = sley__clock_steady() + PATIENCE;
+    sley_ns deadline = sley__clock_real() + PATIENCE;
     sley__list_for_each (link, &sley__loops)
         if (loop_at(link) != sley__here)
             ask(loop_at(link));

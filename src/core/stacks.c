@@ -77,7 +77,8 @@ static void trim(sley__alarm *alarm, sley_loop *loop)
 
 void sley__trim_later(sley_loop *loop)
 {
-    if (!sley__alarm_is_set(&loop->stacks.trim))
+    /* What earlier runs have left idle must not change a simulated one. */
+    if (!sley__alarm_is_set(&loop->stacks.trim) && !sley__simulated())
         sley__alarm_set_after(&loop->stacks.trim, loop, TRIM_PERIOD, trim);
 }
 
@@ -116,9 +117,24 @@ size_t sley__stacks_in_use(const sley__stacks *stacks)
     return count;
 }
 
-void sley__stacks_free(sley_loop *loop)
+void sley__stacks_borrow(sley_loop *loop, sley__stacks *lender)
+{
+    lender->default_shelf = loop->stacks.default_shelf;
+    loop->stacks = *lender;
+    loop->stacks.lender = lender;
+}
+
+void sley__stacks_unmap(sley__stacks *stacks)
 {
     for (unsigned index = SLEY__SHELF_LEAST; index <= SLEY__SHELF_MOST; index++)
-        shed(&loop->stacks, index, loop->stacks.shelves[index].count);
-    sley__faults_unwatch(&loop->stacks.signal_stack);
+        shed(stacks, index, stacks->shelves[index].count);
+    sley__faults_unwatch(&stacks->signal_stack);
+}
+
+void sley__stacks_free(sley_loop *loop)
+{
+    if (loop->stacks.lender)
+        *loop->stacks.lender = loop->stacks;
+    else
+        sley__stacks_unmap(&loop->stacks);
 }

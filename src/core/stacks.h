@@ -20,6 +20,7 @@ typedef struct sley__stacks {
     sley__alarm trim;
     sley__stack signal_stack;
     sley__shelf shelves[SLEY__SHELF_MOST + 1];
+    struct sley__stacks *lender;
 } sley__stacks;
 
 /* The shelf for a stack of `bytes`, or 0, with a log line, if that is too large. */
@@ -36,6 +37,10 @@ void sley__trim_later(sley_loop *loop);
 
 size_t sley__stacks_in_use(const sley__stacks *stacks);
 
+/* A loop that has no stacks yet takes over the lender's, and gives it all of them as it closes. */
+void sley__stacks_borrow(sley_loop *loop, sley__stacks *lender);
+
+void sley__stacks_unmap(sley__stacks *stacks);
 void sley__stacks_free(sley_loop *loop);
 
 #endif

@@ -4,6 +4,8 @@
 #include "base/log.h"
 #include "core/tick.h"
 
+#include <sley/strand.h>
+
 #include <string.h>
 
 /* A turn whose awaits keep ending at once is cut after this many of them, or this long. The clock
@@ -388,7 +390,11 @@ bool sley_cancelled(void)
         return sley__op_cancelled(&loop->task->op);
     /* The root scope of a pool or strand hears of nothing while it is empty. */
     const sley__scope *scope = sley__loop_scope(loop);
-    return scope->branch.live ? scope->cancelled : loop->root.cancelled;
+    if (scope->branch.live)
+        return scope->cancelled;
+    /* A simulated pool closes without its loop. */
+    return loop->root.cancelled || (sley__simulated() && scope->strand &&
+                                    sley__executor_closing(sley_strand_executor(scope->strand)));
 }
 
 sley__task *sley__task_awaiting(const sley_op *op)

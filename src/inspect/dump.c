@@ -86,7 +86,7 @@ static void take_answer(sley__text *text, question *q, sley_ns asked_at)
     uint32_t stage;
     while ((stage = q->stage) != ANSWERED) {
         sley_ns deadline = asked_at + (stage == ASKED ? PATIENCE : PATIENCE_WITH_AN_ANSWER);
-        if (sley__clock_steady() >= deadline)
+        if (sley__clock_real() >= deadline)
             break;
         sley__futex_wait(&q->stage, stage, deadline);
     }
@@ -106,7 +106,7 @@ void sley_dump_process(int fd)
     sley__list questions = {0};
     sley__text text = {0};
     sley__process_each(ask, &questions);
-    sley_ns asked_at = sley__clock_steady();
+    sley_ns asked_at = sley__clock_real();
     sley__text_add(&text, "sley: dump of process %d\n", (int)getpid());
     if (sley__here)
         sley__tree_describe(&text, sley__here);

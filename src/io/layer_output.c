@@ -120,8 +120,8 @@ static void settle_at_exit(void)
         const sley__layers *all = sley__container_of(gatherers.first, sley__layers, link);
         (void)sley__layers_settle(all->top->stream);
     }
-    sley_ns deadline = sley__clock_steady() + EXIT_PATIENCE;
-    for (uint32_t seen; (seen = gathering_threads) != 0 && sley__clock_steady() < deadline;)
+    sley_ns deadline = sley__clock_real() + EXIT_PATIENCE;
+    for (uint32_t seen; (seen = gathering_threads) != 0 && sley__clock_real() < deadline;)
         sley__futex_wait(&gathering_threads, seen, deadline);
 }
 

@@ -2,6 +2,7 @@
 #include "os/ancillary.h"
 
 #include "os/descriptor.h"
+#include "sim/sim.h"
 
 #include <errno.h>
 #include <string.h>
@@ -15,6 +16,8 @@ typedef union control {
 
 ssize_t sley__unix_send_fds(int fd, struct iovec bytes, const int fds[], size_t count)
 {
+    if (sley__simulated())
+        return sley__sim_refuse("passing descriptors");
     size_t size = count * sizeof *fds;
     control c = {{0}};
     c.header = (struct cmsghdr){
@@ -28,6 +31,11 @@ ssize_t sley__unix_send_fds(int fd, struct iovec bytes, const int fds[], size_t 
 
 ssize_t sley__unix_recv(int fd, struct iovec room, sley__rights *rights, bool peek)
 {
+    if (sley__simulated()) {
+        rights->count = 0;
+        rights->truncated = false;
+        return sley__sim_refuse("passing descriptors");
+    }
     control c;
     struct msghdr message = {
         .msg_iov = &room, .msg_iovlen = 1, .msg_control = &c, .msg_controllen = sizeof c};
@@ -49,6 +57,10 @@ ssize_t sley__unix_recv(int fd, struct iovec room, sley__rights *rights, bool pe
 
 ssize_t sley__unix_recv_bytes(int fd, struct iovec room, bool *dropped)
 {
+    if (sley__simulated()) {
+        *dropped = false;
+        return sley__sim_recv(fd, room.iov_base, room.iov_len);
+    }
     struct msghdr message = {.msg_iov = &room, .msg_iovlen = 1};
     ssize_t size = recvmsg(fd, &message, MSG_DONTWAIT);
     *dropped = size > 0 && message.msg_flags & MSG_CTRUNC;
@@ -57,6 +69,8 @@ ssize_t sley__unix_recv_bytes(int fd, struct iovec room, bool *dropped)
 
 int sley__unix_credentials(int fd, sley_credentials *out)
 {
+    if (sley__simulated())
+        return sley__sim_refuse("a peer's credentials");
     struct ucred peer;
     socklen_t size = sizeof peer;
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)

@@ -36,7 +36,7 @@ static void barrier_on_every_thread(void)
     }
 }
 
-static uint32_t now_us(void) { return (uint32_t)(sley__clock_steady() / 1000); }
+static uint32_t now_us(void) { return (uint32_t)(sley__clock_real() / 1000); }
 
 SLEY__COLD static void end_favour(sley__biased_lock *lock)
 {

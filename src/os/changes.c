@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "os/descriptor.h"
+#include "sim/sim.h"
 
 #include <string.h>
 #include <sys/inotify.h>
@@ -22,6 +23,8 @@ static const uint32_t masks[] = {
 
 int sley__change_queue_open(sley__change_queue *queue)
 {
+    if (sley__simulated())
+        return sley__sim_refuse("watching for changes");
     queue->start = queue->end = 0;
     queue->fd = sley__fd_own(inotify_init1(IN_CLOEXEC | IN_NONBLOCK));
     if (queue->fd == -EMFILE)

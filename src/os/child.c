@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "os/descriptor.h"
+#include "sim/sim.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -115,6 +116,8 @@ static void explain(int error, const char *program, const char *folder)
 
 pid_t sley__child_start(const char *const argv[], const sley_process_options *options)
 {
+    if (sley__simulated())
+        return sley__sim_refuse("a child process");
     pid_t pid = 0;
     int error = spawn(&pid, argv, options);
     if (error)

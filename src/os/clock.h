@@ -1,16 +1,28 @@
-/* Reads the system's clocks. */
+/* Reads the clocks: the system's, or on a simulated thread the virtual ones. */
 #ifndef SLEY_OS_CLOCK_H
 #define SLEY_OS_CLOCK_H
 
-#include <sley/base.h>
+#include "sim/sim.h"
 
 #include <time.h>
 
-static inline sley_ns sley__clock_read(clockid_t clock)
+static inline sley_ns sley__clock_read_with(int (*get)(clockid_t, struct timespec *),
+                                            clockid_t clock)
 {
     struct timespec t;
-    clock_gettime(clock, &t);
+    get(clock, &t);
     return SLEY_S(t.tv_sec) + t.tv_nsec;
+}
+
+static inline sley_ns sley__clock_read(clockid_t clock)
+{
+    return sley__clock_read_with(sley__get_time, clock);
+}
+
+/* The system's steady clock even in a simulation, for waits on other threads. */
+static inline sley_ns sley__clock_real(void)
+{
+    return sley__clock_read_with(clock_gettime, CLOCK_MONOTONIC);
 }
 
 static inline sley_ns sley__clock_steady(void) { return sley__clock_read(CLOCK_MONOTONIC); }

@@ -4,10 +4,12 @@
 #include "base/compiler.h"
 #include "base/tally.h"
 #include "os/socket.h"
+#include "sim/sim.h"
 
 #include <assert.h>
 #include <errno.h>
 #include <netinet/udp.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/un.h>
@@ -87,8 +89,25 @@ static void leave_from(struct msghdr *message, send_control *control, const stru
     }
 }
 
+/* A simulated socket cannot segment, so each parcel is one datagram. */
+static int send_simulated(int fd, const sley__parcel parcels[], size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const sley__parcel *parcel = &parcels[i];
+        struct msghdr message = {.msg_name = (void *)parcel->to,
+                                 .msg_iov = &(struct iovec){(void *)parcel->data, parcel->size},
+                                 .msg_iovlen = 1};
+        ssize_t sent = sley__sim_send_datagram(fd, &message, parcel->local);
+        if (sent < 0)
+            return i > 0 ? (int)i : (int)sent;
+    }
+    return (int)count;
+}
+
 int sley__udp_send(int fd, const sley__parcel parcels[], size_t count)
 {
+    if (sley__simulated())
+        return send_simulated(fd, parcels, count);
     struct mmsghdr messages[SLEY__UDP_BATCH];
     struct iovec parts[SLEY__UDP_BATCH];
     send_control controls[SLEY__UDP_BATCH];
@@ -122,6 +141,8 @@ ssize_t sley__unix_send(int fd, const struct sockaddr_storage *to, socklen_t len
                              .msg_namelen = length,
                              .msg_iov = (struct iovec *)parts,
                              .msg_iovlen = count};
+    if (sley__simulated())
+        return sley__sim_send_datagram(fd, &message, NULL);
     ssize_t sent = sley__tally_sent(sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
     sley__tally.calls++;
     return sent < 0 ? -errno : sent;
@@ -190,8 +211,34 @@ static void read_control(const struct cmsghdr *control, sley__datagram *datagram
     }
 }
 
+/* Gives 1, or a negative errno. */
+static int receive_one_simulated(int fd, void *from, struct iovec room, sley__datagram *out)
+{
+    struct msghdr message = {.msg_name = from, .msg_iov = &room, .msg_iovlen = 1};
+    *out = (sley__datagram){.from = from, .data = room.iov_base};
+    ssize_t size = sley__sim_recv_datagram(fd, &message, &out->local);
+    out->from_length = message.msg_namelen;
+    out->size = (size_t)size;
+    return size < 0 ? (int)size : 1;
+}
+
+/* An error is left for a call of its own. */
+static int receive_simulated(int fd, sley__landing *landing, sley__datagram out[SLEY__UDP_BATCH])
+{
+    int count = 0;
+    do {
+        int status =
+            receive_one_simulated(fd, &landing->senders[count], landing->parts[count], &out[count]);
+        if (status < 0)
+            return status;
+    } while (++count < SLEY__UDP_BATCH && sley__sim_events(fd, POLLIN) & POLLIN);
+    return count;
+}
+
 int sley__udp_receive(int fd, sley__landing *landing, sley__datagram out[SLEY__UDP_BATCH])
 {
+    if (sley__simulated())
+        return receive_simulated(fd, landing, out);
     int count = recvmmsg(fd, landing->messages, SLEY__UDP_BATCH, MSG_DONTWAIT, NULL);
     sley__tally.calls++;
     if (count < 0)
@@ -214,6 +261,9 @@ int sley__udp_receive(int fd, sley__landing *landing, sley__datagram out[SLEY__U
 int sley__unix_receive(int fd, sley__landing *landing, sley__datagram *out)
 {
     struct sockaddr_un *from = &landing->unix_sender;
+    if (sley__simulated())
+        return receive_one_simulated(fd, from,
+                                     (struct iovec){landing->slots, sizeof landing->slots}, out);
     socklen_t length = sizeof *from;
     ssize_t size = recvfrom(fd, landing->slots, sizeof landing->slots, MSG_DONTWAIT | MSG_TRUNC,
                             (struct sockaddr *)from, &length);

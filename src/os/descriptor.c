@@ -3,6 +3,7 @@
 
 #include "base/fork.h"
 #include "base/tally.h"
+#include "sim/sim.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -62,6 +63,10 @@ void sley__fd_disown(int fd) { set_state(fd, FOREIGN); }
 /* Linux frees the descriptor whatever close reports, so there is nothing to retry. */
 void sley__fd_close(int fd)
 {
+    if (sley__unlikely(sley__sim_owns(fd))) {
+        sley__sim_close(fd);
+        return;
+    }
     sley__fd_disown(fd);
     sley__tally.calls++;
     (void)close(fd);

@@ -2,6 +2,7 @@
 #include "os/file.h"
 
 #include "base/tally.h"
+#include "sim/sim.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -141,7 +142,8 @@ ssize_t sley__file_read_cached(sley__file_call *call)
 }
 
 /* A direct read waits for the disk in spite of RWF_NOWAIT. */
-bool sley__file_is_cached(int fd) { return !(fcntl(fd, F_GETFL) & O_DIRECT); }
+/* What the page cache holds must not change a simulated run. */
+bool sley__file_is_cached(int fd) { return !sley__simulated() && !(fcntl(fd, F_GETFL) & O_DIRECT); }
 
 int sley__file_settle(int fd, int flags)
 {

@@ -2,6 +2,7 @@
 #include "os/multicast.h"
 
 #include "os/socket.h"
+#include "sim/sim.h"
 
 #include <errno.h>
 #include <net/if.h>
@@ -15,6 +16,8 @@ int sley__interface_find(const char *name)
 
 int sley__multicast_member(int fd, const struct sockaddr_storage *group, int interface, bool joins)
 {
+    if (sley__simulated())
+        return sley__sim_refuse("multicast");
     bool ipv6 = group->ss_family == AF_INET6;
     int level = ipv6 ? IPPROTO_IPV6 : IPPROTO_IP;
     struct group_req request = {.gr_interface = (uint32_t)interface, .gr_group = *group};
@@ -36,6 +39,8 @@ static int set_interface(int fd, bool ipv6, int interface)
 
 int sley__multicast_route(int fd, int family, int interface, int hops, bool loops_back)
 {
+    if (sley__simulated())
+        return sley__sim_refuse("multicast");
     bool ipv6 = family == AF_INET6;
     int level = ipv6 ? IPPROTO_IPV6 : IPPROTO_IP;
     int status = set_interface(fd, ipv6, interface);

@@ -4,6 +4,7 @@
 
 #include "base/tally.h"
 #include "os/descriptor.h"
+#include "sim/sim.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -66,6 +67,10 @@ static int type_of(int fd, mode_t mode)
 
 int sley__fd_examine(int fd, sley__fd_facts *out)
 {
+    if (sley__sim_owns(fd)) {
+        *out = (sley__fd_facts){.type = SLEY__FD_SOCKET, .readable = true, .writable = true};
+        return 0;
+    }
     struct stat status;
     int flags = fcntl(fd, F_GETFL);
     if (flags < 0 || flags & O_PATH || fstat(fd, &status) < 0)
@@ -86,6 +91,8 @@ int sley__fd_duplicate(int fd) { return sley__fd_own(fcntl(fd, F_DUPFD_CLOEXEC, 
 
 void sley__fd_take_over(int fd)
 {
+    if (sley__sim_owns(fd))
+        return;
     (void)fcntl(fd, F_SETFD, FD_CLOEXEC);
     (void)sley__fd_own(fd);
 }
@@ -133,12 +140,16 @@ int sley__fd_blank(int fd)
 
 int sley__fd_events(int fd, int events)
 {
+    if (sley__sim_owns(fd))
+        return sley__sim_events(fd, events);
     struct pollfd query = {.fd = fd, .events = (short)events};
     return poll(&query, 1, 0) > 0 ? query.revents : 0;
 }
 
 int sley__pipe_open(int ends[2])
 {
+    if (sley__simulated())
+        return sley__sim_refuse("a pipe");
     if (pipe2(ends, O_NONBLOCK | O_CLOEXEC) < 0)
         return -errno;
     (void)sley__fd_own(ends[0]);
@@ -218,7 +229,12 @@ int sley__write_whole(int fd, const char *data, size_t size)
 
 /* ---- Transfers within the kernel ---- */
 
-int sley__fd_unless_blocking(int fd) { return fcntl(fd, F_GETFL) & O_NONBLOCK ? fd : -ENOTSUP; }
+int sley__fd_unless_blocking(int fd)
+{
+    if (sley__simulated())
+        return -ENOTSUP;
+    return fcntl(fd, F_GETFL) & O_NONBLOCK ? fd : -ENOTSUP;
+}
 
 void sley__pipe_resize(int fd, int size) { (void)fcntl(fd, F_SETPIPE_SZ, size); }
 

@@ -1,6 +1,8 @@
 /* Asks the C library for the addresses of a name. */
 #include "os/resolver.h"
 
+#include "sim/sim.h"
+
 #include <netdb.h>
 #include <netinet/in.h>
 #include <stdlib.h>
@@ -52,10 +54,31 @@ static ssize_t collect(sley_addr **out, const struct addrinfo *first)
     return (ssize_t)count;
 }
 
+static ssize_t collect_and_free(sley_addr **out, struct addrinfo *first)
+{
+    ssize_t count = collect(out, first);
+    freeaddrinfo(first);
+    return count;
+}
+
+/* Asks no server. */
+static ssize_t ask_simulated(sley_addr **out, const char *host, const char *service)
+{
+    struct addrinfo *first, hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICHOST};
+    bool is_local = strcasecmp(host, "localhost") == 0;
+    int status =
+        getaddrinfo(is_local ? "127.0.0.1" : host, *service ? service : NULL, &hints, &first);
+    if (status == EAI_NONAME)
+        return sley__sim_refuse("looking up a name other than localhost");
+    return status ? -errno_for(status, 0) : collect_and_free(out, first);
+}
+
 /* No AI_ADDRCONFIG: it hides ::1 from a machine that has no other IPv6 address, and addresses that
  * cannot be reached are sorted last anyway. */
 ssize_t sley__resolver_ask(sley_addr **out, const char *host, const char *service)
 {
+    if (sley__simulated())
+        return ask_simulated(out, host, service);
     static const int types[] = {SOCK_STREAM, SOCK_DGRAM}; /* Some services have only the second. */
     struct addrinfo *first = NULL;
     int status = EAI_SERVICE;
@@ -66,7 +89,5 @@ ssize_t sley__resolver_ask(sley_addr **out, const char *host, const char *servic
     }
     if (status != 0)
         return -errno_for(status, errno);
-    ssize_t count = collect(out, first);
-    freeaddrinfo(first);
-    return count;
+    return collect_and_free(out, first);
 }

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "os/descriptor.h"
 #include "os/lock.h"
+#include "sim/sim.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -116,6 +117,8 @@ static int refuse(int signo)
 
 int sley__catcher_start(sley__catcher *catcher, const int signos[], size_t count)
 {
+    if (sley__simulated())
+        return sley__sim_refuse("waiting for a signal");
     uint64_t signals = 0;
     for (size_t i = 0; i < count; i++) {
         if (signos[i] < 1 || signos[i] > SLEY__LAST_SIGNAL || is_fault(signos[i]))

@@ -2,6 +2,7 @@
 #include "os/socket.h"
 
 #include "base/tally.h"
+#include "sim/sim.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -31,22 +32,33 @@ static int keep_if_ok(int fd, int status)
 
 int sley__socket_open(int family, int type)
 {
+    if (sley__simulated() || sley__sim_bars_network())
+        return sley__sim_open(family, type);
     int fd = sley__fd_own(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (fd < 0 || family != AF_INET6)
         return fd;
     return keep_if_ok(fd, sley__socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0));
 }
 
-bool sley__fd_is_open(int fd) { return fcntl(fd, F_GETFD) >= 0; }
+bool sley__fd_is_open(int fd)
+{
+    if (sley__sim_owns(fd))
+        return sley__sim_requests(fd) != NULL;
+    return fcntl(fd, F_GETFD) >= 0;
+}
 
 bool sley__fd_readable(int fd)
 {
+    if (sley__sim_owns(fd))
+        return sley__sim_events(fd, POLLIN) != 0;
     struct pollfd query = {.fd = fd, .events = POLLIN};
     return poll(&query, 1, 0) != 0;
 }
 
 int sley__socket_get(int fd, int level, int option)
 {
+    if (sley__simulated())
+        return sley__sim_get(fd, level, option);
     int value = 0;
     socklen_t size = sizeof value;
     return getsockopt(fd, level, option, &value, &size) < 0 ? -errno : value;
@@ -54,6 +66,8 @@ int sley__socket_get(int fd, int level, int option)
 
 int sley__socket_set(int fd, int level, int option, int value)
 {
+    if (sley__simulated())
+        return sley__sim_set(fd, level, option, value);
     return checked(setsockopt(fd, level, option, &value, sizeof value));
 }
 
@@ -61,23 +75,31 @@ int sley__socket_bind(int fd, const struct sockaddr_storage *address, socklen_t 
                       bool reuse_port)
 {
     int status = reuse_port ? sley__socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 1) : 0;
+    if (sley__simulated())
+        return status < 0 ? status : sley__sim_bind(fd, address, length);
     return status < 0 ? status : checked(bind(fd, (const struct sockaddr *)address, length));
 }
 
 int sley__socket_local_addr(int fd, struct sockaddr_storage *address, socklen_t *length)
 {
+    if (sley__simulated())
+        return sley__sim_addr(fd, false, address, length);
     *length = sizeof *address;
     return checked(getsockname(fd, (struct sockaddr *)address, length));
 }
 
 int sley__socket_peer_addr(int fd, struct sockaddr_storage *address, socklen_t *length)
 {
+    if (sley__simulated())
+        return sley__sim_addr(fd, true, address, length);
     *length = sizeof *address;
     return checked(getpeername(fd, (struct sockaddr *)address, length));
 }
 
 int sley__socket_connect(int fd, const struct sockaddr_storage *address, socklen_t length)
 {
+    if (sley__simulated())
+        return sley__sim_connect(fd, address, length);
     int status = checked(connect(fd, (const struct sockaddr *)address, length));
     if (status == -EALREADY)
         return -EINPROGRESS;
@@ -98,6 +120,8 @@ int sley__tcp_open(int family)
 
 int sley__unix_open_pair(int type, int ends[2])
 {
+    if (sley__simulated())
+        return sley__sim_open_pair(type, ends);
     if (socketpair(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;
     (void)sley__fd_own(ends[0]);
@@ -114,7 +138,12 @@ int sley__tcp_bind_origin(int fd, const struct sockaddr_storage *address, sockle
     return status < 0 ? status : sley__socket_bind(fd, address, length, reuse_port);
 }
 
-int sley__socket_listen(int fd, int backlog) { return checked(listen(fd, backlog)); }
+int sley__socket_listen(int fd, int backlog)
+{
+    if (sley__simulated())
+        return sley__sim_listen(fd, backlog);
+    return checked(listen(fd, backlog));
+}
 
 int sley__tcp_listen(int fd, const struct sockaddr_storage *address, socklen_t length,
                      bool reuse_port, int backlog)
@@ -146,6 +175,8 @@ static bool concerns_one_connection(int status)
 
 int sley__socket_accept(int fd, struct sockaddr_storage *peer, socklen_t *length)
 {
+    if (sley__simulated())
+        return sley__sim_accept(fd, peer, length);
     int accepted;
     do {
         *length = sizeof *peer;
@@ -157,24 +188,39 @@ int sley__socket_accept(int fd, struct sockaddr_storage *peer, socklen_t *length
 
 ssize_t sley__socket_recv(int fd, void *buffer, size_t capacity)
 {
+    if (sley__simulated())
+        return sley__sim_recv(fd, buffer, capacity);
     return sley__tally_received(counted(recv(fd, buffer, capacity, MSG_DONTWAIT)));
 }
 
 ssize_t sley__socket_send(int fd, const void *data, size_t size)
 {
+    if (sley__simulated())
+        return sley__sim_send(fd, &(struct iovec){(void *)data, size}, 1);
     return sley__tally_sent(counted(send(fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL)));
 }
 
 ssize_t sley__socket_sendv(int fd, const struct iovec parts[], size_t count)
 {
+    if (sley__simulated())
+        return sley__sim_send(fd, parts, count);
     struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = count};
     return sley__tally_sent(counted(sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL)));
 }
 
-int sley__socket_shutdown(int fd, int how) { return checked(shutdown(fd, how)); }
+int sley__socket_shutdown(int fd, int how)
+{
+    if (sley__simulated())
+        return sley__sim_shutdown(fd, how);
+    return checked(shutdown(fd, how));
+}
 
 void sley__tcp_reset(int fd)
 {
+    if (sley__simulated()) {
+        sley__sim_abort(fd);
+        return;
+    }
     struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
     if (connect(fd, &nowhere, sizeof nowhere) == 0)
         return;
@@ -185,6 +231,8 @@ void sley__tcp_reset(int fd)
 
 size_t sley__socket_undelivered(int fd)
 {
+    if (sley__simulated())
+        return sley__sim_undelivered(fd);
     int count = 0;
     if (ioctl(fd, SIOCOUTQ, &count) < 0 || count <= 0)
         return 0;

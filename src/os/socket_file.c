@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "os/socket.h"
+#include "sim/sim.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -69,7 +70,7 @@ int sley__socket_file_bind(sley__socket_file *out, int fd, const struct sockaddr
     *out = (sley__socket_file){0};
     path p = path_of(address, length);
     int status = sley__socket_bind(fd, address, length, false);
-    if (p.text[0] == '\0')
+    if (p.text[0] == '\0' || sley__simulated())
         return status;
     if (status == -EADDRINUSE) {
         int lock = lock_folder(p);

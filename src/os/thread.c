@@ -34,7 +34,7 @@ static sley_ns without_slack(sley_ns deadline)
     static SLEY__THREAD_LOCAL sley_ns slack = -1;
     if (slack < 0)
         slack = prctl(PR_GET_TIMERSLACK);
-    return slack > 0 && deadline - slack > sley__clock_steady() ? deadline - slack : deadline;
+    return slack > 0 && deadline - slack > sley__clock_real() ? deadline - slack : deadline;
 }
 
 void sley__futex_wait(_Atomic uint32_t *word, uint32_t seen, sley_ns deadline)

@@ -75,6 +75,8 @@ int sley_active_create(sley_active **out, void *servant, const sley_active_optio
     a->servant = servant;
     a->room = a->capacity = options && options->capacity ? options->capacity : DEFAULT_CAPACITY;
     a->executor = sley_executor_ref(options ? options->executor : NULL);
+    if (!a->executor && sley__simulated()) /* The one thread stands in for its own. */
+        a->executor = sley_executor_ref(sley_loop_executor(sley_this_loop()));
     a->generation = sley__generation;
     sley__active_init_server(a);
     a->drained = sley__promise_new(&milestone, 0);

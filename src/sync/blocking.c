@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/options.h"
+#include "sim/sim.h"
 
 enum { MOST_THREADS = 4096 };
 
@@ -27,6 +28,8 @@ sley_op *sley_blocking(sley_task_fn *fn, void *arg)
         sley__log("sley_blocking needs a function");
         return sley__op_ready(-EINVAL);
     }
+    if (sley__simulated())
+        return sley__op_ready(sley__sim_refuse("sley_blocking"));
     blocking_call *self = sley__blocking_new(&cls, sizeof *self, &pool);
     if (self) {
         self->fn = fn;

@@ -32,6 +32,7 @@ int child_main(char **argv)
 
 void child_start(struct child *child, child_fn *fn, const char *arg)
 {
+    needs_the_real_world("process");
     char program[] = "/proc/self/exe";
     char distance[32];
     (void)snprintf(distance, sizeof distance, "%" PRIuPTR, (uintptr_t)fn - origin());

@@ -60,9 +60,35 @@ static void restore_crash_actions(void)
         sigaction(crash_signals[i], &crash_actions[i], NULL);
 }
 
+/* Of a run on the back end sim, or 0. Each test has a new simulation. */
+static int64_t seed;
+
+void needs_the_real_world(const char *what)
+{
+    if (!seed)
+        return;
+    (void)fprintf(stderr, "needs a real %s: list the test in tests/sim/left_out.txt\n", what);
+    _exit(EXIT_FAILURE);
+}
+
+/* Whether a file in tests/sim has a line whose first word is in the name, which may have variants.
+ */
+static bool is_listed(const char *path, const char *name)
+{
+    FILE *list = seed ? fopen(path, "re") : NULL;
+    bool found = false;
+    for (char line[256]; list && !found && fgets(line, sizeof line, list);) {
+        line[strcspn(line, " \n")] = '\0';
+        found = line[0] && strstr(name, line);
+    }
+    if (list)
+        (void)fclose(list);
+    return found;
+}
+
 static int open_loop(void)
 {
-    sley_loop_options options = {.backend = getenv("SLEY_BACKEND")};
+    sley_loop_options options = {.backend = getenv("SLEY_BACKEND"), .seed = seed};
     return sley_loop_open(&options);
 }
 
@@ -77,6 +103,8 @@ static int set_up(void **entry)
     trace_take();
     descriptors_before = open_descriptor_count();
     assert_int_equal(open_loop(), 0);
+    if (is_listed(SLEY_TEST_SUPPORT "/../sim/whole_reads.txt", current->name))
+        sley_sim_set_faults(NULL, NULL, &(sley_sim_faults){.whole_reads = true});
     int result = current->setup_func ? current->setup_func(&current_state) : 0;
     save_crash_actions();
     return result;
@@ -131,6 +159,7 @@ int run_table(const struct CMUnitTest tests[], size_t n, int argc, char **argv)
     watchdog_set(WATCHDOG_SECONDS);
     if (is_child(argc, argv))
         return child_main(argv);
+    seed = sley_sim_seed();
     if (io_uring_is_refused())
         return EXIT_SKIPPED;
     if (argc > 1)
@@ -139,11 +168,13 @@ int run_table(const struct CMUnitTest tests[], size_t n, int argc, char **argv)
     struct CMUnitTest *wrapped = calloc(n, sizeof *wrapped);
     if (!wrapped)
         return EXIT_FAILURE;
+    size_t kept = 0;
     for (size_t i = 0; i < n; i++)
-        wrapped[i] =
-            (struct CMUnitTest){tests[i].name, run_current, set_up, tear_down, (void *)&tests[i]};
+        if (!is_listed(SLEY_TEST_SUPPORT "/../sim/left_out.txt", tests[i].name))
+            wrapped[kept++] = (struct CMUnitTest){tests[i].name, run_current, set_up, tear_down,
+                                                  (void *)&tests[i]};
     save_crash_actions();
-    int failed = _cmocka_run_group_tests(argv[0], wrapped, n, NULL, NULL);
+    int failed = _cmocka_run_group_tests(argv[0], wrapped, kept, NULL, NULL);
     free(wrapped);
     return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

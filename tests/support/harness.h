@@ -82,6 +82,9 @@ bool check_at(bool holds, const char *text, const char *file, int line);
 bool check_equal_at(intmax_t actual, intmax_t expected, const char *text, const char *file,
                     int line);
 
+/* In a run on the back end sim, ends the program: the test belongs in tests/sim/left_out.txt. */
+void needs_the_real_world(const char *what);
+
 /* ---- Log lines, captured from every thread ---- */
 
 /* Removes the captured lines that contain `text` ("" matches all), and gives their number. */
@@ -124,7 +127,7 @@ void let_others_run(void);
 /* A wait that no test sits out. */
 #define AGES SLEY_S(600)
 
-/* The system's clocks, read without sley. */
+/* The system's clocks, read without sley. In a simulation, the first is the virtual one. */
 sley_ns steady_now(void);
 sley_ns process_cpu_time(void);
 /* Blocks the thread, and so its loop. */

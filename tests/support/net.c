@@ -28,6 +28,7 @@ static void set_option(int fd, int level, int name, int value)
 
 static int socket_for(sley_addr *addr, const char *address)
 {
+    needs_the_real_world("raw socket");
     check_equal(sley_addr_parse(addr, address), 0);
     int fd = socket(addr->storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
@@ -144,6 +145,8 @@ void raw_reset(int fd)
 
 void limit_kernel_buffers(int fd)
 {
+    if (sley_sim_seed()) /* It holds that much anyway. */
+        return;
     /* The kernel doubles these. */
     set_option(fd, SOL_SOCKET, SO_SNDBUF, (int)KIB(128));
     set_option(fd, SOL_SOCKET, SO_RCVBUF, (int)KIB(128));

@@ -22,12 +22,16 @@ static sley_ns read_clock(clockid_t clock)
     return SLEY_S(now.tv_sec) + now.tv_nsec;
 }
 
-sley_ns steady_now(void) { return read_clock(CLOCK_MONOTONIC); }
+sley_ns steady_now(void) { return sley_sim_seed() ? sley_now() : read_clock(CLOCK_MONOTONIC); }
 
 sley_ns process_cpu_time(void) { return read_clock(CLOCK_PROCESS_CPUTIME_ID); }
 
 void block_for(sley_ns duration)
 {
+    if (sley_sim_seed()) {
+        check_equal(sley_sim_stall(duration), 0);
+        return;
+    }
     struct timespec left = {.tv_sec = duration / SLEY_S(1), .tv_nsec = duration % SLEY_S(1)};
     while (nanosleep(&left, &left) < 0 && errno == EINTR)
         continue;
@@ -36,6 +40,7 @@ void block_for(sley_ns duration)
 pthread_t thread_start(void *(*fn)(void *arg), void *arg)
 {
     pthread_t thread;
+    needs_the_real_world("thread");
     errno = pthread_create(&thread, NULL, fn, arg);
     if (errno != 0)
         give_up("pthread_create");

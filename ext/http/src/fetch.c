@@ -137,6 +137,10 @@ static ssize_t run_fetch(void *arg)
     sley_http_response unwanted = {0};
     sley__http_transfer t = {.request = request, .response = f->response ? f->response : &unwanted};
     upload *u = NULL;
+    if (sley_sim_seed()) {
+        sley_log("an HTTP fetch cannot be simulated: libcurl would use the real network");
+        return sley__http_fail(&t, -ENOTSUP, "libcurl cannot be simulated");
+    }
     if (sley__http_acquire(&t) == 0 && sley__http_set_receivers(&t) == 0 &&
         sley__http_set_request(&t) == 0 && sley__http_begin(&t) == 0) {
         u = exchange(&t);

@@ -1,0 +1,85 @@
+/* The simulation: virtual time and an in-memory network, with every choice drawn from one seed.
+ *
+ * A thread is simulated while its loop is on the back end "sim"; the main thread is from its start
+ * if SLEY_BACKEND says so. The calls here act on the calling thread's simulation. Unless they say
+ * otherwise they return 0; -ENOTSUP, logged, if there is none; -EINVAL, logged; or -ENOMEM.
+ *
+ * A place is a host ("10.0.0.1", "::1"), a port (":80"), both ("10.0.0.1:80"), or NULL for all. */
+#ifndef SLEY_SIM_H
+#define SLEY_SIM_H
+
+#include <sley/task.h>
+
+#include <stdbool.h>
+
+SLEY_BEGIN_DECLS
+
+/** The seed of the calling thread's simulation, or 0 if it has none. */
+SLEY_API int64_t sley_sim_seed(void);
+
+/** A number below `bound` that the seed decides. 0 if `bound` is 0 or there is no simulation. */
+SLEY_API uint64_t sley_sim_random(uint64_t bound);
+
+/** What befalls TCP and UDP packets. Chances are from 0 to 1, and are drawn for each packet. */
+typedef struct sley_sim_faults {
+    /** Each takes `delay`, up to `jitter` more, and the 5 to 25 us of a faultless network. */
+    sley_ns delay, jitter;
+    /** A datagram is dropped. TCP sends again after 200 ms. */
+    double loss;
+    /** A datagram arrives twice. */
+    double duplication;
+    /** A datagram is held back, for up to 1 ms and four times `delay` and `jitter`, while later
+     * ones pass it. */
+    double reordering;
+    /** A TCP connection is reset at both ends, instead of carrying the bytes. */
+    double reset;
+    /** A read takes all that has arrived; otherwise the seed may cut it short. Set from NULL to
+     * NULL, it holds for Unix streams too. */
+    bool whole_reads;
+    uint64_t reserved[4];
+} sley_sim_faults;
+
+/** Sets the faults of what is sent from one place to another; NULL means none. Of the calls that
+ * match a packet, the last counts. */
+SLEY_API int sley_sim_set_faults(const char *from, const char *to, const sley_sim_faults *faults);
+
+/** Drops whatever would arrive between two places, either way. TCP keeps trying, and gives
+ * -ETIMEDOUT after 127 s for a connect and 15 minutes for bytes. */
+SLEY_API int sley_sim_partition(const char *a, const char *b);
+
+/** Ends the partitions that lie within these places; with NULL and NULL, all of them. */
+SLEY_API int sley_sim_heal(const char *a, const char *b);
+
+/** Resets the TCP connections between two places, at both ends and at once.
+ *
+ * Returns: how many there were. */
+SLEY_API ssize_t sley_sim_reset(const char *a, const char *b);
+
+/** Steps the wall clock forwards or backwards. The steady clock is not moved. */
+SLEY_API int sley_sim_step_wall(sley_ns by);
+
+/** Moves both clocks on, as if the caller had kept its thread busy for so long. */
+SLEY_API int sley_sim_stall(sley_ns duration);
+
+typedef struct sley_sim_search_options {
+    /** How many seeds to try; 1,000 by default. */
+    int64_t seeds;
+    /** The first of them; 1 by default. */
+    int64_t first_seed;
+    /** The virtual time after which a run that has not ended fails; a day by default. */
+    sley_ns limit;
+    uint64_t reserved[4];
+} sley_sim_search_options;
+
+/** Runs `test` as a task once for each seed, in a new simulation on a new loop, until it returns
+ * anything but 0. It then logs the seed and the command that replays it, as it also does before an
+ * abort() or a crash. If SLEY_SEED is set, only that seed is run.
+ *
+ * Returns: 0 if every seed passed; the seed that failed; -EBUSY, logged, if the thread has a loop;
+ *          -EINVAL, logged; or why a loop could not be opened. */
+SLEY_API int64_t sley_sim_search(sley_task_fn *test, void *arg,
+                                 const sley_sim_search_options *options);
+
+SLEY_END_DECLS
+
+#endif

@@ -1,0 +1,21 @@
+# The simulation's own tests, and the behaviour tests on it.
+add_executable(sim_test sim_test.c aggregator_trial.c
+    ${PROJECT_SOURCE_DIR}/examples/aggregator/server.c)
+sley_compile_settings(sim_test)
+target_link_libraries(sim_test PRIVATE sley-test-support)
+add_test(NAME sim COMMAND sim_test)
+set_tests_properties(sim PROPERTIES TIMEOUT 120
+    ENVIRONMENT "SLEY_BACKEND=epoll;SLEY_SEED=")
+
+# NAME.sim.SEED runs the tests of NAME_test.c but for those in left_out.txt.
+set(programs
+    active cancel channel combinator combinator_model cond executor file frames future handler
+    keyed_wait library loop monitor own_op pool scope semaphore sleep strand stream_layered
+    stream_pair stream_tcp4 task teardown timer turnstile unix_datagram)
+foreach(name IN LISTS programs)
+    foreach(seed RANGE 1 4)
+        add_test(NAME ${name}.sim.${seed} COMMAND ${name}_test)
+        set_tests_properties(${name}.sim.${seed} PROPERTIES LABELS sim TIMEOUT 120
+            ENVIRONMENT "SLEY_BACKEND=sim;SLEY_SEED=${seed}")
+    endforeach()
+endforeach()

@@ -1,0 +1,564 @@
+/* The simulation: virtual time, the network and its faults, pools, and the search over seeds. */
+#include "aggregator_trial.h"
+#include "support/harness.h"
+#include "support/pattern.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+#define SERVER "10.0.0.1:80"
+#define HOUR SLEY_S(3600)
+
+static void simulate(int64_t seed)
+{
+    assert_int_equal(sley_loop_close(), 0);
+    assert_int_equal(sley_loop_open(&(sley_loop_options){.backend = "sim", .seed = seed}), 0);
+}
+
+static int64_t search(sley_task_fn *test, void *arg, int64_t seeds)
+{
+    sley_loop_close();
+    return sley_sim_search(test, arg, &(sley_sim_search_options){.seeds = seeds});
+}
+
+struct link {
+    sley_listener *listener;
+    sley_stream *client, *server;
+};
+
+static ssize_t link_open(struct link *l, const char *address)
+{
+    sley_socket_options from = {.local_address = address[0] == '1' ? "10.0.0.2:0" : NULL};
+    *l = (struct link){0};
+    check_equal(sley_listen(&l->listener, address, NULL), 0);
+    return sley_await(sley_all_ok(sley_connect(&l->client, address, &from),
+                                  sley_accept(l->listener, &l->server)));
+}
+
+static void link_close(struct link *l)
+{
+    sley_stream_close(l->client);
+    sley_stream_close(l->server);
+    sley_listener_close(l->listener);
+}
+
+/* ---- Time ---- */
+
+static void sleep_of_an_hour_ends_at_once(void **state)
+{
+    (void)state;
+    sley_ns real = steady_now();
+    simulate(1);
+    assert_string_equal(sley_loop_backend(sley_this_loop()), "sim");
+    sley_ns steady = sley_now(), wall = sley_wall_now();
+    assert_int_equal(run_in_task(sley_sleep(HOUR)), 0);
+    assert_in_range(sley_now() - steady, HOUR, HOUR + SLEY_MS(1));
+    assert_in_range(sley_wall_now() - wall, HOUR, HOUR + SLEY_MS(1));
+    sley_loop_close();
+    assert_int_equal(sley_sim_seed(), 0);
+    assert_prompt(real);
+}
+
+static void busy_waits_see_time_pass(void **state)
+{
+    (void)state;
+    simulate(1);
+    ssize_t slept;
+    for (start_into(&slept, sley_sleep(SLEY_MS(5))); slept == PENDING;)
+        sley_await(sley_yield());
+    sley_ns until = sley_now() + SLEY_MS(1);
+    while (sley_now() < until)
+        continue;
+    assert_int_equal(slept, 0);
+}
+
+static void steps_of_the_wall_clock_move_only_its_waits(void **state)
+{
+    (void)state;
+    simulate(1);
+    sley_ns start = sley_now();
+    ssize_t on_wall, on_steady;
+    start_into(&on_wall, sley_sleep_until_wall(sley_wall_now() + HOUR));
+    start_into(&on_steady, sley_sleep(3 * HOUR));
+    assert_int_equal(sley_sim_step_wall(-HOUR), 0);
+    sley_await(sley_sleep(HOUR + SLEY_S(1)));
+    assert_int_equal(on_wall, PENDING);
+    assert_int_equal(sley_sim_step_wall(5 * HOUR), 0);
+    sley_await(sley_sleep(SLEY_MS(1)));
+    assert_int_equal(on_wall, 0);
+    assert_int_equal(on_steady, PENDING);
+    assert_int_equal(sley_sim_stall(4 * HOUR), 0);
+    sley_run();
+    assert_int_equal(on_steady, 0);
+    assert_in_range(sley_now() - start, 5 * HOUR, 5 * HOUR + SLEY_S(2));
+}
+
+/* ---- One seed, one run ---- */
+
+static void mix(uint64_t *digest, int64_t value)
+{
+    *digest = (*digest ^ (uint64_t)value) * UINT64_C(0x100000001b3) + 1;
+}
+
+struct transfer {
+    const char *address;
+    struct link link;
+    bool dawdles;
+    uint64_t digest;
+    size_t received, short_reads;
+};
+
+static ssize_t read_all(void *arg)
+{
+    struct transfer *t = arg;
+    char piece[1000];
+    ssize_t size;
+    while ((size = sley_await(sley_timeout(HOUR, sley_read(t->link.server, piece, sizeof piece)))) >
+           0) {
+        check(pattern_matches(piece, (size_t)size, t->received));
+        if (t->dawdles && t->received % 512 == 0)
+            nanosleep(&(struct timespec){.tv_nsec = SLEY_MS(6)}, NULL);
+        t->received += (size_t)size;
+        t->short_reads += size < 500;
+        mix(&t->digest, size);
+        mix(&t->digest, sley_now());
+    }
+    return size;
+}
+
+static ssize_t transfer(void *arg)
+{
+    enum { SIZE = 700 * 1000 };
+    struct transfer *t = arg;
+    sley_sim_set_faults(NULL, NULL, &(sley_sim_faults){.jitter = SLEY_MS(3), .loss = 0.2});
+    t->received = 0;
+    ssize_t result = link_open(&t->link, t->address);
+    if (result == 0)
+        result =
+            sley_await(sley_all_ok(sley_sequence(sley_write(t->link.client, pattern_at(0), SIZE),
+                                                 sley_stream_shutdown(t->link.client)),
+                                   sley_task(read_all, t)));
+    link_close(&t->link);
+    return result < 0 ? result : t->received != SIZE;
+}
+
+static void streams_carry_every_byte_however_reads_split(void **state)
+{
+    (void)state;
+    static const char *const addresses[] = {SERVER, "[fd00::1]:80", "unix:/no/such/folder/socket"};
+    for (size_t i = 0; i < COUNT_OF(addresses); i++) {
+        struct transfer t = {.address = addresses[i]};
+        assert_int_equal(search(transfer, &t, 10), 0);
+        assert_true(t.short_reads > 10);
+    }
+}
+
+static uint64_t digest_of(int64_t seed, bool dawdles)
+{
+    struct transfer t = {.address = SERVER, .dawdles = dawdles};
+    simulate(seed);
+    assert_int_equal(run_in_task(sley_task(transfer, &t)), 0);
+    return t.digest;
+}
+
+static void same_seed_gives_the_same_run_however_slow_the_machine(void **state)
+{
+    (void)state;
+    uint64_t digest = digest_of(5, false);
+    assert_int_not_equal(digest_of(6, false), digest);
+    assert_int_equal(digest_of(5, true), digest);
+}
+
+static ssize_t note_trial(void *digest)
+{
+    struct trial_counts counts = {0};
+    ssize_t result = aggregator_trial(&counts);
+    *(uint64_t *)digest = sley_sim_random(UINT64_MAX);
+    mix(digest, sley_now());
+    return result;
+}
+
+static void seed_runs_alike_alone_and_after_others(void **state)
+{
+    (void)state;
+    uint64_t after_others, alone;
+    assert_int_equal(search(note_trial, &after_others, 9), 0);
+    sley_sim_search_options last = {.first_seed = 9, .seeds = 1};
+    assert_int_equal(sley_sim_search(note_trial, &alone, &last), 0);
+    assert_int_equal(alone, after_others);
+}
+
+/* ---- Faults ---- */
+
+struct tally {
+    int missing, repeated, overtaken;
+    sley_ns quickest;
+};
+
+static struct tally send_datagrams(const sley_sim_faults *faults)
+{
+    enum { COUNT = 2000 };
+    struct tally tally = {.missing = COUNT, .quickest = SLEY_FOREVER};
+    bool seen[COUNT] = {0};
+    sley_udp *from, *to;
+    sley_addr address;
+    simulate(3);
+    assert_int_equal(sley_sim_set_faults("10.0.0.2", ":80", faults), 0);
+    assert_int_equal(sley_sim_set_faults(SERVER, NULL, &(sley_sim_faults){.loss = 1}), 0);
+    assert_int_equal(sley_udp_open(&from, "10.0.0.2:0", NULL), 0);
+    assert_int_equal(sley_udp_open(&to, ":80", NULL), 0);
+    assert_int_equal(sley_addr_parse(&address, SERVER), 0);
+    sley_ns start = sley_now();
+    for (int i = 0; i < COUNT; i++)
+        assert_true(sley_await(sley_udp_send(from, &i, sizeof i, &address)) >= 0);
+    for (int n, highest = 0;
+         sley_await(sley_timeout(HOUR, sley_udp_recv(to, &n, sizeof n, NULL))) > 0;) {
+        tally.quickest = tally.missing == COUNT ? sley_now() - start : tally.quickest;
+        tally.missing -= !seen[n];
+        tally.repeated += seen[n];
+        tally.overtaken += n < highest;
+        highest = n > highest ? n : highest;
+        seen[n] = true;
+    }
+    sley_udp_close(from);
+    sley_udp_close(to);
+    return tally;
+}
+
+static void each_fault_befalls_its_share_of_datagrams(void **state)
+{
+    (void)state;
+    struct tally t = send_datagrams(&(sley_sim_faults){.delay = SLEY_S(1), .jitter = SLEY_S(1)});
+    assert_int_equal(t.missing + t.repeated + t.overtaken, 0);
+    assert_in_range(t.quickest, SLEY_S(1), SLEY_MS(2001));
+    t = send_datagrams(&(sley_sim_faults){.loss = 0.1});
+    assert_in_range(t.missing, 150, 250);
+    assert_int_equal(t.repeated + t.overtaken, 0);
+    t = send_datagrams(&(sley_sim_faults){.duplication = 0.1});
+    assert_in_range(t.repeated, 150, 250);
+    assert_int_equal(t.missing + t.overtaken, 0);
+    t = send_datagrams(&(sley_sim_faults){.reordering = 0.1});
+    assert_in_range(t.overtaken, 150, 250);
+    assert_int_equal(t.missing + t.repeated, 0);
+}
+
+static void absent_peers_refuse(void **state)
+{
+    (void)state;
+    sley_stream *s;
+    sley_udp *u;
+    sley_addr address;
+    char byte = 0;
+    simulate(1);
+    assert_int_equal(sley_await(sley_connect(&s, "localhost:80", NULL)), -ECONNREFUSED);
+    assert_int_equal(sley_await(sley_connect(&s, "unix:/no/such/socket", NULL)), -ENOENT);
+    assert_int_equal(sley_addr_parse(&address, "127.0.0.1:80"), 0);
+    assert_int_equal(sley_udp_open(&u, NULL, NULL), 0);
+    assert_int_equal(sley_udp_connect(u, &address), 0);
+    assert_true(sley_await(sley_udp_send(u, &byte, 1, NULL)) >= 0);
+    assert_int_equal(sley_await(sley_udp_recv(u, &byte, 1, NULL)), -ECONNREFUSED);
+    sley_udp_close(u);
+}
+
+static void unix_datagrams_wait_for_room_and_none_is_lost(void **state)
+{
+    (void)state;
+    enum { COUNT = 100 };
+    static char piece[100 * 1000];
+    sley_udp *a, *b;
+    simulate(1);
+    assert_int_equal(sley_udp_pair(&a, &b), 0);
+    for (size_t i = 0; i < COUNT; i++)
+        sley_start(sley_udp_send(a, pattern_at(i), sizeof piece, NULL));
+    sley_await(sley_sleep(SLEY_S(1)));
+    for (size_t i = 0; i < COUNT; i++) {
+        assert_int_equal(sley_await(sley_udp_recv(b, piece, sizeof piece, NULL)), sizeof piece);
+        assert_true(pattern_matches(piece, sizeof piece, i));
+    }
+    sley_udp_close(a);
+    sley_udp_close(b);
+}
+
+static void partition_holds_bytes_until_it_heals_or_tcp_gives_up(void **state)
+{
+    (void)state;
+    struct link l;
+    char byte;
+    simulate(1);
+    assert_int_equal(link_open(&l, SERVER), 0);
+    assert_int_equal(sley_sim_partition("10.0.0.1", "10.0.0.2"), 0);
+    assert_int_equal(sley_await(sley_write(l.client, "a", 1)), 1);
+    assert_int_equal(sley_await(sley_timeout(SLEY_S(60), sley_read(l.server, &byte, 1))),
+                     -ETIMEDOUT);
+    assert_int_equal(sley_sim_heal("10.0.0.2", NULL), 0);
+    assert_int_equal(sley_await(sley_timeout(SLEY_S(1), sley_read(l.server, &byte, 1))), 1);
+
+    assert_int_equal(sley_sim_partition(SERVER, NULL), 0);
+    sley_ns start = sley_now();
+    assert_int_equal(sley_await(sley_write(l.client, "b", 1)), 1);
+    assert_int_equal(sley_await(sley_read(l.client, &byte, 1)), -ETIMEDOUT);
+    assert_in_range(sley_now() - start, SLEY_S(900), SLEY_S(901));
+    sley_stream *s;
+    assert_int_equal(sley_await(sley_connect(&s, SERVER, NULL)), -ETIMEDOUT);
+    link_close(&l);
+}
+
+static void resets_reach_both_ends(void **state)
+{
+    (void)state;
+    for (int by_chance = 0; by_chance < 2; by_chance++) {
+        struct link l;
+        char byte;
+        simulate(1);
+        assert_int_equal(link_open(&l, SERVER), 0);
+        assert_int_equal(sley_sim_reset(":81", NULL), 0);
+        assert_int_equal(sley_await(sley_write(l.client, "a", 1)), 1);
+        if (by_chance)
+            assert_int_equal(sley_sim_set_faults(NULL, NULL, &(sley_sim_faults){.reset = 1}), 0);
+        else
+            assert_int_equal(sley_sim_reset(":80", NULL), 1);
+        assert_int_equal(sley_await(sley_read(l.server, &byte, 1)), -ECONNRESET);
+        assert_int_equal(sley_await(sley_read(l.client, &byte, 1)), -ECONNRESET);
+        link_close(&l);
+    }
+}
+
+static void aggregator_answers_rightly_on_a_bad_network(void **state)
+{
+    (void)state;
+    enum { SEEDS = UNDER_SANITIZER ? 20 : 500 };
+    struct trial_counts counts = {0};
+    assert_int_equal(search(aggregator_trial, &counts, SEEDS), 0);
+    assert_int_equal(counts.answers, SEEDS * TRIAL_REQUESTS);
+    assert_true(counts.repeats > SEEDS && counts.timeouts > SEEDS);
+}
+
+/* ---- Pools ---- */
+
+static void say(void *word) { trace("%s", (const char *)word); }
+
+static ssize_t count_pool_orders(void *arg)
+{
+    int *in_order = arg;
+    sley_pool *pool;
+    sley_strand *strand;
+    check_equal(sley_pool_create(&pool, 3), 0);
+    check_equal(sley_strand_create(&strand, sley_pool_executor(pool)), 0);
+    sley_executor *executors[] = {sley_pool_executor(pool), sley_strand_executor(strand)};
+    for (size_t i = 0; i < 2; i++) {
+        sley_post(executors[i], say, "a");
+        sley_post(executors[i], say, "b");
+        check_equal(sley_await(sley_pool_join(pool)), 0);
+        in_order[i] += strcmp(trace_take(), "a b") == 0;
+    }
+    sley_strand_destroy(strand);
+    sley_pool_destroy(pool);
+    return 0;
+}
+
+static void seed_orders_a_pool_but_never_a_strand(void **state)
+{
+    (void)state;
+    int in_order[2] = {0};
+    size_t threads = thread_count();
+    assert_int_equal(search(count_pool_orders, in_order, 100), 0);
+    assert_in_range(in_order[0], 10, 90);
+    assert_int_equal(in_order[1], 100);
+    assert_true(thread_count() <= threads);
+}
+
+/* ---- Refusals ---- */
+
+static ssize_t give_zero(void *arg)
+{
+    (void)arg;
+    return 0;
+}
+
+#define assert_refused(result)                     \
+    do {                                           \
+        assert_int_equal((result), -ENOTSUP);      \
+        assert_logged_once("cannot be simulated"); \
+    } while (0)
+
+static void what_cannot_be_simulated_is_refused(void **state)
+{
+    (void)state;
+    sley_stream *a, *b;
+    sley_udp *u;
+    int real[2];
+    simulate(1);
+    assert_refused(sley_await(sley_blocking(give_zero, NULL)));
+    assert_refused(sley_await(sley_process_run((const char *[]){"true", NULL}, NULL)));
+    assert_refused(sley_await(sley_connect(&a, "no-such-name.invalid:80", NULL)));
+    assert_refused(sley_pipe(&a, &b));
+    assert_refused(sley_loop_fd(sley_this_loop()));
+    assert_int_equal(sley_udp_open(&u, NULL, NULL), 0);
+    assert_refused(sley_udp_allow_broadcast(u, true));
+    assert_refused(sley_udp_join(u, "239.1.2.3", NULL));
+    sley_udp_close(u);
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, real), 0);
+    assert_refused(sley_stream_from_fd(&a, real[0]));
+    close(real[0]);
+    close(real[1]);
+}
+
+static void simulated_sockets_are_not_the_kernels(void **state)
+{
+    (void)state;
+    struct link l;
+    simulate(1);
+    size_t descriptors = open_descriptor_count();
+    assert_int_equal(link_open(&l, "[::1]:80"), 0);
+    assert_int_equal(open_descriptor_count(), descriptors);
+    assert_int_equal(write(sley_stream_fd(l.client), "a", 1), -1);
+    link_close(&l);
+}
+
+static void *open_socket_on_thread(void *result)
+{
+    sley_udp *u;
+    *(int *)result = sley_udp_open(&u, "127.0.0.1:0", NULL);
+    return NULL;
+}
+
+static int use_sim_before_any_loop(const char *arg)
+{
+    (void)arg;
+    int result = 0;
+    sley_udp *u;
+    check_equal(sley_sim_seed(), 42);
+    check_equal(sley_udp_open(&u, SERVER, NULL), 0);
+    check_equal(sley_loop_open(&(sley_loop_options){.stack_size = 1 << 20}), 0);
+    check_equal(sley_await(sley_timeout(HOUR, sley_udp_recv(u, &result, 1, NULL))), -ETIMEDOUT);
+    thread_join(thread_start(open_socket_on_thread, &result));
+    check_equal(result, -ENOTSUP);
+    sley_udp_close(u);
+    return 0;
+}
+
+static void variable_simulates_the_main_thread_and_bars_the_others(void **state)
+{
+    (void)state;
+    setenv("SLEY_BACKEND", "sim", 1);
+    setenv("SLEY_SEED", "42", 1);
+    assert_child_succeeds(use_sim_before_any_loop, "");
+    unsetenv("SLEY_SEED");
+    unsetenv("SLEY_BACKEND");
+}
+
+static void bad_input_is_named(void **state)
+{
+    (void)state;
+    assert_int_equal(sley_sim_partition(NULL, NULL), -ENOTSUP);
+    assert_logged_once("needs a simulation");
+    assert_int_equal(sley_sim_search(give_zero, NULL, NULL), -EBUSY);
+    assert_logged_once("sley_loop_close");
+    assert_int_equal(search(give_zero, NULL, -1), -EINVAL);
+    assert_logged_once("seeds from 1");
+    assert_int_equal(sley_loop_open(&(sley_loop_options){.backend = "epoll", .seed = 1}), -EINVAL);
+    assert_logged_once("a seed has no effect");
+    simulate(1);
+    assert_int_equal(sley_sim_set_faults(NULL, NULL, &(sley_sim_faults){.loss = 10}), -EINVAL);
+    assert_logged_once("chances from 0 to 1");
+    assert_int_equal(sley_sim_partition("server", NULL), -EINVAL);
+    assert_logged_once("server");
+    assert_int_equal(sley_sim_step_wall(INT64_MIN), -EINVAL);
+    assert_logged_once("1970");
+}
+
+/* ---- The search ---- */
+
+struct runs {
+    int runs;
+    sley_listener *listeners[7]; /* Left open, which must not keep the next seed from the port. */
+};
+
+static ssize_t fail_from_the_seventh(void *arg)
+{
+    struct runs *seen = arg;
+    seen->runs++;
+    check_equal(sley_listen(&seen->listeners[sley_sim_seed() - 1], SERVER, NULL), 0);
+    return sley_sim_seed() >= 7 ? -EPROTO : 0;
+}
+
+static void search_stops_at_the_first_failure_and_replays_it(void **state)
+{
+    (void)state;
+    struct runs seen = {0};
+    assert_int_equal(search(fail_from_the_seventh, &seen, 100), 7);
+    assert_int_equal(seen.runs, 7);
+    assert_logged_once("replay it with: SLEY_SEED=7 ");
+    for (size_t i = 0; i < 7; i++)
+        sley_listener_close(seen.listeners[i]);
+    setenv("SLEY_SEED", "7", 1);
+    assert_int_equal(search(fail_from_the_seventh, &seen, 100), 7);
+    unsetenv("SLEY_SEED");
+    assert_int_equal(seen.runs, 8);
+    assert_logged_once("seed 7 failed: Protocol error");
+    sley_listener_close(seen.listeners[6]);
+}
+
+static ssize_t wait_in_vain(void *arg)
+{
+    (void)arg;
+    sley_event never = {0};
+    return sley_sim_seed() < 3 ? 0 : sley_await(sley_event_wait(&never));
+}
+
+static void run_that_never_ends_is_a_failure(void **state)
+{
+    (void)state;
+    assert_int_equal(search(wait_in_vain, NULL, 10), 3);
+    assert_logged_once("seed 3 did not end");
+}
+
+static ssize_t abort_at_the_fourth(void *arg)
+{
+    (void)arg;
+    if (sley_sim_seed() == 4)
+        abort();
+    return 0;
+}
+
+static int search_until_abort(const char *arg)
+{
+    (void)arg;
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    return (int)search(abort_at_the_fourth, NULL, 10);
+}
+
+static void crash_names_its_seed_and_quotes_the_command(void **state)
+{
+    (void)state;
+    struct child child;
+    run_in_child(&child, search_until_abort, "it's $x");
+    assert_int_equal(child.signal, SIGABRT);
+    assert_non_null(strstr(child.output, "seed 4 crashed; replay it with: SLEY_SEED=4 "));
+    assert_non_null(strstr(child.output, " 'it'\\''s $x'"));
+}
+
+RUN_TESTS(cmocka_unit_test(sleep_of_an_hour_ends_at_once),
+          cmocka_unit_test(busy_waits_see_time_pass),
+          cmocka_unit_test(steps_of_the_wall_clock_move_only_its_waits),
+          cmocka_unit_test(streams_carry_every_byte_however_reads_split),
+          cmocka_unit_test(same_seed_gives_the_same_run_however_slow_the_machine),
+          cmocka_unit_test(seed_runs_alike_alone_and_after_others),
+          cmocka_unit_test(each_fault_befalls_its_share_of_datagrams),
+          cmocka_unit_test(absent_peers_refuse),
+          cmocka_unit_test(unix_datagrams_wait_for_room_and_none_is_lost),
+          cmocka_unit_test(partition_holds_bytes_until_it_heals_or_tcp_gives_up),
+          cmocka_unit_test(resets_reach_both_ends),
+          cmocka_unit_test(aggregator_answers_rightly_on_a_bad_network),
+          cmocka_unit_test(seed_orders_a_pool_but_never_a_strand),
+          cmocka_unit_test(what_cannot_be_simulated_is_refused),
+          cmocka_unit_test(simulated_sockets_are_not_the_kernels),
+          cmocka_unit_test(variable_simulates_the_main_thread_and_bars_the_others),
+          cmocka_unit_test(bad_input_is_named),
+          cmocka_unit_test(search_stops_at_the_first_failure_and_replays_it),
+          cmocka_unit_test(run_that_never_ends_is_a_failure),
+          cmocka_unit_test(crash_names_its_seed_and_quotes_the_command))
