@@ -25,6 +25,10 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
+def medians_of(samples: dict[str, list[Sample]], unit: str) -> dict[str, float]:
+    return {name: statistics.median(run[unit] for run in runs) for name, runs in samples.items()}
+
+
 def costs_of(medians: dict[str, float], unit: str) -> Costs:
     if unit in RATE_UNITS:
         return {name: 1 / value for name, value in medians.items() if value}
@@ -87,9 +91,28 @@ def table(results: Results, programs: list[str], extras: list[str]) -> str:
     rows = []
     for case, samples in results.items():
         for unit in dict.fromkeys(unit for runs in samples.values() for unit in runs[0]):
-            medians = {
-                name: statistics.median(run[unit] for run in runs) for name, runs in samples.items()
-            }
+            medians = medians_of(samples, unit)
             cells = [number(medians[name]) if name in medians else "-" for name in names]
             rows.append([case, unit, *cells, *verdict(case, unit, costs_of(medians, unit), extras)])
+    return markdown(header, rows)
+
+
+def summary(results: Results) -> str:
+    """One line for each case, with only the best peer and floor: the form that the docs keep."""
+    header = ["case", "unit", "sley", "epoll", "best peer", "floor", "ratio", "target", "holds"]
+    rows = []
+    for case, samples in results.items():
+        for unit in samples[SLEY][0] if SLEY in samples else ():
+            if unit not in COST_UNITS and unit != "CPU ns":
+                continue
+            costs = costs_of(medians_of(samples, unit), "ns")
+            best, floor = best_of(costs, PEERS), best_of(costs, FLOORS)
+            ours, epoll, peer, raw = (
+                number(costs[name]) if name in costs else "-"
+                for name in (SLEY, SLEY_EPOLL, best, floor)
+            )
+            target = target_cells(case, costs, best) if unit in COST_UNITS else ["-", "-"]
+            rival = f"{best} {peer}" if best in costs else "-"
+            ratio = times_better(costs, SLEY, best)
+            rows.append([case, unit, ours, epoll, rival, raw, ratio, *target])
     return markdown(header, rows)
