@@ -1,10 +1,11 @@
 /* Chooses a back end, and keeps the books on requests for all of them. */
 #include "backend/backend.h"
 
-#include "base/log.h"
 #include "base/tally.h"
 #include "base/valgrind.h"
 #include "os/socket.h"
+
+#include <sley/library.h>
 
 #include <assert.h>
 #include <errno.h>
@@ -53,11 +54,11 @@ static int find_class(const sley__backend_class **out, const char *name)
         *out = choices[i].cls;
         if (*out)
             return 0;
-        sley__log("this build has no %s back end: build with liburing 2.3 or later, or use epoll",
-                  choices[i].name);
+        sley_log("this build has no %s back end: build with liburing 2.3 or later, or use epoll",
+                 choices[i].name);
         return -ENOTSUP;
     }
-    sley__log("there is no back end \"%s\": choose io_uring, epoll or sim", name);
+    sley_log("there is no back end \"%s\": choose io_uring, epoll or sim", name);
     return -EINVAL;
 }
 
@@ -77,7 +78,7 @@ int sley__backend_open(sley__backend **out, const char *name)
     /* valgrind lets no other thread run while one waits in io_uring, and then heeds no signal. */
     if (sley__under_memcheck() && (!demanded || demanded == choices[0].cls)) {
         if (demanded)
-            sley__log("valgrind cannot follow io_uring, so this loop uses epoll");
+            sley_log("valgrind cannot follow io_uring, so this loop uses epoll");
         demanded = &sley__epoll_class;
     }
     if (demanded)

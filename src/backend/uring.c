@@ -3,10 +3,11 @@
 
 #include "backend/uring_file.h"
 #include "base/compiler.h"
-#include "base/log.h"
 #include "base/tally.h"
 #include "os/clock.h"
 #include "os/descriptor.h"
+
+#include <sley/library.h>
 
 #include <errno.h>
 #include <liburing.h>
@@ -83,7 +84,7 @@ static void enter(uring *u, unsigned flags, unsigned wait_for, struct __kernel_t
                                      (sigset_t *)(void *)&argument, sizeof argument);
         if (status < 0 && status != -ETIME && status != -EINTR && status != -EAGAIN &&
             status != -EBUSY && status != -ENOMEM) {
-            sley__log("io_uring failed (%s): was its descriptor closed?", strerror(-status));
+            sley_log("io_uring failed (%s): was its descriptor closed?", strerror(-status));
             abort();
         }
         wait_for = 0;

@@ -1,6 +1,4 @@
 /* Writes lines to the log hook. */
-#include "base/log.h"
-
 #include "base/fork.h"
 
 #include <sley/library.h>
@@ -54,7 +52,7 @@ static void escape(char *line, const char *text)
     *line = '\0';
 }
 
-void sley__log(const char *format, ...)
+void sley_log(const char *format, ...)
 {
     int saved_errno = errno;
     char text[TEXT_SIZE], line[TEXT_SIZE * ESCAPE_SIZE];
@@ -69,5 +67,3 @@ void sley__log(const char *format, ...)
     pthread_rwlock_unlock(&hook.lock);
     errno = saved_errno;
 }
-
-void sley_log(const char *format, ...) __attribute__((cold, alias("sley__log")));

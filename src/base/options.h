@@ -2,7 +2,7 @@
 #ifndef SLEY_BASE_OPTIONS_H
 #define SLEY_BASE_OPTIONS_H
 
-#include "base/log.h"
+#include <sley/library.h>
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -11,9 +11,9 @@ static inline bool sley__reserved_zero(const uint64_t reserved[4], const char *c
 {
     bool zero = !(reserved[0] | reserved[1] | reserved[2] | reserved[3]);
     if (!zero)
-        sley__log("%s: the reserved words of its options are not zero: zero the struct first, or "
-                  "use the newer sley that the program was built for",
-                  call);
+        sley_log("%s: the reserved words of its options are not zero: zero the struct first, or "
+                 "use the newer sley that the program was built for",
+                 call);
     return zero;
 }
 

@@ -4,9 +4,10 @@
  * `watched`: the first job, chore or request makes the descriptor readable. */
 #include "core/embed.h"
 
-#include "base/log.h"
 #include "core/tick.h"
 #include "os/beacon.h"
+
+#include <sley/library.h>
 
 #include <stdlib.h>
 
@@ -114,7 +115,7 @@ static int embed(sley_loop *loop)
 int sley_loop_fd(sley_loop *loop)
 {
     if (!loop || loop != sley__here) {
-        sley__log("sley_loop_fd needs the calling thread's own loop, from sley_this_loop()");
+        sley_log("sley_loop_fd needs the calling thread's own loop, from sley_this_loop()");
         return loop ? -EXDEV : -EINVAL;
     }
     int status = loop->embedding ? 0 : embed(loop);

@@ -1,8 +1,9 @@
 /* Post, dispatch and defer, on any kind of executor. */
 #include "core/executor.h"
 
-#include "base/log.h"
 #include "core/loop.h"
+
+#include <sley/library.h>
 
 enum { MAX_DISPATCH_DEPTH = 32 };
 
@@ -48,10 +49,10 @@ uintptr_t sley__job_callback(const sley__job *job)
 SLEY__COLD static int refused(const char *call, int error)
 {
     if (error == -ESHUTDOWN)
-        sley__log("%s: the executor is closed; queue work before its loop, pool or strand goes",
-                  call);
+        sley_log("%s: the executor is closed; queue work before its loop, pool or strand goes",
+                 call);
     else if (error == -EINVAL)
-        sley__log("%s was given a NULL executor or function", call);
+        sley_log("%s was given a NULL executor or function", call);
     return error;
 }
 

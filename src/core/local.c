@@ -1,7 +1,6 @@
 /* What libraries keep on a loop: their state and their alarms. */
 #include "core/local.h"
 
-#include "base/log.h"
 #include "core/loop.h"
 
 #include <sley/library.h>
@@ -111,7 +110,7 @@ static void fall_due(sley__alarm *alarm, sley_loop *loop)
 static bool take_back(user_alarm *a, const char *call)
 {
     if (a->list && a->loop != sley__here) {
-        sley__log("%s was called on a thread other than the alarm's: post it there", call);
+        sley_log("%s was called on a thread other than the alarm's: post it there", call);
         return false;
     }
     unset(a);
@@ -122,7 +121,7 @@ int sley_alarm_set(sley_alarm *a, sley_ns steady, sley_fn *fn, void *arg)
 {
     user_alarm *self = (user_alarm *)a;
     if (!a || !fn) {
-        sley__log("sley_alarm_set needs an alarm and a callback");
+        sley_log("sley_alarm_set needs an alarm and a callback");
         return -EINVAL;
     }
     if (!take_back(self, __func__))

@@ -1,12 +1,13 @@
 /* Opens and closes a thread's loop. */
 #include "core/loop.h"
 
-#include "base/log.h"
 #include "base/options.h"
 #include "core/simulation.h"
 #include "core/strand.h"
 #include "core/tick.h"
 #include "core/wall.h"
+
+#include <sley/library.h>
 
 #include <assert.h>
 #include <pthread.h>
@@ -181,7 +182,7 @@ int sley_loop_close(void)
 static void close_at_thread_end(void *loop)
 {
     if (sley__loop_in_turn(loop))
-        sley__log("a thread ended inside a task or callback, so its loop is lost: return instead");
+        sley_log("a thread ended inside a task or callback, so its loop is lost: return instead");
     else
         sley_loop_close();
 }

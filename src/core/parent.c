@@ -1,13 +1,14 @@
 /* What ops with children share. */
 #include "core/parent.h"
 
-#include "base/log.h"
 #include "core/loop.h"
+
+#include <sley/library.h>
 
 static ssize_t too_high_start(sley_op *op, sley_loop *loop)
 {
     (void)op;
-    sley__log(
+    sley_log(
         "ops are nested more than %d deep: pass many children to one combinator, or use a task",
         SLEY__OP_MAX_HEIGHT);
     return loop->refusal = -E2BIG;

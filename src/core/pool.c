@@ -2,10 +2,11 @@
 #include "core/pool.h"
 
 #include "base/fork.h"
-#include "base/log.h"
 #include "core/sim_pool.h"
 #include "core/tick.h"
 #include "os/thread.h"
+
+#include <sley/library.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -177,8 +178,8 @@ int sley_pool_create(sley_pool **out, int threads)
 {
     *out = NULL;
     if (threads < -1 || threads > MOST_THREADS) {
-        sley__log("a pool cannot have %d threads: give 0 to %d, or -1 for one for each CPU",
-                  threads, MOST_THREADS);
+        sley_log("a pool cannot have %d threads: give 0 to %d, or -1 for one for each CPU", threads,
+                 MOST_THREADS);
         return -EINVAL;
     }
     if (sley__simulated())
@@ -249,7 +250,7 @@ bool sley__pool_holds_caller(const sley_pool *pool, const char *call)
 {
     bool inside = sley_running_in(&pool->executor);
     if (inside)
-        sley__log("%s would wait for its own caller: use it from outside the pool", call);
+        sley_log("%s would wait for its own caller: use it from outside the pool", call);
     return inside;
 }
 

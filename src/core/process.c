@@ -2,11 +2,12 @@
 #include "core/process.h"
 
 #include "base/fork.h"
-#include "base/log.h"
 #include "core/tick.h"
 #include "core/wall.h"
 #include "os/descriptor.h"
 #include "os/thread.h"
+
+#include <sley/library.h>
 
 #include <stdlib.h>
 
@@ -132,8 +133,8 @@ static void wait_for(sley__presence *presence, sley_ns deadline)
         if (stage == ASKED && !within_reach(presence))
             return;
         if (stage == ASKED && now >= deadline) {
-            sley__log("exit waited 1 s for a thread that is busy in a task or callback: any "
-                      "output that it has not sent is lost");
+            sley_log("exit waited 1 s for a thread that is busy in a task or callback: any "
+                     "output that it has not sent is lost");
             return;
         }
         sley__futex_wait(&presence->exit_stage, stage,
@@ -162,8 +163,8 @@ __attribute__((destructor(101))) static void flush_at_exit(void)
 
 static _Noreturn void refuse_to_go_on(void)
 {
-    sley__log("a process that was forked inside a task or callback has returned from it: end it "
-              "with exec, exit or _exit, or fork outside the loop");
+    sley_log("a process that was forked inside a task or callback has returned from it: end it "
+             "with exec, exit or _exit, or fork outside the loop");
     abort();
 }
 

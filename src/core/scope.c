@@ -1,10 +1,10 @@
 /* Scopes, which own the ops that are started beside their starter. */
 #include "core/scope.h"
 
-#include "base/log.h"
 #include "core/loop.h"
 #include "os/clock.h"
 
+#include <sley/library.h>
 #include <sley/scope.h>
 #include <sley/time.h>
 
@@ -244,9 +244,8 @@ static ssize_t wait_start(sley_op *op, sley_loop *loop)
 {
     (void)loop;
     if (!sley__scope_in_body(op)) {
-        sley__log(
-            "sley_scope_wait would wait for its own caller: use it in a scope's body, or wrap "
-            "this task in sley_scope");
+        sley_log("sley_scope_wait would wait for its own caller: use it in a scope's body, or wrap "
+                 "this task in sley_scope");
         return -EDEADLK;
     }
     sley__scope *scope = sley__scope_of(op);

@@ -1,5 +1,4 @@
 /* Runs a test over many seeds. */
-#include "base/log.h"
 #include "base/options.h"
 #include "core/loop.h"
 #include "core/simulation.h"
@@ -8,6 +7,7 @@
 
 #include <sley/combine.h>
 #include <sley/future.h>
+#include <sley/library.h>
 #include <sley/sim.h>
 
 #include <stdio.h>
@@ -37,7 +37,7 @@ static void report(const search *s, long long seed, bool ended, ssize_t result)
         (void)snprintf(how, sizeof how, "failed: %s", sley_strerror(result));
     else
         (void)snprintf(how, sizeof how, "failed with %zd", result);
-    sley__log(FAILURE, seed, how, seed, s->command);
+    sley_log(FAILURE, seed, how, seed, s->command);
 }
 
 /* Gives what the search does. */
@@ -85,11 +85,11 @@ int64_t sley_sim_search(sley_task_fn *test, void *arg, const sley_sim_search_opt
     if (only < 0 || !sley__options_known(options))
         return -EINVAL;
     if (!test || first < 0 || count < 0 || count - 1 > INT64_MAX - first || chosen.limit < 0) {
-        sley__log("%s needs a test, seeds from 1 to INT64_MAX, and no negative limit", __func__);
+        sley_log("%s needs a test, seeds from 1 to INT64_MAX, and no negative limit", __func__);
         return -EINVAL;
     }
     if (sley__here) {
-        sley__log("%s opens a loop for each seed: call sley_loop_close first", __func__);
+        sley_log("%s opens a loop for each seed: call sley_loop_close first", __func__);
         return -EBUSY;
     }
     search s = {.test = test, .arg = arg, .limit = chosen.limit ? chosen.limit : LIMIT};

@@ -3,8 +3,9 @@
 
 #include "backend/backend.h"
 #include "base/fork.h"
-#include "base/log.h"
 #include "sim/sim.h"
+
+#include <sley/library.h>
 
 #include <errno.h>
 #include <stdlib.h>
@@ -27,14 +28,14 @@ int64_t sley__seed_from_environment(void)
     int64_t seed = strtoll(text, &end, strpbrk(text, "xX") ? 16 : 10);
     if (errno == 0 && seed > 0 && end[strspn(end, spaces)] == '\0')
         return seed;
-    sley__log("SLEY_SEED=%s is no seed: " SEEDS, text);
+    sley_log("SLEY_SEED=%s is no seed: " SEEDS, text);
     return -EINVAL;
 }
 
 static int enter_new_world(int64_t seed)
 {
     if (seed < 0)
-        sley__log("%lld is no seed: " SEEDS, (long long)seed);
+        sley_log("%lld is no seed: " SEEDS, (long long)seed);
     if (seed == 0)
         seed = sley__seed_from_environment();
     if (seed < 0)
@@ -51,7 +52,7 @@ int sley__simulation_begin(const sley_loop_options *options)
     const char *name = options->backend ? options->backend : getenv("SLEY_BACKEND");
     if (!sley__backend_is_sim(name)) {
         if (options->seed) {
-            sley__log("a seed has no effect but on the back end sim: set `backend` to \"sim\"");
+            sley_log("a seed has no effect but on the back end sim: set `backend` to \"sim\"");
             return -EINVAL;
         }
         sley__sim_declined = true;

@@ -1,9 +1,10 @@
 /* A loop's idle fibers, shelved by the size of their stacks. */
 #include "core/stacks.h"
 
-#include "base/log.h"
 #include "core/loop.h"
 #include "core/overflow.h"
+
+#include <sley/library.h>
 
 #define TRIM_PERIOD SLEY_MS(250)
 
@@ -20,7 +21,7 @@ unsigned sley__shelf_for(size_t bytes)
     for (unsigned shelf = SLEY__SHELF_LEAST; shelf <= SLEY__SHELF_MOST; shelf++)
         if (bytes <= (size_t)1 << shelf)
             return shelf;
-    sley__log("a stack of %zu bytes is too large: the most is 1 GiB", bytes);
+    sley_log("a stack of %zu bytes is too large: the most is 1 GiB", bytes);
     return 0;
 }
 

@@ -1,11 +1,11 @@
 /* Starts ops beside their starter. */
 #include "core/start.h"
 
-#include "base/log.h"
+#include <sley/library.h>
 
 SLEY__COLD static int no_memory(const char *call, sley_op *op)
 {
-    sley__log("%s: there is no memory to begin the op", call);
+    sley_log("%s: there is no memory to begin the op", call);
     sley_discard(op);
     return -ENOMEM;
 }

@@ -1,10 +1,11 @@
 /* Strands: executors that run one thing at a time on another. */
 #include "core/strand.h"
 
-#include "base/log.h"
 #include "core/tenant.h"
 #include "core/tick.h"
 #include "os/lock.h"
+
+#include <sley/library.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -238,7 +239,7 @@ int sley_strand_create(sley_strand **out, sley_executor *inner)
 {
     *out = NULL;
     if (!inner) {
-        sley__log("sley_strand_create needs an inner executor");
+        sley_log("sley_strand_create needs an inner executor");
         return -EINVAL;
     }
     sley_strand *strand = aligned_alloc(_Alignof(sley_strand), sizeof *strand);

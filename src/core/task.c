@@ -1,9 +1,9 @@
 /* Tasks: how they start, await, park and end. */
 #include "core/task.h"
 
-#include "base/log.h"
 #include "core/tick.h"
 
+#include <sley/library.h>
 #include <sley/strand.h>
 
 #include <string.h>
@@ -190,8 +190,8 @@ SLEY__COLD static ssize_t await_oddly(sley_op *op)
     if (loop && loop->task)
         return sley_await(op);
     if (loop)
-        sley__log("sley_await was called inside a callback: use sley_start with sley_then, or "
-                  "start a task");
+        sley_log("sley_await was called inside a callback: use sley_start with sley_then, or "
+                 "start a task");
     sley_discard(op);
     return loop ? -EDEADLK : -ENOMEM;
 }
@@ -339,7 +339,7 @@ SLEY__INLINE sley__task *task_new(sley_task_fn *fn, void *arg, size_t size)
 
 SLEY__COLD static sley_op *misused(const char *why)
 {
-    sley__log("%s", why);
+    sley_log("%s", why);
     return sley__op_ready(-EINVAL);
 }
 

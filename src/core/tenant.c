@@ -1,8 +1,9 @@
 /* The root scope that a pool or a strand has on the loop that runs it. */
 #include "core/tenant.h"
 
-#include "base/log.h"
 #include "core/loop.h"
+
+#include <sley/library.h>
 
 static ssize_t tenant_start(sley_op *op, sley_loop *loop)
 {
@@ -34,7 +35,7 @@ static void occupied(sley__scope *scope, sley_loop *loop)
 static void refuse_cancel(sley__scope *scope, sley_ns deadline, ssize_t failure)
 {
     (void)scope, (void)deadline, (void)failure;
-    sley__log("sley_scope_cancel cannot cancel the root scope of a pool or strand: open a scope");
+    sley_log("sley_scope_cancel cannot cancel the root scope of a pool or strand: open a scope");
 }
 
 void sley__tenant_init(sley__tenant *tenant)

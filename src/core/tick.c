@@ -1,7 +1,7 @@
 /* Runs a loop: the jobs that are ready, then output, a poll and the alarms. */
 #include "core/tick.h"
 
-#include "base/log.h"
+#include <sley/library.h>
 
 static void run_chores(sley_loop *loop)
 {
@@ -170,7 +170,7 @@ void sley__loop_tick_without_jobs(sley_loop *loop)
 bool sley__loop_may_run(const sley_loop *loop, const char *call)
 {
     if (sley__loop_in_turn(loop))
-        sley__log("%s was called inside a task or callback: call it from the thread itself", call);
+        sley_log("%s was called inside a task or callback: call it from the thread itself", call);
     return !sley__loop_in_turn(loop);
 }
 

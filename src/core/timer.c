@@ -1,9 +1,9 @@
 /* Timers: an expiry that waits share, and that can be moved. */
-#include "base/log.h"
 #include "core/loop.h"
 #include "core/portrait.h"
 #include "core/wall.h"
 
+#include <sley/library.h>
 #include <sley/time.h>
 
 #include <assert.h>
@@ -47,7 +47,7 @@ static bool used_elsewhere(const timer *t)
     sley_loop *loop = loop_of(t);
     if (sley__likely(loop == sley__here || !loop))
         return false;
-    sley__log("a timer was used while another thread waits on it: sley_post the call to that loop");
+    sley_log("a timer was used while another thread waits on it: sley_post the call to that loop");
     return true;
 }
 

@@ -1,7 +1,8 @@
 /* Ops whose class the user wrote. */
-#include "base/log.h"
 #include "core/loop.h"
 #include "core/portrait.h"
+
+#include <sley/library.h>
 
 #include <string.h>
 
@@ -72,7 +73,7 @@ static const sley__op_class user_class = {.name = "user",
 sley_op *sley_op_new(const sley_op_class *cls, size_t state_size)
 {
     if (!cls || !cls->start) {
-        sley__log("sley_op_new needs a class with a start hook");
+        sley_log("sley_op_new needs a class with a start hook");
         return NULL;
     }
     if (state_size > PTRDIFF_MAX - sizeof(user_op))
@@ -94,11 +95,11 @@ void sley_op_complete(sley_op *op, ssize_t result)
 {
     user_op *self = (user_op *)op;
     if (!op || op->cls != &user_class || !self->loop) {
-        sley__log("sley_op_complete is for an op from sley_op_new that has started");
+        sley_log("sley_op_complete is for an op from sley_op_new that has started");
     } else if (self->loop != sley__here) {
-        sley__log("sley_op_complete was called on the wrong thread: sley_post it to the op's loop");
+        sley_log("sley_op_complete was called on the wrong thread: sley_post it to the op's loop");
     } else if (self->result != SLEY__PENDING) {
-        sley__log("sley_op_complete was called twice for one op: the first result stands");
+        sley_log("sley_op_complete was called twice for one op: the first result stands");
     } else {
         self->result = sley__result(result);
         if (!self->in_hook)

@@ -1,11 +1,11 @@
 /* Reads the counters of a loop or a pool, each loop in a turn of its own. */
-#include "base/log.h"
 #include "base/tally.h"
 #include "core/loop.h"
 #include "core/pool.h"
 
 #include <sley/combine.h>
 #include <sley/inspect.h>
+#include <sley/library.h>
 #include <sley/time.h>
 
 #include <stdlib.h>
@@ -139,6 +139,6 @@ sley_op *sley_counters_read(sley_executor *ex, sley_counters *out)
 {
     if (ex && out && (ex->cls == &sley__pool_class || ex->cls == &sley__loop_executor_class))
         return sley_task_copy(read_counters, &(request){ex, out}, sizeof(request));
-    sley__log("sley_counters_read needs the executor of a loop or a pool, and a place to store");
+    sley_log("sley_counters_read needs the executor of a loop or a pool, and a place to store");
     return sley__op_ready(-EINVAL);
 }

@@ -2,7 +2,6 @@
 #include "inspect/dump.h"
 
 #include "base/fork.h"
-#include "base/log.h"
 #include "core/loop.h"
 #include "inspect/tree.h"
 #include "os/self.h"
@@ -10,6 +9,7 @@
 #include "os/thread.h"
 
 #include <sley/inspect.h>
+#include <sley/library.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -69,7 +69,7 @@ static void ask(sley_loop *loop, void *questions)
         return;
     question *q = malloc(sizeof *q);
     if (!q) {
-        sley__log("a loop is missing from the dump, since there is no memory for it");
+        sley_log("a loop is missing from the dump, since there is no memory for it");
         return;
     }
     *q = (question){.job.run = answer, .loop = loop, .refs = 2};
@@ -149,7 +149,7 @@ void sley__dump_on_signal(int signo)
     if (status == 0)
         pthread_detach(thread);
     else
-        sley__log("SLEY_DUMP_SIGNAL has no effect: %s", strerror(-status));
+        sley_log("SLEY_DUMP_SIGNAL has no effect: %s", strerror(-status));
 }
 
 static void forget_thread(void)

@@ -1,11 +1,12 @@
 /* Keeps a ledger of ops, to name those that are never run and those that are run twice. */
 #include "base/fork.h"
-#include "base/log.h"
 #include "core/sight.h"
 #include "inspect/debug.h"
 #include "inspect/text.h"
 #include "os/descriptor.h"
 #include "os/symbols.h"
+
+#include <sley/library.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -64,7 +65,7 @@ void sley__op_started_twice(sley_op *op)
     if (found)
         report_reuse(op->cls->name, "run twice at once", found);
     else
-        sley__log("an op was run twice: make a new one each time; SLEY_DEBUG=1 tells which");
+        sley_log("an op was run twice: make a new one each time; SLEY_DEBUG=1 tells which");
     abort();
 }
 

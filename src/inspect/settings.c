@@ -1,7 +1,7 @@
 /* What the environment asks to be shown. It is read as the library loads. */
 #include "inspect/settings.h"
 
-#include "base/log.h"
+#include <sley/library.h>
 
 #include <ctype.h>
 #include <signal.h>
@@ -37,7 +37,7 @@ static int64_t look_up(const word *words, const char *text)
 
 static void refuse(const char *name, const char *advice)
 {
-    sley__log("%s=%s is ignored: %s", name, secure_getenv(name), advice);
+    sley_log("%s=%s is ignored: %s", name, secure_getenv(name), advice);
 }
 
 /* A number, perhaps with a fraction, and then one of `units`. Gives 0 for anything else. */

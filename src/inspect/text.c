@@ -1,10 +1,11 @@
 /* Text that grows in memory, and the names that reports give to tasks and threads. */
 #include "inspect/text.h"
 
-#include "base/log.h"
 #include "os/pipe.h"
 #include "os/self.h"
 #include "os/symbols.h"
+
+#include <sley/library.h>
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -83,7 +84,7 @@ void sley__text_add_task(sley__text *text, sley_task_fn *fn, const char *name)
 static void finish(sley__text *text)
 {
     if (text->cut)
-        sley__log("a report was cut short, since there is no memory for it");
+        sley_log("a report was cut short, since there is no memory for it");
     free(text->bytes);
     *text = (sley__text){0};
 }
@@ -92,7 +93,7 @@ void sley__text_write(sley__text *text, int fd)
 {
     int error = sley__write_whole(fd, text->bytes, text->size);
     if (error)
-        sley__log("cannot write a dump to descriptor %d: %s", fd, strerror(-error));
+        sley_log("cannot write a dump to descriptor %d: %s", fd, strerror(-error));
     finish(text);
 }
 
@@ -101,7 +102,7 @@ void sley__text_log(sley__text *text)
     for (size_t at = 0; at < text->size;) {
         const char *line = text->bytes + at, *end = memchr(line, '\n', text->size - at);
         size_t size = end ? (size_t)(end - line) : text->size - at;
-        sley__log("%.*s", (int)size, line);
+        sley_log("%.*s", (int)size, line);
         at += size + 1;
     }
     finish(text);

@@ -2,13 +2,14 @@
 #include "inspect/trace.h"
 
 #include "base/fork.h"
-#include "base/log.h"
 #include "base/table.h"
 #include "inspect/json.h"
 #include "os/descriptor.h"
 #include "os/self.h"
 #include "os/symbols.h"
 #include "os/trace_file.h"
+
+#include <sley/library.h>
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,9 +45,9 @@ static void unlock(void)
     trace.filled = false;
     pthread_mutex_unlock(&mutex);
     if (error)
-        sley__log("the trace ends here, since it cannot be written: %s", strerror(-error));
+        sley_log("the trace ends here, since it cannot be written: %s", strerror(-error));
     if (filled)
-        sley__log("the trace has reached its limit and ends here: SLEY_TRACE_LIMIT raises that");
+        sley_log("the trace has reached its limit and ends here: SLEY_TRACE_LIMIT raises that");
 }
 
 /* The descriptor is closed with sley's others. */
@@ -115,7 +116,7 @@ void sley__trace_open(const char *path, int64_t limit)
     }
     unlock();
     if (error)
-        sley__log("SLEY_TRACE=%s is ignored: %s", path, strerror(-error));
+        sley_log("SLEY_TRACE=%s is ignored: %s", path, strerror(-error));
 }
 
 typedef struct function {

@@ -1,7 +1,7 @@
 /* Converts socket addresses to and from text. */
 #include "io/addr.h"
 
-#include "base/log.h"
+#include <sley/library.h>
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -87,7 +87,7 @@ static int64_t decimal(const char *digits, int64_t most)
 int sley__addr_refuse(const char *text, const char *why)
 {
     enum { SHOWN = 120 }; /* A huge text must not push the cause off the line. */
-    sley__log("bad address \"%.*s%s\": %s", SHOWN, text, strlen(text) > SHOWN ? "..." : "", why);
+    sley_log("bad address \"%.*s%s\": %s", SHOWN, text, strlen(text) > SHOWN ? "..." : "", why);
     return -EINVAL;
 }
 
@@ -225,7 +225,7 @@ static const char *parse_name(sley__name *out, sley__host_port *parts)
 int sley__addr_parse_or_name(sley_addr *out, sley__name *name, const char *text)
 {
     if (!out || !text) {
-        sley__log("bad address: %s is NULL", text ? "the place for it" : "its text");
+        sley_log("bad address: %s is NULL", text ? "the place for it" : "its text");
         return -EINVAL;
     }
     const size_t prefix = strlen(UNIX_PREFIX);

@@ -1,17 +1,17 @@
 /* Makes streams of descriptors that are already open. */
 #include "io/adopt.h"
 
-#include "base/log.h"
 #include "io/connection.h"
 #include "io/file_stream.h"
 #include "io/pipe.h"
 #include "os/socket.h"
 
+#include <sley/library.h>
 #include <sley/pipe.h>
 
 int sley__adopt_refuse(const char *call, int fd, int error, const char *why)
 {
-    sley__log("%s cannot use descriptor %d: %s", call, fd, why);
+    sley_log("%s cannot use descriptor %d: %s", call, fd, why);
     return error;
 }
 
@@ -93,7 +93,7 @@ static int adopt_new(sley_stream **out, int fd)
 static int open_pair(sley_stream **first, sley_stream **second, int (*open_ends)(int ends[2]))
 {
     if (!first || !second || first == second) {
-        sley__log("a pair of streams needs two places to be stored in");
+        sley_log("a pair of streams needs two places to be stored in");
         return -EINVAL;
     }
     *first = *second = NULL;

@@ -1,8 +1,9 @@
 /* Ties a socket object to the loop that first uses it, and counts the references to it. */
 #include "io/binding.h"
 
-#include "base/log.h"
 #include "os/descriptor.h"
+
+#include <sley/library.h>
 
 /* Added to the shared count while the object is bound. Only the sum of the two counts has meaning
  * then, and the shared one alone must not reach zero. */
@@ -49,9 +50,9 @@ static int refusal(const sley__binding *binding)
 int sley__binding_bind_slowly(sley__binding *binding, sley_loop *loop)
 {
     if (binding->generation != sley__generation) {
-        sley__log("a %s from before a fork was used in the child, where it is closed: open it "
-                  "after the fork",
-                  binding->cls->noun);
+        sley_log("a %s from before a fork was used in the child, where it is closed: open it "
+                 "after the fork",
+                 binding->cls->noun);
         return -EBADF;
     }
     int status = refusal(binding);
@@ -65,9 +66,9 @@ int sley__binding_bind_slowly(sley__binding *binding, sley_loop *loop)
         sley__lock_release(&binding->lock, 0);
     }
     if (status == -EXDEV)
-        sley__log("a %s was used on a thread other than the one that it is bound to: "
-                  "run the op there with sley_on()",
-                  binding->cls->noun);
+        sley_log("a %s was used on a thread other than the one that it is bound to: "
+                 "run the op there with sley_on()",
+                 binding->cls->noun);
     return status;
 }
 

@@ -45,7 +45,7 @@ static const char *fault_of_stream(sley_stdio stream, bool may_merge)
 bool sley__spawn_is_valid(const char *const argv[], const sley_process_options *options)
 {
     if (!argv || !argv[0]) {
-        sley__log("cannot run a command that has no program");
+        sley_log("cannot run a command that has no program");
         return false;
     }
     const sley_stdio streams[] = {options->input, options->output, options->errors};
@@ -60,7 +60,7 @@ bool sley__spawn_is_valid(const char *const argv[], const sley_process_options *
         if (!strchr(*entry, '='))
             fault = "an entry of the environment is not NAME=value";
     if (fault)
-        sley__log("cannot run \"%s\": %s", argv[0], fault);
+        sley_log("cannot run \"%s\": %s", argv[0], fault);
     return !fault;
 }
 
@@ -107,7 +107,7 @@ int sley_process_spawn(sley_process **out, const char *const argv[],
         if (streams[i])
             *streams[i] = NULL;
     if (!out) {
-        sley__log("sley_process_spawn needs a place for the process");
+        sley_log("sley_process_spawn needs a place for the process");
         return -EINVAL;
     }
     *out = NULL;
@@ -171,8 +171,8 @@ int sley__process_status(sley_process *p, bool reap)
         p->status = status;
     pthread_mutex_unlock(&p->mutex);
     if (!known && status == -ECHILD)
-        sley__log("the status of process %d is lost: do not ignore SIGCHLD, or wait for any child",
-                  p->pid);
+        sley_log("the status of process %d is lost: do not ignore SIGCHLD, or wait for any child",
+                 p->pid);
     return status;
 }
 

@@ -127,7 +127,7 @@ static void stop(command *c)
     if (sley_process_kill(c->process, SIGKILL) != -EPERM)
         (void)sley_await(sley_shield(SLEY_FOREVER, sley_process_wait(c->process)));
     else
-        sley__log("cannot stop \"%s\": it may not be signalled", c->argv[0]);
+        sley_log("cannot stop \"%s\": it may not be signalled", c->argv[0]);
     (void)collect_both(c);
 }
 
@@ -246,7 +246,7 @@ sley_op *sley_process_run(const char *const argv[], const sley_run_options *opti
     bool has_output = empty_capture(chosen.output), has_errors = empty_capture(chosen.errors);
     const char *fault = has_output && has_errors ? fault_of(&chosen) : "needs a capture's buffer";
     if (fault)
-        sley__log("sley_process_run %s", fault);
+        sley_log("sley_process_run %s", fault);
     if (fault || !sley__options_known(options) || !sley__spawn_is_valid(argv, &chosen.process))
         return sley__op_ready(-EINVAL);
     if (chosen.grace == 0)

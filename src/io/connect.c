@@ -1,12 +1,13 @@
 /* Connects to one address. */
 #include "io/connect.h"
 
-#include "base/log.h"
 #include "core/portrait.h"
 #include "io/addr.h"
 #include "io/connection.h"
 #include "io/endpoint.h"
 #include "os/socket.h"
+
+#include <sley/library.h>
 
 #include <stdlib.h>
 #include <sys/un.h>
@@ -42,7 +43,7 @@ static int bind_origin(connector *c)
         return 0;
     const struct sockaddr_un *name = (const void *)&local->storage;
     if (name->sun_family == AF_UNIX && name->sun_path[0] != '\0') {
-        sley__log(
+        sley_log(
             "a connection cannot leave from a socket file: use unix:@NAME as its local address");
         return -EINVAL;
     }

@@ -4,7 +4,6 @@
  * ones keep coming, the kernel moves them: by sendfile from a file, and otherwise by splice through
  * a pipe. The buffered way is left to find out what anything unusual means, the end included. */
 #include "base/fork.h"
-#include "base/log.h"
 #include "core/parent.h"
 #include "io/stream.h"
 #include "os/descriptor.h"
@@ -248,8 +247,8 @@ static ssize_t run_copy(void *arg)
     if (result < 0)
         return result;
     if (c->from->claimed || c->from->unbinder || !sley__list_empty(&c->from->readers)) {
-        sley__log("sley_copy needs its source's input to itself, but a read, a demux or another "
-                  "copy has it");
+        sley_log("sley_copy needs its source's input to itself, but a read, a demux or another "
+                 "copy has it");
         return -EBUSY;
     }
     c->from->claimed = true;

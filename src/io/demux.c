@@ -1,10 +1,11 @@
 /* Hands each message to the op that waits for its sequence number. */
 #include "io/demux.h"
 
-#include "base/log.h"
 #include "base/options.h"
 #include "core/op.h"
 #include "core/portrait.h"
+
+#include <sley/library.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -199,7 +200,7 @@ int sley__demux_create(sley_demux **out, sley__demux_source *source,
     if (options && !sley__reserved_zero(options->reserved, "making a demux"))
         return -EINVAL;
     if (!options || !options->seq_of) {
-        sley__log("a demux needs the option seq_of, to read a message's number");
+        sley_log("a demux needs the option seq_of, to read a message's number");
         return -EINVAL;
     }
     if (source->demux)

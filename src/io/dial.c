@@ -1,10 +1,11 @@
 /* Connects to an address as the user wrote it, racing a name's addresses by RFC 8305. */
-#include "base/log.h"
 #include "base/options.h"
 #include "core/loop.h"
 #include "core/portrait.h"
 #include "io/connect.h"
 #include "io/resolve.h"
+
+#include <sley/library.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -52,7 +53,7 @@ static void line_up(race *self, size_t found)
 
 static ssize_t refuse_origin(void)
 {
-    sley__log("sley_connect: the peer has no address in the family of the local address");
+    sley_log("sley_connect: the peer has no address in the family of the local address");
     return -EAFNOSUPPORT;
 }
 
@@ -205,7 +206,7 @@ static sley_op *race_new(sley_stream **out, const sley__name *name, const sley__
 sley_op *sley_connect(sley_stream **out, const char *address, const sley_socket_options *options)
 {
     if (!out) {
-        sley__log("sley_connect needs somewhere to store the stream");
+        sley_log("sley_connect needs somewhere to store the stream");
         return sley__op_ready(-EINVAL);
     }
     *out = NULL;

@@ -1,12 +1,13 @@
 /* Open files, and the ops on them. */
 #include "io/file.h"
 
-#include "base/log.h"
 #include "core/op.h"
 #include "io/file_op.h"
 #include "io/file_stream.h"
 #include "os/biased_lock.h"
 #include "os/descriptor.h"
+
+#include <sley/library.h>
 
 #include <limits.h>
 #include <stdlib.h>
@@ -24,8 +25,8 @@ struct sley_file {
 static void log_close_error(int error)
 {
     if (error < 0)
-        sley__log("closing a file failed, so what was written may be lost: %s",
-                  sley_strerror(error));
+        sley_log("closing a file failed, so what was written may be lost: %s",
+                 sley_strerror(error));
 }
 
 /* Gives the new count. A forked child keeps none: a thread that it lacks may hold the lock. */
@@ -104,7 +105,7 @@ static ssize_t open_finish(sley__blocking_job *job, ssize_t result)
     if (result < 0 && fd >= 0)
         sley__fd_close(fd);
     if (result == -ESPIPE)
-        sley__log("\"%s\" is a pipe or a terminal, not a file: use sley_stream_from_fd", path);
+        sley_log("\"%s\" is a pipe or a terminal, not a file: use sley_stream_from_fd", path);
     return result;
 }
 

@@ -4,10 +4,11 @@
  * file's offset, so two writers that share one (`>log 2>&1`) would overwrite each other. */
 #include "io/file_stream.h"
 
-#include "base/log.h"
 #include "io/file_op.h"
 #include "io/stream.h"
 #include "os/descriptor.h"
+
+#include <sley/library.h>
 
 #include <stdlib.h>
 
@@ -187,8 +188,8 @@ static void note_written(file_stream *f, sley_loop *loop, ssize_t result)
     sley_stream *s = &f->stream;
     bool awaited = !sley__list_empty(&s->writers) || !sley__list_empty(&s->flushers);
     if (result < 0 && s->error == 0 && (!awaited || s->parting != SLEY__STAYING))
-        sley__log("lost %zu bytes for the file on descriptor %d: %s",
-                  s->output.size - f->write.call.moved, f->fd, sley_strerror(result));
+        sley_log("lost %zu bytes for the file on descriptor %d: %s",
+                 s->output.size - f->write.call.moved, f->fd, sley_strerror(result));
     sley__stream_sent(s, loop, result == -EAGAIN ? -EIO : result); /* No poll tells of room. */
 }
 
@@ -204,8 +205,8 @@ static void check_close(const file_stream *f)
 {
     int error = f->written ? sley__file_close_error(f->fd) : 0;
     if (error)
-        sley__log("lost output for the file on descriptor %d at its close: %s", f->fd,
-                  sley_strerror(error));
+        sley_log("lost output for the file on descriptor %d at its close: %s", f->fd,
+                 sley_strerror(error));
 }
 
 /* ---- Parting ---- */

@@ -5,9 +5,10 @@
  * queue, behind the tasks that may yet start a wait. */
 #include "io/frames.h"
 
-#include "base/log.h"
 #include "io/demux.h"
 #include "io/stream.h"
+
+#include <sley/library.h>
 
 #include <limits.h>
 #include <stdlib.h>
@@ -219,7 +220,7 @@ int sley_demux_stream(sley_demux **out, sley_stream *s, const sley_demux_options
     if (status < 0)
         return status;
     if (!options || !options->frame_size) {
-        sley__log("a demux on a stream needs the option frame_size, to find where a message ends");
+        sley_log("a demux on a stream needs the option frame_size, to find where a message ends");
         return -EINVAL;
     }
     if (!sley__list_empty(&s->readers) || s->unbinder || s->claimed)

@@ -1,8 +1,9 @@
 /* Adds layers to a stream, and takes them down. */
 #include "io/layer.h"
 
-#include "base/log.h"
 #include "base/options.h"
+
+#include <sley/library.h>
 
 #include <stdlib.h>
 
@@ -13,7 +14,7 @@ static int push_refusal(sley_stream *s)
     int status = sley__binding_loop(&s->binding) ? sley__binding_bind_here(&s->binding) : 0;
     if (status < 0 || !(sley__stream_has_waiting_ops(s) || s->unbinder || s->claimed))
         return status;
-    sley__log("a layer cannot be pushed while ops wait on the stream, or a demux or a copy has it");
+    sley_log("a layer cannot be pushed while ops wait on the stream, or a demux or a copy has it");
     return -EBUSY;
 }
 

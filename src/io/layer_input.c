@@ -1,7 +1,7 @@
 /* Draws a stream's input up through its layers, no further than a waiting op needs. */
 #include "io/layer.h"
 
-#include "base/log.h"
+#include <sley/library.h>
 
 size_t sley_layer_peek(const sley_layer *layer, const void **data)
 {
@@ -106,7 +106,7 @@ static ssize_t decode(sley_layer *layer, void *out, size_t cap)
             return status;
         ssize_t result = after_hook(layer, layer->cls->decode(layer, layer->state, out, cap));
         if (result > (ssize_t)cap) {
-            sley__log("a layer's decode gave %zd bytes where there was room for %zu", result, cap);
+            sley_log("a layer's decode gave %zd bytes where there was room for %zu", result, cap);
             return -EOVERFLOW;
         }
         layer->ended = result == 0;

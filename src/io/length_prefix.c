@@ -1,15 +1,15 @@
 /* Reads the size of a frame from a length in its header. */
 #include "base/compiler.h"
-#include "base/log.h"
 
 #include <sley/demux.h>
+#include <sley/library.h>
 
 #include <limits.h>
 
 SLEY__COLD static ssize_t refuse(void)
 {
-    sley__log("sley_prefixed_frame_size needs a sley_length_prefix with a width of 1 to 8 bytes, "
-              "and a header_size that is 0 or holds the length");
+    sley_log("sley_prefixed_frame_size needs a sley_length_prefix with a width of 1 to 8 bytes, "
+             "and a header_size that is 0 or holds the length");
     return -EINVAL;
 }
 

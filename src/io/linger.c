@@ -2,9 +2,10 @@
 #include "io/linger.h"
 #include "base/fork.h"
 
-#include "base/log.h"
 #include "io/fd_stream.h"
 #include "os/clock.h"
+
+#include <sley/library.h>
 
 #define STALL_LIMIT SLEY_S(30)
 #define TOTAL_LIMIT SLEY_S(300)
@@ -110,8 +111,8 @@ static void give_up(sley__fd_stream *f, sley_loop *loop, const char *why)
         sley_addr peer;
         char text[SLEY_ADDR_TEXT];
         (void)sley_stream_peer_addr(s, &peer);
-        sley__log("reset the connection to %s with %zu bytes unsent: %s",
-                  sley_addr_format(&peer, text), s->output.size, why);
+        sley_log("reset the connection to %s with %zu bytes unsent: %s",
+                 sley_addr_format(&peer, text), s->output.size, why);
         sley__stream_abort(s, loop, -ETIMEDOUT);
     }
     f->linger.expired = true;

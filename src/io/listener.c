@@ -1,7 +1,6 @@
 /* Listens, and accepts a connection only for an op that is there to take it. */
 #include "io/listener.h"
 
-#include "base/log.h"
 #include "base/options.h"
 #include "core/portrait.h"
 #include "io/adopt.h"
@@ -9,6 +8,8 @@
 #include "io/endpoint.h"
 #include "os/pipe.h"
 #include "os/socket.h"
+
+#include <sley/library.h>
 
 #include <limits.h>
 #include <stdlib.h>
@@ -201,7 +202,7 @@ static int listen_at(int fd, sley__socket_file *file, const sley_addr *addr,
     if (addr->storage.ss_family != AF_UNIX)
         return sley__tcp_listen(fd, &addr->storage, addr->length, options->reuse_port, backlog);
     if (options->reuse_port) {
-        sley__log("Unix sockets cannot share an address: leave reuse_port off");
+        sley_log("Unix sockets cannot share an address: leave reuse_port off");
         return -EINVAL;
     }
     int status = sley__socket_file_bind(file, fd, &addr->storage, addr->length);
@@ -212,7 +213,7 @@ static int open_socket(sley__socket_file *file, const char *address,
                        const sley_socket_options *options)
 {
     if (options->backlog < 0) {
-        sley__log("a backlog of %d is not possible: give 0 for the default", options->backlog);
+        sley_log("a backlog of %d is not possible: give 0 for the default", options->backlog);
         return -EINVAL;
     }
     sley_addr addr;
@@ -249,7 +250,7 @@ static sley_listener *new_listener(int fd)
 int sley_listen(sley_listener **out, const char *address, const sley_socket_options *options)
 {
     if (!out) {
-        sley__log("sley_listen needs somewhere to store the listener");
+        sley_log("sley_listen needs somewhere to store the listener");
         return -EINVAL;
     }
     *out = NULL;

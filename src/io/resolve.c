@@ -6,11 +6,11 @@
 #include "io/resolve.h"
 
 #include "base/fork.h"
-#include "base/log.h"
 #include "core/loop.h"
 #include "os/resolver.h"
 #include "sync/blocking.h"
 
+#include <sley/library.h>
 #include <sley/resolve.h>
 
 #include <stdlib.h>
@@ -78,8 +78,8 @@ static ssize_t ask(sley__blocking_job *job)
 static ssize_t store_answer(const lookup *self, const query *q)
 {
     if (q->job.result == -EINVAL)
-        sley__log("bad address \"%s:%s\": the port is neither a number nor in /etc/services",
-                  self->name.host, self->name.service);
+        sley_log("bad address \"%s:%s\": the port is neither a number nor in /etc/services",
+                 self->name.host, self->name.service);
     if (q->job.result < 0)
         return q->job.result;
     size_t count = (size_t)q->job.result < self->cap ? (size_t)q->job.result : self->cap;
@@ -217,7 +217,7 @@ sley_op *sley_resolve(const char *address, sley_addr out[], size_t cap)
 {
     static const sley__op_class cls = {.name = "resolve", .start = literal_start};
     if (!out || cap == 0) {
-        sley__log("sley_resolve needs room for at least one address");
+        sley_log("sley_resolve needs room for at least one address");
         return sley__op_ready(-EINVAL);
     }
     sley_addr addr;

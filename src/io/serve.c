@@ -1,5 +1,4 @@
 /* Serves a listener's connections, each as a task in a scope of its own. */
-#include "base/log.h"
 #include "base/options.h"
 #include "io/listener.h"
 #include "io/stream.h"
@@ -95,8 +94,8 @@ static ssize_t accept_connections(void *arg)
         } else if (is_shortage(result)) {
             /* One line for a shortage, even if some clients get through while it lasts. */
             if (sley_now() >= quiet_until)
-                sley__log("cannot accept connections (%s): trying again every 100 ms",
-                          sley_strerror(result));
+                sley_log("cannot accept connections (%s): trying again every 100 ms",
+                         sley_strerror(result));
             quiet_until = sley_now() + SLEY_S(10);
             result = sley_await(sley_sleep(RETRY_PAUSE));
         }

@@ -1,8 +1,8 @@
 /* Turns caught signals into ops. */
 #include "os/signal.h"
-#include "base/log.h"
 #include "io/source.h"
 
+#include <sley/library.h>
 #include <sley/signal.h>
 
 #include <stdlib.h>
@@ -33,7 +33,7 @@ int sley_signals_create(sley_signals **out, const int signos[], size_t n)
     if (out)
         *out = NULL;
     if (!out || !signos || n == 0) {
-        sley__log("sley_signals_create needs a place for the set, and at least one signal");
+        sley_log("sley_signals_create needs a place for the set, and at least one signal");
         return -EINVAL;
     }
     sley_signals *set = calloc(1, sizeof *set);

@@ -13,7 +13,7 @@ static int need_world(const char *call)
 {
     if (sley__sim)
         return 0;
-    sley__log("%s needs a simulation: set SLEY_BACKEND=sim, or use sley_sim_search", call);
+    sley_log("%s needs a simulation: set SLEY_BACKEND=sim, or use sley_sim_search", call);
     return -ENOTSUP;
 }
 
@@ -28,7 +28,7 @@ static int read_place(sley__place *out, const char *text)
         sley_addr_parse(&addr, text) < 0)
         return -EINVAL;
     if (sley__sim_name_read(&name, AF_INET6, &addr.storage, addr.length) < 0) {
-        sley__log("\"%s\" is no place on the network: Unix sockets have no faults", text);
+        sley_log("\"%s\" is no place on the network: Unix sockets have no faults", text);
         return -EINVAL;
     }
     *out = name.place;
@@ -56,7 +56,7 @@ int sley_sim_set_faults(const char *from, const char *to, const sley_sim_faults 
     if (is_delay(f->delay) && is_delay(f->jitter) && is_chance(f->loss) &&
         is_chance(f->duplication) && is_chance(f->reordering) && is_chance(f->reset))
         return sley__sim_rules_add(&sley__sim->rules, &wanted);
-    sley__log("%s takes chances from 0 to 1 (0.1 is 10%%), and times from 0 to a year", __func__);
+    sley_log("%s takes chances from 0 to 1 (0.1 is 10%%), and times from 0 to a year", __func__);
     return -EINVAL;
 }
 
@@ -89,7 +89,7 @@ int sley_sim_step_wall(sley_ns by)
         return -ENOTSUP;
     sley_ns wall = sley__sim->now + sley__sim->wall_offset;
     if (by < -wall || by > SLEY__SIM_END_OF_TIME - wall) {
-        sley__log("%s cannot take the wall clock out of the years 1970 to 2116", __func__);
+        sley_log("%s cannot take the wall clock out of the years 1970 to 2116", __func__);
         return -EINVAL;
     }
     sley__sim->wall_offset += by;
@@ -101,7 +101,7 @@ int sley_sim_stall(sley_ns duration)
     if (need_world(__func__) < 0)
         return -ENOTSUP;
     if (duration < 0) {
-        sley__log("%s cannot move the steady clock backwards", __func__);
+        sley_log("%s cannot move the steady clock backwards", __func__);
         return -EINVAL;
     }
     sley__sim_pass(duration);

@@ -1,8 +1,9 @@
 /* A stream's input: buffers what arrives, and serves reads of every kind from it. */
 #include "io/stream.h"
 
-#include "base/log.h"
 #include "io/layer.h"
+
+#include <sley/library.h>
 
 #include <limits.h>
 #include <stdlib.h>
@@ -361,8 +362,8 @@ static ssize_t read_start(sley_op *op, sley_loop *loop)
     if (sley__unlikely(s->parting != SLEY__STAYING))
         return -ESHUTDOWN;
     if (sley__unlikely(s->claimed) && r->kind < READ_FILL) {
-        sley__log("a stream was read while a demux or a copy has its input: end that first, "
-                  "or take other messages through the demux's option `unmatched`");
+        sley_log("a stream was read while a demux or a copy has its input: end that first, "
+                 "or take other messages through the demux's option `unmatched`");
         return -EBUSY;
     }
     if (s->loan) {
@@ -489,9 +490,9 @@ void sley_consume(sley_stream *s, size_t n)
     if (!s || n == 0 || sley__binding_bind_here(&s->binding) < 0)
         return;
     if (n > s->input.size) {
-        sley__log("sley_consume was asked for %zu bytes, but %zu are buffered: "
-                  "consume no more than sley_peek gave",
-                  n, s->input.size);
+        sley_log("sley_consume was asked for %zu bytes, but %zu are buffered: "
+                 "consume no more than sley_peek gave",
+                 n, s->input.size);
         return;
     }
     consume(s, n);

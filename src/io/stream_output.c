@@ -1,8 +1,9 @@
 /* A stream's output: gathers a tick's writes, and holds writers back when the peer is slow. */
 #include "io/stream.h"
 
-#include "base/log.h"
 #include "io/layer.h"
+
+#include <sley/library.h>
 
 #include <limits.h>
 
@@ -472,7 +473,7 @@ void sley__output_abandon(sley_stream *s, sley_loop *loop)
     bool unencoded = s->exiting && s->layers && (sley__layers_forget(s) || s->layers->stalled);
     if (!(unencoded || (w && half_done(w) && w->left != 0)) || s->error != 0)
         return;
-    sley__log("the process is exiting in the middle of a write, so its peer is reset");
+    sley_log("the process is exiting in the middle of a write, so its peer is reset");
     sley__stream_abort(s, loop, -ECONNABORTED);
 }
 

@@ -1,13 +1,14 @@
 /* Opens, addresses and closes UDP sockets. */
 #include "io/udp.h"
 
-#include "base/log.h"
 #include "base/options.h"
 #include "io/addr.h"
 #include "io/adopt.h"
 #include "io/endpoint.h"
 #include "os/pipe.h"
 #include "os/socket.h"
+
+#include <sley/library.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -269,7 +270,7 @@ int sley_demux_udp(sley_demux **out, sley_udp *u, const sley_demux_options *opti
 SLEY__COLD static int refuse_destination(const sley_addr *addr, int error, const char *why)
 {
     char text[SLEY_ADDR_TEXT];
-    sley__log("cannot send datagrams to %s: %s", sley_addr_format(addr, text), why);
+    sley_log("cannot send datagrams to %s: %s", sley_addr_format(addr, text), why);
     return error;
 }
 

@@ -1,10 +1,11 @@
 /* Multicast and broadcast on a UDP socket. */
 #include "io/udp.h"
 
-#include "base/log.h"
 #include "base/options.h"
 #include "os/multicast.h"
 #include "os/socket.h"
+
+#include <sley/library.h>
 
 #include <arpa/inet.h>
 #include <stdio.h>
@@ -14,7 +15,7 @@ enum { MOST_HOPS = 255 };
 
 static int refuse_family(const char *what)
 {
-    sley__log("the socket's family has no %s: one opened at \":PORT\" has IPv4 and IPv6", what);
+    sley_log("the socket's family has no %s: one opened at \":PORT\" has IPv4 and IPv6", what);
     return -EAFNOSUPPORT;
 }
 
@@ -23,7 +24,7 @@ static int find_interface(const char *name)
 {
     int index = name ? sley__interface_find(name) : 0;
     if (index == -ENODEV)
-        sley__log("there is no network interface \"%s\": give a name such as eth0", name);
+        sley_log("there is no network interface \"%s\": give a name such as eth0", name);
     return index;
 }
 
@@ -48,7 +49,7 @@ static int parse_group(sley_addr *group, sley__ip_addr *ip, const char *text)
             ? IN_MULTICAST(ntohl(ip->ipv4.sin_addr.s_addr))
             : ip->any.sa_family == AF_INET6 && IN6_IS_ADDR_MULTICAST(&ip->ipv6.sin6_addr))
         return 0;
-    sley__log("\"%.*s\" is no multicast group: those lie in 224.0.0.0/4 and ff00::/8", size, text);
+    sley_log("\"%.*s\" is no multicast group: those lie in 224.0.0.0/4 and ff00::/8", size, text);
     return -EINVAL;
 }
 
@@ -69,7 +70,7 @@ static int set_membership(sley_udp *u, const char *text, const char *interface, 
         return index;
     status = sley__multicast_member(u->fd, &group.storage, index, joins);
     if (status == -ENODEV && index == 0)
-        sley__log("no route leads to the group %s: name an interface", text);
+        sley_log("no route leads to the group %s: name an interface", text);
     return status;
 }
 
@@ -92,7 +93,7 @@ int sley_udp_set_multicast(sley_udp *u, const sley_multicast_options *options)
         return refuse_family("multicast");
     sley_multicast_options o = options ? *options : (sley_multicast_options){0};
     if (o.hops < 0 || o.hops > MOST_HOPS) {
-        sley__log("a multicast cannot make %d hops: give 1 to %d, or 0 for 1", o.hops, MOST_HOPS);
+        sley_log("a multicast cannot make %d hops: give 1 to %d, or 0 for 1", o.hops, MOST_HOPS);
         return -EINVAL;
     }
     int hops = o.hops != 0 ? o.hops : 1, index = find_interface(o.interface);

@@ -1,9 +1,10 @@
 /* The sending side of a UDP socket: sends, flushes, and waiting for room. */
 #include "io/udp.h"
 
-#include "base/log.h"
 #include "core/task.h"
 #include "os/clock.h"
+
+#include <sley/library.h>
 
 #include <limits.h>
 
@@ -36,9 +37,9 @@ static void note_failure(sley_udp *u, const sley__outbox_report *report)
     sley_addr to;
     char text[SLEY_ADDR_TEXT];
     sley__udp_widen_addr(&report->failed_to, &to);
-    sley__log("dropped %zu datagram(s), the first for %s: %s%s", report->failures,
-              sley_addr_format(&to, text), sley_strerror(report->failure),
-              report->failure == -EACCES ? " (a broadcast needs sley_udp_allow_broadcast)" : "");
+    sley_log("dropped %zu datagram(s), the first for %s: %s%s", report->failures,
+             sley_addr_format(&to, text), sley_strerror(report->failure),
+             report->failure == -EACCES ? " (a broadcast needs sley_udp_allow_broadcast)" : "");
 }
 
 void sley__udp_drop_queued(sley_udp *u, int error)
@@ -46,7 +47,7 @@ void sley__udp_drop_queued(sley_udp *u, int error)
     size_t dropped = sley__outbox_free(&u->outbox);
     if (dropped == 0)
         return;
-    sley__log("dropped %zu datagram(s) that found no room: %s", dropped, sley_strerror(error));
+    sley_log("dropped %zu datagram(s) that found no room: %s", dropped, sley_strerror(error));
     if (!u->send_failure)
         u->send_failure = error;
 }

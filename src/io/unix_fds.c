@@ -1,9 +1,10 @@
 /* Passes descriptors over a Unix stream. Those that arrive wait in a queue beside the input, so no
  * way of reading or cancelling can lose them. */
-#include "base/log.h"
 #include "io/unix.h"
 #include "os/ancillary.h"
 #include "os/descriptor.h"
+
+#include <sley/library.h>
 
 /* ---- Receiving ---- */
 
@@ -33,8 +34,8 @@ __attribute__((noinline)) static ssize_t read_with_fds(sley__unix *u, struct iov
     size = sley__unix_recv(u->base.fd, room, &rights, false);
     if (rights.truncated || rights.count > seen) {
         close_rights(&rights);
-        sley__log("descriptors were lost as they arrived: another thread filled the table, or "
-                  "another process reads the same socket");
+        sley_log("descriptors were lost as they arrived: another thread filled the table, or "
+                 "another process reads the same socket");
         return -EIO;
     }
     if (rights.count != 0)
@@ -52,8 +53,8 @@ ssize_t sley__unix_read(sley_stream *s, void *buffer, size_t capacity)
     bool dropped;
     ssize_t size = sley__unix_recv_bytes(u->base.fd, room, &dropped);
     if (dropped && staying && !u->has_dropped_fds)
-        sley__log("dropped descriptors that a peer sent: to receive them, call "
-                  "sley_stream_expect_fds before reading");
+        sley_log("dropped descriptors that a peer sent: to receive them, call "
+                 "sley_stream_expect_fds before reading");
     u->has_dropped_fds |= dropped;
     return size;
 }
@@ -112,8 +113,8 @@ sley_op *sley_write_fds(sley_stream *s, const void *buf, size_t n, const int fds
     if (count == 0)
         return sley_write(s, buf, n);
     if (!buf || n == 0 || !fds || count > SLEY_MAX_FDS) {
-        sley__log("sley_write_fds needs at least one byte, and at most %d descriptors",
-                  SLEY_MAX_FDS);
+        sley_log("sley_write_fds needs at least one byte, and at most %d descriptors",
+                 SLEY_MAX_FDS);
         return sley__op_ready(-EINVAL);
     }
     return sley__stream_push(s, send_with_fds, (struct iovec){(void *)buf, n}, fds,

@@ -1,11 +1,11 @@
 /* Reports the readiness of users' descriptors, to an op or to a handler. */
-#include "base/log.h"
 #include "core/pool.h"
 #include "core/portrait.h"
 #include "core/strand.h"
 #include "io/binding.h"
 #include "os/socket.h"
 
+#include <sley/library.h>
 #include <sley/watch.h>
 
 #include <stdlib.h>
@@ -19,8 +19,8 @@ enum {
 static bool events_known(int events, const char *call)
 {
     if (events & ~KNOWN)
-        sley__log("%s was given the events %#x: use POLLIN, POLLOUT and their kin", call,
-                  (unsigned)events);
+        sley_log("%s was given the events %#x: use POLLIN, POLLOUT and their kin", call,
+                 (unsigned)events);
     return !(events & ~KNOWN);
 }
 
@@ -144,8 +144,8 @@ static void call_handler(void *arg)
 static void report(sley_watch *w, sley_loop *loop)
 {
     if (w->found < 0) {
-        sley__log("descriptor %d can no longer be watched (%s): destroy a watch before closing it",
-                  w->fd, sley_strerror(w->found));
+        sley_log("descriptor %d can no longer be watched (%s): destroy a watch before closing it",
+                 w->fd, sley_strerror(w->found));
         pause_watch(w, loop);
         w->found = POLLNVAL;
     }
@@ -212,7 +212,7 @@ int sley_watch_create(sley_watch **out, int fd, int events, sley_watch_fn *fn, v
     if (out)
         *out = NULL;
     if (!out || !fn) {
-        sley__log("sley_watch_create needs a place for the watch, and a handler");
+        sley_log("sley_watch_create needs a place for the watch, and a handler");
         return -EINVAL;
     }
     if (!events_known(events, __func__))
@@ -237,16 +237,16 @@ int sley_watch_create(sley_watch **out, int fd, int events, sley_watch_fn *fn, v
 int sley_watch_modify(sley_watch *w, int events)
 {
     if (!w) {
-        sley__log("sley_watch_modify needs a watch");
+        sley_log("sley_watch_modify needs a watch");
         return -EINVAL;
     }
     sley_loop *loop = sley__binding_loop(&w->binding);
     if (!loop) {
-        sley__log("sley_watch_modify: the watch's loop has closed, so it can only be destroyed");
+        sley_log("sley_watch_modify: the watch's loop has closed, so it can only be destroyed");
         return -ESHUTDOWN;
     }
     if (loop != sley__here) {
-        sley__log("sley_watch_modify was called on a thread other than the watch's: post it there");
+        sley_log("sley_watch_modify was called on a thread other than the watch's: post it there");
         return -EXDEV;
     }
     return events_known(events, __func__) ? change(w, loop, events) : -EINVAL;

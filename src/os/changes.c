@@ -1,9 +1,10 @@
 /* Reads changes to files from inotify. */
 #include "os/changes.h"
 
-#include "base/log.h"
 #include "os/descriptor.h"
 #include "sim/sim.h"
+
+#include <sley/library.h>
 
 #include <string.h>
 #include <sys/inotify.h>
@@ -28,8 +29,8 @@ int sley__change_queue_open(sley__change_queue *queue)
     queue->start = queue->end = 0;
     queue->fd = sley__fd_own(inotify_init1(IN_CLOEXEC | IN_NONBLOCK));
     if (queue->fd == -EMFILE)
-        sley__log("cannot watch paths: raise fs.inotify.max_user_instances or the limit on "
-                  "descriptors, or add several paths to one set");
+        sley_log("cannot watch paths: raise fs.inotify.max_user_instances or the limit on "
+                 "descriptors, or add several paths to one set");
     return queue->fd < 0 ? queue->fd : 0;
 }
 
@@ -40,7 +41,7 @@ int sley__change_queue_add(const sley__change_queue *queue, const char *path)
         mask |= masks[kind];
     int watch = inotify_add_watch(queue->fd, path, mask);
     if (watch < 0 && errno == ENOSPC)
-        sley__log("cannot watch \"%s\": raise fs.inotify.max_user_watches", path);
+        sley_log("cannot watch \"%s\": raise fs.inotify.max_user_watches", path);
     return watch < 0 ? -errno : watch;
 }
 

@@ -1,9 +1,10 @@
 /* Starts child processes with posix_spawn, and reads their status. */
 #include "os/child.h"
 
-#include "base/log.h"
 #include "os/descriptor.h"
 #include "sim/sim.h"
+
+#include <sley/library.h>
 
 #include <fcntl.h>
 #include <signal.h>
@@ -106,10 +107,10 @@ static void explain(int error, const char *program, const char *folder)
 {
     int fd = folder ? open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC) : AT_FDCWD;
     if (folder && (fd < 0 || faccessat(fd, ".", X_OK, AT_EACCESS) < 0) && errno == error)
-        sley__log("cannot run \"%s\" in the folder \"%s\": %s", program, folder,
-                  sley_strerror(-error));
+        sley_log("cannot run \"%s\" in the folder \"%s\": %s", program, folder,
+                 sley_strerror(-error));
     else
-        sley__log("cannot run \"%s\": %s", program, cause_of(error, fd, program));
+        sley_log("cannot run \"%s\": %s", program, cause_of(error, fd, program));
     if (fd >= 0)
         close(fd);
 }

@@ -1,7 +1,7 @@
 /* Finds the C++ runtime, if the program has one, and answers its unwinder. */
 #include "os/exceptions.h"
 
-#include "base/log.h"
+#include <sley/library.h>
 
 #include <unwind.h>
 
@@ -19,6 +19,6 @@ __attribute__((used)) _Unwind_Reason_Code sley__refuse_exception(int version, _U
     (void)version;
     if (!(action & _UA_SEARCH_PHASE))
         return _URC_CONTINUE_UNWIND;
-    sley__log("a C++ exception left a task or callback: catch it there, or use sley/sley.hpp");
+    sley_log("a C++ exception left a task or callback: catch it there, or use sley/sley.hpp");
     return _URC_FATAL_PHASE1_ERROR;
 }

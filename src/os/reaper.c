@@ -3,10 +3,11 @@
  * It looks now and then instead of waiting, so that such a child costs no descriptor. */
 #include "base/fork.h"
 #include "base/list.h"
-#include "base/log.h"
 #include "os/child.h"
 #include "os/clock.h"
 #include "os/thread.h"
+
+#include <sley/library.h>
 
 #include <stdlib.h>
 
@@ -86,5 +87,5 @@ void sley__child_abandon(pid_t pid)
 {
     int error = sley__child_status(pid, true) == -EAGAIN ? adopt(pid) : 0;
     if (error)
-        sley__log("process %d may stay a zombie when it ends: %s", pid, sley_strerror(error));
+        sley_log("process %d may stay a zombie when it ends: %s", pid, sley_strerror(error));
 }

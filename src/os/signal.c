@@ -2,10 +2,11 @@
 #include "os/signal.h"
 
 #include "base/fork.h"
-#include "base/log.h"
 #include "os/descriptor.h"
 #include "os/lock.h"
 #include "sim/sim.h"
+
+#include <sley/library.h>
 
 #include <errno.h>
 #include <poll.h>
@@ -110,8 +111,8 @@ static bool is_fault(int signo)
 
 static int refuse(int signo)
 {
-    sley__log("cannot wait for signal %d: %s", signo,
-              is_fault(signo) ? "it reports a fault" : "there is no such signal to catch");
+    sley_log("cannot wait for signal %d: %s", signo,
+             is_fault(signo) ? "it reports a fault" : "there is no such signal to catch");
     return -EINVAL;
 }
 

@@ -1,9 +1,10 @@
 /* Binds Unix sockets of any type, and looks after the files that they leave. */
 #include "os/socket_file.h"
 
-#include "base/log.h"
 #include "os/socket.h"
 #include "sim/sim.h"
+
+#include <sley/library.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -51,7 +52,7 @@ static int remove_if_stale(const path *p, const struct sockaddr_storage *address
     if (lstat(p->text, &status) < 0)
         return errno == ENOENT ? 0 : -errno;
     if (!S_ISSOCK(status.st_mode)) {
-        sley__log("cannot bind unix:%s: a file that is no socket is in the way", p->text);
+        sley_log("cannot bind unix:%s: a file that is no socket is in the way", p->text);
         return -EADDRINUSE;
     }
     int probe = sley__socket_open(AF_UNIX, SOCK_DGRAM);

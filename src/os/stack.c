@@ -1,8 +1,9 @@
 /* Maps guarded stacks, and catches their overflow. */
 #include "os/stack.h"
 
-#include "base/log.h"
 #include "base/valgrind.h"
+
+#include <sley/library.h>
 
 #include <errno.h>
 #include <pthread.h>
@@ -44,8 +45,7 @@ static bool protect_guard(char *guard)
     if (mprotect(guard, SLEY__STACK_GUARD, PROT_NONE) == 0)
         return true;
     if (!atomic_flag_test_and_set(&told))
-        sley__log(
-            "no memory mapping is left for a task's stack: raise the sysctl vm.max_map_count");
+        sley_log("no memory mapping is left for a task's stack: raise the sysctl vm.max_map_count");
     return false;
 }
 

@@ -1,7 +1,7 @@
 /* A simulated world's life, its clocks and its random numbers. */
 #include "sim/world.h"
 
-#include "base/log.h"
+#include <sley/library.h>
 
 #include <errno.h>
 #include <stdlib.h>
@@ -19,7 +19,7 @@ static SLEY__THREAD_LOCAL int numbers_spent;
 
 int sley__sim_refuse(const char *what)
 {
-    sley__log("%s cannot be simulated: leave it out, or use the back end io_uring or epoll", what);
+    sley_log("%s cannot be simulated: leave it out, or use the back end io_uring or epoll", what);
     return -ENOTSUP;
 }
 

@@ -1,11 +1,12 @@
 /* Makes and destroys active objects, and runs the threads of those that have their own. */
 #include "sync/active.h"
 
-#include "base/log.h"
 #include "base/options.h"
 #include "core/loop.h"
 #include "os/descriptor.h"
 #include "os/thread.h"
+
+#include <sley/library.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -61,7 +62,7 @@ static int start_own_thread(sley_active *a)
 int sley_active_create(sley_active **out, void *servant, const sley_active_options *options)
 {
     if (!out) {
-        sley__log("sley_active_create needs a place for the object");
+        sley_log("sley_active_create needs a place for the object");
         return -EINVAL;
     }
     *out = NULL;
@@ -119,7 +120,7 @@ void sley_active_destroy(sley_active *a)
         return;
     sley__active_close(a);
     if (!wait_for_end(a))
-        sley__log("sley_active_destroy cannot wait here, so the servant is still in use: call it "
-                  "from a task or thread outside the object");
+        sley_log("sley_active_destroy cannot wait here, so the servant is still in use: call it "
+                 "from a task or thread outside the object");
     sley__active_unref(a);
 }

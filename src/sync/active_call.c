@@ -1,15 +1,16 @@
 /* Calls of an active object, as ops and as futures. */
 #include "sync/active.h"
 
-#include "base/log.h"
 #include "base/options.h"
+
+#include <sley/library.h>
 
 typedef sley__active_call call;
 
 static bool call_is_valid(const sley_active *a, sley_method *method, const char *name)
 {
     if (!a || !method)
-        sley__log("%s needs an active object and a method", name);
+        sley_log("%s needs an active object and a method", name);
     return a && method;
 }
 
@@ -31,8 +32,8 @@ static ssize_t op_start(sley_op *op, sley_loop *loop)
 {
     call *c = &((sley__active_op *)op)->call;
     if (sley__active_within_method(op->parent, c->active)) {
-        sley__log("a method waits for a call of its own active object: call the function directly, "
-                  "or use sley_active_submit");
+        sley_log("a method waits for a call of its own active object: call the function directly, "
+                 "or use sley_active_submit");
         return -EDEADLK;
     }
     c->home = loop;

@@ -1,9 +1,10 @@
 /* Users' own calls on the shared pool of threads that may block. */
 #include "sync/blocking.h"
 
-#include "base/log.h"
 #include "base/options.h"
 #include "sim/sim.h"
+
+#include <sley/library.h>
 
 enum { MOST_THREADS = 4096 };
 
@@ -25,7 +26,7 @@ sley_op *sley_blocking(sley_task_fn *fn, void *arg)
 {
     static const sley__blocking_class cls = {SLEY__BLOCKING_OP("blocking"), .work = call};
     if (!fn) {
-        sley__log("sley_blocking needs a function");
+        sley_log("sley_blocking needs a function");
         return sley__op_ready(-EINVAL);
     }
     if (sley__simulated())
@@ -46,8 +47,8 @@ int sley_blocking_configure(const sley_blocking_options *options)
         return -EINVAL;
     sley_blocking_options chosen = options ? *options : (sley_blocking_options){0};
     if (chosen.threads > MOST_THREADS || chosen.idle < 0) {
-        sley__log("sley_blocking_configure takes up to %d threads, and no negative idle time",
-                  MOST_THREADS);
+        sley_log("sley_blocking_configure takes up to %d threads, and no negative idle time",
+                 MOST_THREADS);
         return -EINVAL;
     }
     sley__blocking_set_limits(&pool, chosen.threads ? chosen.threads : SLEY__BLOCKING_THREADS,

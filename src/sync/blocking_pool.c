@@ -2,9 +2,10 @@
 #include "sync/blocking.h"
 
 #include "base/fork.h"
-#include "base/log.h"
 #include "core/loop.h"
 #include "os/thread.h"
+
+#include <sley/library.h>
 
 /* While a job is queued, some thread is seeking, or all that are allowed are at work. A seeker that
  * takes a job calls the next, so a burst costs the loop one wake-up, and a job that blocks holds
@@ -161,7 +162,7 @@ static void start_thread(sley__blocking_pool *pool)
     sley__list producers = latch_if_room(pool);
     rouse_and_unlock(pool); /* Jobs that came meanwhile took this thread for their seeker. */
     if (!sley__queue_empty(&failed))
-        sley__log("cannot start a thread for blocking calls: %s", sley_strerror(error));
+        sley_log("cannot start a thread for blocking calls: %s", sley_strerror(error));
     for (sley__job *carrier; (carrier = sley__queue_pop(&failed));) {
         sley__blocking_job *job = sley__container_of(carrier, sley__blocking_job, job);
         job->result = error;

@@ -1,9 +1,9 @@
 /* Bounded channels. */
-#include "base/log.h"
 #include "os/biased_lock.h"
 #include "sync/turnstile.h"
 
 #include <sley/channel.h>
+#include <sley/library.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -155,8 +155,8 @@ static int move_with_both(sley_channel *c, role who, void *item)
 
 SLEY__COLD static int no_item(role who)
 {
-    sley__log("a channel's %s was given NULL: pass the address of the item",
-              who == SENDER ? "send" : "receive");
+    sley_log("a channel's %s was given NULL: pass the address of the item",
+             who == SENDER ? "send" : "receive");
     return -EINVAL;
 }
 
@@ -259,7 +259,7 @@ int sley_channel_create(sley_channel **out, size_t item_size, size_t capacity)
     if (out)
         *out = NULL;
     if (!out || capacity == 0) {
-        sley__log("sley_channel_create needs a place for the channel, and a capacity of 1 or more");
+        sley_log("sley_channel_create needs a place for the channel, and a capacity of 1 or more");
         return -EINVAL;
     }
     void *memory = NULL;

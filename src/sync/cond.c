@@ -1,10 +1,10 @@
 /* Condition variables. */
-#include "base/log.h"
 #include "core/portrait.h"
 #include "core/waiter.h"
 #include "sync/mutex.h"
 
 #include <sley/cond.h>
+#include <sley/library.h>
 
 #include <assert.h>
 
@@ -54,7 +54,7 @@ static ssize_t wait_start(sley_op *op, sley_loop *loop)
     cond_wait *self = (cond_wait *)op;
     self->holder = sley__mutex_holder(self->mutex);
     if (!has_its_lock(self)) {
-        sley__log("sley_cond_wait was started without its lock: lock the mutex first");
+        sley_log("sley_cond_wait was started without its lock: lock the mutex first");
         return -EPERM;
     }
     self->result = SLEY__PENDING;

@@ -1,8 +1,8 @@
 /* Monitor Objects: a re-entrant lock and its condition. */
-#include "base/log.h"
 #include "sync/mutex.h"
 
 #include <sley/cond.h>
+#include <sley/library.h>
 #include <sley/monitor.h>
 
 #include <assert.h>
@@ -40,9 +40,9 @@ static sley_op *monitor_op_new(const sley__op_class *cls, sley_monitor *m, sley_
 static bool is_awaited(const sley_op *op)
 {
     if (!(op->flags & SLEY__OP_AWAITED))
-        sley__log("sley_%s has no owner: await it, bare or inside wrappers such as sley_timeout, "
-                  "and not in sley_any_of or its kin",
-                  op->cls->name);
+        sley_log("sley_%s has no owner: await it, bare or inside wrappers such as sley_timeout, "
+                 "and not in sley_any_of or its kin",
+                 op->cls->name);
     return op->flags & SLEY__OP_AWAITED;
 }
 
@@ -73,8 +73,8 @@ void sley_monitor_leave(sley_monitor *m)
 {
     monitor *self = inside(m);
     if (!owns(sley__fiber_running(), self))
-        sley__log("sley_monitor_leave was not called by the monitor's owner: leave once for each "
-                  "enter, from the task or thread that entered");
+        sley_log("sley_monitor_leave was not called by the monitor's owner: leave once for each "
+                 "enter, from the task or thread that entered");
     else if (self->reentries > 0)
         self->reentries--;
     else
@@ -87,7 +87,7 @@ static ssize_t wait_start(sley_op *op, sley_loop *loop)
     if (!is_awaited(op))
         return -EPERM;
     if (!owns(sley__fiber_awaiting(op), self->monitor)) {
-        sley__log("sley_monitor_wait was started without its lock: enter the monitor first");
+        sley_log("sley_monitor_wait was started without its lock: enter the monitor first");
         return -EPERM;
     }
     self->reentries = self->monitor->reentries;

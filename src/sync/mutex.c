@@ -1,8 +1,9 @@
 /* Mutexes. */
 #include "sync/mutex.h"
 
-#include "base/log.h"
 #include "core/portrait.h"
+
+#include <sley/library.h>
 
 #include <assert.h>
 
@@ -146,8 +147,8 @@ __attribute__((noinline)) static void unlock_in_crowd(sley__mutex *self)
     bool held = sley__lock_acquire(&self->lock) & HELD;
     publish(self, false);
     if (!held)
-        sley__log("sley_mutex_unlock was called on a mutex that is not locked: unlock only after "
-                  "a lock that yielded 0");
+        sley_log("sley_mutex_unlock was called on a mutex that is not locked: unlock only after "
+                 "a lock that yielded 0");
 }
 
 void sley_mutex_unlock(sley_mutex *m)

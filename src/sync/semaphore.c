@@ -1,7 +1,7 @@
 /* Counting semaphores. */
-#include "base/log.h"
 #include "sync/turnstile.h"
 
+#include <sley/library.h>
 #include <sley/semaphore.h>
 
 #include <assert.h>
@@ -74,6 +74,6 @@ void sley_semaphore_release(sley_semaphore *s, size_t n)
         self->units += n;
     unlock(self);
     if (!fits)
-        sley__log("sley_semaphore_release of %zu units would overflow the count: none were added",
-                  n);
+        sley_log("sley_semaphore_release of %zu units would overflow the count: none were added",
+                 n);
 }
