@@ -338,7 +338,8 @@ void sley__sim_pool_destroy(sley_pool *pool)
     sim_pool *self = (sim_pool *)pool;
     if (check_thread(self) < 0)
         return;
-    pool->stopped = pool->closed = true;
+    pool->stopped = true;
+    pool->closed = true;
     cancel_ops(self, sley__here);
     stir(self);
     if (!is_over(self, DESTROY) && sley__here && sley__here->task)
