@@ -214,8 +214,10 @@ static void writing_to_a_peer_that_has_gone_raises_no_signal(void **state)
 
 static ssize_t write_and_exit(void *s)
 {
-    for (size_t offset = 0; offset < 100000; offset += 1000)
-        check_equal(sley_await(sley_write(s, pattern_at(offset), 1000)), 1000);
+    check_equal(sley_await(sley_write(s, pattern_at(0), 80000)), 80000);
+    /* An await could yield, and so send these: one whole record, and part of another. */
+    for (size_t offset = 80000; offset < 100000; offset += 1000)
+        check_equal(sley_try_write(s, pattern_at(offset), 1000), 1000);
     check(sley_stream_unsent(s) > 0);
     exit(0);
 }
