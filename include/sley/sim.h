@@ -17,6 +17,10 @@ SLEY_BEGIN_DECLS
 /** The seed of the calling thread's simulation, or 0 if it has none. */
 SLEY_API int64_t sley_sim_seed(void);
 
+/** Whether the calling thread must keep off the real network: it is simulated, or it is another
+ * thread of a simulated process. A library that opens sockets of its own then gives -ENOTSUP. */
+SLEY_API bool sley_sim_offline(void);
+
 /** A number below `bound` that the seed decides. 0 if `bound` is 0 or there is no simulation. */
 SLEY_API uint64_t sley_sim_random(uint64_t bound);
 

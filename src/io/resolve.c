@@ -141,6 +141,8 @@ static ssize_t lookup_start(sley_op *op, sley_loop *loop)
 {
     static const sley__blocking_class cls = {.op.name = "query", .work = ask, .report = announce};
     lookup *self = (lookup *)op;
+    if (sley__sim_offline() && !sley__simulated())
+        return sley__sim_refuse("looking up a name outside the simulated thread");
     query *fresh = sley__blocking_new(&cls, sizeof *fresh, &pool);
     if (!fresh)
         return -ENOMEM;

@@ -32,7 +32,7 @@ static int keep_if_ok(int fd, int status)
 
 int sley__socket_open(int family, int type)
 {
-    if (sley__simulated() || sley__sim_bars_network())
+    if (sley__sim_offline())
         return sley__sim_open(family, type);
     int fd = sley__fd_own(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (fd < 0 || family != AF_INET6)

@@ -51,13 +51,13 @@ bool sley__sim_parted(const sley__place *a, const sley__place *b)
 
 void sley__sim_rules_remove(sley__list *rules, const sley__place places[2], bool either_way)
 {
-    for (sley__link *link = rules->first, *next; link; link = next) {
+    sley__list all = sley__list_take(rules);
+    for (sley__link *link; (link = sley__list_pop(&all));) {
         const sley__place *own = rule_at(link)->places;
-        next = link->next;
-        if (leads(places, &own[0], &own[1]) || (either_way && leads(places, &own[1], &own[0]))) {
-            sley__list_remove(rules, link);
+        if (leads(places, &own[0], &own[1]) || (either_way && leads(places, &own[1], &own[0])))
             free(rule_at(link));
-        }
+        else
+            sley__list_push(rules, link);
     }
 }
 

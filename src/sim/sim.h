@@ -41,9 +41,9 @@ SLEY__COLD int sley__sim_refuse(const char *what);
 extern bool sley__sim_demanded;
 extern SLEY__THREAD_LOCAL bool sley__sim_declined;
 
-static inline bool sley__sim_bars_network(void)
+static inline bool sley__sim_offline(void)
 {
-    return sley__sim_demanded && !sley__sim_declined;
+    return sley__sim || (sley__sim_demanded && !sley__sim_declined);
 }
 
 /* ---- Time ---- */

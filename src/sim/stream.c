@@ -73,9 +73,8 @@ static connection *connection_new(sley__sim_socket *client)
     return c;
 }
 
-static void connection_free(sley__world *world, connection *c)
+static void connection_free(connection *c)
 {
-    sley__list_remove(&world->connections, &c->link);
     for (size_t i = 0; i < 2; i++) {
         sley__sim_free_all(&c->ends[i].flight);
         sley__sim_free_all(&c->ends[i].input);
@@ -85,14 +84,16 @@ static void connection_free(sley__world *world, connection *c)
 
 static void free_if_over(const end *e)
 {
-    if (e->closed && !e->planned && e->peer->closed && !e->peer->planned)
-        connection_free(sley__sim, e->connection);
+    if (e->closed && !e->planned && e->peer->closed && !e->peer->planned) {
+        sley__list_remove(&sley__sim->connections, &e->connection->link);
+        connection_free(e->connection);
+    }
 }
 
 void sley__sim_streams_free(sley__world *world)
 {
-    while (!sley__list_empty(&world->connections))
-        connection_free(world, sley__container_of(world->connections.first, connection, link));
+    for (sley__link *link; (link = sley__list_pop(&world->connections));)
+        connection_free(sley__container_of(link, connection, link));
 }
 
 /* What it has received can still be read. */

@@ -23,6 +23,8 @@ int sley__sim_refuse(const char *what)
     return -ENOTSUP;
 }
 
+bool sley_sim_offline(void) { return sley__sim_offline(); }
+
 /* ---- Random numbers ---- */
 
 /* SplitMix64. */

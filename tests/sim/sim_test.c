@@ -422,6 +422,9 @@ static void simulated_sockets_are_not_the_kernels(void **state)
 static void *open_socket_on_thread(void *result)
 {
     sley_udp *u;
+    sley_stream *s;
+    check(sley_sim_offline());
+    check_equal(sley_await(sley_connect(&s, "localhost:80", NULL)), -ENOTSUP);
     *(int *)result = sley_udp_open(&u, "127.0.0.1:0", NULL);
     return NULL;
 }

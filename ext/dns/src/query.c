@@ -63,10 +63,10 @@ static int begin(sley__dns_query *q)
 static void start(sley_op *op)
 {
     sley__dns_query *q = sley_op_state(op);
-    if (sley_sim_seed())
+    if (sley_sim_offline())
         sley_log("a DNS query cannot be simulated: c-ares would use the real network");
     int result =
-        sley_sim_seed() ? sley__dns_fail(q, -ENOTSUP, "c-ares cannot be simulated") : begin(q);
+        sley_sim_offline() ? sley__dns_fail(q, -ENOTSUP, "c-ares cannot be simulated") : begin(q);
     if (result != 0)
         sley_op_complete(op, result);
 }

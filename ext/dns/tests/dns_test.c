@@ -313,6 +313,18 @@ static void thousands_in_flight_all_end_by_their_deadline(void **state)
     assert_elapsed(start, mute.timeout);
 }
 
+static void a_simulation_refuses_queries(void **state)
+{
+    (void)state;
+    sley_dns_answer none;
+    sley_loop_close();
+    assert_int_equal(sley_loop_open(&(sley_loop_options){.backend = "sim"}), 0);
+    assert_int_equal(sley_await(sley_dns_query("one.test", SLEY_DNS_A, &none,
+                                               &(sley_dns_options){.servers = "127.0.0.1:1"})),
+                     -ENOTSUP);
+    assert_logged_once("cannot be simulated");
+}
+
 #define dns_test(fn) cmocka_unit_test_setup_teardown(fn, set_up, tear_down)
 
 RUN_TESTS(dns_test(addresses_come_as_text_and_as_values),
@@ -328,4 +340,5 @@ RUN_TESTS(dns_test(addresses_come_as_text_and_as_values),
           dns_test(a_record_that_overruns_its_reply_is_an_error),
           dns_test(a_cancel_leaves_nothing_behind), dns_test(queries_race_and_follow_each_other),
           dns_test(running_out_of_descriptors_is_named),
-          dns_test(thousands_in_flight_all_end_by_their_deadline))
+          dns_test(thousands_in_flight_all_end_by_their_deadline),
+          cmocka_unit_test(a_simulation_refuses_queries))

@@ -137,7 +137,7 @@ static ssize_t run_fetch(void *arg)
     sley_http_response unwanted = {0};
     sley__http_transfer t = {.request = request, .response = f->response ? f->response : &unwanted};
     upload *u = NULL;
-    if (sley_sim_seed()) {
+    if (sley_sim_offline()) {
         sley_log("an HTTP fetch cannot be simulated: libcurl would use the real network");
         return sley__http_fail(&t, -ENOTSUP, "libcurl cannot be simulated");
     }

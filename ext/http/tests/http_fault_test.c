@@ -417,6 +417,17 @@ static void sockets_are_not_inherited_and_their_lack_is_named(void **state)
     close(port.fd);
 }
 
+static void a_simulation_refuses_requests(void **state)
+{
+    (void)state;
+    sley_loop_close();
+    assert_int_equal(sley_loop_open(&(sley_loop_options){.backend = "sim"}), 0);
+    assert_int_equal(
+        sley_await(sley_http_fetch(&(sley_http_request){.url = "http://127.0.0.1:1/"}, NULL)),
+        -ENOTSUP);
+    assert_logged_once("cannot be simulated");
+}
+
 #define script_test(fn) cmocka_unit_test_setup_teardown(fn, set_up, tear_down)
 
 RUN_TESTS(script_test(bad_requests_are_refused_and_never_sent),
@@ -434,4 +445,5 @@ RUN_TESTS(script_test(bad_requests_are_refused_and_never_sent),
           script_test(a_cancel_before_the_request_goes_out_says_never_sent),
           script_test(a_cancel_after_the_request_went_out_says_so),
           script_test(closing_the_loop_cancels_requests),
-          script_test(sockets_are_not_inherited_and_their_lack_is_named))
+          script_test(sockets_are_not_inherited_and_their_lack_is_named),
+          cmocka_unit_test(a_simulation_refuses_requests))
