@@ -63,9 +63,9 @@ static void bytes_are_counted_exactly_for_tcp_and_udp(void **state)
 
     sley_counters before = read_from(here());
     for (size_t size = 3; size <= sizeof out; size *= 10)
-        assert_int_equal(
-            sley_await(sley_all_of(sley_write(client, out, size), sley_read_exact(server, in, size))),
-            0);
+        assert_int_equal(sley_await(sley_all_of(sley_write(client, out, size),
+                                                sley_read_exact(server, in, size))),
+                         0);
     sley_await(sley_udp_send(udp, out, 100, &addr));
     assert_int_equal(sley_await(sley_udp_recv(udp, in, sizeof in, NULL)), 100);
     sley_counters after = read_from(here());

@@ -128,9 +128,6 @@ static void an_op_that_is_started_while_it_runs_ends_the_program(void **state)
     assert_has(debugged(run_twice_at_once), "an op (key_wait) was run twice at once");
     assert_has(child.output, "made in run_twice_at_once (");
     assert_int_equal(child.signal, SIGABRT);
-    run_in_child(&child, run_twice_at_once, NULL);
-    assert_has(child.output, "SLEY_DEBUG=1 tells which");
-    assert_int_equal(child.signal, SIGABRT);
 }
 
 /* ---- Stacks ---- */

@@ -189,10 +189,17 @@ static void enrol(void)
         enrolled = pthread_setspecific(thread_key, &enrolled) == 0;
 }
 
-void *sley__record_alloc_slowly(size_t size, bool is_op)
+void *sley__record_alloc_op_slowly(size_t size)
 {
     if (sley__records_source)
-        return sley__records_source->allocate(size, is_op);
+        return sley__records_source->allocate(size, true);
+    return sley__record_alloc_slowly(size);
+}
+
+void *sley__record_alloc_slowly(size_t size)
+{
+    if (sley__records_source)
+        return sley__records_source->allocate(size, false);
     unsigned kind = sley__record_kind(size);
     if (kind == SLEY__RECORD_LARGE)
         return malloc(size);

@@ -31,7 +31,8 @@ typedef struct sley__record_source {
 /* Set, if at all, before the first record is allocated. */
 extern const sley__record_source *sley__records_source;
 
-SLEY__COLD void *sley__record_alloc_slowly(size_t size, bool is_op);
+SLEY__COLD void *sley__record_alloc_slowly(size_t size);
+SLEY__COLD void *sley__record_alloc_op_slowly(size_t size);
 SLEY__COLD void sley__record_free_slowly(void *record, unsigned kind);
 
 /* Tells whether a burst has overfilled the depot since the last trim. */
@@ -65,7 +66,7 @@ SLEY__INLINE void *sley__record_alloc_as(size_t size, bool is_op)
 {
     unsigned kind = sley__record_kind(size);
     if (sley__unlikely(kind == SLEY__RECORD_LARGE || !sley__records.first[kind]))
-        return sley__record_alloc_slowly(size, is_op);
+        return is_op ? sley__record_alloc_op_slowly(size) : sley__record_alloc_slowly(size);
     return sley__record_pop(kind);
 }
 

@@ -54,10 +54,10 @@ static ssize_t release(group *self) { return --self->branch.live ? SLEY__PENDING
 
 static unsigned flags_for(const group *self, const sley_op *child)
 {
-    unsigned flags = self->branch.op.flags & SLEY__OP_DOWNWARD;
+    unsigned flags = self->branch.op.flags & (SLEY__OP_DOWNWARD | SLEY__OP_WATCHED);
     if (self->decided)
         return SLEY__OP_DOWNWARD;
-    if (flags && self->rule == SEQUENCE && child->index > 0)
+    if (flags & SLEY__OP_DOWNWARD && self->rule == SEQUENCE && child->index > 0)
         return flags | sley__op_flags_when_cancelled(child);
     return flags;
 }

@@ -21,10 +21,8 @@ static bool is_sleep_mark(const sley__job *head)
     return head == on_futex || head == in_backend || head == away;
 }
 
-static void wake(sley_loop *loop, const sley__job *mark)
+SLEY__INLINE void rouse(sley_loop *loop, const sley__job *mark)
 {
-    if (sley__unlikely(sley__observing))
-        sley__sight_wake(loop);
     if (mark == in_backend) {
         sley__backend_wake(loop->backend);
     } else if (mark == away) {
@@ -34,6 +32,20 @@ static void wake(sley_loop *loop, const sley__job *mark)
         sley__futex_wake(&loop->inbox.wakes_begun);
     }
     loop->inbox.wakes_ended++; /* Only now may the loop be freed. */
+}
+
+SLEY__COLD static void wake_observed(sley_loop *loop, const sley__job *mark)
+{
+    sley__sight_wake(loop);
+    rouse(loop, mark);
+}
+
+static void wake(sley_loop *loop, const sley__job *mark)
+{
+    if (sley__unlikely(sley__observing))
+        wake_observed(loop, mark);
+    else
+        rouse(loop, mark);
 }
 
 bool sley__loop_send(sley_loop *loop, sley__job *job)

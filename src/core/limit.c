@@ -72,7 +72,7 @@ static void shield_cancel(sley_op *op, sley_loop *loop)
 static ssize_t shield_start(sley_op *op, sley_loop *loop)
 {
     limit *self = (limit *)op;
-    unsigned flags = op->flags & (SLEY__OP_DOWNWARD | SLEY__OP_AWAITED);
+    unsigned flags = op->flags & (SLEY__OP_DOWNWARD | SLEY__OP_AWAITED | SLEY__OP_WATCHED);
     if ((flags & SLEY__OP_DOWNWARD) == SLEY__OP_CANCELLED && self->time > 0) {
         flags &= ~(unsigned)SLEY__OP_CANCELLED;
         arm(self, loop);

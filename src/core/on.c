@@ -129,7 +129,7 @@ static ssize_t far_start(sley_op *op, sley_loop *loop)
     crossing *self = of_far(op);
     self->far.strand = sley__scope_of(op)->strand;
     self->far.cancelled |= sley__op_cancelled(op);
-    unsigned flags = self->body_flags | (op->flags & SLEY__OP_CANCELLED);
+    unsigned flags = self->body_flags | (op->flags & (SLEY__OP_CANCELLED | SLEY__OP_WATCHED));
     return sley__scope_start_body(&self->far, loop, flags);
 }
 

@@ -49,6 +49,8 @@ enum {
     SLEY__OP_LISTED = 1 << 6, /* Among the children of a sley__branch. */
     SLEY__OP_SWEPT = 1 << 7,  /* That branch has cancelled it. */
     SLEY__OP_LENDS = 1 << 8,  /* It lends memory until its awaiter parks: no yield may follow. */
+    /* With SLEY_DEBUG. The first is handed down, and tested together with CANCELLED at no cost. */
+    SLEY__OP_WATCHED = 1 << 14,
     SLEY__OP_STARTED = 1 << 15,
 };
 
@@ -112,6 +114,9 @@ static inline unsigned sley__op_flags_when_cancelled(const sley_op *op)
     return SLEY__OP_CANCELLED | (op->flags & SLEY__OP_RESISTS ? 0U : SLEY__OP_SKIPPED);
 }
 
+/* SLEY__OP_WATCHED or 0, for the ops that a scope adopts. */
+extern __attribute__((visibility("hidden"))) unsigned sley__op_watch;
+
 /* Logs, and aborts. */
 SLEY__COLD _Noreturn void sley__op_started_twice(sley_op *op);
 
@@ -120,11 +125,14 @@ SLEY__INLINE ssize_t sley__op_begin(sley_op *op, sley_loop *loop, sley_op *paren
 {
     op->parent = parent;
     flags |= op->flags;
-    op->flags = (uint16_t)(flags | SLEY__OP_STARTED);
-    if (sley__unlikely(flags & (SLEY__OP_CANCELLED | SLEY__OP_STARTED))) {
+    op->flags = (uint16_t)flags;
+    if (sley__unlikely(flags & (SLEY__OP_CANCELLED | SLEY__OP_WATCHED))) {
         if (flags & SLEY__OP_STARTED)
             sley__op_started_twice(op);
-        if (!(flags & SLEY__OP_SKIPPED ? flags & SLEY__OP_HAS_HANDLER : op->cls->starts_cancelled))
+        if (flags & SLEY__OP_WATCHED)
+            op->flags |= SLEY__OP_STARTED;
+        if (flags & SLEY__OP_CANCELLED &&
+            !(flags & SLEY__OP_SKIPPED ? flags & SLEY__OP_HAS_HANDLER : op->cls->starts_cancelled))
             return -ECANCELED;
     }
     return op->cls->start(op, loop);

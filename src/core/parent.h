@@ -58,7 +58,7 @@ SLEY__INLINE ssize_t sley__wrapper_start_with(sley__wrapper *self, sley_loop *lo
 
 SLEY__INLINE ssize_t sley__wrapper_start_child(sley__wrapper *self, sley_loop *loop)
 {
-    unsigned flags = self->op.flags & (SLEY__OP_DOWNWARD | SLEY__OP_AWAITED);
+    unsigned flags = self->op.flags & (SLEY__OP_DOWNWARD | SLEY__OP_AWAITED | SLEY__OP_WATCHED);
     return sley__wrapper_start_with(self, loop, flags);
 }
 

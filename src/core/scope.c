@@ -200,7 +200,7 @@ ssize_t sley__scope_adopt(sley__scope *scope, sley_loop *loop, sley_op *op)
         scope->kind->occupied(scope, loop);
     scope->branch.live++;
     scope->members++;
-    unsigned flags = scope->cancelled ? SLEY__OP_CANCELLED : 0;
+    unsigned flags = sley__op_watch | (scope->cancelled ? SLEY__OP_CANCELLED : 0);
     ssize_t result = sley__branch_start(&scope->branch, loop, op, flags);
     if (result != SLEY__PENDING) {
         member_ended(scope, loop, result);
@@ -214,7 +214,8 @@ static ssize_t scope_start(sley_op *op, sley_loop *loop)
     sley__scope *scope = (sley__scope *)op;
     scope->strand = sley__scope_of(op)->strand;
     scope->cancelled = sley__op_cancelled(op);
-    return sley__scope_start_body(scope, loop, op->flags & (SLEY__OP_DOWNWARD | SLEY__OP_AWAITED));
+    return sley__scope_start_body(
+        scope, loop, op->flags & (SLEY__OP_DOWNWARD | SLEY__OP_AWAITED | SLEY__OP_WATCHED));
 }
 
 static void scope_destroy(sley_op *op)

@@ -41,8 +41,8 @@ typedef struct sley__sight {
 void sley__sight_open(sley_loop *loop);
 void sley__sight_close(sley_loop *loop);
 
-/* In place of `sleep`, if the loop `times_sleep`. */
-SLEY__COLD void sley__sight_sleep(sley_loop *loop, void (*sleep)(sley_loop *loop));
+/* For a loop that `times_sleep` and is about to: calls `begin_tick` again, with that flag clear. */
+SLEY__COLD bool sley__sight_sleep(sley_loop *loop, bool (*begin_tick)(sley_loop *loop));
 
 /* ---- With SLEY_DEBUG or SLEY_TRACE ---- */
 

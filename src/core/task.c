@@ -203,8 +203,10 @@ ssize_t sley_await(sley_op *op)
         return await_oddly(op);
     sley__task *task = loop->task;
     unsigned flags = SLEY__OP_AWAITED;
-    if (sley__unlikely(sley__op_cancelled(&task->op))) {
-        flags |= sley__op_flags_when_cancelled(op);
+    if (sley__unlikely(task->op.flags & (SLEY__OP_CANCELLED | SLEY__OP_WATCHED)) &&
+        (sley__op_cancelled(&task->op) || op->cls != &yield_class)) {
+        flags |= sley__op_watch |
+                 (sley__op_cancelled(&task->op) ? sley__op_flags_when_cancelled(op) : 0);
     } else if (op->cls == &yield_class) {
         /* The fiber's own job stands in for the op's, which saves a trip through the queue. */
         sley__record_free(op, sizeof(yield_op));

@@ -44,7 +44,7 @@ static sley_ns deadline_or_look(sley_loop *loop)
     return deadline;
 }
 
-SLEY__INLINE void sleep_until_needed(sley_loop *loop)
+static void sleep_until_needed(sley_loop *loop)
 {
     if (sley__records_surplus())
         sley__trim_later(loop);
@@ -57,8 +57,6 @@ SLEY__INLINE void sleep_until_needed(sley_loop *loop)
         sley__backend_wait(loop->backend, 0);
     }
 }
-
-static void sleep_timed(sley_loop *loop) { sleep_until_needed(loop); }
 
 static bool idle(const sley_loop *loop)
 {
@@ -76,9 +74,8 @@ static bool begin_tick(sley_loop *loop)
         return false;
     if (idle(loop) && loop->goal != SLEY__GOAL_POLL && sley__inbox_empty(&loop->inbox)) {
         if (sley__unlikely(loop->sight.times_sleep))
-            sley__sight_sleep(loop, sleep_timed);
-        else
-            sleep_until_needed(loop);
+            return sley__sight_sleep(loop, begin_tick);
+        sleep_until_needed(loop);
     } else if (sley__loop_has_io(loop)) {
         sley__backend_wait(loop->backend, 0);
     }

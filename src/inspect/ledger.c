@@ -26,6 +26,8 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static sley__list live, freed;
 static size_t freed_count;
 
+unsigned sley__op_watch;
+
 static void lock(void) { pthread_mutex_lock(&mutex); }
 static void unlock(void) { pthread_mutex_unlock(&mutex); }
 
@@ -62,10 +64,7 @@ void sley__op_started_twice(sley_op *op)
         if (op_of((entry *)link) == op)
             found = (entry *)link;
     unlock();
-    if (found)
-        report_reuse(op->cls->name, "run twice at once", found);
-    else
-        sley_log("an op was run twice: make a new one each time; SLEY_DEBUG=1 tells which");
+    report_reuse(op->cls->name, "run twice at once", found);
     abort();
 }
 
@@ -126,6 +125,7 @@ void sley__ledger_begin(void)
 {
     static const sley__record_source source = {allocate, release};
     sley__records_source = &source;
+    sley__op_watch = SLEY__OP_WATCHED;
 }
 
 /* ---- Never run ---- */

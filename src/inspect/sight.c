@@ -54,6 +54,7 @@ void sley__sight_open(sley_loop *loop)
     sight->opened_at = sley_now();
     sight->cpu_at_open = sley__clock_read(CLOCK_THREAD_CPUTIME_ID);
     sight->times_sleep = sley__observing;
+    loop->thread.op.flags |= (uint16_t)sley__op_watch;
     sley__tally = (sley__tallies){0};
     if (sley__observing && !loop->exceptions)
         loop->exceptions = &none; /* Tasks then start and park by their careful paths. */
@@ -100,14 +101,17 @@ static void end_arrow(sley_loop *loop)
         trace_arrow('f', "woken", atomic_exchange(&loop->sight.arrow, 0));
 }
 
-void sley__sight_sleep(sley_loop *loop, void (*sleep)(sley_loop *loop))
+bool sley__sight_sleep(sley_loop *loop, bool (*begin_tick)(sley_loop *loop))
 {
     if (settings.trace_path)
         sley__trace_flush(); /* A server is more often killed than ended. */
     sley_ns began = sley_now();
-    sleep(loop);
+    loop->sight.times_sleep = false;
+    bool has_work = begin_tick(loop);
+    loop->sight.times_sleep = true;
     loop->sight.asleep += sley_now() - began;
     end_arrow(loop);
+    return has_work;
 }
 
 /* ---- Turns ---- */

@@ -22,14 +22,18 @@
 enum { SIGNAL_STACK_SIZE = 64 * 1024 };
 
 static atomic_size_t mapped;
+static bool memcheck;
+
+__attribute__((constructor(101))) static void look_for_memcheck(void)
+{
+    memcheck = sley__under_memcheck();
+}
 
 /* Marks a guard in the page tables, which costs no mapping (Linux 6.13). */
 static bool mark_guard(char *guard)
 {
     enum { UNTRIED, WORKS, IGNORED };
     static atomic_int marks;
-    if (marks == UNTRIED && sley__under_memcheck())
-        marks = IGNORED; /* Its search for leaks would read the guards. */
     if (marks == IGNORED || madvise(guard, SLEY__STACK_GUARD, MADV_GUARD_INSTALL) < 0)
         return false;
     if (marks == UNTRIED) { /* An emulator may accept the advice and do nothing. */
@@ -53,7 +57,8 @@ static bool protect_guard(char *guard)
 static bool guard_stack(char *guard)
 {
     enum { PROTECTED = 512 };
-    if (mapped < PROTECTED && mprotect(guard, SLEY__STACK_GUARD, PROT_NONE) == 0)
+    /* And the search for leaks would read such guards. */
+    if ((mapped < PROTECTED || memcheck) && mprotect(guard, SLEY__STACK_GUARD, PROT_NONE) == 0)
         return true;
     return mark_guard(guard) || protect_guard(guard);
 }
@@ -74,7 +79,8 @@ int sley__stack_map(sley__stack *stack, size_t size)
     }
     mapped++;
     char *bottom = guard + SLEY__STACK_GUARD;
-    *stack = (sley__stack){bottom, size, VALGRIND_STACK_REGISTER(bottom, bottom + size - 1)};
+    *stack = (sley__stack){bottom, size,
+                           memcheck ? VALGRIND_STACK_REGISTER(bottom, bottom + size - 1) : 0};
     return 0;
 }
 
@@ -82,7 +88,8 @@ bool sley__stack_unmap(sley__stack stack)
 {
     if (munmap(stack.bottom - SLEY__STACK_GUARD, SLEY__STACK_GUARD + stack.size) == 0) {
         mapped--;
-        VALGRIND_STACK_DEREGISTER(stack.valgrind_id);
+        if (memcheck)
+            VALGRIND_STACK_DEREGISTER(stack.valgrind_id);
         return true;
     }
     madvise(stack.bottom, stack.size, MADV_DONTNEED);
