@@ -167,18 +167,27 @@ static bool streak_is_over(sley__fiber *fiber)
     return fiber->streak >= STREAK_LIMIT || now - fiber->streak_began > STREAK_TIME;
 }
 
+SLEY__COLD static ssize_t call_observed(sley_loop *loop, const sley__task *task)
+{
+    bool on_thread = task->fiber == &loop->thread_fiber;
+    if (on_thread)
+        sley__sight_thread_runs(loop, task);
+    ssize_t result = task->fn(task->arg);
+    sley__bar_exceptions();
+    if (on_thread)
+        sley__sight_thread_runs(loop, sley__task_awaiting(&task->op));
+    return result;
+}
+
 static void call_inline(sley_loop *loop, sley__task *caller)
 {
     sley__task *task = loop->inline_task;
     loop->inline_task = NULL;
     task->fiber = caller->fiber;
     loop->task = task;
-    if (sley__unlikely(sley__observing) && caller->fiber == &loop->thread_fiber)
-        sley__sight_thread_runs(loop, task);
-    ssize_t result = sley__result(task->fn(task->arg));
+    ssize_t result = sley__result(sley__unlikely(sley__observing) ? call_observed(loop, task)
+                                                                  : task->fn(task->arg));
     sley__bar_exceptions();
-    if (sley__unlikely(sley__observing) && caller->fiber == &loop->thread_fiber)
-        sley__sight_thread_runs(loop, caller);
     loop->task = caller;
     sley__op_end(&task->op, loop, result);
 }
