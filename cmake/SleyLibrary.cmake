@@ -84,7 +84,7 @@ function(sley_install_package)
         ${CMAKE_CURRENT_BINARY_DIR}/sley-config-version.cmake
         ${here}/FindLiburing.cmake
         DESTINATION ${SLEY_PACKAGE_DIR})
-    install(FILES ${PROJECT_SOURCE_DIR}/gdb/sley-gdb.py DESTINATION ${CMAKE_INSTALL_DATADIR}/sley)
+    install(FILES ${PROJECT_SOURCE_DIR}/scripts/sley-gdb.py DESTINATION ${CMAKE_INSTALL_DATADIR}/sley)
     install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
 endfunction()
 

@@ -56,7 +56,7 @@ static int64_t parse_quantity(const char *text, const word *units)
 static int64_t read_quantity(const char *name, const word *units, int64_t least, int64_t usual,
                              const char *advice)
 {
-    char value[VALUE_SIZE];
+    char value[VALUE_SIZE] = "";
     if (!read_value(name, value))
         return usual;
     int64_t quantity = parse_quantity(value, units);
@@ -69,7 +69,7 @@ static bool read_switch(const char *name)
 {
     static const word words[] = {{"1", 1},  {"on", 1},    {"yes", 1}, {"true", 1}, {"0", 0},
                                  {"no", 0}, {"false", 0}, {"off", 0}, {NULL, -1}};
-    char value[VALUE_SIZE];
+    char value[VALUE_SIZE] = "";
     int64_t on = read_value(name, value) ? look_up(words, value) : 0;
     if (on < 0)
         refuse(name, "use 1 or 0");
@@ -103,7 +103,7 @@ static long parse_signal(const char *text)
 
 static int read_signal(const char *name)
 {
-    char value[VALUE_SIZE];
+    char value[VALUE_SIZE] = "";
     if (!read_value(name, value) || strcmp(value, "0") == 0)
         return 0;
     long signo = parse_signal(value);

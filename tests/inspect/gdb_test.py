@@ -8,7 +8,7 @@ import unittest
 from pathlib import Path
 
 SUBJECT = sys.argv.pop(1)
-SCRIPT = Path(__file__).parents[2] / "gdb" / "sley-gdb.py"
+SCRIPT = Path(__file__).parents[2] / "scripts" / "sley-gdb.py"
 QUESTIONS = ["sley tasks", "sley bt all full", "echo ==\\n", "sley bt 99", "backtrace"]
 
 

@@ -85,7 +85,9 @@ static void fork_and_go_on(void)
     must(sley_await(sley_task(napper, NULL)) == 0);
     pid_t pid = fork();
     must(sley_await(sley_named(pid ? "parent" : "child", sley_task(napper, NULL))) == 0);
-    must(pid == 0 || waitpid(pid, NULL, 0) == pid);
+    if (pid == 0)
+        _exit(sley_loop_close());
+    must(waitpid(pid, NULL, 0) == pid);
 }
 
 /* ---- For gdb. The work after each call keeps its frame on the stack. ---- */
