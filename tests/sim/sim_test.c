@@ -68,7 +68,8 @@ static void busy_waits_see_time_pass(void **state)
     (void)state;
     simulate(1);
     ssize_t slept;
-    for (start_into(&slept, sley_sleep(SLEY_MS(5))); slept == PENDING;)
+    start_into(&slept, sley_sleep(SLEY_MS(5)));
+    while (slept == PENDING)
         sley_await(sley_yield());
     sley_ns until = sley_now() + SLEY_MS(1);
     while (sley_now() < until)
