@@ -40,7 +40,7 @@ typedef struct probe {
 static ssize_t probe_start(sley_op *op, sley_loop *loop)
 {
     const probe *self = (probe *)op;
-    sley_ns now = sley_now();
+    sley_ns now = sley__clock_steady();
     *self->out = (sley_counters){
         .loops = 1,
         .turns = loop->turns,
@@ -61,7 +61,7 @@ static sley_op *probe_new(sley_executor *loop, sley_counters *out)
     probe *self = sley__op_new(&cls, sizeof *self);
     if (self) {
         self->out = out;
-        self->sent_at = sley_now();
+        self->sent_at = sley__clock_steady();
     }
     return sley_on(loop, (sley_op *)self);
 }

@@ -172,7 +172,8 @@ static void examine(sley__alarm *alarm, sley_loop *loop)
         bool young = suspect->round == (sight->round | 1);
         if (young || done == BATCH) {
             sight->round += young ? 2 : 0;
-            sley__alarm_set(alarm, loop, sley_now() + (young ? PERIOD : SLEY_MS(1)), examine);
+            sley__alarm_set(alarm, loop, sley__clock_steady() + (young ? PERIOD : SLEY_MS(1)),
+                            examine);
             return;
         }
         sley__list_pop(&sight->suspects);
@@ -188,7 +189,7 @@ void sley__suspect_add(sley__suspect *suspect, sley_op *op, sley_loop *loop)
     suspect->offset = (uint32_t)((char *)suspect - (char *)op);
     sley__list_push(&sight->suspects, &suspect->link);
     if (!sley__alarm_is_set(&sight->examine))
-        sley__alarm_set(&sight->examine, loop, sley_now() + PERIOD, examine);
+        sley__alarm_set(&sight->examine, loop, sley__clock_steady() + PERIOD, examine);
 }
 
 void sley__suspect_remove(sley__suspect *suspect, sley_loop *loop)
@@ -219,7 +220,7 @@ static bool beyond_help(sley_loop *loop)
 sley_ns sley__deadlock_look(sley_loop *loop)
 {
     sley__sight *sight = &loop->sight;
-    sley_ns now = sley_now();
+    sley_ns now = sley__clock_steady();
     if (!sight->look_at || sight->look_turns != loop->turns) {
         sight->look_turns = loop->turns;
         sight->look_pause = 4 * PERIOD;

@@ -51,7 +51,7 @@ void sley__sight_open(sley_loop *loop)
     static sley__exceptions none;
     sley__sight *sight = &loop->sight;
     sight->thread_id = sley__thread_id();
-    sight->opened_at = sley_now();
+    sight->opened_at = sley__clock_steady();
     sight->cpu_at_open = sley__clock_read(CLOCK_THREAD_CPUTIME_ID);
     sight->times_sleep = sley__observing;
     loop->thread.op.flags |= (uint16_t)sley__op_watch;
@@ -78,7 +78,8 @@ void sley__sight_close(sley_loop *loop)
 /* An arrow's ends must lie in spans. */
 static void trace_arrow(char phase, const char *name, uint64_t id)
 {
-    sley__trace_event event = {'X', "wake", name, .time = sley_now(), .duration = 1, .id = id};
+    sley__trace_event event = {'X',           "wake",  name, .time = sley__clock_steady(),
+                               .duration = 1, .id = id};
     sley__trace_add(&event);
     event.phase = phase;
     event.name = "wake-up";
@@ -105,11 +106,11 @@ bool sley__sight_sleep(sley_loop *loop, bool (*begin_tick)(sley_loop *loop))
 {
     if (settings.trace_path)
         sley__trace_flush(); /* A server is more often killed than ended. */
-    sley_ns began = sley_now();
+    sley_ns began = sley__clock_steady();
     loop->sight.times_sleep = false;
     bool has_work = begin_tick(loop);
     loop->sight.times_sleep = true;
-    loop->sight.asleep += sley_now() - began;
+    loop->sight.asleep += sley__clock_steady() - began;
     end_arrow(loop);
     return has_work;
 }
@@ -136,7 +137,7 @@ static void begin(sley__turn *turn, sley_loop *loop, const char *kind, uintptr_t
     turn->inner = 0;
     turn->explained = false;
     keep_name(turn->name, name);
-    turn->began = sley_now();
+    turn->began = sley__clock_steady();
     loop->sight.turn = turn;
 }
 
@@ -169,7 +170,7 @@ static void report_long_turn(const sley__turn *turn, sley_ns length)
 /* The blame goes to the turn that spent the time itself, or else to the outermost. */
 void sley__turn_end(sley__turn *turn, sley_loop *loop)
 {
-    sley_ns length = sley_now() - turn->began;
+    sley_ns length = sley__clock_steady() - turn->began;
     sley_ns own = turn->outer || turn->explained ? length - turn->inner : length;
     loop->sight.turn = turn->outer;
     if (settings.trace_path)
@@ -180,7 +181,7 @@ void sley__turn_end(sley__turn *turn, sley_loop *loop)
         turn->explained = true;
     }
     if (turn->outer) {
-        turn->outer->inner += sley_now() - turn->began;
+        turn->outer->inner += sley__clock_steady() - turn->began;
         turn->outer->explained |= turn->explained;
     }
 }
@@ -234,12 +235,16 @@ ssize_t sley__sight_park(sley_loop *loop, sley__fiber *fiber,
         return park(loop, fiber);
     char what[SLEY__KEPT_NAME_SIZE];
     keep_name(what, what_is_awaited(task));
-    sley__trace_event event = {
-        'b', "wait", what, (uintptr_t)task->fn, .time = sley_now(), .id = (uintptr_t)fiber};
+    sley__trace_event event = {'b',
+                               "wait",
+                               what,
+                               (uintptr_t)task->fn,
+                               .time = sley__clock_steady(),
+                               .id = (uintptr_t)fiber};
     sley__trace_add(&event);
     ssize_t result = park(loop, fiber);
     event.phase = 'e';
-    event.time = sley_now();
+    event.time = sley__clock_steady();
     sley__trace_add(&event);
     return result;
 }

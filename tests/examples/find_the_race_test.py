@@ -8,10 +8,10 @@ import unittest
 import support
 
 
-def simulated(name: str, seed: str) -> subprocess.CompletedProcess[str]:
+def simulated(name: str, seed: str, **more: str) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
         support.command(name), capture_output=True, text=True, timeout=support.PATIENCE_S * 3,
-        env=os.environ | {"SLEY_BACKEND": "sim", "SLEY_SEED": seed},
+        env=os.environ | {"SLEY_BACKEND": "sim", "SLEY_SEED": seed} | more,
     )
 
 
@@ -38,6 +38,10 @@ class FindTheRaceTest(unittest.TestCase):
         self.assertIn("(sim)", first.stdout)
         self.assertEqual(again.stdout, first.stdout)
         self.assertNotEqual(other.stdout, first.stdout)
+
+    def test_debugging_does_not_change_a_run(self) -> None:
+        watched = simulated("aggregator", "7", SLEY_DEBUG="1")
+        self.assertEqual(watched.stdout, simulated("aggregator", "7").stdout)
 
     def test_bad_seed_is_named_and_the_real_network_is_left_alone(self) -> None:
         done = simulated("aggregator", "seven")

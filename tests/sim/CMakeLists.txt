@@ -9,9 +9,9 @@ set_tests_properties(sim PROPERTIES TIMEOUT 120
 
 # NAME.sim.SEED runs the tests of NAME_test.c but for those in left_out.txt.
 set(programs
-    active cancel channel combinator combinator_model cond executor file frames future handler
+    active addr cancel channel combinator combinator_model cond executor file frames future handler
     keyed_wait library loop monitor own_op pool scope semaphore sleep strand stream_layered
-    stream_pair stream_tcp4 task teardown timer turnstile unix_datagram)
+    stream_pair stream_stacked stream_tcp4 stream_tcp6 task teardown timer turnstile unix_datagram)
 foreach(name IN LISTS programs)
     foreach(seed RANGE 1 4)
         add_test(NAME ${name}.sim.${seed} COMMAND ${name}_test)
