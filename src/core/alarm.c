@@ -60,7 +60,7 @@ void sley__alarm_set(sley__alarm *alarm, sley_loop *loop, sley_ns deadline, sley
     alarms->count++;
     /* With the cursor far behind, all that follow would share a slot and have to move again. */
     if (alarms->wheel.count == 0 && deadline > sley__ns_add(alarms->wheel.cursor, SLEY_S(1))) {
-        sley_ns recently = sley__clock_coarse();
+        sley_ns recently = sley__coarse_now();
         if (recently > alarms->wheel.cursor)
             alarms->wheel.cursor = recently;
     }
@@ -69,8 +69,8 @@ void sley__alarm_set(sley__alarm *alarm, sley_loop *loop, sley_ns deadline, sley
     add(alarms, alarm);
 }
 
-__attribute__((noinline)) static void set_from_now(sley__alarm *alarm, sley_loop *loop,
-                                                   sley_ns duration, sley__ring_fn *ring)
+__attribute__((noinline, flatten)) static void set_from_now(sley__alarm *alarm, sley_loop *loop,
+                                                            sley_ns duration, sley__ring_fn *ring)
 {
     sley__alarm_set(alarm, loop, sley__ns_add(sley__alarms_stamp(&loop->alarms), duration), ring);
 }

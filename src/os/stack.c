@@ -65,8 +65,8 @@ static bool guard_stack(char *guard)
 
 int sley__stack_map(sley__stack *stack, size_t size)
 {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    size = (size + page - 1) / page * page;
+    size_t page = (size_t)getpagesize();
+    size = (size + page - 1) & ~(page - 1);
     size_t span = SLEY__STACK_GUARD + size;
     char *guard = mmap(NULL, span, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
@@ -99,7 +99,7 @@ bool sley__stack_unmap(sley__stack stack)
 size_t sley__stack_touched(const sley__stack *stack)
 {
     unsigned char resident[128];
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), pages = stack->size / page;
+    size_t page = (size_t)getpagesize(), pages = stack->size / page;
     for (size_t i = 0; i < pages; i++) {
         size_t count = pages - i < sizeof resident ? pages - i : sizeof resident;
         if (i % sizeof resident == 0 && mincore(stack->bottom + i * page, count * page, resident))
@@ -112,7 +112,7 @@ size_t sley__stack_touched(const sley__stack *stack)
 
 void sley__stack_untouch(const sley__stack *stack)
 {
-    madvise(stack->bottom, stack->size - (size_t)sysconf(_SC_PAGESIZE), MADV_DONTNEED);
+    madvise(stack->bottom, stack->size - (size_t)getpagesize(), MADV_DONTNEED);
 }
 
 static struct sigaction earlier_action;
