@@ -47,7 +47,13 @@ static int open_layered_pair(sley_stream **writer, sley_stream **reader)
     return status < 0 ? status : frame_pair(*writer, *reader, 1);
 }
 
-static open_pair_fn *const kinds[] = {open_tcp_pair, open_unix_pair, open_pipe_pair,
+/* A simulation has no pipes, and no kernel to move the bytes. */
+static int open_piped_pair(sley_stream **writer, sley_stream **reader)
+{
+    return sley_sim_seed() ? open_unix_pair(writer, reader) : open_pipe_pair(writer, reader);
+}
+
+static open_pair_fn *const kinds[] = {open_tcp_pair, open_unix_pair, open_piped_pair,
                                       open_layered_pair};
 
 struct route {
@@ -124,7 +130,7 @@ static void any_kind_of_stream_is_copied_to_any_other(void **state)
         struct route r = route_open(kinds[in], kinds[out]);
         assert_copies_everything(&r, size);
         bool plain = kinds[in] != open_layered_pair && kinds[out] != open_layered_pair;
-        assert_int_equal(spliced != 0, plain && size > MIB(1));
+        assert_int_equal(spliced != 0, plain && size > MIB(1) && !sley_sim_seed());
     }
 }
 
@@ -157,7 +163,7 @@ static void copy_stops_at_its_limit_and_leaves_the_rest(void **state)
     (void)state;
     const size_t limits[] = {0, 1, 70001, MIB(2) + 3};
     for (size_t i = 0; i < COUNT_OF(limits); i++) {
-        struct route r = route_open(open_tcp_pair, open_pipe_pair);
+        struct route r = route_open(open_tcp_pair, open_piped_pair);
         sley_future *producing = produce(&r, MIB(3));
         sley_future *consuming = consume(&r);
         size_t copied = 7;
@@ -222,14 +228,15 @@ static void file_is_copied_to_any_kind_of_stream(void **state)
 {
     (void)state;
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        struct route r = route_open(open_pipe_pair, kinds[i]);
+        struct route r = route_open(open_piped_pair, kinds[i]);
         int fd;
         sley_stream *file = open_file(MIB(5) + 1, &fd);
         sley_future *consuming = consume(&r);
         assert_int_equal(sley_await(sley_copy_n(file, r.to, MIB(2) + 5, NULL)), MIB(2) + 5);
         assert_int_equal(sley_await(sley_copy(file, r.to)), MIB(3) - 4);
         assert_consumed(&r, consuming, MIB(5) + 1);
-        assert_int_equal(sent_from_files > MIB(4), kinds[i] != open_layered_pair);
+        assert_int_equal(sent_from_files > MIB(4),
+                         kinds[i] != open_layered_pair && !sley_sim_seed());
         sley_stream_close(file);
         close(fd);
         route_close(&r);
@@ -240,7 +247,7 @@ static void stream_is_copied_to_a_file(void **state)
 {
     (void)state;
     static char content[MIB(2) + 1];
-    struct route r = route_open(open_tcp_pair, open_pipe_pair);
+    struct route r = route_open(open_tcp_pair, open_piped_pair);
     int fd;
     sley_stream *file = open_file(0, &fd);
     sley_future *producing = produce(&r, MIB(2));
@@ -366,7 +373,7 @@ static void closing_either_stream_ends_the_copy(void **state)
 static void copy_has_its_source_to_itself(void **state)
 {
     (void)state;
-    struct route r = route_open(open_pipe_pair, open_pipe_pair);
+    struct route r = route_open(open_piped_pair, open_piped_pair);
     char byte;
     sley_future *copying = sley_spawn(sley_copy(r.from, r.to));
     assert_int_equal(sley_await(sley_read(r.from, &byte, 1)), -EBUSY);
@@ -383,7 +390,7 @@ static void copy_has_its_source_to_itself(void **state)
 static void copy_for_a_missing_or_closed_stream_fails(void **state)
 {
     (void)state;
-    struct route r = route_open(open_pipe_pair, open_pipe_pair);
+    struct route r = route_open(open_piped_pair, open_piped_pair);
     assert_int_equal(sley_await(sley_copy(NULL, r.to)), -EBADF);
     assert_int_equal(sley_await(sley_copy(r.from, NULL)), -EBADF);
     sley_op *late = sley_copy(r.from, r.to);

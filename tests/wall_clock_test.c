@@ -56,6 +56,8 @@ int timerfd_settime(int fd, int flags, const struct itimerspec *when, struct iti
 static void step_clock(sley_ns by)
 {
     sley_ns before = sley_wall_now();
+    if (sley_sim_seed())
+        assert_int_equal(sley_sim_step_wall(by), 0);
     offset += by;
     assert_in_range(sley_wall_now(), before + by, before + by + SLACK);
     struct itimerspec when = {.it_value = to_timespec(wall_fd_expiry)};

@@ -7,11 +7,13 @@ add_test(NAME sim COMMAND sim_test)
 set_tests_properties(sim PROPERTIES TIMEOUT 120
     ENVIRONMENT "SLEY_BACKEND=epoll;SLEY_SEED=")
 
-# NAME.sim.SEED runs the tests of NAME_test.c but for those in left_out.txt.
+# NAME.sim.SEED runs the tests of NAME_test.c that can be simulated, and fails if there is none.
+# Every test of close, demux, listener and tcp needs the kernel's sockets.
 set(programs
-    active addr cancel channel combinator combinator_model cond executor file frames future handler
-    keyed_wait library loop monitor own_op pool scope semaphore sleep strand stream_layered
-    stream_pair stream_stacked stream_tcp4 stream_tcp6 task teardown timer turnstile unix_datagram)
+    active addr cancel channel combinator combinator_model cond connect copy executor file
+    frames future handler keyed_wait layer library loop monitor own_op pool scope semaphore serve
+    sleep strand stream_layered stream_pair stream_stacked stream_tcp4 stream_tcp6 task teardown
+    timer turnstile udp unix_datagram unix_stream wall_clock)
 foreach(name IN LISTS programs)
     foreach(seed RANGE 1 4)
         add_test(NAME ${name}.sim.${seed} COMMAND ${name}_test)

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -62,13 +64,16 @@ static void restore_crash_actions(void)
 
 /* Of a run on the back end sim, or 0. Each test has a new simulation. */
 static int64_t seed;
+/* The test that met the real world, in memory that is shared with the parent. */
+static const void **left_out;
 
 void needs_the_real_world(const char *what)
 {
     if (!seed)
         return;
-    (void)fprintf(stderr, "needs a real %s: list the test in tests/sim/left_out.txt\n", what);
-    _exit(EXIT_FAILURE);
+    (void)fprintf(stderr, "left out: %s needs a real %s\n", current->name, what);
+    *left_out = current;
+    _exit(EXIT_SKIPPED);
 }
 
 /* Whether a file in tests/sim has a line whose first word is in the name, which may have variants.
@@ -152,6 +157,41 @@ static void forget_proxies(void)
         unsetenv(names[i]);
 }
 
+/* Runs the tests in a child. One that meets the real world ends it, and then those before it and
+ * those after it are run apart, so that each group has a verdict and a search for leaks. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static int run_apart(const char *program, const struct CMUnitTest tests[], size_t n, size_t *ran)
+{
+    if (n == 0)
+        return 0;
+    pid_t pid = fork();
+    if (pid == 0) {
+        watchdog_create();
+        exit(_cmocka_run_group_tests(program, tests, n, NULL, NULL) != 0);
+    }
+    int status;
+    if (pid < 0 || waitpid(pid, &status, 0) != pid || !WIFEXITED(status))
+        return 1;
+    for (size_t i = 0; WEXITSTATUS(status) == EXIT_SKIPPED && i < n; i++)
+        if (tests[i].initial_state == *left_out)
+            return run_apart(program, tests, i, ran) +
+                   run_apart(program, tests + i + 1, n - i - 1, ran);
+    *ran += n;
+    return WEXITSTATUS(status);
+}
+
+/* It is a failure if every test is left out. */
+static int run_simulated(const char *program, const struct CMUnitTest tests[], size_t n)
+{
+    size_t ran = 0;
+    watchdog_set(0);
+    left_out = (const void **)mmap(NULL, sizeof *left_out, PROT_READ | PROT_WRITE,
+                                   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    int failed = (void *)left_out == MAP_FAILED || run_apart(program, tests, n, &ran);
+    (void)fprintf(stderr, "simulated %zu tests: %s\n", ran, failed || !ran ? "failed" : "passed");
+    return failed || !ran;
+}
+
 int run_table(const struct CMUnitTest tests[], size_t n, int argc, char **argv)
 {
     forget_proxies();
@@ -174,7 +214,8 @@ int run_table(const struct CMUnitTest tests[], size_t n, int argc, char **argv)
             wrapped[kept++] = (struct CMUnitTest){tests[i].name, run_current, set_up, tear_down,
                                                   (void *)&tests[i]};
     save_crash_actions();
-    int failed = _cmocka_run_group_tests(argv[0], wrapped, kept, NULL, NULL);
+    int failed = seed ? run_simulated(argv[0], wrapped, kept)
+                      : _cmocka_run_group_tests(argv[0], wrapped, kept, NULL, NULL);
     free(wrapped);
     return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -82,7 +82,7 @@ bool check_at(bool holds, const char *text, const char *file, int line);
 bool check_equal_at(intmax_t actual, intmax_t expected, const char *text, const char *file,
                     int line);
 
-/* In a run on the back end sim, ends the program: the test belongs in tests/sim/left_out.txt. */
+/* In a run on the back end sim, leaves the test out from here on, and prints why. */
 void needs_the_real_world(const char *what);
 
 /* ---- Log lines, captured from every thread ---- */
