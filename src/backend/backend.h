@@ -72,6 +72,8 @@ struct sley__backend {
     size_t requests; /* That are not idle. */
     int wake_fd;
     void (*on_request)(void); /* The loop's: called when a request is made or paused. Optional. */
+    /* The simulation calls it while nothing is left to happen, until it gives true. */
+    bool (*report_deadlock)(void);
 };
 
 /* ---- For the loop ---- */

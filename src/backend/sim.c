@@ -110,11 +110,15 @@ static void receive_once(simulator *s, sley__request *request)
         request->done(request, size, s->input);
 }
 
-/* Only another thread can end this wait. */
+/* Only another thread can end this wait. It looks for a deadlock on real time, so that looking
+ * does not change the run. */
 static void wait_for_wake(const sley__backend *backend)
 {
+    enum { LOOK_MS = 1000 };
     eventfd_t count;
-    (void)poll(&(struct pollfd){.fd = backend->wake_fd, .events = POLLIN}, 1, -1);
+    struct pollfd wake = {.fd = backend->wake_fd, .events = POLLIN};
+    for (int timeout = LOOK_MS; poll(&wake, 1, timeout) == 0;)
+        timeout = backend->report_deadlock() ? -1 : LOOK_MS;
     (void)eventfd_read(backend->wake_fd, &count);
 }
 

@@ -22,11 +22,13 @@ static pthread_key_t thread_key;
 static int open_named_backend(sley_loop *loop, const char *name)
 {
     int error = sley__backend_open(&loop->backend, name);
-    if (error)
+    if (error) {
         loop->backend = NULL;
-    else
-        loop->backend_name = loop->backend->cls->name;
-    return error;
+        return error;
+    }
+    loop->backend_name = loop->backend->cls->name;
+    loop->backend->report_deadlock = sley__deadlock_report_idle;
+    return 0;
 }
 
 int sley__loop_open_backend(sley_loop *loop)

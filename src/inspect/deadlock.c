@@ -217,6 +217,17 @@ static bool beyond_help(sley_loop *loop)
            !(loop->stopped && loop->goal >= SLEY__GOAL_RUN);
 }
 
+bool sley__deadlock_report_idle(void)
+{
+    if (!beyond_help(sley__here))
+        return false;
+    sley__text text = {0};
+    sley__text_add(&text, "deadlock: nothing can end these waits, since the process has no "
+                          "other thread, no timer and no I/O\n");
+    report(&text, sley__here);
+    return true;
+}
+
 sley_ns sley__deadlock_look(sley_loop *loop)
 {
     sley__sight *sight = &loop->sight;
@@ -228,13 +239,8 @@ sley_ns sley__deadlock_look(sley_loop *loop)
     }
     if (now < sight->look_at)
         return sight->look_at;
-    if (beyond_help(loop)) {
-        sley__text text = {0};
-        sley__text_add(&text, "deadlock: nothing can end these waits, since the process has no "
-                              "other thread, no timer and no I/O\n");
-        report(&text, loop);
+    if (sley__deadlock_report_idle())
         return sight->look_at = SLEY_FOREVER;
-    }
     if (sight->look_pause < LONGEST_PAUSE)
         sight->look_pause *= 2;
     return sight->look_at = now + sight->look_pause;
