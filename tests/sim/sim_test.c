@@ -1,9 +1,11 @@
 /* The simulation: virtual time, the network and its faults, pools, and the search over seeds. */
 #include "aggregator_trial.h"
-#include "support/harness.h"
-#include "support/pattern.h"
+#include "support/datagrams.h"
+#include "support/net.h"
+#include "support/streams.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -338,6 +340,158 @@ static void aggregator_answers_rightly_on_a_bad_network(void **state)
     assert_true(counts.repeats > SEEDS && counts.timeouts > SEEDS);
 }
 
+/* ---- Lingering ---- */
+
+/* Leaves more unsent than a slow peer takes in five minutes. */
+static void open_and_stall(struct link *l)
+{
+    simulate(1);
+    assert_int_equal(sley_sim_set_faults(NULL, NULL, &(sley_sim_faults){.whole_reads = true}), 0);
+    assert_int_equal(link_open(l, SERVER), 0);
+    assert_int_equal(sley_try_write(l->client, pattern_at(0), MIB(4)), MIB(4));
+}
+
+/* Gives what ends the input. */
+static ssize_t read_slowly(void *stream)
+{
+    static char piece[KIB(64)];
+    ssize_t size;
+    while ((size = sley_await(sley_read(stream, piece, sizeof piece))) > 0)
+        sley_await(sley_sleep(SLEY_S(7)));
+    return size;
+}
+
+static void assert_gives_up(struct link *l, sley_ns after, const char *why)
+{
+    close_stream(&l->client);
+    assert_int_equal(sley_await(sley_sleep(after - SLEY_MS(1))), 0);
+    assert_int_equal(log_take(""), 0);
+    assert_int_equal(sley_await(sley_sleep(SLEY_MS(200))), 0);
+    assert_logged_once(why);
+}
+
+static void lingering_gives_up_after_30_s_without_progress(void **state)
+{
+    (void)state;
+    struct link l;
+    open_and_stall(&l);
+    assert_gives_up(&l, SLEY_S(30), "bytes unsent: the peer took none for 30 s");
+    assert_int_equal(run_in_task(sley_task(read_slowly, l.server)), -ECONNRESET);
+    link_close(&l);
+}
+
+static void lingering_gives_up_after_five_minutes_of_slow_progress(void **state)
+{
+    (void)state;
+    struct link l;
+    open_and_stall(&l);
+    sley_future *reading = sley_spawn(sley_task(read_slowly, l.server));
+    assert_gives_up(&l, SLEY_S(300), "bytes unsent: the peer was too slow");
+    assert_int_equal(join_and_release(reading), -ECONNRESET);
+    link_close(&l);
+}
+
+struct last_words {
+    int lines;
+    sley_ns at;
+};
+
+/* The virtual clock ends with the loop, so it is read as the line is logged. */
+static void note_last_words(const char *line, void *arg)
+{
+    struct last_words *words = arg;
+    check(strstr(line, "bytes unsent: the peer was too slow"));
+    words->lines++;
+    words->at = sley_now();
+}
+
+/* The peer's last progress is made after the close began, so this is not the limit on a stall. */
+static int close_loop_on_a_slow_peer(const char *close_first)
+{
+    struct link l;
+    struct last_words words = {0};
+    static char piece[KIB(256)];
+    open_and_stall(&l);
+    sley_sim_set_faults(NULL, NULL, &(sley_sim_faults){.delay = SLEY_S(10), .whole_reads = true});
+    check_equal(sley_await(sley_read_exact(l.server, piece, sizeof piece)), sizeof piece);
+    if (*close_first)
+        close_stream(&l.client);
+    sley_log_set_hook(note_last_words, &words);
+    sley_ns start = sley_now();
+    check_equal(sley_loop_close(), 0);
+    check_equal(words.lines, 1);
+    check(words.at - start >= SLEY_S(30) && words.at - start < SLEY_MS(30200));
+    link_close(&l);
+    return 0;
+}
+
+static void loop_close_waits_30_s_for_a_slow_peer(void **state)
+{
+    (void)state;
+    assert_child_succeeds(close_loop_on_a_slow_peer, "");
+    assert_child_succeeds(close_loop_on_a_slow_peer, "close first");
+}
+
+/* ---- Deadlocks ---- */
+
+static void print_until_the_read(const char *line, void *unused)
+{
+    (void)unused;
+    puts(line);
+    if (strstr(line, SERVER)) {
+        (void)fflush(stdout);
+        _exit(0);
+    }
+}
+
+static int read_what_nobody_sends(const char *arg)
+{
+    (void)arg;
+    struct link l;
+    char bytes[2];
+    check_equal(sley_loop_open(&(sley_loop_options){.backend = "sim"}), 0);
+    check_equal(link_open(&l, SERVER), 0);
+    sley_sim_set_faults(NULL, NULL, &(sley_sim_faults){.delay = SLEY_S(60)});
+    check_equal(sley_try_write(l.server, "a", 1), 1);
+    sley_log_set_hook(print_until_the_read, NULL);
+    sley_await(sley_read_exact(l.client, bytes, sizeof bytes));
+    return 1;
+}
+
+static void wait_that_nothing_can_end_is_reported(void **state)
+{
+    (void)state;
+    struct child child;
+    run_in_child(&child, read_what_nobody_sends, "");
+    assert_int_equal(child.exit_code, 0);
+    assert_non_null(strstr(child.output, "deadlock: nothing can end these waits"));
+}
+
+static void notify(void *unused)
+{
+    (void)unused;
+    sley_key_notify(9, 5);
+}
+
+static void *notify_late(void *executor)
+{
+    nanosleep(&(struct timespec){.tv_sec = 1, .tv_nsec = SLEY_MS(300)}, NULL);
+    sley_post(executor, notify, NULL);
+    return NULL;
+}
+
+static void wait_for_a_thread_is_no_deadlock_and_takes_no_time(void **state)
+{
+    (void)state;
+    simulate(1);
+    sley_ns start = sley_now();
+    pthread_t thread = thread_start(notify_late, sley_loop_executor(sley_this_loop()));
+    assert_int_equal(sley_await(sley_key_wait(9)), 5);
+    thread_join(thread);
+    assert_in_range(sley_now() - start, 0, SLEY_MS(1));
+    assert_int_equal(log_take(""), 0);
+}
+
 /* ---- Pools ---- */
 
 static void say(void *word) { trace("%s", (const char *)word); }
@@ -406,6 +560,75 @@ static void what_cannot_be_simulated_is_refused(void **state)
     assert_refused(sley_stream_from_fd(&a, real[0]));
     close(real[0]);
     close(real[1]);
+}
+
+static void must_not_be_called(int fd, int events, void *arg)
+{
+    (void)fd, (void)events, (void)arg;
+    check(false);
+}
+
+static void real_sockets_are_neither_adopted_nor_awaited(void **state)
+{
+    (void)state;
+    sley_addr bound;
+    struct port port = listening_port(LOOPBACK4);
+    int tcp = raw_connect(port.address), udp = plain_udp_open(LOOPBACK4, &bound);
+    sley_stream *s;
+    sley_listener *l;
+    sley_udp *u;
+    sley_watch *w;
+    simulate(1);
+    assert_refused(sley_stream_from_fd(&s, tcp));
+    assert_refused(sley_listener_from_fd(&l, port.fd));
+    assert_refused(sley_udp_from_fd(&u, udp));
+    assert_refused(sley_await(sley_fd_wait(tcp, POLLOUT)));
+    assert_refused(sley_watch_create(&w, tcp, POLLOUT, must_not_be_called, NULL));
+    assert_int_equal(sley_watch_create(&w, tcp, 0, must_not_be_called, NULL), 0);
+    assert_refused(sley_watch_modify(w, POLLOUT));
+    sley_watch_destroy(w);
+    assert_int_equal(close(tcp) | close(udp) | close(port.fd), 0);
+}
+
+static void real_sockets_from_an_earlier_loop_are_not_used(void **state)
+{
+    (void)state;
+    char byte;
+    struct udp_pair pair;
+    struct connection c = connection_open();
+    struct server server = server_open(LOOPBACK4, NULL);
+    int caller = raw_connect(server.address);
+    sley_stream *accepted;
+    udp_pair_open(&pair, LOOPBACK4);
+    plain_udp_send(pair.peer, "a", 1);
+    raw_send(c.peer, "a");
+    simulate(1);
+    check_equal(sley_await(sley_accept(server.listener, &accepted)), -ENOTSUP);
+    check_equal(sley_await(sley_udp_recv(pair.u, &byte, 1, NULL)), -ENOTSUP);
+    check_equal(sley_await(sley_sequence(sley_udp_send(pair.u, "a", 1, &pair.peer_addr),
+                                         sley_udp_flush(pair.u))),
+                -ENOTSUP);
+    check_equal(sley_await(sley_read(c.stream, &byte, 1)), -ENOTSUP);
+    check_equal(sley_await(sley_sequence(sley_write(c.stream, "a", 1), sley_flush(c.stream))),
+                -ENOTSUP);
+    check(log_take("cannot be simulated") >= 4);
+    check_equal(log_take("dropped 1 datagram"), 1);
+    check(!raw_ready(c.peer, POLLIN));
+    assert_no_datagram(pair.peer);
+    close(caller);
+    udp_pair_close(&pair);
+    server_close(&server);
+    connection_close(&c);
+}
+
+static void only_localhost_is_looked_up(void **state)
+{
+    (void)state;
+    static const char name[] = "no-such-name.invalid:80";
+    sley_addr found[2];
+    simulate(1);
+    assert_int_equal(sley_await(sley_resolve("localhost:80", found, COUNT_OF(found))), 1);
+    assert_refused(sley_await(sley_resolve(name, found, COUNT_OF(found))));
 }
 
 static void simulated_sockets_are_not_the_kernels(void **state)
@@ -558,6 +781,14 @@ RUN_TESTS(cmocka_unit_test(sleep_of_an_hour_ends_at_once),
           cmocka_unit_test(partition_holds_bytes_until_it_heals_or_tcp_gives_up),
           cmocka_unit_test(resets_reach_both_ends),
           cmocka_unit_test(aggregator_answers_rightly_on_a_bad_network),
+          cmocka_unit_test(lingering_gives_up_after_30_s_without_progress),
+          cmocka_unit_test(lingering_gives_up_after_five_minutes_of_slow_progress),
+          cmocka_unit_test(loop_close_waits_30_s_for_a_slow_peer),
+          cmocka_unit_test(wait_that_nothing_can_end_is_reported),
+          cmocka_unit_test(wait_for_a_thread_is_no_deadlock_and_takes_no_time),
+          cmocka_unit_test(real_sockets_are_neither_adopted_nor_awaited),
+          cmocka_unit_test(real_sockets_from_an_earlier_loop_are_not_used),
+          cmocka_unit_test(only_localhost_is_looked_up),
           cmocka_unit_test(seed_orders_a_pool_but_never_a_strand),
           cmocka_unit_test(what_cannot_be_simulated_is_refused),
           cmocka_unit_test(simulated_sockets_are_not_the_kernels),
