@@ -7,6 +7,11 @@ add_test(NAME sim COMMAND sim_test)
 set_tests_properties(sim PROPERTIES TIMEOUT 120
     ENVIRONMENT "SLEY_BACKEND=epoll;SLEY_SEED=")
 
+set(last_seed 16)
+if(SLEY_SANITIZE)
+    set(last_seed 4)
+endif()
+
 # NAME.sim.SEED runs the tests of NAME_test.c that can be simulated, and fails if there is none.
 # Every test of close, demux, listener and tcp needs the kernel's sockets.
 set(programs
@@ -15,7 +20,7 @@ set(programs
     sleep strand stream_layered stream_pair stream_stacked stream_tcp4 stream_tcp6 task teardown
     timer turnstile udp unix_datagram unix_stream wall_clock)
 foreach(name IN LISTS programs)
-    foreach(seed RANGE 1 4)
+    foreach(seed RANGE 1 ${last_seed})
         add_test(NAME ${name}.sim.${seed} COMMAND ${name}_test)
         set_tests_properties(${name}.sim.${seed} PROPERTIES LABELS sim TIMEOUT 120
             ENVIRONMENT "SLEY_BACKEND=sim;SLEY_SEED=${seed}")
