@@ -112,6 +112,7 @@ int sley_loop_open(const sley_loop_options *options)
     loop->stacks.default_shelf = shelf;
     loop->exceptions = sley__exceptions_here();
     init_root(loop);
+    sley__context_prepare_thread();
 
     int error = -pthread_setspecific(thread_key, loop);
     if (!error)

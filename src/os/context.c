@@ -6,6 +6,7 @@
 #if SLEY__ASAN
 #include <sanitizer/asan_interface.h>
 #else
+#include <poll.h>
 #include <sanitizer/tsan_interface.h>
 #include <signal.h>
 #endif
@@ -37,6 +38,17 @@ static SLEY__THREAD_LOCAL void *left_fiber;
 /* ThreadSanitizer holds a signal back, with the fiber that it interrupted, until that fiber's next
  * library call. Blocking signals for the switch is such a call, and leaves none behind. */
 static SLEY__THREAD_LOCAL sigset_t usual_mask;
+
+/* It also loses a signal that arrives during a thread's first blocking call, while it sets up its
+ * record of signals. So make that call with them blocked. */
+void sley__context_prepare_thread(void)
+{
+    sigset_t all, earlier;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &earlier);
+    (void)poll(NULL, 0, 0);
+    pthread_sigmask(SIG_SETMASK, &earlier, NULL);
+}
 
 static void prepare(sley__context *context) { context->fiber = __tsan_create_fiber(0); }
 

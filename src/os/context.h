@@ -19,6 +19,13 @@ typedef struct sley__context {
 
 typedef ssize_t sley__context_fn(void *arg);
 
+/* Due on a thread's own stack, before it first sleeps. */
+#if SLEY__TSAN
+void sley__context_prepare_thread(void);
+#else
+static inline void sley__context_prepare_thread(void) {}
+#endif
+
 /* In context.S. */
 ssize_t sley__swap(sley__context *from, sley__context *to, ssize_t value);
 ssize_t sley__call_on(sley__context *from, void *top, sley__context_fn *fn, void *arg);

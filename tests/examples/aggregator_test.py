@@ -266,7 +266,8 @@ class AggregatorTest(unittest.TestCase):
             )
 
     def test_a_signal_ends_it_cleanly_and_answers_what_was_in_flight(self) -> None:
-        for signo in signal.SIGINT, signal.SIGTERM:
+        # Many times, so that some signals arrive just as the server first goes to sleep.
+        for signo in [signal.SIGINT, signal.SIGTERM] * 25:
             server = self.start()
             self.ask(1, b"x")
             self.assertEqual(server.stop(signo), (0, ""))
