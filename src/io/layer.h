@@ -46,6 +46,13 @@ static inline bool sley__layers_ready(const sley__layers *all)
     return all->top->open && all->stalled == 0;
 }
 
+/* Whether a layer keeps back bytes of writes that have ended, and may yet let them go. */
+static inline bool sley__layers_hold_output(const sley_stream *s)
+{
+    return s->layers && s->layers->stalled != 0 && s->layers->failure == 0 && s->error == 0 &&
+           s->parting == SLEY__STAYING;
+}
+
 /* Destroys the layers' states, after writing the closing messages if those are due. */
 void sley__layers_close(sley_stream *s);
 void sley__layers_free(sley_stream *s);

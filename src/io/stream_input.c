@@ -217,7 +217,8 @@ static bool discards_input(const sley_stream *s)
 
 static bool writer_awaits_handshake(const sley_stream *s)
 {
-    return s->layers && !sley__layers_ready(s->layers) && !sley__list_empty(&s->writers);
+    return s->layers && !sley__layers_ready(s->layers) &&
+           (!sley__list_empty(&s->writers) || sley__layers_hold_output(s));
 }
 
 bool sley__stream_wants_input(const sley_stream *s)

@@ -405,10 +405,20 @@ void sley__output_pump(sley_stream *s, sley_loop *loop)
         sley__stream_tend_later(s, loop);
 }
 
+/* The writes have ended, so no op is left to fetch the input that a stalled layer needs. */
+static void tend_layers(sley_stream *s, sley_loop *loop)
+{
+    if (s->layers->gathered.size != 0 && sley__layers_settle(s) < 0)
+        sley__stream_tend_later(s, loop); /* For the reads, which fail too. */
+    ssize_t status = sley__layers_hold_output(s) ? await_handshakes(s, loop) : 0;
+    if (status != SLEY__PENDING && sley__layers_hold_output(s))
+        sley__stream_abort(s, loop, (int)status);
+}
+
 void sley__output_tend(sley_stream *s, sley_loop *loop)
 {
-    if (sley__unlikely(s->layers) && s->layers->gathered.size != 0 && sley__layers_settle(s) < 0)
-        sley__stream_tend_later(s, loop); /* For the reads, which fail too. */
+    if (sley__unlikely(s->layers))
+        tend_layers(s, loop);
     if (has_waiters(s) || !s->transport->send || is_finishing(s)) {
         sley__output_pump(s, loop);
     } else if (s->unbinder) {

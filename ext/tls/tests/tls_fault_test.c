@@ -130,6 +130,29 @@ static void a_flush_waits_out_a_ticket_that_has_half_arrived(void **state)
     assert_true(receives(f->client.s, "!"));
 }
 
+static void a_small_write_behind_half_a_ticket_leaves_by_itself(void **state)
+{
+    struct fixture *f = *state;
+    char last = send_most_of_a_ticket(f);
+    assert_int_equal(run_in_task(write_text(f->client.s, "alone")), 5);
+    let_others_run();
+    assert_int_equal(send(sley_stream_fd(f->server.s), &last, 1, 0), 1);
+    assert_true(receives(f->server.s, "alone"));
+}
+
+static void unbinding_waits_out_a_ticket_that_has_half_arrived(void **state)
+{
+    struct fixture *f = *state;
+    char last = send_most_of_a_ticket(f);
+    assert_int_equal(sley_try_write(f->client.s, "held", 4), 4);
+    sley_future *unbinding = sley_spawn(sley_stream_unbind(f->client.s));
+    let_input_arrive();
+    assert_false(sley_future_done(unbinding, NULL));
+    assert_int_equal(send(sley_stream_fd(f->server.s), &last, 1, 0), 1);
+    assert_int_equal(join_and_release(unbinding), 0);
+    assert_true(receives(f->server.s, "held"));
+}
+
 static ssize_t write_much_and_shut_down(void *s)
 {
     ssize_t result = 0;
@@ -390,6 +413,8 @@ RUN_TESTS(tls_test(a_large_record_is_read_in_small_pieces_with_no_more_traffic),
           tls_test(a_forged_record_or_a_hostile_length_breaks_the_stream),
           tls_test(other_failures_on_the_thread_are_not_blamed_on_a_connection),
           tls_test_once(a_flush_waits_out_a_ticket_that_has_half_arrived),
+          tls_test_once(a_small_write_behind_half_a_ticket_leaves_by_itself),
+          tls_test_once(unbinding_waits_out_a_ticket_that_has_half_arrived),
           tls_test_once(half_a_ticket_holds_writers_back_and_loses_nothing),
           tls_test_once(a_close_behind_half_a_ticket_is_no_clean_end),
           tls_test(an_idle_connection_holds_no_record_buffers),
