@@ -1,0 +1,1 @@
+"""The sweep over shapes and sizes. See bench/README.md."""

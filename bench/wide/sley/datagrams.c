@@ -1,0 +1,71 @@
+/* Shapes on UDP. Both ends are on the one thread. */
+#include "shapes.h"
+
+static char *message;
+static sley_demux *replies;
+
+static sley_op *answer(actor *a)
+{
+    return a->turn % 2 ? sley_udp_send(a->in, a->buffer, (size_t)a->last, a->out)
+                       : sley_udp_recv(a->in, a->buffer, (size_t)given.size, a->out);
+}
+
+/* Gives a client's socket, connected to a new `server`. */
+static sley_udp *new_client(actor *server)
+{
+    sley_udp *near, *far;
+    sley_addr *addr = zeroed(1, sizeof *addr);
+    CHECK(sley_udp_open(&near, "127.0.0.1:0", NULL) == 0);
+    CHECK(sley_udp_open(&far, "127.0.0.1:0", NULL) == 0);
+    CHECK(sley_udp_addr(far, addr) == 0 && sley_udp_connect(near, addr) == 0);
+    *server = (actor){answer, .in = far, .out = addr, .buffer = new_message()};
+    return near;
+}
+
+static sley_op *ask(actor *a)
+{
+    if (a->turn % 2)
+        return sley_udp_recv(a->in, a->buffer, (size_t)given.size, NULL);
+    if (a->turn)
+        count_message(a->buffer, a->last);
+    return sley_udp_send(a->in, message, (size_t)given.size, NULL);
+}
+
+static void udp(void)
+{
+    message = new_message();
+    for (long i = 0; i < given.count; i++) {
+        actor server;
+        launch((actor){ask, .in = new_client(&server), .buffer = new_message()});
+        launch(server);
+    }
+}
+
+static bool first_byte(const void *data, size_t size, uint64_t *seq, void *unused)
+{
+    (void)size, (void)unused;
+    *seq = *(const uint8_t *)data;
+    return true;
+}
+
+static sley_op *call(actor *a)
+{
+    if (a->turn % 2)
+        return sley_recv_by_seq(replies, (uint64_t)a->number, a->buffer, (size_t)given.size);
+    if (a->turn)
+        count_message(a->buffer, a->last);
+    ((char *)a->out)[0] = (char)a->number;
+    return sley_udp_send(a->in, a->out, (size_t)given.size, NULL);
+}
+
+static void udp_calls(void)
+{
+    actor server;
+    sley_udp *client = new_client(&server);
+    CHECK(sley_demux_udp(&replies, client, &(sley_demux_options){.seq_of = first_byte}) == 0);
+    for (long i = 0; i < given.count; i++)
+        launch((actor){call, .number = i, client, new_message(), new_message()});
+    launch(server);
+}
+
+const shape datagram_shapes[] = {{"udp", .once = udp}, {"udp-calls", .once = udp_calls}, {0}};

@@ -1,0 +1,49 @@
+/* How sley's shapes are written: once, as steps that a task, a handler or a plain thread takes. */
+#ifndef SHAPES_H
+#define SHAPES_H
+
+#include "../wide.h"
+
+#include <sley/sley.h>
+
+typedef struct actor actor;
+
+/* Gives the actor's next op. */
+typedef sley_op *step_fn(actor *a);
+
+struct actor {
+    step_fn *step;
+    long turn;    /* How many ops it has ended. */
+    ssize_t last; /* The result of the latest, which has succeeded. */
+    long number;
+    void *in, *out;
+    char *buffer;
+};
+
+extern __thread long thread_number; /* From 0. */
+
+/* Runs a copy of `a` for ever, in the given style. A plain thread runs the first one that it
+ * launches, and has tasks for the rest. */
+void launch(actor a);
+
+/* Launches `count` actors, numbered from 0. */
+void launch_many(step_fn *step);
+
+/* For actors with one op to an operation. */
+static inline void count_turn(const actor *a) { count_ops(a->turn > 0); }
+
+static inline sley_executor *here(void) { return sley_loop_executor(sley_this_loop()); }
+
+/* Each member but the name is optional. They are used in this order. */
+typedef struct {
+    const char *name;
+    void (*once)(void);
+    void (*on_each_thread)(void);
+    step_fn *one, *many; /* Launched once, or `count` times, on each thread. */
+} shape;
+
+/* One table for each file. A null name ends it. */
+extern const shape flow_shapes[], sync_shapes[], thread_shapes[], stream_shapes[],
+    datagram_shapes[], system_shapes[], client_shapes[];
+
+#endif
