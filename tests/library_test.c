@@ -1,5 +1,7 @@
-/* What libraries on top of sley get: the log, state for each loop, and alarms. */
+/* What libraries on top of sley get: the log, the version, state for each loop, and alarms. */
 #include "support/harness.h"
+
+#include <stdio.h>
 
 static void note(void *word) { trace("%s", (const char *)word); }
 
@@ -10,6 +12,16 @@ static void a_logged_line_is_formatted_and_escaped(void **state)
     (void)state;
     sley_log("%d apples\n", 3);
     assert_logged_once("3 apples\\x0a");
+}
+
+static void the_version_is_the_same_in_every_form(void **state)
+{
+    (void)state;
+    char text[32];
+    snprintf(text, sizeof text, "%d.%d.%d", SLEY_VERSION_MAJOR, SLEY_VERSION_MINOR,
+             SLEY_VERSION_PATCH);
+    assert_string_equal(SLEY_VERSION, text);
+    assert_string_equal(sley_version(), text);
 }
 
 static void close_counter(void *counter)
@@ -103,6 +115,7 @@ static void an_alarm_for_every_tick_does_not_keep_its_loop_from_closing(void **s
 }
 
 RUN_TESTS(cmocka_unit_test(a_logged_line_is_formatted_and_escaped),
+          cmocka_unit_test(the_version_is_the_same_in_every_form),
           cmocka_unit_test(each_loop_has_its_own_state_and_closes_it_after_its_ops),
           cmocka_unit_test(an_alarm_rings_once_at_its_last_setting),
           cmocka_unit_test(an_alarm_that_is_due_can_still_be_cleared),

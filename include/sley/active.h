@@ -13,6 +13,7 @@ typedef struct sley_active sley_active;
  * the object's own. What it starts belongs to the executor's root scope. */
 typedef ssize_t sley_method(void *servant, void *arg);
 
+/** For sley_active_create(). */
 typedef struct sley_active_options {
     /** How many calls that have not begun fill the activation list; 65,536 by default. */
     size_t capacity;
@@ -21,6 +22,7 @@ typedef struct sley_active_options {
     uint64_t reserved[4];
 } sley_active_options;
 
+/** When one call to an active object may begin. */
 typedef struct sley_call_options {
     /** Of the listed calls the highest begins first, and equal ones in their order of arrival. */
     int priority;

@@ -12,7 +12,9 @@ SLEY_BEGIN_DECLS
 
 /** An IPv4, IPv6 or Unix address: a plain value, which may be copied and given to the kernel. */
 typedef struct sley_addr {
+    /** As the kernel takes it. */
     struct sockaddr_storage storage;
+    /** How much of `storage` is in use. */
     socklen_t length;
     /** Zero, except where sley_udp_recv() on a wildcard socket notes which of this machine's
      * addresses the sender used (IPv4 as ::ffff:A.B.C.D). A send to this value leaves from there.

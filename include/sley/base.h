@@ -15,6 +15,7 @@
 #define SLEY_BEGIN_DECLS extern "C" {
 #define SLEY_END_DECLS }
 #else
+/** These two give what lies between them C linkage in C++. */
 #define SLEY_BEGIN_DECLS
 #define SLEY_END_DECLS
 #endif
@@ -24,11 +25,31 @@
 #if __has_attribute(noplt)
 #define SLEY_API __attribute__((visibility("default"), noplt))
 #else
+/** Marks a public call. */
 #define SLEY_API __attribute__((visibility("default")))
 #endif
+/** Marks a result that must not be dropped, such as an op. */
 #define SLEY_USE __attribute__((warn_unused_result))
 
+/** The version of these headers. */
+#define SLEY_VERSION_MAJOR 0
+#define SLEY_VERSION_MINOR 1
+#define SLEY_VERSION_PATCH 0
+
+/** The same as text. */
+#define SLEY_VERSION "0.1.0"
+
+/** For `#if`: tells whether these headers are of that version or a later one. */
+#define SLEY_VERSION_AT_LEAST(major, minor, patch)                                      \
+    (SLEY_VERSION_MAJOR * 1000000L + SLEY_VERSION_MINOR * 1000L + SLEY_VERSION_PATCH >= \
+     (major)*1000000L + (minor)*1000L + (patch))
+
 SLEY_BEGIN_DECLS
+
+/** The SLEY_VERSION of the library that is loaded.
+ *
+ * Thread:  any. */
+SLEY_API const char *sley_version(void);
 
 /** Something to wait for. A constructor makes it and does nothing else, from any thread, and
  * gives NULL if there is no memory. It is run exactly once, or discarded. */
@@ -40,9 +61,11 @@ typedef struct sley_executor sley_executor;
 /** Nanoseconds: a duration, or a point on a clock. sley's arithmetic on them saturates. */
 typedef int64_t sley_ns;
 
+/** A duration in microseconds, milliseconds or seconds. */
 #define SLEY_US(n) ((sley_ns)((n)*INT64_C(1000)))
 #define SLEY_MS(n) ((sley_ns)((n)*INT64_C(1000000)))
 #define SLEY_S(n) ((sley_ns)((n)*INT64_C(1000000000)))
+/** A duration or deadline that is never reached. */
 #define SLEY_FOREVER INT64_MAX
 
 /** The errno values of a failed look-up. Linux has none for that, so these are two that it keeps

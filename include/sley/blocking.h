@@ -26,6 +26,7 @@ SLEY_API SLEY_USE sley_op *sley_blocking(sley_task_fn *fn, void *arg);
  * Cancel:  yields -ECANCELED. */
 SLEY_API SLEY_USE sley_op *sley_blocking_room(void);
 
+/** The size of the pool for blocking calls. */
 typedef struct sley_blocking_options {
     /** The most calls that run at once; 64 by default. */
     size_t threads;

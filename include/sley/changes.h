@@ -7,8 +7,10 @@
 
 SLEY_BEGIN_DECLS
 
+/** A set of watched paths, and the queue of their changes. */
 typedef struct sley_changes sley_changes;
 
+/** What has happened to a path. */
 typedef enum sley_change_kind {
     SLEY_CHANGE_CREATED = 1,
     SLEY_CHANGE_MODIFIED,
@@ -25,12 +27,15 @@ typedef enum sley_change_kind {
     SLEY_CHANGE_OVERFLOW,
 } sley_change_kind;
 
+/** One change to a watched path. */
 typedef struct sley_change {
+    /** What has happened. */
     sley_change_kind kind;
     /** As sley_changes_add() gave it; -1 for an overflow. */
     int watch;
     /** The same in the two halves of a rename; otherwise 0. */
     uint32_t rename;
+    /** What changed is a directory. */
     bool is_dir;
     /** The entry of a watched directory that changed; empty for the watched path itself. */
     char name[256];

@@ -47,6 +47,7 @@ SLEY_USE sley_op *sley_combine_(decltype(sley_all_of_n) *combine, sley_op *const
 #define SLEY_COMBINE_(combine, ...) \
     combine((sley_op *[]){__VA_ARGS__}, sizeof((sley_op *[]){__VA_ARGS__}) / sizeof(sley_op *))
 #endif
+/** As the call that ends in _n, with the children as arguments. */
 #define sley_all_of(...) SLEY_COMBINE_(sley_all_of_n, __VA_ARGS__)
 #define sley_any_of(...) SLEY_COMBINE_(sley_any_of_n, __VA_ARGS__)
 #define sley_all_ok(...) SLEY_COMBINE_(sley_all_ok_n, __VA_ARGS__)

@@ -14,6 +14,7 @@
 
 SLEY_BEGIN_DECLS
 
+/** Hands each message of a socket or stream to the op that waits for its number. */
 typedef struct sley_demux sley_demux;
 
 /** The hooks run on the socket's loop. What they are shown is valid during the call only, and on a
@@ -31,6 +32,7 @@ typedef struct sley_demux_options {
     /** A larger datagram fails its own wait with -EMSGSIZE; by default any passes. A larger frame
      * fails every wait; by default that is one over 16 MiB. */
     size_t max_size;
+    /** For every hook. */
     void *arg;
     uint64_t reserved[4];
 } sley_demux_options;
@@ -55,7 +57,7 @@ typedef struct sley_length_prefix {
     size_t offset;      /**< Of the length, from the frame's start. */
     size_t width;       /**< Of the length: 1 to 8 bytes. */
     size_t header_size; /**< 0: the header ends with the length. */
-    bool little_endian;
+    bool little_endian; /**< Otherwise it is in network order. */
     bool counts_header; /**< Otherwise the length is that of what follows the header. */
     uint64_t reserved[4];
 } sley_length_prefix;

@@ -80,14 +80,19 @@ SLEY_API SLEY_USE sley_op *sley_file_truncate(sley_file *f, int64_t size);
 /** Returns: the descriptor, for calls such as mmap and flock. Do not close it. */
 SLEY_API int sley_file_fd(const sley_file *f);
 
+/** What stat() knows of a file. */
 typedef struct sley_file_info {
+    /** In bytes. */
     uint64_t size;
     /** On the clock of sley_wall_now(). */
     sley_ns modified;
     /** The type and the permissions, for S_ISDIR() and its kin. */
     mode_t mode;
+    /** How many names it has. */
     uint32_t links;
+    /** Its owner. */
     uid_t user;
+    /** Its group. */
     gid_t group;
     /** Together they identify the file. */
     uint64_t device, inode;
@@ -128,7 +133,9 @@ SLEY_API SLEY_USE sley_op *sley_dir_make(const char *path, mode_t mode);
 /** As sley_dir_make(), but makes missing parents too, and accepts a directory that is there. */
 SLEY_API SLEY_USE sley_op *sley_dir_make_all(const char *path, mode_t mode);
 
+/** One name in a directory. */
 typedef struct sley_dir_entry {
+    /** Without its directory. */
     const char *name;
     /** S_IFREG, S_IFDIR, S_IFLNK or another of the types in a mode. */
     mode_t type;

@@ -26,9 +26,9 @@ typedef struct sley_counters {
     uint64_t queued;         /**< Waiting for a turn now. */
     uint64_t system_calls;   /**< To transfer data, to manage sockets, to sleep and to wake. */
     uint64_t bytes_received; /**< From sockets, pipes and terminals. */
-    uint64_t bytes_sent;
-    sley_ns elapsed_ns;
-    sley_ns busy_ns;   /**< Not asleep in the loop. Up to the first reading, CPU time. */
+    uint64_t bytes_sent;     /**< To the same. */
+    sley_ns elapsed_ns;      /**< Since the loop opened. */
+    sley_ns busy_ns;         /**< Not asleep in the loop. Up to the first reading, CPU time. */
     double busy_share; /**< The ratio of those two. Subtract two readings for a recent share. */
     sley_ns lag_ns;    /**< How long this reading waited for its turn; in a pool, the longest. */
     uint64_t reserved[4];

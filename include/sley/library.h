@@ -14,6 +14,7 @@ SLEY_API __attribute__((cold, format(printf, 1, 2))) void sley_log(const char *f
 
 /** A kind of state that each loop has one of. Its address is what identifies it. */
 typedef struct sley_local_class {
+    /** Of the state, in bytes. */
     size_t size;
     /** A callback with the state, as the loop closes and once its ops have ended. The state is
      * freed when it returns. It is not called at the process's exit. Optional. */

@@ -6,8 +6,10 @@
 
 SLEY_BEGIN_DECLS
 
+/** One thread's queue of work, timers and back end. */
 typedef struct sley_loop sley_loop;
 
+/** For sley_loop_open(). */
 typedef struct sley_loop_options {
     /** "io_uring", "epoll" or "sim"; else the variable SLEY_BACKEND; else the best that works. */
     const char *backend;

@@ -35,6 +35,7 @@ SLEY_API void sley_discard(sley_op *op);
 
 /** What an op of your own does. The hooks are callbacks, in the op's scope: they cannot await. */
 typedef struct sley_op_class {
+    /** For dumps and traces. */
     const char *name;
     /** Begins the work. Not called if the op is cancelled before it starts. */
     void (*start)(sley_op *op);

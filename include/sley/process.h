@@ -15,6 +15,7 @@ typedef struct sley_process sley_process;
 /** A child's status is its exit code, from 0 to 255, or this plus the signal that ended it. */
 enum { SLEY_SIGNALLED = 256 };
 
+/** What a child's standard stream is joined to. By default, to this process's own. */
 typedef enum sley_stdio_kind {
     SLEY_STDIO_INHERIT,
     /** /dev/null. */
@@ -27,17 +28,20 @@ typedef enum sley_stdio_kind {
     SLEY_STDIO_MERGE,
 } sley_stdio_kind;
 
+/** Where one of a child's standard streams leads. */
 typedef struct sley_stdio {
-    sley_stdio_kind kind;
-    int fd;
-    sley_stream **stream;
+    sley_stdio_kind kind; /**< What it is joined to. */
+    int fd;               /**< For SLEY_STDIO_FD. */
+    sley_stream **stream; /**< For SLEY_STDIO_PIPE. */
 } sley_stdio;
 
+/** How a child process starts. */
 typedef struct sley_process_options {
     /** The whole environment, as `NAME=value` strings and then NULL. NULL: this process's. */
     const char *const *env;
     /** Where the child starts, and so where a relative path to its program begins. */
     const char *folder;
+    /** Its descriptors 0, 1 and 2. */
     sley_stdio input, output, errors;
     /** It leads a new process group, and signals go to the whole group. A terminal's Ctrl-C and
      * input do not reach it. */
@@ -83,18 +87,21 @@ SLEY_API void sley_process_release(sley_process *p);
 /** The caller's buffer for a child's output. sley sets `size` and `dropped`, whatever the op
  * yields, and puts a zero after the bytes: so at most `capacity` - 1 of them fit. */
 typedef struct sley_capture {
-    char *data;
-    size_t capacity;
-    size_t size;
-    uint64_t dropped;
+    char *data;       /**< The buffer. */
+    size_t capacity;  /**< Its size. */
+    size_t size;      /**< How many bytes it holds. */
+    uint64_t dropped; /**< How many more did not fit. */
 } sley_capture;
 
+/** How a child is run to its end, fed and captured. */
 typedef struct sley_run_options {
     /** Its standard streams apply where none of the fields below does, and cannot be pipes. */
     sley_process_options process;
     /** Fed to the child, which need not read it all, and then ended. */
     const void *input;
+    /** Of `input`. */
     size_t input_size;
+    /** Optional: these take the child's standard output and error. */
     sley_capture *output, *errors;
     /** Output that does not fit is counted and dropped, and the child goes on. */
     bool truncate;

@@ -65,6 +65,7 @@ SLEY_API int sley_sim_step_wall(sley_ns by);
 /** Moves both clocks on, as if the caller had kept its thread busy for so long. */
 SLEY_API int sley_sim_stall(sley_ns duration);
 
+/** For sley_sim_search(). */
 typedef struct sley_sim_search_options {
     /** How many seeds to try; 1,000 by default. */
     int64_t seeds;

@@ -24,23 +24,30 @@ template <class T, auto close> class handle
 {
   public:
     handle() = default;
+    /** Takes `owned` over. */
     explicit handle(T *owned) noexcept : owned_(owned) {}
+    /** Leaves `other` empty. */
     handle(handle &&other) noexcept : owned_(other.release()) {}
     ~handle() { reset(); }
 
+    /** Closes what it owned, and leaves `other` empty. */
     handle &operator=(handle &&other) noexcept
     {
         reset(other.release());
         return *this;
     }
 
+    /** What it owns, or NULL. */
     T *get() const noexcept { return owned_; }
+    /** As get(). */
     T *operator->() const noexcept { return owned_; }
+    /** Tells whether it owns anything. */
     explicit operator bool() const noexcept { return owned_ != nullptr; }
 
     /** Gives up ownership. */
     [[nodiscard]] T *release() noexcept { return std::exchange(owned_, nullptr); }
 
+    /** Closes what it owned, and takes `owned` over. */
     void reset(T *owned = nullptr) noexcept
     {
         if (T *old = std::exchange(owned_, owned))

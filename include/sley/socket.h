@@ -6,6 +6,7 @@
 
 SLEY_BEGIN_DECLS
 
+/** For the calls that listen, connect or open a datagram socket. */
 typedef struct sley_socket_options {
     /** Lets several sockets with this option bind one address. The kernel spreads the load. */
     bool reuse_port;

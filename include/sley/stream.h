@@ -15,6 +15,7 @@
 
 SLEY_BEGIN_DECLS
 
+/** A connection, pipe, terminal or file, or a layer on one of those. */
 typedef struct sley_stream sley_stream;
 
 /* ---- Reading. Reads of every kind share one stream, and are served in the order they start.

@@ -9,6 +9,7 @@
 
 SLEY_BEGIN_DECLS
 
+/** A socket that accepts connections. */
 typedef struct sley_listener sley_listener;
 
 /**
@@ -81,6 +82,7 @@ SLEY_API SLEY_USE sley_op *sley_connect(sley_stream **out, const char *address,
 /** Serves one connection, as a task. sley closes `s`, if the function has not. */
 typedef ssize_t sley_serve_fn(sley_stream *s, void *arg);
 
+/** For sley_serve(). */
 typedef struct sley_serve_options {
     /** Where connections run. NULL: where the op does. */
     sley_executor *executor;

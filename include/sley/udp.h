@@ -13,6 +13,7 @@
 
 SLEY_BEGIN_DECLS
 
+/** A datagram socket. */
 typedef struct sley_udp sley_udp;
 
 /** Opens a socket at the literal address `local`. Port 0 picks a free port. ":PORT" speaks IPv4 and
@@ -119,7 +120,9 @@ SLEY_API SLEY_USE sley_op *sley_udp_flush(sley_udp *u);
 SLEY_API int sley_udp_join(sley_udp *u, const char *group, const char *interface);
 SLEY_API int sley_udp_leave(sley_udp *u, const char *group, const char *interface);
 
+/** For sley_udp_set_multicast(). */
 typedef struct sley_multicast_options {
+    /** Such as "eth0". NULL: the routing table chooses. */
     const char *interface;
     /** How far datagrams travel, up to 255. 0 stands for 1: the local network. */
     int hops;

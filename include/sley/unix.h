@@ -7,10 +7,11 @@
 
 SLEY_BEGIN_DECLS
 
+/** Who is at the other end of a Unix socket. */
 typedef struct sley_credentials {
-    pid_t pid;
+    pid_t pid; /**< The process. */
     uid_t uid; /**< Effective, as is the group. */
-    gid_t gid;
+    gid_t gid; /**< The group. */
 } sley_credentials;
 
 /**

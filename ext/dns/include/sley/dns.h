@@ -6,6 +6,7 @@
 
 SLEY_BEGIN_DECLS
 
+/** The types of record that can be asked for, by their numbers in DNS. */
 typedef enum sley_dns_type {
     SLEY_DNS_A = 1,
     SLEY_DNS_PTR = 12,
@@ -28,15 +29,17 @@ typedef struct sley_dns_record {
     uint16_t port;     /**< SRV. */
 } sley_dns_record;
 
+/** What a query has found. */
 typedef struct sley_dns_answer {
     /** MX and SRV come lowest priority first; otherwise the order is the server's. */
     sley_dns_record *records;
-    size_t count;
+    size_t count;    /**< Of `records`. */
     const char *why; /**< A failure in words, or "". It is never freed. */
     bool sent;       /**< False: no server was asked. */
     uint64_t reserved[4];
 } sley_dns_answer;
 
+/** Where a query goes, and for how long. */
 typedef struct sley_dns_options {
     /** Up to 8 to try in order, such as "10.0.0.1, [::1]:5353"; those of /etc/resolv.conf by
      * default. */

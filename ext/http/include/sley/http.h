@@ -6,17 +6,18 @@
 
 SLEY_BEGIN_DECLS
 
+/** One header of a response. */
 typedef struct sley_http_field {
-    const char *name, *value;
+    const char *name, *value; /**< As the server sent them. */
 } sley_http_field;
 
 /** What came back; after a failure, as much of it as did. */
 typedef struct sley_http_response {
-    int status;  /**< 0 if no final response began. */
-    int version; /**< 1 or 2. */
-    char *url;   /**< Where the redirects led. NULL while `status` is 0. */
-    sley_http_field *headers;
-    size_t header_count;
+    int status;               /**< 0 if no final response began. */
+    int version;              /**< 1 or 2. */
+    char *url;                /**< Where the redirects led. NULL while `status` is 0. */
+    sley_http_field *headers; /**< Of the final response, in order. */
+    size_t header_count;      /**< Of `headers`. */
     /** Followed by a zero byte. NULL with a sink, and after a failure. */
     char *body;
     size_t body_size; /**< With a sink, how much it has taken. */
@@ -38,6 +39,7 @@ typedef ssize_t sley_http_source_fn(void *buf, size_t cap, void *arg);
  * Returns: 0 or more; or a negative errno, which fails the request. */
 typedef ssize_t sley_http_sink_fn(const void *data, size_t size, void *arg);
 
+/** What to fetch. Only `url` is required. */
 typedef struct sley_http_request {
     /** http or https; the latter if it names no scheme. */
     const char *url;
@@ -45,9 +47,11 @@ typedef struct sley_http_request {
     const char *method;
     /** Lines such as "Accept: text/plain", and then NULL. */
     const char *const *headers;
+    /** What to send, unless there is a `source`. */
     const void *body;
     /** Of `body`, or of all that `source` gives. For a source, 0 means unknown. */
     size_t body_size;
+    /** Gives the body in parts. */
     sley_http_source_fn *source;
     /** Takes the response's body, which is then not kept. */
     sley_http_sink_fn *sink;

@@ -10,6 +10,7 @@
 
 SLEY_BEGIN_DECLS
 
+/** A client of one server, shared by the tasks of its loop. */
 typedef struct sley_redis sley_redis;
 
 /** Room for the words that say why something failed. */
@@ -22,6 +23,7 @@ enum { SLEY_REDIS_WHY = 256 };
 typedef sley_op *sley_redis_connect_fn(sley_stream **out, const char *address, char *why,
                                        void *arg);
 
+/** News of a connection, for the `status` callback. */
 typedef struct sley_redis_status {
     /** 0: connected and logged in. Otherwise why the connection was lost, or an attempt failed. */
     int error;
@@ -36,6 +38,7 @@ typedef struct sley_redis_status {
 /** It is called on the client's thread, and must not await. */
 typedef void sley_redis_status_fn(const sley_redis_status *status, void *arg);
 
+/** How a client connects, and what it puts up with. */
 typedef struct sley_redis_options {
     /** For AUTH, which is sent if there is a password. */
     const char *user, *password;
@@ -45,6 +48,7 @@ typedef struct sley_redis_options {
     bool session;
     /** Makes each connection, in place of sley_connect(). */
     sley_redis_connect_fn *connect;
+    /** Optional: hears whenever a connection is made, lost or refused. */
     sley_redis_status_fn *status;
     /** For `connect` and `status`. */
     void *arg;
@@ -81,6 +85,7 @@ SLEY_API void sley_redis_destroy(sley_redis *r);
 
 /* ---- Replies ---- */
 
+/** The types of value in a reply. */
 typedef enum sley_redis_type {
     SLEY_REDIS_NIL,
     SLEY_REDIS_INTEGER,
@@ -92,17 +97,23 @@ typedef enum sley_redis_type {
 
 /** The members that its type does not use are zero. */
 typedef struct sley_redis_value {
+    /** Tells which of the members below hold the value. */
     sley_redis_type type;
+    /** An integer. */
     int64_t integer;
     /** A string, status or error: `size` bytes, and then a zero. */
     const char *text;
+    /** Of `text`. */
     size_t size;
+    /** An array. */
     const struct sley_redis_value *elements;
+    /** Of `elements`. */
     size_t count;
 } sley_redis_value;
 
 /** An op's constructor empties it. After a failure it owns nothing. */
 typedef struct sley_redis_reply {
+    /** What the server answered. */
     sley_redis_value value;
     /** False: the command was never sent. True after a failure: it may have taken effect. */
     bool sent;
@@ -143,9 +154,9 @@ SLEY_API SLEY_USE sley_op *sley_redis_command_n(sley_redis *r, sley_redis_reply 
 
 /** One command of a transaction, as sley_redis_command_n() takes it. */
 typedef struct sley_redis_args {
-    const char *const *args;
-    const size_t *sizes;
-    size_t count;
+    const char *const *args; /**< Its name, and then its arguments. */
+    const size_t *sizes;     /**< Of each; NULL if they are all C strings. */
+    size_t count;            /**< Of `args`. */
 } sley_redis_args;
 
 /**
@@ -176,18 +187,22 @@ extern "C++" template <class T, size_t n> char (&sley_redis_count_(const T (&)[n
 #else
 #define SLEY_REDIS_ARRAY_(type, ...) ((type[]){__VA_ARGS__})
 #define SLEY_REDIS_COUNT_(type, ...) (sizeof((type[]){__VA_ARGS__}) / sizeof(type))
+/** One command of a transaction, from C strings. */
 #define SLEY_REDIS_ARGS(...) ((sley_redis_args){SLEY_REDIS_STRINGS_(__VA_ARGS__)})
 #endif
 #define SLEY_REDIS_STRINGS_(...) \
     SLEY_REDIS_ARRAY_(const char *, __VA_ARGS__), NULL, SLEY_REDIS_COUNT_(const char *, __VA_ARGS__)
+/** As sley_redis_command_n(), with C strings as arguments. */
 #define sley_redis_command(r, reply, ...) \
     sley_redis_command_n(r, reply, SLEY_REDIS_STRINGS_(__VA_ARGS__))
+/** As sley_redis_transaction_n(), with each command as SLEY_REDIS_ARGS(). */
 #define sley_redis_transaction(r, reply, ...)                                           \
     sley_redis_transaction_n(r, reply, SLEY_REDIS_ARRAY_(sley_redis_args, __VA_ARGS__), \
                              SLEY_REDIS_COUNT_(sley_redis_args, __VA_ARGS__))
 
 /* ---- Messages ---- */
 
+/** A message that was published to a subscription. */
 typedef struct sley_redis_message {
     /** Strings, except that `pattern` is nil unless the message came through PSUBSCRIBE. */
     sley_redis_value channel, pattern, data;

@@ -16,6 +16,7 @@ enum { SLEY_TLS_1_2 = 0x0303, SLEY_TLS_1_3 = 0x0304 };
 /** The settings of a client or a server, for any number of connections on any threads. */
 typedef struct sley_tls sley_tls;
 
+/** What a client's or server's settings are made from. */
 typedef struct sley_tls_options {
     /** PEM files: this end's certificate, followed by its chain, and its unencrypted key, which by
      * default is in the same file. A server needs them. */
@@ -39,6 +40,7 @@ typedef struct sley_tls_options {
     /** Gets the SSL_CTX once sley has set it up, and must keep the callbacks that are set. A
      * negative errno fails the creation. */
     int (*prepare)(void *ssl_ctx, void *arg);
+    /** For `prepare`. */
     void *arg;
     uint64_t reserved[4];
 } sley_tls_options;
@@ -104,11 +106,15 @@ SLEY_API SLEY_USE sley_op *sley_tls_accept(sley_stream *s, sley_tls *server, cha
 
 /** What the handshake agreed on. A text that does not apply is "". */
 typedef struct sley_tls_info {
+    /** SLEY_TLS_1_2 or SLEY_TLS_1_3. */
     int version;
+    /** The handshake took up an earlier session. */
     bool resumed;
     /** The peer has shown a certificate, and it was verified. */
     bool verified;
+    /** By OpenSSL's name for it. */
     char cipher[64];
+    /** The protocol that was agreed on. */
     char alpn[256];
     /** The name that the client asked for. On a server it is the client's word alone. */
     char server_name[256];
