@@ -1,6 +1,8 @@
 # Builds libsley, the libraries in ext/, the examples and the tests.
 cmake_minimum_required(VERSION 3.21)
-project(sley VERSION 0.1.0 DESCRIPTION "A concurrency runtime for C" LANGUAGES C ASM)
+file(STRINGS include/sley/base.h version REGEX "^#define SLEY_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(sley VERSION ${version} DESCRIPTION "A concurrency runtime for C" LANGUAGES C ASM)
 
 option(SLEY_URING "Build the io_uring back end if liburing 2.3 or later is found" ON)
 option(SLEY_LTO "Optimise release builds of the shared libraries at link time (gcc)" ON)
@@ -8,6 +10,7 @@ option(SLEY_WERROR "Treat compiler warnings as errors" OFF)
 option(SLEY_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(SLEY_INSTALL "Generate install rules" ${PROJECT_IS_TOP_LEVEL})
 option(SLEY_REQUIRE_ALL "Fail, rather than leave out what lacks a dependency" OFF)
+set(SLEY_REFERENCE "" CACHE PATH "A reference from scripts/reference.sh, to be installed too")
 set(SLEY_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
@@ -76,4 +79,7 @@ endif()
 
 if(SLEY_INSTALL)
     sley_install_package()
+    if(PROJECT_IS_TOP_LEVEL)
+        include(SleyPackages)
+    endif()
 endif()

@@ -2,6 +2,7 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME development)
 set(SLEY_PACKAGE_DIR ${CMAKE_INSTALL_LIBDIR}/cmake/sley)
 
 # Only gcc can put machine code and link-time bytecode into one object.
@@ -65,7 +66,8 @@ function(sley_add_library name)
         _sley_optimise_at_link_time(${name})
     endif()
     if(SLEY_INSTALL)
-        install(TARGETS ${name} ${static} EXPORT sley-targets)
+        install(TARGETS ${name} ${static} EXPORT sley-targets
+            LIBRARY COMPONENT runtime NAMELINK_COMPONENT development ARCHIVE)
         install(DIRECTORY ${headers}/ TYPE INCLUDE)
         _sley_install_pkg_config(${name}
             "${arg_DESCRIPTION}" "${arg_USES}" "${arg_REQUIRES_PRIVATE}")
@@ -85,7 +87,13 @@ function(sley_install_package)
         ${here}/FindLiburing.cmake
         DESTINATION ${SLEY_PACKAGE_DIR})
     install(FILES ${PROJECT_SOURCE_DIR}/scripts/sley-gdb.py DESTINATION ${CMAKE_INSTALL_DATADIR}/sley)
-    install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
+    install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC COMPONENT runtime)
+    install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md TYPE DOC)
+    install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC FILES_MATCHING REGEX "\\.(md|svg)$")
+    if(SLEY_REFERENCE)
+        install(DIRECTORY ${SLEY_REFERENCE}/html TYPE DOC)
+        install(DIRECTORY ${SLEY_REFERENCE}/man/ TYPE MAN)
+    endif()
 endfunction()
 
 function(_sley_link_shared name)

@@ -27,6 +27,7 @@ has_package() {
     gcc) command -v "${CC:-cc}" ;;
     ninja-build) command -v ninja ;;
     binutils) command -v readelf ;;
+    dpkg-dev) command -v dpkg-shlibdeps ;;
     qemu-user) command -v qemu-aarch64 ;;
     gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
     libc6-dev) has_header stdio.h ;;

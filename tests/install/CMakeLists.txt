@@ -1,10 +1,12 @@
-# A user's project: it finds an installed sley, or takes the one in SLEY_SOURCE as a subproject.
+# A user's project: it finds an installed sley, or fetches the one at SLEY_URL.
 cmake_minimum_required(VERSION 3.21)
 project(user LANGUAGES C)
 include(CTest)
 
-if(SLEY_SOURCE)
-    add_subdirectory(${SLEY_SOURCE} sley)
+if(SLEY_URL)
+    include(FetchContent)
+    FetchContent_Declare(sley GIT_REPOSITORY ${SLEY_URL} GIT_TAG main)
+    FetchContent_MakeAvailable(sley)
     if(TARGET aggregator OR TARGET sley-test-support)
         message(FATAL_ERROR "As a subproject, sley builds its examples or tests.")
     endif()
@@ -15,7 +17,8 @@ else()
     find_package(sley 0.1 REQUIRED)
 endif()
 
-add_executable(shared user.c)
+file(GLOB sources aggregator/*.c)
+add_executable(shared ${sources})
 target_link_libraries(shared PRIVATE sley::sley)
-add_executable(static user.c)
+add_executable(static ${sources})
 target_link_libraries(static PRIVATE sley::static)

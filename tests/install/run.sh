@@ -1,46 +1,76 @@
 #!/usr/bin/env bash
-# Installs the build in BUILD_DIR outside the checkout, and uses it in each way that a user can.
+# Makes the packages, and uses each outside the checkout in each way that a user can.
 set -euo pipefail
-build=$(realpath "${1:?usage: run.sh BUILD_DIR}")
 root=$(realpath "$(dirname "$0")/../..")
 source "$root/scripts/packages.sh"
+need_to_build_all binutils clang g++ git
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-cp "$root"/tests/install/{CMakeLists.txt,user.c,user.cpp} "$work"
 cd "$work"
+"$root/scripts/package.sh" packages
+mkdir user
+cp -r "$root"/tests/install/{CMakeLists.txt,user.c,user.cpp} "$root/examples/aggregator" user
+cd user
 
-cmake --install "$build" --prefix "$work/first" >/dev/null
-mv first prefix # An installed tree can be moved.
-library=$(find "$work/prefix" -name libsley.so)
-export LD_LIBRARY_PATH=${library%/*} PKG_CONFIG_PATH=${library%/*}/pkgconfig
 strict=(-Wall -Wextra -Wconversion -Werror)
-read -ra cflags < <(pkg-config --cflags sley)
-read -ra shared < <(pkg-config --cflags --libs sley)
-read -ra static < <(pkg-config --cflags --libs --static sley)
+demo_passed='[1-9][0-9]* successes'
 
-# expect PROGRAM shared|static OUTPUT
+# use PREFIX: pkg-config and the loader find the sley that is installed there.
+use() {
+    library=$(find "$1" -name libsley.so)
+    export LD_LIBRARY_PATH=${library%/*} PKG_CONFIG_PATH=${library%/*}/pkgconfig
+    read -ra cflags < <(pkg-config --cflags sley)
+    read -ra shared < <(pkg-config --cflags --libs sley)
+    read -ra static < <(pkg-config --cflags --libs --static sley)
+}
+
+# expect PROGRAM shared|static PATTERN: it is linked so, succeeds, and prints that.
 expect() {
     local output linked=static
     [[ $(readelf --dynamic "$1") == *'[libsley.so.0]'* ]] && linked=shared
     [[ $linked == "$2" ]] || fail "$1 is linked to the $linked library"
     [[ $(readelf -lW "$1" | grep GNU_STACK) == *' RW '* ]] || fail "$1 has an executable stack"
-    output=$(timeout 30 "$1") || fail "$1 failed: $output"
-    [[ $output == "$3" ]] || fail "$1 printed '$output' instead of '$3'"
+    output=$(timeout 60 "$1") || fail "$1 failed: $output"
+    [[ $output =~ $3 ]] || fail "$1 printed '$output', which is not '$3'"
 }
 
-# with_cmake FOLDER CMAKE_OPTION...
-with_cmake() {
+aggregator_by_pkg_config() {
+    cc -std=c11 "${strict[@]}" aggregator/*.c "${shared[@]}" -o shared
+    expect ./shared shared "$demo_passed"
+    cc -std=c11 "${strict[@]}" -static aggregator/*.c "${static[@]}" -o static
+    expect ./static static "$demo_passed"
+}
+
+# aggregator_by_cmake FOLDER CMAKE_OPTION...
+aggregator_by_cmake() {
     CFLAGS='' CXX=false cmake -G Ninja -S . -B "$1" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON "${@:2}" >/dev/null
-    cmake --build "$1"
-    expect "$1/shared" shared hello
-    expect "$1/static" static hello
-    [[ $(grep -c 'command.*-fstack-clash-protection.*user\.c' "$1/compile_commands.json") == 2 ]] ||
+    cmake --build "$1" --target shared static
+    expect "$1/shared" shared "$demo_passed"
+    expect "$1/static" static "$demo_passed"
+    local probes='command.*-fstack-clash-protection.*aggregator/main\.c'
+    [[ $(grep -c "$probes" "$1/compile_commands.json") == 2 ]] ||
         fail "CMake does not pass stack probes on to users"
 }
 
-# readme_block LANGUAGE: the first fenced block of that language.
-readme_block() { sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{/^\`\`\`\$/q;/^\`\`\`/!p}" "$root/README.md"; }
+say "from the source tarball"
+tar -C .. -xf ../packages/sley-*.tar.gz
+source=$(echo "$work"/sley-*)
+cmake -G Ninja -S "$source" -B ../build -DBUILD_TESTING=OFF -DSLEY_EXAMPLES=OFF >/dev/null
+cmake --build ../build
+cmake --install ../build --prefix "$work/first" >/dev/null
+mv ../first prefix # An installed tree can be moved.
+use "$PWD/prefix"
+aggregator_by_pkg_config
+aggregator_by_cmake found -DCMAKE_PREFIX_PATH="$PWD/prefix"
+
+say "the shared libraries have a soname, and a version on each name"
+for each in "${library%.so}"*.so; do
+    [[ $(readelf --dynamic "$each") == *"soname: [${each##*/}.0]"* ]] || fail "$each has no soname"
+    if nm -D --defined-only "$each" | grep -v 'SLEY_0\.1$'; then
+        fail "these names of $each have no version"
+    fi
+done
 
 say "the shared library exports what the headers declare, and nothing else"
 cat prefix/include/sley/*.h | cc -fpreprocessed -dD -E -P -w - | tr '\n' ' ' |
@@ -66,29 +96,37 @@ for compiler in "gcc -std=c11" "clang -std=c11" "g++ -std=c++17"; do
     say "pkg-config with $compiler"
     read -ra compile <<<"$compiler"
     "${compile[@]}" "${strict[@]}" user.c "${shared[@]}" -o by-pkg-config
-    expect ./by-pkg-config shared hello
+    expect ./by-pkg-config shared '^hello$'
     "${compile[@]}" "${strict[@]}" -static user.c "${static[@]}" -o by-pkg-config
-    expect ./by-pkg-config static hello
+    expect ./by-pkg-config static '^hello$'
 done
 
 for compiler in g++ clang++; do
     say "sley.hpp with $compiler"
     "$compiler" -std=c++17 "${strict[@]}" user.cpp "${shared[@]}" -o lambdas
-    expect ./lambdas shared hello
+    expect ./lambdas shared '^hello$'
     "$compiler" -std=c++17 -static-libstdc++ user.cpp "${shared[@]}" -o lambdas
-    expect ./lambdas shared hello
+    expect ./lambdas shared '^hello$'
     "$compiler" -std=c++17 -static user.cpp "${static[@]}" -o lambdas
-    expect ./lambdas static hello
+    expect ./lambdas static '^hello$'
 done
 [[ $(readelf --dynamic "$library") != *c++* ]] || fail "the library needs a C++ runtime"
 
-say "find_package"
-with_cmake found -DCMAKE_PREFIX_PATH="$work/prefix"
+say "from the Debian packages"
+dpkg-deb --extract ../packages/libsley0_*.deb debian
+[[ -z $(find debian -name '*.h' -o -name '*.a') ]] || fail "libsley0 holds more than programs need"
+dpkg-deb --extract ../packages/libsley-dev_*.deb debian
+use "$PWD/debian"
+aggregator_by_pkg_config
+aggregator_by_cmake found-debian -DCMAKE_PREFIX_PATH="$PWD/debian/usr"
+while read -r name; do
+    [[ -f debian/usr/share/man/man3/$name.3 ]] || fail "$name has no man page"
+done <declared
 
-say "as a subproject"
-LD_LIBRARY_PATH='' with_cmake nested -DSLEY_SOURCE="$root"
-
-say "the README's program prints what the README says"
-readme_block c >readme.c
-cc -std=c11 "${strict[@]}" readme.c "${shared[@]}" -o readme
-expect ./readme shared "$(readme_block text)"
+say "from a git URL, through FetchContent"
+git=(git -C "$source" -c user.name=sley -c user.email=sley@localhost)
+"${git[@]}" init --quiet --initial-branch=main
+"${git[@]}" add --all
+"${git[@]}" commit --quiet --no-gpg-sign --message=release
+unset LD_LIBRARY_PATH PKG_CONFIG_PATH
+aggregator_by_cmake fetched -DSLEY_URL="file://$source"

@@ -1,6 +1,11 @@
 /* A user's program: it sends itself a datagram from a task, which needs a stack and a back end. */
 #include <sley/sley.h>
 #include <stdio.h>
+#include <string.h>
+
+#if !SLEY_VERSION_AT_LEAST(0, 1, 0) || SLEY_VERSION_AT_LEAST(0, SLEY_VERSION_MINOR + 1, 0)
+#error The versions compare wrongly.
+#endif
 
 static ssize_t send_to_self(void *udp)
 {
@@ -21,5 +26,5 @@ int main(void)
         sley_udp_close(udp);
     }
     puts(result < 0 ? sley_strerror(result) : text);
-    return result < 0;
+    return result < 0 || strcmp(sley_version(), SLEY_VERSION) != 0;
 }
