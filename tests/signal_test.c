@@ -251,7 +251,62 @@ static void a_forked_child_has_the_earlier_action(void **state)
     sley_signals_destroy(set);
 }
 
-RUN_TESTS(cmocka_unit_test(a_wait_gets_either_signal_from_the_loop),
+static ssize_t signal_and_clean_up(void *signo)
+{
+    check_equal(raise(*(int *)signo), 0);
+    ssize_t result = sley_await(sley_sleep(AGES));
+    check_equal(raise(*(int *)signo), 0);
+    check_equal(sley_await(sley_shield(AGES, sley_sleep(SLEY_MS(1)))), 0);
+    trace("clean");
+    return result;
+}
+
+static void until_signal_cancels_its_op_and_waits_for_its_clean_up(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 2; i++) {
+        int signo = i ? SIGINT : SIGTERM;
+        void (*earlier)(int) = signal(signo, own_handler);
+        own_arrivals = 0;
+        assert_int_equal(sley_await(sley_until_signal(sley_task(signal_and_clean_up, &signo))),
+                         -EINTR);
+        assert_trace("clean");
+        assert_int_equal(own_arrivals, 0);
+        assert_ptr_equal(signal(signo, earlier), own_handler);
+    }
+}
+
+static ssize_t signal_and_give(void *result)
+{
+    check_equal(raise(SIGTERM), 0);
+    check_equal(sley_await(sley_sleep(AGES)), -ECANCELED);
+    return *(ssize_t *)result;
+}
+
+static void until_signal_gives_any_other_result_as_it_is(void **state)
+{
+    (void)state;
+    ssize_t results[] = {7, -EIO};
+    for (size_t i = 0; i < COUNT_OF(results); i++)
+        assert_int_equal(sley_await(sley_until_signal(sley_task(signal_and_give, &results[i]))),
+                         results[i]);
+    assert_int_equal(sley_await(sley_until_signal(sley_sleep(SLEY_MS(1)))), 0);
+    assert_int_equal(park_then_cancel(sley_until_signal(sley_sleep(AGES))), -ECANCELED);
+    assert_int_equal(sley_await(sley_until_signal(NULL)), -ENOMEM);
+}
+
+static void until_signal_that_never_runs_discards_its_op(void **state)
+{
+    (void)state;
+    ssize_t result = PENDING;
+    sley_discard(sley_until_signal(sley_into(&result, sley_sleep(0))));
+    assert_int_equal(result, -ECANCELED);
+}
+
+RUN_TESTS(cmocka_unit_test(until_signal_cancels_its_op_and_waits_for_its_clean_up),
+          cmocka_unit_test(until_signal_gives_any_other_result_as_it_is),
+          cmocka_unit_test(until_signal_that_never_runs_discards_its_op),
+          cmocka_unit_test(a_wait_gets_either_signal_from_the_loop),
           cmocka_unit_test(arrivals_are_held_counted_and_given_lowest_first),
           cmocka_unit_test(one_arrival_ends_the_oldest_wait_only),
           cmocka_unit_test(two_sets_each_get_it_once),

@@ -16,6 +16,14 @@ SLEY_BEGIN_DECLS
  * Cancel:  yields -ECANCELED, or `signo` if that had arrived. */
 SLEY_API SLEY_USE sley_op *sley_signal(int signo);
 
+/** Runs `op`, and cancels it at SIGINT or SIGTERM. Both are caught from before `op` starts until it
+ * has ended, so a second one does not cut its clean-up short.
+ *
+ * Yields:  the op's own result, except that -ECANCELED becomes -EINTR where a signal caused it; or
+ *          a failure as from sley_signals_create().
+ * Cancel:  cancels `op`. */
+SLEY_API SLEY_USE sley_op *sley_until_signal(sley_op *op);
+
 /** Catches a set of signals from its creation to its end, so that none is missed between waits. */
 typedef struct sley_signals sley_signals;
 

@@ -58,6 +58,19 @@ SLEY_API SLEY_USE sley_op *sley_read_until(sley_stream *s, void *buf, size_t cap
                                            size_t delim_size);
 
 /**
+ * Reads a line of text into `line`, as a string without its "\n" or "\r\n". The last line of a
+ * stream that ends cleanly needs no ending: only then does the count equal the string's length.
+ *
+ * Yields:  the count of bytes taken, the ending included, so an empty line gives 1 or 2; 0 at the
+ *          end of the stream; -EMSGSIZE if no line ends within `cap` bytes; -EILSEQ if the line
+ *          holds a zero byte; -EINVAL if `cap` is 0; otherwise a negative errno.
+ * Cancel:  yields -ECANCELED and takes nothing.
+ * Thread:  the stream's.
+ * Borrows: `line` until the op ends.
+ */
+SLEY_API SLEY_USE sley_op *sley_read_line(sley_stream *s, char *line, size_t cap);
+
+/**
  * Waits until `min` bytes are buffered, and points `*data` at all that are, without taking them.
  * They stay in place until the stream is closed or unbound, or until another read or peek has
  * started on it and the caller has parked.
@@ -100,6 +113,15 @@ SLEY_API SLEY_USE sley_op *sley_write(sley_stream *s, const void *buf, size_t n)
  * Borrows: the parts' bytes until the op ends.
  */
 SLEY_API SLEY_USE sley_op *sley_writev(sley_stream *s, const struct iovec parts[], size_t n);
+
+/**
+ * As sley_write(), for the text that printf() would give. It is formatted in this call, so nothing
+ * is borrowed.
+ *
+ * Yields:  its size; -EOVERFLOW or -EILSEQ where printf() fails; -EINVAL if `format` is NULL.
+ */
+SLEY_API SLEY_USE sley_op *sley_printf(sley_stream *s, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 /**
  * Copies all of `buf` to the stream's output, unless a write would have to wait.

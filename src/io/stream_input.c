@@ -17,6 +17,7 @@ typedef enum read_kind {
     READ_SOME,
     READ_EXACT,
     READ_UNTIL,
+    READ_LINE,
     READ_PEEK,
     READ_FILL,
     READ_AWAIT
@@ -55,6 +56,19 @@ static ssize_t copy_out(sley_stream *s, const reader *r, size_t count)
         memcpy(r->target, sley__buffer_data(&s->input), count);
         consume(s, count);
     }
+    return (ssize_t)count;
+}
+
+/* Of the `count` bytes, the last is a newline, or they are fewer than the buffer holds. */
+static ssize_t copy_line_out(sley_stream *s, const reader *r, size_t count)
+{
+    if (memchr(sley__buffer_data(&s->input), '\0', count))
+        return -EILSEQ;
+    char *line = r->target;
+    size_t length = (size_t)copy_out(s, r, count);
+    if (line[length - 1] == '\n')
+        length -= length > 1 && line[length - 2] == '\r' ? 2 : 1;
+    line[length] = '\0';
     return (ssize_t)count;
 }
 
@@ -114,10 +128,11 @@ static ssize_t take(sley_stream *s, const reader *r)
         if (buffered >= r->size)
             return (ssize_t)buffered;
         break;
-    case READ_UNTIL: {
+    case READ_UNTIL:
+    case READ_LINE: {
         size_t count = search(s, (const delimited_reader *)r);
         if (count != 0)
-            return copy_out(s, r, count);
+            return r->kind == READ_LINE ? copy_line_out(s, r, count) : copy_out(s, r, count);
         if (buffered >= r->size)
             return -EMSGSIZE;
         break;
@@ -127,11 +142,11 @@ static ssize_t take(sley_stream *s, const reader *r)
 }
 
 /* For a read that nothing more will arrive for. */
-static ssize_t take_end(const sley_stream *s, int error)
+static ssize_t take_end(sley_stream *s, const reader *r, int error)
 {
-    if (error != 0)
+    if (error != 0 || s->input.size == 0)
         return error;
-    return s->input.size != 0 ? -ENODATA : 0;
+    return r->kind == READ_LINE ? copy_line_out(s, r, s->input.size) : -ENODATA;
 }
 
 /* For a read that the buffer alone cannot serve. */
@@ -142,7 +157,7 @@ static ssize_t take_decoded(sley_stream *s, sley_loop *loop, const reader *r)
     do {
         ssize_t count = sley__layers_decode(s, loop, direct ? r->target : NULL, r->size);
         if (count <= 0)
-            return count == -EAGAIN ? SLEY__PENDING : take_end(s, (int)count);
+            return count == -EAGAIN ? SLEY__PENDING : take_end(s, r, (int)count);
         result = direct ? count : take(s, r);
     } while (result == SLEY__PENDING);
     return result;
@@ -177,7 +192,7 @@ static ssize_t take_or_receive(sley_stream *s, sley_loop *loop, const reader *r)
     if (result != SLEY__PENDING)
         return result;
     if (sley__unlikely(s->layers || s->input_ended)) {
-        result = s->layers ? take_decoded(s, loop, r) : take_end(s, s->error);
+        result = s->layers ? take_decoded(s, loop, r) : take_end(s, r, s->error);
         if (result != SLEY__PENDING)
             return result;
     }
@@ -401,9 +416,10 @@ static void read_cancel(sley_op *op, sley_loop *loop)
     }
 
 static const sley__op_class read_classes[] = {
-    [READ_SOME] = READ_CLASS("read"),        [READ_EXACT] = READ_CLASS("read_exact"),
-    [READ_UNTIL] = READ_CLASS("read_until"), [READ_PEEK] = READ_CLASS("peek"),
-    [READ_FILL] = READ_CLASS("fill"),        [READ_AWAIT] = READ_CLASS("await_input"),
+    [READ_SOME] = READ_CLASS("read"),         [READ_EXACT] = READ_CLASS("read_exact"),
+    [READ_UNTIL] = READ_CLASS("read_until"),  [READ_LINE] = READ_CLASS("read_line"),
+    [READ_PEEK] = READ_CLASS("peek"),         [READ_FILL] = READ_CLASS("fill"),
+    [READ_AWAIT] = READ_CLASS("await_input"),
 };
 
 SLEY__INLINE sley_op *new_reader(sley_stream *s, read_kind kind, void *target, size_t size,
@@ -447,12 +463,12 @@ static uint64_t key_of(const unsigned char *delimiter, size_t size)
     return key;
 }
 
-sley_op *sley_read_until(sley_stream *s, void *buf, size_t cap, const void *delim,
-                         size_t delim_size)
+SLEY__INLINE sley_op *new_delimited_reader(sley_stream *s, read_kind kind, void *buf, size_t cap,
+                                           const void *delim, size_t delim_size)
 {
     if (!s || !buf || !delim || delim_size == 0 || delim_size > SSIZE_MAX)
         return refuse(s);
-    sley_op *op = new_reader(s, READ_UNTIL, buf, cap, sizeof(delimited_reader) + delim_size);
+    sley_op *op = new_reader(s, kind, buf, cap, sizeof(delimited_reader) + delim_size);
     if (op) {
         delimited_reader *d = (delimited_reader *)op;
         d->key = key_of(delim, delim_size);
@@ -460,6 +476,17 @@ sley_op *sley_read_until(sley_stream *s, void *buf, size_t cap, const void *deli
         memcpy(d->delimiter, delim, delim_size);
     }
     return op;
+}
+
+sley_op *sley_read_until(sley_stream *s, void *buf, size_t cap, const void *delim,
+                         size_t delim_size)
+{
+    return new_delimited_reader(s, READ_UNTIL, buf, cap, delim, delim_size);
+}
+
+sley_op *sley_read_line(sley_stream *s, char *line, size_t cap)
+{
+    return cap == 0 ? refuse(s) : new_delimited_reader(s, READ_LINE, line, cap, "\n", 1);
 }
 
 sley_op *sley_peek(sley_stream *s, const void **data, size_t min)

@@ -223,6 +223,47 @@ static void delimiter_is_found_after_a_false_start_wherever_the_input_is_cut(voi
     }
 }
 
+static void line_loses_its_ending_wherever_the_input_is_cut(void **state)
+{
+    struct stream_pair *p = *state;
+    static const char *const cases[][2] = {
+        {"one\n", "one"}, {"two\r\n", "two"}, {"\n", ""}, {"\r\n", ""}, {"a\rb\r\r\n", "a\rb\r"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        for (size_t size = strlen(cases[i][0]), step = 1; step <= size; step++) {
+            char line[] = "........";
+            sley_op *read = sley_read_line(p->reader, line, size);
+            assert_int_equal(read_in_steps(p, read, cases[i][0], size, step), size);
+            assert_string_equal(line, cases[i][1]);
+            assert_int_equal(line[size], '.');
+        }
+}
+
+static void last_line_needs_no_ending(void **state)
+{
+    struct stream_pair *p = *state;
+    char line[5];
+    send_text(p->writer, "a\nlast");
+    assert_int_equal(sley_await(sley_read_line(p->reader, line, sizeof line)), 2);
+    assert_int_equal(park_then_cancel(sley_read_line(p->reader, line, sizeof line)), -ECANCELED);
+    end_output(p);
+    assert_int_equal(sley_await(sley_read_line(p->reader, line, 4)), -EMSGSIZE);
+    assert_int_equal(sley_await(sley_read_line(p->reader, line, sizeof line)), 4);
+    assert_string_equal(line, "last");
+    assert_int_equal(sley_await(sley_read_line(p->reader, line, sizeof line)), 0);
+}
+
+static void line_that_cannot_be_a_string_fails_and_takes_nothing(void **state)
+{
+    struct stream_pair *p = *state;
+    char line[8];
+    send_bytes(p->writer, "a\0b\n", 4);
+    assert_int_equal(sley_await(sley_read_line(p->reader, line, 0)), -EINVAL);
+    assert_int_equal(sley_await(sley_read_line(p->reader, line, 3)), -EMSGSIZE);
+    assert_int_equal(sley_await(sley_read_line(p->reader, line, sizeof line)), -EILSEQ);
+    assert_int_equal(sley_await(sley_read_until(p->reader, line, sizeof line, "\n", 1)), 4);
+    assert_memory_equal(line, "a\0b\n", 4);
+}
+
 static void delimiter_is_copied(void **state)
 {
     struct stream_pair *p = *state;
@@ -576,6 +617,9 @@ const struct CMUnitTest stream_read_tests[] = {
     cmocka_unit_test(lines_of_one_write_are_read_one_by_one),
     cmocka_unit_test(delimiter_is_found_after_a_false_start_wherever_the_input_is_cut),
     cmocka_unit_test(delimiter_is_copied),
+    cmocka_unit_test(line_loses_its_ending_wherever_the_input_is_cut),
+    cmocka_unit_test(last_line_needs_no_ending),
+    cmocka_unit_test(line_that_cannot_be_a_string_fails_and_takes_nothing),
     cmocka_unit_test(cancelled_search_leaves_its_bytes_in_order),
     cmocka_unit_test(search_for_another_delimiter_starts_from_the_beginning),
     cmocka_unit_test(search_takes_time_in_proportion_to_its_size),
