@@ -52,9 +52,7 @@ static ssize_t take_part(sley_stream *s, void *arg)
 {
     (void)arg;
     unsigned long guest = ++guests;
-    char welcome[2 * LONGEST_NAME];
-    (void)sley_try_write(s, welcome,
-                         (size_t)snprintf(welcome, sizeof welcome, "* you are guest%lu\n", guest));
+    (void)sley_await(sley_printf(s, "* you are guest%lu\n", guest));
     struct member self = {s, room, &room};
     if (room)
         room->place = &self.next;

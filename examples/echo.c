@@ -1,8 +1,6 @@
 /* A TCP echo server: echo ADDRESS [THREADS] */
-#include <sley/sley.h>
+#include "serving.h"
 
-#include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 enum { MOST_THREADS = 4096 };
@@ -22,23 +20,6 @@ static ssize_t echo(sley_stream *s, void *arg)
     }
 }
 
-static ssize_t serve_until_signal(sley_listener *listener, sley_signals *signals, sley_pool *pool)
-{
-    sley_addr bound;
-    char text[SLEY_ADDR_TEXT];
-    ssize_t served = sley_listener_addr(listener, &bound);
-    if (served < 0)
-        return served;
-    printf("listening on %s\n", sley_addr_format(&bound, text));
-    fflush(stdout);
-
-    sley_serve_options options = {.executor = pool ? sley_pool_executor(pool) : NULL};
-    ssize_t winner =
-        sley_await(sley_any_of(sley_into(&served, sley_serve(listener, echo, NULL, &options)),
-                               sley_signals_wait(signals)));
-    return winner == 0 ? served : winner;
-}
-
 int main(int argc, char **argv)
 {
     char *end = NULL;
@@ -52,19 +33,13 @@ int main(int argc, char **argv)
         return 2;
     }
     sley_pool *pool = NULL;
-    sley_listener *listener = NULL;
-    sley_signals *signals = NULL;
-    ssize_t result = sley_signals_create(&signals, (int[]){SIGINT, SIGTERM}, 2);
-    if (result >= 0)
-        result = sley_listen(&listener, argv[1], NULL);
-    if (result >= 0 && threads != 1)
-        result = sley_pool_create(&pool, threads ? (int)threads : -1);
-    if (result >= 0)
-        result = serve_until_signal(listener, signals, pool);
-    if (result < 0)
-        fprintf(stderr, "echo: cannot serve %s: %s\n", argv[1], sley_strerror(result));
-    sley_listener_close(listener);
+    int error = threads == 1 ? 0 : sley_pool_create(&pool, threads ? (int)threads : -1);
+    if (error < 0) {
+        fprintf(stderr, "echo: cannot start its threads: %s\n", sley_strerror(error));
+        return 1;
+    }
+    sley_serve_options options = {.executor = pool ? sley_pool_executor(pool) : NULL};
+    int status = serve_until_signal("echo", argv[1], echo, NULL, &options);
     sley_pool_destroy(pool);
-    sley_signals_destroy(signals);
-    return result < 0;
+    return status;
 }

@@ -11,7 +11,6 @@ struct session {
     bool listens;
     sley_stream *in, *out, *peer;
     sley_listener *listener;
-    ssize_t result;
 };
 
 static sley_op *pass_on(sley_stream *from, sley_stream *to)
@@ -58,27 +57,21 @@ int main(int argc, char **argv)
               stderr);
         return 2;
     }
-    sley_signals *signals = NULL;
     const char *subject = "standard input or output";
     ssize_t result = sley_stream_from_fd(&s.in, STDIN_FILENO);
     if (result >= 0)
         result = sley_stream_from_fd(&s.out, STDOUT_FILENO);
-    if (result >= 0)
-        result = sley_signals_create(&signals, (int[]){SIGINT, SIGTERM}, 2);
     if (result >= 0) {
         subject = s.address;
-        result = sley_await(
-            sley_any_of(sley_into(&s.result, sley_task(converse, &s)), sley_signals_wait(signals)));
+        result = sley_await(sley_until_signal(sley_task(converse, &s)));
     }
-    if (result == 0)
-        result = s.result;
-    if (result < 0)
+    bool failed = result < 0 && result != -EINTR;
+    if (failed)
         fprintf(stderr, "netcat: %s: %s\n", subject, sley_strerror(result));
-    if (s.result < 0)
+    if (result < 0)
         sley_stream_reset(s.peer); /* What was cut short must not look complete. */
-    sley_signals_destroy(signals);
     sley_stream_close(s.peer);
     sley_stream_close(s.out);
     sley_stream_close(s.in);
-    return result < 0;
+    return failed;
 }

@@ -51,19 +51,9 @@ static ssize_t run_job(void *command)
     return printed;
 }
 
-/* Gives the size of the next line, which may lack its newline; 0 at the end. */
-static ssize_t read_line(char *line)
+/* Drops any byte order mark and spaces before the command. */
+static char *command_in(char *line)
 {
-    ssize_t size = sley_await(sley_read_until(in, line, LONGEST_LINE, "\n", 1));
-    return size == -ENODATA ? sley_await(sley_read(in, line, LONGEST_LINE)) : size;
-}
-
-/* Drops the line's end, and any byte order mark and spaces before the command. */
-static char *command_in(char *line, size_t size)
-{
-    while (size > 0 && (line[size - 1] == '\n' || line[size - 1] == '\r'))
-        size--;
-    line[size] = '\0';
     if (strncmp(line, "\xEF\xBB\xBF", 3) == 0)
         line += 3;
     return line + strspn(line, " \t");
@@ -72,22 +62,22 @@ static char *command_in(char *line, size_t size)
 static ssize_t start_jobs(void *arg)
 {
     (void)arg;
-    static char line[LONGEST_LINE + 1];
+    static char line[LONGEST_LINE];
     for (size_t number = 1;; number++) {
-        ssize_t size = read_line(line);
+        ssize_t size = sley_await(sley_read_line(in, line, sizeof line));
         if (size == 0 || size == -ECANCELED)
             return size;
         const char *fault = size == -EMSGSIZE ? "it is longer than 64 KiB"
-                            : size < 0        ? sley_strerror(size)
-                            : memchr(line, '\0', (size_t)size)
+                            : size == -EILSEQ
                                 ? "it has a zero byte: save the commands as UTF-8, not UTF-16"
-                                : NULL;
+                            : size < 0 ? sley_strerror(size)
+                                       : NULL;
         if (fault) {
             fprintf(stderr, "parallel: stopping at line %zu: %s\n", number, fault);
             failed = true;
             return 0;
         }
-        char *command = command_in(line, (size_t)size);
+        char *command = command_in(line);
         if (*command == '\0' || *command == '#')
             continue;
         ssize_t result = sley_await(sley_semaphore_acquire(&slots, 1));

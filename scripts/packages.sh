@@ -37,6 +37,7 @@ has_package() {
     libcurl4-openssl-dev) pkg-config --exists libcurl ;;
     libhiredis-dev) pkg-config --exists hiredis ;;
     libhttp-parser-dev) has_header http_parser.h ;;
+    libmemcached-tools) command -v memccapable ;;
     libpq-dev) pkg-config --exists libpq ;;
     libssl-dev) pkg-config --exists openssl ;;
     libcmocka-dev) has_header cmocka.h ;;
@@ -102,6 +103,6 @@ need_to_build_all() { need_to_build "${extension_packages[@]}" "$@"; }
 # What the tests need, and the packages given. Run it from the project's root.
 need_to_test() {
     need_to_build_all g++ libcmocka-dev libglib2.0-dev libuv1-dev pkg-config \
-        python3 openssl curl gdb valgrind "$@"
+        python3 openssl curl libmemcached-tools gdb valgrind "$@"
     scripts/unpack_servers.sh "${SLEY_SERVERS:-build/servers}"
 }

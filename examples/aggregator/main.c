@@ -2,7 +2,6 @@
 #include "demo.h"
 #include "server.h"
 
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -30,29 +29,23 @@ static bool parse_timeout(sley_ns *out, const char *text)
     return true;
 }
 
-static ssize_t serve_until_signalled(struct aggregator *a)
+static ssize_t announce_and_serve(void *arg)
 {
+    struct aggregator *a = arg;
     sley_addr bound;
-    sley_signals *stop;
     ssize_t result = sley_udp_addr(a->socket, &bound);
-    if (result == 0)
-        result = sley_signals_create(&stop, (int[]){SIGINT, SIGTERM}, 2);
     if (result != 0)
         return result;
 
     char text[SLEY_ADDR_TEXT];
     printf("listening on %s\n", sley_addr_format(&bound, text));
     (void)fflush(stdout);
-
-    sley_op *serving = sley_into(&result, aggregator_serve(a));
-    ssize_t first = sley_await(sley_any_of(serving, sley_signals_wait(stop)));
-    sley_signals_destroy(stop);
-    return first == 0 ? result : first;
+    return sley_await(aggregator_serve(a));
 }
 
 static int exit_status(const char *what, ssize_t result)
 {
-    if (result >= 0)
+    if (result >= 0 || result == -EINTR)
         return EXIT_SUCCESS;
     (void)fprintf(stderr, "aggregator: %s: %s\n", what, sley_strerror(result));
     return EXIT_FAILURE;
@@ -72,7 +65,7 @@ int main(int argc, char **argv)
     struct aggregator server;
     ssize_t result = aggregator_open(&server, argv[1], backends, timeout);
     if (result == 0)
-        result = serve_until_signalled(&server);
+        result = sley_await(sley_until_signal(sley_task(announce_and_serve, &server)));
     aggregator_close(&server);
     return exit_status(argv[1], result);
 }

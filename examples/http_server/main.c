@@ -1,4 +1,5 @@
 /* An HTTP/1.1 server, with optional static files and TLS. */
+#include "../serving.h"
 #include "server.h"
 
 #include <sley/tls.h>
@@ -89,16 +90,11 @@ static ssize_t obey_signals(void *arg)
     return signo;
 }
 
-static ssize_t serve_until_signal(struct server *server)
+static ssize_t serve_and_obey_signals(struct server *server)
 {
-    sley_addr bound;
-    char text[SLEY_ADDR_TEXT];
-    ssize_t served = sley_listener_addr(server->listener, &bound);
+    ssize_t served = announce(stdout, server->listener);
     if (served < 0)
         return served;
-    printf("listening on %s\n", sley_addr_format(&bound, text));
-    fflush(stdout);
-
     sley_serve_options options = {.executor =
                                       server->pool ? sley_pool_executor(server->pool) : NULL};
     sley_op *serve = sley_serve(server->listener, serve_client, server, &options);
@@ -159,7 +155,7 @@ int main(int argc, char **argv)
     ssize_t result = open_server(&server);
     const char *why = result < 0 && server.why[0] ? server.why : NULL;
     if (result == 0)
-        result = serve_until_signal(&server);
+        result = serve_and_obey_signals(&server);
     if (result < 0)
         fprintf(stderr, "http_server: cannot serve %s: %s\n", server.settings.address,
                 why ? why : sley_strerror(result));
