@@ -1,6 +1,8 @@
 /* Puts the steps of file calls into the words of io_uring. */
 #include "backend/uring_file.h"
 
+#include "os/libc.h"
+
 #include <liburing.h>
 
 /* Linux 6.1 has no request to truncate. */

@@ -2,6 +2,7 @@
 #include "io/file.h"
 #include "os/clock.h"
 #include "os/directory.h"
+#include "os/libc.h"
 
 #include <sys/sysmacros.h>
 

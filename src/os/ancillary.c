@@ -2,6 +2,7 @@
 #include "os/ancillary.h"
 
 #include "os/descriptor.h"
+#include "os/libc.h"
 #include "sim/sim.h"
 
 #include <errno.h>

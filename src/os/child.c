@@ -6,23 +6,54 @@
 
 #include <sley/library.h>
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#if defined(__GLIBC__) && (__GLIBC__ > 2 || __GLIBC_MINOR__ >= 34)
-#define close_the_rest(actions) \
-    posix_spawn_file_actions_addclosefrom_np(actions, SLEY__STANDARD_STREAMS)
-#else
-#define close_the_rest(actions) 0
-#endif
-
 /* These give what posix_spawn's calls do: 0 or a positive errno. */
+
+#if defined(__GLIBC__) && (__GLIBC__ > 2 || __GLIBC_MINOR__ >= 34)
+static int close_the_rest(posix_spawn_file_actions_t *actions)
+{
+    return posix_spawn_file_actions_addclosefrom_np(actions, SLEY__STANDARD_STREAMS);
+}
+#else
+static long highest_descriptor(long limit)
+{
+    long highest = 0;
+    DIR *list = opendir("/proc/self/fd");
+    if (!list) {
+        for (highest = limit - 1; highest > 0 && fcntl((int)highest, F_GETFD) < 0;)
+            highest--;
+        return highest;
+    }
+    for (const struct dirent *entry; (entry = readdir(list));) {
+        long fd = strtol(entry->d_name, NULL, 10);
+        highest = fd > highest ? fd : highest;
+    }
+    closedir(list);
+    return highest;
+}
+
+/* Closes each number, open or not. What another thread opens meanwhile gets the lowest that is
+ * free, so the spare ones cover that. The C library refuses numbers beyond the limit. */
+static int close_the_rest(posix_spawn_file_actions_t *actions)
+{
+    enum { SPARE = 64 };
+    long limit = sysconf(_SC_OPEN_MAX), last = highest_descriptor(limit) + SPARE;
+    int error = 0;
+    for (int fd = SLEY__STANDARD_STREAMS; !error && fd <= last && fd < limit; fd++)
+        error = posix_spawn_file_actions_addclose(actions, fd);
+    return error;
+}
+#endif
 
 /* A standard descriptor is copied first, since another stream may be about to replace it. */
 static int redirect(posix_spawn_file_actions_t *actions, int number, sley_stdio to, int *copy)

@@ -3,6 +3,7 @@
 
 #include "base/compiler.h"
 #include "base/tally.h"
+#include "os/libc.h"
 #include "os/socket.h"
 #include "sim/sim.h"
 

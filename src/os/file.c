@@ -2,6 +2,7 @@
 #include "os/file.h"
 
 #include "base/tally.h"
+#include "os/libc.h"
 #include "sim/sim.h"
 
 #include <errno.h>

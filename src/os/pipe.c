@@ -4,6 +4,7 @@
 
 #include "base/tally.h"
 #include "os/descriptor.h"
+#include "os/libc.h"
 #include "sim/sim.h"
 
 #include <errno.h>
@@ -201,7 +202,7 @@ ssize_t sley__pipe_write(int fd, const struct iovec parts[], size_t count)
     if (!atomic_load_explicit(&flag_is_unknown, memory_order_relaxed)) {
         ssize_t result =
             sley__tally_sent(counted(pwritev2(fd, parts, (int)count, -1, RWF_NOSIGNAL)));
-        if (result != -EOPNOTSUPP)
+        if (result != -EOPNOTSUPP && result != -ENOSYS)
             return result;
         atomic_store_explicit(&flag_is_unknown, true, memory_order_relaxed);
     }

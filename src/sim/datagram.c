@@ -218,7 +218,7 @@ ssize_t sley__sim_send_datagram(int fd, const struct msghdr *message, const stru
         status = -EDESTADDRREQ;
     if (status < 0)
         return status;
-    size_t size = sley__parts_size(message->msg_iov, message->msg_iovlen);
+    size_t size = sley__parts_size(message->msg_iov, (size_t)message->msg_iovlen);
     if (s->family == AF_UNIX)
         status = send_unix(s, message->msg_name ? &to : NULL, message, size);
     else
