@@ -6,6 +6,12 @@ if(NOT SLEY_SERVERS)
     set(SLEY_SERVERS ${PROJECT_SOURCE_DIR}/build/servers)
 endif()
 
+# An emulator needs longer. The harness reads the same variable for its watchdog.
+set(SLEY_TEST_TIMEOUT 120)
+if(DEFINED ENV{SLEY_TEST_SLOWDOWN})
+    math(EXPR SLEY_TEST_TIMEOUT "${SLEY_TEST_TIMEOUT} * $ENV{SLEY_TEST_SLOWDOWN}")
+endif()
+
 # sley_add_test(NAME COMMAND...) makes NAME.io_uring and NAME.epoll. Exit status 77 means skipped.
 function(sley_add_test name)
     set(places SLEY_EXAMPLES=${sley_BINARY_DIR}/examples SLEY_SERVERS=${SLEY_SERVERS}
@@ -14,7 +20,7 @@ function(sley_add_test name)
         add_test(NAME ${name}.${backend} COMMAND ${ARGN})
         set_tests_properties(${name}.${backend} PROPERTIES
             ENVIRONMENT "SLEY_BACKEND=${backend};${places}"
-            LABELS ${backend} SKIP_RETURN_CODE 77 TIMEOUT 120)
+            LABELS ${backend} SKIP_RETURN_CODE 77 TIMEOUT ${SLEY_TEST_TIMEOUT})
     endforeach()
 endfunction()
 

@@ -28,6 +28,9 @@ has_package() {
     ninja-build) command -v ninja ;;
     binutils) command -v readelf ;;
     dpkg-dev) command -v dpkg-shlibdeps ;;
+    e2fsprogs) PATH=$PATH:/usr/sbin command -v mkfs.ext4 ;;
+    musl-tools) command -v musl-gcc ;;
+    qemu-system-x86) command -v qemu-system-x86_64 ;;
     qemu-user) command -v qemu-aarch64 ;;
     gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
     libc6-dev) has_header stdio.h ;;

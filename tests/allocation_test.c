@@ -10,7 +10,7 @@
 static atomic_int requests;
 
 /* Sanitizers bring their own allocator, and sley then keeps no caches. */
-#if !UNDER_SANITIZER
+#if !UNDER_SANITIZER && ON_GLIBC
 void *__libc_malloc(size_t size);
 void *__libc_memalign(size_t alignment, size_t size);
 
@@ -35,11 +35,16 @@ void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 #endif
 
+static void skip_unless_counted(void)
+{
+    if (UNDER_SANITIZER || !ON_GLIBC)
+        skip_because("only glibc's own allocator can be watched");
+}
+
 /* Gives how often memory was asked for in many rounds, after a few to warm up. */
 static int requests_in_steady_state(void (*round)(void *arg), void *arg)
 {
-    if (UNDER_SANITIZER)
-        skip();
+    skip_unless_counted();
     int at_first = atomic_load(&requests);
     for (int i = 0; i < 20; i++)
         round(arg);
@@ -80,8 +85,7 @@ static void make_here_and_free_there(void *pool)
 static void steady_state_allocates_nothing_when_another_thread_frees(void **state)
 {
     (void)state;
-    if (UNDER_SANITIZER)
-        skip();
+    skip_unless_counted();
     sley_pool *pool = pool_of(1);
     assert_int_equal(requests_in_steady_state(make_here_and_free_there, pool), 0);
     pool_finish(pool);
@@ -101,7 +105,7 @@ static void address_sanitizer_reports_the_use_of_a_freed_op(void **state)
 {
     (void)state;
     if (!UNDER_ASAN)
-        skip();
+        skip_because("it needs AddressSanitizer");
     struct child child;
     run_in_child(&child, touch_a_freed_op, NULL);
     assert_non_null(strstr(child.output, "use-after-free"));

@@ -1,16 +1,13 @@
 /* Choosing a back end, and loads that are larger than its rings and buffers. */
 #include "support/net.h"
+#include "support/refusal.h"
 #include "support/streams.h"
 
 #include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 static void check_round_trip(struct connection *c)
@@ -63,20 +60,6 @@ static void option_comes_before_the_environment_and_that_before_the_best(void **
     assert_child_succeeds(choose_in_every_way, NULL);
 }
 
-/* Makes this process's io_uring_setup fail, as containers and hardened hosts do. */
-static bool refuse_io_uring_with(int error)
-{
-    struct sock_filter code[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_io_uring_setup, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (unsigned)error),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    struct sock_fprog program = {COUNT_OF(code), code};
-    return prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0 &&
-           prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &program) == 0;
-}
-
 static int run_with_io_uring_refused(const char *arg)
 {
     (void)arg;
@@ -85,7 +68,7 @@ static int run_with_io_uring_refused(const char *arg)
     unsetenv("SLEY_BACKEND");
     for (size_t i = 0; i < COUNT_OF(errors); i++) {
         /* The newest filter's error is the one given. */
-        if (!refuse_io_uring_with(errors[i]))
+        if (!refuse_call(SYS_io_uring_setup, errors[i]))
             return EXIT_SKIPPED;
         check(io_runs_on("epoll"));
         int demanded = open_loop_on("io_uring");
@@ -101,7 +84,7 @@ static void refused_io_uring_means_epoll_unless_it_was_demanded(void **state)
     struct child child;
     run_in_child(&child, run_with_io_uring_refused, NULL);
     if (child.exit_code == EXIT_SKIPPED)
-        skip();
+        skip_because("there is no seccomp");
     if (child.exit_code != 0)
         fail_msg("%s", child.output);
 }
@@ -142,7 +125,7 @@ static void crowd_open(void)
     struct rlimit limit;
     assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
     if (limit.rlim_max < (2 * CROWD) + 100)
-        skip();
+        skip_because("the limit on descriptors is too low");
     limit.rlim_cur = limit.rlim_max;
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
 

@@ -251,6 +251,7 @@ static void forked_child_starts_threads_of_its_own(void **state)
     (void)state;
     if (UNDER_SANITIZER) /* Their own locks and threads do not survive a fork. */
         skip();
+    skip_if_emulated("cannot start a thread after a fork that left some behind");
     assert_child_succeeds(fork_and_call, "");
 }
 
@@ -273,6 +274,7 @@ static void call_fails_if_no_thread_can_start(void **state)
     (void)state;
     if (UNDER_SANITIZER) /* They cannot run with little address space. */
         skip();
+    skip_if_emulated("ignores limits on address space");
     assert_child_succeeds(call_with_no_room_for_a_stack, "");
 }
 

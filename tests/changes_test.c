@@ -94,7 +94,7 @@ static void overflow_is_reported_and_watching_goes_on(void **state)
     (void)state;
     long limit = strtol(text_of("/proc/sys/fs/inotify/max_queued_events"), NULL, 10);
     if (limit > 1000000)
-        skip();
+        skip_because("the queue of changes is too long to fill");
     put_text("a", "");
     put_text("b", "");
     sley_changes *c = watching(".");

@@ -1,12 +1,9 @@
 /* Bounded channels. */
 #include "support/harness.h"
+#include "support/refusal.h"
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 
 static sley_channel *create(size_t item_size, size_t capacity)
 {
@@ -276,15 +273,7 @@ static void a_thread_may_join_in_while_another_has_the_channel_to_itself(void **
 static int be_joined_without_membarrier(const char *arg)
 {
     (void)arg;
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_membarrier, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    struct sock_fprog filter = {COUNT_OF(rules), rules};
-    check_equal(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-    check_equal(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
+    check(refuse_call(SYS_membarrier, EPERM));
     be_joined_by_another_thread(10);
     return 0;
 }
@@ -292,6 +281,7 @@ static int be_joined_without_membarrier(const char *arg)
 static void it_works_in_a_sandbox_that_refuses_membarrier(void **state)
 {
     (void)state;
+    skip_if_emulated("has no seccomp");
     assert_child_succeeds(be_joined_without_membarrier, "");
 }
 

@@ -47,7 +47,7 @@ static void connects_over_ipv6(void **state)
 {
     (void)state;
     if (!has_ipv6())
-        skip();
+        skip_because("there is no IPv6");
     assert_connects_on(LOOPBACK6);
 }
 

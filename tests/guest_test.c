@@ -40,7 +40,7 @@ static pid_t fork_quietly(void)
 static int outcome_of(pid_t pid)
 {
     int status = 0;
-    check_equal(TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)), pid);
+    check_equal(uninterrupted(waitpid(pid, &status, 0)), pid);
     return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
 }
 
@@ -239,6 +239,7 @@ static int fork_and_start_afresh(const char *arg)
 static void child_starts_afresh_beside_its_running_parent(void **state)
 {
     (void)state;
+    skip_if_emulated("cannot start a thread after a fork that left some behind");
     if (UNDER_TSAN) /* It cannot follow new threads after a fork that left some behind. */
         skip();
     assert_child_succeeds(fork_and_start_afresh, NULL);
@@ -399,6 +400,7 @@ static int fork_amid_busy_threads(const char *arg)
 static void child_finds_no_lock_held(void **state)
 {
     (void)state;
+    skip_if_emulated("cannot start a thread after a fork that left some behind");
     if (UNDER_SANITIZER) /* Their allocators' own locks can be left held. */
         skip();
     assert_child_succeeds(fork_amid_busy_threads, NULL);
@@ -628,8 +630,10 @@ static void library_cannot_be_unloaded_from_under_its_handlers(void **state)
     (void)state;
     Dl_info info;
     struct link_map *library = NULL;
-    assert_true(dladdr1(sley_strerror(0), &info, (void **)&library, RTLD_DL_LINKMAP));
+    assert_true(dladdr(sley_strerror(0), &info));
     assert_non_null(strstr(info.dli_fname, "libsley"));
+    void *handle = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    assert_int_equal(dlinfo(handle, RTLD_DI_LINKMAP, (void *)&library), 0);
     ElfW(Xword) flags = 0;
     for (const ElfW(Dyn) *entry = library->l_ld; entry->d_tag != DT_NULL; entry++)
         flags |= entry->d_tag == DT_FLAGS_1 ? entry->d_un.d_val : 0;

@@ -154,7 +154,7 @@ static void default_pool_keeps_to_the_cpu_limit_of_its_cgroup(void **state)
         (void)snprintf(index, sizeof index, "%zu", i);
         run_in_child(&child, count_default_threads, index);
         if (child.exit_code == EXIT_SKIPPED)
-            skip();
+            skip_because("no private namespaces can be had");
         if (child.exit_code != 0)
             fail_msg("machine %zu: %s", i, child.output);
     }

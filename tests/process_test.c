@@ -89,6 +89,7 @@ static void assert_refused(const char *const argv[], sley_process_options option
 static void failed_spawn_names_its_cause_and_leaves_nothing(void **state)
 {
     (void)state;
+    skip_if_emulated("turns vfork into fork, so posix_spawn cannot report a failure");
     sley_process_options none = {0};
     put_text("crlf", "#!/bin/sh\r\ntrue\r\n");
     assert_refused(ARGV("no-such-program"), none, -ENOENT, "no such program in PATH");
@@ -250,6 +251,8 @@ static void released_child_is_reaped_without_a_loop_and_a_stranger_is_not(void *
 static void wait_works_with_no_descriptor_to_spare(void **state)
 {
     (void)state;
+    if (!ON_GLIBC)
+        skip_because("musl's posix_spawn needs a pipe");
     struct rlimit usual;
     int lowest = dup(STDERR_FILENO);
     close(lowest);

@@ -257,6 +257,7 @@ static int spawn_until_stacks_run_out(const char *arg)
 static void running_out_of_stacks_is_an_error_that_passes(void **state)
 {
     (void)state;
+    skip_if_emulated("ignores limits on address space");
     if (UNDER_SANITIZER)
         skip(); /* They cannot live under a limit on address space. */
     assert_child_succeeds(spawn_until_stacks_run_out, NULL);
@@ -290,6 +291,7 @@ static int start_until_records_run_out(const char *arg)
 static void running_out_of_records_loses_no_handler(void **state)
 {
     (void)state;
+    skip_if_emulated("ignores limits on address space");
     if (UNDER_SANITIZER)
         skip();
     assert_child_succeeds(start_until_records_run_out, NULL);

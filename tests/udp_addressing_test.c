@@ -170,7 +170,7 @@ static void members_of_an_ipv6_group_hear_it(void **state)
 {
     (void)state;
     if (!has_ipv6())
-        skip();
+        skip_because("there is no IPv6");
     assert_in_private_names(use_ipv6_groups, "");
 }
 

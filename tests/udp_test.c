@@ -19,7 +19,13 @@ static _Thread_local struct {
     bool fickle;     /* Calls find room for a random number of parcels. */
 } kernel;
 
-int sendmmsg(int fd, struct mmsghdr *vmessages, unsigned int vlen, int flags)
+#ifdef __GLIBC__
+typedef int send_flags;
+#else
+typedef unsigned send_flags;
+#endif
+
+int sendmmsg(int fd, struct mmsghdr *vmessages, unsigned int vlen, send_flags flags)
 {
     if (kernel.fickle)
         vlen = (unsigned)random_below(vlen + 1);

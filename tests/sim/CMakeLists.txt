@@ -4,7 +4,7 @@ add_executable(sim_test sim_test.c aggregator_trial.c
 sley_compile_settings(sim_test)
 target_link_libraries(sim_test PRIVATE sley-test-support)
 add_test(NAME sim COMMAND sim_test)
-set_tests_properties(sim PROPERTIES TIMEOUT 120
+set_tests_properties(sim PROPERTIES TIMEOUT ${SLEY_TEST_TIMEOUT}
     ENVIRONMENT "SLEY_BACKEND=epoll;SLEY_SEED=")
 
 set(last_seed 16)
@@ -22,7 +22,7 @@ set(programs
 foreach(name IN LISTS programs)
     foreach(seed RANGE 1 ${last_seed})
         add_test(NAME ${name}.sim.${seed} COMMAND ${name}_test)
-        set_tests_properties(${name}.sim.${seed} PROPERTIES LABELS sim TIMEOUT 120
+        set_tests_properties(${name}.sim.${seed} PROPERTIES LABELS sim TIMEOUT ${SLEY_TEST_TIMEOUT}
             ENVIRONMENT "SLEY_BACKEND=sim;SLEY_SEED=${seed}")
     endforeach()
 endforeach()

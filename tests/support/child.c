@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,10 +34,14 @@ int child_main(char **argv)
 void child_start(struct child *child, child_fn *fn, const char *arg)
 {
     needs_the_real_world("process");
-    char program[] = "/proc/self/exe";
+    /* To an emulator, the link itself would mean the emulator. */
+    char program[PATH_MAX] = "";
+    assert_true(readlink("/proc/self/exe", program, sizeof program - 1) > 0);
     char distance[32];
     (void)snprintf(distance, sizeof distance, "%" PRIuPTR, (uintptr_t)fn - origin());
-    char *argv[] = {program, child_flag, distance, (char *)(arg ? arg : ""), NULL};
+    char *words[] = {(char *)emulator(),       program, child_flag, distance,
+                     (char *)(arg ? arg : ""), NULL};
+    char **argv = emulator() ? words : words + 1;
 
     int output[2];
     assert_int_equal(pipe2(output, O_CLOEXEC), 0);
@@ -45,7 +50,7 @@ void child_start(struct child *child, child_fn *fn, const char *arg)
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, output[1], STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, output[1], STDERR_FILENO);
-    int error = posix_spawn(&child->pid, program, &actions, NULL, argv, environ);
+    int error = posix_spawnp(&child->pid, argv[0], &actions, NULL, argv, environ);
     posix_spawn_file_actions_destroy(&actions);
     close(output[1]);
     if (error != 0)

@@ -166,7 +166,7 @@ static void both_ends_may_write_a_lot_at_once(void **state)
     struct stream_pair *p = *state;
     static char received[2][MIB(3)];
     if (!p->kind->duplex)
-        skip();
+        skip_because("not for this kind of stream");
     assert_int_equal(sley_await(sley_all_ok(sley_write(p->writer, pattern_at(0), MIB(3)),
                                             sley_write(p->reader, pattern_at(1), MIB(3)),
                                             sley_read_exact(p->reader, received[0], MIB(3)),
@@ -326,7 +326,7 @@ static void shutdown_ends_the_sending_side_only(void **state)
 {
     struct stream_pair *p = *state;
     if (p->kind->is_terminal)
-        skip();
+        skip_because("not for this kind of stream");
     assert_int_equal(sley_try_write(p->writer, pattern_at(0), 100), 100);
     assert_rest_arrives(p, 0, 100);
     assert_int_equal(sley_await(sley_stream_shutdown(p->writer)), 0);

@@ -44,6 +44,9 @@ static void watchdog_create(void)
 
 void watchdog_set(int seconds)
 {
+    const char *slowdown = getenv("SLEY_TEST_SLOWDOWN");
+    if (slowdown)
+        seconds *= (int)strtol(slowdown, NULL, 10);
     struct itimerspec when = {.it_value.tv_sec = seconds, .it_interval.tv_sec = 1};
     check_equal(timer_settime(watchdog, 0, &when, NULL), 0);
 }
@@ -61,6 +64,10 @@ static void restore_crash_actions(void)
     for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
         sigaction(crash_signals[i], &crash_actions[i], NULL);
 }
+
+void say_skipped(const char *reason) { print_message("skipped: %s\n", reason); }
+
+const char *emulator(void) { return getenv("SLEY_TEST_EMULATOR"); }
 
 /* Of a run on the back end sim, or 0. Each test has a new simulation. */
 static int64_t seed;

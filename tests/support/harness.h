@@ -15,6 +15,7 @@
 #ifndef SLEY_TESTS_HARNESS_H
 #define SLEY_TESTS_HARNESS_H
 
+#include <errno.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -30,7 +31,16 @@ SLEY_BEGIN_DECLS
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
-/* ---- Sanitizers ---- */
+/* Makes a call again for as long as it fails with EINTR. */
+#define uninterrupted(call)                                \
+    __extension__({                                        \
+        ssize_t outcome;                                   \
+        while ((outcome = (call)) < 0 && errno == EINTR) { \
+        }                                                  \
+        outcome;                                           \
+    })
+
+/* ---- Sanitizers and C libraries ---- */
 
 #ifdef __has_feature
 #define COMPILER_HAS(feature) __has_feature(feature)
@@ -52,6 +62,12 @@ SLEY_BEGIN_DECLS
 
 #define UNDER_SANITIZER (UNDER_ASAN + UNDER_TSAN > 0)
 
+#ifdef __GLIBC__
+#define ON_GLIBC 1
+#else
+#define ON_GLIBC 0
+#endif
+
 /* ---- Running tests ---- */
 
 /* The exit status that CTest reports as skipped. */
@@ -71,7 +87,8 @@ enum { EXIT_SKIPPED = 77 };
     }
 int run_table(const struct CMUnitTest tests[], size_t n, int argc, char **argv);
 
-/* Ends the program if the test is still running that many seconds from now. Each starts with 30. */
+/* Ends the program if the test is still running that many seconds from now. Each starts with 30.
+ * The environment's SLEY_TEST_SLOWDOWN multiplies them. */
 void watchdog_set(int seconds);
 
 /* From any stack or thread: report a broken expectation and carry on. They give whether it held. */
@@ -81,6 +98,22 @@ void watchdog_set(int seconds);
 bool check_at(bool holds, const char *text, const char *file, int line);
 bool check_equal_at(intmax_t actual, intmax_t expected, const char *text, const char *file,
                     int line);
+
+/* Skips the test, and prints the reason for ./dev matrix to report. */
+#define skip_because(reason) \
+    do {                     \
+        say_skipped(reason); \
+        skip();              \
+    } while (0)
+void say_skipped(const char *reason);
+
+/* The program that runs this one, from SLEY_TEST_EMULATOR, or NULL. */
+const char *emulator(void);
+#define skip_if_emulated(lack)                  \
+    do {                                        \
+        if (emulator())                         \
+            skip_because("the emulator " lack); \
+    } while (0)
 
 /* In a run on the back end sim, leaves the test out from here on, and prints why. */
 void needs_the_real_world(const char *what);

@@ -73,13 +73,13 @@ int raw_connect(const char *address)
 {
     sley_addr addr;
     int fd = socket_for(&addr, address);
-    check_equal(TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&addr.storage, addr.length)), 0);
+    check_equal(uninterrupted(connect(fd, (struct sockaddr *)&addr.storage, addr.length)), 0);
     return fd;
 }
 
 int raw_accept(int listener)
 {
-    int fd = (int)TEMP_FAILURE_RETRY(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
+    int fd = (int)uninterrupted(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
     check(fd >= 0);
     return fd;
 }
@@ -87,7 +87,7 @@ int raw_accept(int listener)
 static bool poll_one(int fd, int events, int timeout_ms)
 {
     struct pollfd entry = {.fd = fd, .events = (short)events};
-    return TEMP_FAILURE_RETRY(poll(&entry, 1, timeout_ms)) == 1;
+    return uninterrupted(poll(&entry, 1, timeout_ms)) == 1;
 }
 
 bool raw_ready(int fd, int events) { return poll_one(fd, events, 0); }
@@ -98,7 +98,7 @@ void raw_wait(int fd, int events) { check(poll_one(fd, events, PATIENCE_MS)); }
 
 void raw_send(int fd, const char *text)
 {
-    check_equal(TEMP_FAILURE_RETRY(send(fd, text, strlen(text), MSG_NOSIGNAL)), strlen(text));
+    check_equal(uninterrupted(send(fd, text, strlen(text), MSG_NOSIGNAL)), strlen(text));
 }
 
 size_t raw_send_pattern(int fd, size_t offset, size_t size)
@@ -106,7 +106,7 @@ size_t raw_send_pattern(int fd, size_t offset, size_t size)
     size_t sent = 0;
     while (sent < size) {
         size_t piece = size - sent < MIB(1) ? size - sent : MIB(1);
-        ssize_t n = TEMP_FAILURE_RETRY(send(fd, pattern_at(offset + sent), piece, MSG_NOSIGNAL));
+        ssize_t n = uninterrupted(send(fd, pattern_at(offset + sent), piece, MSG_NOSIGNAL));
         if (n < 0)
             break;
         sent += (size_t)n;
