@@ -1,5 +1,7 @@
-#!/bin/sh
+#!/busybox/busybox sh
+# shellcheck shell=dash
 # The first process of the virtual machine: mounts what the host shares, runs /job and powers off.
+[ $$ = 1 ] || exit 1
 export PATH=/busybox
 /busybox/busybox --install -s /busybox
 mkdir -p /proc /sys /dev /tmp
@@ -14,6 +16,7 @@ while read -r module; do
     insmod "/modules/$module.ko"
 done </modules/order
 ip link set lo up
+ulimit -Hn 524288 # As systemd would.
 
 # A real file system, since tmpfs never makes a read wait.
 mount -t ext4 /dev/vda /tmp
@@ -22,8 +25,6 @@ while read -r tag folder; do
     mkdir -p "$folder"
     mount -t 9p -o trans=virtio,version=9p2000.L,cache=loose,msize=512000 "$tag" "$folder"
 done </shares
-# The host's programs and libraries, which this shell is part of no longer.
-rm -r /bin
 ln -s usr/bin usr/sbin usr/lib usr/lib64 /
 
 echo "== Linux $(uname -r)"

@@ -16,12 +16,11 @@ add_module() {
 unpack_kernel() {
     local module
     unpack busybox-static "$(apt-cache depends linux-image-amd64 | grep -oP 'Depends: \K.*')"
-    mkdir -p root/initramfs/{bin,busybox,modules}
+    mkdir -p root/initramfs/{busybox,modules}
     for module in virtio_pci virtio_blk 9pnet_virtio 9p crc32c_generic ext4; do
         add_module "$module"
     done
     mv root/bin/busybox root/initramfs/busybox/
-    ln -s ../busybox/busybox root/initramfs/bin/sh
     mv root/boot/vmlinuz-* root/vmlinuz
     rm -r root/{bin,boot,lib,usr}
 }

@@ -27,6 +27,7 @@ build() {
 
 # build_all PRESET CMAKE_OPTION...: for this machine, with every optional library.
 build_all() {
+    # shellcheck disable=SC2119 # No further package.
     need_to_test
     build "$@" -DSLEY_REQUIRE_ALL=ON
 }
