@@ -123,15 +123,47 @@ void sley__redis_unref(sley_redis *r)
 
 /* ---- Binding and closing ---- */
 
+/* A loop's clients, to each of which it has a reference. */
+typedef LIST_HEAD(redis_clients, sley_redis) redis_clients;
+
+static void unbind(sley_redis *r)
+{
+    LIST_REMOVE(r, at_home);
+    r->bound = false;
+    sley__redis_unref(r);
+}
+
+/* The loop's ops have ended, and so have the links. */
+static void unbind_all(void *clients)
+{
+    for (sley_redis *r = LIST_FIRST((redis_clients *)clients), *next; r; r = next) {
+        next = LIST_NEXT(r, at_home);
+        unbind(r);
+    }
+}
+
+static int try_to_bind(sley_redis *r, sley_executor *here)
+{
+    static const sley_local_class cls = {sizeof(redis_clients), unbind_all};
+    redis_clients *clients = sley_loop_local(&cls);
+    if (!clients)
+        return -ENOMEM;
+    if (!atomic_exchange(&r->bound, true)) {
+        sley_executor_unref(atomic_exchange(&r->home, sley_executor_ref(here)));
+        LIST_INSERT_HEAD(clients, r, at_home);
+        sley__redis_ref(r);
+    }
+    return 0;
+}
+
 int sley__redis_bind(sley_redis *r)
 {
     if (!r || r->closed)
         return -EBADF;
-    sley_executor *here = sley_loop_executor(sley_this_loop()), *home = r->home;
-    if (!home && atomic_compare_exchange_strong(&r->home, &home, here))
-        home = sley_executor_ref(here);
-    if (home == here)
-        return 0;
+    sley_executor *here = sley_loop_executor(sley_this_loop());
+    int error = r->bound ? 0 : try_to_bind(r, here);
+    if (error || r->home == here)
+        return error;
     sley_log("a Redis client was used away from its loop: use sley_on, or a client for each loop");
     return -EXDEV;
 }
@@ -154,6 +186,8 @@ static void close_at_home(void *arg)
     close_link(&r->shared);
     close_link(&r->subscriber);
     sley__redis_inbox_close(&r->inbox);
+    if (r->bound)
+        unbind(r);
     sley__redis_unref(r);
 }
 
@@ -161,8 +195,7 @@ void sley_redis_destroy(sley_redis *r)
 {
     if (!r)
         return;
-    /* Ops and running links hold references, so with none there is nothing to end. */
-    if (r->refs > 1 && r->home) {
+    if (r->bound && r->home) {
         if (r->home == sley_loop_executor(sley_this_loop())) {
             close_at_home(r);
             return;

@@ -76,7 +76,9 @@ struct sley_redis {
     _Atomic(const void *) keeper;
     size_t kept_refs;
 
-    _Atomic(sley_executor *) home; /* NULL until it is bound. */
+    _Atomic(sley_executor *) home; /* Where it is bound, or last was. */
+    atomic_bool bound;
+    LIST_ENTRY(sley_redis) at_home;
     atomic_bool closed;
     sley_redis_options options; /* With the defaults filled in. */
     const char *address;

@@ -229,6 +229,8 @@ static void start(sley_op *op)
         return;
     }
     redis_inbox *inbox = &receiver->client->inbox;
+    if (inbox->broken && !receiver->client->subscriber.running) /* Its loop has closed since. */
+        sley__redis_link_start(&receiver->client->subscriber);
     TAILQ_INSERT_TAIL(&inbox->receivers, receiver, entry);
     serve_receivers(inbox);
 }

@@ -2,7 +2,8 @@
  *
  * A client is born unbound, and binds to the loop that first runs an op on it. It connects then.
  * From another thread its ops yield -EXDEV: use sley_on(), or a client for each thread. Its
- * connections are work of the loop's root scope, and of no other. */
+ * connections are work of the loop's root scope, and of no other. When that loop closes, the client
+ * is unbound again. */
 #ifndef SLEY_REDIS_H
 #define SLEY_REDIS_H
 
