@@ -348,6 +348,21 @@ static void cancel_reaches_the_whole_group_after_its_leader_has_gone(void **stat
     close(alive);
 }
 
+static void command_that_had_ended_before_its_cancel_gives_its_status(void **state)
+{
+    (void)state;
+    char output[8];
+    sley_capture capture = {.data = output, .capacity = sizeof output};
+    sley_future *running = sley_spawn(sley_process_run(ARGV("sh", "-c", "printf done; exit 3"),
+                                                       &(sley_run_options){.output = &capture}));
+    siginfo_t info;
+    assert_int_equal(waitid(P_ALL, 0, &info, WEXITED | WNOWAIT), 0);
+    assert_int_equal(sley_future_stop(running), 3);
+    sley_future_release(running);
+    assert_string_equal(output, "done");
+    assert_no_children();
+}
+
 static void closing_the_loop_stops_a_command(void **state)
 {
     (void)state;
@@ -404,6 +419,7 @@ RUN_TESTS(scratch_test(every_wait_yields_the_exit_code_or_the_signal),
           scratch_test(cancel_asks_first_and_keeps_the_last_words),
           scratch_test(cancel_kills_after_the_grace),
           scratch_test(cancel_reaches_the_whole_group_after_its_leader_has_gone),
+          scratch_test(command_that_had_ended_before_its_cancel_gives_its_status),
           scratch_test(closing_the_loop_stops_a_command),
           scratch_test(command_is_copied_and_runs_only_if_it_is_started),
           scratch_test(two_pipes_cannot_share_a_place))

@@ -118,6 +118,7 @@ typedef struct sley_run_options {
  *          an error of sley_process_spawn() or sley_process_wait().
  * Cancel:  sends SIGTERM, and SIGKILL after the grace; goes on capturing meanwhile; and yields
  *          -ECANCELED once the child has ended. What is left of its group is killed then.
+ *          A command that had already ended, and closed its outputs, yields its status.
  * Borrows: the input, the captures and any given descriptors until the op ends.
  */
 SLEY_API SLEY_USE sley_op *sley_process_run(const char *const argv[],

@@ -116,6 +116,15 @@ static ssize_t follow(void *arg)
     }
 }
 
+/* A cancel has cut follow() short. Gives the status of a command that had ended by then. */
+static ssize_t last_look(command *c)
+{
+    int status = sley__process_status(c->process, false);
+    if (status < 0 || collect_both(c) < 0 || c->ours[OUTPUT] >= 0 || c->ours[ERRORS] >= 0)
+        return -ECANCELED;
+    return status;
+}
+
 static void stop(command *c)
 {
     c->stopping = true;
@@ -161,6 +170,8 @@ static ssize_t run(void *arg)
     if (status < 0)
         return status;
     ssize_t result = follow(c);
+    if (result == -ECANCELED)
+        result = last_look(c);
     if (result < 0)
         stop(c);
     return result;
