@@ -288,15 +288,16 @@ static sley_op *wait_new(sley_pool *pool, wait_kind kind)
 
 /* ---- Its life ---- */
 
+const sley__executor_class sley__sim_pool_class = {
+    submit, reserve, deliver, running_in, sley__executor_try_call, root, guard, free_pool};
+
 int sley__sim_pool_create(sley_pool **out, int threads)
 {
-    static const sley__executor_class cls = {
-        submit, reserve, deliver, running_in, sley__executor_try_call, root, guard, free_pool};
     sim_pool *self = aligned_alloc(_Alignof(sim_pool), sizeof *self);
     if (!self)
         return -ENOMEM;
     memset(self, 0, sizeof *self);
-    self->pool.executor.cls = &cls;
+    self->pool.executor.cls = &sley__sim_pool_class;
     atomic_init(&self->pool.executor.refs, 1);
     self->pool.executor.closing = &self->pool.closed;
     self->thread = (const void *)&sley__here;

@@ -4,6 +4,8 @@
 
 #include "core/pool.h"
 
+extern const sley__executor_class sley__sim_pool_class;
+
 static inline bool sley__pool_is_simulated(const sley_pool *pool)
 {
     return pool->executor.cls != &sley__pool_class;
