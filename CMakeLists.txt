@@ -70,6 +70,10 @@ foreach(extension IN LISTS extensions)
     add_subdirectory(${folder})
 endforeach()
 
+if(TARGET sley-test-support)
+    add_subdirectory(tests/cancel) # It has rows for the extensions.
+endif()
+
 if(SLEY_EXAMPLES)
     add_subdirectory(examples)
     if(TARGET sley-test-support)

@@ -261,6 +261,36 @@ static ssize_t ask_for_more(sley_layer *layer, void *state, void *out, size_t ca
     return -EAGAIN;
 }
 
+/* Holds everything back until no more can come. */
+static ssize_t decode_at_the_end(sley_layer *layer, void *state, void *out, size_t cap)
+{
+    (void)state;
+    const void *data;
+    size_t size = sley_layer_peek(layer, &data);
+    if (!sley_layer_ended(layer))
+        return -EAGAIN;
+    size = size < cap ? size : cap;
+    memcpy(out, data, size);
+    sley_layer_consume(layer, size);
+    return (ssize_t)size;
+}
+
+static void layer_learns_that_the_stream_below_has_ended(void **state)
+{
+    (void)state;
+    static const sley_layer_class patient = {.decode = decode_at_the_end};
+    struct stream_pair p;
+    char byte;
+    assert_int_equal(open_tcp_pair(&p.writer, &p.reader), 0);
+    assert_int_equal(sley_stream_push_layer(p.reader, &patient, NULL), 0);
+    send_text(p.writer, "whole");
+    assert_int_equal(park_then_cancel(sley_read(p.reader, &byte, 1)), -ECANCELED);
+    assert_int_equal(sley_await(sley_stream_shutdown(p.writer)), 0);
+    assert_true(receives(p.reader, "whole"));
+    assert_int_equal(read_end(p.reader), 0);
+    stream_pair_close(&p);
+}
+
 /* Gives what becomes of a read while the writer sends `size` bytes. */
 static ssize_t read_during_flood(struct stream_pair *p, const char *bytes, size_t size)
 {
@@ -422,6 +452,7 @@ RUN_TESTS(connection_test(layer_takes_unread_input_and_leaves_earlier_writes),
           server_test(served_connection_gets_a_closing_message_unless_its_task_fails),
           connection_test(small_writes_of_one_tick_share_a_frame),
           connection_test(bomb_is_decoded_only_as_far_as_it_is_read),
+          cmocka_unit_test(layer_learns_that_the_stream_below_has_ended),
           cmocka_unit_test(input_that_a_layer_never_takes_is_bounded),
           cmocka_unit_test(answers_that_the_peer_never_reads_are_bounded),
           cmocka_unit_test(answers_that_the_peer_reads_have_no_limit),

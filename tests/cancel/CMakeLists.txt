@@ -1,0 +1,29 @@
+# Cancels every op at every point. Each NAME_rows.c is a program: a table for the driver.
+add_library(sley-cancel-driver OBJECT driver.c stream_scenes.c)
+sley_compile_settings(sley-cancel-driver)
+target_link_libraries(sley-cancel-driver PRIVATE sley-test-support)
+
+function(sley_add_rows name)
+    add_executable(cancel_${name}_test ${name}_rows.c)
+    sley_compile_settings(cancel_${name}_test)
+    target_link_libraries(cancel_${name}_test PRIVATE sley-cancel-driver sley-test-support ${ARGN})
+    sley_add_test(cancel_${name} cancel_${name}_test)
+endfunction()
+
+foreach(name core file socket stream system)
+    sley_add_rows(${name})
+endforeach()
+foreach(name core file socket stream)
+    add_test(NAME cancel_${name}.sim COMMAND cancel_${name}_test)
+    set_tests_properties(cancel_${name}.sim PROPERTIES LABELS sim TIMEOUT 120
+        ENVIRONMENT SLEY_BACKEND=sim)
+endforeach()
+foreach(name dns http redis tls)
+    if(TARGET sley-${name})
+        sley_add_rows(${name} sley-${name})
+    endif()
+endforeach()
+
+set(check ${SLEY_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/check_api.py)
+add_test(NAME api.covered COMMAND ${check})
+add_test(NAME api.gap_is_found COMMAND ${check} --expect-gaps ${CMAKE_CURRENT_SOURCE_DIR}/gaps.txt)
