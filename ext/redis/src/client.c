@@ -130,7 +130,6 @@ static void unbind(sley_redis *r)
 {
     LIST_REMOVE(r, at_home);
     r->bound = false;
-    sley__redis_unref(r);
 }
 
 /* The loop's ops have ended, and so have the links. */
@@ -139,6 +138,7 @@ static void unbind_all(void *clients)
     for (sley_redis *r = LIST_FIRST((redis_clients *)clients), *next; r; r = next) {
         next = LIST_NEXT(r, at_home);
         unbind(r);
+        sley__redis_unref(r);
     }
 }
 
@@ -186,8 +186,10 @@ static void close_at_home(void *arg)
     close_link(&r->shared);
     close_link(&r->subscriber);
     sley__redis_inbox_close(&r->inbox);
-    if (r->bound)
+    if (r->bound) {
         unbind(r);
+        r->refs--; /* The loop's, which is not the last. */
+    }
     sley__redis_unref(r);
 }
 
