@@ -478,7 +478,7 @@ static const struct row rows[] = {
     ROW(sley_timeout, "", TAKING(make_timeout, audit_one, EXCLUSIVE)),
     ROW(sley_deadline, "", TAKING(make_deadline, audit_one, EXCLUSIVE)),
     ROW(sley_shield, "", TAKING(make_shield, audit_one, STUBBORN)),
-    ROW(sley_shield, "_with_grace", TAKING(make_grace, audit_one, SURE)),
+    ROW(sley_shield, "_with_grace", TAKING(make_grace, audit_one, STARTS)),
     ROW(sley_on, "", TAKING(make_on, audit_one, 0)),
     ROW(sley_then, "", TAKING(make_then, audit_handled, 0)),
     ROW(sley_finally, "", TAKING(make_finally, audit_called, EXCLUSIVE)),

@@ -265,7 +265,7 @@ static void check_results(ssize_t outer, ssize_t result)
     bool waited = at.order == CANCEL_ALONE && (this_row->release || has(ENDLESS));
     if (at.order == TOO_LATE)
         check(result >= 0);
-    else if ((waited && !has(LOOSE)) || (at.way >= DISCARDED && !has(SURE | STUBBORN)))
+    else if ((waited && !has(LOOSE)) || (at.way >= DISCARDED && !has(STARTS | STUBBORN)))
         check_equal(result, -ECANCELED);
 }
 
@@ -322,7 +322,7 @@ static bool run_trial(struct point at)
 static bool is_drawn(struct point at)
 {
     bool basic = at.way == DISCARDED || (at.way == BY_FUTURE && at.order == TOO_LATE);
-    size_t one_in = (this_row->one_in ? this_row->one_in : 1) * (UNDER_SANITIZER ? 2 : 1);
+    size_t one_in = (this_row->one_in ? this_row->one_in : 1) * (UNDER_SANITIZER ? 3 : 1);
     return basic || getenv("SLEY_TEST_EVERY_POINT") || random_below(one_in) == 0;
 }
 

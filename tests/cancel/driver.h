@@ -17,7 +17,7 @@ enum trait {
     LOOSE = 1 << 5,      /* Cancelled with no release, it may give another result. */
     ENDLESS = 1 << 6,    /* Only a cancel ends it. */
     LINGERS = 1 << 7,    /* Its loop cannot close before the release, which then comes first. */
-    SURE = 1 << 8,       /* It is never cancelled. */
+    STARTS = 1 << 8,     /* It starts even if it is cancelled already. */
 };
 
 struct row {
@@ -53,8 +53,8 @@ struct row {
     {                                                                         \
         return run_rows(rows, COUNT_OF(rows), set_up, tear_down, argc, argv); \
     }
-int run_rows(const struct row rows[], size_t n, CMFixtureFunction set_up,
-             CMFixtureFunction tear_down, int argc, char **argv);
+int run_rows(const struct row rows[], size_t n, CMFixtureFunction before, CMFixtureFunction after,
+             int argc, char **argv);
 
 extern const struct row *this_row;
 

@@ -1,6 +1,7 @@
 /* Rows for files and directories. */
 #include "driver.h"
 
+#include "support/pattern.h"
 #include "support/scratch.h"
 #include "support/streams.h"
 
@@ -12,7 +13,7 @@
 
 #define OLD "old text"
 #define NEW "new text"
-enum { SIZE = sizeof OLD - 1 };
+enum { SIZE = sizeof OLD - 1, LARGE = 600 << 10 };
 
 static struct scene {
     sley_file *file, *opened;
@@ -127,6 +128,16 @@ static void audit_write(ssize_t result)
     clear(took_effect(result, SIZE) ? NEW : OLD);
 }
 
+MAKER(make_large_write, sley_write(s.stream, lend_bytes(pattern_at(0), LARGE), LARGE))
+
+static void audit_large_write(ssize_t result)
+{
+    check_equal(sley_await(sley_flush(s.stream)), 0);
+    if (took_effect(result, LARGE) && check(holds_pattern("file", LARGE)))
+        put_text("file", OLD);
+    clear(OLD);
+}
+
 static void audit_truncate(ssize_t result) { clear(took_effect(result, 0) ? "" : OLD); }
 
 static void audit_sync(ssize_t result)
@@ -169,7 +180,7 @@ static const struct row rows[] = {
     ROW(sley_file_open, "_that_creates", ON_FILE(make_create, audit_open)),
     ROW(sley_file_open_stream, "", ON_FILE(make_open_stream, audit_open)),
     ROW(sley_file_open_stream, "_that_truncates", ON_FILE(make_empty, audit_open)),
-    ROW(sley_file_close, "", open_file, make_close, NULL, audit_close, ANY_THREAD | SURE, 2),
+    ROW(sley_file_close, "", open_file, make_close, NULL, audit_close, ANY_THREAD | STARTS, 2),
     ROW(sley_file_read, "", ON_FILE(make_read, audit_read)),
     ROW(sley_file_read, "_from_disk", open_cold, make_read, NULL, audit_read, ANY_THREAD, 8),
     ROW(sley_file_write, "", ON_FILE(make_write, audit_write)),
@@ -186,6 +197,8 @@ static const struct row rows[] = {
     ROW(sley_read_exact, "_on_file", open_cold_stream, make_stream_read, NULL, audit_stream_read,
         EXCLUSIVE, 8),
     ROW(sley_write, "_on_file", open_writing_stream, make_stream_write, NULL, audit_write, 0, 2),
+    ROW(sley_write, "_large_on_file", open_writing_stream, make_large_write, NULL,
+        audit_large_write, 0, 8),
 };
 
 RUN_ROWS(rows, scratch_enter, scratch_leave)

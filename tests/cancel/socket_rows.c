@@ -3,6 +3,7 @@
 
 #include "support/framing.h"
 #include "support/net.h"
+#include "support/pattern.h"
 #include "support/streams.h"
 
 #include <stdio.h>
@@ -22,7 +23,7 @@ static struct scene {
     sley_udp *sender, *receiver;
     sley_demux *demux;
     sley_future *helper;
-    char got[SIZE];
+    char got[SIZE], line[16];
     void *copy;
     sley_addr addrs[2];
     size_t count;
@@ -162,6 +163,38 @@ static void audit_handshake(ssize_t result)
     drop_streams(s.near, s.far);
 }
 
+/* ---- Text ---- */
+
+static void open_half_a_line(void)
+{
+    open_streams();
+    send_text(s.far, "ab\r");
+}
+
+static void end_line(void) { check_equal(sley_try_write(s.far, "\n", 1), 1); }
+MAKER(make_read_line, sley_read_line(s.near, LEND(s.line), sizeof s.line))
+
+static void audit_line(ssize_t result)
+{
+    check_equal(strcmp(s.line, "ab") == 0, took_effect(result, 4));
+    close_stream(&s.far);
+    check(result == 4 || receives(s.near, "ab\r\n"));
+    check_equal(read_end(s.near), 0);
+    close_stream(&s.near);
+}
+
+/* The layer's handshake is what makes it wait. */
+MAKER(make_printf, sley_printf(s.near, "%d%s", 1, (const char *)lend_bytes("abc", 4)))
+
+static void audit_printf(ssize_t result)
+{
+    sley_future *marking = sley_spawn(write_text(s.near, MARKER));
+    check(receives(s.far, took_effect(result, SIZE) ? MESSAGE MARKER : MARKER));
+    check_equal(join_and_release(marking), SIZE);
+    (void)dialled();
+    drop_streams(s.near, s.far);
+}
+
 /* ---- Datagrams ---- */
 
 static void open_udp(void)
@@ -190,6 +223,20 @@ static void open_queued(void)
 {
     open_udp();
     send_message();
+}
+
+/* The socket sends to itself until a send has to wait. */
+static void open_full_queue(void)
+{
+    open_udp();
+    sley_addr self;
+    check_equal(sley_udp_addr(s.sender, &self), 0);
+    for (ssize_t result = 0; result >= 0;) {
+        sley_future *sending = sley_spawn(sley_udp_send(s.sender, pattern_at(0), KIB(60), &self));
+        sley_future_cancel(sending);
+        check(sley_future_done(sending, &result));
+        sley_future_release(sending);
+    }
 }
 
 static void open_full(void)
@@ -343,6 +390,10 @@ static const struct row rows[] = {
     ROW(sley_serve, "_on_a_pool", open_unix, make_serve_elsewhere, dial, audit_serve, ENDLESS, 3),
     ROW(sley_resolve, "", open_names, make_resolve, NULL, audit_resolve, ANY_THREAD),
     ROW(sley_handshake, "", open_layered, make_handshake, shake_far, audit_handshake, 0),
+    ROW(sley_read_line, "", open_half_a_line, make_read_line, end_line, audit_line, EXCLUSIVE),
+    ROW(sley_printf, "", open_layered, make_printf, shake_far, audit_printf, 0),
+    ROW(sley_udp_send, "_to_a_full_queue", open_full_queue, make_udp_send, NULL, audit_udp_send, 0,
+        2),
     ROW(sley_udp_recv, "", open_udp, make_udp_recv, send_message, audit_udp_recv, EXCLUSIVE),
     ROW(sley_udp_recv, "_on_unix", open_datagram_pair, make_udp_recv, send_message, audit_udp_recv,
         EXCLUSIVE),

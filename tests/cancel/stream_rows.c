@@ -26,6 +26,8 @@ static const struct row rows[] = {
     ROWS_OF_STREAM("_on_tcp", open_tcp_pair, 0, 2, 8),
     ROWS_OF_STREAM("_on_pipe", pipe_pair, REAL, 2, 8),
     ROWS_OF_STREAM("_on_layer", layered_pair, 0, 2, 16),
+    ROW(sley_copy_n, "_from_a_file", WRITING(open_file_copy, make_copy_n, audit_copy, REAL), 4,
+        .pair = sley_stream_pair),
     ROW(sley_write_fds, "", WRITING(open_narrow, make_write_fds, audit_write_fds, REAL), 4,
         .pair = pair_for_fds),
     ROW(sley_write_fds, "_behind_others",

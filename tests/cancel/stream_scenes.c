@@ -6,6 +6,7 @@
 #include "support/streams.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum { MESSAGE = 100, TAIL = 10, FLOOD = 48 << 10, LARGE = 160 << 10, HUGE = 1400 << 10 };
@@ -268,6 +269,15 @@ void open_copy(void)
     s.feeding = sley_spawn_on(elsewhere(), sley_task(feed, fed));
 }
 
+void open_file_copy(void)
+{
+    open_narrow();
+    int fd = memfd_create("source", MFD_CLOEXEC);
+    s.written = (size_t)2 * LARGE;
+    check_equal(pwrite(fd, pattern_at(0), s.written, 0), s.written);
+    check_equal(sley_stream_from_fd(&s.source, fd), 0);
+}
+
 sley_op *make_copy(void) { return sley_copy(s.source, s.writer); }
 sley_op *make_copy_n(void)
 {
@@ -282,7 +292,8 @@ void audit_copy(ssize_t result)
     check(rest >= 0 && (!whole || rest == counted));
     if (counted)
         check_equal(s.copied + (size_t)rest, s.written);
-    check_equal(join_and_release(s.feeding), s.written);
+    if (s.feeding)
+        check_equal(join_and_release(s.feeding), s.written);
     drop_streams(s.source, NULL);
     audit_open();
 }

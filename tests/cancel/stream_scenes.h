@@ -9,7 +9,8 @@ sley_op *make_read(void), *make_large_read(void), *make_rival_reads(void), *make
 sley_op *make_read_until(void), *make_peek(void);
 void audit_read(ssize_t result), audit_rival_reads(ssize_t result), audit_peek(ssize_t result);
 
-void open_narrow(void), open_stalled(void), open_copy(void), start_draining(void);
+void open_narrow(void), open_stalled(void), open_copy(void), open_file_copy(void),
+    start_draining(void);
 sley_op *make_write(void), *make_large_write(void), *make_huge_write(void), *make_writev(void);
 sley_op *make_write_fds(void), *make_flush(void), *make_shutdown(void), *make_unbind(void);
 sley_op *make_copy(void), *make_copy_n(void);

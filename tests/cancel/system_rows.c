@@ -15,6 +15,7 @@
 static struct scene {
     int fds[2];
     sley_signals *signals;
+    sley_semaphore semaphore;
     sley_change change;
     sley_process *process;
     sley_capture capture;
@@ -41,7 +42,7 @@ static void audit_fd_wait(ssize_t result)
 
 static atomic_int passed_by;
 
-static void note_signal(int signo) { passed_by += signo == SIGUSR1; }
+static void note_signal(int signo) { passed_by += signo != 0; }
 
 static void open_handler(void)
 {
@@ -64,6 +65,23 @@ static void audit_signal(ssize_t result)
 {
     raise_signal();
     check_equal(passed_by, 2 - took_effect(result, SIGUSR1));
+}
+
+static void open_guarded(void)
+{
+    passed_by = 0;
+    s.semaphore = (sley_semaphore){0};
+    check_equal(sigaction(SIGTERM, &(struct sigaction){.sa_handler = note_signal}, NULL), 0);
+}
+
+static void add_unit(void) { sley_semaphore_release(&s.semaphore, 1); }
+MAKER(make_until_signal, sley_until_signal(sley_semaphore_acquire(&s.semaphore, 1)))
+
+static void audit_until_signal(ssize_t result)
+{
+    check_equal(sley_semaphore_try_acquire(&s.semaphore, 1), !took_effect(result, 0));
+    check(raise(SIGTERM) == 0 && passed_by == 1);
+    check(signal(SIGTERM, SIG_DFL) == note_signal);
 }
 
 static void audit_signals_wait(ssize_t result)
@@ -113,7 +131,7 @@ static const char *const cat[] = {"cat", NULL};
 static void open_child(void)
 {
     open_pipe();
-    sley_process_options options = {.input = {SLEY_STDIO_FD, s.fds[0]}};
+    sley_process_options options = {.input = {SLEY_STDIO_FD, .fd = s.fds[0]}};
     check_equal(sley_process_spawn(&s.process, cat, &options), 0);
     close(s.fds[0]);
 }
@@ -155,6 +173,8 @@ static void audit_process_run(ssize_t result)
 static const struct row rows[] = {
     ROW(sley_fd_wait, "", open_pipe, make_fd_wait, put_byte, audit_fd_wait, ANY_THREAD),
     ROW(sley_signal, "", open_handler, make_signal, raise_signal, audit_signal, EDGE),
+    ROW(sley_until_signal, "", open_guarded, make_until_signal, add_unit, audit_until_signal,
+        ANY_THREAD),
     ROW(sley_signals_wait, "", open_set, make_signals_wait, raise_signal, audit_signals_wait,
         EXCLUSIVE),
     ROW(sley_changes_wait, "", open_changes, make_changes_wait, make_folder, audit_changes,
