@@ -128,6 +128,45 @@ static void burst_from_outside_wakes_every_worker(void **state)
     pool_finish(pool);
 }
 
+struct busy_pair {
+    sley_executor *executor;
+    atomic_int spinning, posted, posted_ran;
+};
+
+static ssize_t yield_until_the_post_has_run(void *arg)
+{
+    struct busy_pair *pair = arg;
+    count_up(&pair->spinning);
+    block_until(&pair->posted, 1); /* So that the poster is on the other worker. */
+    while (!atomic_load(&pair->posted_ran))
+        check_equal(sley_await(sley_yield()), 0);
+    return 0;
+}
+
+static void post_and_block(void *arg)
+{
+    struct busy_pair *pair = arg;
+    check_equal(sley_post(pair->executor, count_up, &pair->posted_ran), 0);
+    count_up(&pair->posted);
+    block_until(&pair->posted_ran, 1);
+}
+
+static void worker_that_is_never_idle_relieves_a_blocked_one(void **state)
+{
+    (void)state;
+    needs_the_real_world("thread");
+    sley_pool *pool = pool_of(2);
+    for (int round = 0; round < 10; round++) {
+        struct busy_pair pair = {.executor = sley_pool_executor(pool)};
+        sley_op *spinner = sley_task(yield_until_the_post_has_run, &pair);
+        assert_int_equal(sley_start_on(pair.executor, spinner), 0);
+        block_until(&pair.spinning, 1);
+        assert_int_equal(sley_post(pair.executor, post_and_block, &pair), 0);
+        assert_int_equal(sley_await(sley_pool_join(pool)), 0);
+    }
+    sley_pool_destroy(pool);
+}
+
 struct handover {
     sley_executor *target;
     int written; /* Not atomic: the end of the turn must publish it. */
@@ -566,6 +605,7 @@ RUN_TESTS(cmocka_unit_test(join_waits_for_callbacks_and_for_what_they_submit),
           cmocka_unit_test(join_waits_for_started_ops_and_their_children),
           cmocka_unit_test(join_waits_for_a_work_guard_and_can_time_out),
           cmocka_unit_test(blocked_callback_does_not_hold_back_what_it_queued),
+          cmocka_unit_test(worker_that_is_never_idle_relieves_a_blocked_one),
           cmocka_unit_test(burst_from_outside_wakes_every_worker),
           cmocka_unit_test(deferred_callback_begins_on_no_thread_before_its_turn_has_ended),
           cmocka_unit_test(endless_defer_starves_neither_posts_nor_timers),

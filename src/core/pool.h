@@ -20,12 +20,15 @@ typedef struct sley__backlog {
 typedef struct sley__worker {
     _Alignas(SLEY__CACHE_LINE) sley__lock lock;
     sley__backlog own; /* Under `lock`. Only this thread adds to it; any worker takes. */
+    bool stalled;      /* Under `lock`. This thread has taken no job since a patrol saw some. */
 
     _Alignas(SLEY__CACHE_LINE) sley_pool *pool;
     sley_loop *loop;
     sley__job pump; /* Runs the pool's jobs on the loop. */
     bool pump_queued, pumping;
     unsigned refs; /* The thread's work, a queued pump and an occupied root. */
+    unsigned ticks;
+    sley_ns patrolled_at;
     sley__tenant root;
 
     /* Under the pool's mutex. */
@@ -72,7 +75,7 @@ void sley__pool_rouse(sley_pool *pool);
 
 /* ---- For the worker's loop ---- */
 
-/* Queues the pump if there are jobs for it. */
+/* Once a tick. Queues the pump if there are jobs for it. */
 void sley__worker_look(sley__worker *worker);
 
 /* Before sleeping. False if it has found jobs; otherwise it is idle until it rises. */

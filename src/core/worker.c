@@ -2,7 +2,8 @@
  *
  * No job waits while a worker sleeps, because whoever leaves one in a queue calls an idle worker,
  * and a worker that turns idle then looks into every queue. Both happen under that queue's lock,
- * so one of the two sees the other, and `idle_count` may be read relaxed. */
+ * so one of the two sees the other, and `idle_count` may be read relaxed. A worker that
+ * never turns idle looks now and then for one that has stopped taking its jobs. */
 #include "core/pool.h"
 
 #include "core/tick.h"
@@ -12,6 +13,8 @@
 
 /* Jobs in a row before the worker's own loop has a turn, and the most that move at once. */
 enum { BATCH = 64 };
+/* Ticks between a busy worker's looks at the coarse clock. It patrols when that has moved. */
+enum { PATROL_STRIDE = 16 };
 
 static size_t length_of(const sley__backlog *backlog)
 {
@@ -99,6 +102,22 @@ static bool steal(sley__worker *thief)
     return false;
 }
 
+/* Steals from each worker that has taken none of its jobs since the last patrol. */
+static void patrol(sley__worker *thief)
+{
+    sley__list_for_each (link, &thief->pool->workers) {
+        sley__worker *victim = sley__container_of(link, sley__worker, link);
+        if (victim == thief || length_of(&victim->own) == 0)
+            continue;
+        sley__lock_acquire(&victim->lock);
+        bool stolen = victim->stalled && take_share(thief, &victim->own, 2);
+        victim->stalled = true;
+        sley__lock_release(&victim->lock, 0);
+        if (stolen)
+            call_one_locked(thief->pool);
+    }
+}
+
 /* A thief may have taken another job than the one that it was called for. */
 static void pass_the_call_on(sley__worker *thief)
 {
@@ -137,6 +156,7 @@ static sley__job *next_job(sley__worker *worker)
         return NULL;
     sley__lock_acquire(&worker->lock);
     sley__job *job = backlog_pop(&worker->own);
+    worker->stalled = false;
     bool call = length_of(&worker->own) > 0 && any_idle(worker->pool);
     sley__lock_release(&worker->lock, 0);
     if (call)
@@ -178,8 +198,23 @@ static void queue_pump(sley__worker *worker, sley__queue *queue)
     }
 }
 
+/* An idle worker is called for every job, so only a pool with none needs this. */
+__attribute__((noinline)) static void patrol_if_due(sley__worker *worker)
+{
+    sley_pool *pool = worker->pool;
+    sley_ns now = sley__coarse_now();
+    if (now == worker->patrolled_at || any_idle(pool) || worker->loop->goal != SLEY__GOAL_SERVE)
+        return;
+    worker->patrolled_at = now;
+    pthread_mutex_lock(&pool->mutex);
+    patrol(worker);
+    pthread_mutex_unlock(&pool->mutex);
+}
+
 void sley__worker_look(sley__worker *worker)
 {
+    if (sley__unlikely(++worker->ticks % PATROL_STRIDE == 0))
+        patrol_if_due(worker);
     if (length_of(&worker->own) > 0 || length_of(&worker->pool->shared) > 0)
         queue_pump(worker, &worker->loop->ready);
 }
