@@ -33,6 +33,7 @@ endif()
 sley_add_test_programs(${CMAKE_CURRENT_SOURCE_DIR})
 add_subdirectory(cpp)
 add_subdirectory(inspect)
+add_subdirectory(programs)
 add_subdirectory(sim)
 
 # embed_HOST_test.c runs sley inside another library's main loop. It is skipped without that.
