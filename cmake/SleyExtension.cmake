@@ -66,7 +66,8 @@ function(sley_add_extension name)
     list(TRANSFORM arg_NEEDS REPLACE "([<>=]+)" " \\1 " OUTPUT_VARIABLE requires)
     file(GLOB sources CONFIGURE_DEPENDS src/*.c)
     sley_add_library(${name} DESCRIPTION "${arg_DESCRIPTION}" SOURCES ${sources} USES sley ${arg_USES}
-        INCLUDE ${include} LINK ${link} Threads::Threads REQUIRES_PRIVATE ${requires})
+        SYSTEM_INCLUDE ${include} LINK ${link} Threads::Threads
+        REQUIRES_PRIVATE ${requires})
 
     if(TARGET sley-test-support)
         # Deferred until every extension is known. EVAL fixes the arguments now.
@@ -106,6 +107,11 @@ function(_sley_find_module name need)
     if(${module}_LINKS)
         add_library(sley-found-${name} INTERFACE IMPORTED GLOBAL)
         target_include_directories(sley-found-${name} INTERFACE ${${module}_INCLUDE_DIRS})
-        target_link_libraries(sley-found-${name} INTERFACE ${${module}_LDFLAGS})
+        # Only from a full path does CMake learn where a library outside the system's folders is.
+        set(link ${${module}_LDFLAGS})
+        if(${module}_LIBRARY_DIRS)
+            set(link ${${module}_LINK_LIBRARIES} ${${module}_LDFLAGS_OTHER})
+        endif()
+        target_link_libraries(sley-found-${name} INTERFACE ${link})
     endif()
 endfunction()

@@ -16,6 +16,7 @@ endif()
 # sley_add_library(NAME DESCRIPTION text SOURCES file...
 #     [STATIC_NAME name]          the static target is sley::name; NAME-static by default
 #     [INCLUDE folder...]         private include folders
+#     [SYSTEM_INCLUDE folder...]  those of dependencies, whose warnings are not ours
 #     [DEFINE macro...]           private macros
 #     [LINK target...]            private dependencies
 #     [USES name...]              other libraries of sley's that its headers include
@@ -24,7 +25,7 @@ endif()
 # The shared target is sley::NAME. Public headers are in include/ beside the calling file.
 function(sley_add_library name)
     cmake_parse_arguments(PARSE_ARGV 1 arg ""
-        "DESCRIPTION;STATIC_NAME" "SOURCES;INCLUDE;DEFINE;LINK;USES;REQUIRES_PRIVATE")
+        "DESCRIPTION;STATIC_NAME" "SOURCES;INCLUDE;SYSTEM_INCLUDE;DEFINE;LINK;USES;REQUIRES_PRIVATE")
     if(NOT arg_STATIC_NAME)
         set(arg_STATIC_NAME ${name}-static)
     endif()
@@ -41,6 +42,7 @@ function(sley_add_library name)
         "$<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition;-fno-plt>"
         "$<$<COMPILE_LANGUAGE:ASM>:-Wa,--noexecstack>")
     target_include_directories(${objects} PRIVATE ${headers} ${arg_INCLUDE})
+    target_include_directories(${objects} SYSTEM PRIVATE ${arg_SYSTEM_INCLUDE})
     target_link_libraries(${objects} PRIVATE ${arg_LINK} ${arg_USES})
 
     add_library(${name} SHARED $<TARGET_OBJECTS:${objects}>)
