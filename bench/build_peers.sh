@@ -1,24 +1,27 @@
 #!/usr/bin/env bash
-# Builds the peers and the load generator into FOLDER, skipping those that are up to date.
+# Builds the peers and the load generators into FOLDER, skipping those that are up to date.
 set -euo pipefail
 mkdir -p "${1:?usage: build_peers.sh FOLDER}"
 out=$(realpath "$1")
-prefix=$out/env
+prefix=$out/env common=$out/common
 cd "$(dirname "$0")"
 source ../scripts/packages.sh
+includes=(-I. -isystem "$prefix/include" -isystem "$common/include")
 
 # Debian's versions of these are years old, which would flatter sley.
 conda_packages=(asio=1.36 go-nocgo=1.26 libboost-devel=1.91 liburing=2.14 libuv=1.52)
-hiredis=libhiredis=1.3 # Apart, so that a new version rebuilds only its one peer.
+# Apart, because ./dev builds sley's extensions against these libraries too, and against no others.
+common_packages=(libcurl=8.23 libhiredis=1.3 nginx=1.31 openssl=3.6)
 
+# install_conda_packages PREFIX PACKAGE...
 install_conda_packages() {
     local package
-    for package in "${conda_packages[@]}" "$hiredis"; do
-        compgen -G "$prefix/conda-meta/${package/=/-}[.-]*" >/dev/null && continue
+    for package in "${@:2}"; do
+        compgen -G "$1/conda-meta/${package/=/-}[.-]*" >/dev/null && continue
         command -v micromamba >/dev/null ||
             fail "the peers come from conda-forge: install micromamba, then run this again"
-        say "installing into $prefix: ${conda_packages[*]} $hiredis"
-        micromamba create -q -y -p "$prefix" -c conda-forge "${conda_packages[@]}" "$hiredis"
+        say "installing into $1: ${*:2}"
+        micromamba create -q -y -p "$1" -c conda-forge "${@:2}"
         return
     done
 }
@@ -27,9 +30,11 @@ install_conda_packages() {
 compile() {
     local target=$1 source=$2 compiler=(gcc -std=gnu11)
     [[ $source == *.c ]] || compiler=(g++ -std=c++20)
-    "${compiler[@]}" -O2 -DNDEBUG -Wall -pthread -I. -isystem "$prefix/include" "$source" \
-        -o "$target" -L"$prefix/lib" -Wl,-rpath,"$prefix/lib" "${@:3}"
+    "${compiler[@]}" -O2 -DNDEBUG -Wall -pthread "${includes[@]}" "$source" -o "$target" \
+        -L"$prefix/lib" -L"$common/lib" -Wl,-rpath,"$prefix/lib:$common/lib" "${@:3}"
 }
+
+copy() { cp "$2" "$1"; }
 
 compile_go() {
     CGO_ENABLED=0 GOCACHE=$out/go-cache "$prefix/bin/go" build -o "$1" "$2"
@@ -50,11 +55,10 @@ compile_tokio() {
 program() {
     local target=$out/$1 builder=$2 source=$3 inputs=("$3") digest
     if [[ $builder == compile ]]; then
-        read -ra inputs <<<"$(gcc -MM -MG -MT '' -I. -isystem "$prefix/include" "$source" |
-            tr -d ':\\\n')"
+        read -ra inputs <<<"$(gcc -MM -MG -MT '' "${includes[@]}" "$source" | tr -d ':\\\n')"
     fi
     digest=$({
-        echo "$* ${conda_packages[*]}"
+        echo "$* ${conda_packages[*]} ${common_packages[*]}"
         declare -f "$builder"
         find "${inputs[@]}" -type f -print0 | sort -z | xargs -0 cat
     } | sha256sum)
@@ -67,13 +71,13 @@ program() {
 
 exec 9>"$out/lock"
 flock 9
-need gcc g++ libc6-dev cargo libcurl4-openssl-dev libevent-dev libssl-dev libst-dev \
-    librust-tokio-dev
-install_conda_packages
+need gcc g++ libc6-dev cargo libevent-dev libst-dev librust-tokio-dev
+install_conda_packages "$prefix" "${conda_packages[@]}"
+install_conda_packages "$common" "${common_packages[@]}"
 
 program load compile load.c -luring -lssl -lcrypto
-program aggregator-load compile aggregator_load.c
-for name in accept calls idle proxy; do
+program tail-load compile tail_load.c -luring -lm
+for name in accept aggregator calls idle proxy; do
     program "$name-load" compile "${name}_load.c"
 done
 program raw-epoll compile peers/raw_epoll.c
@@ -83,9 +87,12 @@ program libuv compile peers/libuv.c -luv
 program libevent compile peers/libevent.c -l:libevent_pthreads.a -l:libevent_core.a
 program pthreads compile peers/pthreads.c
 program curl compile peers/curl.c -lcurl
-program hiredis compile peers/hiredis.c -lhiredis -luv "-D$hiredis"
+program hiredis compile peers/hiredis.c -lhiredis -luv
 program st compile peers/st.c -l:libst.a -Wl,-z,noexecstack
-program asio compile peers/asio.cpp -Wno-mismatched-new-delete -lssl -lcrypto
+asio_flags=(-Wno-mismatched-new-delete -Wno-subobject-linkage -lssl -lcrypto)
+program asio compile peers/asio.cpp "${asio_flags[@]}"
+program asio-uring compile peers/asio_uring.cpp "${asio_flags[@]}" -luring
 program fiber compile peers/fiber.cpp -lboost_fiber -lboost_context
+program nginx copy peers/nginx.sh
 program go compile_go peers/peer.go
 program tokio compile_tokio peers/tokio

@@ -1,19 +1,23 @@
 """Turn the samples of a run into a Markdown table that sets sley against its targets."""
 
+import math
 import statistics
+from dataclasses import dataclass
 
 from targets import (
-    MOST_BYTES, MOST_EPOLL_COST, MOST_NS, MOST_OVER_FLOOR, PEER_OR_FLOOR, TIMES_BEST_PEER,
-    TIMES_EACH_PEER, TIMES_PEER
+    MATCH, MOST_BYTES, MOST_EPOLL_COST, MOST_NS, MOST_OVER_FLOOR, PEER_OR_FLOOR, TIMES_BEST_PEER,
+    TIMES_EACH_PEER, TIMES_PEER, UNDER
 )
 
 PEERS = [
-    "asio", "curl", "fiber", "go", "hiredis", "libevent", "libuv", "nginx", "pthreads", "st",
-    "tokio",
+    "asio", "asio-uring", "curl", "fiber", "go", "hiredis", "libevent", "libuv", "nginx",
+    "pthreads", "st", "tokio",
 ]
 FLOORS = ["raw-calls", "raw-epoll", "raw-uring"]
 SLEY, SLEY_EPOLL = "sley", "sley-epoll"
-COST_UNITS = {"ns", "us", "ms", "bytes", "CPU us/req", "CPU ms/GB"}  # Targets are about these.
+# A case's own target is about these.
+COST_UNITS = {"ns", "us", "ms", "bytes", "KiB", "CPU us/req", "CPU ms/GB", "p99 us", "p99.9 us"}
+TARGET_UNITS = COST_UNITS | {"CPU ns"}
 RATE_UNITS = {"req/s", "GB/s"}
 
 Sample = dict[str, float]  # unit -> value
@@ -32,7 +36,7 @@ def medians_of(samples: dict[str, list[Sample]], unit: str) -> dict[str, float]:
 def costs_of(medians: dict[str, float], unit: str) -> Costs:
     if unit in RATE_UNITS:
         return {name: 1 / value for name, value in medians.items() if value}
-    if unit in COST_UNITS:
+    if unit in TARGET_UNITS:
         return {name: abs(value) for name, value in medians.items() if value}
     return {}
 
@@ -45,9 +49,15 @@ def best_of(costs: Costs, names: list[str]) -> str:
     return min((name for name in costs if name in names), key=costs.__getitem__, default="-")
 
 
-def target_cells(case: str, costs: Costs, best: str) -> list[str]:
+def target_cells(case: str, costs: Costs, best: str, unit: str = "ns") -> list[str]:
     """The target, and whether sley meets it."""
-    if case in MOST_BYTES:
+    target, most = f"{MATCH}x", costs.get(best, 0) / MATCH
+    if unit not in COST_UNITS:
+        pass
+    elif case in UNDER:
+        limit, unit = UNDER[case]
+        target, most = f"{limit} {unit}", math.nextafter(limit, 0)
+    elif case in MOST_BYTES:
         target, most = f"{MOST_BYTES[case]} bytes", float(MOST_BYTES[case])
     elif case in MOST_NS:
         target, most = f"{MOST_NS[case]} ns", float(MOST_NS[case])
@@ -60,8 +70,6 @@ def target_cells(case: str, costs: Costs, best: str) -> list[str]:
         floor = costs.get(best_of(costs, FLOORS), 0)
         target = f"{TIMES_PEER}x or floor+{MOST_OVER_FLOOR - 1:.0%}"
         most = max(costs.get(best, 0) / TIMES_PEER, floor * MOST_OVER_FLOOR)
-    else:
-        return ["-", "-"]
     if SLEY not in costs or not most:
         return [target, "-"]
     return [target, "yes" if costs[SLEY] <= most else "NO"]
@@ -71,8 +79,8 @@ def verdict(case: str, unit: str, costs: Costs, extras: list[str]) -> list[str]:
     best = best_of(costs, PEERS)
     epoll = times_better(costs, SLEY_EPOLL, SLEY)
     target = ["-", "-"]
-    if unit in COST_UNITS:
-        target = target_cells(case, costs, best)
+    if unit in TARGET_UNITS:
+        target = target_cells(case, costs, best, unit)
         if SLEY in costs and costs.get(SLEY_EPOLL, 0) > costs[SLEY] * MOST_EPOLL_COST:
             epoll += " slow"
     return [best, *(times_better(costs, name, best) for name in [*extras, SLEY]), *target, epoll]
@@ -97,22 +105,53 @@ def table(results: Results, programs: list[str], extras: list[str]) -> str:
     return markdown(header, rows)
 
 
-def summary(results: Results) -> str:
-    """One line for each case, with only the best peer and floor: the form that the docs keep."""
-    header = ["case", "unit", "sley", "epoll", "best peer", "floor", "ratio", "target", "holds"]
+@dataclass(frozen=True)
+class Row:
+    """A line of the summary: sley beside only the best peer and the best floor."""
+
+    case: str
+    unit: str
+    costs: Costs
+    best: str
+    target: str
+    holds: str
+
+    @property
+    def ratio(self) -> float | None:
+        known = self.best in self.costs and SLEY in self.costs
+        return self.costs[self.best] / self.costs[SLEY] if known else None
+
+    @property
+    def label(self) -> str:
+        """Tells apart the rows of one case."""
+        second = self.unit in ("CPU ns", "p99 us", "p99.9 us")
+        return f"{self.case} {self.unit.split()[0]}" if second else self.case
+
+    def cells(self) -> list[str]:
+        ours, epoll, peer, floor = (
+            number(self.costs[name]) if name in self.costs else "-"
+            for name in (SLEY, SLEY_EPOLL, self.best, best_of(self.costs, FLOORS))
+        )
+        rival = f"{self.best} {peer}" if self.best in self.costs else "-"
+        ratio = times_better(self.costs, SLEY, self.best)
+        return [self.case, self.unit, ours, epoll, rival, floor, ratio, self.target, self.holds]
+
+
+def rows_of(results: Results) -> list[Row]:
     rows = []
     for case, samples in results.items():
-        for unit in samples[SLEY][0] if SLEY in samples else ():
-            if unit not in COST_UNITS and unit != "CPU ns":
-                continue
-            costs = costs_of(medians_of(samples, unit), "ns")
-            best, floor = best_of(costs, PEERS), best_of(costs, FLOORS)
-            ours, epoll, peer, raw = (
-                number(costs[name]) if name in costs else "-"
-                for name in (SLEY, SLEY_EPOLL, best, floor)
-            )
-            target = target_cells(case, costs, best) if unit in COST_UNITS else ["-", "-"]
-            rival = f"{best} {peer}" if best in costs else "-"
-            ratio = times_better(costs, SLEY, best)
-            rows.append([case, unit, ours, epoll, rival, raw, ratio, *target])
-    return markdown(header, rows)
+        for unit in dict.fromkeys(unit for runs in samples.values() for unit in runs[0]):
+            if unit in TARGET_UNITS:
+                costs = costs_of(medians_of(samples, unit), unit)
+                best = best_of(costs, PEERS)
+                rows.append(Row(case, unit, costs, best, *target_cells(case, costs, best, unit)))
+    return rows
+
+
+def summary_of(rows: list[Row]) -> str:
+    header = ["case", "unit", "sley", "epoll", "best peer", "floor", "ratio", "target", "holds"]
+    return markdown(header, [row.cells() for row in rows])
+
+
+def summary(results: Results) -> str:
+    return summary_of(rows_of(results))

@@ -1,9 +1,10 @@
-/* The cases that read a file or spawn processes, for programs in C. */
+/* The cases that read a file or spawn processes, for programs in C and C++. */
 #ifndef BENCH_SYSTEM_H
 #define BENCH_SYSTEM_H
 
 #include "bench.h"
 
+#include <stdalign.h>
 #include <sys/resource.h>
 
 enum { PAGE = 4096, MIB = 1 << 20, FILE_SIZE = 64 * MIB };
@@ -34,7 +35,7 @@ static inline long offset_of_read(long i, long size)
 
 static inline int64_t *read_buffer(void)
 {
-    static _Alignas(PAGE) int64_t buffer[MIB / sizeof(int64_t)];
+    alignas(PAGE) static int64_t buffer[MIB / sizeof(int64_t)];
     return buffer;
 }
 
@@ -52,8 +53,8 @@ static inline int64_t cpu_ns_with_children(void)
     return cpu_ns() + us * 1000;
 }
 
-/* Defines the three cases from read_pieces(path, count, size) and spawn_children(count). */
-#define SYSTEM_CASES_FROM(read_pieces, spawn_children)                                  \
+/* Defines the two file cases from read_pieces(path, count, size). */
+#define FILE_CASES_FROM(read_pieces)                                                    \
     static double timed_reads(long count, long size)                                    \
     {                                                                                   \
         const char *path = make_file();                                                 \
@@ -64,18 +65,23 @@ static inline int64_t cpu_ns_with_children(void)
         return cost;                                                                    \
     }                                                                                   \
     static double file_read_4k(long n) { return timed_reads(n / PAGE_READS_IN, PAGE); } \
-    static double file_read_1m(long n) { return timed_reads(n / MIB_READS_IN, MIB); }   \
-    static double process_spawn(long n)                                                 \
-    {                                                                                   \
-        int64_t start = cpu_ns_with_children();                                         \
-        spawn_children(n / SPAWNS_IN);                                                  \
-        return average(cpu_ns_with_children() - start, n / SPAWNS_IN);                  \
+    static double file_read_1m(long n) { return timed_reads(n / MIB_READS_IN, MIB); }
+
+/* The same, and process-spawn from spawn_children(count). */
+#define SYSTEM_CASES_FROM(read_pieces, spawn_children)                 \
+    FILE_CASES_FROM(read_pieces)                                       \
+    static double process_spawn(long n)                                \
+    {                                                                  \
+        int64_t start = cpu_ns_with_children();                        \
+        spawn_children(n / SPAWNS_IN);                                 \
+        return average(cpu_ns_with_children() - start, n / SPAWNS_IN); \
     }
 
-#define SYSTEM_CASES                                                            \
-    {"file-read-4k", file_read_4k, NULL}, {"file-read-1m", file_read_1m, NULL}, \
-    {                                                                           \
-        "process-spawn", process_spawn, NULL                                    \
+#define CASE(name, measure) \
+    {                       \
+        name, measure, NULL \
     }
+#define FILE_CASES CASE("file-read-4k", file_read_4k), CASE("file-read-1m", file_read_1m)
+#define SYSTEM_CASES FILE_CASES, CASE("process-spawn", process_spawn)
 
 #endif

@@ -21,7 +21,6 @@ TIMES_BEST_PEER = {
     "tls-line-echo": 2,
     "udp-echo": 0.95,
     "udp-burst": 2.5,
-    "aggregator": 2,
     "post-remote": 2,
     "ping-pong": 10,
     "strand": 5,
@@ -34,7 +33,12 @@ TIMES_BEST_PEER = {
     "redis": 2,
     "http-fetch-1": 0.91,  # At most 10% over the libcurl that it is built on.
     "http-fetch-64": 0.91,
+    "lone-request": 1,
+    **{f"tail-{load}{kind}": 1 for load in (50, 90) for kind in ("", "-flood", "-busy")},
 }
+
+# Any other row must match the best peer. This is 1, less the noise of a ratio.
+MATCH = 0.95
 
 # The same, where each peer has a target of its own.
 TIMES_EACH_PEER = {"http-server": {"go": 2, "nginx": 1}}
@@ -42,6 +46,10 @@ TIMES_EACH_PEER = {"http-server": {"go": 2, "nginx": 1}}
 # Work that is mostly the kernel's: either TIMES_PEER better than the best peer, or at most
 # MOST_OVER_FLOOR times the cost of the best floor.
 PEER_OR_FLOOR = {
+    "aggregator",
+    "aggregator-mixed",
+    "aggregator-timeouts",
+    "aggregator-mixed-timeouts",
     "file-read-4k",
     "file-read-1m",
     "process-spawn",
@@ -55,6 +63,9 @@ MOST_OVER_FLOOR = 1.1
 MOST_NS = {
     "sim-aggregator": 1_000_000,  # 1,000 seeds a second. No peer has a simulation.
 }
+
+# These must stay under the figure, in the unit given.
+UNDER = {"first-await": (50, "us"), "first-socket": (500, "us"), "library-size": (200, "KiB")}
 
 MOST_BYTES = {
     "idle-task": 4864,  # One page of stack and its records.

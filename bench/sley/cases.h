@@ -8,7 +8,8 @@
 
 /* One table for each file. */
 extern const bench_case flow_cases[], time_cases[], thread_cases[], sync_cases[], pattern_cases[],
-    server_cases[], stream_cases[], system_cases[], http_fetch_cases[], redis_cases[], sim_cases[];
+    server_cases[], stream_cases[], system_cases[], http_fetch_cases[], redis_cases[], sim_cases[],
+    start_cases[];
 
 /* Both print "ready". */
 sley_listener *listen_on(int port);

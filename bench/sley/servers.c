@@ -53,6 +53,22 @@ void serve_sessions(int port, sley_serve_fn *session, void *arg)
 static void tcp_echo(int port) { serve_sessions(port, echo_bytes, NULL); }
 static void line_echo(int port) { serve_sessions(port, echo_lines, NULL); }
 
+static ssize_t stay_busy(void *channel)
+{
+    for (long item = 0;; item++)
+        if (sley_await(sley_channel_send(channel, &item)) < 0 ||
+            sley_await(sley_channel_recv(channel, &item)) < 0)
+            return -ECANCELED;
+}
+
+static void busy_echo(int port)
+{
+    sley_channel *channel;
+    CHECK(sley_channel_create(&channel, sizeof(long), 1) == 0);
+    CHECK(sley_start(sley_task(stay_busy, channel)) == 0);
+    tcp_echo(port);
+}
+
 static sley_tls *tls;
 static sley_serve_fn *tls_session;
 
@@ -111,7 +127,7 @@ static void aggregator(int port)
         struct sockaddr_in address = backend_address(i, port);
         memcpy(&backends[i].storage, &address, backends[i].length = sizeof address);
     }
-    sley_ns timeout = SLEY_MS(AGGREGATOR_TIMEOUT_MS);
+    sley_ns timeout = SLEY_MS(aggregator_timeout_ms());
     CHECK(aggregator_open(&server, local_address(port), backends, timeout) == 0);
     announce_ready();
     CHECK(sley_await(aggregator_serve(&server)) >= 0);
@@ -119,6 +135,7 @@ static void aggregator(int port)
 
 const bench_case server_cases[] = {
     {"tcp-echo", .serve = tcp_echo},
+    {"busy-echo", .serve = busy_echo},
     {"line-echo", .serve = line_echo},
     {"tls-echo", .serve = tls_echo},
     {"tls-line-echo", .serve = tls_line_echo},
