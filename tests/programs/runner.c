@@ -27,7 +27,9 @@ static struct {
     sley_event over;
     _Atomic(const char *) complaint;
     atomic_bool strand_taken;
-    unsigned strand_steps; /* Not atomic: a strand must publish it. */
+    /* Not atomic: a strand must publish them. */
+    int strand_users; /* Its tasks, handlers and callbacks that have begun and not ended. */
+    const sley_loop *strand_loop;
 } run;
 
 static struct live lives[MAX_NODES];
@@ -176,13 +178,17 @@ static ssize_t take_step(const struct node *step)
     }
 }
 
-static void check_place(enum executor ex)
+/* `users` is 1 as the code begins, -1 as it ends, and otherwise 0. */
+static void check_place(enum executor ex, int users)
 {
     expect(sley_running_in(run.executors[ex]), "code ran outside its executor");
     if (ex == STRAND || ex == NESTED_STRAND) {
         expect(!atomic_exchange_explicit(&run.strand_taken, true, memory_order_relaxed),
                "two threads were in one strand");
-        run.strand_steps++;
+        expect(run.strand_users == 0 || run.strand_loop == sley_this_loop(),
+               "a strand moved while it had a task");
+        run.strand_loop = sley_this_loop();
+        run.strand_users += users;
         atomic_store_explicit(&run.strand_taken, false, memory_order_relaxed);
     }
 }
@@ -192,7 +198,7 @@ static ssize_t take_steps(const struct node *node, int first)
 {
     const sley_loop *loop = sley_this_loop();
     ssize_t last = node->value;
-    check_place(node->executor);
+    check_place(node->executor, 1);
     for (int i = first; i < node->child_count; i++) {
         const struct node *step = node->children[i];
         record(STEPPING, of(step), sley_cancelled());
@@ -200,8 +206,9 @@ static ssize_t take_steps(const struct node *node, int first)
         record(STEPPED, of(step), result);
         last = step->kind == AWAIT ? result : last;
         expect(sley_this_loop() == loop, "a task changed its thread");
-        check_place(node->executor);
+        check_place(node->executor, 0);
     }
+    check_place(node->executor, -1);
     return last;
 }
 
