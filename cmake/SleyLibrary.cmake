@@ -38,7 +38,10 @@ function(sley_add_library name)
     set_target_properties(${objects} PROPERTIES
         POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
     target_compile_definitions(${objects} PRIVATE ${arg_DEFINE})
+    # Padding, and an unwind entry for each function's cold part, add 7% of size and no speed.
+    set(tight -fno-align-jumps -fno-align-labels -fno-align-loops -fno-reorder-blocks-and-partition)
     target_compile_options(${objects} PRIVATE
+        "$<$<COMPILE_LANG_AND_ID:C,GNU>:${tight}>"
         "$<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition;-fno-plt>"
         "$<$<COMPILE_LANGUAGE:ASM>:-Wa,--noexecstack>")
     target_include_directories(${objects} PRIVATE ${headers} ${arg_INCLUDE})
