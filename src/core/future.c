@@ -217,6 +217,7 @@ typedef struct join {
     sley__waiter waiter;
     sley_future *future;
     sley__suspect suspect;
+    bool suspected;
 } join;
 
 static ssize_t join_start(sley_op *op, sley_loop *loop)
@@ -237,7 +238,10 @@ static void join_cancel(sley_op *op, sley_loop *loop)
 
 static void join_destroy(sley_op *op)
 {
-    sley_future_release(((join *)op)->future);
+    join *self = (join *)op;
+    if (self->suspected)
+        sley__suspect_remove(&self->suspect, self->waiter.loop);
+    sley_future_release(self->future);
     sley__op_free(op);
 }
 
@@ -247,24 +251,14 @@ static void join_describe(const sley_op *op, sley__portrait *out)
     sley__portrait_add(out, "future %p", out->awaits);
 }
 
-static void suspect_destroy(sley_op *op)
-{
-    sley__suspect_remove(&((join *)op)->suspect, ((join *)op)->waiter.loop);
-    join_destroy(op);
-}
-
 /* A join that has to wait for an op could be part of a deadlock. */
 static ssize_t join_start_suspect(sley_op *op, sley_loop *loop)
 {
-    static const sley__op_class waiting = {.name = "join",
-                                           .cancel = join_cancel,
-                                           .destroy = suspect_destroy,
-                                           .describe = join_describe};
+    join *self = (join *)op;
     ssize_t result = join_start(op, loop);
-    if (result == SLEY__PENDING && !((join *)op)->future->promise) {
-        op->cls = &waiting;
-        sley__suspect_add(&((join *)op)->suspect, op, loop);
-    }
+    self->suspected = result == SLEY__PENDING && !self->future->promise;
+    if (self->suspected)
+        sley__suspect_add(&self->suspect, op, loop);
     return result;
 }
 
@@ -281,6 +275,7 @@ sley_op *sley_join(sley_future *f)
     join *self = sley__op_new(&cls, sizeof *self);
     if (self) {
         self->future = f;
+        self->suspected = false;
         sley__lock_release(&f->joins.lock, sley__lock_acquire(&f->joins.lock) + REFERENCE);
     }
     return (sley_op *)self;

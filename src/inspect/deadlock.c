@@ -189,7 +189,7 @@ void sley__suspect_add(sley__suspect *suspect, sley_op *op, sley_loop *loop)
     suspect->offset = (uint32_t)((char *)suspect - (char *)op);
     sley__list_push(&sight->suspects, &suspect->link);
     if (!sley__alarm_is_set(&sight->examine))
-        sley__alarm_set(&sight->examine, loop, sley__clock_steady() + PERIOD, examine);
+        sley__alarm_set_after(&sight->examine, loop, PERIOD, examine);
 }
 
 void sley__suspect_remove(sley__suspect *suspect, sley_loop *loop)
