@@ -88,6 +88,18 @@ static inline sley__link *sley__list_pop(sley__list *list)
     return link;
 }
 
+/* The list is not empty. */
+static inline sley__link *sley__list_pop_last(sley__list *list)
+{
+    sley__link *link = list->last;
+    list->last = link->prev;
+    if (link->prev)
+        link->prev->next = NULL;
+    else
+        list->first = NULL;
+    return link;
+}
+
 /* Empties `list` and returns what it held. */
 static inline sley__list sley__list_take(sley__list *list)
 {

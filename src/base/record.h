@@ -16,8 +16,9 @@ typedef struct sley__record {
 } sley__record;
 
 typedef struct sley__record_cache {
-    sley__record *first[SLEY__RECORD_KINDS];
-    size_t room[SLEY__RECORD_KINDS];
+    /* Those for SLEY__RECORD_LARGE stay zero. */
+    sley__record *first[SLEY__RECORD_KINDS + 1];
+    size_t room[SLEY__RECORD_KINDS + 1];
 } sley__record_cache;
 
 extern SLEY__THREAD_LOCAL sley__record_cache sley__records;
@@ -65,7 +66,7 @@ SLEY__INLINE void sley__record_push(sley__record *record, unsigned kind)
 SLEY__INLINE void *sley__record_alloc_as(size_t size, bool is_op)
 {
     unsigned kind = sley__record_kind(size);
-    if (sley__unlikely(kind == SLEY__RECORD_LARGE || !sley__records.first[kind]))
+    if (sley__unlikely(!sley__records.first[kind]))
         return is_op ? sley__record_alloc_op_slowly(size) : sley__record_alloc_slowly(size);
     return sley__record_pop(kind);
 }
@@ -73,12 +74,15 @@ SLEY__INLINE void *sley__record_alloc_as(size_t size, bool is_op)
 /* Not zeroed. NULL if there is no memory. */
 SLEY__INLINE void *sley__record_alloc(size_t size) { return sley__record_alloc_as(size, false); }
 
+/* Tells whether this thread's cache can take one more. */
+SLEY__INLINE bool sley__record_fits(unsigned kind) { return sley__records.room[kind] != 0; }
+
 SLEY__INLINE void sley__record_free_kind(void *record, unsigned kind)
 {
-    if (sley__unlikely(kind == SLEY__RECORD_LARGE || !sley__records.room[kind]))
-        sley__record_free_slowly(record, kind);
-    else
+    if (sley__likely(sley__record_fits(kind)))
         sley__record_push(record, kind);
+    else
+        sley__record_free_slowly(record, kind);
 }
 
 SLEY__INLINE void sley__record_free(void *record, size_t size)

@@ -22,10 +22,12 @@ __attribute__((noinline)) static void end_upwards(sley_op *op, sley_loop *loop, 
 
 void sley__op_end(sley_op *op, sley_loop *loop, ssize_t result)
 {
-    /* The commonest case needs no stack frame. */
-    if (op->parent->cls == &sley__task_class && !op->cls->destroy) {
-        sley__task_wake((sley__task *)op->parent, loop, result);
-        sley__op_free(op);
+    /* The commonest case makes no call, and so needs no stack frame. */
+    if (op->parent->cls == &sley__task_class && !op->cls->destroy && !loop->watched &&
+        sley__record_fits(op->record_kind)) {
+        sley__task *task = (sley__task *)op->parent;
+        sley__record_push((sley__record *)op, op->record_kind);
+        sley__task_wake(task, loop, result);
     } else {
         end_upwards(op, loop, result);
     }

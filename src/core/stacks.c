@@ -83,31 +83,29 @@ void sley__trim_later(sley_loop *loop)
         sley__alarm_set_after(&loop->stacks.trim, loop, TRIM_PERIOD, trim);
 }
 
+SLEY__COLD static void see_to_surplus(sley_loop *loop, unsigned index)
+{
+    sley__shelf *shelf = &loop->stacks.shelves[index];
+    sley__trim_later(loop);
+    if (shelf->count > MOST_IDLE)
+        shed(&loop->stacks, index, 1);
+    if (shelf->unused > shelf->count)
+        shelf->unused = shelf->count;
+}
+
 void sley__stacks_put(sley_loop *loop, sley__fiber *fiber)
 {
     sley__shelf *shelf = &loop->stacks.shelves[fiber->shelf];
-    if (shelf->count >= (size_t)2 * KEPT) {
-        sley__trim_later(loop);
-        if (shelf->count >= MOST_IDLE)
-            shed(&loop->stacks, fiber->shelf, 1);
-        if (shelf->unused > shelf->count)
-            shelf->unused = shelf->count;
-    }
     sley__list_push(&shelf->idle, &fiber->link);
-    shelf->count++;
+    if (++shelf->count > (size_t)2 * KEPT &&
+        (shelf->count > MOST_IDLE || !sley__alarm_is_set(&loop->stacks.trim)))
+        see_to_surplus(loop, fiber->shelf);
 }
 
 sley__fiber *sley__stacks_take(sley_loop *loop, unsigned index)
 {
     sley__shelf *shelf = &loop->stacks.shelves[index];
-    sley__link *link = shelf->idle.last;
-    if (sley__unlikely(!link))
-        return make_fiber(loop, index);
-    sley__list_remove(&shelf->idle, link);
-    if (--shelf->count < shelf->unused)
-        shelf->unused = shelf->count;
-    __builtin_prefetch(link->prev);
-    return sley__container_of(link, sley__fiber, link);
+    return sley__likely(shelf->idle.last) ? sley__shelf_take(shelf) : make_fiber(loop, index);
 }
 
 size_t sley__stacks_in_use(const sley__stacks *stacks)

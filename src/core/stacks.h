@@ -26,6 +26,16 @@ typedef struct sley__stacks {
 /* The shelf for a stack of `bytes`, or 0, with a log line, if that is too large. */
 unsigned sley__shelf_for(size_t bytes);
 
+/* The shelf is not empty. */
+SLEY__INLINE sley__fiber *sley__shelf_take(sley__shelf *shelf)
+{
+    sley__link *link = sley__list_pop_last(&shelf->idle);
+    if (--shelf->count < shelf->unused)
+        shelf->unused = shelf->count;
+    __builtin_prefetch(link->prev);
+    return sley__container_of(link, sley__fiber, link);
+}
+
 /* From the shelf of that index. NULL if there is no memory. */
 sley__fiber *sley__stacks_take(sley_loop *loop, unsigned index);
 

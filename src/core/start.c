@@ -20,10 +20,18 @@ __attribute__((flatten)) static int start(sley_loop *loop, sley_op *op, const ch
     return result == -ENOMEM ? no_memory(call, NULL) : (int)result;
 }
 
-int sley_start(sley_op *op)
+__attribute__((noinline)) static int start_any(sley_op *op, const char *call)
 {
     sley_loop *loop = sley__loop_get();
-    return loop && op ? start(loop, op, __func__) : no_memory(__func__, op);
+    return loop && op ? start(loop, op, call) : no_memory(call, op);
+}
+
+int sley_start(sley_op *op)
+{
+    sley_loop *loop = sley__here;
+    if (sley__likely(loop && op && sley__task_can_launch(op, loop)))
+        return sley__task_launch(op, loop);
+    return start_any(op, __func__);
 }
 
 typedef struct queued_start {

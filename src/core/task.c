@@ -6,6 +6,7 @@
 #include <sley/library.h>
 #include <sley/strand.h>
 
+#include <assert.h>
 #include <string.h>
 
 /* A turn whose awaits keep ending at once is cut after this many of them, or this long. The clock
@@ -249,7 +250,8 @@ ssize_t sley_await(sley_op *op)
 
 /* ---- The task as an op ---- */
 
-SLEY__INLINE ssize_t run(sley__task *task, bool observed)
+/* A `member` is one whose starter does not hear of its end, even if that comes at once. */
+SLEY__INLINE ssize_t run(sley__task *task, bool observed, bool member)
 {
     sley_loop *loop = sley__here;
     sley__fiber *fiber = task->fiber;
@@ -259,8 +261,10 @@ SLEY__INLINE ssize_t run(sley__task *task, bool observed)
         sley__sight_pause(task);
     if (!fiber->parked_before) {
         return_to_starter(loop, fiber);
+        if (member)
+            sley__op_end(&task->op, loop, result);
         sley__stacks_put(loop, fiber);
-        return result;
+        return member ? 0 : result;
     }
     loop->task = NULL;
     sley__op_end(&task->op, loop, result);
@@ -271,8 +275,9 @@ SLEY__INLINE ssize_t run(sley__task *task, bool observed)
     sley__context_exit(&next->context, begin_turn(loop, next));
 }
 
-static ssize_t run_task(void *task) { return run(task, false); }
-static ssize_t run_observed_task(void *task) { return run(task, true); }
+static ssize_t run_task(void *task) { return run(task, false, false); }
+static ssize_t run_member(void *task) { return run(task, false, true); }
+static ssize_t run_observed_task(void *task) { return run(task, true, false); }
 
 SLEY__INLINE ssize_t launch(sley__fiber *fiber, sley__context_fn *fn, sley__task *task)
 {
@@ -297,6 +302,28 @@ SLEY__COLD static ssize_t launch_with_care(sley_loop *loop, sley__task *task)
     return result;
 }
 
+SLEY__INLINE bool needs_care(const sley_loop *loop)
+{
+    return sley__unlikely(loop->exceptions) &&
+           (sley__observing || sley__exceptions_active(loop->exceptions));
+}
+
+SLEY__INLINE unsigned shelf_of(const sley__task *task, const sley_loop *loop)
+{
+    return task->shelf ? task->shelf : loop->stacks.default_shelf;
+}
+
+SLEY__INLINE void move_in(sley__task *task, sley_loop *loop, sley__fiber *fiber)
+{
+    fiber->job.run = resume;
+    fiber->parked_before = false;
+    fiber->parks_with_care = loop->exceptions != NULL;
+    fiber->streak = 0;
+    fiber->starter_task = loop->task;
+    task->fiber = fiber;
+    loop->task = task;
+}
+
 static ssize_t task_start(sley_op *op, sley_loop *loop)
 {
     sley__task *task = (sley__task *)op;
@@ -306,21 +333,32 @@ static ssize_t task_start(sley_op *op, sley_loop *loop)
         loop->inline_task = task;
         return SLEY__PENDING;
     }
-    sley__fiber *fiber =
-        sley__stacks_take(loop, task->shelf ? task->shelf : loop->stacks.default_shelf);
+    sley__fiber *fiber = sley__stacks_take(loop, shelf_of(task, loop));
     if (sley__unlikely(!fiber))
         return loop->refusal = -ENOMEM;
-    fiber->job.run = resume;
-    fiber->parked_before = false;
-    fiber->parks_with_care = loop->exceptions != NULL;
-    fiber->streak = 0;
-    fiber->starter_task = loop->task;
-    task->fiber = fiber;
-    loop->task = task;
-    if (sley__unlikely(loop->exceptions) &&
-        (sley__observing || sley__exceptions_active(loop->exceptions)))
-        return launch_with_care(loop, task);
-    return launch(fiber, run_task, task);
+    move_in(task, loop, fiber);
+    return needs_care(loop) ? launch_with_care(loop, task) : launch(fiber, run_task, task);
+}
+
+bool sley__task_can_launch(const sley_op *op, const sley_loop *loop)
+{
+    return op->cls == &sley__task_class && sley__loop_in_turn(loop) && !needs_care(loop) &&
+           loop->stacks.shelves[shelf_of((const sley__task *)op, loop)].idle.last;
+}
+
+static_assert((int)SLEY__PENDING == 0, "a member that parks gives its starter 0");
+
+int sley__task_launch(sley_op *op, sley_loop *loop)
+{
+    sley__task *task = (sley__task *)op;
+    sley__scope *scope = task->scope = sley__loop_scope(loop);
+    op->parent = &scope->branch.op;
+    op->flags |= (uint16_t)sley__scope_admit(scope, loop);
+    sley__branch_list(&scope->branch, op);
+    sley__alarms_settle(&loop->alarms);
+    sley__fiber *fiber = sley__shelf_take(&loop->stacks.shelves[shelf_of(task, loop)]);
+    move_in(task, loop, fiber);
+    return sley__context_launch_int(&fiber->starter, &fiber->stack, fiber, run_member, task);
 }
 
 static void task_cancel(sley_op *op, sley_loop *loop)

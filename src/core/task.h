@@ -41,6 +41,13 @@ typedef struct sley__task {
 
 extern const sley__op_class sley__task_class;
 
+/* Tells whether `op` is a bare task, with a stack at hand and nothing to be done once it parks. */
+bool sley__task_can_launch(const sley_op *op, const sley_loop *loop);
+
+/* Starts such a task in the running code's scope, and gives 0. As a tail call it leaves no frame
+ * open between the starter and the task. */
+int sley__task_launch(sley_op *op, sley_loop *loop);
+
 /* The task or thread that awaits a started op through one-child wrappers alone, or NULL. */
 sley__task *sley__task_awaiting(const sley_op *op);
 

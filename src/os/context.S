@@ -161,4 +161,8 @@ END(sley__call_as)
 #error "sley runs on x86-64 and aarch64"
 #endif
 
+    .globl sley__call_on_int
+    .hidden sley__call_on_int
+    .set sley__call_on_int, sley__call_on
+
     .section .note.GNU-stack, "", %progbits

@@ -29,6 +29,8 @@ static inline void sley__context_prepare_thread(void) {}
 /* In context.S. */
 ssize_t sley__swap(sley__context *from, sley__context *to, ssize_t value);
 ssize_t sley__call_on(sley__context *from, void *top, sley__context_fn *fn, void *arg);
+/* The same code under a second type: compilers make no tail call of one whose result is cut. */
+int sley__call_on_int(sley__context *from, void *top, sley__context_fn *fn, void *arg);
 _Noreturn void sley__jump(sley__context *to, ssize_t value);
 
 /* Calls `fn` on the caller's stack, but an unwinder finds the frames of `context` above it. */
@@ -47,9 +49,11 @@ ssize_t sley__context_switch(sley__context *from, sley__context *to, ssize_t val
 ssize_t sley__context_launch(sley__context *from, const sley__stack *stack, void *top,
                              sley__context_fn *fn, void *arg);
 _Noreturn void sley__context_exit(sley__context *to, ssize_t value);
+#define sley__context_launch_int (int)sley__context_launch
 #else
 #define sley__context_switch sley__swap
 #define sley__context_launch(from, stack, top, fn, arg) sley__call_on(from, top, fn, arg)
+#define sley__context_launch_int(from, stack, top, fn, arg) sley__call_on_int(from, top, fn, arg)
 #define sley__context_exit sley__jump
 #endif
 
