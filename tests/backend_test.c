@@ -238,6 +238,8 @@ static void flooding_peer_holds_up_neither_a_quiet_one_nor_timers(void **state)
     struct connection *quiet = *state;
     struct connection loud = connection_open();
     pthread_t flooder = thread_start(flood, &loud);
+    const void *first;
+    assert_true(sley_await(sley_peek(loud.stream, &first, 1)) > 0); /* The flood has begun. */
     sley_future *swallowing = sley_spawn(sley_task(swallow, loud.stream));
     for (int round = 0; round < 100; round++) {
         /* The second half has the flood go on with nobody reading it. */

@@ -144,6 +144,9 @@ END(sley__call_on)
 
 FUNCTION(sley__call_as)
     stp x19, x30, [sp, -16]!
+    .cfi_adjust_cfa_offset 16
+    .cfi_rel_offset x19, 0
+    .cfi_rel_offset x30, 8
     ldr x19, [x0]
     .cfi_remember_state
     .cfi_def_cfa x19, 160
@@ -152,8 +155,11 @@ FUNCTION(sley__call_as)
     .cfi_offset x25, -96; .cfi_offset x26, -88; .cfi_offset x27, -80; .cfi_offset x28, -72
     mov x0, x2
     blr x1
-    ldp x19, x30, [sp], 16
     .cfi_restore_state
+    ldp x19, x30, [sp], 16
+    .cfi_adjust_cfa_offset -16
+    .cfi_restore x19
+    .cfi_restore x30
     ret
 END(sley__call_as)
 

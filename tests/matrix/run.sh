@@ -61,9 +61,11 @@ run_aarch64() {
     need_to_build gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user python3
     in_debian "$unpacked/arm64" arm64 unpack libcmocka{0,-dev} liburing{2,-dev}
     export SLEY_TEST_SLOWDOWN=4 SLEY_TEST_EMULATOR=qemu-aarch64
-    export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
+    # Return addresses are signed, as newer systems have it, with a cipher that is quick to emulate.
+    export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu QEMU_CPU=max,pauth-impdef=on
     build_against "$unpacked/arm64" debug -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
-        -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64
+        -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64 \
+        -DCMAKE_C_FLAGS=-mbranch-protection=standard
     suite
 }
 
