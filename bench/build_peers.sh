@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Builds the peers and the load generators into FOLDER, skipping those that are up to date.
+# With `wide` after FOLDER, it builds those of the sweep instead.
 set -euo pipefail
 mkdir -p "${1:?usage: build_peers.sh FOLDER}"
 out=$(realpath "$1")
@@ -75,7 +76,15 @@ need gcc g++ libc6-dev cargo libevent-dev libst-dev librust-tokio-dev
 install_conda_packages "$prefix" "${conda_packages[@]}"
 install_conda_packages "$common" "${common_packages[@]}"
 
+asio_flags=(-Wno-mismatched-new-delete -Wno-subobject-linkage -lssl -lcrypto)
 program load compile load.c -luring -lssl -lcrypto
+if [[ ${2:-} == wide ]]; then
+    program wide-raw compile wide/peers/raw.c
+    program wide-libuv compile wide/peers/libuv.c -lhiredis -luv
+    program wide-asio compile wide/peers/asio.cpp "${asio_flags[@]}"
+    program wide-go compile_go wide/peers/peer.go
+    exit
+fi
 program tail-load compile tail_load.c -luring -lm
 for name in accept aggregator calls idle proxy; do
     program "$name-load" compile "${name}_load.c"
@@ -89,7 +98,6 @@ program pthreads compile peers/pthreads.c
 program curl compile peers/curl.c -lcurl
 program hiredis compile peers/hiredis.c -lhiredis -luv
 program st compile peers/st.c -l:libst.a -Wl,-z,noexecstack
-asio_flags=(-Wno-mismatched-new-delete -Wno-subobject-linkage -lssl -lcrypto)
 program asio compile peers/asio.cpp "${asio_flags[@]}"
 program asio-uring compile peers/asio_uring.cpp "${asio_flags[@]}" -luring
 program fiber compile peers/fiber.cpp -lboost_fiber -lboost_context

@@ -1,6 +1,8 @@
 """What a case of the sweep and of the check is, and the files that its program expects."""
 
 import os
+import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -43,6 +45,7 @@ class Case:
 @contextmanager
 def scratch() -> Iterator[Path]:
     """A folder to run programs in. It is on a disk, which /tmp may not be."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So that it goes.
     with TemporaryDirectory(prefix="sley-", dir="/var/tmp") as folder, certificates() as made:
         os.environ.update(BENCH_CERT=str(made / "good.pem"), BENCH_KEY=str(made / "good.key"))
         (Path(folder) / "data").write_bytes(b"x" * FILE_SPAN)

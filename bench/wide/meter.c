@@ -59,7 +59,7 @@ int main(int argc, char **argv)
     }
     parse_case(&argv[1]);
     length_ns = (int64_t)(parse_number(argv[2]) * 1e9);
-    alarm(60);
+    alarm(30);
     run_given_case();
     return UNSUPPORTED;
 }

@@ -52,7 +52,7 @@ static inline void parse_case(char **text)
     given.threads = next_number(text);
 }
 
-static inline const char *setting(const char *name)
+static inline const char *variable(const char *name)
 {
     const char *value = getenv(name);
     CHECK(value);

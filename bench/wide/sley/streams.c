@@ -50,8 +50,8 @@ static sley_op *shake_hands(const pair *p)
     static sley_tls *client, *server;
     if (!client) {
         sley_tls_options asks = {.insecure = true, .no_resumption = true};
-        sley_tls_options shows = {.cert_file = setting("BENCH_CERT"),
-                                  .key_file = setting("BENCH_KEY"),
+        sley_tls_options shows = {.cert_file = variable("BENCH_CERT"),
+                                  .key_file = variable("BENCH_KEY"),
                                   .no_resumption = true};
         CHECK(sley_tls_client_create(&client, &asks, NULL) == 0);
         CHECK(sley_tls_server_create(&server, &shows, NULL) == 0);
@@ -185,7 +185,13 @@ static void descriptors(void)
 
 /* ---- One way ---- */
 
-static sley_op *pour(actor *a) { return write_whole(a->out, message); }
+/* Trying copies, which a large write does not. */
+static sley_op *pour(actor *a)
+{
+    while (given.size < PIECE && sley_try_write(a->out, message, (size_t)given.size) > 0)
+        continue;
+    return write_whole(a->out, message);
+}
 
 static sley_op *drain(actor *a)
 {
@@ -214,6 +220,14 @@ static bool number_of(const void *frame, size_t size, uint64_t *seq, void *unuse
     return true;
 }
 
+/* With this hook the demux reads from the start, which the echo of a large first request needs. */
+static void on_missed(const void *frame, size_t size, void *unused)
+{
+    (void)frame, (void)unused;
+    fprintf(stderr, "nobody waited for a frame of %zu bytes\n", size);
+    _exit(1);
+}
+
 /* The reply is the next request. */
 static sley_op *call(actor *a)
 {
@@ -236,8 +250,10 @@ static sley_op *reflect(actor *a)
 static void frames(void)
 {
     static sley_length_prefix prefix = {.width = 4, .little_endian = true, .counts_header = true};
-    sley_demux_options options = {
-        .seq_of = number_of, .frame_size = sley_prefixed_frame_size, .arg = &prefix};
+    sley_demux_options options = {.seq_of = number_of,
+                                  .unmatched = on_missed,
+                                  .frame_size = sley_prefixed_frame_size,
+                                  .arg = &prefix};
     sley_demux *replies;
     pair p = tcp_pair();
     CHECK(sley_demux_stream(&replies, p.client, &options) == 0);

@@ -1,0 +1,545 @@
+// The shapes on standalone Asio: callbacks for executors and timers, coroutines for the rest.
+// Concrete executor types and deferred operations avoid type erasure and extra frames.
+#include "../meter.c"
+
+#include <asio.hpp>
+#include <asio/experimental/channel.hpp>
+#include <asio/experimental/parallel_group.hpp>
+#include <asio/ssl.hpp>
+#include <deque>
+#include <map>
+#include <thread>
+
+namespace
+{
+
+namespace ax = asio::experimental;
+using namespace std::chrono_literals;
+using asio::error_code;
+using asio::ip::tcp;
+using asio::ip::udp;
+using Clock = std::chrono::steady_clock;
+using Executor = asio::io_context::executor_type;
+using Timer = asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Executor>;
+template <class T>
+using Channel = ax::basic_channel<Executor, ax::channel_traits<>, void(error_code, T)>;
+using Socket = asio::basic_stream_socket<tcp, Executor>;
+using Acceptor = asio::basic_socket_acceptor<tcp, Executor>;
+using Descriptor = asio::posix::basic_stream_descriptor<Executor>;
+using Datagrams = asio::basic_datagram_socket<udp, Executor>;
+using Tls = asio::ssl::stream<Socket>;
+using Task = asio::awaitable<void, Executor>;
+
+const auto local = asio::ip::address_v4::loopback();
+
+Executor new_loop(long threads = 1) { return (new asio::io_context(threads))->get_executor(); }
+
+void run(Executor ex)
+{
+    auto work = asio::make_work_guard(ex);
+    ex.context().run();
+}
+
+Executor new_pool(long threads)
+{
+    Executor ex = new_loop(threads);
+    for (long i = 0; i < threads; i++)
+        std::thread(run, ex).detach();
+    return ex;
+}
+
+void start(Executor ex, Task task)
+{
+    asio::co_spawn(ex, std::move(task), [](std::exception_ptr e) { CHECK(!e); });
+}
+
+template <Task body(Executor)> void one(Executor ex) { start(ex, body(ex)); }
+
+template <Task body(Executor)> void many(Executor ex)
+{
+    for (long i = 0; i < given.count; i++)
+        one<body>(ex);
+}
+
+// ---- Tasks and combinators ----
+
+template <class E> struct Chain {
+    E *ex;
+    void operator()() const
+    {
+        count_ops(1);
+        asio::post(*ex, *this);
+    }
+};
+
+void post(Executor ex)
+{
+    auto *kept = new Executor(ex);
+    for (long i = 0; i < given.count; i++)
+        asio::post(ex, Chain<Executor>{kept});
+}
+
+Task yield(Executor ex)
+{
+    for (;; count_ops(1))
+        co_await asio::post(ex, asio::deferred);
+}
+
+Task nothing() { co_return; }
+
+Task join(Executor ex)
+{
+    for (;; count_ops(1))
+        co_await asio::co_spawn(ex, nothing(), asio::deferred);
+}
+
+Task pass_gate(Timer &gate, long &waiting)
+{
+    waiting++;
+    co_await gate.async_wait(asio::as_tuple);
+    waiting--;
+}
+
+Task tasks(Executor ex)
+{
+    Timer gate(ex, Clock::time_point::max());
+    for (long waiting = 0;; count_ops(given.count)) {
+        for (long i = 0; i < given.count; i++)
+            start(ex, pass_gate(gate, waiting));
+        while (waiting < given.count)
+            co_await asio::post(ex, asio::deferred);
+        gate.cancel();
+        while (waiting > 0)
+            co_await asio::post(ex, asio::deferred);
+    }
+}
+
+// A ranged group needs an op with a result, which a bare post is not.
+Task all_of(Executor ex)
+{
+    auto make = [ex] { return asio::post(ex, asio::append(asio::deferred, 0)); };
+    for (;; count_ops(given.count)) {
+        std::vector<decltype(make())> ops;
+        ops.reserve(given.count);
+        for (long i = 0; i < given.count; i++)
+            ops.push_back(make());
+        co_await ax::make_parallel_group(std::move(ops))
+            .async_wait(ax::wait_for_all(), asio::deferred);
+    }
+}
+
+Task any_of(Executor ex)
+{
+    std::deque<Channel<long>> channels;
+    for (long i = 0; i < given.count; i++)
+        channels.emplace_back(ex, 1);
+    for (;; count_ops(given.count)) {
+        std::vector<decltype(channels[0].async_receive(asio::deferred))> ops;
+        ops.reserve(given.count);
+        CHECK(channels.back().try_send(error_code(), 1));
+        for (auto &channel : channels)
+            ops.push_back(channel.async_receive(asio::deferred));
+        auto ended = co_await ax::make_parallel_group(std::move(ops))
+                         .async_wait(ax::wait_for_one(), asio::deferred);
+        CHECK((long)std::get<0>(ended)[0] == given.count - 1);
+    }
+}
+
+// ---- Timers, barriers and channels ----
+
+Task sleep_1ms(Executor ex)
+{
+    for (Timer timer(ex);; count_ops(1)) {
+        timer.expires_after(1ms);
+        co_await timer.async_wait();
+    }
+}
+
+void arm(Timer &timer, Clock::time_point now, long i)
+{
+    timer.expires_at(now + std::chrono::nanoseconds(far_ns(i)));
+    timer.async_wait([](error_code) {});
+}
+
+std::vector<Timer> new_timers(Executor ex)
+{
+    std::vector<Timer> timers;
+    timers.reserve(given.count);
+    for (long i = 0; i < given.count; i++)
+        timers.emplace_back(ex);
+    return timers;
+}
+
+void arm_all(std::vector<Timer> &timers)
+{
+    auto now = Clock::now();
+    for (long i = 0; i < given.count; i++)
+        arm(timers[i], now, i);
+}
+
+Task arm_and_cancel(Executor ex)
+{
+    for (auto timers = new_timers(ex);; count_ops(given.count)) {
+        arm_all(timers);
+        for (Timer &timer : timers)
+            CHECK(timer.cancel() == 1);
+        co_await asio::post(ex, asio::deferred);
+    }
+}
+
+Task rearm(Executor ex)
+{
+    auto timers = new_timers(ex);
+    arm_all(timers);
+    for (long i = 0;; count_ops(BATCH)) {
+        auto now = Clock::now();
+        for (long end = i + BATCH; i < end; i++)
+            arm(timers[i * 7919 % given.count], now, i);
+        co_await asio::post(ex, asio::deferred);
+    }
+}
+
+Task meet(Executor ex)
+{
+    static Timer gate(ex, Clock::time_point::max());
+    for (static long arrived;; count_ops(1)) {
+        if (++arrived < given.count)
+            co_await gate.async_wait(asio::as_tuple);
+        else
+            arrived = 0, gate.cancel();
+    }
+}
+
+template <size_t size> struct Items {
+    using Item = std::array<char, size>;
+
+    static Task send(Channel<Item> &channel)
+    {
+        Item item{};
+        for (item.back() = '\n';;)
+            if (!channel.try_send(error_code(), item))
+                co_await channel.async_send(error_code(), item);
+    }
+
+    static Task receive(Executor ex)
+    {
+        Channel<Item> channel(ex, CAPACITY);
+        for (long i = 0; i < given.count; i++)
+            start(ex, send(channel));
+        for (Item item;; count_message(item.data(), size))
+            if (!channel.try_receive([&](error_code, const Item &got) { item = got; }))
+                item = co_await channel.async_receive();
+    }
+};
+
+template <size_t... sizes> void channel_of(Executor ex)
+{
+    if (!((given.size == sizes && (one<Items<sizes>::receive>(ex), true)) || ...))
+        _exit(UNSUPPORTED);
+}
+
+// ---- Threads ----
+
+struct Hop {
+    std::vector<Executor> *loops;
+    size_t at;
+    void operator()() const
+    {
+        size_t next = at + 1 == loops->size() ? 0 : at + 1;
+        count_ops(1);
+        asio::post((*loops)[next], Hop{loops, next});
+    }
+};
+
+void ring(Executor)
+{
+    auto *loops = new std::vector<Executor>;
+    for (long i = 0; i < given.threads; i++)
+        loops->push_back(new_pool(1));
+    for (size_t at = 0; at < loops->size(); at++)
+        for (long i = 0; i < given.count; i++)
+            asio::post((*loops)[at], Hop{loops, at});
+}
+
+void pool(Executor) { post(new_pool(given.threads)); }
+
+void strands(Executor)
+{
+    Executor ex = new_pool(given.threads);
+    for (long i = 0; i < given.count; i++) {
+        auto *strand = new asio::strand<Executor>(ex);
+        asio::post(*strand, Chain<asio::strand<Executor>>{strand});
+    }
+}
+
+struct Call {
+    Executor home, away;
+    void operator()() const
+    {
+        count_ops(1);
+        asio::post(away, [call = *this] { asio::post(call.home, call); });
+    }
+};
+
+void calls(Executor ex)
+{
+    Executor away = new_pool(given.threads - 1);
+    for (long i = 0; i < given.count; i++)
+        asio::post(ex, Call{ex, away});
+}
+
+Task echo(Socket s)
+{
+    for (char data[BUFFER];;) {
+        size_t size = co_await s.async_read_some(asio::buffer(data));
+        co_await asio::async_write(s, asio::buffer(data, size));
+    }
+}
+
+// A loop for each thread is faster than one that they share.
+Task serve(Executor ex)
+{
+    std::vector<Executor> loops;
+    for (long i = 0; i < given.threads; i++)
+        loops.push_back(new_pool(1));
+    Acceptor acceptor(ex, tcp::v4(), server_socket(SOCK_STREAM, server_port()));
+    for (long i = 0;; i++) {
+        Executor next = loops[i % given.threads];
+        asio::co_spawn(next, echo(co_await acceptor.async_accept(next)), asio::detached);
+    }
+}
+
+// ---- Streams and datagrams ----
+
+enum Reading { WHOLE, IN_TIME, LINE };
+
+// The default condition moves 64 KiB at most in one call.
+size_t all_at_once(error_code error, size_t) { return error ? 0 : SIZE_MAX; }
+
+template <Reading how, class Stream> Task talk(Stream &in, Stream &out, bool asks)
+{
+    static const char *message = new_message();
+    std::string line;
+    auto buffer = asio::buffer((char *)zeroed(given.size, 1), given.size);
+    for (bool writes = asks;; writes = true) {
+        char *data = how == LINE ? line.data() : (char *)buffer.data();
+        if (writes)
+            co_await asio::async_write(out, asio::buffer(asks ? message : data, given.size),
+                                       all_at_once);
+        size_t size;
+        if constexpr (how == LINE) {
+            line.clear();
+            size = co_await asio::async_read_until(in, asio::dynamic_buffer(line), '\n');
+            data = line.data();
+        } else if constexpr (how == IN_TIME) {
+            size = co_await asio::async_read(in, buffer, all_at_once, asio::cancel_after(10s));
+        } else {
+            size = co_await asio::async_read(in, buffer, all_at_once);
+        }
+        if (asks)
+            count_message(data, size);
+    }
+}
+
+template <Reading how = WHOLE, class Stream> void converse(Executor ex, Stream *near, Stream *far)
+{
+    start(ex, talk<how>(*near, *near, true));
+    start(ex, talk<how>(*far, *far, false));
+}
+
+std::array<Socket *, 2> tcp_pair(Executor ex)
+{
+    static long made;
+    static Acceptor *acceptor;
+    if (made++ % PAIRS_FOR_A_PORT == 0)
+        acceptor = new Acceptor(ex, {local, 0});
+    auto *near = new Socket(ex);
+    near->connect(acceptor->local_endpoint());
+    auto *far = new Socket(acceptor->accept());
+    for (Socket *s : {near, far}) {
+        s->set_option(tcp::no_delay(true));
+        reset_on_close(s->native_handle());
+    }
+    return {near, far};
+}
+
+template <Reading how> void over_tcp(Executor ex)
+{
+    for (long i = 0; i < given.count; i++) {
+        auto [near, far] = tcp_pair(ex);
+        converse<how>(ex, near, far);
+    }
+}
+
+// A socket's calls do not depend on its family.
+void over_unix(Executor ex)
+{
+    int ends[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    converse(ex, new Socket(ex, tcp::v4(), ends[0]), new Socket(ex, tcp::v4(), ends[1]));
+}
+
+std::array<Descriptor *, 2> new_pipe(Executor ex)
+{
+    int ends[2];
+    CHECK(pipe2(ends, O_NONBLOCK) == 0);
+    return {new Descriptor(ex, ends[0]), new Descriptor(ex, ends[1])};
+}
+
+void over_pipes(Executor ex)
+{
+    auto there = new_pipe(ex), back = new_pipe(ex);
+    start(ex, talk<WHOLE>(*back[0], *there[1], true));
+    start(ex, talk<WHOLE>(*there[0], *back[1], false));
+}
+
+asio::ssl::context &settings_of(bool client)
+{
+    static asio::ssl::context asks(asio::ssl::context::tls_client), shows = [] {
+        asio::ssl::context made(asio::ssl::context::tls_server);
+        made.use_certificate_chain_file(variable("BENCH_CERT"));
+        made.use_private_key_file(variable("BENCH_KEY"), asio::ssl::context::pem);
+        SSL_CTX_set_num_tickets(made.native_handle(), 0);
+        return made;
+    }();
+    return client ? asks : shows;
+}
+
+Task talk_securely(Socket &s, bool asks)
+{
+    Tls stream(std::move(s), settings_of(asks));
+    co_await stream.async_handshake(asks ? Tls::client : Tls::server);
+    co_await talk<WHOLE>(stream, stream, asks);
+}
+
+void over_tls(Executor ex)
+{
+    for (long i = 0; i < given.count; i++) {
+        auto [near, far] = tcp_pair(ex);
+        start(ex, talk_securely(*near, true));
+        start(ex, talk_securely(*far, false));
+    }
+}
+
+template <bool securely> Task reconnect(Executor ex)
+{
+    for (Acceptor acceptor(ex, {local, 0});; count_ops(1)) {
+        static const tcp::endpoint address = acceptor.local_endpoint();
+        Socket near(ex);
+        co_await near.async_connect(address);
+        Socket far = co_await acceptor.async_accept();
+        near.set_option(tcp::no_delay(true));
+        far.set_option(tcp::no_delay(true));
+        reset_on_close(near.native_handle());
+        if constexpr (securely) {
+            Tls server(std::move(far), settings_of(false)),
+                client(std::move(near), settings_of(true));
+            client.async_handshake(Tls::client, [](error_code error) { CHECK(!error); });
+            co_await server.async_handshake(Tls::server);
+            co_await asio::post(ex, asio::deferred);
+        } else {
+            near.close();
+        }
+    }
+}
+
+Task answer_datagrams(Datagrams s)
+{
+    udp::endpoint from;
+    for (auto buffer = asio::buffer(new_message(), given.size);;) {
+        size_t size = co_await s.async_receive_from(buffer, from);
+        co_await s.async_send_to(asio::buffer(buffer, size), from);
+    }
+}
+
+Task ask_datagrams(Executor ex)
+{
+    Datagrams near(ex, {local, 0}), far(ex, {local, 0});
+    near.connect(far.local_endpoint());
+    start(ex, answer_datagrams(std::move(far)));
+    for (char *message = new_message(), *reply = new_message();;) {
+        co_await near.async_send(asio::buffer(message, given.size));
+        count_message(reply, co_await near.async_receive(asio::buffer(reply, given.size)));
+    }
+}
+
+Task await_readable(Executor ex)
+{
+    auto [in, out] = new_pipe(ex);
+    for (char byte = 'x';; count_ops(1)) {
+        CHECK(write(out->native_handle(), &byte, 1) == 1);
+        co_await in->async_wait(Descriptor::wait_read);
+        CHECK(read(in->native_handle(), &byte, 1) == 1);
+    }
+}
+
+Task await_signal(Executor ex)
+{
+    for (asio::basic_signal_set<Executor> signals(ex, SIGUSR1);; count_ops(1)) {
+        CHECK(kill(getpid(), SIGUSR1) == 0);
+        co_await signals.async_wait();
+    }
+}
+
+Task resolve(Executor ex)
+{
+    for (asio::ip::basic_resolver<tcp, Executor> resolver(ex);; count_ops(1))
+        co_await resolver.async_resolve("localhost", "80", tcp::resolver::flags());
+}
+
+} // namespace
+
+void run_given_case(void)
+{
+    using Shapes = std::map<std::string, void (*)(Executor)>;
+    const Shapes on_each_thread = {
+        {"post", post},
+        {"yield", many<yield>},
+        {"own-op", many<yield>},
+        {"sequence", one<yield>},
+        {"join", one<join>},
+        {"tasks", one<tasks>},
+        {"all-of", one<all_of>},
+        {"any-of", one<any_of>},
+        {"sleep", many<sleep_1ms>},
+        {"timers", one<arm_and_cancel>},
+        {"rearm", one<rearm>},
+        {"channel", channel_of<1, 8, 64, 512, 4096>},
+        {"channel-await", channel_of<1, 8, 64, 512, 4096>},
+    };
+    const Shapes once = {
+        {"key", many<meet>},
+        {"event", many<meet>},
+        {"ring", ring},
+        {"pool", pool},
+        {"strand", strands},
+        {"on", calls},
+        {"blocking", calls},
+        {"active", calls},
+        {"serve", one<serve>},
+        {"tcp", over_tcp<WHOLE>},
+        {"tcp-timeout", over_tcp<IN_TIME>},
+        {"until", over_tcp<LINE>},
+        {"unix", over_unix},
+        {"pipe", over_pipes},
+        {"tls", over_tls},
+        {"connect", one<reconnect<false>>},
+        {"handshake", one<reconnect<true>>},
+        {"udp", many<ask_datagrams>},
+        {"fd-wait", many<await_readable>},
+        {"watch", many<await_readable>},
+        {"signal", one<await_signal>},
+        {"resolve", one<resolve>},
+    };
+    bool copied = on_each_thread.contains(given.shape);
+    if (!copied && !once.contains(given.shape))
+        return;
+    auto work = [begin = (copied ? on_each_thread : once).at(given.shape)] {
+        Executor ex = new_loop();
+        begin(ex);
+        run(ex);
+    };
+    for (long i = 1; copied && i < given.threads; i++)
+        std::thread(work).detach();
+    work();
+}
