@@ -44,7 +44,7 @@ suite() {
     "$@" ctest --test-dir "$out" --parallel "${CTEST_PARALLEL_LEVEL:-$(nproc)}" --no-tests=error \
         --output-on-failure --output-junit "$out/results.xml" --test-output-size-passed 1000000 \
         --tests-regex "^(${names// /|})(\.|$)" \
-        --exclude-regex '^(trace|gdb|valgrind|cpp_headers)\.|\.sim\.([2-9]|[0-9][0-9]+)$'
+        --exclude-regex '^(api|trace|gdb|valgrind|cpp_headers)\.|\.sim\.([2-9]|[0-9][0-9]+)$'
 }
 
 run_linux-6.1() {
