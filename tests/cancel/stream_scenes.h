@@ -42,9 +42,8 @@ void drop_streams(sley_stream *first, sley_stream *second);
         ROW(sley_read_until, kind,                                                                 \
             READING(open_half_sent, make_read_until, audit_read, EXCLUSIVE | (traits)), few,       \
             .pair = (fn)),                                                                         \
-        ROW(sley_read_exact, "_with_another_behind" kind,                                          \
-            READING(open_half_sent, make_read_exact, audit_read, EXCLUSIVE | (traits)), fewer,     \
-            peek_behind, fn),                                                                      \
+        ROW(sley_read_exact, "_with_another_behind" kind, open_half_sent, make_read_exact, NULL,   \
+            audit_read, ENDLESS | (traits), fewer, peek_behind, fn),                               \
         ROW(sley_write, "_with_another_behind" kind,                                               \
             WRITING(open_narrow, make_large_write, audit_write, traits), fewer, flush_behind, fn), \
         ROW(sley_peek, kind, READING(open_half_sent, make_peek, audit_peek, traits), few,          \
