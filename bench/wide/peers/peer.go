@@ -557,13 +557,12 @@ func descriptors() {
 func flood() {
 	near, far := tcpPair()
 	go func() {
-		for out := bufio.NewWriterSize(near, piece); ; {
+		for out := bufio.NewWriterSize(near, piece); ; ops.add(1) {
 			must(out.Write(message))
 		}
 	}()
-	for buffer, got := make([]byte, piece), 0; ; got %= size {
-		got += must(far.Read(buffer))
-		ops.add(got / size)
+	for buffer := make([]byte, piece); ; {
+		must(far.Read(buffer))
 	}
 }
 

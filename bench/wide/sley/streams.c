@@ -185,19 +185,19 @@ static void descriptors(void)
 
 /* ---- One way ---- */
 
-/* Trying copies, which a large write does not. */
+/* The writer counts, as it can be millions of small messages ahead of the reader. It does not try
+ * a large write, which that would copy. */
 static sley_op *pour(actor *a)
 {
+    count_turn(a);
     while (given.size < PIECE && sley_try_write(a->out, message, (size_t)given.size) > 0)
-        continue;
+        count_ops(1);
     return write_whole(a->out, message);
 }
 
 static sley_op *drain(actor *a)
 {
-    a->number += a->last;
-    count_ops(a->number / given.size);
-    a->number %= given.size;
+    CHECK(!a->turn || a->last > 0);
     return sley_read(a->in, a->buffer, PIECE);
 }
 
