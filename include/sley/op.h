@@ -9,8 +9,8 @@ SLEY_BEGIN_DECLS
 /** Runs `op`, waits for it and frees it. A task parks; a plain thread runs its own loop meanwhile,
  * stopped or not.
  *
- * Returns: the op's result; -ENOMEM if `op` is NULL; -EDEADLK, with `op` discarded, inside a
- *          callback.
+ * Returns: the op's result; -ENOMEM, after others have had a turn, if `op` is NULL; -EDEADLK, with
+ *          `op` discarded, inside a callback.
  * Cancel:  in a cancelled task it gives -ECANCELED without starting `op`, unless that is a
  *          sley_shield() or sley_scope_wait(), bare or inside one-child wrappers. */
 SLEY_API ssize_t sley_await(sley_op *op);

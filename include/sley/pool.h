@@ -39,7 +39,8 @@ SLEY_API void sley_pool_stop(sley_pool *pool);
 
 /** Closes every worker's loop, as sley_loop_close() does, and frees the pool. It waits as
  * sley_await() does, but cannot be cancelled; inside a callback it blocks the thread. On one of the
- * pool's workers it only logs a line. NULL is ignored. */
+ * pool's workers it only logs a line. If work is left and no worker, it starts one, and keeps
+ * trying while the system refuses. NULL is ignored. */
 SLEY_API void sley_pool_destroy(sley_pool *pool);
 
 SLEY_END_DECLS

@@ -18,7 +18,8 @@ SLEY_API SLEY_USE sley_op *sley_scope_ok(sley_op *op);
 
 /** Describes a wait until all that was started in the scope has ended. It is for a scope's own
  * body, or a plain thread in the root scope. Await it before locals that children use go away.
- * That covers every thread that the scope has reached through sley_on().
+ * That covers every thread that the scope has reached through sley_on(). With no memory left, the
+ * process can still make 1,024 of these ops at a time.
  *
  * Yields:  0; -EDEADLK, with a log line, in an op that the scope would itself be waiting for.
  * Cancel:  no effect. It starts, and goes on, in a cancelled task. */

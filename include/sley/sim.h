@@ -81,7 +81,7 @@ typedef struct sley_sim_search_options {
  * abort() or a crash. If SLEY_SEED is set, only that seed is run.
  *
  * Returns: 0 if every seed passed; the seed that failed; -EBUSY, logged, if the thread has a loop;
- *          -EINVAL, logged; or why a loop could not be opened. */
+ *          -EINVAL, logged; -ENOMEM; or why a loop could not be opened. */
 SLEY_API int64_t sley_sim_search(sley_task_fn *test, void *arg,
                                  const sley_sim_search_options *options);
 

@@ -281,20 +281,20 @@ sley_op *sley_join(sley_future *f)
     return (sley_op *)self;
 }
 
-static void leave_on_stack(sley_op *op) { (void)op; }
-
 ssize_t sley_future_stop(sley_future *f)
 {
     static const sley__op_class cls = {.name = "stop",
                                        .start = join_start,
-                                       .destroy = leave_on_stack,
+                                       .destroy = sley__op_leave_on_stack,
                                        .starts_cancelled = true,
                                        .describe = join_describe};
     ssize_t result;
     sley_future_cancel(f);
+    /* A thread that has no memory for a loop has nothing to run meanwhile either. */
+    for (unsigned tries = 0; !sley_future_done(f, NULL) && !sley_this_loop(); tries++)
+        sley__back_off(tries);
     if (sley_future_done(f, &result))
         return result;
-    /* On the stack, so that this wait needs no memory and cannot fail for lack of it. */
     join wait = {.waiter.op = {.cls = &cls, .flags = SLEY__OP_RESISTS}, .future = f};
     return sley_await(&wait.waiter.op);
 }

@@ -92,3 +92,5 @@ sley_op *sley__op_ready(ssize_t result)
         self->result = result;
     return (sley_op *)self;
 }
+
+void sley__op_leave_on_stack(sley_op *op) { (void)op; }

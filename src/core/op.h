@@ -91,6 +91,10 @@ SLEY__INLINE void sley__op_destroy(sley_op *op)
     }
 }
 
+/* The `destroy` of an op on its awaiter's stack: for a wait that may not fail for want of memory.
+ */
+void sley__op_leave_on_stack(sley_op *op);
+
 /* An op that ends at once with `result`: what a constructor returns for bad arguments. */
 sley_op *sley__op_ready(ssize_t result);
 

@@ -322,13 +322,11 @@ static void join_threads(sley_pool *pool)
 {
     static const sley__op_class cls = {.name = "pool_destroy",
                                        .start = end_start,
-                                       .destroy = wait_destroy,
+                                       .destroy = sley__op_leave_on_stack,
                                        .starts_cancelled = true};
-    sley_op *wait = sley__here && sley__here->task ? wait_new(&cls, pool) : NULL;
-    if (wait) {
-        wait->flags = SLEY__OP_RESISTS;
-        sley_await(wait);
-    }
+    pool_wait wait = {.waiter.op = {.cls = &cls, .flags = SLEY__OP_RESISTS}, .pool = pool};
+    if (sley__here && sley__here->task)
+        sley_await(&wait.waiter.op);
     for (; pool->thread_count > 0; pool->thread_count--)
         pthread_join(pool->threads[pool->thread_count - 1], NULL);
 }
@@ -362,7 +360,11 @@ void sley_pool_destroy(sley_pool *pool)
     pthread_mutex_unlock(&pool->mutex);
     join_threads(pool);
     for (unsigned tries = 0; jobs_are_left(pool); tries++) {
-        if (start_threads(pool, 1) < 0)
+        int error = start_threads(pool, 1);
+        if (error < 0 && tries == 0)
+            sley_log("sley_pool_destroy waits for a thread to run what is left: %s",
+                     sley_strerror(error));
+        if (error < 0)
             sley__back_off(tries);
         join_threads(pool);
     }

@@ -253,11 +253,38 @@ static ssize_t wait_start(sley_op *op, sley_loop *loop)
     return SLEY__PENDING;
 }
 
+/* A task whose wait could not be made would leave its children with its locals gone. So the process
+ * keeps some for when there is no memory. */
+enum { SPARE_WAITS = 1024 };
+static struct spare_wait {
+    waiter wait;
+    atomic_bool taken;
+} spare_waits[SPARE_WAITS];
+
+static void return_spare_wait(sley_op *op) { ((struct spare_wait *)op)->taken = false; }
+
+SLEY__COLD static sley_op *take_spare_wait(void)
+{
+    static const sley__op_class cls = {.name = "scope_wait",
+                                       .start = wait_start,
+                                       .destroy = return_spare_wait,
+                                       .starts_cancelled = true};
+    for (struct spare_wait *spare = spare_waits; spare < spare_waits + SPARE_WAITS; spare++) {
+        if (!spare->taken && !atomic_exchange(&spare->taken, true)) {
+            spare->wait.op = (sley_op){.cls = &cls};
+            return &spare->wait.op;
+        }
+    }
+    return NULL;
+}
+
 sley_op *sley_scope_wait(void)
 {
     static const sley__op_class cls = {
         .name = "scope_wait", .start = wait_start, .starts_cancelled = true};
     sley_op *op = sley__op_new(&cls, sizeof(waiter));
+    if (sley__unlikely(!op))
+        op = take_spare_wait();
     if (op)
         op->flags = SLEY__OP_RESISTS;
     return op;

@@ -50,10 +50,16 @@ static int64_t try_seed(search *s, int64_t seed)
         return error;
     sley__stacks_borrow(sley__here, &s->stacks);
     sley_future *run = sley_spawn(sley_task(s->test, s->arg));
-    ssize_t result = -ENOMEM;
-    if (run)
-        sley_await(sley_timeout(s->limit, sley_join(run)));
-    bool ended = !run || sley_future_done(run, &result);
+    ssize_t result = 0;
+    sley_op *wait = sley_timeout(s->limit, sley_join(run));
+    if (!run || !wait) { /* That is no verdict on the seed. */
+        sley_discard(wait);
+        sley_future_release(run);
+        sley_loop_close();
+        return -ENOMEM;
+    }
+    sley_await(wait);
+    bool ended = sley_future_done(run, &result);
     if (!ended || result != 0)
         report(s, seed, ended, result);
     sley_future_release(run);

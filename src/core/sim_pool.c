@@ -336,6 +336,10 @@ void sley__sim_pool_stop(sley_pool *pool)
 /* A callback cannot wait, so there the pool ends by itself afterwards. */
 void sley__sim_pool_destroy(sley_pool *pool)
 {
+    static const sley__op_class cls = {.name = "pool_destroy",
+                                       .start = wait_start,
+                                       .destroy = sley__op_leave_on_stack,
+                                       .starts_cancelled = true};
     sim_pool *self = (sim_pool *)pool;
     if (check_thread(self) < 0)
         return;
@@ -343,7 +347,9 @@ void sley__sim_pool_destroy(sley_pool *pool)
     pool->closed = true;
     cancel_ops(self, sley__here);
     stir(self);
+    pool_wait wait = {
+        .op = {.cls = &cls, .flags = SLEY__OP_RESISTS}, .self = self, .kind = DESTROY};
     if (!is_over(self, DESTROY) && sley__here && sley__here->task)
-        sley_await(wait_new(pool, DESTROY));
+        sley_await(&wait.op);
     sley_executor_unref(&pool->executor);
 }

@@ -194,11 +194,24 @@ static void call_inline(sley_loop *loop, sley__task *caller)
 }
 
 /* For an await that is its thread's first use of sley, or that cannot be done. */
+/* Ends an await with `result`, once everything that is ready has had a turn. */
+SLEY__INLINE ssize_t give_way(sley_loop *loop, sley__task *task, ssize_t result)
+{
+    task->result = result;
+    task->last_await = SLEY__TASK_AWAKE;
+    sley__loop_queue(loop, &task->fiber->job);
+    return park(loop, task);
+}
+
+/* With no memory it gives way, or a task that tries again would hold up those that can free some.
+ */
 SLEY__COLD static ssize_t await_oddly(sley_op *op)
 {
-    sley_loop *loop = op ? sley_this_loop() : NULL;
+    sley_loop *loop = op ? sley_this_loop() : sley__here;
     if (loop && loop->task)
-        return sley_await(op);
+        return op ? sley_await(op) : give_way(loop, loop->task, -ENOMEM);
+    if (!op)
+        return -ENOMEM;
     if (loop)
         sley_log("sley_await was called inside a callback: use sley_start with sley_then, or "
                  "start a task");
@@ -242,10 +255,7 @@ ssize_t sley_await(sley_op *op)
     sley__fiber *fiber = task->fiber;
     if (lends || ++fiber->streak % CLOCK_STRIDE || !streak_is_over(fiber))
         return leave_await(loop, task, result);
-    task->result = result;
-    task->last_await = SLEY__TASK_AWAKE;
-    sley__loop_queue(loop, &fiber->job);
-    return park(loop, task);
+    return give_way(loop, task, result);
 }
 
 /* ---- The task as an op ---- */
