@@ -20,6 +20,7 @@
 #define LOOK_PERIOD SLEY_MS(5)
 
 struct sley_process {
+    sley__orphan orphan; /* For when the handle is gone. */
     atomic_size_t refs;
     pthread_mutex_t mutex; /* Keeps a signal from following the reaping. */
     int status;            /* -EAGAIN until it is reaped. */
@@ -113,6 +114,7 @@ int sley_process_spawn(sley_process **out, const char *const argv[],
     *out = NULL;
     if (!sley__options_known(options) || !sley__spawn_is_valid(argv, &chosen))
         return -EINVAL;
+    sley__reaper_resume();
     sley_process *p = malloc(sizeof *p);
     pid_t pid = p ? start_with_pipes(argv, chosen) : -ENOMEM;
     if (pid < 0) {
@@ -155,9 +157,11 @@ void sley_process_release(sley_process *p)
         return;
     if (is_ours(p) && p->fd >= 0)
         sley__fd_close(p->fd);
+    p->orphan.pid = p->pid;
     if (is_ours(p) && p->status == -EAGAIN)
-        sley__child_abandon(p->pid);
-    free(p);
+        sley__child_abandon(&p->orphan);
+    else
+        free(p);
 }
 
 /* ---- Waiting ---- */

@@ -133,10 +133,10 @@ static void stop(command *c)
     sley_op *patience = sley_timeout(c->options.grace, sley_task(follow, c));
     (void)sley_await(sley_shield(SLEY_FOREVER, patience));
     /* A child that has changed its user is out of reach, and might never end. */
-    if (sley_process_kill(c->process, SIGKILL) != -EPERM)
-        (void)sley_await(sley_shield(SLEY_FOREVER, sley_process_wait(c->process)));
-    else
+    if (sley_process_kill(c->process, SIGKILL) == -EPERM)
         sley_log("cannot stop \"%s\": it may not be signalled", c->argv[0]);
+    else if (sley_await(sley_shield(SLEY_FOREVER, sley_process_wait(c->process))) == -ENOMEM)
+        sley__child_await_end(sley_process_pid(c->process)); /* Killed, it takes a moment. */
     (void)collect_both(c);
 }
 

@@ -169,6 +169,12 @@ int sley__child_status(pid_t pid, bool reap)
     return info.si_status + (info.si_code == CLD_EXITED ? 0 : SLEY_SIGNALLED);
 }
 
+void sley__child_await_end(pid_t pid)
+{
+    while (waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WEXITED | WNOWAIT) < 0 && errno == EINTR)
+        continue;
+}
+
 int sley__child_pipe(int number, int *ours, int *theirs)
 {
     int ends[2];

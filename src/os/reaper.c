@@ -13,11 +13,6 @@
 
 #define PERIOD SLEY_MS(100)
 
-typedef struct orphan {
-    sley__link link;
-    pid_t pid;
-} orphan;
-
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static sley__list orphans;
 static bool has_thread;
@@ -30,7 +25,7 @@ static void sweep(void)
 {
     sley__list all = sley__list_take(&orphans);
     for (sley__link *link; (link = sley__list_pop(&all));) {
-        orphan *child = sley__container_of(link, orphan, link);
+        sley__orphan *child = sley__container_of(link, sley__orphan, link);
         if (sley__child_status(child->pid, true) == -EAGAIN)
             sley__list_push(&orphans, link);
         else
@@ -60,32 +55,36 @@ static void *reap(void *arg)
     return arg;
 }
 
-static int adopt(pid_t pid)
+void sley__reaper_resume(void)
 {
-    orphan *child = malloc(sizeof *child);
-    if (!child)
-        return -ENOMEM;
-    child->pid = pid;
     lock();
-    sley__list_push(&orphans, &child->link);
-    bool starts = !has_thread;
-    has_thread = true;
+    bool starts = !has_thread && !sley__list_empty(&orphans);
+    has_thread |= starts;
     unlock();
+    if (!starts)
+        return;
     pthread_t thread;
-    int error = starts ? sley__thread_start(&thread, "sley-reaper", reap, NULL) : 0;
-    if (starts && !error)
+    int error = sley__thread_start(&thread, "sley-reaper", reap, NULL);
+    if (!error) {
         pthread_detach(thread);
-    if (error) { /* The next orphan tries again. */
-        lock();
-        has_thread = false;
-        unlock();
+        return;
     }
-    return error;
+    sley_log("a released child may stay a zombie until the next is started: %s",
+             sley_strerror(error));
+    lock();
+    sweep();
+    has_thread = false;
+    unlock();
 }
 
-void sley__child_abandon(pid_t pid)
+void sley__child_abandon(sley__orphan *child)
 {
-    int error = sley__child_status(pid, true) == -EAGAIN ? adopt(pid) : 0;
-    if (error)
-        sley_log("process %d may stay a zombie when it ends: %s", pid, sley_strerror(error));
+    if (sley__child_status(child->pid, true) != -EAGAIN) {
+        free(child);
+        return;
+    }
+    lock();
+    sley__list_push(&orphans, &child->link);
+    unlock();
+    sley__reaper_resume();
 }
