@@ -19,6 +19,7 @@ typedef struct transfer {
     sley__blocking_job job;
     sley__file_call call;
     file_stream *owner;
+    bool begun;
     atomic_bool done;
 } transfer;
 
@@ -51,6 +52,7 @@ static void try_to_part(file_stream *f, sley_loop *loop);
 
 static ssize_t work(sley__blocking_job *job)
 {
+    ((transfer *)job)->begun = true;
     return sley__file_call_run(&((transfer *)job)->call);
 }
 
@@ -68,6 +70,8 @@ static void come_home(sley__job *carrier, sley_loop *loop)
 
 static void send_home(sley__blocking_job *job)
 {
+    if (!((transfer *)job)->begun) /* It got no thread, and to a stream -EAGAIN is no failure. */
+        job->result = -ENOMEM;
     ((transfer *)job)->done = true;
     job->job.run = come_home;
     (void)sley__loop_send(job->loop, &job->job);
@@ -78,6 +82,7 @@ static void send_out(file_stream *f, sley_loop *loop, transfer *t)
     static const sley__blocking_class cls = {.work = work, .report = send_home};
     t->job = (sley__blocking_job){.op.cls = &cls.op, .pool = &sley__file_pool, .loop = loop};
     t->owner = f;
+    t->begun = false;
     t->done = false;
     sley__binding_ref(&f->stream.binding);
     loop->reserved++;

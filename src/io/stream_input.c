@@ -345,6 +345,8 @@ void sley__stream_readable(sley_stream *s, sley_loop *loop, bool drain)
         result = read_buffered(s, loop);
     if (r && result != SLEY__PENDING)
         end_reader(s, loop, r, result);
+    else if (result != SLEY__PENDING && writer_awaits_handshake(s))
+        sley__stream_abort(s, loop, (int)result); /* No read is there to be told. */
     serve_readers(s, loop);
     if (writer_awaits_handshake(s))
         sley__stream_tend_later(s, loop);

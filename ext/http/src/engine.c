@@ -8,11 +8,19 @@
 
 enum { SPARE_HANDLES = 64, SPARE_CONNECTIONS = 64 };
 
+#define RETRY_PAUSE SLEY_MS(10)
+
+typedef struct watched {
+    sley_watch *watch;
+    int events;
+    bool lapsed; /* The kernel would not watch it. */
+} watched;
+
 /* libcurl asks for watches only while it has transfers, so an idle engine is no work. */
 typedef struct sley__http_engine {
     CURLM *multi;
-    sley_alarm timeout;
-    sley_watch **watches; /* By descriptor. */
+    sley_alarm timeout, retry;
+    watched *watches; /* By descriptor. */
     size_t watch_count;
     long transfers, most_transfers;
     /* Easy handles, which keep their buffers and TLS sessions. */
@@ -57,9 +65,34 @@ static int set_timeout(CURLM *multi, long ms, void *arg)
 
 /* ---- Sockets ---- */
 
+static void retry_lapsed(void *arg);
+
+static void retry_later(engine *e, size_t fd)
+{
+    e->watches[fd].lapsed = true;
+    sley_alarm_set(&e->retry, sley_now() + RETRY_PAUSE, retry_lapsed, e);
+}
+
+static void retry_lapsed(void *arg)
+{
+    engine *e = arg;
+    for (size_t fd = 0; fd < e->watch_count; fd++) {
+        watched *w = &e->watches[fd];
+        if (!w->lapsed)
+            continue;
+        w->lapsed = false;
+        if (sley_watch_modify(w->watch, w->events) < 0) {
+            retry_later(e, fd);
+            act(e, (curl_socket_t)fd, CURL_CSELECT_IN | CURL_CSELECT_OUT);
+        }
+    }
+}
+
 /* Told of an error, libcurl would drop what is still unread. Its own calls find the error later. */
 static void on_ready(int fd, int events, void *e)
 {
+    if (events == POLLNVAL)
+        retry_later(e, (size_t)fd);
     if (events & (POLLERR | POLLHUP | POLLNVAL))
         events |= POLLIN | POLLOUT;
     act(e, fd, (events & POLLIN ? CURL_CSELECT_IN : 0) | (events & POLLOUT ? CURL_CSELECT_OUT : 0));
@@ -68,8 +101,8 @@ static void on_ready(int fd, int events, void *e)
 static void unwatch(engine *e, int fd)
 {
     if ((size_t)fd < e->watch_count) {
-        sley_watch_destroy(e->watches[fd]);
-        e->watches[fd] = NULL;
+        sley_watch_destroy(e->watches[fd].watch);
+        e->watches[fd] = (watched){0};
     }
 }
 
@@ -77,15 +110,17 @@ static int watch(engine *e, int fd, int events)
 {
     if ((size_t)fd >= e->watch_count) {
         size_t count = 2 * (size_t)fd + 1;
-        sley_watch **watches = reallocarray(e->watches, count, sizeof *watches);
+        watched *watches = reallocarray(e->watches, count, sizeof *watches);
         if (!watches)
             return -ENOMEM;
         memset(watches + e->watch_count, 0, (count - e->watch_count) * sizeof *watches);
         e->watches = watches;
         e->watch_count = count;
     }
-    return e->watches[fd] ? sley_watch_modify(e->watches[fd], events)
-                          : sley_watch_create(&e->watches[fd], fd, events, on_ready, e);
+    watched *w = &e->watches[fd];
+    w->events = events;
+    return w->watch ? sley_watch_modify(w->watch, events)
+                    : sley_watch_create(&w->watch, fd, events, on_ready, e);
 }
 
 /* It reports no failure to libcurl, which would give up every transfer. */
@@ -131,6 +166,7 @@ static void close_engine(void *arg)
     if (e->multi)
         curl_multi_cleanup(e->multi);
     sley_alarm_clear(&e->timeout);
+    sley_alarm_clear(&e->retry);
     free(e->watches);
 }
 
