@@ -1,6 +1,8 @@
 /* Converts socket addresses to and from text. */
 #include "io/addr.h"
 
+#include "os/multicast.h"
+
 #include <sley/library.h>
 
 #include <arpa/inet.h>
@@ -161,9 +163,11 @@ static const char *parse_ipv6(sley_addr *out, char *host, in_port_t port)
     if (inet_pton(AF_INET6, host, &in6.sin6_addr) != 1)
         return "what the brackets hold is not an IPv6 address";
     if (scope) {
-        int64_t index = if_nametoindex(scope);
-        if (index == 0 && consists_of(scope, DIGITS))
+        int64_t index = sley__interface_find(scope);
+        if (index < 0 && consists_of(scope, DIGITS))
             index = decimal(scope, UINT32_MAX);
+        if (index == -EMFILE)
+            return "no descriptor is free to look up the interface with";
         if (index <= 0)
             return "what follows \"%\" is not a network interface";
         in6.sin6_scope_id = (uint32_t)index;

@@ -22,7 +22,10 @@ int sley__adopt_check_socket(const char *call, int fd, bool listening)
         return type;
     if (type != SOCK_STREAM)
         return sley__adopt_refuse(call, fd, -EPROTOTYPE, "it is a socket for messages, not bytes");
-    if ((sley__socket_get(fd, SOL_SOCKET, SO_ACCEPTCONN) > 0) == listening)
+    int listens = sley__socket_get(fd, SOL_SOCKET, SO_ACCEPTCONN);
+    if (listens < 0)
+        return listens;
+    if ((listens != 0) == listening)
         return 0;
     return sley__adopt_refuse(call, fd, -EINVAL,
                               listening ? "it is not listening; call listen() first"

@@ -230,7 +230,7 @@ static int open_socket(sley__socket_file *file, const char *address,
 }
 
 /* NULL if there is no memory. */
-static sley_listener *new_listener(int fd)
+static int new_listener(sley_listener **out, int fd)
 {
     static const sley__binding_class cls = {
         .noun = "listener",
@@ -239,12 +239,15 @@ static sley_listener *new_listener(int fd)
         .evict = evict,
         .free = free_listener,
     };
-    sley_listener *l = malloc(sizeof *l);
-    if (l) {
-        *l = (sley_listener){.fd = fd, .family = sley__socket_get(fd, SOL_SOCKET, SO_DOMAIN)};
-        sley__binding_init(&l->binding, &cls);
-    }
-    return l;
+    int family = sley__socket_get(fd, SOL_SOCKET, SO_DOMAIN);
+    if (family < 0)
+        return family;
+    sley_listener *l = *out = malloc(sizeof *l);
+    if (!l)
+        return -ENOMEM;
+    *l = (sley_listener){.fd = fd, .family = family};
+    sley__binding_init(&l->binding, &cls);
+    return 0;
 }
 
 int sley_listen(sley_listener **out, const char *address, const sley_socket_options *options)
@@ -260,14 +263,14 @@ int sley_listen(sley_listener **out, const char *address, const sley_socket_opti
     int fd = open_socket(&file, address, options ? options : &(sley_socket_options){0});
     if (fd < 0)
         return fd;
-    *out = new_listener(fd);
-    if (*out) {
+    int status = new_listener(out, fd);
+    if (status == 0) {
         (*out)->file = file;
         return 0;
     }
     sley__socket_file_remove(&file);
     sley__fd_close(fd);
-    return -ENOMEM;
+    return status;
 }
 
 int sley_listener_from_fd(sley_listener **out, int fd)
@@ -276,11 +279,11 @@ int sley_listener_from_fd(sley_listener **out, int fd)
         return sley__adopt_refuse(__func__, fd, -EINVAL, "it has nowhere to store the listener");
     *out = NULL;
     int status = sley__adopt_check_socket(__func__, fd, true);
-    if (status < 0)
+    sley_listener *l = NULL;
+    if (status == 0)
+        status = new_listener(&l, fd);
+    if (status != 0)
         return status;
-    sley_listener *l = new_listener(fd);
-    if (!l)
-        return -ENOMEM;
     l->shared = true;
     l->blocking = sley__fd_is_standard(fd);
     if (l->blocking) {

@@ -127,19 +127,24 @@ static bool is_wildcard(const sley_addr *addr)
 }
 
 /* For a zeroed `u`, and a socket that is bound to `local` or about to be. */
-static void init(sley_udp *u, int fd, const sley_addr *local)
+static int init(sley_udp *u, int fd, const sley_addr *local)
 {
     sley__binding_init(&u->binding, &udp_class);
     u->source = (sley__demux_source){.binding = &u->binding, .listen = listen_for_demux};
     u->fd = fd;
     u->is_unix = local->storage.ss_family == AF_UNIX;
     if (u->is_unix)
-        return;
+        return 0;
     u->speaks_ipv6 = local->storage.ss_family == AF_INET6;
-    u->speaks_ipv4 = !u->speaks_ipv6 ||
-                     (is_wildcard(local) && sley__socket_get(fd, IPPROTO_IPV6, IPV6_V6ONLY) == 0);
-    u->is_wildcard = is_wildcard(local) && sley__udp_report_local(fd, u->speaks_ipv6, true) == 0;
+    u->speaks_ipv4 = !u->speaks_ipv6;
     u->outbox.can_segment = sley__udp_can_segment(fd);
+    if (!is_wildcard(local))
+        return 0;
+    int only_ipv6 = u->speaks_ipv6 ? sley__socket_get(fd, IPPROTO_IPV6, IPV6_V6ONLY) : 0;
+    int status = only_ipv6 < 0 ? only_ipv6 : sley__udp_report_local(fd, u->speaks_ipv6, true);
+    u->speaks_ipv4 = only_ipv6 == 0;
+    u->is_wildcard = status == 0;
+    return status == -ENOPROTOOPT ? 0 : status; /* An emulator may lack the report. */
 }
 
 static int open_at(sley_udp *u, sley_addr *local, bool reuse_port)
@@ -148,11 +153,12 @@ static int open_at(sley_udp *u, sley_addr *local, bool reuse_port)
     int fd = sley__endpoint_open(local, SOCK_DGRAM);
     if (fd < 0)
         return fd;
-    init(u, fd, local);
+    int status = init(u, fd, local);
     sley__udp_grow_buffers(fd);
     if (!u->is_unix)
         sley__udp_receive_joined(fd);
-    int status = u->is_unix ? sley__socket_file_bind(&u->file, fd, &local->storage, local->length)
+    if (status == 0)
+        status = u->is_unix ? sley__socket_file_bind(&u->file, fd, &local->storage, local->length)
                             : sley__socket_bind(fd, &local->storage, local->length, reuse_port);
     if (status < 0)
         sley__fd_close(fd);
@@ -191,7 +197,7 @@ int sley_udp_pair(sley_udp **first, sley_udp **second)
     int status = ends[0] && ends[1] ? sley__unix_open_pair(SOCK_DGRAM, fds) : -ENOMEM;
     for (size_t i = 0; i < 2; i++) {
         if (status == 0) {
-            init(ends[i], fds[i], &any_unix_name);
+            (void)init(ends[i], fds[i], &any_unix_name);
             sley__udp_grow_buffers(fds[i]);
             ends[i]->unix_peer = any_unix_name;
         } else {
@@ -210,8 +216,10 @@ static int check_foreign(int fd, sley_addr *local)
     int status = type < 0 ? type : sley__endpoint_local_addr(fd, local);
     if (status < 0)
         return status;
-    if (type == SOCK_DGRAM && (local->storage.ss_family == AF_UNIX ||
-                               sley__socket_get(fd, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_UDP))
+    int protocol = sley__socket_get(fd, SOL_SOCKET, SO_PROTOCOL);
+    if (protocol < 0 && local->storage.ss_family != AF_UNIX)
+        return protocol;
+    if (type == SOCK_DGRAM && (local->storage.ss_family == AF_UNIX || protocol == IPPROTO_UDP))
         return 0;
     return sley__adopt_refuse("sley_udp_from_fd", fd, -EPROTOTYPE,
                               "it is neither a UDP socket nor a Unix datagram socket");
@@ -240,15 +248,15 @@ int sley_udp_from_fd(sley_udp **out, int fd)
     sley_udp *u = calloc(1, sizeof *u);
     if (!u)
         return -ENOMEM;
-    if (sley__fd_is_standard(fd))
-        fd = sley__fd_duplicate(fd);
-    else
+    status = init(u, fd, &local);
+    if (status == 0 && sley__fd_is_standard(fd))
+        status = u->fd = sley__fd_duplicate(fd);
+    else if (status == 0)
         sley__fd_take_over(fd);
-    if (fd < 0) {
+    if (status < 0) {
         free(u);
-        return fd;
+        return status;
     }
-    init(u, fd, &local);
     learn_peer(u);
     *out = u;
     return 0;

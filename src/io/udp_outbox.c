@@ -213,7 +213,7 @@ static void on_refusal(sley__outbox *outbox, int error, sley__outbox_report *rep
         r->one_by_one = true; /* Some routes take the datagrams, but not as one parcel. */
         return;
     }
-    if (!IN6_IS_ADDR_UNSPECIFIED(&r->local)) {
+    if (!IN6_IS_ADDR_UNSPECIFIED(&r->local) && error != -ENOMEM && error != -ENOBUFS) {
         r->local = in6addr_any; /* The machine may have lost that address. */
         return;
     }

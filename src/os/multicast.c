@@ -11,7 +11,10 @@
 int sley__interface_find(const char *name)
 {
     unsigned index = if_nametoindex(name);
-    return index != 0 ? (int)index : -errno;
+    if (index != 0)
+        return (int)index;
+    /* That is what glibc says when it cannot open the socket to ask through. */
+    return errno == ENOENT ? -EMFILE : -errno;
 }
 
 int sley__multicast_member(int fd, const struct sockaddr_storage *group, int interface, bool joins)

@@ -74,8 +74,10 @@ int sley__fd_examine(int fd, sley__fd_facts *out)
     }
     struct stat status;
     int flags = fcntl(fd, F_GETFL);
-    if (flags < 0 || flags & O_PATH || fstat(fd, &status) < 0)
+    if (flags < 0 || flags & O_PATH)
         return -EBADF;
+    if (fstat(fd, &status) < 0)
+        return -errno;
     int type = type_of(fd, status.st_mode);
     if (type < 0)
         return type;

@@ -60,6 +60,8 @@ static int remove_if_stale(const path *p, const struct sockaddr_storage *address
         return probe;
     int answer = sley__socket_connect(probe, address, length);
     sley__fd_close(probe);
+    if (answer == -ENOMEM || answer == -ENOBUFS)
+        return answer;
     if (answer != -ECONNREFUSED)
         return answer == -ENOENT ? 0 : -EADDRINUSE;
     return unlink(p->text) == 0 || errno == ENOENT ? 0 : -errno;
@@ -82,9 +84,13 @@ int sley__socket_file_bind(sley__socket_file *out, int fd, const struct sockaddr
             sley__fd_close(lock);
     }
     struct stat made;
-    if (status == 0 && lstat(p.text, &made) == 0)
-        *out = (sley__socket_file){realpath(p.text, NULL), made.st_dev, made.st_ino};
-    return status;
+    if (status < 0 || lstat(p.text, &made) < 0)
+        return status;
+    *out = (sley__socket_file){realpath(p.text, NULL), made.st_dev, made.st_ino};
+    if (out->path || errno != ENOMEM)
+        return 0;
+    (void)unlink(p.text); /* Closing could not find it. */
+    return -ENOMEM;
 }
 
 void sley__socket_file_remove(sley__socket_file *file)

@@ -73,7 +73,7 @@ static void on_reply(void *arg, int status, int timeouts, unsigned char *reply, 
     slot *s = arg;
     int error = s->batch->channel.error;
     if (s->query && error && (status == ARES_ECONNREFUSED || status == ARES_ETIMEOUT))
-        s->result = sley__dns_fail(s->query, error, "cannot open or watch a socket");
+        s->result = sley__dns_fail(s->query, error, "cannot open, use or watch a socket");
     else if (s->query)
         s->result = sley__dns_answer(s->query, status, reply, size);
 }

@@ -68,6 +68,8 @@ typedef struct sley__dns_socket {
 static void on_ready(int fd, int events, void *arg)
 {
     sley__dns_channel *c = arg;
+    if (events == POLLNVAL) /* The watch has lapsed, so a timeout is not the server's doing. */
+        c->error = -ENOMEM;
     ares_process_fd(c->ares, events & ~POLLOUT ? fd : ARES_SOCKET_BAD,
                     events & POLLOUT ? fd : ARES_SOCKET_BAD);
     c->processed(c->arg);
@@ -105,21 +107,25 @@ static void on_socket_state(void *arg, ares_socket_t fd, int readable, int writa
         c->error = status;
 }
 
+/* c-ares would blame the server. */
+static ssize_t noting_shortage(sley__dns_channel *c, ssize_t result)
+{
+    if (result < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS))
+        c->error = -errno;
+    return result;
+}
+
 /* c-ares 1.18 writes to TCP with writev(), which can raise SIGPIPE. To replace that call, all
  * five must be given. */
 static ares_ssize_t send_to_server(ares_socket_t fd, const struct iovec *parts, int n, void *arg)
 {
-    (void)arg;
     struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = (size_t)n};
-    return sendmsg(fd, &message, MSG_NOSIGNAL);
+    return noting_shortage(arg, sendmsg(fd, &message, MSG_NOSIGNAL));
 }
 
 static ares_socket_t open_socket(int family, int type, int protocol, void *arg)
 {
-    int fd = socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol);
-    if (fd < 0 && (errno == EMFILE || errno == ENFILE))
-        ((sley__dns_channel *)arg)->error = -errno;
-    return fd;
+    return (int)noting_shortage(arg, socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol));
 }
 
 static int close_socket(ares_socket_t fd, void *arg)
@@ -131,15 +137,13 @@ static int close_socket(ares_socket_t fd, void *arg)
 static int connect_socket(ares_socket_t fd, const struct sockaddr *to, ares_socklen_t size,
                           void *arg)
 {
-    (void)arg;
-    return connect(fd, to, size);
+    return (int)noting_shortage(arg, connect(fd, to, size));
 }
 
 static ares_ssize_t receive(ares_socket_t fd, void *buffer, size_t cap, int flags,
                             struct sockaddr *from, ares_socklen_t *from_size, void *arg)
 {
-    (void)arg;
-    return recvfrom(fd, buffer, cap, flags, from, from_size);
+    return noting_shortage(arg, recvfrom(fd, buffer, cap, flags, from, from_size));
 }
 
 /* ---- The channel ---- */

@@ -1,9 +1,9 @@
 /* Turns options into the settings of a client or a server. */
 #include "internal.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define SERVER_HANDSHAKE_TIMEOUT SLEY_S(10)
 
@@ -49,10 +49,12 @@ static int set_versions(SSL_CTX *ctx, const sley_tls_options *o, char *why)
 
 static int load_authorities(const sley_tls *tls, const char *path, char *why)
 {
-    if (access(path, R_OK) != 0) {
+    FILE *file = fopen(path, "re"); /* OpenSSL would not say why it cannot. */
+    if (!file) {
         int error = -errno;
         return sley__tls_say(why, error, "cannot open %s: %s", path, sley_strerror(error));
     }
+    (void)fclose(file);
     if (SSL_CTX_load_verify_file(tls->ctx, path) != 1)
         return sley__tls_say(why, -EINVAL, "%s holds no PEM certificates: %s", path,
                              sley__tls_take_reason());
