@@ -72,6 +72,7 @@ endforeach()
 
 if(TARGET sley-test-support)
     add_subdirectory(tests/cancel) # It has rows for the extensions.
+    add_subdirectory(tests/fail) # After the extensions, which it covers too.
 endif()
 
 if(SLEY_EXAMPLES)

@@ -1,0 +1,45 @@
+/* Faults in DNS queries, which go to a server on loopback. */
+#include "sweep.h"
+
+#include <sley/dns.h>
+
+#include <ares.h>
+#include <string.h>
+
+STAND_IN(int, faulty_ares_init_options(ares_channel *out, struct ares_options *options, int mask),
+         ares_init_options(out, options, mask), FAULT_MEMORY, ENOMEM, ARES_ENOMEM)
+
+static const char *start_dnsmasq(void)
+{
+    daemon_open(&peer, "dnsmasq");
+    daemon_configure(&peer, "local=/test/\nhost-record=one.test,127.0.0.7\n"
+                            "mx-host=one.test,mail.test,10\ntxt-record=one.test,note\n"
+                            "srv-host=one.test,db.test,5432");
+    daemon_start(&peer);
+    return peer.ports[0].address;
+}
+
+static void queries(void)
+{
+    static const struct {
+        const char *name;
+        sley_dns_type type;
+        const char *text;
+    } cases[] = {{"one.test", SLEY_DNS_A, "127.0.0.7"},   {"one.test", SLEY_DNS_MX, "mail.test"},
+                 {"one.test", SLEY_DNS_TXT, "note"},      {"one.test", SLEY_DNS_SRV, "db.test"},
+                 {"127.0.0.7", SLEY_DNS_PTR, "one.test"}, {"::1", SLEY_DNS_AAAA, "::1"}};
+    sley_dns_options options = {.servers = scenario_peer()};
+    sley_dns_answer answers[COUNT_OF(cases)];
+    sley_op *ops[COUNT_OF(cases)];
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        ops[i] = sley_dns_query(cases[i].name, cases[i].type, &answers[i], &options);
+    sley_op *all = sley_all_ok_n(ops, COUNT_OF(cases));
+    bool answered = succeeds(unless_starved(all));
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        if (answered && check_equal(answers[i].count, 1))
+            check(strcmp(answers[i].records[0].text, cases[i].text) == 0);
+        sley_dns_answer_free(&answers[i]);
+    }
+}
+
+SWEEP(SCENARIO(queries, .set_up = start_dnsmasq))

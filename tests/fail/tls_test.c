@@ -1,0 +1,67 @@
+/* Faults in TLS, those of OpenSSL's constructors included. */
+#include "sweep.h"
+
+#include <sley/tls.h>
+
+#include <openssl/ssl.h>
+#include <stdio.h>
+#include <string.h>
+
+#define MAKER(type, stand_in, call) STAND_IN(type, stand_in, call, FAULT_MEMORY, ENOMEM, NULL)
+
+MAKER(SSL_CTX *, faulty_SSL_CTX_new(const SSL_METHOD *method), SSL_CTX_new(method))
+MAKER(SSL *, faulty_SSL_new(SSL_CTX *context), SSL_new(context))
+MAKER(BIO *, faulty_BIO_new(const BIO_METHOD *method), BIO_new(method))
+MAKER(BIO_METHOD *, faulty_BIO_meth_new(int type, const char *name), BIO_meth_new(type, name))
+MAKER(SSL_SESSION *, faulty_SSL_SESSION_dup(const SSL_SESSION *session), SSL_SESSION_dup(session))
+MAKER(OPENSSL_STACK *, faulty_OPENSSL_sk_new_null(void), OPENSSL_sk_new_null())
+
+static const char *make_certificates(void) { return certificate_path(""); }
+
+typedef char path[512];
+
+static const char *file_of(path out, const char *name)
+{
+    (void)snprintf(out, sizeof(path), "%s%s", scenario_peer(), name);
+    return out;
+}
+
+static sley_tls *client, *server;
+
+static bool make_settings(void)
+{
+    path ca, cert, key;
+    char why[SLEY_TLS_WHY];
+    const char *const alpn[] = {"h2", NULL};
+    sley_tls_options trusting = {.ca_file = file_of(ca, "ca.pem"), .alpn = alpn};
+    sley_tls_options showing = {file_of(cert, "good.pem"), file_of(key, "good.key"), .alpn = alpn};
+    return ok(sley_tls_client_create(&client, &trusting, why)) &&
+           ok(sley_tls_server_create(&server, &showing, why)) &&
+           ok(sley_tls_set_certificate(server, "localhost", cert, key, why));
+}
+
+static void settings(void)
+{
+    client = server = NULL;
+    make_settings();
+    sley_tls_destroy(client);
+    sley_tls_destroy(server);
+}
+
+/* The settings are slow to make, so every trial has those of the first run, and resumes. */
+static void connection(void)
+{
+    sley_stream *near = NULL, *far = NULL;
+    sley_tls_info info;
+    char why[2][SLEY_TLS_WHY];
+    if ((server || make_settings()) && ok(sley_stream_pair(&near, &far)) &&
+        succeeds(sley_all_ok(sley_tls_start(near, "localhost", client, why[0]),
+                             sley_tls_accept(far, server, why[1]))) &&
+        ok(sley_tls_get_info(near, &info)) && check(info.verified && strcmp(info.alpn, "h2") == 0))
+        succeeds(transfer(far, near, KIB(20)));
+    sley_stream_close(near);
+    sley_stream_close(far);
+}
+
+#define WITH_CERTIFICATES .set_up = make_certificates
+SWEEP(SCENARIO(settings, WITH_CERTIFICATES), SCENARIO(connection, WITH_CERTIFICATES))
