@@ -121,7 +121,8 @@ endfunction()
 function(_sley_optimise_at_link_time name)
     target_compile_options(${name}-objects PRIVATE
         "$<$<COMPILE_LANGUAGE:C>:-flto=auto;-ffat-lto-objects>")
-    target_link_options(${name} PRIVATE -flto=auto)
+    # Code is generated here, and a packager's -fPIE would otherwise have the last word.
+    target_link_options(${name} PRIVATE -flto=auto -fPIC)
     add_custom_command(TARGET ${name}-static POST_BUILD VERBATIM
         COMMAND ${CMAKE_OBJCOPY} -R ".gnu.lto_*" -R ".gnu.debuglto_*" $<TARGET_FILE:${name}-static>)
 endfunction()

@@ -34,7 +34,8 @@ build_all() {
 
 # build_against PREFIX PRESET CMAKE_OPTION...: with no library of this machine's, and no C++.
 build_against() {
-    PKG_CONFIG_LIBDIR=$1/none build "${@:2}" -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_CXX_COMPILER=NO \
+    build "${@:2}" -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_CXX_COMPILER=NO \
+        -DCMAKE_DISABLE_FIND_PACKAGE_PkgConfig=ON \
         -DCMAKE_FIND_ROOT_PATH="$1" -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY}=ONLY
 }
 

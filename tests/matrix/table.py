@@ -19,7 +19,7 @@ class Row:
 
     def add(self, program: str, status: str, output: str) -> None:
         reasons = re.findall(r"^(?:skipped: |left out: \S+ )(.*)", output, re.M)
-        self.passed += output.count("[       OK ]")
+        self.passed += len(set(re.findall(r"^\[       OK \] (.*)", output, re.M)))
         if status == "disabled":
             self.notes.append(f"{program} is left out: its library is missing")
         elif status == "notrun" and reasons:
