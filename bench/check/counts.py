@@ -84,7 +84,7 @@ def run_marked(tool: list[str], backend: str, program: Path, cases: list[Case],
     environment["GLIBC_TUNABLES"] = ":".join(
         f"glibc.cpu.x86_rep_{name}_threshold={1 << 30}" for name in ("movsb", "stosb"))
     arguments = [f"{case.argument},{SCENARIOS[case]}" for case in cases]
-    command = ["timeout", "-s", "KILL", str(TIMEOUT_S), *tool, str(program), *arguments]
+    command = ["timeout", "--foreground", "-sKILL", str(TIMEOUT_S), *tool, str(program), *arguments]
     done = subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True)
     if done.returncode:
         sys.exit(f"error: {tool[0]} on {backend} ended with status {done.returncode}")

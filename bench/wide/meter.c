@@ -1,6 +1,7 @@
 /* Times a case: after a warm-up, prints the CPU and wall nanoseconds of one operation.
  *
- * Laps are whole rounds of `count` operations, since the parties of a case move in waves. */
+ * Laps are whole rounds of `count` operations, since the parties of a case move in waves.
+ * With 0 for SECONDS there is no warm-up: the first round is timed, with the set-up. */
 #include "wide.h"
 
 #include <pthread.h>
@@ -10,12 +11,12 @@ enum { SHORTEST_LAP_NS = 100000, WARM_UP_NS = 6 * MILLION, LONG_ROUND = 1000 };
 wide_case given;
 __thread long ops_left;
 
-static int64_t length_ns;
+static int64_t length_ns, began, cpu_began;
 
 static void add_lap(long ops, int64_t now)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static int64_t first, began, cpu_began;
+    static int64_t first;
     static long total;
     pthread_mutex_lock(&lock);
     total += ops;
@@ -59,7 +60,11 @@ int main(int argc, char **argv)
     }
     parse_case(&argv[1]);
     length_ns = (int64_t)(parse_number(argv[2]) * 1e9);
-    alarm(30);
+    if (!length_ns) {
+        began = now_ns();
+        cpu_began = cpu_ns();
+    }
+    alarm(60);
     run_given_case();
     return UNSUPPORTED;
 }

@@ -18,10 +18,10 @@ from daemons import daemon
 from report import Sample
 from run import CORES, UNSUPPORTED, free_port, output_of, pinned
 from wide.cases import BACKENDS, Case, scratch
-from wide.table import FAMILIES
+from wide.table import COLD, FAMILIES
 from wide.verdicts import CPU, FLOOR, PEERS, WALL, Results, gaps, growth, scaling, table
 
-SLOW_RUN_NS = 0.5e9  # A run that takes more CPU time than this is not repeated.
+SLOW_RUN_NS = 0.25e9  # A run that takes more CPU time than this is not repeated.
 SERVERS = {
     "redis": ("redis", ""),
     "dns": ("dnsmasq", "local=/test/\nhost-record=one.test,127.0.0.7\n"),
@@ -45,7 +45,8 @@ def run_server(command: list[str], case: Case, load: Path, seconds: float) -> Sa
 
 
 def run_once(program: list[str], case: Case, options: argparse.Namespace) -> Sample | None:
-    command = pinned(CORES[-case.threads:], *program, case.argument, options.seconds)
+    seconds = 0 if case in COLD else options.seconds
+    command = pinned(CORES[-case.threads:], *program, case.argument, seconds)
     if case.shape == "serve":
         return run_server(command, case, options.peers_dir / "load", 5 * options.seconds)
     words = output_of(command)

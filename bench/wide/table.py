@@ -25,6 +25,7 @@ def tens(first: int, last: int) -> list[int]:
     return [first, *tens(first * 10, last)] if first <= last else []
 
 
+COLD = vary("tasks", [MILLION])  # A round takes seconds, so the first is timed, with no warm-up.
 FAMILIES = {
     "tasks": [
         *vary("post yield tasks", tens(1, 10_000)),
@@ -50,8 +51,8 @@ FAMILIES = {
         *vary("mutex", style=STYLES),
         *vary("event cond", [2], style=STYLES),
     ],
-    "crowds": vary("yield tasks cancel all-of sleep mutex cond", [100_000]),
-    "million-tasks": vary("tasks", [MILLION]),
+    "crowds": vary("yield tasks all-of sleep mutex cond", [100_000]),
+    "million-tasks": COLD,
     "million": [
         *vary("post all-of timers rearm", [MILLION]),
         *vary("event", [MILLION], style=["handler"]),
@@ -76,7 +77,7 @@ FAMILIES = {
         *vary("on", [100], threads=[4, 8]),
     ],
     "scaling": [
-        *vary("post yield tasks all-of timers", [100], threads=[1, 2]),
+        *vary("post yield tasks timers", [100], threads=[1, 2]),
         *vary("join channel", threads=[1, 2]),
         *vary("serve", [64], threads=[1, 2]),
     ],

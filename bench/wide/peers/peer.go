@@ -767,6 +767,9 @@ func main() {
 	}
 	message = append(bytes.Repeat([]byte{'x'}, size-1), '\n')
 	runtime.GOMAXPROCS(threads)
+	if length == 0 {
+		laps.began, laps.cpuBegan = time.Now(), cpuNs()
+	}
 	shape()
 	select {}
 }
