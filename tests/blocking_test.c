@@ -255,6 +255,21 @@ static void forked_child_starts_threads_of_its_own(void **state)
     assert_child_succeeds(fork_and_call, "");
 }
 
+static ssize_t fill_a_large_frame(void *unused)
+{
+    (void)unused;
+    volatile char frame[1 << 20];
+    for (size_t i = sizeof frame; i > 0; i -= 4096)
+        frame[i - 1] = 7;
+    return frame[4095];
+}
+
+static void call_has_a_large_stack_with_any_c_library(void **state)
+{
+    (void)state;
+    assert_int_equal(sley_await(sley_blocking(fill_a_large_frame, NULL)), 7);
+}
+
 static int call_with_no_room_for_a_stack(const char *arg)
 {
     (void)arg;
@@ -434,6 +449,7 @@ RUN_TESTS(cmocka_unit_test(call_runs_elsewhere_and_gives_its_result),
           cmocka_unit_test(threads_block_asynchronous_signals),
           cmocka_unit_test(call_that_never_ends_does_not_delay_exit),
           cmocka_unit_test(forked_child_starts_threads_of_its_own),
+          cmocka_unit_test(call_has_a_large_stack_with_any_c_library),
           cmocka_unit_test(call_fails_if_no_thread_can_start),
           cmocka_unit_test(call_that_counted_on_a_thread_that_failed_to_start_gets_another),
           cmocka_unit_test(bad_arguments_are_refused),

@@ -137,6 +137,9 @@ PRIVATE_TEST(unknown_name_is_no_such_name)
 
 PRIVATE_TEST(failing_server_means_try_again)
 {
+    FILE *settings = fopen("/etc/resolv.conf", "ae"); /* musl waits on for a better answer. */
+    (void)fputs("options timeout:1\n", settings);
+    (void)fclose(settings);
     name_server_answer(VERDICT_FAILURE);
     check_fails_with(SLEY_ENAMEAGAIN, "try again");
 }
@@ -364,7 +367,7 @@ PRIVATE_TEST(silent_addresses_get_a_head_start_each_and_leave_nothing)
 
 PRIVATE_TEST(families_take_turns)
 {
-    if (!has_ipv6())
+    if (!has_ipv6() || !ON_GLIBC)
         exit(EXIT_SKIPPED);
     FILE *policy = fopen("/etc/gai.conf", "we");
     (void)fputs("precedence ::ffff:0:0/96 100\n", policy);

@@ -26,7 +26,12 @@ ssize_t sley__unix_send_fds(int fd, struct iovec bytes, const int fds[], size_t 
     memcpy(c.bytes + CMSG_LEN(0), fds, size);
     struct msghdr message = {
         .msg_iov = &bytes, .msg_iovlen = 1, .msg_control = &c, .msg_controllen = CMSG_SPACE(size)};
+#ifdef __GLIBC__
     ssize_t sent = sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+#else /* musl copies the descriptors into a buffer that is too small for as many as Linux takes. \
+       */
+    ssize_t sent = syscall(SYS_sendmsg, (long)fd, &message, (long)(MSG_DONTWAIT | MSG_NOSIGNAL));
+#endif
     return sent < 0 ? -errno : sent;
 }
 

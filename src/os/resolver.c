@@ -65,7 +65,7 @@ static ssize_t collect_and_free(sley_addr **out, struct addrinfo *first)
 static ssize_t ask_simulated(sley_addr **out, const char *host, const char *service)
 {
     struct addrinfo *first, hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICHOST};
-    bool is_local = strcasecmp(host, "localhost") == 0;
+    bool is_local = strcmp(host, "localhost") == 0;
     int status =
         getaddrinfo(is_local ? "127.0.0.1" : host, *service ? service : NULL, &hints, &first);
     if (status == EAI_NONAME)
@@ -77,6 +77,9 @@ static ssize_t ask_simulated(sley_addr **out, const char *host, const char *serv
  * cannot be reached are sorted last anyway. */
 ssize_t sley__resolver_ask(sley_addr **out, const char *host, const char *service)
 {
+    /* musl minds the case in /etc/hosts, and would ask a server for this machine's own name. */
+    if (strcasecmp(host, "localhost") == 0)
+        host = "localhost";
     if (sley__simulated())
         return ask_simulated(out, host, service);
     static const int types[] = {SOCK_STREAM, SOCK_DGRAM}; /* Some services have only the second. */

@@ -13,6 +13,23 @@
 /* From <linux/futex.h>, which a C library need not bring. */
 enum { FUTEX_WAKE_OWN = 1 | 128, FUTEX_WAIT_UNTIL_OWN = 9 | 128 };
 
+/* These threads run the program's code. glibc gives them a stack like the first thread's, but musl
+ * only 128 KiB, which is less than a task has. */
+static int create(pthread_t *thread, void *(*fn)(void *), void *arg)
+{
+#ifdef __GLIBC__
+    return pthread_create(thread, NULL, fn, arg);
+#else
+    enum { STACK_SIZE = 8 << 20 };
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    int error = pthread_create(thread, &attributes, fn, arg);
+    pthread_attr_destroy(&attributes);
+    return error;
+#endif
+}
+
 int sley__thread_start(pthread_t *thread, const char *name, void *(*fn)(void *), void *arg)
 {
     static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
@@ -21,7 +38,7 @@ int sley__thread_start(pthread_t *thread, const char *name, void *(*fn)(void *),
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
         sigdelset(&blocked, faults[i]);
     pthread_sigmask(SIG_SETMASK, &blocked, &earlier);
-    int error = pthread_create(thread, NULL, fn, arg);
+    int error = create(thread, fn, arg);
     pthread_sigmask(SIG_SETMASK, &earlier, NULL);
     if (!error)
         pthread_setname_np(*thread, name);

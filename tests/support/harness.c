@@ -220,6 +220,8 @@ int run_table(const struct CMUnitTest tests[], size_t n, int argc, char **argv)
         if (!is_listed(SLEY_TEST_SUPPORT "/../sim/left_out.txt", tests[i].name))
             wrapped[kept++] = (struct CMUnitTest){tests[i].name, run_current, set_up, tear_down,
                                                   (void *)&tests[i]};
+        else
+            (void)fprintf(stderr, "left out: %s see tests/sim/left_out.txt\n", tests[i].name);
     save_crash_actions();
     int failed = seed ? run_simulated(argv[0], wrapped, kept)
                       : _cmocka_run_group_tests(argv[0], wrapped, kept, NULL, NULL);

@@ -173,7 +173,7 @@ void assert_in_private_names(void (*fn)(void), const char *hosts)
     struct child child;
     run_in_child(&child, run_privately, arg);
     if (child.exit_code == EXIT_SKIPPED)
-        skip_because("no private namespaces can be had");
+        skip_because("it needs private namespaces, or IPv6 and glibc's gai.conf");
     if (child.exit_code != 0)
         fail_msg("the child ended with code %d, signal %d:\n%s", child.exit_code, child.signal,
                  child.output);
