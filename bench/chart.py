@@ -64,14 +64,25 @@ def panel(lines: list[Row | str]) -> list[str]:
     return parts
 
 
+def split(groups: dict[str, list[Row]]) -> list[list[Row | str]]:
+    """Titles and rows in columns of about equal length. A group that is cut repeats its title."""
+    full = sum(len(rows) + 1 for rows in groups.values() if rows) / PANELS
+    columns: list[list[Row | str]] = [[]]
+    for title, rows in groups.items():
+        for row in rows:
+            if len(columns[-1]) > full and len(columns) < PANELS:
+                columns.append([])
+            if title not in columns[-1]:
+                columns[-1].append(title)
+            columns[-1].append(row)
+    return columns
+
+
 def chart(groups: dict[str, list[Row]]) -> str:
     """Rows with no peer are left out."""
-    lines: list[Row | str] = []
-    for title, rows in groups.items():
-        if raced := [row for row in rows if row.ratio]:
-            lines += [title, *raced]
-    each = math.ceil(len(lines) / PANELS)
-    each += each > 0 and isinstance(lines[each - 1], str)  # A title stays with its first row.
+    raced = {title: [row for row in rows if row.ratio] for title, rows in groups.items()}
+    columns = split(raced)
+    each = max(map(len, columns))
     width, height = PANELS * (PANEL + MARGIN) + MARGIN, TOP + each * LINE
     title = "How many times better sley is than the best peer"
     parts = [
@@ -84,8 +95,7 @@ def chart(groups: dict[str, list[Row]]) -> str:
     for x, style, meaning in (220, "holds", "target holds"), (330, "misses", "target missed"):
         parts.append(f'<rect class="{style}" x="{x}" y="35" width="10" height="10"/>')
         parts.append(text(x + 15, 44, meaning, "note"))
-    for i in range(PANELS):
-        if mine := lines[i * each:(i + 1) * each]:
-            x = MARGIN + i * (PANEL + MARGIN)
-            parts += [f'<g transform="translate({x} {TOP})">', *panel(mine), "</g>"]
+    for i, lines in enumerate(columns):
+        x = MARGIN + i * (PANEL + MARGIN)
+        parts += [f'<g transform="translate({x} {TOP})">', *panel(lines), "</g>"]
     return "\n".join([*parts, "</svg>\n"])

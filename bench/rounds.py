@@ -8,22 +8,23 @@ from report import FLOORS, PEERS, RATE_UNITS, TARGET_UNITS, Sample, costs_of, me
 Runner = Callable[[], Sample | None]  # None: the program lacks the feature
 Samples = dict[str, list[Sample]]  # program -> runs
 
-# How many times the best one's cost a peer or floor may have after each round, and still go on.
-MARGINS = (2, 1.4, 1.15)
+# To go on after each round, a peer or floor must be within so many times the best one's cost, and
+# among so many of the best.
+CUTS = ((2, 99), (1.4, 5), (1.15, 3))
 # What a program that crashes, hangs or prints nonsense raises. A daemon raises the first.
 FAILURES = (AssertionError, OSError, RuntimeError, ValueError, subprocess.SubprocessError)
 
 
-def outclassed(samples: Samples, group: list[str], margin: float) -> set[str]:
-    """Those whose best run is beyond the margin from the best median, in every unit."""
+def outclassed(samples: Samples, group: list[str], margin: float, places: int) -> set[str]:
+    """Those who miss the cut in every unit. A program's best run is set against the best median."""
     rivals = {name: runs for name, runs in samples.items() if name in group}
     behind = set(rivals)
     units = {unit for runs in rivals.values() for unit in runs[0]} & (TARGET_UNITS | RATE_UNITS)
     for unit in units:
-        best = min(costs_of(medians_of(rivals, unit), unit).values(), default=0)
-        for name, runs in rivals.items():
-            costs = (costs_of({name: run[unit]}, unit).get(name, 0) for run in runs)
-            if min(costs) <= best * margin:
+        medians = costs_of(medians_of(rivals, unit), unit)
+        for name in sorted(medians, key=medians.__getitem__)[:places]:
+            costs = (costs_of({name: run[unit]}, unit).get(name, 0) for run in rivals[name])
+            if min(costs) <= min(medians.values()) * margin:
                 behind.discard(name)
     return behind if units else set()
 
@@ -50,7 +51,7 @@ def interleave(
                 samples.setdefault(name, []).append(sample)
             else:
                 left.add(name)
-        margin = MARGINS[min(done, len(MARGINS) - 1)]
+        margin, places = CUTS[min(done, len(CUTS) - 1)]
         for group in PEERS, FLOORS:
-            left |= outclassed(samples, group, margin).difference(keep)
+            left |= outclassed(samples, group, margin, places).difference(keep)
     return samples
