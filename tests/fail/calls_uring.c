@@ -60,10 +60,12 @@ int faulty_io_uring_enter2(unsigned fd, unsigned queued, unsigned wait_for, unsi
         return -EINTR;
     __u64 doomed[MOST_QUEUED];
     size_t count = 0;
+    /* A completion that overflows is out of reach. */
+    bool has_room = io_uring_cq_ready(&ring) + queued <= ring.cq.ring_entries;
     for (unsigned i = *ring.sq.khead; i != *ring.sq.ktail; i++) {
         struct io_uring_sqe *sqe = &ring.sq.sqes[i & ring.sq.ring_mask];
         upset(sqe);
-        if (can_fail(sqe) && count < MOST_QUEUED && fails(FAULT_CALL, ENOMEM)) {
+        if (has_room && can_fail(sqe) && count < MOST_QUEUED && fails(FAULT_CALL, ENOMEM)) {
             sqe->opcode = NO_SUCH_OPCODE;
             doomed[count++] = sqe->user_data;
         }

@@ -50,6 +50,22 @@ static void lingering_close(void)
     close_both(client, server);
 }
 
+/* A large write that is cancelled halfway copies the rest, or else resets the stream. */
+static void cancelled_write(void)
+{
+    sley_stream *a, *b;
+    ssize_t written = 0;
+    if (ok(sley_stream_pair(&a, &b)) &&
+        check_equal(
+            setsockopt(sley_stream_fd(a), SOL_SOCKET, SO_SNDBUF, &(int){16000}, sizeof(int)), 0) &&
+        succeeds(sley_any_of(sley_into(&written, sley_write(a, traffic_at(0), KIB(100))),
+                             sley_sequence(sley_yield(), sley_yield()))) &&
+        (written == -ECANCELED || is(written, KIB(100))))
+        succeeds(
+            sley_all_ok(expect_traffic(b, written < 0 ? 0 : KIB(100)), sley_stream_shutdown(a)));
+    close_both(a, b);
+}
+
 static ssize_t echo(sley_stream *s, void *unused)
 {
     (void)unused;
@@ -306,4 +322,4 @@ SWEEP(SCENARIO(tcp), SCENARIO(lingering_close), SCENARIO(serving), SCENARIO(serv
       SCENARIO(names, .kept_threads = 16), SCENARIO(copy_between_sockets), SCENARIO(layers),
       SCENARIO(unix_streams), SCENARIO(adopted_sockets), SCENARIO(udp), SCENARIO(unix_datagrams),
       SCENARIO(reply_from_the_address_asked), SCENARIO(udp_options), SCENARIO(demux),
-      SCENARIO(frames))
+      SCENARIO(frames), SCENARIO(cancelled_write))

@@ -21,7 +21,7 @@
 
 enum { HANG_SECONDS = 10, MOST_REPORTS = 4 };
 /* Under a sanitizer, only one point in so many is tried unless SLEY_TEST_EVERY_POINT is set. */
-enum { SAMPLE = 4 };
+enum { SAMPLE = 3 };
 
 typedef enum mode {
     ONCE,        /* One call fails. */
@@ -49,7 +49,7 @@ static struct progress {
     size_t scenario;
     mode mode;
     long nth;
-    long trials;
+    long trials, faults;
     struct holdings usual; /* After a run with no fault. */
     char peer[512];
 } * progress;
@@ -276,6 +276,7 @@ static bool run_trial(mode m, long nth)
     if (outcome.error || !is_harmless(m))
         run_clean();
     close_and_settle();
+    progress->faults += struck;
     progress->trials += struck || is_limit || m == SIGNALS;
     if (m == HICCUPS || m == SIGNALS)
         return nth < 3;
@@ -284,21 +285,22 @@ static bool run_trial(mode m, long nth)
 
 static long stride_of(mode m)
 {
-    bool samples = UNDER_SANITIZER && !getenv("SLEY_TEST_EVERY_POINT");
     if (m > HICCUP && m != FIRST_USE)
         return 1;
-    if (scenario->stride)
-        return scenario->stride;
-    if (!samples)
-        return 1;
-    return m == FIRST_USE ? 4 * SAMPLE : SAMPLE;
+    long stride = scenario->stride ? scenario->stride : 1;
+    if (getenv("SLEY_TEST_EVERY_POINT"))
+        return stride;
+    stride *= scenario->sample ? scenario->sample : 1;
+    if (!UNDER_SANITIZER)
+        return stride;
+    return stride * (m == FIRST_USE ? 5 * SAMPLE : SAMPLE);
 }
 
 /* Modes and back ends sample different points. */
 static long first_point_of(mode m)
 {
     const char *backend = getenv("SLEY_BACKEND");
-    long shift = backend && strcmp(backend, "epoll") == 0 ? SAMPLE / 2 : 0;
+    long shift = backend && strcmp(backend, "epoll") == 0 ? 1 : 0;
     return 1 + ((long)m + shift) % stride_of(m);
 }
 
@@ -393,7 +395,7 @@ static void sweep(void **state)
 
     sley_ns start = steady_now();
     size_t failures = run_children(fd);
-    long trials = progress->trials;
+    long trials = progress->trials, faults = progress->faults;
     print_message("%s: %ld trials, %ld ms\n", scenario->name, trials,
                   (long)((steady_now() - start) / SLEY_MS(1)));
 
@@ -408,7 +410,7 @@ static void sweep(void **state)
     munmap(progress, sizeof *progress);
     close(fd);
     assert_int_equal(failures, 0);
-    assert_true(trials > 8); /* The stand-ins are in place. */
+    assert_true(faults > 0); /* The stand-ins are in place. */
 }
 
 int sweep_main(const struct scenario scenarios[], size_t n, int argc, char **argv)

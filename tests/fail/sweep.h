@@ -21,7 +21,9 @@ struct scenario {
     void (*run)(void);
     /* Errors that a fault may lead to, other than its own and those of a broken connection. */
     int also[4];
-    /* Only every so many calls is a fault point. */
+    /* For a slow one: only one point in so many is tried, unless SLEY_TEST_EVERY_POINT is set. */
+    long sample;
+    /* The same whatever is set, for one with thousands of like calls. */
     long stride;
     /* For a call that waits for a shortage to end: it does after so many refusals. */
     long shortage;
@@ -31,7 +33,7 @@ struct scenario {
     size_t kept_threads;
     /* NAME=VALUE, for its processes. */
     const char *setting;
-    /* SLEY_DEBUG holds on to freed ops. */
+    /* It fills a cache, such as that of TLS sessions, so leaks are left to the sanitizer. */
     bool keeps_memory;
     /* Runs once in the test's own process, and gives scenario_peer(). */
     const char *(*set_up)(void);

@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
@@ -34,6 +35,22 @@ static void adopted_pipe(void)
         succeeds(transfer(writer, reader, 200));
     sley_stream_close(reader);
     sley_stream_close(writer);
+}
+
+static void lines_on_a_terminal(void)
+{
+    sley_stream *master = NULL, *device = NULL;
+    char line[2000];
+    int fd = posix_openpt(O_RDWR | O_NOCTTY);
+    if (!ok(fd < 0 || unlockpt(fd) < 0 ? -errno : 0) || !adopt(&master, fd))
+        return;
+    fd = open(ptsname(fd), O_RDWR | O_NOCTTY);
+    if (ok(fd < 0 ? -errno : 0) && adopt(&device, fd) &&
+        gives(sley_printf(device, "%1000d\n", 7), 1001) &&
+        succeeds(sley_until_signal(sley_read_line(master, line, sizeof line))))
+        check(strlen(line) == 1000 && line[999] == '7');
+    sley_stream_close(device);
+    sley_stream_close(master);
 }
 
 static void files(void)
@@ -178,6 +195,7 @@ static void full_ring(void)
 }
 
 SWEEP(SCENARIO(pipes), SCENARIO(adopted_pipe), SCENARIO(files), SCENARIO(paths),
-      SCENARIO(file_streams), SCENARIO(changes), SCENARIO(running_a_command, .also = {ENOMEM}),
-      SCENARIO(abandoned_child, .also = {ENOMEM}), SCENARIO(signals), SCENARIO(watches),
-      SCENARIO(full_ring, .stride = 277))
+      SCENARIO(file_streams), SCENARIO(changes, .sample = 2),
+      SCENARIO(running_a_command, .also = {ENOMEM}), SCENARIO(abandoned_child, .also = {ENOMEM}),
+      SCENARIO(signals), SCENARIO(watches), SCENARIO(full_ring, .stride = 277),
+      SCENARIO(lines_on_a_terminal))
