@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define MIB(n) ((size_t)(n) << 20)
 
@@ -196,6 +197,13 @@ static void long_chain_of_joins_ends_without_a_deep_stack(void **state)
     assert_int_equal(join_and_release(future), 7);
 }
 
+static void check_memory_falls_to(size_t goal)
+{
+    for (int i = 0; i < 50 && resident_bytes() > goal; i++)
+        check_equal(sley_await(sley_sleep(SLEY_MS(100))), 0);
+    check(resident_bytes() <= goal);
+}
+
 static int burst_then_idle(const char *kind)
 {
     check_equal(run_in_task(sley_sleep(1)), 0);
@@ -208,10 +216,27 @@ static int burst_then_idle(const char *kind)
     sley_key_notify(1, 0);
     check(sley_run() >= 0);
 
-    size_t goal = before + (peak - before) / 8;
-    for (int i = 0; i < 50 && resident_bytes() > goal; i++)
-        check_equal(sley_await(sley_sleep(SLEY_MS(100))), 0);
-    check(resident_bytes() <= goal);
+    check_memory_falls_to(before + (peak - before) / 8);
+    return 0;
+}
+
+static int buffer_then_idle(const char *unused)
+{
+    (void)unused;
+    sley_stream *in, *out;
+    check_equal(sley_stream_pair(&in, &out), 0);
+    static char bytes[MIB(12)];
+    memset(bytes, 1, sizeof bytes);
+    size_t goal = resident_bytes() + MIB(6); /* A ring's own buffers take 4 MiB. */
+    for (int round = 0; round < 3; round++) {
+        const void *data;
+        sley_op *write = sley_write(out, bytes, sizeof bytes);
+        check_equal(sley_await(sley_all_ok(sley_peek(in, &data, sizeof bytes), write)), 0);
+        sley_consume(in, sizeof bytes);
+    }
+    sley_stream_close(in);
+    sley_stream_close(out);
+    check_memory_falls_to(goal);
     return 0;
 }
 
@@ -223,6 +248,7 @@ static void memory_goes_back_after_a_burst(void **state)
     const char *const kinds[] = {"tasks", "waits"};
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         assert_child_succeeds(burst_then_idle, kinds[i]);
+    assert_child_succeeds(buffer_then_idle, "");
 }
 
 RUN_TESTS(cmocka_unit_test(combinators_take_a_million_children),

@@ -14,6 +14,8 @@
 #endif
 
 enum { BATCH = 128, SLAB_SIZE = 256 << 10, DEPOT_BYTES = 2 << 20 };
+/* Bulk memory comes in powers of two, up to 32 MiB. malloc gives back whatever is larger. */
+enum { BULK_KINDS = 9 };
 
 /* The first of a list of exactly BATCH records. */
 typedef struct batch {
@@ -38,6 +40,7 @@ typedef struct depot {
 
 static pthread_mutex_t depot_mutex = PTHREAD_MUTEX_INITIALIZER;
 static depot depots[SLEY__RECORD_KINDS];
+static sley__record *idle_bulk[BULK_KINDS];
 static atomic_bool surplus; /* Only a hint, so every access is relaxed. */
 
 const sley__record_source *sley__records_source;
@@ -55,11 +58,17 @@ static bool exhausted(const slab *s, unsigned kind)
     return !s->returned && s->carved + size_of(kind) > SLAB_SIZE;
 }
 
+static void *map(size_t size)
+{
+    void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return mapped == MAP_FAILED ? NULL : mapped;
+}
+
 /* Maps `size` bytes that are aligned to that size. */
 static void *map_aligned(size_t size)
 {
-    char *mapped = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapped == MAP_FAILED)
+    char *mapped = map(2 * size);
+    if (!mapped)
         return NULL;
     size_t lead = size - (uintptr_t)mapped % size;
     munmap(mapped, lead);
@@ -233,6 +242,55 @@ void sley__record_free_slowly(void *record, unsigned kind)
     sley__record_push(record, kind);
 }
 
+static size_t bulk_size_of(unsigned kind) { return (size_t)SLEY__BULK_LEAST << kind; }
+
+/* BULK_KINDS for what is an ordinary record. */
+static unsigned bulk_kind(size_t size)
+{
+    unsigned kind = SLEY__ASAN || sley__records_source ? BULK_KINDS : 0;
+    while (kind < BULK_KINDS && bulk_size_of(kind) < size)
+        kind++;
+    return kind;
+}
+
+void *sley__bulk_alloc(size_t size)
+{
+    unsigned kind = bulk_kind(size);
+    if (kind == BULK_KINDS)
+        return sley__record_alloc(size);
+    pthread_mutex_lock(&depot_mutex);
+    sley__record *idle = idle_bulk[kind];
+    if (idle)
+        idle_bulk[kind] = idle->next;
+    pthread_mutex_unlock(&depot_mutex);
+    return idle ? idle : map(bulk_size_of(kind));
+}
+
+void sley__bulk_free(void *memory, size_t size)
+{
+    unsigned kind = bulk_kind(size);
+    if (kind == BULK_KINDS) {
+        sley__record_free(memory, size);
+        return;
+    }
+    sley__record *idle = memory;
+    pthread_mutex_lock(&depot_mutex);
+    idle->next = idle_bulk[kind];
+    idle_bulk[kind] = idle;
+    atomic_store_explicit(&surplus, true, memory_order_relaxed);
+    pthread_mutex_unlock(&depot_mutex);
+}
+
+static void unmap_idle_bulk(void)
+{
+    for (unsigned kind = 0; kind < BULK_KINDS; kind++) {
+        for (sley__record *idle; (idle = idle_bulk[kind]);) {
+            idle_bulk[kind] = idle->next;
+            munmap(idle, bulk_size_of(kind));
+        }
+    }
+}
+
 bool sley__records_surplus(void) { return atomic_load_explicit(&surplus, memory_order_relaxed); }
 
 void sley__records_trim(void)
@@ -247,6 +305,7 @@ void sley__records_trim(void)
             return_to_slabs(&b->record, kind);
         }
     }
+    unmap_idle_bulk();
     atomic_store_explicit(&surplus, false, memory_order_relaxed);
     pthread_mutex_unlock(&depot_mutex);
 }

@@ -12,7 +12,9 @@ enum { BULK_SIZE = 8 * 1024, BULK_CAPACITY = 80 * 1024 };
 
 static bool move_to_new_block(sley__buffer *buffer, size_t capacity)
 {
-    sley__block *block = sley__record_alloc(sizeof *block + capacity);
+    size_t size = sizeof(sley__block) + capacity;
+    sley__block *block =
+        size >= SLEY__BULK_LEAST ? sley__bulk_alloc(size) : sley__record_alloc(size);
     if (!block)
         return false;
     block->capacity = capacity;

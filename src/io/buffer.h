@@ -32,8 +32,13 @@ static inline void sley__block_drop(sley__block **holder)
 {
     sley__block *block = *holder;
     *holder = NULL;
-    if (block && --block->refs == 0)
-        sley__record_free(block, sizeof *block + block->capacity);
+    if (!block || --block->refs != 0)
+        return;
+    size_t size = sizeof *block + block->capacity;
+    if (sley__unlikely(size >= SLEY__BULK_LEAST))
+        sley__bulk_free(block, size);
+    else
+        sley__record_free(block, size);
 }
 
 /* The buffer is not empty. */
