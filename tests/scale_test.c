@@ -240,6 +240,40 @@ static int buffer_then_idle(const char *unused)
     return 0;
 }
 
+enum { WORKERS = 4 };
+
+static void discard_some(void *ops)
+{
+    for (sley_op **op = ops; *op; op++)
+        sley_discard(*op);
+}
+
+/* Each thread is left with a cache of records that lie all over the burst's memory. */
+static int scatter_then_idle(const char *unused)
+{
+    (void)unused;
+    enum { SHARE = MANY / WORKERS };
+    static sley_op *ops[WORKERS][SHARE + 1];
+    memset((void *)ops, 0, sizeof ops);
+    sley_pool *pools[WORKERS];
+    for (size_t i = 0; i < WORKERS; i++)
+        check_equal(sley_pool_create(&pools[i], 1), 0);
+    size_t before = resident_bytes();
+    for (size_t i = 0; i < MANY; i++) {
+        sley_op **place = ops[i % WORKERS];
+        size_t other = random_below(i / WORKERS + 1);
+        place[i / WORKERS] = place[other];
+        place[other] = sley_key_wait(1);
+    }
+    size_t peak = resident_bytes();
+    for (size_t i = 0; i < WORKERS; i++)
+        check_equal(sley_post(sley_pool_executor(pools[i]), discard_some, (void *)ops[i]), 0);
+    check_memory_falls_to(before + (peak - before) / 8);
+    for (size_t i = 0; i < WORKERS; i++)
+        sley_pool_destroy(pools[i]);
+    return 0;
+}
+
 static void memory_goes_back_after_a_burst(void **state)
 {
     (void)state;
@@ -249,6 +283,7 @@ static void memory_goes_back_after_a_burst(void **state)
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         assert_child_succeeds(burst_then_idle, kinds[i]);
     assert_child_succeeds(buffer_then_idle, "");
+    assert_child_succeeds(scatter_then_idle, "");
 }
 
 RUN_TESTS(cmocka_unit_test(combinators_take_a_million_children),

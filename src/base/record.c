@@ -41,7 +41,7 @@ typedef struct depot {
 static pthread_mutex_t depot_mutex = PTHREAD_MUTEX_INITIALIZER;
 static depot depots[SLEY__RECORD_KINDS];
 static sley__record *idle_bulk[BULK_KINDS];
-static atomic_bool surplus; /* Only a hint, so every access is relaxed. */
+static atomic_uint surpluses; /* Only a hint, so every access is relaxed. */
 
 const sley__record_source *sley__records_source;
 
@@ -49,6 +49,7 @@ SLEY__THREAD_LOCAL sley__record_cache sley__records;
 /* A second batch, so that a thread at the edge of one does not visit the depot at every step. */
 static SLEY__THREAD_LOCAL batch *spares[SLEY__RECORD_KINDS];
 static SLEY__THREAD_LOCAL bool enrolled;
+static SLEY__THREAD_LOCAL unsigned surpluses_trimmed;
 static pthread_key_t thread_key;
 
 static size_t size_of(unsigned kind) { return (size_t)(kind + 1) * SLEY__RECORD_STEP; }
@@ -151,6 +152,17 @@ static void withdraw(unsigned kind)
     pthread_mutex_unlock(&depot_mutex);
 }
 
+static unsigned surplus_count(void)
+{
+    return atomic_load_explicit(&surpluses, memory_order_relaxed);
+}
+
+/* Under the depot's lock. */
+static void note_surplus(void)
+{
+    atomic_store_explicit(&surpluses, surplus_count() + 1, memory_order_relaxed);
+}
+
 static void deposit(batch *b, unsigned kind)
 {
     depot *d = &depots[kind];
@@ -161,8 +173,10 @@ static void deposit(batch *b, unsigned kind)
         d->batch_count++;
     } else {
         return_to_slabs(&b->record, kind);
-        atomic_store_explicit(&surplus, true, memory_order_relaxed);
     }
+    /* The end of a burst may leave few records here, but one in each of its slabs. */
+    if (d->slab_count * SLAB_SIZE > DEPOT_BYTES)
+        note_surplus();
     pthread_mutex_unlock(&depot_mutex);
 }
 
@@ -277,7 +291,7 @@ void sley__bulk_free(void *memory, size_t size)
     pthread_mutex_lock(&depot_mutex);
     idle->next = idle_bulk[kind];
     idle_bulk[kind] = idle;
-    atomic_store_explicit(&surplus, true, memory_order_relaxed);
+    note_surplus();
     pthread_mutex_unlock(&depot_mutex);
 }
 
@@ -291,7 +305,7 @@ static void unmap_idle_bulk(void)
     }
 }
 
-bool sley__records_surplus(void) { return atomic_load_explicit(&surplus, memory_order_relaxed); }
+bool sley__records_surplus(void) { return surplus_count() != surpluses_trimmed; }
 
 void sley__records_trim(void)
 {
@@ -306,6 +320,6 @@ void sley__records_trim(void)
         }
     }
     unmap_idle_bulk();
-    atomic_store_explicit(&surplus, false, memory_order_relaxed);
+    surpluses_trimmed = surplus_count();
     pthread_mutex_unlock(&depot_mutex);
 }

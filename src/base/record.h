@@ -9,7 +9,7 @@
 
 /* A record's kind is its size in steps, less one. Larger ones, and all under AddressSanitizer,
  * come from malloc. */
-enum { SLEY__RECORD_STEP = 32, SLEY__RECORD_KINDS = 16, SLEY__RECORD_LARGE = SLEY__RECORD_KINDS };
+enum { SLEY__RECORD_STEP = 32, SLEY__RECORD_KINDS = 24, SLEY__RECORD_LARGE = SLEY__RECORD_KINDS };
 
 typedef struct sley__record {
     struct sley__record *next;
@@ -36,7 +36,8 @@ SLEY__COLD void *sley__record_alloc_slowly(size_t size);
 SLEY__COLD void *sley__record_alloc_op_slowly(size_t size);
 SLEY__COLD void sley__record_free_slowly(void *record, unsigned kind);
 
-/* Tells whether a burst has overfilled the depot since the last trim. */
+/* Tells whether a burst has left memory idle since this thread last trimmed. Each thread has to:
+ * the few records in its cache may be all that keeps many slabs. */
 bool sley__records_surplus(void);
 
 /* Gives the depot's idle records, and this thread's, back to the system. */

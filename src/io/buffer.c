@@ -3,8 +3,8 @@
 
 #include <stdint.h>
 
-/* The largest that the record caches serve. */
-#define SMALL_CAPACITY ((size_t)SLEY__RECORD_KINDS * SLEY__RECORD_STEP - sizeof(sley__block))
+/* Small buffers all have this size, which the record caches serve. */
+#define SMALL_CAPACITY (512 - sizeof(sley__block))
 
 /* A buffer that outgrows BULK_SIZE is likely to fill to a stream's mark, so it goes there in one
  * step: each would copy it, and together they would make malloc return and refault its pages. */

@@ -156,7 +156,8 @@ static void connect_cancel(sley_op *op, sley_loop *loop)
 
 static void connect_destroy(sley_op *op)
 {
-    free(((connector *)op)->memory);
+    const connector *c = (connector *)op;
+    sley__connection_free(c->memory, c->peer.storage.ss_family);
     sley__op_free(op);
 }
 

@@ -5,18 +5,28 @@
 #include "io/tcp.h"
 #include "io/unix.h"
 
-#include <stdlib.h>
-
 static inline bool sley__family_is_ip(int family)
 {
     return family == AF_INET || family == AF_INET6;
 }
 
-/* Memory for a connection, which comes first so that its lack costs no connection. It is given to
- * sley__connection_init() or to free(). NULL if there is none. */
+static inline size_t sley__connection_size(int family)
+{
+    return sley__family_is_ip(family) ? sizeof(sley__tcp) : sizeof(sley__unix);
+}
+
+/* Memory for a connection, which comes first so that its lack costs no connection. It is a record,
+ * since malloc would keep what a burst of them took. NULL if there is none. */
 static inline void *sley__connection_alloc(int family)
 {
-    return malloc(sley__family_is_ip(family) ? sizeof(sley__tcp) : sizeof(sley__unix));
+    return sley__record_alloc(sley__connection_size(family));
+}
+
+/* For memory that has not been given to sley__connection_init(). NULL is ignored. */
+static inline void sley__connection_free(void *memory, int family)
+{
+    if (memory)
+        sley__record_free(memory, sley__connection_size(family));
 }
 
 /* Makes an unbound stream that owns the connected `fd`. */

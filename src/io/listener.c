@@ -75,7 +75,7 @@ static ssize_t try_accept(const acceptor *a, sley_loop *loop)
         *a->out = sley__connection_init(memory, fd, &peer);
         return 0;
     }
-    free(memory);
+    sley__connection_free(memory, l->family);
     if (sley__binding_closed(&l->binding))
         return -EBADF;
     if (fd != -EAGAIN)

@@ -4,8 +4,6 @@
 #include "io/addr.h"
 #include "os/socket.h"
 
-#include <stdlib.h>
-
 static sley__tcp *tcp_of(const sley_stream *s)
 {
     return sley__container_of(s, sley__tcp, base.stream);
@@ -77,7 +75,7 @@ static int tcp_peer_addr(const sley_stream *s, sley_addr *out)
     return 0;
 }
 
-static void tcp_free(sley_stream *s) { free(tcp_of(s)); }
+static void tcp_free(sley_stream *s) { sley__record_free(tcp_of(s), sizeof(sley__tcp)); }
 
 static const sley__transport transport = {
     .receive = tcp_receive,

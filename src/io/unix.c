@@ -55,7 +55,7 @@ static int unix_peer_addr(const sley_stream *s, sley_addr *out)
     return 0;
 }
 
-static void unix_free(sley_stream *s) { free(sley__unix_of(s)); }
+static void unix_free(sley_stream *s) { sley__record_free(sley__unix_of(s), sizeof(sley__unix)); }
 
 static const sley__transport transport = {
     .receive = sley__fd_stream_await_input,
