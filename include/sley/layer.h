@@ -53,7 +53,7 @@ typedef struct sley_layer_class {
  * through it, and earlier writes do not, so a protocol can switch to TLS midway. No hook runs yet.
  *
  * Returns: 0. Otherwise a negative errno, with `state` still the caller's: -EBUSY if ops wait on
- *          the stream, or a demux or a copy has it.
+ *          the stream, or a demux or a copy has it; -E2BIG, logged, if it has 16 layers.
  * Thread:  the stream's, or any while it is unbound.
  * Borrows: `cls` until the stream is closed.
  */

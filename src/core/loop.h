@@ -214,4 +214,16 @@ SLEY__INLINE void sley__call_leave(const sley__call *call, sley_loop *loop)
     loop->task = call->caller;
 }
 
+/* Runs a hook of the user's as a callback in the op's scope, inside whatever set it off. */
+SLEY__INLINE void sley__call_hook(void (*hook)(sley_op *op), sley_op *op, sley_loop *loop)
+{
+    sley__call call;
+    sley__call_enter(&call, loop, sley__scope_of(op));
+    if (sley__likely(call.depth % SLEY__MAX_NESTING))
+        hook(op);
+    else
+        sley__op_call_on_new_stack(hook, op, loop);
+    sley__call_leave(&call, loop);
+}
+
 #endif

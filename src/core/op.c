@@ -33,25 +33,31 @@ void sley__op_end(sley_op *op, sley_loop *loop, ssize_t result)
     }
 }
 
-static ssize_t go_on_cancelling(void *arg)
+typedef struct op_call {
+    void (*fn)(sley_op *op);
+    sley_op *op;
+} op_call;
+
+static ssize_t make_call(void *arg)
 {
-    sley_op *op = arg;
-    op->cls->cancel(op, sley__here);
+    const op_call *call = arg;
+    call->fn(call->op);
     return 0;
 }
 
-/* Tasks may await one another to any depth, so a cancel that follows them moves to a new stack
- * now and then. With none to be had, it stays. */
-SLEY__COLD static void cancel_on_new_stack(sley_op *op, sley_loop *loop)
+void sley__op_call_on_new_stack(void (*fn)(sley_op *op), sley_op *op, sley_loop *loop)
 {
     sley__fiber *fiber = sley__stacks_take(loop, SLEY__SHELF_DEFAULT);
     if (!fiber) {
-        op->cls->cancel(op, loop);
+        fn(op);
         return;
     }
-    sley__context_launch(&fiber->starter, &fiber->stack, fiber, go_on_cancelling, op);
+    op_call call = {fn, op};
+    sley__context_launch(&fiber->starter, &fiber->stack, fiber, make_call, &call);
     sley__stacks_put(loop, fiber);
 }
+
+static void go_on_cancelling(sley_op *op) { op->cls->cancel(op, sley__here); }
 
 void sley__op_cancel(sley_op *op, sley_loop *loop)
 {
@@ -63,7 +69,7 @@ void sley__op_cancel(sley_op *op, sley_loop *loop)
     if (sley__likely(++loop->nesting % SLEY__MAX_NESTING))
         op->cls->cancel(op, loop);
     else
-        cancel_on_new_stack(op, loop);
+        sley__op_call_on_new_stack(go_on_cancelling, op, loop);
     loop->nesting--;
 }
 

@@ -109,8 +109,12 @@ void sley__op_end(sley_op *op, sley_loop *loop, ssize_t result);
 /* Cancels a started op, which may be gone when this returns. */
 void sley__op_cancel(sley_op *op, sley_loop *loop);
 
-/* Cancels and wake-ups may nest this deep on one stack. */
+/* Cancels, wake-ups and hooks may nest this deep on one stack. */
 enum { SLEY__MAX_NESTING = 64 };
+
+/* Tasks may await one another to any depth, and one op's hook may end the next. What follows them
+ * moves to a new stack now and then. With none to be had, it stays. */
+SLEY__COLD void sley__op_call_on_new_stack(void (*fn)(sley_op *op), sley_op *op, sley_loop *loop);
 
 /* The flags with which a cancelled task's await, or a cancelled sequence, starts `op`. */
 static inline unsigned sley__op_flags_when_cancelled(const sley_op *op)

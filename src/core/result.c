@@ -125,17 +125,16 @@ static ssize_t finally_start(sley_op *op, sley_loop *loop)
     return sley__wrapper_start_child((sley__wrapper *)op, loop);
 }
 
+static void clean_up(sley_op *op) { ((finally *)op)->fn(((finally *)op)->arg); }
+
 static void finally_destroy(sley_op *op)
 {
     finally *self = (finally *)op;
     sley_discard(self->wrapper.child);
     if (self->loop) {
-        sley__call call;
-        sley__call_enter(&call, self->loop, sley__scope_of(op));
-        self->fn(self->arg);
-        sley__call_leave(&call, self->loop);
+        sley__call_hook(clean_up, op, self->loop);
     } else {
-        self->fn(self->arg);
+        clean_up(op);
         sley__bar_exceptions();
     }
     sley__op_free(op);

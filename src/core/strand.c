@@ -12,6 +12,8 @@
 
 /* Callbacks in a row, before the inner executor's other work has a turn. */
 enum { BATCH = 64 };
+/* Strands on strands. A post recurses through them. */
+enum { MOST_NESTED = 32 };
 
 /* The bits of the lock word. An ACTIVE strand is queued or running, and holds a reference. */
 enum { ACTIVE = 2, DESTROYED = 4 };
@@ -241,6 +243,13 @@ int sley_strand_create(sley_strand **out, sley_executor *inner)
     if (!inner) {
         sley_log("sley_strand_create needs an inner executor");
         return -EINVAL;
+    }
+    int nested = 1;
+    for (sley_executor *ex = inner; ex->cls == &strand_class; ex = ((sley_strand *)ex)->root.host)
+        nested++;
+    if (nested > MOST_NESTED) {
+        sley_log("strands are nested more than %d deep: put them side by side", MOST_NESTED);
+        return -E2BIG;
     }
     sley_strand *strand = aligned_alloc(_Alignof(sley_strand), sizeof *strand);
     if (!strand)

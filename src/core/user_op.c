@@ -17,12 +17,9 @@ typedef struct user_op {
 
 static void call_hook(user_op *self, void (*hook)(sley_op *op))
 {
-    sley__call call;
-    sley__call_enter(&call, self->loop, sley__scope_of(&self->op));
     self->in_hook = true;
-    hook(&self->op);
+    sley__call_hook(hook, &self->op, self->loop);
     self->in_hook = false;
-    sley__call_leave(&call, self->loop);
     if (!sley__loop_in_turn(self->loop)) /* No turn is going to end. */
         sley__deferred_deliver(self->loop);
 }

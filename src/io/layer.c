@@ -7,6 +7,19 @@
 
 #include <stdlib.h>
 
+/* Reads and writes recurse through the layers. */
+enum { MOST_LAYERS = 16 };
+
+static bool has_room_for_a_layer(const sley_stream *s)
+{
+    int count = 0;
+    for (sley_layer *layer = s->layers ? s->layers->top : NULL; layer; layer = layer->below)
+        count++;
+    if (count == MOST_LAYERS)
+        sley_log("a stream cannot have more than %d layers", MOST_LAYERS);
+    return count < MOST_LAYERS;
+}
+
 static int push_refusal(sley_stream *s)
 {
     if (sley__binding_closed(&s->binding))
@@ -25,6 +38,8 @@ int sley_stream_push_layer(sley_stream *s, const sley_layer_class *cls, void *st
     int status = sley__options_known(cls) ? push_refusal(s) : -EINVAL;
     if (status < 0)
         return status;
+    if (!has_room_for_a_layer(s))
+        return -E2BIG;
     sley_layer *layer = sley__layers_prepare_for_exit(cls) ? malloc(sizeof *layer) : NULL;
     if (layer && !s->layers)
         s->layers = calloc(1, sizeof *s->layers);
