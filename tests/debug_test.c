@@ -179,6 +179,8 @@ static void settings_work_as_typed_or_are_explained(void **state)
         {"SLEY_DEBUG", " Yes ", "used at most"},
         {"SLEY_DEBUG", "verbose", "SLEY_DEBUG=verbose is ignored: use 1 or 0"},
         {"SLEY_DEBUG_TURN", "soon", "SLEY_DEBUG_TURN=soon is ignored: use a time"},
+        {"SLEY_DEBUG_TURN", "1.00000000000000000000000000000000000000000000000000000000000000 hour",
+         "hour is ignored"},
         {"SLEY_DEBUG_TURN", "-5", "SLEY_DEBUG_TURN=-5 is ignored"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

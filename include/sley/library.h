@@ -7,7 +7,7 @@
 SLEY_BEGIN_DECLS
 
 /** Sends one line to the log hook, formatted as by printf(). Control characters are escaped, a
- * very long line is cut, and errno is kept.
+ * very long line loses its middle, and errno is kept.
  *
  * Thread:  any. */
 SLEY_API __attribute__((cold, format(printf, 1, 2))) void sley_log(const char *format, ...);

@@ -6,8 +6,9 @@
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
-enum { TEXT_SIZE = 400, ESCAPE_SIZE = 4 };
+enum { TEXT_SIZE = 400, END_SIZE = 160, ESCAPE_SIZE = 4 };
 
 static void log_to_stderr(const char *line, void *arg)
 {
@@ -52,14 +53,32 @@ static void escape(char *line, const char *text)
     *line = '\0';
 }
 
+/* A user's text in a line may be of any length, and the cause or the advice comes after it. */
+static void keep_the_end(char text[TEXT_SIZE], const char *format, va_list args)
+{
+    char *whole;
+    int size = vasprintf(&whole, format, args);
+    if (size < 0)
+        return;
+    if (size >= TEXT_SIZE)
+        snprintf(text + TEXT_SIZE - END_SIZE - sizeof "...", END_SIZE + sizeof "...", "...%s",
+                 whole + size - END_SIZE);
+    free(whole);
+}
+
 void sley_log(const char *format, ...)
 {
     int saved_errno = errno;
     char text[TEXT_SIZE], line[TEXT_SIZE * ESCAPE_SIZE];
     va_list args;
     va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
+    int size = vsnprintf(text, sizeof text, format, args);
     va_end(args);
+    if (size >= TEXT_SIZE) {
+        va_start(args, format);
+        keep_the_end(text, format, args);
+        va_end(args);
+    }
     escape(line, text);
 
     pthread_rwlock_rdlock(&hook.lock);

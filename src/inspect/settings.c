@@ -20,9 +20,14 @@ typedef struct word {
 static bool read_value(const char *name, char value[VALUE_SIZE])
 {
     size_t size = 0;
-    for (const char *c = secure_getenv(name); c && *c && size < VALUE_SIZE - 1; c++)
-        if (!isspace((unsigned char)*c))
+    for (const char *c = secure_getenv(name); c && *c; c++) {
+        if (isspace((unsigned char)*c))
+            continue;
+        if (size < VALUE_SIZE - 1)
             value[size++] = *c;
+        else
+            value[size - 1] = '?'; /* No value ends so, and its beginning must not pass for it. */
+    }
     value[size] = '\0';
     return size > 0;
 }

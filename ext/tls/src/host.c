@@ -17,7 +17,8 @@ static bool is_address(const char *host)
 static bool is_name(const char *host)
 {
     static const char allowed[] = "abcdefghijklmnopqrstuvwxyz0123456789-_.";
-    return host[0] && host[0] != '.' && !host[strspn(host, allowed)];
+    return host[0] && host[0] != '.' && !host[strspn(host, allowed)] && !strstr(host, "..") &&
+           host[strlen(host) - 1] != '.';
 }
 
 int sley__tls_host_parse(char out[SLEY__TLS_HOST], const char *text, bool with_port, char *why)

@@ -88,8 +88,8 @@ static void a_host_that_would_weaken_the_check_is_refused(void **state)
     sley_tls *client = client_with(NULL, DEFAULTS);
     char long_name[300] = {0};
     memset(long_name, 'a', sizeof long_name - 1);
-    const char *hosts[] = {NULL,     "",    " ",   ".",   "[]",     ".test",
-                           "*.test", "a b", "a%b", "a:1", long_name};
+    const char *hosts[] = {NULL,  "",    " ",   ".",       "[]",  ".test", "*.test",
+                           "a b", "a%b", "a:1", long_name, "a..", "a..b"};
     connect_ends(f);
     for (size_t i = 0; i < COUNT_OF(hosts); i++) {
         assert_int_equal(sley_await(sley_tls_start(f->client.s, hosts[i], client, NULL)), -EINVAL);
@@ -411,6 +411,11 @@ static void run_shell(const char *script)
 static void bad_settings_are_refused_with_their_cause(void **state)
 {
     (void)state;
+    char long_name[257] = "";
+    const char *many_names[130] = {0};
+    memset(long_name, 'a', sizeof long_name - 1);
+    for (size_t i = 0; i < COUNT_OF(many_names) - 1; i++)
+        many_names[i] = long_name + 1;
     const char *pem = pem_of("good"), *key = key_of("good");
     run_shell("openssl pkey -in good.key -aes128 -passout pass:word -out locked.key\n"
               "{ cat good.pem; sed 3d ca.pem; } >torn.pem");
@@ -432,6 +437,8 @@ static void bad_settings_are_refused_with_their_cause(void **state)
         {{.client_cert_optional = true}, -EINVAL, "ca_file"},
         {{.insecure = true}, -EINVAL, "for a client"},
         {{.alpn = NAMES("h2", "")}, -EINVAL, "ALPN"},
+        {{.alpn = NAMES(long_name)}, -EINVAL, "ALPN"},
+        {{.alpn = many_names}, -EINVAL, "ALPN"},
         {{.min_version = TLS1_1_VERSION}, -EINVAL, "version"},
         {{.min_version = SLEY_TLS_1_3, .max_version = SLEY_TLS_1_2}, -EINVAL, "above"},
         {{.handshake_timeout = -1}, -EINVAL, "negative"},
