@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -156,10 +155,9 @@ CAPPED_TEST(large_reads_take_memory_only_as_bytes_arrive)
 
 CAPPED_TEST(huge_texts_are_refused_with_their_cause)
 {
-    char *text = calloc(1, MIB(8) + sizeof ":80");
-    if (!check(text))
-        return;
-    memcpy((char *)memset(text, 'a', MIB(8)) + MIB(8), ":80", 3);
+    static char text[MIB(8) + sizeof ":80"];
+    memset(text, 'a', MIB(8));
+    memcpy(text + MIB(8), ":80", sizeof ":80");
     sley_addr addr;
     sley_stream *s;
     sley_file_info info;
@@ -172,7 +170,6 @@ CAPPED_TEST(huge_texts_are_refused_with_their_cause)
     check_equal(sley_loop_open(&(sley_loop_options){.backend = text}), -EINVAL);
     check(strlen(last_line) < 400 && strstr(last_line, "there is no back end \"aaa"));
     check(logged("a:80\": choose io_uring"));
-    free(text);
 }
 
 RUN_TESTS(cmocka_unit_test(too_many_threads_and_too_large_stacks),

@@ -1,0 +1,116 @@
+"""The aggregator's clients and back ends. A request's first byte tells the back ends how to act."""
+
+import asyncio
+import random
+import socket
+import time
+from contextlib import suppress
+
+from ground import TIMEOUT_S, Address, noise, require, some_size, tally, verify
+
+PROMPT, SLOW, SILENT, LATE, TWICE = range(5)
+ID_SIZE = 8
+
+
+def udp_socket() -> socket.socket:
+    opened = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    opened.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 << 20)
+    opened.setblocking(False)
+    opened.bind(("127.0.0.1", 0))
+    return opened
+
+
+class Backend:
+    """The first answers with the body, and the second with the body reversed."""
+
+    def __init__(self, second: bool) -> None:
+        self.second = second
+        self.socket = udp_socket()
+        asyncio.get_running_loop().add_reader(self.socket, self.answer)
+
+    def answer(self) -> None:
+        with suppress(BlockingIOError):
+            while True:
+                datagram, sender = self.socket.recvfrom(65536)
+                body = datagram[ID_SIZE:]
+                reply = datagram[:ID_SIZE] + (body[::-1] if self.second else body)
+                delays = {SLOW: [TIMEOUT_S / 4], SILENT: [], LATE: [TIMEOUT_S * 2], TWICE: [0, 0]}
+                for delay in delays.get(body[0], [0]) if self.second else [0]:
+                    asyncio.get_running_loop().call_later(delay, self.socket.sendto, reply, sender)
+
+
+class Aggregator:
+    """Visits come one at a time, so that only a flood can fill a socket's buffer."""
+
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self.asked = 0
+        self.waiting: dict[bytes, tuple[bytes, float]] = {}
+        self.socket = udp_socket()
+        self.socket.connect(address)
+        # Connected to itself, it has the kernel refuse the aggregator's answers.
+        self.refusing = udp_socket()
+        self.refusing.connect(self.refusing.getsockname())
+
+    def ask(self, manner: int, size: int) -> bytes:
+        self.asked += 1
+        ident, body = self.asked.to_bytes(ID_SIZE, "big"), bytes([manner]) + noise(size)
+        self.waiting[ident] = body, time.monotonic()
+        self.socket.send(ident + body)
+        return ident
+
+    async def take_answer(self) -> bytes | None:
+        """Give the request's id, or None if it timed out."""
+        answer = await asyncio.get_running_loop().sock_recv(self.socket, 65536)
+        ident = answer[:ID_SIZE]
+        require(ident in self.waiting, f"an answer that nobody waits for: {answer[:40]!r}")
+        body, asked_at = self.waiting.pop(ident)
+        tally["datagrams"] += 1
+        if answer[ID_SIZE:] == b"timeout":
+            require(time.monotonic() - asked_at >= TIMEOUT_S, "an early timeout")
+            return None
+        require(body[0] != SILENT, "an answer from a back end that gave none")
+        verify(answer[ID_SIZE:], body + body[::-1])
+        return ident
+
+    async def exchange(self, manners: list[int], most: int) -> None:
+        asked = {self.ask(manner, some_size(most)) for manner in manners}
+        while not asked.isdisjoint(self.waiting):
+            await self.take_answer()
+
+    async def steady(self) -> None:
+        for _ in range(10):
+            await self.exchange(random.choices([PROMPT, TWICE], k=16), 1400)
+        await self.exchange([PROMPT], 30_000)
+
+    async def slow(self) -> None:
+        await self.exchange(random.choices([SLOW, LATE], k=16), 200)
+
+    async def silent(self) -> None:
+        self.socket.send(noise(random.randrange(ID_SIZE)))  # Too short to be answered.
+        await self.exchange([SILENT] * 16, 200)
+
+    async def flooding(self) -> None:
+        """The kernel may drop some of these. It ends once a later request has come through."""
+        for _ in range(1000):
+            self.ask(random.choice([PROMPT, SILENT]), some_size(200))
+        while True:
+            last = self.ask(PROMPT, 1)
+            with suppress(TimeoutError):
+                while last in self.waiting:
+                    async with asyncio.timeout(TIMEOUT_S * 2):
+                        if await self.take_answer() == last:
+                            await self.drain()
+                            return
+
+    async def drain(self) -> None:
+        """Take the flood's timeouts. Any that come later still are checked then."""
+        with suppress(TimeoutError):
+            while True:
+                async with asyncio.timeout(TIMEOUT_S * 1.5):
+                    await self.take_answer()
+
+    async def resetting(self) -> None:
+        for _ in range(16):
+            self.refusing.sendto(noise(ID_SIZE) + bytes([PROMPT]), self.address)
+        await self.exchange([PROMPT], 200)

@@ -1,0 +1,120 @@
+/* Runs the examples' aggregator, proxy and HTTP server together, on one pool. */
+#include "../../examples/aggregator/server.h"
+#include "../../examples/http_server/server.h"
+
+#define main proxy_main
+#include "../../examples/proxy.c" /* NOLINT(bugprone-suspicious-include): it is one file. */
+#undef main
+
+#include <sley/tls.h>
+
+#include <fcntl.h>
+#include <signal.h>
+#include <unistd.h>
+
+enum { FOLDER = 1, CERTIFICATE, KEY, TARGET, BACKEND_0, BACKEND_1, IDLE, TIMEOUT, ARGUMENTS };
+enum { PROXY, HTTPS, HTTP, LISTENERS };
+enum { WORKERS = 4, SKIPPED = 77 };
+
+static const char loopback[] = "127.0.0.1:0";
+static struct site site, patient_site = {.folder = -1, .idle = SLEY_S(3600)};
+static sley_tls *tls;
+
+static void must(ssize_t result, const char *what)
+{
+    if (result >= 0)
+        return;
+    fprintf(stderr, "%s: %s\n", what, sley_strerror(result));
+    _exit(1);
+}
+
+static ssize_t serve_https(sley_stream *s, void *arg)
+{
+    (void)arg;
+    ssize_t result = sley_await(sley_tls_accept(s, tls, NULL));
+    return result < 0 ? result : answer_requests(s, &site);
+}
+
+static ssize_t serve_http(sley_stream *s, void *arg)
+{
+    (void)arg;
+    return answer_requests(s, &patient_site);
+}
+
+static void open_site(char **argv)
+{
+    site = (struct site){open(argv[FOLDER], O_RDONLY | O_DIRECTORY | O_CLOEXEC), idle_limit};
+    must(site.folder < 0 ? -errno : 0, argv[FOLDER]);
+    sley_tls_options options = {
+        .cert_file = argv[CERTIFICATE], .key_file = argv[KEY], .handshake_timeout = idle_limit};
+    char why[SLEY_TLS_WHY] = "";
+    must(sley_tls_server_create(&tls, &options, why), why);
+}
+
+static void open_aggregator(struct aggregator *a, char **argv, sley_ns timeout)
+{
+    sley_addr backends[2], bound;
+    char text[SLEY_ADDR_TEXT];
+    must(sley_addr_parse(&backends[0], argv[BACKEND_0]), argv[BACKEND_0]);
+    must(sley_addr_parse(&backends[1], argv[BACKEND_1]), argv[BACKEND_1]);
+    must(aggregator_open(a, loopback, backends, timeout), "the aggregator");
+    must(sley_udp_addr(a->socket, &bound), "the aggregator's address");
+    printf("listening on %s\n", sley_addr_format(&bound, text));
+}
+
+struct aggregating {
+    char **argv;
+    sley_ns timeout;
+    sley_event open;
+};
+
+/* Its sockets stay with the worker that opens them. */
+static ssize_t aggregate(void *arg)
+{
+    struct aggregating *job = arg;
+    struct aggregator a;
+    open_aggregator(&a, job->argv, job->timeout);
+    sley_event_set(&job->open, 0);
+    ssize_t result = sley_await(aggregator_serve(&a));
+    aggregator_close(&a);
+    return result;
+}
+
+int main(int argc, char **argv)
+{
+    if (!sley_loop_backend(sley_this_loop()))
+        return SKIPPED;
+    struct aggregating job = {.argv = argv};
+    if (argc != ARGUMENTS || !parse_seconds(argv[IDLE], &idle_limit) ||
+        !parse_seconds(argv[TIMEOUT], &job.timeout))
+        must(-EINVAL, "usage: FOLDER CERTIFICATE KEY TARGET BACKEND0 BACKEND1 IDLE_S TIMEOUT_S");
+    target_address = argv[TARGET];
+    open_site(argv);
+    sley_signals *signals;
+    sley_pool *pool;
+    must(sley_signals_create(&signals, (int[]){SIGINT, SIGTERM}, 2), "signals");
+    must(sley_pool_create(&pool, WORKERS), "the pool");
+    sley_serve_options options = {.executor = sley_pool_executor(pool)};
+    sley_future *aggregator = sley_spawn_on(options.executor, sley_task(aggregate, &job));
+    must(sley_await(sley_event_wait(&job.open)), "waiting for the aggregator");
+
+    sley_serve_fn *const serve[] = {[PROXY] = relay, [HTTPS] = serve_https, [HTTP] = serve_http};
+    sley_listener *listeners[LISTENERS];
+    sley_op *ops[LISTENERS + 2] = {sley_signals_wait(signals), sley_join(aggregator)};
+    for (int i = 0; i < LISTENERS; i++) {
+        must(sley_listen(&listeners[i], loopback, NULL), "listening");
+        must(announce(stdout, listeners[i]), "a listener's address");
+        ops[i + 2] = sley_serve(listeners[i], serve[i], NULL, &options);
+    }
+    if (sley_await(sley_any_of_n(ops, LISTENERS + 2)) != 0)
+        must(-EIO, "a server has stopped by itself");
+
+    (void)sley_future_stop(aggregator);
+    sley_future_release(aggregator);
+    for (int i = 0; i < LISTENERS; i++)
+        sley_listener_close(listeners[i]);
+    sley_pool_destroy(pool);
+    sley_signals_destroy(signals);
+    sley_tls_destroy(tls);
+    return close(site.folder);
+}
