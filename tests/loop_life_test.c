@@ -154,6 +154,7 @@ static void end_of_a_thread_closes_its_loop(void **state)
 static void threads_that_come_and_go_leave_no_memory(void **state)
 {
     (void)state;
+    skip_if_emulated("keeps memory of its own for each thread");
     if (UNDER_SANITIZER)
         skip();
     size_t before = 0;

@@ -49,6 +49,7 @@ static void a_wait_gets_either_signal_from_the_loop(void **state)
 static void arrivals_are_held_counted_and_given_lowest_first(void **state)
 {
     (void)state;
+    skip_if_emulated("cannot raise SIGRTMAX");
     sley_signals *set = CATCHING(SIGUSR1, SIGUSR2, SIGRTMAX);
     const int raised[] = {SIGRTMAX, SIGUSR2, SIGUSR1, SIGUSR2};
     for (size_t i = 0; i < COUNT_OF(raised); i++)

@@ -163,12 +163,14 @@ static void use_ipv6_groups(void)
 static void members_of_an_ipv4_group_hear_it(void **state)
 {
     (void)state;
+    skip_if_emulated("lacks the socket options for multicast");
     assert_in_private_names(use_ipv4_groups, "");
 }
 
 static void members_of_an_ipv6_group_hear_it(void **state)
 {
     (void)state;
+    skip_if_emulated("lacks the socket options for multicast");
     if (!has_ipv6())
         skip_because("there is no IPv6");
     assert_in_private_names(use_ipv6_groups, "");
@@ -205,6 +207,7 @@ static int option(const sley_udp *u, int name)
 
 static void multicast_settings_are_checked_and_applied(void **state)
 {
+    skip_if_emulated("lacks the socket options for multicast");
     sley_udp *u = ((struct udp_pair *)*state)->u;
     assert_int_equal(sley_udp_join(u, "10.0.0.1", "lo"), -EINVAL);
     assert_logged_once("no multicast group");

@@ -47,7 +47,7 @@ in_machine() {
         PATH=$PATH:/usr/sbin mkfs.ext4 -q disk 8G >/dev/null
         qemu-system-x86_64 -nodefaults -nic none -display none -serial stdio -no-reboot \
             -accel tcg -cpu qemu64 -smp 2 -m 4G -kernel "$kernel/vmlinuz" -initrd initramfs \
-            -append 'console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable' \
+            -append 'console=ttyS0 quiet panic=-1 mitigations=off clocksource=hpet no_timer_check' \
             -drive file=disk,format=raw,if=virtio,cache=unsafe "${shares[@]}" </dev/null
     )
     rm -r "$work"
