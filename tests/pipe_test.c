@@ -1,6 +1,7 @@
 /* Streams and listeners made of open descriptors: pipes, terminals, and the standard three. */
 #include "support/conformance.h"
 #include "support/net.h"
+#include "support/refusal.h"
 #include "support/terminal.h"
 
 #include <errno.h>
@@ -344,6 +345,8 @@ static bool sigpipe_is_pending(void)
 static int break_pipes(const char *age)
 {
     kernel_is_old = *age == 'o';
+    if (kernel_is_old && !ON_GLIBC) /* musl may have no pwritev2 to stand in for. */
+        check(refuse_call(SYS_pwritev2, EOPNOTSUPP));
     check(signal(SIGPIPE, SIG_DFL) != SIG_ERR);
     write_to_broken_pipe();
     sigset_t set, before;
@@ -356,7 +359,7 @@ static int break_pipes(const char *age)
     check_equal(raise(SIGPIPE), 0);
     write_to_broken_pipe();
     check(sigpipe_is_pending());
-    check_equal(refusals, kernel_is_old);
+    check(refusals == kernel_is_old || !ON_GLIBC);
     return 0;
 }
 

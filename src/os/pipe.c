@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <linux/major.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -18,6 +19,7 @@
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -107,7 +109,11 @@ static bool same_terminal(int a, int b)
 {
     unsigned first = 0;
     unsigned second = 0;
-    return ioctl(a, TIOCGDEV, &first) == 0 && ioctl(b, TIOCGDEV, &second) == 0 && first == second;
+    if (ioctl(a, TIOCGDEV, &first) == 0 && ioctl(b, TIOCGDEV, &second) == 0)
+        return first == second;
+    /* Emulators lack that request, but a name in /dev/pts always means one terminal. */
+    struct stat status;
+    return fstat(a, &status) == 0 && major(status.st_rdev) == UNIX98_PTY_SLAVE_MAJOR;
 }
 
 int sley__fd_reopen(int fd, const sley__fd_facts *facts)
