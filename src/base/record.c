@@ -13,7 +13,7 @@
 #define MADV_POPULATE_WRITE 23
 #endif
 
-enum { BATCH = 128, SLAB_SIZE = 256 << 10, DEPOT_BYTES = 2 << 20 };
+enum { BATCH = 128, FIRST_BATCH = 8, SLAB_SIZE = 256 << 10, DEPOT_BYTES = 2 << 20 };
 /* Bulk memory comes in powers of two, up to 32 MiB. malloc gives back whatever is larger. */
 enum { BULK_KINDS = 9 };
 
@@ -143,8 +143,9 @@ static void withdraw(unsigned kind)
         d->batch_count--;
     } else {
         sley__record **end = &sley__records.first[kind];
-        size_t room = BATCH;
-        for (; room > 0 && (*end = take_from_slab(d, kind)); room--)
+        /* The very first are few, so that a program's start touches one page of each kind. */
+        size_t room = BATCH, spared = d->slab_count == 0 ? BATCH - FIRST_BATCH : 0;
+        for (; room > spared && (*end = take_from_slab(d, kind)); room--)
             end = &(*end)->next;
         *end = NULL;
         sley__records.room[kind] = room;

@@ -105,7 +105,7 @@ int sley_loop_open(const sley_loop_options *options)
     sley_loop *loop = aligned_alloc(_Alignof(sley_loop), sizeof *loop);
     if (!loop)
         return -ENOMEM;
-    memset(loop, 0, sizeof *loop);
+    memset(loop, 0, offsetof(sley_loop, alarms.wheel.slots));
     loop->executor.cls = &sley__loop_executor_class;
     atomic_init(&loop->executor.refs, 1);
     loop->executor.closing = &loop->closing;

@@ -92,10 +92,10 @@ struct sley_loop {
     sley__table keys;
     struct sley__wall *wall;
     sley__stacks stacks;
-    sley__alarms alarms;
     sley__locals locals;
     sley__presence presence;
     sley__sight sight;
+    sley__alarms alarms; /* Last: the pages of its slots are touched only as they are used. */
 };
 
 /* The calling thread's loop, or NULL if it has none. */

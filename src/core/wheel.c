@@ -24,6 +24,11 @@ static unsigned slot_for(const sley__wheel *wheel, sley_ns time)
 
 static uint64_t bit_of(unsigned slot) { return UINT64_C(1) << (slot % SLEY__WHEEL_SLOTS); }
 
+static bool is_occupied(const sley__wheel *wheel, unsigned slot)
+{
+    return wheel->occupied[slot / SLEY__WHEEL_SLOTS] & bit_of(slot);
+}
+
 static void vacate(sley__wheel *wheel, unsigned slot)
 {
     wheel->occupied[slot / SLEY__WHEEL_SLOTS] &= ~bit_of(slot);
@@ -42,10 +47,9 @@ SLEY__INLINE void place(sley__wheel *wheel, sley__alarm *alarm)
     sley_ns time = due_time(wheel, alarm);
     unsigned index = slot_for(wheel, time);
     sley__wheel_slot *slot = &wheel->slots[index];
-    if (sley__list_empty(&slot->alarms)) {
+    if (!is_occupied(wheel, index)) {
         wheel->occupied[index / SLEY__WHEEL_SLOTS] |= bit_of(index);
-        slot->earliest = time;
-        slot->lead = 0;
+        *slot = (sley__wheel_slot){.earliest = time};
     } else if (time < slot->earliest) {
         slot->earliest = time;
     }
@@ -97,7 +101,11 @@ static sley__list take_sorted(sley__list *list, size_t count)
 
 static void sort_overdue(sley__wheel *wheel)
 {
-    sley__wheel_slot *slot = &wheel->slots[slot_for(wheel, wheel->cursor)];
+    unsigned index = slot_for(wheel, wheel->cursor);
+    wheel->overdue = false;
+    if (!is_occupied(wheel, index))
+        return;
+    sley__wheel_slot *slot = &wheel->slots[index];
     sley__list *alarms = &slot->alarms;
     slot->lead = 0;
     size_t count = 0;
@@ -105,7 +113,6 @@ static void sort_overdue(sley__wheel *wheel)
         count++;
     if (count > 1)
         *alarms = take_sorted(alarms, count);
-    wheel->overdue = false;
 }
 
 SLEY__INLINE void unlink_from(sley__wheel *wheel, unsigned index, sley__alarm *alarm)
@@ -125,7 +132,10 @@ void sley__wheel_remove(sley__wheel *wheel, sley__alarm *alarm)
 
 bool sley__wheel_holds(const sley__wheel *wheel, const sley__alarm *alarm)
 {
-    sley__list_for_each (link, &wheel->slots[slot_for(wheel, due_time(wheel, alarm))].alarms)
+    unsigned index = slot_for(wheel, due_time(wheel, alarm));
+    if (!is_occupied(wheel, index))
+        return false;
+    sley__list_for_each (link, &wheel->slots[index].alarms)
         if (link == &alarm->link)
             return true;
     return false;

@@ -27,8 +27,8 @@ typedef struct sley__wheel_slot {
     unsigned lead;
 } sley__wheel_slot;
 
-/* Empty when zeroed. An alarm lies at the highest base-64 digit in which its deadline differs
- * from `cursor`. Equal deadlines therefore share a slot, and keep their order. */
+/* Empty when all but `slots` is zeroed. An alarm lies at the highest base-64 digit in which its
+ * deadline differs from `cursor`. Equal deadlines therefore share a slot, and keep their order. */
 typedef struct sley__wheel {
     sley_ns cursor;
     size_t count;
