@@ -56,7 +56,7 @@ int sley_changes_remove(sley_changes *c, int watch)
 
 sley_op *sley_changes_wait(sley_changes *c, sley_change *out)
 {
-    static const sley__op_class cls = SLEY__SOURCE_WAIT("changes_wait");
+    static const sley__op_class cls = {SLEY__SOURCE_WAIT("changes_wait")};
     if (!c || !out)
         return sley__op_ready(c ? -EINVAL : -EBADF);
     change_wait *wait = sley__source_wait_new(&cls, sizeof *wait, &c->source);

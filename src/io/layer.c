@@ -24,7 +24,7 @@ static int push_refusal(sley_stream *s)
 {
     if (sley__binding_closed(&s->binding))
         return -EBADF;
-    int status = sley__binding_loop(&s->binding) ? sley__binding_bind_here(&s->binding) : 0;
+    int status = sley__binding_check_thread(&s->binding);
     if (status < 0 || !(sley__stream_has_waiting_ops(s) || s->unbinder || s->claimed))
         return status;
     sley_log("a layer cannot be pushed while ops wait on the stream, or a demux or a copy has it");

@@ -53,6 +53,13 @@ static inline bool sley__layers_hold_output(const sley_stream *s)
            s->parting == SLEY__STAYING;
 }
 
+/* A shutdown has written the closing messages, and the transport has yet to follow. */
+static inline bool sley__layers_finishing(const sley_stream *s)
+{
+    return s->layers && s->layers->finished && s->layers->failure == 0 && !s->output_ended &&
+           s->error == 0;
+}
+
 /* Destroys the layers' states, after writing the closing messages if those are due. */
 void sley__layers_close(sley_stream *s);
 void sley__layers_free(sley_stream *s);

@@ -15,185 +15,88 @@
 #include <stdlib.h>
 
 typedef struct acceptor {
-    sley_op op;
-    sley__link link;
-    sley_listener *listener;
+    sley__source_wait wait;
     sley_stream **out;
 } acceptor;
 
-static sley_listener *listener_of(sley__binding *binding)
-{
-    return sley__container_of(binding, sley_listener, binding);
-}
-
-static acceptor *first_acceptor(const sley_listener *l)
-{
-    return l->acceptors.first ? sley__container_of(l->acceptors.first, acceptor, link) : NULL;
-}
-
-static void end_acceptor(acceptor *a, sley_loop *loop, ssize_t result)
-{
-    sley__list_remove(&a->listener->acceptors, &a->link);
-    sley__op_end(&a->op, loop, result);
-}
-
 /* ---- Accepting ---- */
+
+static void note_client(sley__source *source) { ((sley_listener *)source)->told_of_client = true; }
 
 /* An accept that finds nobody has made and freed a socket by then, which costs far more than
  * asking. */
 static int accept_descriptor(sley_listener *l, sley_addr *peer)
 {
-    if ((l->blocking || l->caught_up) && !sley__fd_readable(l->fd))
+    int listening = l->source.fd;
+    if ((l->blocking || (l->caught_up && !l->told_of_client)) && !sley__fd_readable(listening))
         return -EAGAIN;
-    l->caught_up = false;
+    l->caught_up = l->told_of_client;
+    l->told_of_client = false;
     for (;;) {
-        int fd = sley__socket_accept(l->fd, &peer->storage, &peer->length);
+        int fd = sley__socket_accept(listening, &peer->storage, &peer->length);
         if (!sley__out_of_descriptors(fd))
             return fd;
         /* The kernel says so even when no client is waiting. */
-        if (!sley__fd_readable(l->fd))
+        if (!sley__fd_readable(listening))
             return -EAGAIN;
         if (!sley__linger_shed())
             return fd;
     }
 }
 
-static void on_readable(sley__request *request, ssize_t result, const void *data);
-
-/* Gives the op's result; or SLEY__PENDING, with the poll active. */
-static ssize_t try_accept(const acceptor *a, sley_loop *loop)
+static int take_client(sley__source *source, sley__source_wait *wait)
 {
-    sley_listener *l = a->listener;
+    sley_listener *l = (sley_listener *)source;
     void *memory = sley__connection_alloc(l->family);
     if (!memory)
         return -ENOMEM;
     sley_addr peer = {0};
     int fd = accept_descriptor(l, &peer);
-    if (fd >= 0) {
-        if (l->shared && sley__family_is_ip(l->family))
-            (void)sley__tcp_tune(fd);
-        *a->out = sley__connection_init(memory, fd, &peer);
-        return 0;
+    if (fd < 0) {
+        sley__connection_free(memory, l->family);
+        return sley__binding_closed(&source->binding) ? -EBADF : fd;
     }
-    sley__connection_free(memory, l->family);
-    if (sley__binding_closed(&l->binding))
-        return -EBADF;
-    if (fd != -EAGAIN)
-        return fd;
-    if (sley__request_active(&l->poll))
-        return SLEY__PENDING;
-    int status = sley__backend_poll(loop->backend, &l->poll, l->fd, POLLIN | SLEY__POLL_DRAINED,
-                                    on_readable);
-    return status < 0 ? status : SLEY__PENDING;
-}
-
-static void on_readable(sley__request *request, ssize_t result, const void *data)
-{
-    (void)data;
-    sley_listener *l = sley__container_of(request, sley_listener, poll);
-    sley_loop *loop = sley__binding_loop(&l->binding);
-    sley__binding_ref(&l->binding);
-    l->caught_up = false;
-    for (acceptor *a; (a = first_acceptor(l));) {
-        ssize_t accepted = result < 0 ? result : try_accept(a, loop);
-        if (accepted == SLEY__PENDING)
-            break;
-        end_acceptor(a, loop, accepted);
-    }
-    l->caught_up = true;
-    sley__binding_unref(&l->binding);
-}
-
-static ssize_t accept_start(sley_op *op, sley_loop *loop)
-{
-    acceptor *a = (acceptor *)op;
-    sley_listener *l = a->listener;
-    int status = sley__binding_bind(&l->binding, loop);
-    if (status < 0)
-        return status;
-    ssize_t result = sley__list_empty(&l->acceptors) ? try_accept(a, loop) : SLEY__PENDING;
-    if (result == SLEY__PENDING)
-        sley__list_push(&l->acceptors, &a->link);
-    return result;
-}
-
-static void accept_cancel(sley_op *op, sley_loop *loop)
-{
-    end_acceptor((acceptor *)op, loop, -ECANCELED);
-}
-
-static void accept_destroy(sley_op *op)
-{
-    sley__binding_unref(&((acceptor *)op)->listener->binding);
-    sley__op_free(op);
+    if (l->shared && sley__family_is_ip(l->family))
+        (void)sley__tcp_tune(fd);
+    *((acceptor *)wait)->out = sley__connection_init(memory, fd, &peer);
+    return 0;
 }
 
 static void describe(const sley_op *op, sley__portrait *out)
 {
-    sley__describe_socket(out, ((const acceptor *)op)->listener->fd);
+    sley__describe_socket(out, ((const acceptor *)op)->wait.source->fd);
 }
 
 sley_op *sley_accept(sley_listener *l, sley_stream **out)
 {
-    static const sley__op_class cls = {
-        .name = "accept",
-        .start = accept_start,
-        .cancel = accept_cancel,
-        .destroy = accept_destroy,
-        .describe = describe,
-    };
+    static const sley__op_class cls = {SLEY__SOURCE_WAIT("accept"), .describe = describe};
     if (out)
         *out = NULL;
     if (!l || !out)
         return sley__op_ready(l ? -EINVAL : -EBADF);
-    acceptor *a = sley__op_new(&cls, sizeof *a);
+    acceptor *a = sley__source_wait_new(&cls, sizeof *a, &l->source);
     if (!a)
         return NULL;
-    a->listener = l;
     a->out = out;
-    sley__binding_ref(&l->binding);
-    return &a->op;
+    return &a->wait.op;
 }
 
 /* ---- Opening and closing ---- */
 
-static void detach(sley_listener *l, sley_loop *loop)
-{
-    sley__backend_cancel(loop->backend, &l->poll);
-    sley__backend_release(loop->backend, l->fd);
-}
-
 static void close_listener(sley__binding *binding, sley_loop *loop)
 {
-    sley_listener *l = listener_of(binding);
-    if (loop)
-        detach(l, loop);
-    sley__socket_file_remove(&l->file);
-    sley__fd_close(l->fd);
-    for (acceptor *a; (a = first_acceptor(l));)
-        end_acceptor(a, loop, -EBADF);
-    sley__binding_finish(binding);
+    sley__socket_file_remove(&((sley_listener *)binding)->file);
+    sley__source_close(binding, loop);
 }
 
 /* A socket that no longer listens keeps nobody from its port. */
 static void stop_listening(sley__binding *binding)
 {
-    sley_listener *l = listener_of(binding);
+    sley_listener *l = (sley_listener *)binding;
     sley__socket_file_remove(&l->file);
     if (!l->shared)
-        (void)sley__socket_shutdown(l->fd, SHUT_RD);
+        (void)sley__socket_shutdown(l->source.fd, SHUT_RD);
 }
-
-static void evict(sley__binding *binding, sley_loop *loop, bool exiting)
-{
-    (void)exiting;
-    sley_listener *l = listener_of(binding);
-    detach(l, loop);
-    if (sley__list_empty(&l->acceptors))
-        sley__binding_unbind(binding);
-}
-
-static void free_listener(sley__binding *binding) { free(listener_of(binding)); }
 
 static int listen_at(int fd, sley__socket_file *file, const sley_addr *addr,
                      const sley_socket_options *options)
@@ -229,15 +132,17 @@ static int open_socket(sley__socket_file *file, const char *address,
     return status;
 }
 
-/* NULL if there is no memory. */
 static int new_listener(sley_listener **out, int fd)
 {
-    static const sley__binding_class cls = {
-        .noun = "listener",
-        .close = close_listener,
-        .close_from_afar = stop_listening,
-        .evict = evict,
-        .free = free_listener,
+    static const sley__source_class cls = {
+        .binding = {.noun = "listener",
+                    .close = close_listener,
+                    .close_from_afar = stop_listening,
+                    .evict = sley__source_evict,
+                    .free = sley__source_free},
+        .take = take_client,
+        .woken = note_client,
+        .drains = true,
     };
     int family = sley__socket_get(fd, SOL_SOCKET, SO_DOMAIN);
     if (family < 0)
@@ -245,8 +150,8 @@ static int new_listener(sley_listener **out, int fd)
     sley_listener *l = *out = malloc(sizeof *l);
     if (!l)
         return -ENOMEM;
-    *l = (sley_listener){.fd = fd, .family = family};
-    sley__binding_init(&l->binding, &cls);
+    *l = (sley_listener){.family = family};
+    sley__source_init(&l->source, &cls, fd);
     return 0;
 }
 
@@ -287,13 +192,13 @@ int sley_listener_from_fd(sley_listener **out, int fd)
     l->shared = true;
     l->blocking = sley__fd_is_standard(fd);
     if (l->blocking) {
-        l->fd = sley__fd_duplicate(fd);
+        l->source.fd = sley__fd_duplicate(fd);
     } else {
         sley__fd_take_over(fd);
         sley__fd_stop_blocking(fd);
     }
-    if (l->fd < 0) {
-        status = l->fd;
+    if (l->source.fd < 0) {
+        status = l->source.fd;
         free(l);
         return status;
     }
@@ -305,13 +210,13 @@ int sley_listener_addr(const sley_listener *l, sley_addr *out)
 {
     if (!l || !out)
         return l ? -EINVAL : -EBADF;
-    return sley__endpoint_local_addr(l->fd, out);
+    return sley__endpoint_local_addr(l->source.fd, out);
 }
 
-int sley_listener_fd(const sley_listener *l) { return l ? l->fd : -EBADF; }
+int sley_listener_fd(const sley_listener *l) { return l ? l->source.fd : -EBADF; }
 
 void sley_listener_close(sley_listener *l)
 {
     if (l)
-        sley__binding_close(&l->binding);
+        sley__binding_close(&l->source.binding);
 }

@@ -2,21 +2,19 @@
 #ifndef SLEY_IO_LISTENER_H
 #define SLEY_IO_LISTENER_H
 
-#include "io/binding.h"
+#include "io/source.h"
 #include "os/socket_file.h"
 
 #include <sley/tcp.h>
 
 struct sley_listener {
-    sley__binding binding;
-    int fd;
+    sley__source source;
     int family;
     sley__socket_file file; /* Removed by whichever thread closes the listener. */
     bool shared;            /* Other processes may accept on it too. */
     bool blocking;          /* It duplicates a standard descriptor, which keeps its flags. */
     bool caught_up;         /* The last accept had to wait, so the next probably will. */
-    sley__request poll;     /* Active while an accept waits. */
-    sley__list acceptors;
+    bool told_of_client;    /* By a poll, since the last accept. */
 };
 
 #endif

@@ -29,7 +29,8 @@ static void quieten(sley__source *source)
 
 int sley_signals_create(sley_signals **out, const int signos[], size_t n)
 {
-    static const sley__source_class cls = {SLEY__SOURCE("signal set"), take, quieten};
+    static const sley__source_class cls = {SLEY__SOURCE("signal set"), .take = take,
+                                           .woken = quieten};
     if (out)
         *out = NULL;
     if (!out || !signos || n == 0) {
@@ -57,7 +58,7 @@ void sley_signals_destroy(sley_signals *s)
 
 sley_op *sley_signals_wait(sley_signals *s)
 {
-    static const sley__op_class cls = SLEY__SOURCE_WAIT("signals_wait");
+    static const sley__op_class cls = {SLEY__SOURCE_WAIT("signals_wait")};
     return s ? sley__source_wait_new(&cls, sizeof(sley__source_wait), &s->source)
              : sley__op_ready(-EBADF);
 }

@@ -29,8 +29,9 @@ static ssize_t watch(sley__source *source, sley_loop *loop)
 {
     if (sley__request_active(&source->readable))
         return SLEY__PENDING;
+    int events = class_of(source)->drains ? POLLIN | SLEY__POLL_DRAINED : POLLIN;
     int status =
-        sley__backend_poll(loop->backend, &source->readable, source->fd, POLLIN, on_readable);
+        sley__backend_poll(loop->backend, &source->readable, source->fd, events, on_readable);
     return status < 0 ? status : SLEY__PENDING;
 }
 
@@ -72,8 +73,10 @@ void sley__source_close(sley__binding *binding, sley_loop *loop)
 
 void sley__source_evict(sley__binding *binding, sley_loop *loop, bool exiting)
 {
-    stop_watching((sley__source *)binding, loop);
-    if (!exiting)
+    (void)exiting;
+    sley__source *source = (sley__source *)binding;
+    stop_watching(source, loop);
+    if (!oldest(source)) /* Only exit leaves ops waiting. */
         sley__binding_unbind(binding);
 }
 

@@ -20,6 +20,7 @@ typedef struct sley__source_class {
     int (*take)(sley__source *source, sley__source_wait *wait);
     /* The descriptor has turned readable, and takes follow. Optional. */
     void (*woken)(sley__source *source);
+    bool drains; /* When `take` gives -EAGAIN, it has found the descriptor empty. */
 } sley__source_class;
 
 /* The first member of a struct from malloc. The last reference frees it. */
@@ -52,10 +53,8 @@ ssize_t sley__source_wait_start(sley_op *op, sley_loop *loop);
 void sley__source_wait_cancel(sley_op *op, sley_loop *loop);
 void sley__source_wait_destroy(sley_op *op);
 
-#define SLEY__SOURCE_WAIT(text)                                                               \
-    {                                                                                         \
-        .name = (text), .start = sley__source_wait_start, .cancel = sley__source_wait_cancel, \
-        .destroy = sley__source_wait_destroy                                                  \
-    }
+#define SLEY__SOURCE_WAIT(text)                                                           \
+    .name = (text), .start = sley__source_wait_start, .cancel = sley__source_wait_cancel, \
+    .destroy = sley__source_wait_destroy
 
 #endif

@@ -1,166 +1,16 @@
-/* A stream's input: buffers what arrives, and serves reads of every kind from it. */
-#include "io/stream.h"
-
+/* A stream's input: has the transport receive, and serves the waiting reads in their order. */
 #include "io/layer.h"
+#include "io/reader.h"
 
 #include <sley/library.h>
 
-#include <limits.h>
 #include <stdlib.h>
 
-enum {
-    DIRECT_READ = 16 * 1024, /* A read this large is worth a system call of its own. */
-    DIRECT_DECODE = 1024,    /* And this large, a call of a layer. */
-};
+enum { DIRECT_READ = 16 * 1024 }; /* A read this large is worth a system call of its own. */
 
-typedef enum read_kind {
-    READ_SOME,
-    READ_EXACT,
-    READ_UNTIL,
-    READ_LINE,
-    READ_PEEK,
-    READ_FILL,
-    READ_AWAIT
-} read_kind;
-
-typedef struct reader {
-    sley__stream_op base;
-    void *target; /* The buffer, or where a peek stores its pointer. */
-    size_t size;
-    read_kind kind;
-} reader;
-
-typedef struct delimited_reader {
-    reader reader;
-    uint64_t key; /* Stands for the delimiter, so that a later read can resume this one's search. */
-    size_t size;
-    char delimiter[];
-} delimited_reader;
-
-static reader *first_reader(const sley_stream *s)
+static sley__reader *first_reader(const sley_stream *s)
 {
-    return s->readers.first ? sley__container_of(s->readers.first, reader, base.link) : NULL;
-}
-
-/* ---- Taking from the buffer. Each gives the op's result, or SLEY__PENDING. ---- */
-
-static void consume(sley_stream *s, size_t count)
-{
-    sley__buffer_consume(&s->input, count);
-    s->searched = s->searched > count ? s->searched - count : 0;
-}
-
-static ssize_t copy_out(sley_stream *s, const reader *r, size_t count)
-{
-    if (count != 0) {
-        memcpy(r->target, sley__buffer_data(&s->input), count);
-        consume(s, count);
-    }
-    return (ssize_t)count;
-}
-
-/* Of the `count` bytes, the last is a newline, or they are fewer than the buffer holds. */
-static ssize_t copy_line_out(sley_stream *s, const reader *r, size_t count)
-{
-    if (memchr(sley__buffer_data(&s->input), '\0', count))
-        return -EILSEQ;
-    char *line = r->target;
-    size_t length = (size_t)copy_out(s, r, count);
-    if (line[length - 1] == '\n')
-        length -= length > 1 && line[length - 2] == '\r' ? 2 : 1;
-    line[length] = '\0';
-    return (ssize_t)count;
-}
-
-static ssize_t lend(sley_stream *s, const reader *r)
-{
-    if (s->input.size == 0)
-        return 0;
-    if (s->loan != s->input.block) {
-        sley__block_drop(&s->older_loan);
-        s->older_loan = s->loan;
-        s->loan = sley__block_ref(s->input.block);
-    }
-    s->loan_in_use = true;
-    *(const void **)r->target = sley__buffer_data(&s->input);
-    return (ssize_t)s->input.size;
-}
-
-/* Gives the size up to and including the delimiter, or 0. */
-static size_t search(sley_stream *s, const delimited_reader *d)
-{
-    size_t window = s->input.size < d->reader.size ? s->input.size : d->reader.size;
-    if (s->searched_for != d->key) {
-        s->searched_for = d->key;
-        s->searched = 0;
-    }
-    if (window < s->searched + d->size)
-        return 0;
-    const char *data = sley__buffer_data(&s->input);
-    const char *from = data + s->searched;
-    size_t span = window - s->searched;
-    const char *found = d->size == 1 ? memchr(from, d->delimiter[0], span)
-                                     : memmem(from, span, d->delimiter, d->size);
-    if (found)
-        return (size_t)(found - data) + d->size;
-    s->searched = window - d->size + 1;
-    return 0;
-}
-
-static ssize_t take(sley_stream *s, const reader *r)
-{
-    size_t buffered = s->input.size;
-    switch (r->kind) {
-    case READ_SOME:
-        if (buffered != 0)
-            return copy_out(s, r, buffered < r->size ? buffered : r->size);
-        break;
-    case READ_EXACT:
-        if (buffered >= r->size)
-            return copy_out(s, r, r->size);
-        break;
-    case READ_PEEK:
-        if (buffered >= r->size)
-            return lend(s, r);
-        break;
-    case READ_FILL:
-    case READ_AWAIT:
-        if (buffered >= r->size)
-            return (ssize_t)buffered;
-        break;
-    case READ_UNTIL:
-    case READ_LINE: {
-        size_t count = search(s, (const delimited_reader *)r);
-        if (count != 0)
-            return r->kind == READ_LINE ? copy_line_out(s, r, count) : copy_out(s, r, count);
-        if (buffered >= r->size)
-            return -EMSGSIZE;
-        break;
-    }
-    }
-    return SLEY__PENDING;
-}
-
-/* For a read that nothing more will arrive for. */
-static ssize_t take_end(sley_stream *s, const reader *r, int error)
-{
-    if (error != 0 || s->input.size == 0)
-        return error;
-    return r->kind == READ_LINE ? copy_line_out(s, r, s->input.size) : -ENODATA;
-}
-
-/* For a read that the buffer alone cannot serve. */
-static ssize_t take_decoded(sley_stream *s, sley_loop *loop, const reader *r)
-{
-    bool direct = r->kind == READ_SOME && r->size >= DIRECT_DECODE;
-    ssize_t result;
-    do {
-        ssize_t count = sley__layers_decode(s, loop, direct ? r->target : NULL, r->size);
-        if (count <= 0)
-            return count == -EAGAIN ? SLEY__PENDING : take_end(s, r, (int)count);
-        result = direct ? count : take(s, r);
-    } while (result == SLEY__PENDING);
-    return result;
+    return s->readers.first ? sley__container_of(s->readers.first, sley__reader, base.link) : NULL;
 }
 
 /* ---- Receiving ---- */
@@ -185,24 +35,25 @@ static int await_input(sley_stream *s, sley_loop *loop)
     return status;
 }
 
-/* As `take`, and sees to it that more will arrive if it has to wait. */
-static ssize_t take_or_receive(sley_stream *s, sley_loop *loop, const reader *r)
+/* Takes from the buffer, and sees to it that more will arrive if it has to wait. */
+static ssize_t take_or_receive(sley_stream *s, sley_loop *loop, const sley__reader *r)
 {
-    ssize_t result = take(s, r);
+    ssize_t result = sley__reader_take(s, r);
     if (result != SLEY__PENDING)
         return result;
     if (sley__unlikely(s->layers || s->input_ended)) {
-        result = s->layers ? take_decoded(s, loop, r) : take_end(s, r, s->error);
+        result = s->layers ? sley__reader_take_decoded(s, loop, r)
+                           : sley__reader_take_end(s, r, s->error);
         if (result != SLEY__PENDING)
             return result;
     }
     if (s->input.size != 0)
         sley__buffer_pack(&s->input);
-    int status = r->kind == READ_AWAIT ? await_input(s, loop) : sley__stream_receive(s, loop);
+    int status = r->kind == SLEY__READ_AWAIT ? await_input(s, loop) : sley__stream_receive(s, loop);
     return status < 0 ? status : SLEY__PENDING;
 }
 
-static void end_reader(sley_stream *s, sley_loop *loop, reader *r, ssize_t result)
+static void end_reader(sley_stream *s, sley_loop *loop, sley__reader *r, ssize_t result)
 {
     sley__list_remove(&s->readers, &r->base.link);
     sley__op_end(&r->base.op, loop, result);
@@ -210,7 +61,7 @@ static void end_reader(sley_stream *s, sley_loop *loop, reader *r, ssize_t resul
 
 static void serve_readers(sley_stream *s, sley_loop *loop)
 {
-    for (reader *r; s->parting == SLEY__STAYING && (r = first_reader(s));) {
+    for (sley__reader *r; s->parting == SLEY__STAYING && (r = first_reader(s));) {
         ssize_t result = take_or_receive(s, loop, r);
         if (result == SLEY__PENDING)
             return;
@@ -267,9 +118,9 @@ void sley__stream_received(sley_stream *s, sley_loop *loop, const char *data, si
         received_for_layers(s, loop, data, size);
         return;
     }
-    reader *r = first_reader(s);
+    sley__reader *r = first_reader(s);
     size_t direct = 0;
-    if (r && r->kind == READ_SOME && s->input.size == 0)
+    if (r && r->kind == SLEY__READ_SOME && s->input.size == 0)
         direct = size < r->size ? size : r->size;
     if (direct < size) {
         if (!sley__buffer_reserve(&s->input, size - direct)) {
@@ -299,9 +150,9 @@ void sley__stream_receive_ended(sley_stream *s, sley_loop *loop, int result)
 }
 
 /* In a large transfer, bytes go from the kernel straight to the caller while they keep coming. */
-static bool reads_directly(const sley_stream *s, const reader *r)
+static bool reads_directly(const sley_stream *s, const sley__reader *r)
 {
-    return r->kind == READ_SOME && r->size >= DIRECT_READ && s->input.size == 0 &&
+    return r->kind == SLEY__READ_SOME && r->size >= DIRECT_READ && s->input.size == 0 &&
            !s->input_ended && !s->layers;
 }
 
@@ -315,7 +166,7 @@ static ssize_t read_nothing(sley_stream *s, sley_loop *loop, ssize_t result)
     return SLEY__PENDING;
 }
 
-static ssize_t read_directly(sley_stream *s, sley_loop *loop, const reader *r)
+static ssize_t read_directly(sley_stream *s, sley_loop *loop, const sley__reader *r)
 {
     ssize_t count = s->transport->read(s, r->target, r->size);
     return count > 0 ? count : read_nothing(s, loop, count);
@@ -335,9 +186,9 @@ void sley__stream_readable(sley_stream *s, sley_loop *loop, bool drain)
 {
     s->receiving = false;
     s->backlog = true;
-    reader *r = s->parting == SLEY__STAYING ? first_reader(s) : NULL;
+    sley__reader *r = s->parting == SLEY__STAYING ? first_reader(s) : NULL;
     ssize_t result = SLEY__PENDING;
-    if (r && r->kind == READ_AWAIT)
+    if (r && r->kind == SLEY__READ_AWAIT)
         result = 0;
     else if (r && reads_directly(s, r))
         result = read_directly(s, loop, r);
@@ -364,22 +215,22 @@ void sley__input_tend(sley_stream *s, sley_loop *loop)
 
 void sley__input_close(sley_stream *s, sley_loop *loop)
 {
-    for (reader *r; (r = first_reader(s));)
+    for (sley__reader *r; (r = first_reader(s));)
         end_reader(s, loop, r, -EBADF);
 }
 
 /* ---- The ops ---- */
 
-static ssize_t read_start(sley_op *op, sley_loop *loop)
+ssize_t sley__read_start(sley_op *op, sley_loop *loop)
 {
-    reader *r = (reader *)op;
+    sley__reader *r = (sley__reader *)op;
     sley_stream *s = r->base.stream;
     int status = sley__binding_bind(&s->binding, loop);
     if (status < 0)
         return status;
     if (sley__unlikely(s->parting != SLEY__STAYING))
         return -ESHUTDOWN;
-    if (sley__unlikely(s->claimed) && r->kind < READ_FILL) {
+    if (sley__unlikely(s->claimed) && r->kind < SLEY__READ_FILL) {
         sley_log("a stream was read while a demux or a copy has its input: end that first, "
                  "or take other messages through the demux's option `unmatched`");
         return -EBUSY;
@@ -401,129 +252,12 @@ static ssize_t read_start(sley_op *op, sley_loop *loop)
     return SLEY__PENDING;
 }
 
-static void read_cancel(sley_op *op, sley_loop *loop)
+void sley__read_cancel(sley_op *op, sley_loop *loop)
 {
-    reader *r = (reader *)op;
+    sley__reader *r = (sley__reader *)op;
     sley_stream *s = r->base.stream;
     /* The next in line may be a loser of the same race, about to be cancelled too. */
     if (s->readers.first != s->readers.last)
         sley__stream_tend_later(s, loop);
     end_reader(s, loop, r, -ECANCELED);
-}
-
-#define READ_CLASS(text)                                                         \
-    {                                                                            \
-        .name = (text), .start = read_start, .cancel = read_cancel,              \
-        .destroy = sley__stream_op_destroy, .describe = sley__stream_op_describe \
-    }
-
-static const sley__op_class read_classes[] = {
-    [READ_SOME] = READ_CLASS("read"),         [READ_EXACT] = READ_CLASS("read_exact"),
-    [READ_UNTIL] = READ_CLASS("read_until"),  [READ_LINE] = READ_CLASS("read_line"),
-    [READ_PEEK] = READ_CLASS("peek"),         [READ_FILL] = READ_CLASS("fill"),
-    [READ_AWAIT] = READ_CLASS("await_input"),
-};
-
-SLEY__INLINE sley_op *new_reader(sley_stream *s, read_kind kind, void *target, size_t size,
-                                 size_t record_size)
-{
-    reader *r = sley__stream_op_new(&read_classes[kind], record_size, s);
-    if (!r)
-        return NULL;
-    r->target = target;
-    r->size = size;
-    r->kind = kind;
-    return &r->base.op;
-}
-
-static sley_op *refuse(const sley_stream *s) { return sley__op_ready(s ? -EINVAL : -EBADF); }
-
-sley_op *sley_read(sley_stream *s, void *buf, size_t cap)
-{
-    if (!s || !buf || cap == 0)
-        return refuse(s);
-    return new_reader(s, READ_SOME, buf, cap, sizeof(reader));
-}
-
-sley_op *sley_read_exact(sley_stream *s, void *buf, size_t n)
-{
-    if (!s || (!buf && n != 0) || n > SSIZE_MAX)
-        return refuse(s);
-    return new_reader(s, READ_EXACT, buf, n, sizeof(reader));
-}
-
-/* A short delimiter is its own key, behind a leading 1. A long one gets a key that is never used
- * again, with the top bit set. */
-static uint64_t key_of(const unsigned char *delimiter, size_t size)
-{
-    static _Atomic uint64_t unique = UINT64_C(1) << 63;
-    if (size >= sizeof(uint64_t))
-        return atomic_fetch_add_explicit(&unique, 1, memory_order_relaxed);
-    uint64_t key = 1;
-    for (size_t i = 0; i < size; i++)
-        key = key << CHAR_BIT | delimiter[i];
-    return key;
-}
-
-SLEY__INLINE sley_op *new_delimited_reader(sley_stream *s, read_kind kind, void *buf, size_t cap,
-                                           const void *delim, size_t delim_size)
-{
-    if (!s || !buf || !delim || delim_size == 0 || delim_size > SSIZE_MAX)
-        return refuse(s);
-    sley_op *op = new_reader(s, kind, buf, cap, sizeof(delimited_reader) + delim_size);
-    if (op) {
-        delimited_reader *d = (delimited_reader *)op;
-        d->key = key_of(delim, delim_size);
-        d->size = delim_size;
-        memcpy(d->delimiter, delim, delim_size);
-    }
-    return op;
-}
-
-sley_op *sley_read_until(sley_stream *s, void *buf, size_t cap, const void *delim,
-                         size_t delim_size)
-{
-    return new_delimited_reader(s, READ_UNTIL, buf, cap, delim, delim_size);
-}
-
-sley_op *sley_read_line(sley_stream *s, char *line, size_t cap)
-{
-    return cap == 0 ? refuse(s) : new_delimited_reader(s, READ_LINE, line, cap, "\n", 1);
-}
-
-sley_op *sley_peek(sley_stream *s, const void **data, size_t min)
-{
-    if (data)
-        *data = NULL;
-    if (!s || !data)
-        return refuse(s);
-    if (min > SLEY__PEEK_LIMIT)
-        return sley__op_ready(-EMSGSIZE);
-    sley_op *op = new_reader(s, READ_PEEK, (void *)data, min, sizeof(reader));
-    if (op)
-        op->flags |= SLEY__OP_LENDS;
-    return op;
-}
-
-sley_op *sley__stream_fill(sley_stream *s, size_t min)
-{
-    return new_reader(s, READ_FILL, NULL, min, sizeof(reader));
-}
-
-sley_op *sley__stream_await_input(sley_stream *s)
-{
-    return new_reader(s, READ_AWAIT, NULL, 1, sizeof(reader));
-}
-
-void sley_consume(sley_stream *s, size_t n)
-{
-    if (!s || n == 0 || sley__binding_bind_here(&s->binding) < 0)
-        return;
-    if (n > s->input.size) {
-        sley_log("sley_consume was asked for %zu bytes, but %zu are buffered: "
-                 "consume no more than sley_peek gave",
-                 n, s->input.size);
-        return;
-    }
-    consume(s, n);
 }
