@@ -3,6 +3,7 @@
 import asyncio
 import random
 import socket
+import threading
 import time
 from contextlib import suppress
 
@@ -21,22 +22,28 @@ def udp_socket() -> socket.socket:
 
 
 class Backend:
-    """The first answers with the body, and the second with the body reversed."""
+    """The first answers with the body, and the second with the body reversed.
+
+    Each has a thread, since on a loaded machine the clients' loop cannot keep time."""
 
     def __init__(self, second: bool) -> None:
         self.second = second
         self.socket = udp_socket()
-        asyncio.get_running_loop().add_reader(self.socket, self.answer)
+        self.socket.setblocking(True)
+        self.loop = asyncio.get_running_loop()
+        threading.Thread(target=self.answer, daemon=True).start()
 
     def answer(self) -> None:
-        with suppress(BlockingIOError):
-            while True:
-                datagram, sender = self.socket.recvfrom(65536)
-                body = datagram[ID_SIZE:]
-                reply = datagram[:ID_SIZE] + (body[::-1] if self.second else body)
-                delays = {SLOW: [TIMEOUT_S / 4], SILENT: [], LATE: [TIMEOUT_S * 2], TWICE: [0, 0]}
-                for delay in delays.get(body[0], [0]) if self.second else [0]:
-                    asyncio.get_running_loop().call_later(delay, self.socket.sendto, reply, sender)
+        while True:
+            datagram, sender = self.socket.recvfrom(65536)
+            body = datagram[ID_SIZE:]
+            reply = datagram[:ID_SIZE] + (body[::-1] if self.second else body)
+            manner = body[0] if self.second else PROMPT
+            for _ in range({PROMPT: 1, TWICE: 2}.get(manner, 0)):
+                self.socket.sendto(reply, sender)
+            if delay := {SLOW: TIMEOUT_S / 4, LATE: TIMEOUT_S * 2}.get(manner):
+                self.loop.call_soon_threadsafe(
+                    self.loop.call_later, delay, self.socket.sendto, reply, sender)
 
 
 class Aggregator:
