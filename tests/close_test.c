@@ -103,6 +103,7 @@ static void unread_input_does_not_cost_the_unsent_output(void **state)
 
 static void input_after_the_close_does_not_cost_what_the_kernel_still_holds(void **state)
 {
+    skip_if_emulated("lacks SIOCOUTQNSD");
     struct connection *c = *state;
     size_t written = 0;
     for (int queued = 0; queued < (int)KIB(80); written += KIB(8)) {
