@@ -18,7 +18,7 @@ class Row:
     notes: list[str] = field(default_factory=list)
 
     def add(self, program: str, status: str, output: str) -> None:
-        reasons = re.findall(r"^(?:skipped: |left out: \S+ )(.*)", output, re.M)
+        reasons = re.findall(r"^(?:skipped: |left out: .* (?=needs a real|see ))(.*)", output, re.M)
         self.passed += len(set(re.findall(r"^\[       OK \] (.*)", output, re.M)))
         if status == "disabled":
             self.notes.append(f"{program} is left out: its library is missing")
@@ -36,7 +36,8 @@ class Row:
 
     def remarks(self) -> list[str]:
         return [*(f"FAILED {name}" for name in self.failed),
-                *(f"{count} skipped, {why}" for why, count in self.skipped.items()), *self.notes]
+                *(f"{count} skipped, {why}" for why, count in self.skipped.items()),
+                *dict.fromkeys(self.notes)]
 
 
 def read(folder: Path) -> dict[str, Row]:
