@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -217,6 +218,63 @@ static void thousands_of_busy_sockets_all_get_their_input_and_send_their_output(
     crowd_close();
 }
 
+static void input_that_arrives_for_closing_streams_uses_up_no_buffers(void **state)
+{
+    crowd_open();
+    crowd_start_reads(1, SLEY_FOREVER);
+    let_others_run();
+    crowd_send(1);
+    for (struct member *m = crowd; m < crowd + CROWD; m++)
+        close_stream(&m->connection.stream);
+    crowd_close();
+    assert_crowd_results(-EBADF);
+    check_round_trip(*state);
+}
+
+/* As a thread does that found the loop asleep, and was held up until after it had woken. */
+static void wake_the_loop_late(void)
+{
+    size_t woken = 0;
+    for (int fd = 0; fd < 64; fd++) {
+        char path[32], target[32] = "";
+        (void)snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+        if (readlink(path, target, sizeof target - 1) > 0 && strstr(target, "[eventfd]"))
+            woken += eventfd_write(fd, 1) == 0;
+    }
+    assert_true(woken > 0);
+}
+
+static void *set_after_a_while(void *event)
+{
+    block_for(SLEY_MS(50));
+    sley_event_set(event, 0);
+    return NULL;
+}
+
+static void wake_up_amid_thousands_of_completions_is_not_the_last(void **state)
+{
+    const struct connection *quiet = *state;
+    crowd_open();
+    crowd_start_reads(1, SLEY_FOREVER);
+    let_others_run();
+    for (struct member *m = crowd; m < crowd + CROWD; m++) {
+        if (m == crowd + CROWD / 2)
+            wake_the_loop_late();
+        close_stream(&m->connection.stream);
+    }
+    assert_crowd_results(-EBADF);
+    crowd_close();
+
+    char byte;
+    sley_event event = {0};
+    sley_ns start = steady_now();
+    pthread_t setter = thread_start(set_after_a_while, &event);
+    sley_op *read = sley_timeout(2 * SLACK, sley_read(quiet->stream, &byte, 1));
+    check_equal(sley_await(sley_any_of(sley_event_wait(&event), read)), 0);
+    thread_join(setter);
+    assert_elapsed(start, SLEY_MS(50));
+}
+
 /* ---- One peer that never stops ---- */
 
 static void *flood(void *arg)
@@ -279,5 +337,7 @@ RUN_TESTS(cmocka_unit_test(option_comes_before_the_environment_and_that_before_t
           cmocka_unit_test(back_end_that_had_no_descriptor_is_tried_again),
           cmocka_unit_test(thousands_of_reads_time_out_and_are_closed_together),
           cmocka_unit_test(thousands_of_busy_sockets_all_get_their_input_and_send_their_output),
+          connection_test(input_that_arrives_for_closing_streams_uses_up_no_buffers),
+          connection_test(wake_up_amid_thousands_of_completions_is_not_the_last),
           connection_test(flooding_peer_holds_up_neither_a_quiet_one_nor_timers),
           connection_test(sockets_that_have_ended_or_been_reset_cost_nothing_while_they_stay_open))

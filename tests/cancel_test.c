@@ -234,6 +234,14 @@ static void timeout_cancels_its_op_and_not_the_awaiting_task(void **state)
     assert_trace("+a !a");
 }
 
+static void task_that_is_cancelled_in_a_yield_is_told_by_that_yield(void **state)
+{
+    (void)state;
+    sley_future *yielding = sley_spawn(in_task(sley_yield()));
+    sley_future_cancel(yielding);
+    assert_int_equal(join_and_release(yielding), -ECANCELED);
+}
+
 RUN_TESTS(cmocka_unit_test(cancelled_children_end_before_their_task_resumes),
           cmocka_unit_test(await_in_a_cancelled_task_does_not_start_its_op),
           cmocka_unit_test(shield_runs_its_op_in_a_cancelled_task),
@@ -252,4 +260,5 @@ RUN_TESTS(cmocka_unit_test(cancelled_children_end_before_their_task_resumes),
           cmocka_unit_test(timeout_tells_the_truth_about_an_op_that_ended_otherwise),
           cmocka_unit_test(only_the_deadline_that_cancelled_reports_a_timeout),
           cmocka_unit_test(deadline_that_passes_after_a_cancellation_reports_no_timeout),
-          cmocka_unit_test(timeout_cancels_its_op_and_not_the_awaiting_task))
+          cmocka_unit_test(timeout_cancels_its_op_and_not_the_awaiting_task),
+          cmocka_unit_test(task_that_is_cancelled_in_a_yield_is_told_by_that_yield))

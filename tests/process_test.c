@@ -1,6 +1,7 @@
 /* Child processes, and commands that are run to their end. */
 #include "support/scratch.h"
 #include "support/streams.h"
+#include "support/workers.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -158,9 +159,19 @@ static void standard_descriptors_can_be_swapped_or_closed(void **state)
     assert_string_equal(text_of("log"), "in");
 }
 
+static void *wait_for_event(void *event)
+{
+    check_equal(sley_await(sley_event_wait(event)), 0);
+    return NULL;
+}
+
 static void child_starts_with_no_signal_blocked_ignored_or_watched(void **state)
 {
     (void)state;
+    /* Older than the watch, and with no signal blocked: the kernel may pick it for SIGTERM. */
+    sley_event over = {0};
+    pthread_t bystander = thread_start(wait_for_event, &over);
+    sley_pool *pool = pool_of(2);
     sigset_t all, earlier;
     sley_signals *signals;
     sigfillset(&all);
@@ -175,7 +186,12 @@ static void child_starts_with_no_signal_blocked_ignored_or_watched(void **state)
     assert_int_equal(sley_process_kill(p, SIGTERM) | kill(getpid(), SIGTERM), 0);
     assert_int_equal(wait_and_release(p), SLEY_SIGNALLED + SIGTERM);
     assert_int_equal(sley_await(sley_signals_wait(signals)), SIGTERM);
+    assert_int_equal(pthread_kill(bystander, SIGTERM), 0); // NOLINT(*-bad-signal-to-kill-thread)
+    assert_int_equal(sley_await(sley_signals_wait(signals)), SIGTERM);
     sley_signals_destroy(signals);
+    sley_event_set(&over, 0);
+    thread_join(bystander);
+    pool_finish(pool);
 }
 
 static void *open_and_accept_until(void *stop)

@@ -122,6 +122,8 @@ static void waiting_receives_are_served_oldest_first(void **state)
         plain_udp_send(p->peer, &"abc"[i], 1);
     sley_run();
     assert_string_equal(got, "abc");
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(results[i], 1);
 }
 
 static void an_empty_datagram_has_size_zero(void **state)

@@ -327,6 +327,28 @@ static void a_simulation_refuses_queries(void **state)
 
 #define dns_test(fn) cmocka_unit_test_setup_teardown(fn, set_up, tear_down)
 
+static void a_late_answer_to_a_cancelled_query_touches_nothing(void **state)
+{
+    (void)state;
+    const uint8_t record[] = {0xc0, 12, 0, SLEY_DNS_A, 0, 1, 0, 0, 0, 9, 0, 4, 127, 0, 0, 5};
+    sley_dns_answer abandoned, untouched;
+    sley_future *first = sley_spawn(sley_dns_query("one.test", SLEY_DNS_A, &abandoned, &mute));
+    sley_future *second = sley_spawn(sley_dns_query("two.test", SLEY_DNS_A, &answer, &mute));
+    run_until(abandoned.sent && answer.sent);
+    sley_ns start = steady_now();
+    sley_future_cancel(first);
+    assert_int_equal(join_and_release(first), -ECANCELED);
+    assert_prompt(start);
+
+    memset(&abandoned, 'x', sizeof abandoned);
+    memset(&untouched, 'x', sizeof untouched);
+    reply_with(record, sizeof record);
+    reply_with(record, sizeof record);
+    assert_int_equal(join_and_release(second), 1);
+    assert_string_equal(answer.records[0].text, "127.0.0.5");
+    assert_memory_equal(&abandoned, &untouched, sizeof abandoned);
+}
+
 RUN_TESTS(dns_test(addresses_come_as_text_and_as_values),
           dns_test(a_query_keeps_its_own_name_and_servers),
           dns_test(mx_and_srv_records_come_by_priority),
@@ -341,4 +363,5 @@ RUN_TESTS(dns_test(addresses_come_as_text_and_as_values),
           dns_test(a_cancel_leaves_nothing_behind), dns_test(queries_race_and_follow_each_other),
           dns_test(running_out_of_descriptors_is_named),
           dns_test(thousands_in_flight_all_end_by_their_deadline),
-          cmocka_unit_test(a_simulation_refuses_queries))
+          cmocka_unit_test(a_simulation_refuses_queries),
+          dns_test(a_late_answer_to_a_cancelled_query_touches_nothing))
