@@ -111,6 +111,44 @@ static void address_sanitizer_reports_the_use_of_a_freed_op(void **state)
     assert_non_null(strstr(child.output, "use-after-free"));
 }
 
+static void *answer_slowly_then_quickly(void *channels)
+{
+    sley_channel *const *c = channels;
+    for (bool slowly; sley_await(sley_channel_recv(c[0], &slowly)) == 0;) {
+        if (slowly)
+            block_for(SLEY_MS(2));
+        check_equal(sley_await(sley_channel_send(c[1], NULL)), 0);
+    }
+    return NULL;
+}
+
+static void ask(sley_channel *const c[2], bool slowly, int times)
+{
+    for (int i = 0; i < times; i++) {
+        assert_int_equal(sley_await(sley_channel_send(c[0], &slowly)), 0);
+        assert_int_equal(sley_await(sley_channel_recv(c[1], NULL)), 0);
+    }
+}
+
+static void threads_that_begin_to_answer_quickly_allocate_nothing_for_it(void **state)
+{
+    (void)state;
+    skip_unless_counted();
+    sley_channel *c[2];
+    assert_int_equal(sley_channel_create(&c[0], sizeof(bool), 1), 0);
+    assert_int_equal(sley_channel_create(&c[1], 0, 1), 0);
+    pthread_t other = thread_start(answer_slowly_then_quickly, (void *)c);
+    ask(c, true, 10);
+    int when_warm = atomic_load(&requests);
+    ask(c, false, 1000);
+    check_equal(atomic_load(&requests), when_warm);
+    sley_channel_close(c[0]);
+    thread_join(other);
+    sley_channel_destroy(c[0]);
+    sley_channel_destroy(c[1]);
+}
+
 RUN_TESTS(cmocka_unit_test(steady_state_on_one_thread_allocates_nothing),
           cmocka_unit_test(steady_state_allocates_nothing_when_another_thread_frees),
-          cmocka_unit_test(address_sanitizer_reports_the_use_of_a_freed_op))
+          cmocka_unit_test(address_sanitizer_reports_the_use_of_a_freed_op),
+          cmocka_unit_test(threads_that_begin_to_answer_quickly_allocate_nothing_for_it))
