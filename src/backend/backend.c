@@ -62,12 +62,6 @@ static int find_class(const sley__backend_class **out, const char *name)
     return -EINVAL;
 }
 
-int sley__backend_check_name(const char *name)
-{
-    const sley__backend_class *cls;
-    return find_class(&cls, name);
-}
-
 int sley__backend_open(sley__backend **out, const char *name)
 {
     const sley__backend_class *demanded;

@@ -78,14 +78,11 @@ struct sley__backend {
 
 /* ---- For the loop ---- */
 
-/* 0 if `name` is NULL, blank or a back end's, in any letter case and with any spaces around it.
- * -ENOTSUP if that back end is not built in, else -EINVAL; both are logged. */
-int sley__backend_check_name(const char *name);
-
 bool sley__backend_is_sim(const char *name);
 
 /* With no name: io_uring, or epoll where that cannot be set up. A named back end gives its own
- * error. */
+ * error. Letter case and spaces around the name do not matter. One that is not built in gives
+ * -ENOTSUP, and an unknown one -EINVAL; both are logged. */
 int sley__backend_open(sley__backend **out, const char *name);
 
 /* Drops the requests that are left, without calling them. */
