@@ -389,6 +389,52 @@ static void port_is_free_as_soon_as_a_process_that_was_accepting_has_ended(void 
     }
 }
 
+static int exit_amid_a_write(const char *address)
+{
+    check_equal(sley_await(sley_connect(&child_stream, address, NULL)), 0);
+    limit_kernel_buffers(sley_stream_fd(child_stream));
+    check_equal(sley_start(sley_write(child_stream, pattern_at(0), MIB(16))), 0);
+    return 0;
+}
+
+static void exit_amid_a_large_write_resets_the_peer_and_says_so(void **state)
+{
+    (void)state;
+    struct port port = listening_port(LOOPBACK4);
+    struct child child;
+    child_start(&child, exit_amid_a_write, port.address);
+    raw_wait(port.fd, POLLIN);
+    int peer = raw_accept(port.fd);
+    child_wait(&child);
+    assert_int_equal(child.exit_code, 0);
+    assert_non_null(strstr(child.output, "in the middle of a write"));
+    ssize_t end;
+    while ((end = raw_end(peer)) > 0)
+        continue;
+    assert_int_equal(end, -ECONNRESET);
+    close(peer);
+    close(port.fd);
+}
+
+static int exit_while_connecting(const char *address)
+{
+    check_equal(sley_start(sley_connect(&child_stream, address, NULL)), 0);
+    check_equal(sley_poll(), 0);
+    return 0;
+}
+
+static void exit_does_not_wait_for_a_connect(void **state)
+{
+    (void)state;
+    int filler;
+    struct port port = silent_port(&filler);
+    sley_ns start = steady_now();
+    assert_child_succeeds(exit_while_connecting, port.address);
+    assert_prompt(start);
+    close(filler);
+    close(port.fd);
+}
+
 RUN_TESTS(connection_test(peer_sees_the_close_of_an_unused_stream_without_the_loop_running),
           connection_test(peer_sees_the_close_of_a_stream_being_read_without_the_loop_running),
           connection_test(peer_sees_the_close_while_a_duplicate_holds_the_socket),
@@ -409,4 +455,6 @@ RUN_TESTS(connection_test(peer_sees_the_close_of_an_unused_stream_without_the_lo
           cmocka_unit_test(unread_input_does_not_turn_an_exit_into_a_reset),
           cmocka_unit_test(exit_sends_the_output_of_pool_workers),
           cmocka_unit_test(exit_inside_a_task_sends_the_output),
-          cmocka_unit_test(port_is_free_as_soon_as_a_process_that_was_accepting_has_ended))
+          cmocka_unit_test(port_is_free_as_soon_as_a_process_that_was_accepting_has_ended),
+          cmocka_unit_test(exit_amid_a_large_write_resets_the_peer_and_says_so),
+          cmocka_unit_test(exit_does_not_wait_for_a_connect))

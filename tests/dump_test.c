@@ -280,6 +280,47 @@ static void a_signal_that_cannot_serve_is_explained(void **state)
     }
 }
 
+static void stay_pending(sley_op *op) { (void)op; }
+static void end_cancelled(sley_op *op) { sley_op_complete(op, -ECANCELED); }
+
+static bool first_byte(const void *data, size_t size, uint64_t *seq, void *arg)
+{
+    (void)arg;
+    *seq = size ? *(const unsigned char *)data : 0;
+    return size != 0;
+}
+
+static void dump_tells_what_timers_datagrams_and_own_ops_wait_for(void **state)
+{
+    (void)state;
+    static const sley_op_class own = {
+        .name = "my_query", .start = stay_pending, .cancel = end_cancelled};
+    sley_udp *u;
+    sley_demux *demux;
+    sley_timer timer = {0};
+    char byte;
+    assert_int_equal(sley_udp_open(&u, "127.0.0.1:0", NULL), 0);
+    assert_int_equal(sley_demux_udp(&demux, u, &(sley_demux_options){.seq_of = first_byte}), 0);
+    sley_timer_expires_after(&timer, SLEY_S(499));
+    sley_future *f = sley_spawn(
+        sley_all_of(sley_timer_wait(&timer), sley_sleep_until_wall(sley_wall_now() + SLEY_S(399)),
+                    sley_udp_recv(u, &byte, 1, NULL), sley_recv_by_seq(demux, 77, &byte, 1),
+                    sley_op_new(&own, 0)));
+    const char *text = dump_text(sley_dump);
+    assert_has(text, "timer_wait: due in 49");
+    assert_has(text, ": due in 39");
+    assert_has(strstr(text, "udp_recv: fd "), ", at 127.0.0.1:");
+    assert_has(text, "recv_by_seq: reply 77");
+    assert_has(text, "my_query");
+    assert_int_equal(sley_future_stop(f), -ECANCELED);
+    sley_future_release(f);
+    sley_demux_destroy(demux);
+    sley_udp_close(u);
+
+    assert_int_equal(sley_loop_close(), 0);
+    assert_has(dump_text(sley_dump), "has no loop");
+}
+
 RUN_TESTS(cmocka_unit_test(dump_shows_names_waits_and_backtraces),
           cmocka_unit_test(dump_shows_what_is_cancelled),
           cmocka_unit_test(dump_names_the_holder_of_a_lock), cmocka_unit_test(dump_gives_addresses),
@@ -291,4 +332,5 @@ RUN_TESTS(cmocka_unit_test(dump_shows_names_waits_and_backtraces),
           cmocka_unit_test(a_bad_descriptor_is_logged),
           cmocka_unit_test(process_dump_has_every_loop_and_names_a_stalled_one),
           cmocka_unit_test(the_signal_may_be_named_as_people_type_it),
-          cmocka_unit_test(a_signal_that_cannot_serve_is_explained))
+          cmocka_unit_test(a_signal_that_cannot_serve_is_explained),
+          cmocka_unit_test(dump_tells_what_timers_datagrams_and_own_ops_wait_for))

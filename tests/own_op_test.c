@@ -208,6 +208,48 @@ static void wrapping_a_null_op_gives_null(void **state)
     assert_null(sley_stack_size(1 << 20, NULL));
 }
 
+static void *complete_from_afar(void *op)
+{
+    sley_op_complete(op, 1);
+    return NULL;
+}
+
+static void complete_twice(sley_op *op)
+{
+    sley_op_complete(op, 7);
+    sley_op_complete(op, 8);
+}
+
+static void misplaced_completion_is_explained_and_has_no_effect(void **state)
+{
+    (void)state;
+    sley_op *op = probe_new(&probe_class, PENDING, PENDING), *foreign = sley_yield();
+    sley_op_complete(op, 1);
+    sley_op_complete(foreign, 1);
+    sley_op_complete(NULL, 1);
+    assert_int_equal(log_take("that has started"), 3);
+    assert_int_equal(sley_await(foreign), 0);
+
+    sley_future *future = sley_spawn(op);
+    thread_join(thread_start(complete_from_afar, op));
+    assert_logged_once("wrong thread");
+    assert_false(sley_future_done(future, NULL));
+    sley_op_complete(op, 7);
+    assert_int_equal(join_and_release(future), 7);
+    assert_trace("start destroy");
+
+    assert_int_equal(sley_await(sley_op_new(&(sley_op_class){.start = complete_twice}, 0)), 7);
+    assert_logged_once("twice");
+}
+
+static void class_without_a_start_gives_no_op(void **state)
+{
+    (void)state;
+    assert_null(sley_op_new(NULL, 0));
+    assert_null(sley_op_new(&(sley_op_class){.name = "idle"}, 0));
+    assert_int_equal(log_take("start hook"), 2);
+}
+
 RUN_TESTS(cmocka_unit_test(op_can_complete_inside_start),
           cmocka_unit_test(op_can_complete_from_a_callback),
           cmocka_unit_test(completing_an_op_does_not_run_its_task_inside_the_call),
@@ -220,4 +262,6 @@ RUN_TESTS(cmocka_unit_test(op_can_complete_inside_start),
           cmocka_unit_test(state_of_any_size_is_zeroed_aligned_and_separate),
           cmocka_unit_test(state_of_an_impossible_size_gives_no_op),
           cmocka_unit_test(running_a_null_op_reports_no_memory),
-          cmocka_unit_test(wrapping_a_null_op_gives_null))
+          cmocka_unit_test(wrapping_a_null_op_gives_null),
+          cmocka_unit_test(misplaced_completion_is_explained_and_has_no_effect),
+          cmocka_unit_test(class_without_a_start_gives_no_op))

@@ -453,6 +453,20 @@ PRIVATE_TEST(attempts_can_share_a_fixed_local_port)
     check_connects("three.test:80", ":4000", peers.text[1]);
 }
 
+PRIVATE_TEST(race_of_addresses_does_not_delay_exit)
+{
+    static sley_stream *stream;
+    struct peers peers = peers_of("three.test:80");
+    for (size_t i = 0; i < 3; i++)
+        fall_silent(peers.text[i]);
+    check(sley_loop_backend(sley_this_loop()) != NULL);
+    size_t descriptors = open_descriptor_count();
+    check_equal(sley_start(sley_connect(&stream, "three.test:80", NULL)), 0);
+    check_equal(sley_await(sley_sleep(ATTEMPT_DELAY / 2)), 0);
+    run_until(open_descriptor_count() > descriptors);
+    watchdog_set(5);
+}
+
 RUN_TESTS(cmocka_unit_test(literals_are_answered_at_once_without_a_thread),
           cmocka_unit_test(names_resolve_as_people_type_them),
           cmocka_unit_test(bad_text_is_refused_with_its_cause_and_asks_no_server),
@@ -473,4 +487,5 @@ RUN_TESTS(cmocka_unit_test(literals_are_answered_at_once_without_a_thread),
           cmocka_unit_test(cancelled_race_leaves_nothing_and_tries_no_more),
           cmocka_unit_test(only_the_winner_among_connects_to_names_gives_a_stream),
           cmocka_unit_test(connection_leaves_from_the_local_address),
-          cmocka_unit_test(attempts_can_share_a_fixed_local_port))
+          cmocka_unit_test(attempts_can_share_a_fixed_local_port),
+          cmocka_unit_test(race_of_addresses_does_not_delay_exit))

@@ -295,6 +295,15 @@ static void strand_needs_an_executor(void **state)
     assert_logged_once("sley_strand_create");
 }
 
+static void work_guard_of_a_strand_holds_its_pool(void **state)
+{
+    struct fixture *f = *state;
+    sley_work_begin(f->on_strand);
+    assert_int_equal(sley_await(sley_timeout(SLEY_MS(10), sley_pool_join(f->pool))), -ETIMEDOUT);
+    sley_work_end(f->on_strand);
+    assert_int_equal(sley_await(sley_pool_join(f->pool)), 0);
+}
+
 RUN_TESTS(on_a_pool(callbacks_run_in_order_and_never_overlap),
           on_a_pool(strand_keeps_the_order_of_each_posting_thread),
           on_a_pool(dispatch_from_inside_the_strand_is_inline),
@@ -308,4 +317,5 @@ RUN_TESTS(on_a_pool(callbacks_run_in_order_and_never_overlap),
           on_a_pool(destroyed_strand_refuses_work_from_outside),
           on_a_pool(strand_closes_with_its_pool),
           on_a_pool(loop_counts_and_stops_at_each_callback_of_a_strand),
-          on_a_pool(strand_on_a_strand_excludes_both), on_a_pool(strand_needs_an_executor))
+          on_a_pool(strand_on_a_strand_excludes_both), on_a_pool(strand_needs_an_executor),
+          on_a_pool(work_guard_of_a_strand_holds_its_pool))

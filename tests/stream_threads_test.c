@@ -255,6 +255,36 @@ static void stream_moves_between_threads_while_input_pours_in(void **state)
     thread_join(sender);
 }
 
+static void close_from_another_thread_reaches_the_peer_while_the_loop_stands_still(void **state)
+{
+    struct connection *c = *state;
+    send_text(c->stream, "bound");
+    on_another_thread(close_this_stream, c->stream);
+    c->stream = NULL;
+    assert_true(raw_receives(c->peer, "bound"));
+    assert_int_equal(raw_end(c->peer), 0);
+}
+
+static void unbinding_that_waits_for_output_gives_way_to_a_read_or_a_close(void **state)
+{
+    struct connection *c = *state;
+    size_t written = write_until_stalled(c->stream);
+    char byte;
+    sley_future *unbinding = sley_spawn(sley_stream_unbind(c->stream));
+    sley_future *reading = sley_spawn(sley_read(c->stream, &byte, 1));
+    assert_int_equal(join_and_release(unbinding), -EBUSY);
+    raw_send(c->peer, "x");
+    assert_int_equal(join_and_release(reading), 1);
+
+    unbinding = sley_spawn(sley_stream_unbind(c->stream));
+    close_stream(&c->stream);
+    assert_int_equal(join_and_release(unbinding), -EBADF);
+    struct drain drain;
+    drain_start(&drain, c->peer);
+    check(sley_run() >= 0);
+    assert_drained(&drain, written, 0);
+}
+
 RUN_TESTS(connection_test(accepted_stream_may_go_to_another_thread),
           cmocka_unit_test(connected_stream_may_go_to_another_thread),
           server_test(listener_may_go_to_another_thread),
@@ -266,4 +296,6 @@ RUN_TESTS(connection_test(accepted_stream_may_go_to_another_thread),
           connection_test(unbinding_is_refused_while_a_read_waits),
           connection_test(closing_a_loop_unbinds_its_streams),
           connection_test(unbound_stream_takes_its_input_along_and_loses_no_output),
-          connection_test(stream_moves_between_threads_while_input_pours_in))
+          connection_test(stream_moves_between_threads_while_input_pours_in),
+          connection_test(close_from_another_thread_reaches_the_peer_while_the_loop_stands_still),
+          connection_test(unbinding_that_waits_for_output_gives_way_to_a_read_or_a_close))

@@ -3,6 +3,7 @@
 #include "support/datagrams.h"
 #include "support/net.h"
 #include "support/streams.h"
+#include "support/workers.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -769,6 +770,68 @@ static void crash_names_its_seed_and_quotes_the_command(void **state)
     assert_non_null(strstr(child.output, " 'it'\\''s $x'"));
 }
 
+static void stop_pool(void *pool)
+{
+    trace("stop");
+    sley_pool_stop(pool);
+}
+
+static void attached_thread_serves_a_pool_until_it_is_stopped(void **state)
+{
+    (void)state;
+    simulate(1);
+    sley_pool *pool = pool_of(0);
+    assert_int_equal(sley_post(sley_pool_executor(pool), stop_pool, pool), 0);
+    assert_int_equal(sley_await(sley_sleep(HOUR)), 0);
+    assert_trace("");
+    assert_true(sley_pool_attach(pool) > 0);
+    assert_trace("stop");
+
+    assert_int_equal(sley_post(sley_pool_executor(pool), note, "left"), 0);
+    assert_int_equal(sley_await(sley_pool_join(pool)), 0);
+    assert_trace("");
+    sley_pool_destroy(pool);
+    assert_trace("left");
+}
+
+struct chain {
+    sley_executor *executor;
+    int refusal;
+};
+
+static void post_again(void *arg)
+{
+    struct chain *chain = arg;
+    check_equal(sley_sim_stall(SLEY_MS(10)), 0);
+    chain->refusal = sley_post(chain->executor, post_again, chain);
+}
+
+static void destroying_a_pool_cuts_an_endless_chain_of_callbacks(void **state)
+{
+    (void)state;
+    simulate(1);
+    sley_pool *pool = pool_of(2);
+    struct chain chain = {.executor = sley_pool_executor(pool)};
+    assert_int_equal(sley_post(chain.executor, post_again, &chain), 0);
+    sley_pool_destroy(pool);
+    assert_int_equal(chain.refusal, -ESHUTDOWN);
+    assert_logged_once("the executor is closed");
+}
+
+static void controls_refuse_what_cannot_be_simulated(void **state)
+{
+    (void)state;
+    assert_int_equal(sley_sim_step_wall(1), -ENOTSUP);
+    assert_int_equal(sley_sim_stall(1), -ENOTSUP);
+    assert_int_equal(sley_sim_set_faults(NULL, NULL, NULL), -ENOTSUP);
+    assert_int_equal(log_take("needs a simulation"), 3);
+    simulate(1);
+    assert_int_equal(sley_sim_stall(-1), -EINVAL);
+    assert_logged_once("backwards");
+    assert_int_equal(sley_sim_partition("unix:/run/a", NULL), -EINVAL);
+    assert_logged_once("Unix sockets have no faults");
+}
+
 RUN_TESTS(cmocka_unit_test(sleep_of_an_hour_ends_at_once),
           cmocka_unit_test(busy_waits_see_time_pass),
           cmocka_unit_test(steps_of_the_wall_clock_move_only_its_waits),
@@ -796,4 +859,7 @@ RUN_TESTS(cmocka_unit_test(sleep_of_an_hour_ends_at_once),
           cmocka_unit_test(bad_input_is_named),
           cmocka_unit_test(search_stops_at_the_first_failure_and_replays_it),
           cmocka_unit_test(run_that_never_ends_is_a_failure),
-          cmocka_unit_test(crash_names_its_seed_and_quotes_the_command))
+          cmocka_unit_test(crash_names_its_seed_and_quotes_the_command),
+          cmocka_unit_test(attached_thread_serves_a_pool_until_it_is_stopped),
+          cmocka_unit_test(destroying_a_pool_cuts_an_endless_chain_of_callbacks),
+          cmocka_unit_test(controls_refuse_what_cannot_be_simulated))
