@@ -6,6 +6,7 @@ project(sley VERSION ${version} DESCRIPTION "A concurrency runtime for C" LANGUA
 
 option(SLEY_URING "Build the io_uring back end if liburing 2.3 or later is found" ON)
 option(SLEY_LTO "Optimise release builds of the shared libraries at link time (gcc)" ON)
+option(SLEY_COVERAGE "Count the lines and branches that the libraries run, for gcov" OFF)
 option(SLEY_WERROR "Treat compiler warnings as errors" OFF)
 option(SLEY_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(SLEY_INSTALL "Generate install rules" ${PROJECT_IS_TOP_LEVEL})

@@ -44,6 +44,10 @@ function(sley_add_library name)
         "$<$<COMPILE_LANG_AND_ID:C,GNU>:${tight}>"
         "$<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition;-fno-plt>"
         "$<$<COMPILE_LANGUAGE:ASM>:-Wa,--noexecstack>")
+    if(SLEY_COVERAGE)
+        target_compile_options(${objects} PRIVATE
+            "$<$<COMPILE_LANGUAGE:C>:--coverage;-fprofile-update=atomic;-fprofile-abs-path>")
+    endif()
     target_include_directories(${objects} PRIVATE ${headers} ${arg_INCLUDE})
     target_include_directories(${objects} SYSTEM PRIVATE ${arg_SYSTEM_INCLUDE})
     target_link_libraries(${objects} PRIVATE ${arg_LINK} ${arg_USES})

@@ -5,8 +5,14 @@
 #include <stddef.h>
 
 #define SLEY__COLD __attribute__((cold, noinline))
-#define SLEY__INLINE static inline __attribute__((always_inline))
 #define SLEY__THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+/* An unoptimised build keeps one copy, so that gcov counts each branch once. */
+#ifdef __OPTIMIZE__
+#define SLEY__INLINE static inline __attribute__((always_inline))
+#else
+#define SLEY__INLINE static inline
+#endif
 
 #define sley__likely(condition) __builtin_expect(!!(condition), 1)
 #define sley__unlikely(condition) __builtin_expect(!!(condition), 0)

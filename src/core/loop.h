@@ -207,7 +207,9 @@ SLEY__INLINE void sley__call_enter(sley__call *call, sley_loop *loop, sley__scop
     loop->task = NULL;
 }
 
-SLEY__INLINE void sley__call_leave(const sley__call *call, sley_loop *loop)
+/* Inlined in every build, since it marks its caller's frame. */
+static inline __attribute__((always_inline)) void sley__call_leave(const sley__call *call,
+                                                                   sley_loop *loop)
 {
     sley__bar_exceptions();
     loop->call = call->outer;

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-PATIENCE_S = 20.0  # Only a failing test waits this long.
+# Only a failing test waits this long.
+PATIENCE_S = 20.0 * int(os.environ.get("SLEY_TEST_SLOWDOWN", "1"))
 
 Address = tuple[str, int]
 
