@@ -43,6 +43,8 @@ static uint32_t segments_received(int fd)
     struct tcp_info info = {0};
     socklen_t size = sizeof info;
     assert_int_equal(getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size), 0);
+    if (size == sizeof(int))
+        skip_if_emulated("gives only the first word of TCP_INFO");
     return info.tcpi_data_segs_in;
 }
 
