@@ -1,8 +1,10 @@
 /* sley_counters_read. */
+#include "support/conformance.h"
 #include "support/harness.h"
 
 #include <errno.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 static sley_executor *here(void) { return sley_loop_executor(sley_this_loop()); }
 
@@ -78,6 +80,24 @@ static void bytes_are_counted_exactly_for_tcp_and_udp(void **state)
     sley_listener_close(listener);
 }
 
+static void bytes_are_counted_exactly_for_unix_streams(void **state)
+{
+    (void)state;
+    sley_stream *client, *server;
+    assert_int_equal(open_unix_pair(&client, &server), 0);
+    sley_counters before = read_from(here());
+    send_text(client, "plain");
+    assert_true(receives(server, "plain"));
+    assert_int_equal(sley_stream_expect_fds(server, 1), 0);
+    assert_int_equal(sley_await(sley_write_fds(client, "fd", 2, (int[]){STDERR_FILENO}, 1)), 2);
+    assert_true(receives(server, "fd"));
+    sley_counters after = read_from(here());
+    assert_int_equal(after.bytes_sent - before.bytes_sent, 7);
+    assert_int_equal(after.bytes_received - before.bytes_received, 7);
+    sley_stream_close(client);
+    sley_stream_close(server);
+}
+
 static void block(void *unused)
 {
     (void)unused;
@@ -143,5 +163,6 @@ static void bad_arguments_are_refused(void **state)
 
 RUN_TESTS(cmocka_unit_test(a_loop_counts_turns_tasks_and_its_queue),
           cmocka_unit_test(bytes_are_counted_exactly_for_tcp_and_udp),
+          cmocka_unit_test(bytes_are_counted_exactly_for_unix_streams),
           cmocka_unit_test(a_held_loop_shows_as_busy_and_late_and_a_sleeping_one_does_not),
           cmocka_unit_test(a_pool_sums_its_workers), cmocka_unit_test(bad_arguments_are_refused))

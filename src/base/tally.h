@@ -4,6 +4,7 @@
 
 #include "base/compiler.h"
 
+#include <errno.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -12,6 +13,13 @@ typedef struct sley__tallies {
 } sley__tallies;
 
 extern SLEY__THREAD_LOCAL sley__tallies sley__tally;
+
+/* Counts the system call that gave `result`. A failure becomes a negative errno. */
+SLEY__INLINE ssize_t sley__tally_call(ssize_t result)
+{
+    sley__tally.calls++;
+    return result < 0 ? -errno : result;
+}
 
 /* These take the result of a transfer, and give it back. */
 SLEY__INLINE ssize_t sley__tally_received(ssize_t result)

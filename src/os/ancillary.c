@@ -1,6 +1,7 @@
 /* What a Unix socket carries beside its bytes. */
 #include "os/ancillary.h"
 
+#include "base/tally.h"
 #include "os/descriptor.h"
 #include "os/libc.h"
 #include "sim/sim.h"
@@ -32,7 +33,7 @@ ssize_t sley__unix_send_fds(int fd, struct iovec bytes, const int fds[], size_t 
        */
     ssize_t sent = syscall(SYS_sendmsg, (long)fd, &message, (long)(MSG_DONTWAIT | MSG_NOSIGNAL));
 #endif
-    return sent < 0 ? -errno : sent;
+    return sley__tally_sent(sley__tally_call(sent));
 }
 
 ssize_t sley__unix_recv(int fd, struct iovec room, sley__rights *rights, bool peek)
@@ -46,10 +47,11 @@ ssize_t sley__unix_recv(int fd, struct iovec room, sley__rights *rights, bool pe
     struct msghdr message = {
         .msg_iov = &room, .msg_iovlen = 1, .msg_control = &c, .msg_controllen = sizeof c};
     ssize_t size = recvmsg(fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC | (peek ? MSG_PEEK : 0));
+    size = sley__tally_call(size);
     rights->count = 0;
     rights->truncated = size > 0 && message.msg_flags & MSG_CTRUNC;
     if (size < 0)
-        return -errno;
+        return size;
     for (struct cmsghdr *h = CMSG_FIRSTHDR(&message); h; h = CMSG_NXTHDR(&message, h)) {
         if (h->cmsg_level == SOL_SOCKET && h->cmsg_type == SCM_RIGHTS) {
             rights->count = (h->cmsg_len - CMSG_LEN(0)) / sizeof(int);
@@ -58,7 +60,7 @@ ssize_t sley__unix_recv(int fd, struct iovec room, sley__rights *rights, bool pe
     }
     for (size_t i = 0; i < rights->count; i++)
         (void)sley__fd_own(rights->fds[i]);
-    return size;
+    return peek ? size : sley__tally_received(size);
 }
 
 ssize_t sley__unix_recv_bytes(int fd, struct iovec room, bool *dropped)
@@ -70,7 +72,7 @@ ssize_t sley__unix_recv_bytes(int fd, struct iovec room, bool *dropped)
     struct msghdr message = {.msg_iov = &room, .msg_iovlen = 1};
     ssize_t size = recvmsg(fd, &message, MSG_DONTWAIT);
     *dropped = size > 0 && message.msg_flags & MSG_CTRUNC;
-    return size < 0 ? -errno : size;
+    return sley__tally_received(sley__tally_call(size));
 }
 
 int sley__unix_credentials(int fd, sley_credentials *out)
