@@ -396,6 +396,43 @@ static void bad_write_of_descriptors_sends_nothing_and_breaks_nothing(void **sta
     assert_true(receives(p->reader, "fine"));
 }
 
+/* ---- Sharing the loop ---- */
+
+static size_t flooded;
+
+static ssize_t read_flood(void *s)
+{
+    char buf[KIB(4)];
+    ssize_t n;
+    while ((n = sley_await(sley_read(s, buf, sizeof buf))) > 0 &&
+           pattern_matches(buf, (size_t)n, flooded))
+        flooded += (size_t)n;
+    return n;
+}
+
+static void flood_goes_on_in_small_steps_while_another_stream_converses(void **state)
+{
+    struct stream_pair *p = *state;
+    sley_stream *asker, *asked;
+    assert_int_equal(open_unix_pair(&asker, &asked), 0);
+    flooded = 0;
+    sley_future *writing = sley_spawn(sley_sequence(sley_write(p->writer, pattern_at(0), MIB(16)),
+                                                    sley_stream_shutdown(p->writer)));
+    sley_future *reading = sley_spawn(sley_task(read_flood, p->reader));
+    size_t before = 0;
+    for (int round = 0; round < 30; round++) {
+        before = round == 10 ? flooded : before;
+        send_text(asker, "ping");
+        assert_true(receives(asked, "ping"));
+    }
+    assert_in_range(flooded - before, 1, 20 * KIB(24));
+    assert_int_equal(join_and_release(writing), 0);
+    assert_int_equal(join_and_release(reading), 0);
+    assert_int_equal(flooded, MIB(16));
+    sley_stream_close(asker);
+    sley_stream_close(asked);
+}
+
 RUN_TESTS(place_test(listener_serves_a_path_and_removes_its_file),
           place_test(abstract_names_serve_both_ends),
           place_test(stale_socket_file_does_not_stop_a_restart),
@@ -403,6 +440,7 @@ RUN_TESTS(place_test(listener_serves_a_path_and_removes_its_file),
           place_test(file_that_is_no_socket_is_never_removed),
           place_test(path_is_free_when_a_close_from_another_thread_returns),
           place_test(connect_waits_for_room_in_a_full_backlog),
+          pair_test(flood_goes_on_in_small_steps_while_another_stream_converses),
           pair_test(close_with_unread_input_is_a_clean_end),
           pair_test(close_reaches_a_peer_that_is_stuck_writing),
           place_test(credentials_name_the_process_that_connected),

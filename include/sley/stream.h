@@ -40,7 +40,8 @@ SLEY_API SLEY_USE sley_op *sley_read(sley_stream *s, void *buf, size_t cap);
  *          which stay readable; otherwise a negative errno.
  * Cancel:  yields -ECANCELED and takes nothing.
  * Thread:  the stream's.
- * Borrows: `buf` until the op ends.
+ * Borrows: `buf` until the op ends, and may write to it even if it then fails. Only reads that race
+ *          in one sley_any_of() or sley_any_ok() may share it.
  */
 SLEY_API SLEY_USE sley_op *sley_read_exact(sley_stream *s, void *buf, size_t n);
 

@@ -9,6 +9,7 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/eventfd.h>
@@ -94,13 +95,17 @@ int sley__backend_init(sley__backend *backend, const sley__backend_class *cls)
 {
     int fd = sley__fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     *backend = (sley__backend){.cls = cls, .wake_fd = fd};
-    return fd < 0 ? fd : 0;
+    if (fd < 0)
+        return fd;
+    backend->scratch = malloc(SLEY__SCRATCH_SIZE);
+    return backend->scratch ? 0 : -ENOMEM;
 }
 
 void sley__backend_deinit(sley__backend *backend)
 {
     if (backend->wake_fd >= 0)
         sley__fd_close(backend->wake_fd);
+    free(backend->scratch);
 }
 
 /* Back ends watch the eventfd for edges and never read it: its 64-bit count cannot fill up. */

@@ -67,10 +67,13 @@ typedef struct sley__backend_class {
     bool (*due)(sley__backend *backend);
 } sley__backend_class;
 
+enum { SLEY__SCRATCH_SIZE = 64 * 1024 };
+
 struct sley__backend {
     const sley__backend_class *cls;
     size_t requests; /* That are not idle. */
     int wake_fd;
+    char *scratch;            /* For input. A poll's done callback may use it until it returns. */
     void (*on_request)(void); /* The loop's: called when a request is made or paused. Optional. */
     /* The simulation calls it while nothing is left to happen, until it gives true. */
     bool (*report_deadlock)(void);

@@ -12,7 +12,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-enum { MAX_EVENTS = 256, RECEIVE_SIZE = 64 * 1024, MIN_WATCHES = 64 };
+enum { MAX_EVENTS = 256, MIN_WATCHES = 64 };
 enum { FILE_EVENTS = POLLIN | POLLOUT | POLLRDNORM | POLLWRNORM };
 
 /* What is known of one descriptor number. It stays registered from its first request until it is
@@ -38,7 +38,6 @@ typedef struct poller {
     watch **watches;           /* By descriptor number. */
     size_t watch_count;
     struct epoll_event events[MAX_EVENTS];
-    char input[RECEIVE_SIZE];
 } poller;
 
 static poller *poller_of(sley__backend *backend)
@@ -236,8 +235,8 @@ static void receive_once(poller *p, sley__request *request)
     watch *w = p->watches[request->fd];
     ssize_t size = -EAGAIN;
     if (!request->pausing) {
-        size = sley__socket_recv(request->fd, p->input, sizeof p->input);
-        w->readable = size == RECEIVE_SIZE || (size > 0 && w->unusual);
+        size = sley__socket_recv(request->fd, p->base.scratch, SLEY__SCRATCH_SIZE);
+        w->readable = size == SLEY__SCRATCH_SIZE || (size > 0 && w->unusual);
         if (size == -EAGAIN)
             return;
     }
@@ -248,7 +247,7 @@ static void receive_once(poller *p, sley__request *request)
     }
     if (w->readable)
         make_due(p, request);
-    request->done(request, size, p->input);
+    request->done(request, size, p->base.scratch);
 }
 
 static void serve_due(poller *p)
@@ -351,7 +350,7 @@ static int poller_open(sley__backend **out)
     poller *p = malloc(sizeof *p);
     if (!p)
         return -ENOMEM;
-    memset(p, 0, offsetof(poller, events)); /* The arrays are committed as they are used. */
+    memset(p, 0, offsetof(poller, events)); /* The array is committed as it is used. */
     p->epoll_fd = -1;
     p->timer_fd = -1;
     p->timer_deadline = SLEY_FOREVER;

@@ -10,13 +10,12 @@
 /* A tick takes up to TICK, so that time passes for a loop that is never idle; as it stays busy, up
  * to LONGEST_TICK, so that seconds of that are soon over. A sleeping thread wakes up to LATENESS
  * late, so that what happens close together may come in one tick. */
-enum { TICK = 2000, LONGEST_TICK = 200000, LATENESS = 20000, RECEIVE_SIZE = 64 * 1024 };
+enum { TICK = 2000, LONGEST_TICK = 200000, LATENESS = 20000 };
 
 typedef struct simulator {
     sley__backend base;
     sley__list sends, due;
     uint64_t busy_ticks; /* Since it last slept. */
-    char input[RECEIVE_SIZE];
 } simulator;
 
 static simulator *simulator_of(sley__backend *backend)
@@ -99,15 +98,16 @@ static void find_due(simulator *s)
 
 static void receive_once(simulator *s, sley__request *request)
 {
-    ssize_t size =
-        request->pausing ? -EAGAIN : sley__sim_recv(request->fd, s->input, sizeof s->input);
+    ssize_t size = request->pausing
+                       ? -EAGAIN
+                       : sley__sim_recv(request->fd, s->base.scratch, SLEY__SCRATCH_SIZE);
     if (size <= 0 && (size != -EAGAIN || request->pausing)) {
         sley__request_end(&s->base, request, size);
         return;
     }
     (void)simulator_receive(&s->base, request);
     if (size > 0)
-        request->done(request, size, s->input);
+        request->done(request, size, s->base.scratch);
 }
 
 /* Only another thread can end this wait. It looks for a deadlock on real time, so that looking

@@ -146,6 +146,14 @@ static const sley__op_class classes[] = {
     [SEQUENCE] = GROUP_CLASS("sequence"),
 };
 
+bool sley__op_in_race(const sley_op *op)
+{
+    for (; op && op->cls != &sley__task_class; op = op->parent)
+        if (op->cls == &classes[ANY_OF] || op->cls == &classes[ANY_OK])
+            return true;
+    return false;
+}
+
 SLEY__COLD static sley_op *discard_all(sley_op *const ops[], size_t n)
 {
     for (size_t i = 0; i < n; i++)

@@ -98,6 +98,9 @@ SLEY__INLINE ssize_t sley__branch_start(sley__branch *self, sley_loop *loop, sle
     return result;
 }
 
+/* Whether a started op has rivals: an any_of or any_ok lies between it and its task. */
+bool sley__op_in_race(const sley_op *op);
+
 /* Cancels the children, oldest first. The caller holds a count in `live`. */
 void sley__branch_sweep(sley__branch *self, sley_loop *loop);
 

@@ -41,7 +41,7 @@ bool sley__buffer_make_room(sley__buffer *buffer, size_t count)
     }
     if (needed <= SMALL_CAPACITY)
         return move_to_new_block(buffer, SMALL_CAPACITY);
-    if (!block)
+    if (!block || (count >= BULK_CAPACITY && count >= buffer->size)) /* That doubles it already. */
         return move_to_new_block(buffer, needed);
     bool bulk = needed >= BULK_SIZE && 2 * needed < BULK_CAPACITY;
     return move_to_new_block(buffer, bulk ? BULK_CAPACITY : 2 * needed);
@@ -49,6 +49,8 @@ bool sley__buffer_make_room(sley__buffer *buffer, size_t count)
 
 void sley__buffer_pack(sley__buffer *buffer)
 {
-    if (buffer->block && buffer->block->capacity / 16 > buffer->size + SMALL_CAPACITY)
+    if (buffer->size == 0)
+        sley__buffer_clear(buffer);
+    else if (buffer->block->capacity / 16 > buffer->size + SMALL_CAPACITY)
         (void)move_to_new_block(buffer, buffer->size);
 }

@@ -62,14 +62,17 @@ static inline void sley__buffer_consume(sley__buffer *buffer, size_t count)
         sley__buffer_clear(buffer);
 }
 
+static inline size_t sley__buffer_room(const sley__buffer *buffer)
+{
+    return buffer->block ? buffer->block->capacity - buffer->start - buffer->size : 0;
+}
+
 bool sley__buffer_make_room(sley__buffer *buffer, size_t count);
 
 /* Makes room for `count` more bytes, which is not 0. False if there is no memory. */
 static inline bool sley__buffer_reserve(sley__buffer *buffer, size_t count)
 {
-    if (buffer->block && buffer->block->capacity - buffer->start - buffer->size >= count)
-        return true;
-    return sley__buffer_make_room(buffer, count);
+    return sley__buffer_room(buffer) >= count || sley__buffer_make_room(buffer, count);
 }
 
 /* Into reserved room. */
@@ -79,7 +82,16 @@ static inline void sley__buffer_put(sley__buffer *buffer, const void *data, size
     buffer->size += count;
 }
 
-/* Moves a few bytes out of a large block. */
+/* Both in one. */
+static inline bool sley__buffer_append(sley__buffer *buffer, const void *data, size_t count)
+{
+    if (!sley__buffer_reserve(buffer, count))
+        return false;
+    sley__buffer_put(buffer, data, count);
+    return true;
+}
+
+/* Gives up reserved room: moves a few bytes out of a large block, or drops an empty one. */
 void sley__buffer_pack(sley__buffer *buffer);
 
 #endif

@@ -16,6 +16,8 @@ enum {
     BULK = 128 * 1024, /* This much in large pieces is worth opening a pipe for. */
     SMALL_STREAK = 4,  /* And this many small ones in a row are worth closing it. */
     PIPE_SIZE = 256 * 1024,
+    ROOMY_PIPE_SIZE = 1024 * 1024,
+    ROOMY_PIPES = 8,
     MAX_PIPES = 64,          /* Pipes count against a limit that all of a user's processes share. */
     MAX_PIECE = 1024 * 1024, /* A cancelled write of up to this much is completed. */
 };
@@ -143,7 +145,7 @@ static ssize_t fill_pipe(copy *c)
     for (bool waited = false; may_bypass_buffers(c); waited = true) {
         ssize_t size = -EAGAIN;
         if (!s->receiving)
-            size = sley__splice_in(c->pipe[1], c->from_fd, allowance(c, PIPE_SIZE));
+            size = sley__splice_in(c->pipe[1], c->from_fd, allowance(c, ROOMY_PIPE_SIZE));
         if (sley__connection_is_broken(size)) { /* The kernel says that only once. */
             sley__stream_receive_ended(s, sley__here, (int)size);
             return 0;
@@ -189,9 +191,9 @@ static void empty_pipe(copy *c)
 static ssize_t splice_through_pipe(copy *c)
 {
     ssize_t status = 0;
-    if (atomic_fetch_add_explicit(&open_pipes, 1, memory_order_relaxed) < MAX_PIPES &&
-        sley__pipe_open(c->pipe) == 0) {
-        sley__pipe_resize(c->pipe[0], PIPE_SIZE);
+    int others = atomic_fetch_add_explicit(&open_pipes, 1, memory_order_relaxed);
+    if (others < MAX_PIPES && sley__pipe_open(c->pipe) == 0) {
+        sley__pipe_resize(c->pipe[0], others < ROOMY_PIPES ? ROOMY_PIPE_SIZE : PIPE_SIZE);
         status = splice_while_it_pays(c);
         empty_pipe(c);
         sley__fd_close(c->pipe[0]);

@@ -36,10 +36,9 @@ void sley__fd_stream_close(sley__fd_stream *f);
 
 /* ---- Hooks for a transport ---- */
 
-/* Two kinds of `receive`. The first has the back end read ahead, and is for TCP only. The second
- * calls the transport's `read`, and only while an op waits. */
+/* The first has the back end read ahead, and is for TCP only. */
 int sley__fd_stream_receive(sley_stream *s, sley_loop *loop);
-int sley__fd_stream_await_input(sley_stream *s, sley_loop *loop);
+int sley__fd_stream_await_input(sley_stream *s, sley_loop *loop, bool drained);
 
 void sley__fd_stream_pause(sley_stream *s, sley_loop *loop);
 int sley__fd_stream_await_room(sley_stream *s, sley_loop *loop);

@@ -25,20 +25,12 @@ bool sley_layer_ended(const sley_layer *layer) { return layer->below_ended; }
 
 /* ---- From the transport ---- */
 
-static bool keep(sley_layer *layer, const char *data, size_t size)
-{
-    if (!sley__buffer_reserve(&layer->input, size))
-        return false;
-    sley__buffer_put(&layer->input, data, size);
-    return true;
-}
-
 bool sley__layers_lend(sley_stream *s, const char *data, size_t size)
 {
     sley_layer *layer = s->layers->bottom;
     layer->starved = false;
     if (layer->input.size != 0)
-        return keep(layer, data, size);
+        return sley__buffer_append(&layer->input, data, size);
     layer->lent = data;
     layer->lent_size = size;
     return true;
@@ -49,7 +41,7 @@ bool sley__layers_end_loan(sley_stream *s)
     sley_layer *layer = s->layers->bottom;
     size_t size = layer->lent_size;
     layer->lent_size = 0;
-    return size == 0 || keep(layer, layer->lent, size);
+    return size == 0 || sley__buffer_append(&layer->input, layer->lent, size);
 }
 
 /* ---- Through the layers ---- */

@@ -53,10 +53,7 @@ int sley_layer_emit(sley_layer *layer, const void *data, size_t size)
         return encode(layer->below, data, size);
     if (all->answering && !may_answer(s, size))
         return sley__layers_fail(s, -ENOBUFS);
-    if (!sley__buffer_reserve(&s->output, size))
-        return sley__layers_fail(s, -ENOMEM);
-    sley__buffer_put(&s->output, data, size);
-    return 0;
+    return sley__buffer_append(&s->output, data, size) ? 0 : sley__layers_fail(s, -ENOMEM);
 }
 
 /* ---- Gathering ----

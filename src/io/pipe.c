@@ -28,9 +28,9 @@ static pipe_stream *pipe_of(const sley_stream *s)
 
 /* ---- Transfers ---- */
 
-static int pipe_receive(sley_stream *s, sley_loop *loop)
+static int pipe_await_input(sley_stream *s, sley_loop *loop, bool drained)
 {
-    return pipe_of(s)->facts.readable ? sley__fd_stream_await_input(s, loop) : -EBADF;
+    return pipe_of(s)->facts.readable ? sley__fd_stream_await_input(s, loop, drained) : -EBADF;
 }
 
 static ssize_t pipe_read(sley_stream *s, void *buffer, size_t capacity)
@@ -119,8 +119,7 @@ static void pipe_free(sley_stream *s) { free(pipe_of(s)); }
 static const sley__farewell farewell = {.delivered = pipe_delivered, .close = pipe_close};
 
 static const sley__transport transport = {
-    .receive = pipe_receive,
-    .await_input = sley__fd_stream_await_input,
+    .await_input = pipe_await_input,
     .pause = sley__fd_stream_pause,
     .read = pipe_read,
     .write = pipe_write,

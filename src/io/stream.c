@@ -95,7 +95,8 @@ void sley__stream_leave(sley_stream *s, sley_loop *loop)
 static void tend_unbinder(sley_stream *s, sley_loop *loop)
 {
     bool busy = sley__stream_has_waiting_ops(s);
-    if (!busy && (s->output.size != 0 || sley__layers_hold_output(s) || !sley__stream_quiet(s, loop)))
+    if (!busy &&
+        (s->output.size != 0 || sley__layers_hold_output(s) || !sley__stream_quiet(s, loop)))
         return;
     sley_op *op = s->unbinder;
     s->unbinder = NULL;

@@ -26,11 +26,12 @@ typedef enum sley__parting {
 /* What differs between kinds of stream. Buffering, framing and cancelling lie above it. No call
  * blocks, or calls back before it returns. Failures are negative errno values. */
 typedef struct sley__transport {
-    /* Starts calling sley__stream_received(), until sley__stream_receive_ended(). */
+    /* Starts calling sley__stream_received(), until sley__stream_receive_ended(). If it is NULL,
+     * all input is awaited and then read. */
     int (*receive)(sley_stream *s, sley_loop *loop);
-    /* Calls sley__stream_readable() once `read` is worth trying. It counts as receiving. Optional,
-     * and NULL for a file. */
-    int (*await_input)(sley_stream *s, sley_loop *loop);
+    /* Calls sley__stream_readable() once `read` is worth trying. It counts as receiving. With
+     * `drained`, `read` has just given -EAGAIN. NULL for a file. */
+    int (*await_input)(sley_stream *s, sley_loop *loop, bool drained);
     /* Asks for that end, with nothing lost. One that can stop at once clears `receiving` instead.
      */
     void (*pause)(sley_stream *s, sley_loop *loop);
@@ -86,9 +87,14 @@ struct sley_stream {
     sley__block *loan, *older_loan; /* What peeks have lent. */
     size_t searched;                /* No delimiter begins within this many bytes of the input. */
     uint64_t searched_for;
+    size_t placed; /* Input after the buffered, in the first reader's memory: see stream_pull.c. */
     bool receiving;
+    bool polling;     /* While it is receiving: that is by `await_input`. */
+    uint8_t bulk;     /* Input is pulled until this many more small pieces have come in a row. */
+    uint8_t courtesy; /* How many more pulls make way for the small pieces of other streams. */
+    unsigned small_pieces; /* The loop's count, when it last looked. */
     bool input_ended;
-    bool backlog; /* Receiving stopped at the mark, so the transport probably has more. */
+    bool backlog; /* It is not receiving, and the transport probably has more. */
     bool loan_in_use;
     bool claimed; /* A demux or a copy has the input. */
     sley__frames *frames;

@@ -4,69 +4,31 @@
 
 #include <sley/library.h>
 
-#include <stdlib.h>
+/* ---- Asking the transport ---- */
 
-enum { DIRECT_READ = 16 * 1024 }; /* A read this large is worth a system call of its own. */
-
-static sley__reader *first_reader(const sley_stream *s)
+static int note_receiving(sley_stream *s, bool polling, int status)
 {
-    return s->readers.first ? sley__container_of(s->readers.first, sley__reader, base.link) : NULL;
+    s->receiving = status == 0;
+    s->polling = polling;
+    s->backlog = false;
+    return status;
 }
-
-/* ---- Receiving ---- */
 
 int sley__stream_receive(sley_stream *s, sley_loop *loop)
 {
     if (s->receiving || s->input_ended)
         return 0;
-    int status = s->transport->receive(s, loop);
-    s->receiving = status == 0;
-    s->backlog = false;
-    return status;
+    if (!s->transport->receive)
+        return note_receiving(s, true, s->transport->await_input(s, loop, false));
+    return note_receiving(s, false, s->transport->receive(s, loop));
 }
 
 /* A receive that is under way ends first, and this is then called again. */
-static int await_input(sley_stream *s, sley_loop *loop)
+static int await_input(sley_stream *s, sley_loop *loop, bool drained)
 {
-    if (!sley__stream_pause(s, loop))
+    if ((s->receiving && s->polling) || !sley__stream_pause(s, loop))
         return 0;
-    int status = s->transport->await_input(s, loop);
-    s->receiving = status == 0;
-    return status;
-}
-
-/* Takes from the buffer, and sees to it that more will arrive if it has to wait. */
-static ssize_t take_or_receive(sley_stream *s, sley_loop *loop, const sley__reader *r)
-{
-    ssize_t result = sley__reader_take(s, r);
-    if (result != SLEY__PENDING)
-        return result;
-    if (sley__unlikely(s->layers || s->input_ended)) {
-        result = s->layers ? sley__reader_take_decoded(s, loop, r)
-                           : sley__reader_take_end(s, r, s->error);
-        if (result != SLEY__PENDING)
-            return result;
-    }
-    if (s->input.size != 0)
-        sley__buffer_pack(&s->input);
-    int status = r->kind == SLEY__READ_AWAIT ? await_input(s, loop) : sley__stream_receive(s, loop);
-    return status < 0 ? status : SLEY__PENDING;
-}
-
-static void end_reader(sley_stream *s, sley_loop *loop, sley__reader *r, ssize_t result)
-{
-    sley__list_remove(&s->readers, &r->base.link);
-    sley__op_end(&r->base.op, loop, result);
-}
-
-static void serve_readers(sley_stream *s, sley_loop *loop)
-{
-    for (sley__reader *r; s->parting == SLEY__STAYING && (r = first_reader(s));) {
-        ssize_t result = take_or_receive(s, loop, r);
-        if (result == SLEY__PENDING)
-            return;
-        end_reader(s, loop, r, result);
-    }
+    return note_receiving(s, true, s->transport->await_input(s, loop, drained));
 }
 
 static void end_input(sley_stream *s, sley_loop *loop, int result)
@@ -75,6 +37,103 @@ static void end_input(sley_stream *s, sley_loop *loop, int result)
     if (result < 0)
         sley__stream_fail(s, loop, result);
 }
+
+/* The transport's `read` has given no bytes. Gives the op's result, or SLEY__PENDING. */
+static ssize_t read_nothing(sley_stream *s, sley_loop *loop, ssize_t result)
+{
+    if (result == -EMFILE || result == -ENOMEM || result == -ETOOMANYREFS)
+        return result;
+    if (result != -EAGAIN)
+        end_input(s, loop, (int)result);
+    return SLEY__PENDING;
+}
+
+/* ---- Serving the first reader. Each gives its result, or SLEY__PENDING. ---- */
+
+static bool prefers_polling(const sley_stream *s, const sley__reader *r)
+{
+    if (r->kind == SLEY__READ_AWAIT || !s->transport->receive)
+        return true;
+    return s->transport->await_input && !s->layers &&
+           (s->bulk || s->placed || sley__reader_shortfall(s, r) >= SLEY__BULK);
+}
+
+/* Sees to it that more will arrive. */
+static ssize_t ask_for_more(sley_stream *s, sley_loop *loop, const sley__reader *r, bool drained)
+{
+    if (s->input.block && s->placed == 0)
+        sley__buffer_pack(&s->input);
+    int status =
+        prefers_polling(s, r) ? await_input(s, loop, drained) : sley__stream_receive(s, loop);
+    return status < 0 ? status : SLEY__PENDING;
+}
+
+static ssize_t take_end(sley_stream *s, const sley__reader *r)
+{
+    if (s->placed != 0)
+        sley__reader_give_back(s);
+    return sley__reader_take_end(s, r, s->error);
+}
+
+/* One read at a time, so that a flood on one stream starves no other. */
+static ssize_t pull(sley_stream *s, sley_loop *loop, const sley__reader *r)
+{
+    ssize_t result = SLEY__PENDING;
+    ssize_t count = sley__reader_pull(s, r, &result);
+    if (count <= 0) {
+        if (s->placed == 0)
+            sley__buffer_pack(&s->input);
+        result = read_nothing(s, loop, count);
+    }
+    if (result != SLEY__PENDING)
+        return result;
+    return s->input_ended ? take_end(s, r) : ask_for_more(s, loop, r, count == -EAGAIN);
+}
+
+static ssize_t serve(sley_stream *s, sley_loop *loop, const sley__reader *r, bool starting)
+{
+    ssize_t result = sley__reader_take(s, r);
+    if (result != SLEY__PENDING)
+        return result;
+    if (sley__unlikely(s->layers || s->input_ended)) {
+        result = s->layers ? sley__reader_take_decoded(s, loop, r) : take_end(s, r);
+        if (result != SLEY__PENDING)
+            return result;
+    }
+    if (!s->backlog || !sley__reader_pulls(s, r))
+        return ask_for_more(s, loop, r, false);
+    if (!sley__stream_makes_way(s, loop) || !starting)
+        return pull(s, loop, r);
+    sley__stream_tend_later(s, loop);
+    return SLEY__PENDING;
+}
+
+/* ---- Taking turns ---- */
+
+static void leave_line(sley_stream *s, sley__reader *r)
+{
+    if (sley__unlikely(s->placed != 0) && r == sley__first_reader(s))
+        sley__reader_give_back(s);
+    sley__list_remove(&s->readers, &r->base.link);
+}
+
+static void end_reader(sley_stream *s, sley_loop *loop, sley__reader *r, ssize_t result)
+{
+    leave_line(s, r);
+    sley__op_end(&r->base.op, loop, result);
+}
+
+static void serve_readers(sley_stream *s, sley_loop *loop)
+{
+    for (sley__reader *r; s->parting == SLEY__STAYING && (r = sley__first_reader(s));) {
+        ssize_t result = serve(s, loop, r, false);
+        if (result == SLEY__PENDING)
+            return;
+        end_reader(s, loop, r, result);
+    }
+}
+
+/* ---- Hearing from the transport ---- */
 
 static bool discards_input(const sley_stream *s)
 {
@@ -89,7 +148,7 @@ static bool writer_awaits_handshake(const sley_stream *s)
 
 bool sley__stream_wants_input(const sley_stream *s)
 {
-    return s->parting == SLEY__STAYING && (first_reader(s) || writer_awaits_handshake(s));
+    return s->parting == SLEY__STAYING && (sley__first_reader(s) || writer_awaits_handshake(s));
 }
 
 static void pause_if_full(sley_stream *s, sley_loop *loop, size_t buffered)
@@ -118,16 +177,19 @@ void sley__stream_received(sley_stream *s, sley_loop *loop, const char *data, si
         received_for_layers(s, loop, data, size);
         return;
     }
-    sley__reader *r = first_reader(s);
+    sley__reader *r = sley__first_reader(s);
     size_t direct = 0;
-    if (r && r->kind == SLEY__READ_SOME && s->input.size == 0)
-        direct = size < r->size ? size : r->size;
-    if (direct < size) {
-        if (!sley__buffer_reserve(&s->input, size - direct)) {
-            sley__stream_abort(s, loop, -ENOMEM); /* A gap must not pass for the stream. */
-            return;
-        }
-        sley__buffer_put(&s->input, data + direct, size - direct);
+    if (r && r->kind <= SLEY__READ_EXACT && s->input.size == 0)
+        direct = size >= r->size ? r->size : r->kind == SLEY__READ_SOME ? size : 0;
+    if (size < SLEY__LARGE_PIECE) {
+        loop->small_pieces++;
+    } else if (s->input.size + size >= SLEY__BULK) {
+        s->bulk = SLEY__BULK_PATIENCE;
+        s->small_pieces = loop->small_pieces;
+    }
+    if (direct < size && !sley__buffer_append(&s->input, data + direct, size - direct)) {
+        sley__stream_abort(s, loop, -ENOMEM); /* A gap must not pass for the stream. */
+        return;
     }
     if (direct != 0) {
         memcpy(r->target, data, direct);
@@ -149,55 +211,32 @@ void sley__stream_receive_ended(sley_stream *s, sley_loop *loop, int result)
         sley__stream_tend_later(s, loop);
 }
 
-/* In a large transfer, bytes go from the kernel straight to the caller while they keep coming. */
-static bool reads_directly(const sley_stream *s, const sley__reader *r)
+/* For small reads, for layers, and for input that no read waits for. */
+static void read_through_scratch(sley_stream *s, sley_loop *loop, sley__reader *r)
 {
-    return r->kind == SLEY__READ_SOME && r->size >= DIRECT_READ && s->input.size == 0 &&
-           !s->input_ended && !s->layers;
-}
-
-/* The transport's `read` has given no bytes. These three give the op's result, or SLEY__PENDING. */
-static ssize_t read_nothing(sley_stream *s, sley_loop *loop, ssize_t result)
-{
-    if (result == -EMFILE || result == -ENOMEM || result == -ETOOMANYREFS)
-        return result;
-    if (result != -EAGAIN)
-        end_input(s, loop, (int)result);
-    return SLEY__PENDING;
-}
-
-static ssize_t read_directly(sley_stream *s, sley_loop *loop, const sley__reader *r)
-{
-    ssize_t count = s->transport->read(s, r->target, r->size);
-    return count > 0 ? count : read_nothing(s, loop, count);
-}
-
-static ssize_t read_buffered(sley_stream *s, sley_loop *loop)
-{
-    char *piece = malloc(SLEY__STREAM_MARK);
-    ssize_t count = piece ? s->transport->read(s, piece, SLEY__STREAM_MARK) : -ENOMEM;
-    if (count > 0)
+    char *piece = loop->backend->scratch;
+    ssize_t count = s->transport->read(s, piece, SLEY__SCRATCH_SIZE);
+    s->backlog = count == SLEY__SCRATCH_SIZE;
+    if (count > 0) {
         sley__stream_received(s, loop, piece, (size_t)count);
-    free(piece);
-    return count > 0 ? SLEY__PENDING : read_nothing(s, loop, count);
+        return;
+    }
+    ssize_t result = read_nothing(s, loop, count);
+    if (r && result != SLEY__PENDING)
+        end_reader(s, loop, r, result);
+    else if (result != SLEY__PENDING && writer_awaits_handshake(s))
+        sley__stream_abort(s, loop, (int)result); /* No read is there to be told. */
 }
 
 void sley__stream_readable(sley_stream *s, sley_loop *loop, bool drain)
 {
     s->receiving = false;
     s->backlog = true;
-    sley__reader *r = s->parting == SLEY__STAYING ? first_reader(s) : NULL;
-    ssize_t result = SLEY__PENDING;
+    sley__reader *r = s->parting == SLEY__STAYING ? sley__first_reader(s) : NULL;
     if (r && r->kind == SLEY__READ_AWAIT)
-        result = 0;
-    else if (r && reads_directly(s, r))
-        result = read_directly(s, loop, r);
-    else if (drain || sley__stream_wants_input(s))
-        result = read_buffered(s, loop);
-    if (r && result != SLEY__PENDING)
-        end_reader(s, loop, r, result);
-    else if (result != SLEY__PENDING && writer_awaits_handshake(s))
-        sley__stream_abort(s, loop, (int)result); /* No read is there to be told. */
+        end_reader(s, loop, r, 0);
+    else if (r ? !sley__reader_pulls(s, r) : drain || sley__stream_wants_input(s))
+        read_through_scratch(s, loop, r);
     serve_readers(s, loop);
     if (writer_awaits_handshake(s))
         sley__stream_tend_later(s, loop);
@@ -215,7 +254,7 @@ void sley__input_tend(sley_stream *s, sley_loop *loop)
 
 void sley__input_close(sley_stream *s, sley_loop *loop)
 {
-    for (sley__reader *r; (r = first_reader(s));)
+    for (sley__reader *r; (r = sley__first_reader(s));)
         end_reader(s, loop, r, -EBADF);
 }
 
@@ -239,17 +278,13 @@ ssize_t sley__read_start(sley_op *op, sley_loop *loop)
         s->loan_in_use = false;
         sley__stream_tend_later(s, loop);
     }
-    if (sley__list_empty(&s->readers)) {
-        ssize_t result = SLEY__PENDING;
-        if (s->backlog && reads_directly(s, r))
-            result = read_directly(s, loop, r);
-        if (result == SLEY__PENDING)
-            result = take_or_receive(s, loop, r);
-        if (result != SLEY__PENDING)
-            return result;
-    }
+    ssize_t result = sley__list_empty(&s->readers) ? serve(s, loop, r, true) : SLEY__PENDING;
+    if (result != SLEY__PENDING && sley__likely(s->placed == 0))
+        return result;
     sley__list_push(&s->readers, &r->base.link);
-    return SLEY__PENDING;
+    if (result != SLEY__PENDING) /* It could not wait for the rest. */
+        leave_line(s, r);
+    return result;
 }
 
 void sley__read_cancel(sley_op *op, sley_loop *loop)

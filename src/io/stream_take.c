@@ -127,6 +127,8 @@ void sley_consume(sley_stream *s, size_t n)
 {
     if (!s || n == 0 || sley__binding_bind_here(&s->binding) < 0)
         return;
+    if (sley__unlikely(s->placed != 0))
+        sley__reader_give_back(s);
     if (n > s->input.size) {
         sley_log("sley_consume was asked for %zu bytes, but %zu are buffered: "
                  "consume no more than sley_peek gave",

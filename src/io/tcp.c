@@ -53,7 +53,7 @@ static const sley__farewell farewell = {
 static int tcp_receive(sley_stream *s, sley_loop *loop)
 {
     if (tcp_of(s)->base.shared)
-        return sley__fd_stream_await_input(s, loop);
+        return sley__fd_stream_await_input(s, loop, false);
     return sley__fd_stream_receive(s, loop);
 }
 

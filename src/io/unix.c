@@ -58,7 +58,6 @@ static int unix_peer_addr(const sley_stream *s, sley_addr *out)
 static void unix_free(sley_stream *s) { sley__record_free(sley__unix_of(s), sizeof(sley__unix)); }
 
 static const sley__transport transport = {
-    .receive = sley__fd_stream_await_input,
     .await_input = sley__fd_stream_await_input,
     .pause = sley__fd_stream_pause,
     .read = sley__unix_read,

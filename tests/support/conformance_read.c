@@ -146,6 +146,72 @@ static void large_exact_read_that_is_cancelled_leaves_its_bytes(void **state)
     assert_rest_arrives(p, 0, MIB(3));
 }
 
+static void large_exact_read_gets_its_bytes_across_timeouts(void **state)
+{
+    struct stream_pair *p = *state;
+    static char buf[KIB(600)];
+    for (size_t sent = 0; sent < KIB(500); sent += KIB(100)) {
+        sley_future *reading = sley_spawn(sley_read_exact(p->reader, buf, sizeof buf));
+        send_bytes(p->writer, pattern_at(sent), KIB(100));
+        let_input_arrive();
+        sley_future_cancel(reading);
+        assert_int_equal(join_and_release(reading), -ECANCELED);
+        memset(buf, 0, sizeof buf);
+    }
+    sley_future *writing = sley_spawn(sley_write(p->writer, pattern_at(KIB(500)), KIB(101)));
+    assert_int_equal(sley_await(sley_read_exact(p->reader, buf, sizeof buf)), sizeof buf);
+    assert_true(pattern_matches(buf, sizeof buf, 0));
+    assert_int_equal(join_and_release(writing), KIB(101));
+    assert_rest_arrives(p, KIB(600), KIB(601));
+}
+
+static void large_exact_read_that_the_end_cuts_short_leaves_its_bytes(void **state)
+{
+    struct stream_pair *p = *state;
+    static char buf[KIB(200)];
+    sley_future *reading = sley_spawn(sley_read_exact(p->reader, buf, sizeof buf));
+    send_bytes(p->writer, pattern_at(0), KIB(150));
+    let_input_arrive();
+    end_output(p);
+    assert_int_equal(join_and_release(reading), -ENODATA);
+    memset(buf, 0, sizeof buf);
+    assert_int_equal(sley_await(sley_read_exact(p->reader, buf, KIB(150))), KIB(150));
+    assert_true(pattern_matches(buf, KIB(150), 0));
+}
+
+static void consuming_under_a_large_exact_read_takes_the_first_bytes(void **state)
+{
+    struct stream_pair *p = *state;
+    static char buf[KIB(200)];
+    const void *data;
+    send_bytes(p->writer, pattern_at(0), 10);
+    assert_int_equal(sley_await(sley_peek(p->reader, &data, 10)), 10);
+    sley_future *reading = sley_spawn(sley_read_exact(p->reader, buf, sizeof buf));
+    send_bytes(p->writer, pattern_at(10), KIB(100));
+    let_input_arrive();
+    sley_consume(p->reader, 10);
+    send_bytes(p->writer, pattern_at(10 + KIB(100)), KIB(100));
+    assert_int_equal(join_and_release(reading), sizeof buf);
+    assert_true(pattern_matches(buf, sizeof buf, 10));
+}
+
+static void large_exact_reads_that_race_may_share_their_memory(void **state)
+{
+    struct stream_pair *p = *state;
+    struct stream_pair other = stream_pair_open();
+    static char buf[KIB(200)];
+    sley_future *racing =
+        sley_spawn(sley_any_of(sley_timeout(AGES, sley_read_exact(p->reader, buf, sizeof buf)),
+                               sley_read_exact(other.reader, buf, sizeof buf)));
+    send_bytes(p->writer, pattern_at(0), KIB(100));
+    let_input_arrive();
+    send_bytes(other.writer, pattern_at(7), sizeof buf);
+    assert_int_equal(join_and_release(racing), 1);
+    assert_true(pattern_matches(buf, sizeof buf, 7));
+    assert_rest_arrives(p, 0, KIB(100));
+    stream_pair_close(&other);
+}
+
 /* ---- Reading up to a delimiter ---- */
 
 static const size_t steps[] = {52, 1, 10};
@@ -610,6 +676,10 @@ const struct CMUnitTest stream_read_tests[] = {
     cmocka_unit_test(exact_read_ends_once_when_its_buffer_is_full),
     cmocka_unit_test(exact_read_that_times_out_leaves_its_bytes),
     cmocka_unit_test(large_exact_read_that_is_cancelled_leaves_its_bytes),
+    cmocka_unit_test(large_exact_read_gets_its_bytes_across_timeouts),
+    cmocka_unit_test(large_exact_read_that_the_end_cuts_short_leaves_its_bytes),
+    cmocka_unit_test(consuming_under_a_large_exact_read_takes_the_first_bytes),
+    cmocka_unit_test(large_exact_reads_that_race_may_share_their_memory),
     cmocka_unit_test(delimiter_read_takes_the_delimiter_and_no_more),
     cmocka_unit_test(delimiter_may_end_on_the_last_byte_of_the_buffer),
     cmocka_unit_test(delimiter_beyond_the_buffer_fails_and_takes_nothing),
