@@ -67,6 +67,10 @@ FUNCTION(sley__call_on)
     ret
 END(sley__call_on)
 
+FUNCTION(sley__call_on_int)
+    jmp sley__call_on
+END(sley__call_on_int)
+
 FUNCTION(sley__call_as)
     push %rbx
     .cfi_adjust_cfa_offset 8
@@ -142,6 +146,10 @@ FUNCTION(sley__call_on)
     enter_context x19
 END(sley__call_on)
 
+FUNCTION(sley__call_on_int)
+    b sley__call_on
+END(sley__call_on_int)
+
 FUNCTION(sley__call_as)
     stp x19, x30, [sp, -16]!
     .cfi_adjust_cfa_offset 16
@@ -166,9 +174,5 @@ END(sley__call_as)
 #else
 #error "sley runs on x86-64 and aarch64"
 #endif
-
-    .globl sley__call_on_int
-    .hidden sley__call_on_int
-    .set sley__call_on_int, sley__call_on
 
     .section .note.GNU-stack, "", %progbits

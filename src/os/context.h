@@ -29,7 +29,7 @@ static inline void sley__context_prepare_thread(void) {}
 /* In context.S. */
 ssize_t sley__swap(sley__context *from, sley__context *to, ssize_t value);
 ssize_t sley__call_on(sley__context *from, void *top, sley__context_fn *fn, void *arg);
-/* The same code under a second type: compilers make no tail call of one whose result is cut. */
+/* The same under a second type: compilers make no tail call of one whose result is cut. */
 int sley__call_on_int(sley__context *from, void *top, sley__context_fn *fn, void *arg);
 _Noreturn void sley__jump(sley__context *to, ssize_t value);
 
