@@ -13,7 +13,9 @@
 #define MADV_POPULATE_WRITE 23
 #endif
 
-enum { BATCH = 128, FIRST_BATCH = 8, SLAB_SIZE = 256 << 10, DEPOT_BYTES = 2 << 20 };
+enum { BATCH = 128, FIRST_BATCH = 8, QUARRIES = 8, SLAB_SIZE = 256 << 10, DEPOT_BYTES = 2 << 20 };
+/* Of each kind, a thread keeps this much. Records that pass through the depot may change cores. */
+enum { SPARE_BYTES = 1 << 20 };
 /* Bulk memory comes in powers of two, up to 32 MiB. malloc gives back whatever is larger. */
 enum { BULK_KINDS = 9 };
 
@@ -26,15 +28,26 @@ typedef struct batch {
 /* Aligned to its size, so that a record's address tells its slab. */
 typedef struct slab {
     _Alignas(SLEY__CACHE_LINE) sley__link link;
+    struct quarry *quarry;
     sley__record *returned;
     size_t carved; /* Bytes from here on have never been used. */
     size_t out;
 } slab;
 
-typedef struct depot {
-    batch *batches;
-    size_t batch_count;
+typedef struct pile {
+    batch *top;
+    size_t count;
+} pile;
+
+/* Threads carve from different slabs, or the CPU's prefetches would cross into others' records. */
+typedef struct quarry {
     sley__list open_slabs; /* Those with a record to give. */
+    size_t slab_count;
+} quarry;
+
+typedef struct depot {
+    pile batches;
+    quarry quarries[QUARRIES];
     size_t slab_count;
 } depot;
 
@@ -46,13 +59,33 @@ static atomic_uint surpluses; /* Only a hint, so every access is relaxed. */
 const sley__record_source *sley__records_source;
 
 SLEY__THREAD_LOCAL sley__record_cache sley__records;
-/* A second batch, so that a thread at the edge of one does not visit the depot at every step. */
-static SLEY__THREAD_LOCAL batch *spares[SLEY__RECORD_KINDS];
+static SLEY__THREAD_LOCAL pile spares[SLEY__RECORD_KINDS];
 static SLEY__THREAD_LOCAL bool enrolled;
+static SLEY__THREAD_LOCAL unsigned own_number; /* Picks its quarry. */
 static SLEY__THREAD_LOCAL unsigned surpluses_trimmed;
 static pthread_key_t thread_key;
 
 static size_t size_of(unsigned kind) { return (size_t)(kind + 1) * SLEY__RECORD_STEP; }
+
+static size_t bytes_in(const pile *p, unsigned kind) { return p->count * BATCH * size_of(kind); }
+
+static void pile_up(pile *p, batch *b)
+{
+    b->next = p->top;
+    p->top = b;
+    p->count++;
+}
+
+/* NULL if it is empty. */
+static sley__record *unpile(pile *p)
+{
+    batch *b = p->top;
+    if (b) {
+        p->top = b->next;
+        p->count--;
+    }
+    return (sley__record *)b;
+}
 
 static bool exhausted(const slab *s, unsigned kind)
 {
@@ -78,31 +111,35 @@ static void *map_aligned(size_t size)
     return mapped + lead;
 }
 
-static bool add_slab(depot *d)
+static bool add_slab(depot *d, quarry *q)
 {
     slab *s = map_aligned(SLAB_SIZE);
     if (!s)
         return false;
     /* Whoever has filled one slab will fill the next, and one call is cheaper than its faults. */
-    if (d->slab_count++ > 0)
+    if (q->slab_count++ > 0)
         madvise(s, SLAB_SIZE, MADV_POPULATE_WRITE);
+    d->slab_count++;
+    s->quarry = q;
     s->carved = sizeof *s;
-    sley__list_push(&d->open_slabs, &s->link);
+    sley__list_push(&q->open_slabs, &s->link);
     return true;
 }
 
 static void remove_slab(depot *d, slab *s)
 {
-    sley__list_remove(&d->open_slabs, &s->link);
+    sley__list_remove(&s->quarry->open_slabs, &s->link);
+    s->quarry->slab_count--;
     d->slab_count--;
     munmap(s, SLAB_SIZE);
 }
 
 static sley__record *take_from_slab(depot *d, unsigned kind)
 {
-    if (sley__list_empty(&d->open_slabs) && !add_slab(d))
+    quarry *q = &d->quarries[own_number % QUARRIES];
+    if (sley__list_empty(&q->open_slabs) && !add_slab(d, q))
         return NULL;
-    slab *s = sley__container_of(d->open_slabs.first, slab, link);
+    slab *s = sley__container_of(q->open_slabs.first, slab, link);
     sley__record *record = s->returned;
     if (record) {
         s->returned = record->next;
@@ -112,7 +149,7 @@ static sley__record *take_from_slab(depot *d, unsigned kind)
     }
     s->out++;
     if (exhausted(s, kind))
-        sley__list_remove(&d->open_slabs, &s->link);
+        sley__list_remove(&q->open_slabs, &s->link);
     return record;
 }
 
@@ -123,7 +160,7 @@ static void return_to_slabs(sley__record *record, unsigned kind)
         next = record->next;
         slab *s = (slab *)(void *)((char *)record - (uintptr_t)record % SLAB_SIZE);
         if (exhausted(s, kind))
-            sley__list_push(&d->open_slabs, &s->link);
+            sley__list_push(&s->quarry->open_slabs, &s->link);
         record->next = s->returned;
         s->returned = record;
         if (--s->out == 0)
@@ -131,16 +168,20 @@ static void return_to_slabs(sley__record *record, unsigned kind)
     }
 }
 
+static void return_pile(pile *p, unsigned kind)
+{
+    while (p->top)
+        return_to_slabs(unpile(p), kind);
+}
+
 /* Fills the thread's empty list as far as memory allows. */
 static void withdraw(unsigned kind)
 {
     depot *d = &depots[kind];
     pthread_mutex_lock(&depot_mutex);
-    if (d->batches) {
-        sley__records.first[kind] = &d->batches->record;
+    if (d->batches.top) {
+        sley__records.first[kind] = unpile(&d->batches);
         sley__records.room[kind] = 0;
-        d->batches = d->batches->next;
-        d->batch_count--;
     } else {
         sley__record **end = &sley__records.first[kind];
         /* The very first are few, so that a program's start touches one page of each kind. */
@@ -168,13 +209,10 @@ static void deposit(batch *b, unsigned kind)
 {
     depot *d = &depots[kind];
     pthread_mutex_lock(&depot_mutex);
-    if (d->batch_count * BATCH * size_of(kind) < DEPOT_BYTES) {
-        b->next = d->batches;
-        d->batches = b;
-        d->batch_count++;
-    } else {
+    if (bytes_in(&d->batches, kind) < DEPOT_BYTES)
+        pile_up(&d->batches, b);
+    else
         return_to_slabs(&b->record, kind);
-    }
     /* The end of a burst may leave few records here, but one in each of its slabs. */
     if (d->slab_count * SLAB_SIZE > DEPOT_BYTES)
         note_surplus();
@@ -187,9 +225,7 @@ static void empty_thread_cache(void *unused)
     pthread_mutex_lock(&depot_mutex);
     for (unsigned kind = 0; kind < SLEY__RECORD_KINDS; kind++) {
         return_to_slabs(sley__records.first[kind], kind);
-        if (spares[kind])
-            return_to_slabs(&spares[kind]->record, kind);
-        spares[kind] = NULL;
+        return_pile(&spares[kind], kind);
     }
     pthread_mutex_unlock(&depot_mutex);
     sley__records = (sley__record_cache){0};
@@ -209,8 +245,12 @@ SLEY__AT_FORK(lock_depot, unlock_depot, unlock_depot)
 /* Has the cache emptied when the thread ends. */
 static void enrol(void)
 {
-    if (!enrolled)
-        enrolled = pthread_setspecific(thread_key, &enrolled) == 0;
+    static atomic_uint threads;
+    if (enrolled)
+        return;
+    enrolled = pthread_setspecific(thread_key, &enrolled) == 0;
+    if (!own_number)
+        own_number = ++threads;
 }
 
 void *sley__record_alloc_op_slowly(size_t size)
@@ -227,10 +267,9 @@ void *sley__record_alloc_slowly(size_t size)
     unsigned kind = sley__record_kind(size);
     if (kind == SLEY__RECORD_LARGE)
         return malloc(size);
-    if (spares[kind]) {
-        sley__records.first[kind] = &spares[kind]->record;
+    if (spares[kind].top) {
+        sley__records.first[kind] = unpile(&spares[kind]);
         sley__records.room[kind] = 0;
-        spares[kind] = NULL;
     } else {
         enrol();
         withdraw(kind);
@@ -249,9 +288,11 @@ void sley__record_free_slowly(void *record, unsigned kind)
         return;
     }
     enrol();
-    if (spares[kind])
-        deposit(spares[kind], kind);
-    spares[kind] = (batch *)sley__records.first[kind];
+    batch *full = (batch *)sley__records.first[kind]; /* NULL in a cache that is new. */
+    if (full && bytes_in(&spares[kind], kind) < SPARE_BYTES)
+        pile_up(&spares[kind], full);
+    else if (full)
+        deposit(full, kind);
     sley__records.first[kind] = NULL;
     sley__records.room[kind] = BATCH;
     sley__record_push(record, kind);
@@ -312,14 +353,8 @@ void sley__records_trim(void)
 {
     empty_thread_cache(NULL);
     pthread_mutex_lock(&depot_mutex);
-    for (unsigned kind = 0; kind < SLEY__RECORD_KINDS; kind++) {
-        depot *d = &depots[kind];
-        for (; d->batches; d->batch_count--) {
-            batch *b = d->batches;
-            d->batches = b->next;
-            return_to_slabs(&b->record, kind);
-        }
-    }
+    for (unsigned kind = 0; kind < SLEY__RECORD_KINDS; kind++)
+        return_pile(&depots[kind].batches, kind);
     unmap_idle_bulk();
     surpluses_trimmed = surplus_count();
     pthread_mutex_unlock(&depot_mutex);
