@@ -220,6 +220,19 @@ static int burst_then_idle(const char *kind)
     return 0;
 }
 
+/* The loop never runs again, so no trim comes. */
+static int burst_then_leave(const char *unused)
+{
+    (void)unused;
+    for (int i = 0; i < TASKS_ON_ANY_KERNEL; i++)
+        check_equal(sley_start(in_task(sley_key_wait(1))), 0);
+    size_t peak = resident_bytes();
+    sley_key_notify(1, 0);
+    check(sley_run() >= 0);
+    check(resident_bytes() < peak - (TASKS_ON_ANY_KERNEL - 16384) * (size_t)2048);
+    return 0;
+}
+
 static int buffer_then_idle(const char *unused)
 {
     (void)unused;
@@ -282,6 +295,7 @@ static void memory_goes_back_after_a_burst(void **state)
     const char *const kinds[] = {"tasks", "waits"};
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         assert_child_succeeds(burst_then_idle, kinds[i]);
+    assert_child_succeeds(burst_then_leave, "");
     assert_child_succeeds(buffer_then_idle, "");
     assert_child_succeeds(scatter_then_idle, "");
 }

@@ -17,7 +17,9 @@ typedef struct sley__shelf {
 typedef struct sley__stacks {
     unsigned default_shelf;
     size_t made, unmapped;
+    bool crowded; /* sley__stacks_leave() is due. */
     sley__alarm trim;
+    sley__plot plot;
     sley__stack signal_stack;
     sley__shelf shelves[SLEY__SHELF_MOST + 1];
     struct sley__stacks *lender;
@@ -41,6 +43,9 @@ sley__fiber *sley__stacks_take(sley_loop *loop, unsigned index);
 
 /* The caller may still be running on the fiber, if it takes none before it leaves. */
 void sley__stacks_put(sley_loop *loop, sley__fiber *fiber);
+
+/* The thread is leaving its loop, perhaps for long: gives back most of a great burst's stacks. */
+SLEY__COLD void sley__stacks_leave(sley__stacks *stacks);
 
 /* Soon gives back what a burst has left idle: stacks, and records too. */
 void sley__trim_later(sley_loop *loop);

@@ -154,6 +154,8 @@ void sley__loop_leave(sley_loop *loop)
         sley__backend_submit(loop->backend);
     if (sley__unlikely(loop->embedding))
         sley__embed_leave(loop);
+    else if (sley__unlikely(loop->stacks.crowded))
+        sley__stacks_leave(&loop->stacks);
 }
 
 void sley__loop_tick_without_jobs(sley_loop *loop)

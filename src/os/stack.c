@@ -19,7 +19,7 @@
 #define MADV_GUARD_INSTALL 102
 #endif
 
-enum { SIGNAL_STACK_SIZE = 64 * 1024 };
+enum { SIGNAL_STACK_SIZE = 64 * 1024, LARGEST_PLOT = 64 << 20 };
 
 static atomic_size_t mapped;
 static bool memcheck;
@@ -63,20 +63,44 @@ static bool guard_stack(char *guard)
     return mark_guard(guard) || protect_guard(guard);
 }
 
-int sley__stack_map(sley__stack *stack, size_t size)
+static bool map_plot(sley__plot *plot, size_t size)
+{
+    char *bottom = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+    if (bottom == MAP_FAILED)
+        return false;
+    madvise(bottom, size, MADV_NOHUGEPAGE);
+    *plot = (sley__plot){bottom, size};
+    return true;
+}
+
+void sley__plot_free(sley__plot *plot)
+{
+    if (plot->size)
+        munmap(plot->bottom, plot->size);
+    plot->size = 0;
+}
+
+int sley__stack_map(sley__stack *stack, size_t size, sley__plot *plot, size_t expected)
 {
     size_t page = (size_t)getpagesize();
     size = (size + page - 1) & ~(page - 1);
     size_t span = SLEY__STACK_GUARD + size;
-    char *guard = mmap(NULL, span, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-    if (guard == MAP_FAILED)
-        return -ENOMEM;
-    madvise(guard, span, MADV_NOHUGEPAGE);
+    if (plot->size < span) {
+        size_t more = expected < LARGEST_PLOT / span ? expected : LARGEST_PLOT / span;
+        /* Out of step with the next plot, which may be another thread's: the CPU prefetches by the
+         * stride of the stacks, and would take that thread's lines from it. */
+        size_t offset = SLEY__STACK_GUARD;
+        sley__plot_free(plot);
+        if (!(more && map_plot(plot, offset + span + more * span)) && !map_plot(plot, span))
+            return -ENOMEM;
+    }
+    char *guard = plot->bottom + plot->size - span;
     if (!guard_stack(guard)) {
-        munmap(guard, span);
+        sley__plot_free(plot);
         return -ENOMEM;
     }
+    plot->size -= span;
     mapped++;
     char *bottom = guard + SLEY__STACK_GUARD;
     *stack = (sley__stack){bottom, size,
@@ -84,16 +108,40 @@ int sley__stack_map(sley__stack *stack, size_t size)
     return 0;
 }
 
-bool sley__stack_unmap(sley__stack stack)
+/* How many of the first stacks lie side by side, in either order, and where. */
+static size_t find_run(const sley__stack stacks[], size_t count, sley__plot *run)
 {
-    if (munmap(stack.bottom - SLEY__STACK_GUARD, SLEY__STACK_GUARD + stack.size) == 0) {
-        mapped--;
-        if (memcheck)
-            VALGRIND_STACK_DEREGISTER(stack.valgrind_id);
-        return true;
+    for (size_t i = 0; i < count; i++) {
+        sley__plot next = {stacks[i].bottom - SLEY__STACK_GUARD,
+                           SLEY__STACK_GUARD + stacks[i].size};
+        if (i == 0 || next.bottom + next.size == run->bottom)
+            run->bottom = next.bottom;
+        else if (run->bottom + run->size != next.bottom)
+            return i;
+        run->size += next.size;
     }
-    madvise(stack.bottom, stack.size, MADV_DONTNEED);
-    return false;
+    return count;
+}
+
+size_t sley__stack_unmap(sley__stack stacks[], size_t count)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count;) {
+        sley__plot run = {0};
+        size_t end = i + find_run(stacks + i, count - i, &run);
+        bool gone = munmap(run.bottom, run.size) == 0;
+        if (gone)
+            mapped -= end - i;
+        else
+            madvise(run.bottom, run.size, MADV_DONTNEED);
+        for (; i < end; i++) {
+            if (!gone)
+                stacks[kept++] = stacks[i];
+            else if (memcheck)
+                VALGRIND_STACK_DEREGISTER(stacks[i].valgrind_id);
+        }
+    }
+    return kept;
 }
 
 size_t sley__stack_touched(const sley__stack *stack)
@@ -153,7 +201,7 @@ int sley__faults_watch(sley__stack *spare, void (*report)(const char *address))
     stack_t present;
     if (sigaltstack(NULL, &present) == 0 && !(present.ss_flags & SS_DISABLE))
         return 0;
-    int error = sley__stack_map(spare, SIGNAL_STACK_SIZE);
+    int error = sley__stack_map(spare, SIGNAL_STACK_SIZE, &(sley__plot){0}, 0);
     if (!error)
         sigaltstack(&(stack_t){.ss_sp = spare->bottom, .ss_size = spare->size}, NULL);
     return error;
@@ -166,6 +214,6 @@ void sley__faults_unwatch(sley__stack *spare)
     stack_t present;
     if (sigaltstack(NULL, &present) == 0 && present.ss_sp == spare->bottom)
         sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
-    sley__stack_unmap(*spare);
+    sley__stack_unmap(spare, 1);
     *spare = (sley__stack){0};
 }

@@ -14,11 +14,22 @@ typedef struct sley__stack {
     unsigned valgrind_id;
 } sley__stack;
 
-/* Maps a stack of at least `size` bytes, committed as touched: 0 or a negative errno. */
-int sley__stack_map(sley__stack *stack, size_t size);
+/* Address space that stacks are cut from, so that a crowd of them takes few calls. Empty when
+ * zeroed. */
+typedef struct sley__plot {
+    char *bottom;
+    size_t size;
+} sley__plot;
 
-/* False if the kernel has no mapping to spare for the hole. The memory is given back anyway. */
-bool sley__stack_unmap(sley__stack stack);
+/* Cuts a stack of at least `size` bytes, committed as touched: 0 or a negative errno. A plot that
+ * is too small makes way for one with room for about `expected` more. */
+int sley__stack_map(sley__stack *stack, size_t size, sley__plot *plot, size_t expected);
+
+void sley__plot_free(sley__plot *plot);
+
+/* Unmaps stacks, neighbours together. Where the kernel has no mapping to spare for the hole, it
+ * gives only the memory back. Those stacks come first afterwards, and their number is returned. */
+size_t sley__stack_unmap(sley__stack stacks[], size_t count);
 
 /* The bytes from the top down to the lowest page that has been touched, and a way to start anew.
  * That keeps only the top page. */
