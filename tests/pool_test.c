@@ -492,6 +492,19 @@ static void bad_size_is_refused(void **state)
     assert_logged_once("-2");
 }
 
+static void null_in_place_of_a_pool_is_refused(void **state)
+{
+    (void)state;
+    assert_int_equal(sley_pool_create(NULL, 1), -EINVAL);
+    assert_logged_once("sley_pool_create");
+    assert_int_equal(sley_pool_attach(NULL), -EINVAL);
+    assert_logged_once("sley_pool_attach");
+    assert_int_equal(sley_await(sley_pool_join(NULL)), -EINVAL);
+    assert_logged_once("sley_pool_join");
+    sley_pool_stop(NULL);
+    sley_pool_destroy(NULL);
+}
+
 static void idle_pool_uses_no_cpu_and_leaves_no_thread(void **state)
 {
     (void)state;
@@ -621,6 +634,7 @@ RUN_TESTS(cmocka_unit_test(join_waits_for_callbacks_and_for_what_they_submit),
           cmocka_unit_test(destroy_in_a_task_lets_the_last_ops_use_the_loop_of_that_task),
           cmocka_unit_test(attached_thread_keeps_the_ops_that_a_stop_left_unfinished),
           cmocka_unit_test(bad_size_is_refused),
+          cmocka_unit_test(null_in_place_of_a_pool_is_refused),
           cmocka_unit_test(idle_pool_uses_no_cpu_and_leaves_no_thread),
           cmocka_unit_test(workers_leave_asynchronous_signals_to_the_threads_of_the_program),
           cmocka_unit_test(workers_do_not_delay_exit),

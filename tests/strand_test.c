@@ -293,6 +293,8 @@ static void strand_needs_an_executor(void **state)
     assert_int_equal(sley_strand_create(&strand, NULL), -EINVAL);
     assert_null(strand);
     assert_logged_once("sley_strand_create");
+    assert_int_equal(sley_strand_create(NULL, this_executor()), -EINVAL);
+    assert_logged_once("a place");
 }
 
 static void work_guard_of_a_strand_holds_its_pool(void **state)

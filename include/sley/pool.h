@@ -23,18 +23,20 @@ SLEY_API sley_executor *sley_pool_executor(sley_pool *pool);
 /** Makes the calling thread a worker until the pool is stopped, or has no work outstanding once a
  * sley_pool_join() has started. Ops that a stop leaves unfinished stay on the thread's own loop.
  *
- * Returns: how many callbacks and task turns it ran; -EDEADLK inside a task or callback. */
+ * Returns: how many callbacks and task turns it ran; -EDEADLK inside a task or callback;
+ *          -EINVAL, with a log line, if `pool` is NULL. */
 SLEY_API ssize_t sley_pool_attach(sley_pool *pool);
 
 /** Describes a wait until the pool has no queued callback, started op or work guard; or, if it is
  * stopped, until every worker has halted. The pool's own threads stay, and take more work.
  *
- * Yields:  0; -EDEADLK, with a log line, on one of the pool's workers.
+ * Yields:  0; -EDEADLK, with a log line, on one of the pool's workers; -EINVAL, likewise, if
+ *          `pool` is NULL.
  * Cancel:  yields -ECANCELED. */
 SLEY_API SLEY_USE sley_op *sley_pool_join(sley_pool *pool);
 
 /** Halts every worker after its current turn, for good. Nothing is dropped: what is left runs
- * when the pool is destroyed. */
+ * when the pool is destroyed. NULL is ignored. */
 SLEY_API void sley_pool_stop(sley_pool *pool);
 
 /** Closes every worker's loop, as sley_loop_close() does, and frees the pool. It waits as

@@ -13,8 +13,8 @@ typedef struct sley_strand sley_strand;
 
 /** Makes a strand that runs on `inner`: a loop, a pool or another strand.
  *
- * Returns: 0; -ENOMEM; -EINVAL, with a log line, if `inner` is NULL; -E2BIG, logged, if that would
- *          nest strands more than 32 deep. */
+ * Returns: 0; -ENOMEM; -EINVAL, with a log line, if `out` or `inner` is NULL; -E2BIG, logged, if
+ *          that would nest strands more than 32 deep. */
 SLEY_API int sley_strand_create(sley_strand **out, sley_executor *inner);
 
 /** The strand's executor, valid until the strand is destroyed, and in whatever it still runs. */

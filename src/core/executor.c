@@ -5,6 +5,9 @@
 
 #include <sley/library.h>
 
+#include <stdlib.h>
+#include <string.h>
+
 enum { MAX_DISPATCH_DEPTH = 32 };
 
 /* How long callbacks may go on posting to a closing executor that has no op left. */
@@ -56,16 +59,14 @@ SLEY__COLD static int refused(const char *call, int error)
     return error;
 }
 
-SLEY__COLD static bool past_last_call(const sley_executor *ex, sley_loop *here)
+SLEY__COLD bool sley__last_call_is_past(sley_ns *last_call, bool has_ops)
 {
-    if (!sley__executor_closing(ex))
-        return false;
     sley_ns now = sley__clock_steady();
-    if (here->root.members > 0)
-        here->last_call = 0;
-    else if (!here->last_call)
-        here->last_call = now + LAST_CALL;
-    return here->last_call && now > here->last_call;
+    if (has_ops)
+        *last_call = 0;
+    else if (!*last_call)
+        *last_call = now + LAST_CALL;
+    return *last_call && now > *last_call;
 }
 
 /* Relaxed: only the loop's own thread sets it. */
@@ -77,7 +78,8 @@ SLEY__INLINE bool is_closing(const sley_loop *here)
 /* An endless chain of callbacks would keep a loop or pool from ever closing. */
 SLEY__INLINE bool too_late(const sley_executor *ex, sley_loop *here)
 {
-    return here && is_closing(here) && past_last_call(ex, here);
+    return here && is_closing(here) && sley__executor_closing(ex) &&
+           sley__last_call_is_past(&here->last_call, here->root.members > 0);
 }
 
 bool sley__executor_too_late(const sley_executor *ex) { return too_late(ex, sley__here); }
@@ -189,6 +191,17 @@ void sley_work_end(sley_executor *ex)
     if (ex)
         ex->cls->guard(ex, -1);
     sley_executor_unref(ex);
+}
+
+void *sley__executor_new(const sley__executor_class *cls, size_t size)
+{
+    sley_executor *ex = aligned_alloc(SLEY__CACHE_LINE, size);
+    if (ex) {
+        memset(ex, 0, size);
+        ex->cls = cls;
+        atomic_init(&ex->refs, 1);
+    }
+    return ex;
 }
 
 sley_executor *sley_executor_ref(sley_executor *ex)

@@ -36,6 +36,10 @@ struct sley_executor {
     const atomic_bool *closing; /* The flag of the loop or pool that runs its jobs. */
 };
 
+/* Allocates `size` zeroed bytes, in whole cache lines, that begin with an executor. That has one
+ * reference, and the caller sets its `closing`. NULL if there is no memory. */
+void *sley__executor_new(const sley__executor_class *cls, size_t size);
+
 /* Relaxed: a job that slips past this is still run. */
 static inline bool sley__executor_closing(const sley_executor *ex)
 {
@@ -58,5 +62,8 @@ extern const sley__executor_class sley__loop_executor_class;
 
 /* Tells whether `ex` is closing, and takes no more from the calling thread's chain of callbacks. */
 bool sley__executor_too_late(const sley_executor *ex);
+
+/* The clock behind that, for a closing executor. `*last_call` begins as 0. */
+bool sley__last_call_is_past(sley_ns *last_call, bool has_ops);
 
 #endif

@@ -124,8 +124,7 @@ void sley__promise_keep(sley_future *f, ssize_t result)
 static void refuse(sley_future *f, int error)
 {
     sley_discard(f->wrapper.child);
-    f->result = error;
-    future_destroy(&f->wrapper.op);
+    sley__promise_keep(f, error);
 }
 
 sley_future *sley_spawn(sley_op *op)
@@ -215,25 +214,23 @@ void sley_future_cancel(sley_future *f)
 
 typedef struct join {
     sley__waiter waiter;
-    sley_future *future;
     sley__suspect suspect;
     bool suspected;
 } join;
 
-static ssize_t join_start(sley_op *op, sley_loop *loop)
+static sley_future *joined_by(const sley_op *op)
 {
-    sley_future *f = ((join *)op)->future;
-    uintptr_t bits = sley__lock_acquire(&f->joins.lock);
-    if (!(bits & DONE))
-        sley__wait_list_add(&f->joins, (sley__waiter *)op, loop);
-    sley__lock_release(&f->joins.lock, bits);
-    return bits & DONE ? f->result : SLEY__PENDING;
+    return sley__container_of(((const sley__waiter *)op)->list, sley_future, joins);
 }
 
-static void join_cancel(sley_op *op, sley_loop *loop)
+static ssize_t join_start(sley_op *op, sley_loop *loop)
 {
-    (void)loop;
-    sley__waiter_cancel((sley__waiter *)op, &((join *)op)->future->joins);
+    sley_future *f = joined_by(op);
+    uintptr_t bits = sley__lock_acquire(&f->joins.lock);
+    if (!(bits & DONE))
+        sley__waiter_add((sley__waiter *)op, loop);
+    sley__lock_release(&f->joins.lock, bits);
+    return bits & DONE ? f->result : SLEY__PENDING;
 }
 
 static void join_destroy(sley_op *op)
@@ -241,13 +238,13 @@ static void join_destroy(sley_op *op)
     join *self = (join *)op;
     if (self->suspected)
         sley__suspect_remove(&self->suspect, self->waiter.loop);
-    sley_future_release(self->future);
+    sley_future_release(joined_by(op));
     sley__op_free(op);
 }
 
 static void join_describe(const sley_op *op, sley__portrait *out)
 {
-    out->awaits = ((const join *)op)->future;
+    out->awaits = joined_by(op);
     sley__portrait_add(out, "future %p", out->awaits);
 }
 
@@ -256,7 +253,7 @@ static ssize_t join_start_suspect(sley_op *op, sley_loop *loop)
 {
     join *self = (join *)op;
     ssize_t result = join_start(op, loop);
-    self->suspected = result == SLEY__PENDING && !self->future->promise;
+    self->suspected = result == SLEY__PENDING && !joined_by(op)->promise;
     if (self->suspected)
         sley__suspect_add(&self->suspect, op, loop);
     return result;
@@ -266,15 +263,14 @@ sley_op *sley_join(sley_future *f)
 {
     static const sley__op_class cls = {.name = "join",
                                        .start = join_start_suspect,
-                                       .cancel = join_cancel,
+                                       .cancel = sley__waiter_cancel,
                                        .destroy = join_destroy,
                                        .describe = join_describe};
     ssize_t result;
     if (sley_future_done(f, &result))
         return sley__op_ready(result);
-    join *self = sley__op_new(&cls, sizeof *self);
+    join *self = sley__waiter_new(&cls, sizeof *self, &f->joins);
     if (self) {
-        self->future = f;
         self->suspected = false;
         sley__lock_release(&f->joins.lock, sley__lock_acquire(&f->joins.lock) + REFERENCE);
     }
@@ -295,6 +291,6 @@ ssize_t sley_future_stop(sley_future *f)
         sley__back_off(tries);
     if (sley_future_done(f, &result))
         return result;
-    join wait = {.waiter.op = {.cls = &cls, .flags = SLEY__OP_RESISTS}, .future = f};
-    return sley_await(&wait.waiter.op);
+    sley__waiter wait = {.op = {.cls = &cls, .flags = SLEY__OP_RESISTS}, .list = &f->joins};
+    return sley_await(&wait.op);
 }

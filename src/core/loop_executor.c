@@ -63,23 +63,18 @@ const sley__executor_class sley__loop_executor_class = {
 
 sley_executor *sley_loop_executor(sley_loop *loop) { return (sley_executor *)loop; }
 
-void sley_loop_stop(sley_loop *loop)
+/* The loop's thread may see the flag and close it before this returns. A restart nudges too, for
+ * another main loop that drives it. */
+static void set_stopped(sley_loop *loop, bool stopped)
 {
-    /* The loop's thread may see the flag and close it before this call returns. */
     if (sley_executor_ref(sley_loop_executor(loop))) {
-        loop->stopped = true;
+        loop->stopped = stopped;
         sley__loop_nudge(loop);
         sley_executor_unref(&loop->executor);
     }
 }
 
-void sley_loop_restart(sley_loop *loop)
-{
-    if (sley_executor_ref(sley_loop_executor(loop))) {
-        loop->stopped = false;
-        sley__loop_nudge(loop); /* For another main loop that drives it. */
-        sley_executor_unref(&loop->executor);
-    }
-}
+void sley_loop_stop(sley_loop *loop) { set_stopped(loop, true); }
+void sley_loop_restart(sley_loop *loop) { set_stopped(loop, false); }
 
 bool sley_loop_stopped(const sley_loop *loop) { return loop && loop->stopped; }

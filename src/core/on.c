@@ -224,12 +224,6 @@ static void end_vigil(sley__vigil *vigil)
     tell_away(sley__container_of(vigil, crossing, vigil), WAIT_OVER);
 }
 
-static ssize_t bridge_start(sley_op *op, sley_loop *loop)
-{
-    (void)op, (void)loop;
-    return SLEY__PENDING;
-}
-
 static void bridge_cancel(sley_op *op, sley_loop *loop)
 {
     (void)loop;
@@ -252,8 +246,13 @@ static ssize_t near_start(sley_op *op, sley_loop *loop)
     static const sley__op_class far_class = {
         "from another executor", far_start, sley__scope_cancel, far_destroy,
         sley__scope_child_ended, true,      far_describe};
-    static const sley__op_class bridge_class = {
-        "on another executor", bridge_start, bridge_cancel, bridge_destroy, NULL, true, NULL};
+    static const sley__op_class bridge_class = {"on another executor",
+                                                sley__op_stay_pending,
+                                                bridge_cancel,
+                                                bridge_destroy,
+                                                NULL,
+                                                true,
+                                                NULL};
     crossing *self = (crossing *)op;
     if (sley__op_cancelled(op) && can_withdraw(self))
         return -ECANCELED;

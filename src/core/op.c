@@ -99,4 +99,10 @@ sley_op *sley__op_ready(ssize_t result)
     return (sley_op *)self;
 }
 
+ssize_t sley__op_stay_pending(sley_op *op, sley_loop *loop)
+{
+    (void)op, (void)loop;
+    return SLEY__PENDING;
+}
+
 void sley__op_leave_on_stack(sley_op *op) { (void)op; }

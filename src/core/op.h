@@ -95,6 +95,9 @@ SLEY__INLINE void sley__op_destroy(sley_op *op)
  */
 void sley__op_leave_on_stack(sley_op *op);
 
+/* The `start` of an op that only holds a place, until its owner ends it. */
+ssize_t sley__op_stay_pending(sley_op *op, sley_loop *loop);
+
 /* An op that ends at once with `result`: what a constructor returns for bad arguments. */
 sley_op *sley__op_ready(ssize_t result);
 

@@ -9,7 +9,6 @@
 #include <sley/library.h>
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { MOST_THREADS = 4096 };
 
@@ -65,20 +64,12 @@ static bool nothing_outstanding(const sley_pool *pool)
            sley__queue_empty(&pool->shared.jobs);
 }
 
-static sley__list latch_all(sley__wait_list *list)
-{
-    sley__lock_acquire(&list->lock);
-    sley__list latched = sley__wait_list_latch(list, SIZE_MAX, 0);
-    sley__lock_release(&list->lock, 0);
-    return latched;
-}
-
 void sley__pool_settle_and_unlock(sley_pool *pool)
 {
     sley__list joins = {0};
     if (pool->joined && nothing_outstanding(pool)) {
         dismiss(pool, true);
-        joins = latch_all(&pool->joins);
+        joins = sley__wait_list_lock_and_latch(&pool->joins, SIZE_MAX);
     }
     pthread_mutex_unlock(&pool->mutex);
     sley__waiters_wake(joins);
@@ -150,7 +141,9 @@ static void *thread_main(void *arg)
     }
 
     pthread_mutex_lock(&pool->mutex);
-    sley__list ends = --pool->running == 0 ? latch_all(&pool->ends) : (sley__list){0};
+    sley__list ends = {0};
+    if (--pool->running == 0)
+        ends = sley__wait_list_lock_and_latch(&pool->ends, SIZE_MAX);
     pthread_mutex_unlock(&pool->mutex);
     sley__waiters_wake(ends);
     return NULL;
@@ -174,8 +167,17 @@ static int start_threads(sley_pool *pool, size_t count)
     return error;
 }
 
+static bool is_given(const void *pointer, const char *call)
+{
+    if (!pointer)
+        sley_log("%s was given NULL in place of a pool", call);
+    return pointer;
+}
+
 int sley_pool_create(sley_pool **out, int threads)
 {
+    if (!is_given(out, __func__))
+        return -EINVAL;
     *out = NULL;
     if (threads < -1 || threads > MOST_THREADS) {
         sley_log("a pool cannot have %d threads: give 0 to %d, or -1 for one for each CPU", threads,
@@ -185,12 +187,9 @@ int sley_pool_create(sley_pool **out, int threads)
     if (sley__simulated())
         return sley__sim_pool_create(out, threads);
     size_t count = (size_t)(threads < 0 ? sley__usable_cpus() : threads);
-    sley_pool *pool = aligned_alloc(_Alignof(sley_pool), sizeof *pool);
+    sley_pool *pool = sley__executor_new(&sley__pool_class, sizeof *pool);
     if (!pool)
         return -ENOMEM;
-    memset(pool, 0, sizeof *pool);
-    pool->executor.cls = &sley__pool_class;
-    atomic_init(&pool->executor.refs, 1);
     pool->executor.closing = &pool->closed;
     pthread_mutex_init(&pool->mutex, NULL);
     pthread_cond_init(&pool->changed, NULL);
@@ -210,6 +209,8 @@ sley_executor *sley_pool_executor(sley_pool *pool) { return (sley_executor *)poo
 
 ssize_t sley_pool_attach(sley_pool *pool)
 {
+    if (!is_given(pool, __func__))
+        return -EINVAL;
     sley_loop *loop = sley_this_loop();
     if (!loop)
         return -ENOMEM;
@@ -228,6 +229,8 @@ ssize_t sley_pool_attach(sley_pool *pool)
 
 void sley_pool_stop(sley_pool *pool)
 {
+    if (!pool)
+        return;
     if (sley__pool_is_simulated(pool)) {
         sley__sim_pool_stop(pool);
         return;
@@ -241,11 +244,6 @@ void sley_pool_stop(sley_pool *pool)
 
 /* ---- Waiting for a pool ---- */
 
-typedef struct pool_wait {
-    sley__waiter waiter;
-    sley_pool *pool;
-} pool_wait;
-
 bool sley__pool_holds_caller(const sley_pool *pool, const char *call)
 {
     bool inside = sley_running_in(&pool->executor);
@@ -254,18 +252,14 @@ bool sley__pool_holds_caller(const sley_pool *pool, const char *call)
     return inside;
 }
 
-/* Under the mutex. */
-static ssize_t wait_in(sley__wait_list *list, sley_op *op, sley_loop *loop)
+static sley_pool *joined_by(const sley_op *op)
 {
-    sley__lock_acquire(&list->lock);
-    sley__wait_list_add(list, (sley__waiter *)op, loop);
-    sley__lock_release(&list->lock, 0);
-    return SLEY__PENDING;
+    return sley__container_of(((const sley__waiter *)op)->list, sley_pool, joins);
 }
 
 static ssize_t join_start(sley_op *op, sley_loop *loop)
 {
-    sley_pool *pool = ((pool_wait *)op)->pool;
+    sley_pool *pool = joined_by(op);
     if (sley__pool_holds_caller(pool, "sley_pool_join"))
         return -EDEADLK;
     pthread_mutex_lock(&pool->mutex);
@@ -276,45 +270,43 @@ static ssize_t join_start(sley_op *op, sley_loop *loop)
         return 0;
     }
     /* Guards go without the mutex, so settling here could end this op inside its own start. */
-    ssize_t result = wait_in(&pool->joins, op, loop);
+    sley__waiter_lock_and_add((sley__waiter *)op, loop);
     pthread_mutex_unlock(&pool->mutex);
-    return result;
+    return SLEY__PENDING;
 }
 
-static void join_cancel(sley_op *op, sley_loop *loop)
+static void join_destroy(sley_op *op)
 {
-    (void)loop;
-    sley__waiter_cancel((sley__waiter *)op, &((pool_wait *)op)->pool->joins);
-}
-
-static void wait_destroy(sley_op *op)
-{
-    sley_executor_unref(&((pool_wait *)op)->pool->executor);
+    sley_executor_unref(&joined_by(op)->executor);
     sley__op_free(op);
-}
-
-static sley_op *wait_new(const sley__op_class *cls, sley_pool *pool)
-{
-    pool_wait *self = sley__op_new(cls, sizeof *self);
-    if (self)
-        self->pool = (sley_pool *)sley_executor_ref(&pool->executor);
-    return (sley_op *)self;
 }
 
 sley_op *sley_pool_join(sley_pool *pool)
 {
-    static const sley__op_class cls = {
-        .name = "pool_join", .start = join_start, .cancel = join_cancel, .destroy = wait_destroy};
-    return sley__pool_is_simulated(pool) ? sley__sim_pool_join(pool) : wait_new(&cls, pool);
+    static const sley__op_class cls = {.name = "pool_join",
+                                       .start = join_start,
+                                       .cancel = sley__waiter_cancel,
+                                       .destroy = join_destroy};
+    if (!is_given(pool, __func__))
+        return sley__op_ready(-EINVAL);
+    if (sley__pool_is_simulated(pool))
+        return sley__sim_pool_join(pool);
+    sley_op *op = sley__waiter_new(&cls, sizeof(sley__waiter), &pool->joins);
+    if (op)
+        sley_executor_ref(&pool->executor);
+    return op;
 }
 
 static ssize_t end_start(sley_op *op, sley_loop *loop)
 {
-    sley_pool *pool = ((pool_wait *)op)->pool;
+    sley__waiter *self = (sley__waiter *)op;
+    sley_pool *pool = sley__container_of(self->list, sley_pool, ends);
     pthread_mutex_lock(&pool->mutex);
-    ssize_t result = pool->running == 0 ? 0 : wait_in(&pool->ends, op, loop);
+    bool waits = pool->running > 0;
+    if (waits)
+        sley__waiter_lock_and_add(self, loop);
     pthread_mutex_unlock(&pool->mutex);
-    return result;
+    return waits ? SLEY__PENDING : 0;
 }
 
 /* The pool's last ops may need the caller's loop, so that keeps running where it can. */
@@ -324,15 +316,14 @@ static void join_threads(sley_pool *pool)
                                        .start = end_start,
                                        .destroy = sley__op_leave_on_stack,
                                        .starts_cancelled = true};
-    pool_wait wait = {.waiter.op = {.cls = &cls, .flags = SLEY__OP_RESISTS}, .pool = pool};
+    sley__waiter wait = {.op = {.cls = &cls, .flags = SLEY__OP_RESISTS}, .list = &pool->ends};
     if (sley__here && sley__here->task)
-        sley_await(&wait.waiter.op);
+        sley_await(&wait.op);
     for (; pool->thread_count > 0; pool->thread_count--)
         pthread_join(pool->threads[pool->thread_count - 1], NULL);
 }
 
-/* Waits for the attached threads to leave, and tells whether jobs are left with nobody to run them.
- */
+/* Waits for the attached threads to leave, and tells whether jobs are left with no worker. */
 static bool jobs_are_left(sley_pool *pool)
 {
     pthread_mutex_lock(&pool->mutex);

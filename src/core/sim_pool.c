@@ -8,13 +8,8 @@
 #include <sley/strand.h>
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { CPUS = 4 };
-
-/* How long callbacks may go on posting to a pool that is being destroyed and has no op left but the
- * one of run_cancelled(). */
-#define LAST_CALL SLEY_S(1)
 
 typedef struct sim_pool {
     sley_pool pool; /* Has no worker. Its counts, flags and shared queue are used without locks. */
@@ -93,19 +88,13 @@ static void cancel_ops(sim_pool *self, sley_loop *loop)
         sley__op_cancel(&self->root.scope.branch.op, loop);
 }
 
-static ssize_t stay(sley_op *op, sley_loop *loop)
-{
-    (void)op, (void)loop;
-    return SLEY__PENDING;
-}
-
-static void leave(sley_op *op) { (void)op; }
-
 /* An empty scope cannot be cancelled, so it has a member meanwhile. */
 static void run_cancelled(sim_pool *self, sley_loop *loop, sley__job *job)
 {
-    static const sley__op_class cls = {
-        .name = "closing", .start = stay, .destroy = leave, .starts_cancelled = true};
+    static const sley__op_class cls = {.name = "closing",
+                                       .start = sley__op_stay_pending,
+                                       .destroy = sley__op_leave_on_stack,
+                                       .starts_cancelled = true};
     sley_op member = {.cls = &cls};
     sley__scope_adopt(&self->root.scope, loop, &member);
     cancel_ops(self, loop);
@@ -164,34 +153,25 @@ static void move_out(sley__tenant *root)
 
 /* ---- As an executor ---- */
 
-static bool within(const sley__scope *scope, const sim_pool *self)
+static bool within(const sley__scope *scope, const sley_executor *ex)
 {
     if (scope->strand)
-        return sley_strand_executor(scope->strand)->closing == &self->pool.closed;
+        return sley_strand_executor(scope->strand)->closing == ex->closing;
     const sley_op *op = &scope->branch.op;
-    while (op && op != &self->root.scope.branch.op)
+    while (op && op != &((const sim_pool *)ex)->root.scope.branch.op)
         op = op->parent;
     return op;
 }
 
 static bool running_in(const sley_executor *ex, const sley_loop *here)
 {
-    const sim_pool *self = (const sim_pool *)ex;
-    if (here->task && within(here->task->scope, self))
-        return true;
-    for (const sley__call *call = here->call; call; call = call->outer)
-        if (within(call->scope, self) || (call->caller && within(call->caller->scope, self)))
-            return true;
-    return false;
+    return sley__running_within(ex, here, within);
 }
 
-/* An endless chain of callbacks would keep it from ever being destroyed. */
+/* One member of its root is that of run_cancelled(). */
 static bool past_last_call(sim_pool *self)
 {
-    sley_ns now = sley__clock_steady();
-    if (!self->last_call || self->root.scope.members > 1)
-        self->last_call = now + LAST_CALL;
-    return now > self->last_call;
+    return sley__last_call_is_past(&self->last_call, self->root.scope.members > 1);
 }
 
 static int reserve(sley_executor *ex, sley_loop *here)
@@ -293,12 +273,9 @@ const sley__executor_class sley__sim_pool_class = {
 
 int sley__sim_pool_create(sley_pool **out, int threads)
 {
-    sim_pool *self = aligned_alloc(_Alignof(sim_pool), sizeof *self);
+    sim_pool *self = sley__executor_new(&sley__sim_pool_class, sizeof *self);
     if (!self)
         return -ENOMEM;
-    memset(self, 0, sizeof *self);
-    self->pool.executor.cls = &sley__sim_pool_class;
-    atomic_init(&self->pool.executor.refs, 1);
     self->pool.executor.closing = &self->pool.closed;
     self->thread = (const void *)&sley__here;
     self->workers = threads < 0 ? CPUS : (size_t)threads;

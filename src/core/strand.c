@@ -8,7 +8,6 @@
 #include <sley/library.h>
 
 #include <stdlib.h>
-#include <string.h>
 
 /* Callbacks in a row, before the inner executor's other work has a turn. */
 enum { BATCH = 64 };
@@ -123,12 +122,7 @@ static bool within(const sley__scope *scope, const sley_executor *ex)
 
 static bool running_in(const sley_executor *ex, const sley_loop *here)
 {
-    if (here->task && within(here->task->scope, ex))
-        return true;
-    for (const sley__call *call = here->call; call; call = call->outer)
-        if (within(call->scope, ex) || (call->caller && within(call->caller->scope, ex)))
-            return true;
-    return false;
+    return sley__running_within(ex, here, within);
 }
 
 /* Once destroyed, it takes work only from what it still runs. */
@@ -239,9 +233,10 @@ static void move_out(sley__tenant *tenant) { sley__strand_unpin(tenant->scope.st
 
 int sley_strand_create(sley_strand **out, sley_executor *inner)
 {
-    *out = NULL;
-    if (!inner) {
-        sley_log("sley_strand_create needs an inner executor");
+    if (out)
+        *out = NULL;
+    if (!out || !inner) {
+        sley_log("sley_strand_create needs a place for the strand, and an inner executor");
         return -EINVAL;
     }
     int nested = 1;
@@ -251,12 +246,9 @@ int sley_strand_create(sley_strand **out, sley_executor *inner)
         sley_log("strands are nested more than %d deep: put them side by side", MOST_NESTED);
         return -E2BIG;
     }
-    sley_strand *strand = aligned_alloc(_Alignof(sley_strand), sizeof *strand);
+    sley_strand *strand = sley__executor_new(&strand_class, sizeof *strand);
     if (!strand)
         return -ENOMEM;
-    memset(strand, 0, sizeof *strand);
-    strand->executor.cls = &strand_class;
-    atomic_init(&strand->executor.refs, 1);
     strand->executor.closing = inner->closing;
     strand->job.run = run_batch;
     strand->root =

@@ -1,8 +1,6 @@
 /* The root scope that a pool or a strand has on the loop that runs it. */
 #include "core/tenant.h"
 
-#include "core/loop.h"
-
 #include <sley/library.h>
 
 static ssize_t tenant_start(sley_op *op, sley_loop *loop)

@@ -3,7 +3,7 @@
 #define SLEY_CORE_TENANT_H
 
 #include "base/job.h"
-#include "core/scope.h"
+#include "core/loop.h"
 
 /* While a tenant has members, it is itself a member of its host's root scope. */
 typedef struct sley__tenant {
@@ -24,5 +24,18 @@ static inline bool sley__tenant_vacant(const sley__tenant *tenant)
 
 /* Runs `job` as a turn in the tenant's scope. */
 void sley__tenant_run(sley__tenant *tenant, sley_loop *loop, sley__job *job);
+
+/* The `running_in` of an executor that is known by its scopes: asks `within` about the scope of the
+ * running code, and those of all that called it. */
+SLEY__INLINE bool sley__running_within(const sley_executor *ex, const sley_loop *here,
+                                       bool (*within)(const sley__scope *, const sley_executor *))
+{
+    if (here->task && within(here->task->scope, ex))
+        return true;
+    for (const sley__call *call = here->call; call; call = call->outer)
+        if (within(call->scope, ex) || (call->caller && within(call->caller->scope, ex)))
+            return true;
+    return false;
+}
 
 #endif

@@ -38,13 +38,15 @@ void sley__waiters_wake(sley__list latched)
     }
 }
 
-void sley__waiter_cancel(sley__waiter *waiter, sley__wait_list *list)
+void sley__waiter_cancel(sley_op *op, sley_loop *loop)
 {
+    sley__waiter *waiter = (sley__waiter *)op;
+    sley__wait_list *list = waiter->list;
     uintptr_t bits = sley__lock_acquire(&list->lock);
     bool listed = waiter->listed;
     if (listed)
         sley__list_remove(&list->waiters, &waiter->link);
     sley__lock_release(&list->lock, bits);
     if (listed)
-        sley__op_end(&waiter->op, waiter->loop, -ECANCELED);
+        sley__op_end(op, loop, -ECANCELED);
 }

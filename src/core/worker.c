@@ -70,6 +70,12 @@ static void call_one_locked(sley_pool *pool)
     sley__loop_nudge(worker->loop);
 }
 
+static void share(sley_pool *pool, sley__job *job)
+{
+    backlog_push(&pool->shared, job);
+    call_one_locked(pool);
+}
+
 /* Moves one part in `parts` of a backlog to the worker's own. Holding the mutex makes it safe to
  * hold two workers' locks. */
 static bool take_share(sley__worker *worker, sley__backlog *from, size_t parts)
@@ -324,10 +330,8 @@ static int submit(sley_executor *ex, sley_loop *here, sley__job *job)
     }
     pthread_mutex_lock(&pool->mutex);
     bool open = !pool->closed;
-    if (open) {
-        backlog_push(&pool->shared, job);
-        call_one_locked(pool);
-    }
+    if (open)
+        share(pool, job);
     pthread_mutex_unlock(&pool->mutex);
     return open ? 0 : -ESHUTDOWN;
 }
@@ -342,10 +346,8 @@ static void deliver(sley_executor *ex, sley_loop *here, sley__job *job)
         return;
     }
     pthread_mutex_lock(&pool->mutex);
-    if (job) {
-        backlog_push(&pool->shared, job);
-        call_one_locked(pool);
-    }
+    if (job)
+        share(pool, job);
     if (--pool->reserved == 0 && pool->closed)
         pthread_cond_broadcast(&pool->changed);
     sley__pool_settle_and_unlock(pool);

@@ -331,36 +331,22 @@ void sley__blocking_destroy(sley_op *op)
     sley__op_free(op);
 }
 
-typedef struct room_wait {
-    sley__waiter waiter;
-    sley__blocking_pool *pool;
-} room_wait;
-
 static ssize_t room_start(sley_op *op, sley_loop *loop)
 {
-    room_wait *self = (room_wait *)op;
-    sley__blocking_pool *pool = self->pool;
+    sley__waiter *self = (sley__waiter *)op;
+    sley__blocking_pool *pool = sley__container_of(self->list, sley__blocking_pool, room);
     note_use(pool);
     lock(pool);
     bool full = queued(pool) >= pool->max_queued;
     if (full)
-        sley__wait_list_add(&pool->room, &self->waiter, loop);
+        sley__waiter_add(self, loop);
     unlock(pool);
     return full ? SLEY__PENDING : 0;
-}
-
-static void room_cancel(sley_op *op, sley_loop *loop)
-{
-    (void)loop;
-    sley__waiter_cancel((sley__waiter *)op, &((room_wait *)op)->pool->room);
 }
 
 sley_op *sley__blocking_room(sley__blocking_pool *pool)
 {
     static const sley__op_class cls = {
-        .name = "blocking_room", .start = room_start, .cancel = room_cancel};
-    room_wait *self = sley__op_new(&cls, sizeof *self);
-    if (self)
-        self->pool = pool;
-    return (sley_op *)self;
+        .name = "blocking_room", .start = room_start, .cancel = sley__waiter_cancel};
+    return sley__waiter_new(&cls, sizeof(sley__waiter), &pool->room);
 }

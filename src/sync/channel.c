@@ -59,15 +59,29 @@ SLEY__INLINE void copy_item(void *to, const void *from, size_t size)
         memcpy(to, from, size);
 }
 
-SLEY__INLINE void move(sley_channel *c, role who, void *item)
+SLEY__INLINE void move(sley_channel *c, role who, void *item, size_t size)
 {
     side *self = &c->sides[who];
-    char *slot = self->slot, *next = slot + c->item_size;
+    char *slot = self->slot, *next = slot + size;
     size_t moved = ++self->moved;
     self->slot = next == c->end ? c->ring : next;
-    copy_item(who == SENDER ? slot : item, who == SENDER ? item : slot, c->item_size);
+    copy_item(who == SENDER ? slot : item, who == SENDER ? item : slot, size);
     /* Release: see ready_for(). No waiter can miss it, since enlisting takes this lock too. */
     atomic_store_explicit(&self->published, moved, memory_order_release);
+}
+
+/* The commonest case, which makes no call and so needs no stack frame: the favourite moves a
+ * pointer or a number within its limit. */
+SLEY__INLINE bool move_word(sley_channel *c, role who, void *item)
+{
+    side *self = &c->sides[who];
+    if (c->item_size != sizeof(uint64_t) || !item || !sley__biased_lock_enter(&self->lock))
+        return false;
+    bool moves = self->moved != self->limit;
+    if (sley__likely(moves))
+        move(c, who, item, sizeof(uint64_t));
+    sley__biased_lock_leave(&self->lock);
+    return moves;
 }
 
 /* 0; -EAGAIN; or -EBUSY if it takes both locks to tell. */
@@ -83,7 +97,7 @@ SLEY__INLINE int move_alone(sley_channel *c, role who, void *item)
             result = self->alone ? -EAGAIN : -EBUSY;
     }
     if (result == 0)
-        move(c, who, item);
+        move(c, who, item, c->item_size);
     sley__biased_lock_release(&self->lock);
     return result;
 }
@@ -111,7 +125,7 @@ static int take(sley_channel *c, role who, void *item)
 {
     if (at_end(c, who))
         return -EPIPE;
-    move(c, who, item);
+    move(c, who, item, c->item_size);
     return 0;
 }
 
@@ -160,7 +174,7 @@ SLEY__COLD static int no_item(role who)
     return -EINVAL;
 }
 
-SLEY__INLINE int try_move(sley_channel *c, role who, void *item)
+SLEY__INLINE int move_any(sley_channel *c, role who, void *item)
 {
     if (sley__unlikely(!item && c->item_size))
         return no_item(who);
@@ -168,18 +182,31 @@ SLEY__INLINE int try_move(sley_channel *c, role who, void *item)
     return result == -EBUSY ? move_with_both(c, who, item) : result;
 }
 
-int sley_channel_try_send(sley_channel *c, const void *item)
+__attribute__((noinline)) static int send_any(sley_channel *c, void *item)
 {
-    return try_move(c, SENDER, (void *)item);
+    return move_any(c, SENDER, item);
 }
 
-int sley_channel_try_recv(sley_channel *c, void *item) { return try_move(c, RECEIVER, item); }
+__attribute__((noinline)) static int recv_any(sley_channel *c, void *item)
+{
+    return move_any(c, RECEIVER, item);
+}
+
+int sley_channel_try_send(sley_channel *c, const void *item)
+{
+    return move_word(c, SENDER, (void *)item) ? 0 : send_any(c, (void *)item);
+}
+
+int sley_channel_try_recv(sley_channel *c, void *item)
+{
+    return move_word(c, RECEIVER, item) ? 0 : recv_any(c, item);
+}
 
 SLEY__INLINE ssize_t transfer_attempt(sley_op *op)
 {
     transfer *self = (transfer *)op;
-    return self->role == SENDER ? sley_channel_try_send(self->channel, self->item)
-                                : sley_channel_try_recv(self->channel, self->item);
+    return self->role == SENDER ? send_any(self->channel, self->item)
+                                : recv_any(self->channel, self->item);
 }
 
 /* A lone request wants its answer soon. A stream is fastest in large batches, so a side that has
@@ -194,13 +221,26 @@ static sley_ns pause_for(sley_channel *c, role who)
     return LEAST_PAUSE_NS + (lone ? 0 : (sley_ns)batch * PAUSE_NS_PER_ITEM);
 }
 
-static ssize_t transfer_start(sley_op *op, sley_loop *loop)
+__attribute__((noinline)) static ssize_t start_slowly(sley_op *op, sley_loop *loop)
 {
     ssize_t result = transfer_attempt(op);
-    if (sley__likely(result != -EAGAIN))
+    if (result != -EAGAIN)
         return result;
     transfer *self = (transfer *)op;
     return sley__taker_persist(op, loop, transfer_attempt, pause_for(self->channel, self->role));
+}
+
+SLEY__INLINE ssize_t transfer_start(sley_op *op, sley_loop *loop, role who)
+{
+    transfer *self = (transfer *)op;
+    return move_word(self->channel, who, self->item) ? 0 : start_slowly(op, loop);
+}
+
+static ssize_t send_start(sley_op *op, sley_loop *loop) { return transfer_start(op, loop, SENDER); }
+
+static ssize_t recv_start(sley_op *op, sley_loop *loop)
+{
+    return transfer_start(op, loop, RECEIVER);
 }
 
 static size_t transfer_lock(sley__taker *taker)
@@ -218,24 +258,22 @@ static ssize_t transfer_take(sley__taker *taker)
 
 static void transfer_unlock(sley__taker *taker) { unlock_or_free(((transfer *)taker)->channel); }
 
+#define TRANSFER_CLASS(op_name, op_start)                 \
+    {                                                     \
+        {.name = (op_name),                               \
+         .start = (op_start),                             \
+         .cancel = sley__taker_cancel,                    \
+         .describe = sley__taker_describe},               \
+            transfer_lock, transfer_take, transfer_unlock \
+    }
+
+static const sley__taker_class classes[] = {
+    [SENDER] = TRANSFER_CLASS("channel_send", send_start),
+    [RECEIVER] = TRANSFER_CLASS("channel_recv", recv_start),
+};
+
 SLEY__INLINE sley_op *transfer_new(sley_channel *c, role who, void *item)
 {
-    static const sley__taker_class classes[] = {
-        [SENDER] = {{.name = "channel_send",
-                     .start = transfer_start,
-                     .cancel = sley__taker_cancel,
-                     .describe = sley__taker_describe},
-                    transfer_lock,
-                    transfer_take,
-                    transfer_unlock},
-        [RECEIVER] = {{.name = "channel_recv",
-                       .start = transfer_start,
-                       .cancel = sley__taker_cancel,
-                       .describe = sley__taker_describe},
-                      transfer_lock,
-                      transfer_take,
-                      transfer_unlock},
-    };
     transfer *self = sley__taker_new(&classes[who], sizeof *self, &c->sides[who].turnstile, 1);
     if (self) {
         self->channel = c;

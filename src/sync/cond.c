@@ -14,7 +14,6 @@ static_assert(sizeof(sley__wait_list) <= sizeof(sley_cond), "a condition fits it
 typedef struct cond_wait {
     sley__taker taker;
     sley__waiter child;
-    sley__wait_list *list;
     sley_mutex *mutex;
     const sley__fiber *holder;
     ssize_t result; /* The child's, or SLEY__PENDING. */
@@ -24,11 +23,7 @@ static sley__wait_list *inside(sley_cond *c) { return (sley__wait_list *)(void *
 
 static void notify(sley_cond *c, size_t most)
 {
-    sley__wait_list *list = inside(c);
-    sley__lock_acquire(&list->lock);
-    sley__list latched = sley__wait_list_latch(list, most, 0);
-    sley__lock_release(&list->lock, 0);
-    sley__waiters_wake(latched);
+    sley__waiters_wake(sley__wait_list_lock_and_latch(inside(c), most));
 }
 
 void sley_cond_notify_one(sley_cond *c) { notify(c, 1); }
@@ -46,11 +41,10 @@ static bool has_its_lock(const cond_wait *self)
     return false;
 }
 
-static void part_of_its_parent(sley_op *op) { (void)op; }
-
 static ssize_t wait_start(sley_op *op, sley_loop *loop)
 {
-    static const sley__op_class child_class = {.name = "notify", .destroy = part_of_its_parent};
+    static const sley__op_class child_class = {.name = "notify",
+                                               .destroy = sley__op_leave_on_stack};
     cond_wait *self = (cond_wait *)op;
     self->holder = sley__mutex_holder(self->mutex);
     if (!has_its_lock(self)) {
@@ -59,19 +53,16 @@ static ssize_t wait_start(sley_op *op, sley_loop *loop)
     }
     self->result = SLEY__PENDING;
     self->child.op = (sley_op){.cls = &child_class, .parent = op};
-    sley__lock_acquire(&self->list->lock);
-    sley__wait_list_add(self->list, &self->child, loop);
-    sley__lock_release(&self->list->lock, 0);
+    sley__waiter_lock_and_add(&self->child, loop);
     sley_mutex_unlock(self->mutex);
     return SLEY__PENDING;
 }
 
 static void wait_cancel(sley_op *op, sley_loop *loop)
 {
-    (void)loop;
     cond_wait *self = (cond_wait *)op;
     if (self->result == SLEY__PENDING)
-        sley__waiter_cancel(&self->child, self->list);
+        sley__waiter_cancel(&self->child.op, loop);
 }
 
 static ssize_t wait_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ssize_t result)
@@ -92,7 +83,7 @@ static void describe(const sley_op *op, sley__portrait *out)
 {
     const cond_wait *self = (const cond_wait *)op;
     if (self->result == SLEY__PENDING)
-        sley__portrait_add(out, "condition %p", (void *)self->list);
+        sley__portrait_add(out, "condition %p", (void *)self->child.list);
     else
         sley__mutex_describe(op, out);
 }
@@ -106,7 +97,7 @@ sley_op *sley_cond_wait(sley_cond *c, sley_mutex *m)
         sley__mutex_taker_unlock};
     cond_wait *self = sley__taker_new(&cls, sizeof *self, &sley__mutex_inside(m)->turnstile, 1);
     if (self) {
-        self->list = inside(c);
+        self->child.list = inside(c);
         self->mutex = m;
     }
     return (sley_op *)self;

@@ -14,11 +14,6 @@ typedef struct event {
 
 static_assert(sizeof(event) <= sizeof(sley_event), "an event fits its public struct");
 
-typedef struct event_wait {
-    sley__waiter waiter;
-    event *event;
-} event_wait;
-
 static event *inside(sley_event *e) { return (event *)(void *)e; }
 
 void sley_event_set(sley_event *e, ssize_t value)
@@ -39,27 +34,18 @@ void sley_event_reset(sley_event *e)
 
 static ssize_t wait_start(sley_op *op, sley_loop *loop)
 {
-    event *e = ((event_wait *)op)->event;
+    event *e = sley__container_of(((sley__waiter *)op)->list, event, list);
     uintptr_t bits = sley__lock_acquire(&e->list.lock);
     ssize_t result = bits & SET ? e->value : SLEY__PENDING;
     if (result == SLEY__PENDING)
-        sley__wait_list_add(&e->list, (sley__waiter *)op, loop);
+        sley__waiter_add((sley__waiter *)op, loop);
     sley__lock_release(&e->list.lock, bits);
     return result;
-}
-
-static void wait_cancel(sley_op *op, sley_loop *loop)
-{
-    (void)loop;
-    sley__waiter_cancel((sley__waiter *)op, &((event_wait *)op)->event->list);
 }
 
 sley_op *sley_event_wait(sley_event *e)
 {
     static const sley__op_class cls = {
-        .name = "event_wait", .start = wait_start, .cancel = wait_cancel};
-    event_wait *self = sley__op_new(&cls, sizeof *self);
-    if (self)
-        self->event = inside(e);
-    return (sley_op *)self;
+        .name = "event_wait", .start = wait_start, .cancel = sley__waiter_cancel};
+    return sley__waiter_new(&cls, sizeof(sley__waiter), &inside(e)->list);
 }
