@@ -14,14 +14,22 @@ typedef struct sley__portrait {
     const char *name; /* From sley_named(). */
     const sley_op *child;
     const sley__list *children;
-    const void *awaits;                                /* A mutex, or a future's op. */
-    _Atomic(const struct sley__fiber *) const *holder; /* Of that mutex. Only to be compared. */
-    bool may_cancel; /* It may yet cancel a child of its own accord. */
+    const void *awaits;             /* A mutex, or a future's op. */
+    const atomic_uintptr_t *holder; /* Of that mutex: see sley__holder_in(). */
+    bool may_cancel;                /* It may yet cancel a child of its own accord. */
     bool joinable;
     bool detailed; /* The caller wants `details`, which may cost system calls. */
     size_t size;
     char details[200];
 } sley__portrait;
+
+/* A mutex keeps its holder in a word, above three bits of its own. The holder is only to be
+ * compared. Relaxed: a stack finds itself there only by its own thread's store. */
+static inline const struct sley__fiber *sley__holder_in(const atomic_uintptr_t *word)
+{
+    uintptr_t bits = atomic_load_explicit(word, memory_order_relaxed);
+    return (const struct sley__fiber *)(bits & ~(uintptr_t)7); /* NOLINT(*-no-int-to-ptr) */
+}
 
 /* On the thread of the op's loop. */
 void sley__portray(sley__portrait *out, const sley_op *op, bool detailed);

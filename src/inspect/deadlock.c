@@ -29,7 +29,7 @@ typedef struct held_up {
 
 typedef struct sley__stuck {
     const void *awaits; /* The future's op, or the mutex. */
-    _Atomic(const sley__fiber *) const *holder;
+    const atomic_uintptr_t *holder;
     sley_task_fn *fn;
     char name[64];
     int thread_id;
@@ -101,7 +101,7 @@ typedef struct search {
 static bool leads_back(search *way, const stuck *s)
 {
     way->path[way->length++] = s;
-    const void *key = s->holder ? atomic_load_explicit(s->holder, memory_order_relaxed) : s->awaits;
+    const void *key = s->holder ? sley__holder_in(s->holder) : s->awaits;
     const sley__entry *first = sley__table_find(&table, (uintptr_t)key);
     for (const sley__entry *e = first; e && way->visits++ < MOST_VISITS;) {
         const stuck *next = ((const held_up *)e)->by;

@@ -193,7 +193,7 @@ static void show_op(const tree *t, const node *n, const char *name)
         sley__text_add(t->text, ": ");
         sley__text_add_escaped(t->text, portrait.details);
     }
-    const sley__fiber *holder = portrait.holder ? *portrait.holder : NULL;
+    const sley__fiber *holder = portrait.holder ? sley__holder_in(portrait.holder) : NULL;
     if (holder)
         show_holder(t, holder);
 }

@@ -1,8 +1,6 @@
 /* Mutexes. */
 #include "sync/mutex.h"
 
-#include "core/portrait.h"
-
 #include <sley/library.h>
 
 #include <assert.h>
@@ -14,24 +12,23 @@ enum { HELD = 2, CROWDED = 4 };
 #define PAUSE SLEY_US(2)
 
 static_assert(sizeof(sley__mutex) <= sizeof(sley_mutex), "a mutex fits its public struct");
+static_assert(_Alignof(sley__fiber) > CROWDED, "a holder leaves room for the bits");
 
 static sley__mutex *mutex_of(sley__taker *taker)
 {
     return sley__container_of(taker->turnstile, sley__mutex, turnstile);
 }
 
-/* Relaxed: only the holder stores, and see sley__mutex_holder(). */
-static void set_holder(sley__mutex *self, const sley__fiber *holder)
-{
-    atomic_store_explicit(&self->holder, holder, memory_order_relaxed);
-}
+static uintptr_t held_by(const sley__fiber *holder) { return (uintptr_t)holder | HELD; }
 
-static void publish(sley__mutex *self, bool held)
+/* Of the lock word, what held_by() gave, or 0. */
+static uintptr_t hold_in(uintptr_t bits) { return bits & ~(uintptr_t)(SLEY__LOCKED | CROWDED); }
+
+static void publish(sley__mutex *self, uintptr_t hold)
 {
     sley__turnstile *turnstile = &self->turnstile;
     bool crowded = turnstile->kept || sley__turnstile_has_queue(turnstile);
-    sley__turnstile_unlock(turnstile, !held, &self->lock,
-                           (held ? HELD : 0U) | (crowded ? CROWDED : 0U));
+    sley__turnstile_unlock(turnstile, !hold, &self->lock, hold | (crowded ? CROWDED : 0U));
 }
 
 bool sley__mutex_is_locked(sley_mutex *m)
@@ -46,32 +43,29 @@ size_t sley__mutex_taker_lock(sley__taker *taker)
 
 void sley__mutex_take(sley__taker *taker, const sley__fiber *holder)
 {
-    set_holder(mutex_of(taker), holder);
     /* Relaxed: the word stays locked, and unlocking publishes it. */
-    atomic_store_explicit(&mutex_of(taker)->lock, SLEY__LOCKED | HELD, memory_order_relaxed);
+    atomic_store_explicit(&mutex_of(taker)->lock, SLEY__LOCKED | held_by(holder),
+                          memory_order_relaxed);
 }
 
 void sley__mutex_taker_unlock(sley__taker *taker)
 {
-    publish(mutex_of(taker), sley__lock_peek(&mutex_of(taker)->lock) & HELD);
+    publish(mutex_of(taker), hold_in(sley__lock_peek(&mutex_of(taker)->lock)));
 }
 
-static bool try_lock_in_crowd(sley__mutex *self)
+__attribute__((noinline)) static bool try_lock_in_crowd(sley__mutex *self, uintptr_t mine)
 {
-    bool held = sley__lock_acquire(&self->lock) & HELD;
-    bool admitted = sley__turnstile_admits(&self->turnstile, !held, 1);
-    publish(self, held || admitted);
+    uintptr_t hold = hold_in(sley__lock_acquire(&self->lock));
+    bool admitted = sley__turnstile_admits(&self->turnstile, !hold, 1);
+    publish(self, admitted ? mine : hold);
     return admitted;
 }
 
 SLEY__INLINE bool try_lock(sley__mutex *self, const sley__fiber *holder)
 {
     uintptr_t seen = 0;
-    bool locked = atomic_compare_exchange_strong(&self->lock, &seen, HELD) ||
-                  (!(seen & HELD) && try_lock_in_crowd(self));
-    if (locked)
-        set_holder(self, holder);
-    return locked;
+    return atomic_compare_exchange_strong(&self->lock, &seen, held_by(holder)) ||
+           (!(seen & HELD) && try_lock_in_crowd(self, held_by(holder)));
 }
 
 bool sley_mutex_try_lock(sley_mutex *m)
@@ -99,7 +93,7 @@ void sley__mutex_describe(const sley_op *op, sley__portrait *out)
 {
     const sley__mutex *self = mutex_of((sley__taker *)op);
     out->awaits = self;
-    out->holder = &self->holder;
+    out->holder = &self->lock;
     sley__portrait_add(out, "mutex %p", out->awaits);
 }
 
@@ -145,7 +139,7 @@ sley_op *sley_mutex_lock(sley_mutex *m)
 __attribute__((noinline)) static void unlock_in_crowd(sley__mutex *self)
 {
     bool held = sley__lock_acquire(&self->lock) & HELD;
-    publish(self, false);
+    publish(self, 0);
     if (!held)
         sley_log("sley_mutex_unlock was called on a mutex that is not locked: unlock only after "
                  "a lock that yielded 0");
@@ -154,8 +148,9 @@ __attribute__((noinline)) static void unlock_in_crowd(sley__mutex *self)
 void sley_mutex_unlock(sley_mutex *m)
 {
     sley__mutex *self = sley__mutex_inside(m);
-    uintptr_t seen = HELD;
-    set_holder(self, NULL);
-    if (!atomic_compare_exchange_strong(&self->lock, &seen, 0))
+    /* Relaxed: only a guess for the exchange. */
+    uintptr_t seen = atomic_load_explicit(&self->lock, memory_order_relaxed);
+    if ((seen & (SLEY__LOCKED | HELD | CROWDED)) != HELD ||
+        !atomic_compare_exchange_strong(&self->lock, &seen, 0))
         unlock_in_crowd(self);
 }

@@ -3,13 +3,13 @@
 #define SLEY_SYNC_MUTEX_H
 
 #include "core/loop.h"
+#include "core/portrait.h"
 #include "sync/turnstile.h"
 
 #include <sley/mutex.h>
 
 typedef struct sley__mutex {
-    sley__lock lock;
-    _Atomic(const sley__fiber *) holder;
+    sley__lock lock; /* Its word also has the holder, so locking is one exchange and no store. */
     sley__turnstile turnstile;
 } sley__mutex;
 
@@ -17,10 +17,10 @@ static inline sley__mutex *sley__mutex_inside(sley_mutex *m) { return (sley__mut
 
 /* The stack of the task or thread that locked `m`, so that tasks which call one another count as
  * one. NULL if it is unlocked, or nobody awaited the lock. Only to be compared: it may have ended.
- * Relaxed: a stack finds itself here only by its own thread's store, and never misses that. */
+ */
 static inline const sley__fiber *sley__mutex_holder(sley_mutex *m)
 {
-    return atomic_load_explicit(&sley__mutex_inside(m)->holder, memory_order_relaxed);
+    return sley__holder_in(&sley__mutex_inside(m)->lock);
 }
 
 bool sley__mutex_is_locked(sley_mutex *m);
