@@ -5,11 +5,7 @@
 #include "os/lock.h"
 #include "os/thread.h"
 
-/* Sleeping and waking cost some tens of microseconds, so a thread that was last woken within
- * QUICK spins for up to SPIN first. It looks only once in a GLANCE: each look takes the inbox's
- * cache line away from a sender. */
-#define QUICK SLEY_US(100)
-#define SPIN SLEY_US(50)
+/* A spinning thread looks only this often: each look takes the inbox's cache line from a sender. */
 #define GLANCE 500
 
 static sley__job marks[4];
@@ -96,31 +92,37 @@ void sley__inbox_collect(sley_loop *loop)
 /* Anything but another thread that ends the spin also ends the habit. */
 static void spin(sley_loop *loop, sley_ns deadline, bool (*must_wake)(sley_loop *loop))
 {
-    sley_ns now = sley__clock_steady();
-    for (sley_ns until = now + SPIN; now < until;) {
+    sley__spin *habit = &loop->inbox.spin;
+    sley_ns now = sley__clock_steady(), until = now + SLEY__SPIN;
+    while (now < deadline) {
         if (sley__loop_has_io(loop))
             sley__backend_wait(loop->backend, 0);
         if (!sley__queue_empty(&loop->ready) || !sley__list_empty(&loop->chores))
             break;
         for (sley_ns look = now + GLANCE; now < look; now = sley__clock_steady())
             sley__relax();
-        if (!sley__inbox_empty(&loop->inbox) || must_wake(loop))
+        if (!sley__inbox_empty(&loop->inbox) || must_wake(loop)) {
+            if (now < until) /* Otherwise this thread may have lost its CPU to that one. */
+                sley__spin_paid(habit);
             return;
-        if (now >= deadline)
-            break;
+        }
+        if (now >= until) {
+            sley__spin_in_vain(habit);
+            return;
+        }
     }
-    loop->inbox.spin = false;
+    habit->on = false;
 }
 
 void sley__inbox_sleep(sley_loop *loop, sley_ns deadline, bool (*must_wake)(sley_loop *loop))
 {
     sley__inbox *inbox = &loop->inbox;
-    if (inbox->spin) { /* A poll may have changed what to sleep for, so the loop goes round. */
+    if (inbox->spin.on) { /* A poll may have changed what to sleep for, so the loop goes round. */
         spin(loop, deadline, must_wake);
         return;
     }
     /* A thread that nobody has ever woken does not time its sleeps. */
-    sley_ns began = inbox->wakes_owed && inbox->cpus != 1 ? sley__clock_steady() : 0;
+    sley_ns began = inbox->wakes_owed ? sley__spin_before_sleep(&inbox->spin) : 0;
     uint32_t wakes_seen = inbox->wakes_begun;
     sley__job *mark = sley__loop_has_io(loop) ? in_backend : on_futex, *head = NULL;
     if (!atomic_compare_exchange_strong(&inbox->head, &head, mark))
@@ -134,11 +136,7 @@ void sley__inbox_sleep(sley_loop *loop, sley_ns deadline, bool (*must_wake)(sley
     if (atomic_compare_exchange_strong(&inbox->head, &mark, NULL))
         return;
     inbox->wakes_owed++;
-    if (began && sley__clock_steady() - began < QUICK) {
-        if (!inbox->cpus)
-            inbox->cpus = sley__usable_cpus();
-        inbox->spin = inbox->cpus > 1;
-    }
+    sley__spin_woken(&inbox->spin, began);
 }
 
 void sley__inbox_go_away(sley_loop *loop)

@@ -3,6 +3,7 @@
 #define SLEY_CORE_INBOX_H
 
 #include "base/job.h"
+#include "os/spin.h"
 
 #include <sley/loop.h>
 
@@ -16,8 +17,7 @@ typedef struct sley__inbox {
     _Atomic uint32_t wakes_ended;
     /* The loop's own. */
     _Alignas(SLEY__CACHE_LINE) uint32_t wakes_owed;
-    bool spin; /* Other threads have been answering quickly. */
-    int cpus;  /* Usable ones; 0 until it matters. */
+    sley__spin spin;
 } sley__inbox;
 
 /* Queues a job from any thread. The loop must be valid until the job is queued: a started op or a

@@ -120,7 +120,7 @@ int sley_loop_open(const sley_loop_options *options)
     if (!error && (chosen.backend || sley__simulated()))
         error = open_named_backend(loop, sley__simulated() ? "sim" : chosen.backend);
     if (sley__simulated())
-        loop->inbox.cpus = 1; /* A spin would wait for a clock that stands still. */
+        loop->inbox.spin.cpus = 1; /* A spin would wait for a clock that stands still. */
     if (error) {
         sley__simulation_end();
         pthread_setspecific(thread_key, NULL);

@@ -62,7 +62,8 @@ void sley__sight_open(sley_loop *loop)
         sley__dump_on_signal(settings.dump_signal);
     if (settings.trace_path) {
         sley__trace_open(settings.trace_path, settings.trace_limit);
-        loop->inbox.cpus = 1; /* A thread that spins needs no wake-up, and would get no arrow. */
+        loop->inbox.spin.cpus =
+            1; /* A thread that spins needs no wake-up, and would get no arrow. */
     }
 }
 

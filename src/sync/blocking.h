@@ -25,7 +25,8 @@ typedef struct sley__blocking_pool {
     sley_ns idle;
     const char *name; /* Of its threads: 15 characters at most. */
     struct sley__blocking_pool *next_used;
-    atomic_bool used, may_spin;
+    atomic_bool used;
+    atomic_int cpus;
 } sley__blocking_pool;
 
 enum { SLEY__BLOCKING_THREADS = 64, SLEY__BLOCKING_QUEUE = 1024 };

@@ -3,6 +3,7 @@
 
 #include "base/fork.h"
 #include "core/loop.h"
+#include "os/spin.h"
 #include "os/thread.h"
 
 #include <sley/library.h>
@@ -11,15 +12,12 @@
  * takes a job calls the next, so a burst costs the loop one wake-up, and a job that blocks holds
  * back no other. */
 
-/* A thread that was last called within QUICK of going to sleep spins for up to SPIN first. */
-#define QUICK SLEY_US(200)
-#define SPIN SLEY_US(50)
-
 /* On its thread's stack. */
 typedef struct worker {
     sley__link link;
     _Atomic uint32_t called; /* The futex. Written under the lock. */
-    bool seeking, spins;
+    bool seeking;
+    sley__spin spin;
 } worker;
 
 static void lock(sley__blocking_pool *pool) { sley__lock_acquire(&pool->room.lock); }
@@ -61,7 +59,7 @@ static void note_use(sley__blocking_pool *pool)
 {
     if (sley__likely(pool->used) || atomic_exchange(&pool->used, true))
         return;
-    pool->may_spin = sley__usable_cpus() > 1;
+    pool->cpus = sley__usable_cpus();
     pool->next_used = used_pools;
     while (!atomic_compare_exchange_weak(&used_pools, &pool->next_used, pool)) {
     }
@@ -189,17 +187,20 @@ static void staff_and_unlock(sley__blocking_pool *pool)
 
 static void spin_for_job(const sley__blocking_pool *pool, worker *self)
 {
-    sley_ns until = sley__clock_steady() + SPIN;
-    while (queued(pool) == 0 && self->spins) {
-        sley__relax();
-        self->spins = sley__clock_steady() < until;
+    for (sley_ns until = sley__clock_steady() + SLEY__SPIN; queued(pool) == 0; sley__relax()) {
+        if (sley__clock_steady() >= until) {
+            sley__spin_in_vain(&self->spin);
+            return;
+        }
     }
+    sley__spin_paid(&self->spin);
 }
 
 /* The thread is among the sleepers. False if nobody called it, and it has left the pool. */
 static bool sleep_until_called(sley__blocking_pool *pool, worker *self, sley_ns idle)
 {
-    sley_ns began = sley__clock_steady(), deadline = sley__ns_add(began, idle), now = began;
+    sley_ns began = sley__spin_before_sleep(&self->spin);
+    sley_ns now = sley__clock_steady(), deadline = sley__ns_add(now, idle);
     for (; !self->called && now < deadline; now = sley__clock_steady())
         sley__futex_wait(&self->called, 0, deadline);
     if (!self->called) {
@@ -213,7 +214,7 @@ static bool sleep_until_called(sley__blocking_pool *pool, worker *self, sley_ns 
         if (leaves)
             return false;
     }
-    self->spins = now - began < QUICK && pool->may_spin;
+    sley__spin_woken(&self->spin, began);
     self->seeking = true;
     return true;
 }
@@ -221,7 +222,7 @@ static bool sleep_until_called(sley__blocking_pool *pool, worker *self, sley_ns 
 /* Under the lock, with nothing to do: the thread becomes the one that spins, or a sleeper. */
 static void stand_by(sley__blocking_pool *pool, worker *self)
 {
-    self->seeking = self->spins && pool->seekers == 0;
+    self->seeking = self->spin.on && pool->seekers == 0;
     if (self->seeking) {
         pool->seekers++;
     } else {
@@ -235,7 +236,7 @@ static void stand_by(sley__blocking_pool *pool, worker *self)
 static void *work_for(void *arg)
 {
     sley__blocking_pool *pool = arg;
-    worker self = {.seeking = true};
+    worker self = {.seeking = true, .spin.cpus = pool->cpus};
     for (sley__blocking_job *job = NULL;;) {
         sley__blocking_job *done = job;
         lock(pool);

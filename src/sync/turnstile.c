@@ -71,7 +71,7 @@ ssize_t sley__taker_start(sley_op *op, sley_loop *loop)
 /* Tells whether the loop would spin, with nothing else to do, as soon as `op` waited. */
 static bool would_only_spin(const sley_op *op, const sley_loop *loop)
 {
-    return loop->inbox.spin && op->flags & SLEY__OP_AWAITED &&
+    return loop->inbox.spin.on && op->flags & SLEY__OP_AWAITED &&
            (loop->task->fiber == &loop->thread_fiber || loop->task->fiber->parked_before) &&
            sley__queue_empty(&loop->tick) && sley__queue_empty(&loop->ready) &&
            sley__queue_empty(&loop->deferred) && sley__list_empty(&loop->chores) &&
@@ -85,8 +85,10 @@ ssize_t sley__taker_persist(sley_op *op, sley_loop *loop, ssize_t (*attempt)(sle
         for (sley_ns until = sley__clock_steady() + pause; sley__clock_steady() < until;)
             sley__relax();
         ssize_t result = attempt(op);
-        if (result != -EAGAIN)
+        if (result != -EAGAIN) {
+            sley__spin_paid(&loop->inbox.spin);
             return result;
+        }
     }
     return sley__taker_start(op, loop);
 }
