@@ -75,6 +75,13 @@ SLEY__INLINE void *sley__record_alloc_as(size_t size, bool is_op)
 /* Not zeroed. NULL if there is no memory. */
 SLEY__INLINE void *sley__record_alloc(size_t size) { return sley__record_alloc_as(size, false); }
 
+/* Begins to fetch the start of a record, which may be NULL or freed. */
+SLEY__INLINE void sley__record_prefetch(const void *record)
+{
+    for (uintptr_t at = 0; at <= SLEY__CACHE_LINE; at += SLEY__CACHE_LINE)
+        __builtin_prefetch((const void *)((uintptr_t)record + at), 1); /* NOLINT(*-int-to-ptr) */
+}
+
 /* Tells whether this thread's cache can take one more. */
 SLEY__INLINE bool sley__record_fits(unsigned kind) { return sley__records.room[kind] != 0; }
 

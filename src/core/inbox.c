@@ -5,9 +5,6 @@
 #include "os/lock.h"
 #include "os/thread.h"
 
-/* A spinning thread looks only this often: each look takes the inbox's cache line from a sender. */
-#define GLANCE 500
-
 static sley__job marks[4];
 static sley__job *const on_futex = &marks[0], *const in_backend = &marks[1],
                         *const away = &marks[2], *const closed = &marks[3];
@@ -62,12 +59,21 @@ bool sley__loop_send(sley_loop *loop, sley__job *job)
     return true;
 }
 
-void sley__loop_nudge(sley_loop *loop)
+sley__wake_up sley__nudge_begin(sley_loop *loop)
 {
     sley__job *head = loop->inbox.head;
     if (is_sleep_mark(head) && atomic_compare_exchange_strong(&loop->inbox.head, &head, NULL))
-        wake(loop, head);
+        return (sley__wake_up){loop, head};
+    return (sley__wake_up){0};
 }
+
+void sley__nudge_end(sley__wake_up owed)
+{
+    if (owed.loop)
+        wake(owed.loop, owed.mark);
+}
+
+void sley__loop_nudge(sley_loop *loop) { sley__nudge_end(sley__nudge_begin(loop)); }
 
 bool sley__inbox_has_jobs(const sley__inbox *inbox)
 {
@@ -99,8 +105,7 @@ static void spin(sley_loop *loop, sley_ns deadline, bool (*must_wake)(sley_loop 
             sley__backend_wait(loop->backend, 0);
         if (!sley__queue_empty(&loop->ready) || !sley__list_empty(&loop->chores))
             break;
-        for (sley_ns look = now + GLANCE; now < look; now = sley__clock_steady())
-            sley__relax();
+        now = sley__spin_until(now + SLEY__GLANCE);
         if (!sley__inbox_empty(&loop->inbox) || must_wake(loop)) {
             if (now < until) /* Otherwise this thread may have lost its CPU to that one. */
                 sley__spin_paid(habit);

@@ -28,6 +28,16 @@ bool sley__loop_send(sley_loop *loop, sley__job *job);
  * of those with a sequentially consistent write, and keeps the loop valid throughout. */
 void sley__loop_nudge(sley_loop *loop);
 
+/* A nudge in two steps, for a caller that holds a lock which the woken thread will want. The loop
+ * must be valid for the first; it cannot close before the second. Nothing is owed when zeroed. */
+typedef struct sley__wake_up {
+    sley_loop *loop;
+    const sley__job *mark;
+} sley__wake_up;
+
+sley__wake_up sley__nudge_begin(sley_loop *loop);
+void sley__nudge_end(sley__wake_up owed);
+
 /* Relaxed: a job that this misses is seen in the next tick, or stops the thread from sleeping. */
 static inline bool sley__inbox_empty(const sley__inbox *inbox)
 {

@@ -5,46 +5,72 @@
 
 #include <sley/combine.h>
 
-/* What one side has to tell the other. */
+#include <assert.h>
+
+typedef enum side { HOME, AWAY } side;
+
+/* What home has to tell the other side. */
 enum {
-    CANCEL_BODY = 1,
-    CANCEL_MEMBERS = 2,
-    RELAYED = 4, /* The caller's scope is to be cancelled. */
-    BODY_ENDED = 8,
-    ALL_ENDED = 16,
-    WAITING = 32, /* For the rest of the caller's scope. */
-    WAIT_OVER = 64,
+    ARRIVING = 1,
+    WITHDRAWN = 2, /* Taken back before it arrived. */
+    CANCEL_BODY = 4,
+    CANCEL_MEMBERS = 8,
+    WAIT_OVER = 16,
 };
 
-/* News gathers while the job that carries it is queued. */
-typedef struct mailbox {
-    sley__job job;
-    sley_loop *loop;
-    unsigned news;
-    bool queued;
-} mailbox;
+/* What home is told. */
+enum {
+    RELAYED = 1, /* The caller's scope is to be cancelled. */
+    WAITING = 2, /* For the rest of the caller's scope. */
+    BODY_ENDED = 4,
+    ALL_ENDED = 8,
+};
+
+/* What the stand-in for the caller's scope takes over from it. */
+typedef struct heritage {
+    uint8_t body_flags;
+    bool cancelled, fail_fast, closed_to_wait;
+    sley__reach reach;
+} heritage;
 
 /* At home, `near` ends with the op that crossed over. What that op starts belongs to the caller's
- * scope and may go on longer: `far` stands in for the scope there, and `bridge` for `far` here. */
+ * scope and may go on longer: `far` stands in for the scope there, and `bridge` for `far` here.
+ *
+ * Each side keeps to cache lines of its own, and only the one between them goes to and fro. */
 typedef struct crossing {
     sley__wrapper near;
-    sley_executor *ex;
     sley_op bridge;
     sley__vigil vigil;
-    bool near_ended;
-
-    sley__scope far;
-    unsigned body_flags;
-    bool waiting;
+    sley_executor *ex;
+    bool near_ended, withdrawn;
+    atomic_bool one_left; /* After a withdrawal: of the job that is still queued, and the bridge. */
 
     sley__lock lock;
-    mailbox home, away;
-    ssize_t result, failure;
-    sley_ns cancel_at;
+    sley__job jobs[2]; /* For each side. It is queued while that side has news. */
+    sley_loop *home;
+    union {
+        sley_op *body;
+        ssize_t result;
+    };
+    uint8_t news[2];
     bool far_ended;
-    bool withdrawn;       /* Taken back before it arrived; its job is still queued. */
-    atomic_bool one_left; /* Of that job and the bridge. */
+    heritage heritage;
+
+    sley__scope far;
+    sley_loop *away;
+    ssize_t failure;
+    sley_ns cancel_at;
+    bool waiting;
 } crossing;
+
+/* Records of whole cache lines begin on one. */
+enum {
+    CROSSING_SIZE = (sizeof(crossing) + SLEY__CACHE_LINE - 1) / SLEY__CACHE_LINE * SLEY__CACHE_LINE
+};
+
+static_assert(offsetof(crossing, lock) / SLEY__CACHE_LINE ==
+                  (offsetof(crossing, far) - 1) / SLEY__CACHE_LINE,
+              "what both sides use lies in one cache line");
 
 /* Tells whether the op that is to cross would do nothing if it began cancelled. */
 static bool can_withdraw(const crossing *self)
@@ -59,21 +85,19 @@ static void leave_withdrawn(crossing *self)
 }
 
 /* Unlocks. The side that is told cannot go away while its job is queued. */
-static void tell_and_unlock(crossing *self, mailbox *box, unsigned news)
+static void tell_and_unlock(crossing *self, side to, unsigned news)
 {
-    bool send = !box->queued;
-    box->news |= news;
-    box->queued = true;
+    bool send = !self->news[to];
+    self->news[to] |= (uint8_t)news;
     sley__lock_release(&self->lock, 0);
     if (send)
-        sley__loop_send(box->loop, &box->job);
+        sley__loop_send(to == HOME ? self->home : self->away, &self->jobs[to]);
 }
 
-static unsigned take_news(mailbox *box)
+static unsigned take_news(crossing *self, side of)
 {
-    unsigned news = box->news;
-    box->news = 0;
-    box->queued = false;
+    unsigned news = self->news[of];
+    self->news[of] = 0;
     return news;
 }
 
@@ -87,7 +111,7 @@ static void far_body_ended(sley__scope *far, ssize_t result)
     self->result = result;
     if (far->members > 0) { /* Otherwise the end of all says it. */
         sley__lock_acquire(&self->lock);
-        tell_and_unlock(self, &self->home, BODY_ENDED);
+        tell_and_unlock(self, HOME, BODY_ENDED);
     }
 }
 
@@ -99,12 +123,12 @@ static void far_relay(sley__scope *far, sley_ns deadline, ssize_t failure)
         self->cancel_at = deadline;
     if (!self->failure)
         self->failure = failure;
-    tell_and_unlock(self, &self->home, RELAYED);
+    tell_and_unlock(self, HOME, RELAYED);
     /* What home is going to ask for is done now, so that the caller sees its own call. */
     if (deadline == 0 && far->reach == SLEY__REACH_ALL)
-        sley__op_cancel(&far->branch.op, self->away.loop);
+        sley__op_cancel(&far->branch.op, self->away);
     else if (deadline == 0 && far->reach == SLEY__REACH_MEMBERS && !far->cancelled)
-        sley__scope_cancel_members(far, self->away.loop);
+        sley__scope_cancel_members(far, self->away);
 }
 
 /* The waits here cannot be cancelled, so `far` lasts until the answer comes. */
@@ -114,7 +138,7 @@ static void far_drained(sley__scope *far)
     if (!self->waiting) {
         self->waiting = true;
         sley__lock_acquire(&self->lock);
-        tell_and_unlock(self, &self->home, WAITING);
+        tell_and_unlock(self, HOME, WAITING);
     }
 }
 
@@ -129,7 +153,8 @@ static ssize_t far_start(sley_op *op, sley_loop *loop)
     crossing *self = of_far(op);
     self->far.strand = sley__scope_of(op)->strand;
     self->far.cancelled |= sley__op_cancelled(op);
-    unsigned flags = self->body_flags | (op->flags & (SLEY__OP_CANCELLED | SLEY__OP_WATCHED));
+    unsigned flags =
+        self->heritage.body_flags | (op->flags & (SLEY__OP_CANCELLED | SLEY__OP_WATCHED));
     return sley__scope_start_body(&self->far, loop, flags);
 }
 
@@ -138,22 +163,22 @@ static void far_destroy(sley_op *op)
     crossing *self = of_far(op);
     sley__lock_acquire(&self->lock);
     self->far_ended = true;
-    if (self->away.queued) { /* Home frees the record, so that job must run first. */
-        self->away.loop->reserved++;
+    if (self->news[AWAY]) { /* Home frees the record, so that job must run first. */
+        self->away->reserved++;
         sley__lock_release(&self->lock, 0);
     } else {
-        tell_and_unlock(self, &self->home, BODY_ENDED | ALL_ENDED);
+        tell_and_unlock(self, HOME, BODY_ENDED | ALL_ENDED);
     }
 }
 
 static void hear_away(sley__job *job, sley_loop *loop)
 {
-    crossing *self = sley__container_of(job, crossing, away.job);
+    crossing *self = sley__container_of(job, crossing, jobs[AWAY]);
     sley__lock_acquire(&self->lock);
-    unsigned news = take_news(&self->away);
+    unsigned news = take_news(self, AWAY);
     if (self->far_ended) {
         loop->reserved--;
-        tell_and_unlock(self, &self->home, BODY_ENDED | ALL_ENDED);
+        tell_and_unlock(self, HOME, BODY_ENDED | ALL_ENDED);
         return;
     }
     sley__lock_release(&self->lock, 0);
@@ -170,22 +195,41 @@ static void hear_away(sley__job *job, sley_loop *loop)
     }
 }
 
+static void make_far(crossing *self, unsigned news)
+{
+    static const sley__scope_kind kind = {
+        .body_ended = far_body_ended, .relay = far_relay, .drained = far_drained};
+    static const sley__op_class cls = {
+        "from another executor", far_start, sley__scope_cancel, far_destroy,
+        sley__scope_child_ended, true,      far_describe};
+    self->far.branch.op = (sley_op){.cls = &cls};
+    sley__scope_init(&self->far, &kind, self->body);
+    self->far.cancelled = self->heritage.cancelled || news & CANCEL_MEMBERS;
+    self->far.fail_fast = self->heritage.fail_fast;
+    self->far.closed_to_wait = self->heritage.closed_to_wait;
+    self->far.reach = self->heritage.reach;
+    if (news & CANCEL_BODY)
+        self->heritage.body_flags |= SLEY__OP_CANCELLED;
+    self->failure = 0;
+    self->cancel_at = SLEY_FOREVER;
+    self->waiting = false;
+}
+
 static void arrive(sley__job *job, sley_loop *loop)
 {
-    crossing *self = sley__container_of(job, crossing, away.job);
+    crossing *self = sley__container_of(job, crossing, jobs[AWAY]);
+    sley__record_prefetch(self->body);
     sley__lock_acquire(&self->lock);
-    if (self->withdrawn) {
+    if (self->news[AWAY] & WITHDRAWN) { /* The news stays, so the job is never sent again. */
         sley__lock_release(&self->lock, 0);
         leave_withdrawn(self);
         return;
     }
-    self->away.loop = loop;
-    self->away.job.run = hear_away;
-    unsigned news = take_news(&self->away);
+    self->away = loop;
+    self->jobs[AWAY].run = hear_away;
+    unsigned news = take_news(self, AWAY);
     sley__lock_release(&self->lock, 0);
-    if (news & CANCEL_BODY)
-        self->body_flags |= SLEY__OP_CANCELLED;
-    self->far.cancelled |= news & CANCEL_MEMBERS;
+    make_far(self, news);
     loop->turns++;
     sley__scope_adopt(sley__loop_scope(loop), loop, &self->far.branch.op);
 }
@@ -194,11 +238,11 @@ static void arrive(sley__job *job, sley_loop *loop)
 
 static void hear_at_home(sley__job *job, sley_loop *loop)
 {
-    crossing *self = sley__container_of(job, crossing, home.job);
+    crossing *self = sley__container_of(job, crossing, jobs[HOME]);
     sley__lock_acquire(&self->lock);
-    unsigned news = take_news(&self->home);
-    sley_ns cancel_at = self->cancel_at;
-    ssize_t failure = self->failure;
+    unsigned news = take_news(self, HOME);
+    sley_ns cancel_at = news & RELAYED ? self->cancel_at : 0;
+    ssize_t failure = news & RELAYED ? self->failure : 0;
     sley__lock_release(&self->lock, 0);
     if (news & RELAYED)
         sley__scope_cancel_at((sley__scope *)self->bridge.parent, loop, cancel_at, failure);
@@ -210,13 +254,18 @@ static void hear_at_home(sley__job *job, sley_loop *loop)
         sley__op_end(&self->bridge, loop, 0);
 }
 
-static void tell_away(crossing *self, unsigned news)
+static void tell_away_and_unlock(crossing *self, unsigned news)
 {
-    sley__lock_acquire(&self->lock);
     if (self->far_ended)
         sley__lock_release(&self->lock, 0);
     else
-        tell_and_unlock(self, &self->away, news);
+        tell_and_unlock(self, AWAY, news);
+}
+
+static void tell_away(crossing *self, unsigned news)
+{
+    sley__lock_acquire(&self->lock);
+    tell_away_and_unlock(self, news);
 }
 
 static void end_vigil(sley__vigil *vigil)
@@ -241,11 +290,6 @@ static void bridge_destroy(sley_op *op)
 
 static ssize_t near_start(sley_op *op, sley_loop *loop)
 {
-    static const sley__scope_kind far_kind = {
-        .body_ended = far_body_ended, .relay = far_relay, .drained = far_drained};
-    static const sley__op_class far_class = {
-        "from another executor", far_start, sley__scope_cancel, far_destroy,
-        sley__scope_child_ended, true,      far_describe};
     static const sley__op_class bridge_class = {"on another executor",
                                                 sley__op_stay_pending,
                                                 bridge_cancel,
@@ -258,23 +302,25 @@ static ssize_t near_start(sley_op *op, sley_loop *loop)
         return -ECANCELED;
     sley__scope *scope = sley__scope_of(op);
 
-    self->far.branch.op = (sley_op){.cls = &far_class};
-    sley__scope_init(&self->far, &far_kind, self->near.child);
-    self->far.cancelled = scope->cancelled;
-    self->far.fail_fast = scope->fail_fast;
-    self->far.closed_to_wait = !sley__scope_in_body(op);
-    self->far.reach = sley__scope_reach(op);
     self->vigil.end = end_vigil;
-    self->body_flags = op->flags & SLEY__OP_DOWNWARD;
-    atomic_init(&self->lock, 0);
-    self->home = (mailbox){.job.run = hear_at_home, .loop = loop};
-    self->away = (mailbox){.job.run = arrive, .queued = true};
-    self->failure = 0;
-    self->cancel_at = SLEY_FOREVER;
-    self->far_ended = self->near_ended = self->waiting = self->withdrawn = false;
+    self->near_ended = self->withdrawn = self->far_ended = false;
     atomic_init(&self->one_left, false);
+    atomic_init(&self->lock, 0);
+    self->jobs[HOME].run = hear_at_home;
+    self->jobs[AWAY].run = arrive;
+    self->news[HOME] = 0;
+    self->news[AWAY] = ARRIVING;
+    self->home = loop;
+    self->body = self->near.child;
+    self->heritage = (heritage){.body_flags = op->flags & SLEY__OP_DOWNWARD,
+                                .cancelled = scope->cancelled,
+                                .fail_fast = scope->fail_fast,
+                                .closed_to_wait = !sley__scope_in_body(op),
+                                .reach = sley__scope_reach(op)};
+    /* Bodies are freed over there, so the next one's record has to come back from that CPU. */
+    sley__record_prefetch(sley__records.first[self->body->record_kind]);
 
-    int error = sley__executor_submit(self->ex, &self->away.job, "sley_on");
+    int error = sley__executor_submit(self->ex, &self->jobs[AWAY], "sley_on");
     if (error)
         return op->flags & SLEY__OP_SKIPPED ? -ECANCELED : error;
     self->near.child = NULL;
@@ -286,14 +332,11 @@ static void near_cancel(sley_op *op, sley_loop *loop)
 {
     crossing *self = (crossing *)op;
     sley__lock_acquire(&self->lock);
-    if (!self->away.loop && can_withdraw(self))
-        self->withdrawn = true;
-    sley__lock_release(&self->lock, 0);
-    if (!self->withdrawn) {
-        tell_away(self, CANCEL_BODY);
+    self->withdrawn = self->news[AWAY] & ARRIVING && can_withdraw(self);
+    tell_away_and_unlock(self, self->withdrawn ? WITHDRAWN : CANCEL_BODY);
+    if (!self->withdrawn)
         return;
-    }
-    sley_discard(self->far.body);
+    sley_discard(self->body);
     sley__op_end(op, loop, -ECANCELED);
     sley__op_end(&self->bridge, loop, 0);
 }
@@ -316,7 +359,7 @@ sley_op *sley_on(sley_executor *ex, sley_op *op)
 {
     static const sley__op_class cls = {"on", near_start, near_cancel,  near_destroy,
                                        NULL, true,       near_describe};
-    crossing *self = sley__wrapper_new(&cls, sizeof *self, op);
+    crossing *self = sley__wrapper_new(&cls, CROSSING_SIZE, op);
     if (self)
         self->ex = ex;
     return (sley_op *)self;

@@ -11,10 +11,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Jobs in a row before the worker's own loop has a turn, and the most that move at once. */
+/* Jobs in a row before the worker's own loop has a turn, and the most to move one by one. */
 enum { BATCH = 64 };
 /* Ticks between a busy worker's looks at the coarse clock. It patrols when that has moved. */
 enum { PATROL_STRIDE = 16 };
+
+/* How long a worker that has run dry goes on looking for jobs from outside. */
+#define LINGER SLEY_US(4)
+/* Tries for the pool's mutex before sleeping on it. */
+enum { MUTEX_TRIES = 16, MUTEX_PAUSE_NS = 200 };
 
 static size_t length_of(const sley__backlog *backlog)
 {
@@ -35,9 +40,33 @@ static sley__job *backlog_pop(sley__backlog *backlog)
     return job;
 }
 
+/* Moving all touches no job but the last that `to` had. `from` is not empty. */
+static void backlog_move(sley__backlog *to, sley__backlog *from, size_t count)
+{
+    if (count == length_of(from)) {
+        sley__queue_append(&to->jobs, sley__queue_take(&from->jobs));
+        atomic_store_explicit(&to->length, length_of(to) + count, memory_order_relaxed);
+        atomic_store_explicit(&from->length, 0, memory_order_relaxed);
+        return;
+    }
+    for (count = count < BATCH ? count : BATCH; count > 0; count--)
+        backlog_push(to, backlog_pop(from));
+}
+
 static bool any_idle(const sley_pool *pool)
 {
     return atomic_load_explicit(&pool->idle_count, memory_order_relaxed) > 0;
+}
+
+/* The mutex is held for far less than a sleep on it costs both threads. */
+static void lock_pool(sley_pool *pool)
+{
+    for (int tries = 0; tries < MUTEX_TRIES; tries++) {
+        if (pthread_mutex_trylock(&pool->mutex) == 0)
+            return;
+        sley__spin_until(sley__clock_steady() + MUTEX_PAUSE_NS);
+    }
+    pthread_mutex_lock(&pool->mutex);
 }
 
 /* ---- Under the pool's mutex ---- */
@@ -60,20 +89,24 @@ static void set_idle(sley__worker *worker, bool idle)
     set_busy(worker, !idle || !sley__tenant_vacant(&worker->root));
 }
 
-static void call_one_locked(sley_pool *pool)
+static sley__wake_up begin_call(sley_pool *pool)
 {
     if (sley__list_empty(&pool->idle))
-        return;
+        return (sley__wake_up){0};
     sley__worker *worker = sley__container_of(pool->idle.first, sley__worker, idle_link);
     set_idle(worker, false);
     worker->called = true;
-    sley__loop_nudge(worker->loop);
+    return sley__nudge_begin(worker->loop);
 }
 
-static void share(sley_pool *pool, sley__job *job)
+static void call_one_locked(sley_pool *pool) { sley__nudge_end(begin_call(pool)); }
+
+/* The first thing that a called worker does is to take the mutex. */
+static void call_one_and_unlock(sley_pool *pool)
 {
-    backlog_push(&pool->shared, job);
-    call_one_locked(pool);
+    sley__wake_up owed = begin_call(pool);
+    pthread_mutex_unlock(&pool->mutex);
+    sley__nudge_end(owed);
 }
 
 /* Moves one part in `parts` of a backlog to the worker's own. Holding the mutex makes it safe to
@@ -84,8 +117,8 @@ static bool take_share(sley__worker *worker, sley__backlog *from, size_t parts)
     if (count == 0)
         return false;
     sley__lock_acquire(&worker->lock);
-    for (count = count < BATCH ? count : BATCH; count > 0; count--)
-        backlog_push(&worker->own, backlog_pop(from));
+    backlog_move(&worker->own, from, count);
+    worker->fed_from_outside = from == &worker->pool->shared;
     sley__lock_release(&worker->lock, 0);
     return true;
 }
@@ -143,9 +176,8 @@ static void pass_the_call_on(sley__worker *thief)
 
 static void call_one(sley_pool *pool)
 {
-    pthread_mutex_lock(&pool->mutex);
-    call_one_locked(pool);
-    pthread_mutex_unlock(&pool->mutex);
+    lock_pool(pool);
+    call_one_and_unlock(pool);
 }
 
 static void unref(sley__worker *worker)
@@ -162,6 +194,7 @@ static sley__job *next_job(sley__worker *worker)
         return NULL;
     sley__lock_acquire(&worker->lock);
     sley__job *job = backlog_pop(&worker->own);
+    __builtin_prefetch(worker->own.jobs.first, 1); /* Another CPU may have written it. */
     worker->stalled = false;
     bool call = length_of(&worker->own) > 0 && any_idle(worker->pool);
     sley__lock_release(&worker->lock, 0);
@@ -176,7 +209,7 @@ static void pump(sley__job *job, sley_loop *loop)
     sley__worker *worker = sley__container_of(job, sley__worker, pump);
     sley_pool *pool = worker->pool;
     if (loop->worker == worker && length_of(&pool->shared) > 0) {
-        pthread_mutex_lock(&pool->mutex);
+        lock_pool(pool);
         take_share(worker, &pool->shared, pool->worker_count);
         pthread_mutex_unlock(&pool->mutex);
     }
@@ -212,7 +245,7 @@ __attribute__((noinline)) static void patrol_if_due(sley__worker *worker)
     if (now == worker->patrolled_at || any_idle(pool) || worker->loop->goal != SLEY__GOAL_SERVE)
         return;
     worker->patrolled_at = now;
-    pthread_mutex_lock(&pool->mutex);
+    lock_pool(pool);
     patrol(worker);
     pthread_mutex_unlock(&pool->mutex);
 }
@@ -225,10 +258,30 @@ void sley__worker_look(sley__worker *worker)
         queue_pump(worker, &worker->loop->ready);
 }
 
+/* Turning idle and being called costs a poster far more than a post. So a worker that is quicker
+ * than its poster waits a moment for the next jobs, and takes them together. */
+static bool linger(sley__worker *worker)
+{
+    sley__inbox *inbox = &worker->loop->inbox;
+    if (!worker->fed_from_outside || !inbox->spin.on)
+        return false;
+    worker->fed_from_outside = false;
+    for (sley_ns now = sley__clock_steady(), until = now + LINGER; now < until;) {
+        now = sley__spin_until(now + SLEY__GLANCE);
+        if (length_of(&worker->pool->shared) > 0 || !sley__inbox_empty(inbox)) {
+            sley__spin_paid(&inbox->spin);
+            return true;
+        }
+    }
+    return false;
+}
+
 bool sley__worker_rest(sley__worker *worker)
 {
     sley_pool *pool = worker->pool;
-    pthread_mutex_lock(&pool->mutex);
+    if (linger(worker))
+        return false;
+    lock_pool(pool);
     set_idle(worker, true);
     bool found = steal(worker);
     if (found) {
@@ -241,7 +294,7 @@ bool sley__worker_rest(sley__worker *worker)
 
 void sley__worker_rise(sley__worker *worker)
 {
-    pthread_mutex_lock(&worker->pool->mutex);
+    lock_pool(worker->pool);
     set_idle(worker, false);
     /* What it was called for goes ahead of its own turns, which might block. */
     if (worker->called && steal(worker)) {
@@ -275,7 +328,7 @@ sley__worker *sley__worker_hire(sley_pool *pool, sley_loop *loop, bool attached)
     sley__tenant_init(&worker->root);
     loop->worker = worker;
 
-    pthread_mutex_lock(&pool->mutex);
+    lock_pool(pool);
     sley__list_push(&pool->workers, &worker->link);
     pool->worker_count++;
     set_busy(worker, true);
@@ -286,7 +339,7 @@ sley__worker *sley__worker_hire(sley_pool *pool, sley_loop *loop, bool attached)
 void sley__worker_quit(sley__worker *worker)
 {
     sley_pool *pool = worker->pool;
-    pthread_mutex_lock(&pool->mutex);
+    lock_pool(pool);
     for (sley__job *job; (job = backlog_pop(&worker->own));) /* No thief is without the mutex. */
         backlog_push(&pool->shared, job);
     if (length_of(&pool->shared) > 0)
@@ -328,12 +381,14 @@ static int submit(sley_executor *ex, sley_loop *here, sley__job *job)
         push_own(worker, job);
         return 0;
     }
-    pthread_mutex_lock(&pool->mutex);
-    bool open = !pool->closed;
-    if (open)
-        share(pool, job);
-    pthread_mutex_unlock(&pool->mutex);
-    return open ? 0 : -ESHUTDOWN;
+    lock_pool(pool);
+    if (pool->closed) {
+        pthread_mutex_unlock(&pool->mutex);
+        return -ESHUTDOWN;
+    }
+    backlog_push(&pool->shared, job);
+    call_one_and_unlock(pool);
+    return 0;
 }
 
 static void deliver(sley_executor *ex, sley_loop *here, sley__job *job)
@@ -345,12 +400,16 @@ static void deliver(sley_executor *ex, sley_loop *here, sley__job *job)
             push_own(worker, job);
         return;
     }
-    pthread_mutex_lock(&pool->mutex);
-    if (job)
-        share(pool, job);
+    lock_pool(pool);
+    sley__wake_up owed = {0};
+    if (job) {
+        backlog_push(&pool->shared, job);
+        owed = begin_call(pool);
+    }
     if (--pool->reserved == 0 && pool->closed)
         pthread_cond_broadcast(&pool->changed);
     sley__pool_settle_and_unlock(pool);
+    sley__nudge_end(owed);
     sley_executor_unref(ex);
 }
 
@@ -385,7 +444,7 @@ static void guard(sley_executor *ex, int change)
     /* A worker that is awake settles the pool when it next rests. */
     if (atomic_fetch_add(&pool->guards, (size_t)change) == (size_t)-change &&
         !worker_here(ex, sley__here)) {
-        pthread_mutex_lock(&pool->mutex);
+        lock_pool(pool);
         sley__pool_settle_and_unlock(pool);
     }
 }

@@ -3,9 +3,23 @@
 #define SLEY_OS_SPIN_H
 
 #include "os/clock.h"
+#include "os/lock.h"
 
 /* The longest spin: about what sleeping and waking cost when the CPU halts in between. */
 #define SLEY__SPIN SLEY_US(50)
+
+/* Between a spinning thread's looks at a queue: each takes the cache line away from a sender. */
+#define SLEY__GLANCE 500
+
+/* Spins until the steady clock has reached `until`, and gives its time. */
+static inline sley_ns sley__spin_until(sley_ns until)
+{
+    sley_ns now;
+    do
+        sley__relax();
+    while ((now = sley__clock_steady()) < until);
+    return now;
+}
 
 /* A thread takes the habit up when another wakes it quickly, and drops it when a spin is in vain.
  * On a crowded machine the two share a CPU, so wake-ups are quick and yet every spin is in vain:

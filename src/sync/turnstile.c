@@ -3,7 +3,7 @@
 
 #include "core/loop.h"
 #include "core/portrait.h"
-#include "os/clock.h"
+#include "os/spin.h"
 
 #define PERSISTENCE SLEY_US(10)
 
@@ -82,8 +82,7 @@ ssize_t sley__taker_persist(sley_op *op, sley_loop *loop, ssize_t (*attempt)(sle
                             sley_ns pause)
 {
     for (sley_ns spent = 0; spent < PERSISTENCE && would_only_spin(op, loop); spent += pause) {
-        for (sley_ns until = sley__clock_steady() + pause; sley__clock_steady() < until;)
-            sley__relax();
+        sley__spin_until(sley__clock_steady() + pause);
         ssize_t result = attempt(op);
         if (result != -EAGAIN) {
             sley__spin_paid(&loop->inbox.spin);
