@@ -210,14 +210,14 @@ Task meet(Executor ex)
     }
 }
 
-template <size_t size> struct Items {
+template <bool tries, size_t size> struct Items {
     using Item = std::array<char, size>;
 
     static Task send(Channel<Item> &channel)
     {
         Item item{};
         for (item.back() = '\n';;)
-            if (!channel.try_send(error_code(), item))
+            if (!tries || !channel.try_send(error_code(), item))
                 co_await channel.async_send(error_code(), item);
     }
 
@@ -227,14 +227,14 @@ template <size_t size> struct Items {
         for (long i = 0; i < given.count; i++)
             start(ex, send(channel));
         for (Item item;; count_message(item.data(), size))
-            if (!channel.try_receive([&](error_code, const Item &got) { item = got; }))
+            if (!tries || !channel.try_receive([&](error_code, const Item &got) { item = got; }))
                 item = co_await channel.async_receive();
     }
 };
 
-template <size_t... sizes> void channel_of(Executor ex)
+template <bool tries, size_t... sizes> void channel_of(Executor ex)
 {
-    if (!((given.size == sizes && (one<Items<sizes>::receive>(ex), true)) || ...))
+    if (!((given.size == sizes && (one<Items<tries, sizes>::receive>(ex), true)) || ...))
         _exit(UNSUPPORTED);
 }
 
@@ -504,8 +504,8 @@ void run_given_case(void)
         {"sleep", many<sleep_1ms>},
         {"timers", one<arm_and_cancel>},
         {"rearm", one<rearm>},
-        {"channel", channel_of<1, 8, 64, 512, 4096>},
-        {"channel-await", channel_of<1, 8, 64, 512, 4096>},
+        {"channel", channel_of<true, 1, 8, 64, 512, 4096>},
+        {"channel-await", channel_of<false, 1, 8, 64, 512, 4096>},
     };
     const Shapes once = {
         {"key", many<meet>},
