@@ -1,5 +1,5 @@
 /* Readiness of users' descriptors: waits and watches. */
-#include "support/harness.h"
+#include "support/net.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -192,6 +192,27 @@ static void handler_silences_itself_and_another_that_is_ready(void **state)
         assert_int_equal(a.calls + b.calls, 1);
         pair_close(&a);
         pair_close(&b);
+    }
+}
+
+static void paused_watch_sees_what_came_meanwhile_and_lets_go_when_destroyed(void **state)
+{
+    (void)state;
+    for (int round = 0; round < 2; round++) { /* The second has the numbers of the first. */
+        struct pair p = pair_open();
+        watch(&p, POLLIN, take_one_byte);
+        assert_quiet();
+        assert_int_equal(sley_watch_modify(p.watch, 0), 0);
+        poke(&p);
+        assert_quiet();
+        assert_int_equal(p.calls, 0);
+        assert_int_equal(sley_watch_modify(p.watch, POLLIN), 0);
+        run_until(p.calls == 1);
+        assert_int_equal(sley_watch_modify(p.watch, 0), 0);
+        unwatch(&p);
+        close(p.near);
+        assert_true(raw_ready(p.far, POLLHUP));
+        close(p.far);
     }
 }
 
@@ -460,6 +481,7 @@ RUN_TESTS(cmocka_unit_test(wait_gives_the_events_that_hold),
           cmocka_unit_test(only_the_ready_descriptors_handler_runs),
           cmocka_unit_test(handler_is_called_until_the_input_is_gone),
           cmocka_unit_test(handler_silences_itself_and_another_that_is_ready),
+          cmocka_unit_test(paused_watch_sees_what_came_meanwhile_and_lets_go_when_destroyed),
           cmocka_unit_test(modify_replaces_the_events),
           cmocka_unit_test(duplicate_of_a_closed_descriptor_brings_no_event),
           cmocka_unit_test(duplicate_of_a_closed_stream_brings_no_event),

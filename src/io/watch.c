@@ -97,6 +97,7 @@ struct sley_watch {
     int events; /* It has a hold on its loop unless this is 0. */
     int found;  /* What the last poll gave. */
     bool due;   /* The job is queued or running, and has a reference. */
+    bool known; /* To the back end. That outlasts a pause, so that going on is cheap. */
 };
 
 static sley_watch *watch_of(sley__binding *binding)
@@ -113,10 +114,11 @@ static void set_events(sley_watch *w, sley_loop *loop, int events)
     w->events = events;
 }
 
-static void pause_watch(sley_watch *w, sley_loop *loop)
+static void withdraw(sley_watch *w, sley_loop *loop)
 {
-    if (w->events)
+    if (w->known)
         let_go(loop, &w->request, w->fd);
+    w->known = false;
     set_events(w, loop, 0);
 }
 
@@ -132,6 +134,7 @@ static void on_ready(sley__request *request, ssize_t result, const void *data)
 
 static int arm(sley_watch *w, sley_loop *loop)
 {
+    w->known = true;
     return sley__backend_poll(loop->backend, &w->request, w->fd, w->events, on_ready);
 }
 
@@ -146,7 +149,7 @@ static void report(sley_watch *w, sley_loop *loop)
     if (w->found < 0) {
         sley_log("descriptor %d can no longer be watched (%s): destroy a watch before closing it",
                  w->fd, sley_strerror(w->found));
-        pause_watch(w, loop);
+        withdraw(w, loop);
         w->found = POLLNVAL;
     }
     w->found &= w->events | UNASKED;
@@ -176,13 +179,13 @@ static void take_turn(sley__job *job, sley_loop *loop)
 static void on_close(sley__binding *binding, sley_loop *loop)
 {
     if (loop)
-        pause_watch(watch_of(binding), loop);
+        withdraw(watch_of(binding), loop);
     sley__binding_finish(binding);
 }
 
 static void on_evict(sley__binding *binding, sley_loop *loop, bool exiting)
 {
-    pause_watch(watch_of(binding), loop);
+    withdraw(watch_of(binding), loop);
     if (!exiting)
         sley__binding_unbind(binding);
 }
@@ -193,15 +196,11 @@ static int change(sley_watch *w, sley_loop *loop, int events)
 {
     if (events == w->events)
         return 0;
-    if (events == 0) {
-        pause_watch(w, loop);
-        return 0;
-    }
     sley__backend_cancel(loop->backend, &w->request);
     set_events(w, loop, events);
-    int status = w->due ? 0 : arm(w, loop);
+    int status = w->due || !events ? 0 : arm(w, loop);
     if (status < 0)
-        pause_watch(w, loop);
+        withdraw(w, loop);
     return status;
 }
 
