@@ -1,32 +1,24 @@
 /* Drives libcurl's multi handles on each loop. */
-#include "transfer.h"
+#include "engine.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { SPARE_HANDLES = 64, SPARE_CONNECTIONS = 64 };
-
 #define RETRY_PAUSE SLEY_MS(10)
 
-typedef struct watched {
+typedef sley__http_engine engine;
+
+typedef struct sley__http_watched {
     sley_watch *watch;
     int events;
-    bool lapsed; /* The kernel would not watch it. */
+    bool lapsed; /* It has no watch yet, or the kernel would not go on with that. */
+    /* It is not closed unannounced, so its watch is only paused between transfers. Such are the
+     * sockets of connections, and the multi handle's own descriptor, by which newer releases wake
+     * it. Those of a resolver are not. */
+    bool lasting;
 } watched;
-
-/* libcurl asks for watches only while it has transfers, so an idle engine is no work. */
-typedef struct sley__http_engine {
-    CURLM *multi;
-    sley_alarm timeout, retry;
-    watched *watches; /* By descriptor. */
-    size_t watch_count;
-    long transfers, most_transfers;
-    /* Easy handles, which keep their buffers and TLS sessions. */
-    CURL *spare[SPARE_HANDLES];
-    size_t spare_count;
-} engine;
 
 /* NULL for the handles that libcurl makes for itself. */
 static sley__http_transfer *transfer_of(CURL *easy)
@@ -39,7 +31,9 @@ static sley__http_transfer *transfer_of(CURL *easy)
 static void act(engine *e, curl_socket_t fd, int events)
 {
     int count;
+    e->acting = true;
     (void)curl_multi_socket_action(e->multi, fd, events, &count);
+    e->acting = false;
     for (CURLMsg *message; (message = curl_multi_info_read(e->multi, &count));) {
         sley__http_transfer *t = transfer_of(message->easy_handle);
         t->ended = true;
@@ -65,25 +59,32 @@ static int set_timeout(CURLM *multi, long ms, void *arg)
 
 /* ---- Sockets ---- */
 
+static void on_ready(int fd, int events, void *e);
 static void retry_lapsed(void *arg);
 
-static void retry_later(engine *e, size_t fd)
+static int apply(engine *e, int fd)
+{
+    watched *w = &e->watches[fd];
+    return w->watch ? sley_watch_modify(w->watch, w->events)
+                    : sley_watch_create(&w->watch, fd, w->events, on_ready, e);
+}
+
+static void retry_at(engine *e, int fd, sley_ns when)
 {
     e->watches[fd].lapsed = true;
-    sley_alarm_set(&e->retry, sley_now() + RETRY_PAUSE, retry_lapsed, e);
+    sley_alarm_set(&e->retry, when, retry_lapsed, e);
 }
 
 static void retry_lapsed(void *arg)
 {
     engine *e = arg;
-    for (size_t fd = 0; fd < e->watch_count; fd++) {
-        watched *w = &e->watches[fd];
-        if (!w->lapsed)
+    for (int fd = 0; (size_t)fd < e->watch_count; fd++) {
+        if (!e->watches[fd].lapsed)
             continue;
-        w->lapsed = false;
-        if (sley_watch_modify(w->watch, w->events) < 0) {
-            retry_later(e, fd);
-            act(e, (curl_socket_t)fd, CURL_CSELECT_IN | CURL_CSELECT_OUT);
+        e->watches[fd].lapsed = false;
+        if (apply(e, fd) < 0) {
+            retry_at(e, fd, sley_now() + RETRY_PAUSE);
+            act(e, fd, CURL_CSELECT_IN | CURL_CSELECT_OUT);
         }
     }
 }
@@ -92,7 +93,7 @@ static void retry_lapsed(void *arg)
 static void on_ready(int fd, int events, void *e)
 {
     if (events == POLLNVAL)
-        retry_later(e, (size_t)fd);
+        retry_at(e, fd, sley_now() + RETRY_PAUSE);
     if (events & (POLLERR | POLLHUP | POLLNVAL))
         events |= POLLIN | POLLOUT;
     act(e, fd, (events & POLLIN ? CURL_CSELECT_IN : 0) | (events & POLLOUT ? CURL_CSELECT_OUT : 0));
@@ -106,21 +107,41 @@ static void unwatch(engine *e, int fd)
     }
 }
 
-static int watch(engine *e, int fd, int events)
+/* NULL if there is no memory. */
+static watched *entry_for(engine *e, int fd)
 {
     if ((size_t)fd >= e->watch_count) {
         size_t count = 2 * (size_t)fd + 1;
         watched *watches = reallocarray(e->watches, count, sizeof *watches);
         if (!watches)
-            return -ENOMEM;
+            return NULL;
         memset(watches + e->watch_count, 0, (count - e->watch_count) * sizeof *watches);
         e->watches = watches;
         e->watch_count = count;
     }
-    watched *w = &e->watches[fd];
+    return &e->watches[fd];
+}
+
+static int watch(engine *e, int fd, int events)
+{
+    watched *w = entry_for(e, fd);
+    if (!w)
+        return -ENOMEM;
     w->events = events;
-    return w->watch ? sley_watch_modify(w->watch, events)
-                    : sley_watch_create(&w->watch, fd, events, on_ready, e);
+    w->lasting |= e->adding; /* No transfer has opened anything by then. */
+    if (w->watch || e->acting)
+        return apply(e, fd);
+    /* A watch that is made in the caller's strand would tie that to this thread while it lasts. */
+    retry_at(e, fd, 0);
+    return 0;
+}
+
+static void stop_watching(engine *e, int fd)
+{
+    if ((size_t)fd < e->watch_count && e->watches[fd].lasting && e->watches[fd].watch)
+        (void)watch(e, fd, 0);
+    else
+        unwatch(e, fd);
 }
 
 /* It reports no failure to libcurl, which would give up every transfer. */
@@ -128,7 +149,7 @@ static int set_socket(CURL *easy, curl_socket_t fd, int what, void *e, void *unu
 {
     (void)unused;
     if (what == CURL_POLL_REMOVE) {
-        unwatch(e, fd);
+        stop_watching(e, fd);
         return 0;
     }
     int status =
@@ -139,18 +160,23 @@ static int set_socket(CURL *easy, curl_socket_t fd, int what, void *e, void *unu
 }
 
 /* libcurl's own sockets would be inherited by child processes. */
-static curl_socket_t open_socket(void *t, curlsocktype purpose, struct curl_sockaddr *address)
+curl_socket_t sley__http_open_socket(void *transfer, curlsocktype purpose,
+                                     struct curl_sockaddr *address)
 {
     (void)purpose;
+    sley__http_transfer *t = transfer;
     int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
     int error = errno;
     if (fd < 0 && (error == EMFILE || error == ENFILE))
         sley__http_fail(t, -error, "cannot open a socket: %s", sley_strerror(-error));
+    watched *w = fd < 0 ? NULL : entry_for(t->engine, fd);
+    if (w)
+        w->lasting = true;
     return fd;
 }
 
 /* CURL_POLL_REMOVE may come only after this. */
-static int close_socket(void *e, curl_socket_t fd)
+int sley__http_close_socket(void *e, curl_socket_t fd)
 {
     unwatch(e, fd);
     return close(fd);
@@ -161,8 +187,10 @@ static int close_socket(void *e, curl_socket_t fd)
 static void close_engine(void *arg)
 {
     engine *e = arg;
+    for (size_t fd = 0; fd < e->watch_count; fd++)
+        unwatch(e, (int)fd);
     while (e->spare_count > 0)
-        curl_easy_cleanup(e->spare[--e->spare_count]);
+        curl_easy_cleanup(e->spare[--e->spare_count].easy);
     if (e->multi)
         curl_multi_cleanup(e->multi);
     sley_alarm_clear(&e->timeout);
@@ -181,11 +209,14 @@ static void initialise(void)
 
 /* Each version has its own. Once a host has an HTTP/2 connection, libcurl 7.88 also shares the busy
  * HTTP/1.1 connections beside it, and requests get each other's responses. */
-static engine *this_engine(bool http2)
+engine *sley__http_this_engine(bool *http2)
 {
     static const sley_local_class classes[] = {{sizeof(engine), close_engine},
                                                {sizeof(engine), close_engine}};
-    engine *e = sley_loop_local(&classes[http2]);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, initialise);
+    *http2 = *http2 && has_http2;
+    engine *e = sley_loop_local(&classes[*http2]);
     if (!e || e->multi)
         return e;
     e->multi = initialised == CURLE_OK ? curl_multi_init() : NULL;
@@ -198,87 +229,10 @@ static engine *this_engine(bool http2)
     return e;
 }
 
-/* ---- Transfers ---- */
-
-static int set_defaults(sley__http_transfer *t)
+CURLMcode sley__http_engine_add(engine *e, CURL *easy)
 {
-    sley__http_set(t, CURLOPT_NOSIGNAL, 1L);
-    /* A cancel leaves getaddrinfo() to end on its own thread, rather than wait for it. */
-    sley__http_set(t, CURLOPT_QUICK_EXIT, 1L);
-    sley__http_set(t, CURLOPT_OPENSOCKETFUNCTION, open_socket);
-    sley__http_set(t, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
-    sley__http_set(t, CURLOPT_CLOSESOCKETDATA, t->engine);
-    sley__http_set(t, CURLOPT_DEFAULT_PROTOCOL, "https");
-    sley__http_set(t, CURLOPT_PROTOCOLS_STR, "http,https"); /* This holds for redirects too. */
-    sley__http_set(t, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
-    sley__http_set(t, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
-    return sley__http_set(t, CURLOPT_ACCEPT_ENCODING, "");
-}
-
-/* A reset and the defaults cost a tenth of a small request, so they are spared where possible. */
-static bool make_spare(sley__http_transfer *t)
-{
-    if (t->customised) {
-        curl_easy_reset(t->easy);
-        return set_defaults(t) == 0;
-    }
-    sley__http_set(t, CURLOPT_HTTPHEADER, (struct curl_slist *)NULL);
-    return sley__http_set(t, CURLOPT_ERRORBUFFER, (char *)NULL) == 0;
-}
-
-int sley__http_acquire(sley__http_transfer *t)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, initialise);
-    t->http2 = has_http2 && sley__http_wants_http2(t->request);
-    engine *e = t->engine = this_engine(t->http2);
-    bool is_new = e && e->spare_count == 0;
-    if (e)
-        t->easy = is_new ? curl_easy_init() : e->spare[--e->spare_count];
-    if (!e || !t->easy)
-        return sley__http_fail(t, -ENOMEM, "libcurl cannot be set up");
-    /* libcurl's own limit shrinks with the transfers, and would close a burst's connections. */
-    if (++e->transfers > e->most_transfers) {
-        e->most_transfers = e->transfers;
-        curl_multi_setopt(e->multi, CURLMOPT_MAXCONNECTS, e->transfers + SPARE_CONNECTIONS);
-    }
-    if (is_new)
-        set_defaults(t);
-    sley__http_set(t, CURLOPT_PRIVATE, (void *)t);
-    sley__http_set(t, CURLOPT_ERRORBUFFER, t->curl_why);
-    return sley__http_set(t, CURLOPT_OPENSOCKETDATA, t);
-}
-
-int sley__http_begin(sley__http_transfer *t)
-{
-    CURLMcode code = curl_multi_add_handle(t->engine->multi, t->easy);
-    if (code == CURLM_OK)
-        return 0;
-    return sley__http_fail(t, code == CURLM_OUT_OF_MEMORY ? -ENOMEM : -EIO, "%s",
-                           curl_multi_strerror(code));
-}
-
-void sley__http_resume(sley__http_transfer *t, int direction)
-{
-    if (!(t->paused & direction) || t->ended || t->error)
-        return;
-    t->paused &= ~direction;
-    t->resuming = true;
-    sley__http_check(t, curl_easy_pause(t->easy, t->paused));
-    t->resuming = false;
-}
-
-void sley__http_release(sley__http_transfer *t)
-{
-    engine *e = t->engine;
-    if (!t->easy)
-        return;
-    e->transfers--;
-    curl_multi_remove_handle(e->multi, t->easy);
-    /* A reset keeps cookies and the like, which the user may have turned on. */
-    if (!t->request->prepare && !t->error && e->spare_count < SPARE_HANDLES && make_spare(t))
-        e->spare[e->spare_count++] = t->easy;
-    else
-        curl_easy_cleanup(t->easy);
-    curl_slist_free_all(t->header_list);
+    e->adding = true;
+    CURLMcode code = curl_multi_add_handle(e->multi, easy);
+    e->adding = false;
+    return code;
 }

@@ -1,8 +1,8 @@
 /* Turns failures into an errno and words. */
 #include "transfer.h"
 
-#include <stdarg.h>
-#include <stdio.h>
+#include "../../text.h"
+
 #include <strings.h>
 
 int sley__http_fail(sley__http_transfer *t, ssize_t error, const char *format, ...)
@@ -12,12 +12,8 @@ int sley__http_fail(sley__http_transfer *t, ssize_t error, const char *format, .
     t->error = (int)error;
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(t->response->why, sizeof t->response->why, format, arguments);
+    sley__text_say(t->response->why, sizeof t->response->why, format, arguments);
     va_end(arguments);
-    /* libcurl quotes the server, and `why` is meant to be printed. */
-    for (char *c = t->response->why; *c; c++)
-        if ((unsigned char)*c < ' ' || *c == 0x7f)
-            *c = ' ';
     sley_event_set(&t->changed, 0);
     return t->error;
 }

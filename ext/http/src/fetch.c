@@ -1,8 +1,9 @@
 /* Runs a request as a task, which feeds the user's sink, beside one that asks the user's source. */
 #include "transfer.h"
 
+#include "../../text.h"
+
 #include <stdlib.h>
-#include <string.h>
 
 static void give_up(sley__http_transfer *t, ssize_t error)
 {
@@ -162,37 +163,28 @@ static ssize_t run_fetch(void *arg)
 
 /* ---- The op ---- */
 
-static size_t room_for(const char *text) { return text ? strlen(text) + 1 : 0; }
-
-static const char *copy_to(char **room, const char *text)
-{
-    const char *copy = text ? *room : NULL;
-    if (text)
-        *room = stpcpy(*room, text) + 1;
-    return copy;
-}
-
 static fetch *fetch_new(const sley_http_request *r)
 {
     size_t count = 0;
-    size_t size = room_for(r->url) + room_for(r->method) + room_for(r->ca_file) +
-                  room_for(r->cert_file) + room_for(r->key_file);
+    size_t size = sley__text_room(r->url) + sley__text_room(r->method) +
+                  sley__text_room(r->ca_file) + sley__text_room(r->cert_file) +
+                  sley__text_room(r->key_file);
     while (r->headers && r->headers[count])
-        size += room_for(r->headers[count++]);
+        size += sley__text_room(r->headers[count++]);
     fetch *f = malloc(sizeof *f + (count + 1) * sizeof *f->headers + size);
     if (!f)
         return NULL;
     char *room = (char *)&f->headers[count + 1];
     for (size_t i = 0; i < count; i++)
-        f->headers[i] = copy_to(&room, r->headers[i]);
+        f->headers[i] = sley__text_keep(&room, r->headers[i]);
     f->headers[count] = NULL;
     f->request = *r;
     f->request.headers = f->headers;
-    f->request.url = copy_to(&room, r->url);
-    f->request.method = copy_to(&room, r->method);
-    f->request.ca_file = copy_to(&room, r->ca_file);
-    f->request.cert_file = copy_to(&room, r->cert_file);
-    f->request.key_file = copy_to(&room, r->key_file);
+    f->request.url = sley__text_keep(&room, r->url);
+    f->request.method = sley__text_keep(&room, r->method);
+    f->request.ca_file = sley__text_keep(&room, r->ca_file);
+    f->request.cert_file = sley__text_keep(&room, r->cert_file);
+    f->request.key_file = sley__text_keep(&room, r->key_file);
     return f;
 }
 

@@ -7,17 +7,22 @@
 
 enum { DEFAULT_MAX_BODY = 16 * 1024 * 1024, MAX_HEAD = 256 * 1024, SEE_OTHER = 303 };
 
+static bool resize(sley__http_bytes *bytes, size_t cap)
+{
+    char *data = realloc(bytes->data, cap);
+    if (data) {
+        bytes->data = data;
+        bytes->cap = cap;
+    }
+    return data;
+}
+
 /* A zero byte follows, outside `size`. */
 static int append(sley__http_transfer *t, sley__http_bytes *bytes, const char *data, size_t size)
 {
-    if (bytes->cap - bytes->size <= size) {
-        size_t cap = bytes->size + (size > bytes->size ? size : bytes->size) + 256;
-        char *grown = realloc(bytes->data, cap);
-        if (!grown)
-            return sley__http_fail(t, -ENOMEM, "there is no memory for the response");
-        bytes->data = grown;
-        bytes->cap = cap;
-    }
+    if (bytes->cap - bytes->size <= size &&
+        !resize(bytes, bytes->size + (size > bytes->size ? size : bytes->size) + 256))
+        return sley__http_fail(t, -ENOMEM, "there is no memory for the response");
     memcpy(bytes->data + bytes->size, data, size);
     bytes->size += size;
     bytes->data[bytes->size] = '\0';
@@ -124,6 +129,17 @@ int sley__http_publish_head(sley__http_transfer *t)
 
 /* ---- The body ---- */
 
+/* One allocation spares the copies of growing. The length is only the server's word, so it gets no
+ * more than the default limit, and the body may still outgrow it. */
+static void expect_body(sley__http_transfer *t)
+{
+    curl_off_t length = -1;
+    (void)curl_easy_getinfo(t->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+    if (length > 0)
+        (void)resize(&t->incoming,
+                     (length < DEFAULT_MAX_BODY ? (size_t)length : DEFAULT_MAX_BODY) + 1);
+}
+
 static size_t take_body(char *data, size_t one, size_t size, void *arg)
 {
     (void)one;
@@ -135,6 +151,8 @@ static size_t take_body(char *data, size_t one, size_t size, void *arg)
         t->paused |= CURLPAUSE_RECV;
         return CURL_WRITEFUNC_PAUSE;
     }
+    if (!t->request->sink && t->received == 0)
+        expect_body(t);
     if (size > t->max_body - t->received)
         sley__http_fail(t, -EMSGSIZE, "the body is over max_body, %zu bytes", t->max_body);
     else if (append(t, &t->incoming, data, size) == 0 && t->request->sink)

@@ -49,7 +49,7 @@ typedef struct sley__http_transfer {
     bool resuming;
 } sley__http_transfer;
 
-/* ---- engine.c. Those that give an int give 0 or the transfer's error. ---- */
+/* ---- handle.c. Those that give an int give 0 or the transfer's error. ---- */
 
 /* Sets `http2`, `engine` and `easy`. */
 int sley__http_acquire(sley__http_transfer *t);
