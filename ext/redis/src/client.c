@@ -1,6 +1,8 @@
 /* Makes, binds and destroys clients. */
 #include "client.h"
 
+#include "../../text.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,16 +32,6 @@ static void fill_in_defaults(sley_redis_options *o)
     o->max_backlog = o->max_backlog ? o->max_backlog : 4 * MIB;
 }
 
-static size_t room_for(const char *text) { return text ? strlen(text) + 1 : 0; }
-
-static const char *copy_to(char **room, const char *text)
-{
-    const char *copy = text ? *room : NULL;
-    if (text)
-        *room = stpcpy(*room, text) + 1;
-    return copy;
-}
-
 int sley_redis_create(sley_redis **out, const char *address, const sley_redis_options *options)
 {
     sley_redis_options o = options ? *options : (sley_redis_options){0};
@@ -50,14 +42,14 @@ int sley_redis_create(sley_redis **out, const char *address, const sley_redis_op
         sley_log("sley_redis_create: %s", problem);
         return -EINVAL;
     }
-    sley_redis *r =
-        calloc(1, sizeof *r + room_for(address) + room_for(o.user) + room_for(o.password));
+    sley_redis *r = calloc(1, sizeof *r + sley__text_room(address) + sley__text_room(o.user) +
+                                  sley__text_room(o.password));
     if (!r)
         return -ENOMEM;
     char *room = (char *)(r + 1);
-    r->address = copy_to(&room, address);
-    o.user = copy_to(&room, o.user);
-    o.password = copy_to(&room, o.password);
+    r->address = sley__text_keep(&room, address);
+    o.user = sley__text_keep(&room, o.user);
+    o.password = sley__text_keep(&room, o.password);
     fill_in_defaults(&o);
     r->options = o;
     atomic_init(&r->refs, 1);
@@ -108,6 +100,7 @@ static void free_client(sley_redis *r)
         SLIST_REMOVE_HEAD(&r->blocking, in_all);
         free(link);
     }
+    sley__redis_subscriptions_free(&r->subscriptions);
     sley__redis_inbox_free(&r->inbox);
     sley_executor_unref(r->home);
     free(r);

@@ -3,12 +3,16 @@
 #define SLEY_REDIS_CLIENT_H
 
 #include "reader.h"
+#include "route.h"
 #include "script.h"
+#include "subscriptions.h"
 
 #include <sley/sley.h>
 
 #include <stdatomic.h>
 #include <sys/queue.h>
+
+enum { SHORT_SCRIPT = 128 };
 
 /* The state of a command's or a transaction's op. */
 typedef struct redis_request {
@@ -22,7 +26,7 @@ typedef struct redis_request {
     int error;      /* That it is going to yield. */
     redis_route route;
     bool sent, transaction;
-    char room[]; /* For a short command's bytes. */
+    char room[SHORT_SCRIPT]; /* Where `script` begins. */
 } redis_request;
 
 typedef TAILQ_HEAD(redis_requests, redis_request) redis_requests;
@@ -58,7 +62,6 @@ typedef struct redis_link {
 } redis_link;
 
 typedef struct redis_inbox {
-    void *channels, *patterns; /* Search trees of the names that the server has confirmed. */
     STAILQ_HEAD(, redis_mail) mail;
     TAILQ_HEAD(, redis_receiver) receivers;
     size_t size;
@@ -69,9 +72,8 @@ typedef struct redis_inbox {
 } redis_inbox;
 
 struct sley_redis {
-    /* References are taken and dropped for each op. While the shared link runs, its thread is the
-     * `keeper`, and counts its own in `kept_refs`, with no atomic step. Only the sum has meaning.
-     */
+    /* Each op has a reference. While the shared link runs, its thread is the `keeper`, and counts
+     * its own in `kept_refs`, with no atomic step. Only the sum has meaning. */
     atomic_size_t refs;
     _Atomic(const void *) keeper;
     size_t kept_refs;
@@ -84,6 +86,7 @@ struct sley_redis {
     const char *address;
     redis_link shared, subscriber;
     SLIST_HEAD(, redis_link) blocking, spare;
+    redis_subscriptions subscriptions;
     redis_inbox inbox;
 };
 
@@ -106,14 +109,20 @@ void sley__redis_explain(const redis_request *request, const char *why);
 /* ---- link.c: requests and replies ---- */
 
 void sley__redis_link_init(redis_link *link, sley_redis *r, redis_route route);
+
+/* Whether the server owes it a reply. */
+static inline bool sley__redis_link_owed(const redis_link *link)
+{
+    return link->asked != link->answered;
+}
+
 void sley__redis_link_submit(redis_link *link, redis_request *request);
 
 /* Ends a request that was submitted. `why` may be NULL. */
 void sley__redis_link_finish(redis_request *request, int result, const char *why);
 void sley__redis_link_fail(redis_requests *requests, int error, const char *why);
 
-/* Awaits the next reply that is no message, in `reader.reply`. On failure it fills `attempt_why`.
- */
+/* Awaits the next reply that is no message, in `reader.reply`. A failure fills `attempt_why`. */
 int sley__redis_link_read(redis_link *link);
 
 /* Awaits the end of a connection that is logged in, serving requests, and gives what ended it. */
@@ -132,7 +141,7 @@ redis_link *sley__redis_blocking_take(sley_redis *r);
 void sley__redis_blocking_finished(redis_link *link);
 void sley__redis_unblock(redis_link *link);
 
-/* ---- inbox.c: subscriptions and messages ---- */
+/* ---- inbox.c: messages ---- */
 
 void sley__redis_inbox_init(redis_inbox *inbox);
 void sley__redis_inbox_close(redis_inbox *inbox);
@@ -143,8 +152,6 @@ bool sley__redis_inbox_full(const sley_redis *r);
  * -ENOBUFS. */
 int sley__redis_inbox_offer(sley_redis *r, sley_redis_value *value);
 
-/* Adds the commands that renew the subscriptions. */
-void sley__redis_inbox_renew(const redis_inbox *inbox, redis_script *script);
-void sley__redis_inbox_connected(redis_inbox *inbox, bool up);
+void sley__redis_inbox_connected(sley_redis *r, bool up);
 
 #endif

@@ -50,7 +50,7 @@ static void destroy(sley_op *op)
     sley__redis_unref(request->client);
 }
 
-static redis_request *request_new(sley_redis *r, sley_redis_reply *reply, size_t room)
+static redis_request *request_new(sley_redis *r, sley_redis_reply *reply)
 {
     static const sley_op_class cls = {"redis", start, cancel, destroy};
     if (reply) {
@@ -58,12 +58,13 @@ static redis_request *request_new(sley_redis *r, sley_redis_reply *reply, size_t
         reply->sent = false;
         reply->why[0] = '\0';
     }
-    sley_op *op = sley_op_new(&cls, sizeof(redis_request) + room);
+    sley_op *op = sley_op_new(&cls, sizeof(redis_request));
     redis_request *request = sley_op_state(op);
     if (request) {
         request->op = op;
         request->client = sley__redis_ref(r);
         request->reply = reply;
+        request->script = (redis_script){.bytes = request->room, .capacity = sizeof request->room};
     }
     return request;
 }
@@ -100,7 +101,7 @@ static void add_for_each_name(redis_script *script, const sley_redis_args *comma
     for (size_t i = 1; i < command->count; i++) {
         const char *args[] = {command->args[0], command->args[i]};
         size_t sizes[] = {sley__redis_arg_size(command, 0), sley__redis_arg_size(command, i)};
-        sley__redis_script_add(script, (sley_redis_args){args, sizes, 2});
+        sley__redis_script_add(script, &(sley_redis_args){args, sizes, 2});
     }
 }
 
@@ -108,20 +109,15 @@ sley_op *sley_redis_command_n(sley_redis *r, sley_redis_reply *reply, const char
                               const size_t sizes[], size_t n)
 {
     sley_redis_args command = {args, sizes, n};
-    size_t measured[SHORT_ARGS], room = sley__redis_measure_short(&command, measured);
-    if (room)
-        command.sizes = measured;
-    redis_request *request = request_new(r, reply, room);
+    redis_request *request = request_new(r, reply);
     if (!request)
         return NULL;
     const char *problem = NULL;
     redis_route route = request->route = sley__redis_route(&command, &problem);
     if (route == ROUTE_REFUSED || (route == ROUTE_SESSION && r && !r->options.session))
         return refuse(request, -EINVAL, &command, problem);
-    if (route != ROUTE_SUBSCRIBER && room)
-        sley__redis_script_frame(&request->script, &command, request->room);
-    else if (route != ROUTE_SUBSCRIBER)
-        sley__redis_script_add(&request->script, command);
+    if (route != ROUTE_SUBSCRIBER)
+        sley__redis_script_add(&request->script, &command);
     else if (command.count > 1)
         add_for_each_name(&request->script, &command);
     else
@@ -132,13 +128,13 @@ sley_op *sley_redis_command_n(sley_redis *r, sley_redis_reply *reply, const char
 sley_op *sley_redis_transaction_n(sley_redis *r, sley_redis_reply *reply,
                                   const sley_redis_args commands[], size_t n)
 {
-    redis_request *request = request_new(r, reply, 0);
+    redis_request *request = request_new(r, reply);
     if (!request)
         return NULL;
     if (!commands && n > 0)
         return refuse(request, -EINVAL, NULL, "the transaction's commands are NULL");
     request->transaction = true;
-    sley__redis_script_add(&request->script, SLEY_REDIS_ARGS("MULTI"));
+    sley__redis_script_add(&request->script, &SLEY_REDIS_ARGS("MULTI"));
     for (size_t i = 0; i < n; i++) {
         const char *problem = NULL;
         redis_route route = sley__redis_route(&commands[i], &problem);
@@ -146,8 +142,8 @@ sley_op *sley_redis_transaction_n(sley_redis *r, sley_redis_reply *reply,
         if (route != ROUTE_SHARED && route != ROUTE_BLOCKING)
             return refuse(request, -EINVAL, &commands[i],
                           route == ROUTE_REFUSED ? problem : "it cannot be part of a transaction");
-        sley__redis_script_add(&request->script, commands[i]);
+        sley__redis_script_add(&request->script, &commands[i]);
     }
-    sley__redis_script_add(&request->script, SLEY_REDIS_ARGS("EXEC"));
+    sley__redis_script_add(&request->script, &SLEY_REDIS_ARGS("EXEC"));
     return op_of(request);
 }

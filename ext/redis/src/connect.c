@@ -13,18 +13,18 @@ static void write_greeting(const redis_link *link, redis_script *script)
 {
     const sley_redis_options *o = &link->client->options;
     if (o->user)
-        sley__redis_script_add(script, SLEY_REDIS_ARGS("AUTH", o->user, o->password));
+        sley__redis_script_add(script, &SLEY_REDIS_ARGS("AUTH", o->user, o->password));
     else if (o->password)
-        sley__redis_script_add(script, SLEY_REDIS_ARGS("AUTH", o->password));
+        sley__redis_script_add(script, &SLEY_REDIS_ARGS("AUTH", o->password));
     if (o->database) {
         char number[16];
         snprintf(number, sizeof number, "%d", o->database);
-        sley__redis_script_add(script, SLEY_REDIS_ARGS("SELECT", number));
+        sley__redis_script_add(script, &SLEY_REDIS_ARGS("SELECT", number));
     }
     if (link->route == ROUTE_BLOCKING)
-        sley__redis_script_add(script, SLEY_REDIS_ARGS("CLIENT", "ID"));
+        sley__redis_script_add(script, &SLEY_REDIS_ARGS("CLIENT", "ID"));
     else
-        sley__redis_script_add(script, SLEY_REDIS_ARGS("PING"));
+        sley__redis_script_add(script, &SLEY_REDIS_ARGS("PING"));
 }
 
 static bool begins(const char *text, const char *start)
@@ -64,7 +64,7 @@ static int log_in(redis_link *link)
     write_greeting(link, &script);
     size_t probe = script.commands;
     if (link->route == ROUTE_SUBSCRIBER)
-        sley__redis_inbox_renew(&link->client->inbox, &script);
+        sley__redis_subscriptions_renew(&link->client->subscriptions, &script);
     link->asked = script.commands;
     link->answered = 0;
     link->active_at = sley_now();
@@ -125,16 +125,15 @@ static void hang_up(redis_link *link, int error, bool was_up)
 
 static int serve(redis_link *link)
 {
-    redis_inbox *inbox = link->route == ROUTE_SUBSCRIBER ? &link->client->inbox : NULL;
     link->refusal = 0;
     link->spent = link->route == ROUTE_SESSION;
     sley_event_reset(&link->lost);
-    if (inbox)
-        sley__redis_inbox_connected(inbox, true);
+    if (link->route == ROUTE_SUBSCRIBER)
+        sley__redis_inbox_connected(link->client, true);
     report(link, 0, 0);
     int error = sley__redis_link_converse(link);
-    if (inbox)
-        sley__redis_inbox_connected(inbox, false);
+    if (link->route == ROUTE_SUBSCRIBER)
+        sley__redis_inbox_connected(link->client, false);
     return error;
 }
 

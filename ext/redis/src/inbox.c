@@ -1,9 +1,7 @@
-/* Remembers a client's subscriptions, and holds their messages until they are received. */
+/* Holds a client's messages until they are received. */
 #include "client.h"
 
-#include <search.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Gaps are reported in this order. */
 enum { GAP_DROPPED = 1, GAP_LOST = 2, GAP_BACK = 4, GAP_FORBIDDEN = 8 };
@@ -20,77 +18,6 @@ typedef struct redis_receiver {
     sley_redis *client;
     sley_redis_message **out;
 } redis_receiver;
-
-static bool is_word(const sley_redis_value *value, const char *word)
-{
-    return value->type == SLEY_REDIS_STRING && strcmp(value->text, word) == 0;
-}
-
-/* ---- Subscriptions ---- */
-
-typedef struct name {
-    const char *text; /* In a tree, it follows this struct. */
-    size_t size;
-} name;
-
-static int compare_names(const void *left, const void *right)
-{
-    const name *a = left, *b = right;
-    if (a->size != b->size)
-        return a->size < b->size ? -1 : 1;
-    return memcmp(a->text, b->text, a->size);
-}
-
-static int remember(void **tree, name key)
-{
-    name *copy = malloc(sizeof *copy + key.size);
-    if (!copy)
-        return -ENOBUFS;
-    *copy = (name){memcpy(copy + 1, key.text, key.size), key.size};
-    name **node = tsearch(copy, tree, compare_names);
-    if (!node || *node != copy)
-        free(copy);
-    return node ? 0 : -ENOBUFS;
-}
-
-static void forget(void **tree, name key)
-{
-    name **node = tfind(&key, tree, compare_names), *found = node ? *node : NULL;
-    tdelete(&key, tree, compare_names);
-    free(found);
-}
-
-/* The sets follow what the server confirms, so they are right after a cancelled command too. */
-static int note(redis_inbox *inbox, const sley_redis_value *kind, name key)
-{
-    void **tree = kind->text[0] == 'p' ? &inbox->patterns : &inbox->channels;
-    if (is_word(kind, "subscribe") || is_word(kind, "psubscribe"))
-        return remember(tree, key);
-    if (is_word(kind, "unsubscribe") || is_word(kind, "punsubscribe"))
-        forget(tree, key);
-    return 0;
-}
-
-typedef struct renewal {
-    const char *command;
-    redis_script *script;
-} renewal;
-
-static void renew_name(const void *node, VISIT visit, void *arg)
-{
-    const renewal *how = arg;
-    const name *key = *(name *const *)node;
-    const char *args[] = {how->command, key->text};
-    size_t sizes[] = {strlen(how->command), key->size};
-    if (visit == postorder || visit == leaf)
-        sley__redis_script_add(how->script, (sley_redis_args){args, sizes, 2});
-}
-
-void sley__redis_inbox_renew(const redis_inbox *inbox, redis_script *script)
-{
-    twalk_r(inbox->channels, renew_name, &(renewal){"SUBSCRIBE", script});
-    twalk_r(inbox->patterns, renew_name, &(renewal){"PSUBSCRIBE", script});
-}
 
 /* ---- Messages ---- */
 
@@ -151,7 +78,7 @@ static void post(sley_redis *r, sley_redis_value parts[], size_t count)
 {
     redis_inbox *inbox = &r->inbox;
     /* A full inbox stops the reading, unless a reply is due. */
-    bool overflows = sley__redis_inbox_full(r) && r->subscriber.asked != r->subscriber.answered;
+    bool overflows = sley__redis_inbox_full(r) && sley__redis_link_owed(&r->subscriber);
     redis_mail *mail = overflows ? NULL : calloc(1, sizeof *mail);
     if (mail) {
         if (count == 3)
@@ -174,17 +101,19 @@ int sley__redis_inbox_offer(sley_redis *r, sley_redis_value *value)
     size_t strings = 0;
     while (strings < value->count && parts[strings].type == SLEY_REDIS_STRING)
         strings++;
-    if (strings == 2 && r->subscriber.asked != r->subscriber.answered)
-        return note(&r->inbox, &parts[0], (name){parts[1].text, parts[1].size});
-    if (strings < 3 || strings > 4 || !is_word(&parts[0], strings == 3 ? "message" : "pmessage"))
+    if (strings == 2 && sley__redis_link_owed(&r->subscriber))
+        return sley__redis_subscriptions_note(&r->subscriptions, &parts[0], &parts[1]);
+    if (strings < 3 || strings > 4 ||
+        !sley__redis_value_is(&parts[0], strings == 3 ? "message" : "pmessage"))
         return 0;
     post(r, parts + 1, strings - 1);
     return 1;
 }
 
-void sley__redis_inbox_connected(redis_inbox *inbox, bool up)
+void sley__redis_inbox_connected(sley_redis *r, bool up)
 {
-    bool subscribed = inbox->channels || inbox->patterns;
+    redis_inbox *inbox = &r->inbox;
+    bool subscribed = r->subscriptions.channels || r->subscriptions.patterns;
     if (up && inbox->broken)
         inbox->gaps |= GAP_BACK | (inbox->forbidden ? GAP_FORBIDDEN : 0U);
     else if (!up && subscribed)
@@ -214,8 +143,6 @@ void sley__redis_inbox_free(redis_inbox *inbox)
         STAILQ_REMOVE_HEAD(&inbox->mail, entry);
         sley_redis_message_free(&mail->message);
     }
-    tdestroy(inbox->channels, free);
-    tdestroy(inbox->patterns, free);
 }
 
 /* ---- Receiving ---- */

@@ -19,8 +19,6 @@ void sley__redis_link_init(redis_link *link, sley_redis *r, redis_route route)
     TAILQ_INIT(&link->sent);
 }
 
-static bool owes_replies(const redis_link *link) { return link->asked != link->answered; }
-
 /* ---- Ending requests ---- */
 
 void sley__redis_link_finish(redis_request *request, int result, const char *why)
@@ -67,7 +65,7 @@ static ssize_t try_write(const redis_link *link, const redis_script *script)
 /* Starts the clock on an idle link, and tells whether it is known to be alive. */
 static bool wake(redis_link *link)
 {
-    if (owes_replies(link))
+    if (sley__redis_link_owed(link))
         return true;
     sley_ns before = link->active_at;
     link->active_at = sley_now();
@@ -102,10 +100,10 @@ static ssize_t write_first(redis_link *link)
         return result;
     wake(link);
     TAILQ_REMOVE(&link->unsent, request, entry);
-    char copy[SHORT_BYTES];
-    if (result < 0 && !script.capacity)
+    char copy[SHORT_SCRIPT];
+    if (result < 0 && !script.on_heap)
         script.bytes = memcpy(copy, script.bytes, script.size);
-    request->script.capacity = 0;
+    request->script.on_heap = false;
     mark_sent(link, request);
     if (result < 0)
         result = sley_await(sley_write(link->stream, script.bytes, script.size));
@@ -150,7 +148,8 @@ static ssize_t peek(redis_link *link, const void **data)
             sley_any_of(sley_into(&result, sley_peek(link->stream, data, 1)), sley_sleep(left)));
         if (winner != 1)
             return winner < 0 ? winner : result;
-        left = owes_replies(link) == blocking ? limit : limit - (sley_now() - link->active_at);
+        left = sley__redis_link_owed(link) == blocking ? limit
+                                                       : limit - (sley_now() - link->active_at);
         if (left <= 0)
             return -ETIME;
     }
@@ -160,7 +159,8 @@ static int fill(redis_link *link)
 {
     sley_redis *r = link->client;
     /* The server holds further messages back. A reply that is due must get past them. */
-    while (link->route == ROUTE_SUBSCRIBER && sley__redis_inbox_full(r) && !owes_replies(link)) {
+    while (link->route == ROUTE_SUBSCRIBER && sley__redis_inbox_full(r) &&
+           !sley__redis_link_owed(link)) {
         sley_event_reset(&r->inbox.room);
         ssize_t result = sley_await(sley_event_wait(&r->inbox.room));
         if (result < 0)
@@ -189,7 +189,7 @@ int sley__redis_link_read(redis_link *link)
         } else if (result > 0) {
             result =
                 link->route == ROUTE_SUBSCRIBER ? sley__redis_inbox_offer(link->client, out) : 0;
-            if (result == 0 && owes_replies(link)) {
+            if (result == 0 && sley__redis_link_owed(link)) {
                 link->answered++;
                 return 0;
             }

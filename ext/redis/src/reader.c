@@ -34,6 +34,11 @@ void sley__redis_value_clear(sley_redis_value *value)
     *value = (sley_redis_value){0};
 }
 
+bool sley__redis_value_is(const sley_redis_value *value, const char *word)
+{
+    return value->type == SLEY_REDIS_STRING && strcmp(value->text, word) == 0;
+}
+
 void sley_redis_reply_clear(sley_redis_reply *reply)
 {
     if (reply)
@@ -128,9 +133,19 @@ void sley__redis_reader_close(redis_reader *reader)
     sley__redis_value_clear(&reader->reply);
 }
 
+/* What hiredis holds of an unfinished string begins with its length. Another line can look like
+ * that, which only makes one slice larger. */
+static size_t bytes_awaited(const redisReader *parser)
+{
+    size_t held = parser->len - parser->pos;
+    size_t length = held >= SLICE ? strtoul(parser->buf + parser->pos, NULL, 10) : 0;
+    return length > held ? length - held : 0;
+}
+
 size_t sley__redis_reader_feed(redis_reader *reader, const char *data, size_t size)
 {
-    size_t taken = size < SLICE ? size : SLICE;
+    size_t awaited = bytes_awaited(reader->parser), most = awaited > SLICE ? awaited : SLICE;
+    size_t taken = size < most ? size : most;
     redisReaderFeed(reader->parser, data, taken); /* It keeps a failure for the next parse. */
     return taken;
 }
@@ -169,6 +184,8 @@ int sley__redis_reader_next(redis_reader *reader, char *why)
     }
     if (!finished)
         return check_unfinished(reader, why);
+    /* hiredis frees a larger buffer when more input comes. A like reply would only grow it anew. */
+    reader->parser->maxbuf = REDIS_READER_MAX_BUF + 2 * reader->used;
     reader->used = 0;
     return 1;
 }

@@ -1,209 +1,95 @@
-/* Checks commands, and turns them into bytes through hiredis's formatter. */
+/* Turns commands into bytes. hiredis's formatter allocates and prints, which costs more than all
+ * the rest of a short command. */
 #include "script.h"
-
-#include <hiredis/hiredis.h>
 
 #include <stdlib.h>
 #include <string.h>
 
-/* ---- Formatting ---- */
+enum {
+    LARGEST = 1 << 30,
+    HEADER = sizeof "$1073741824\r\n" - 1,
+    FRAMING = HEADER + 2,
+};
 
-/* The formatter counts in an int. */
-enum { LARGEST = 1 << 30, FRAMING = 16 };
-
-static bool fits(const sley_redis_args *command, size_t room)
+/* Makes room for the command from its argument `next` on, and for its header. */
+__attribute__((noinline)) static bool grow(redis_script *script, const sley_redis_args *command,
+                                           size_t next)
 {
-    for (size_t i = 0; i < command->count; i++) {
+    size_t needed = script->size + HEADER;
+    for (size_t i = next; i < command->count && needed <= LARGEST; i++) {
         size_t size = sley__redis_arg_size(command, i);
-        if (size > room || FRAMING > room - size)
-            return false;
-        room -= size + FRAMING;
+        needed += (size < LARGEST ? size : LARGEST) + FRAMING;
     }
+    if (needed > LARGEST) {
+        script->error = -E2BIG;
+        return false;
+    }
+    size_t capacity = needed + script->size < LARGEST ? needed + script->size : LARGEST;
+    char *bytes = realloc(script->on_heap ? script->bytes : NULL, capacity);
+    if (!bytes) {
+        script->error = -ENOMEM;
+        return false;
+    }
+    if (!script->on_heap && script->size > 0)
+        memcpy(bytes, script->bytes, script->size);
+    script->bytes = bytes;
+    script->capacity = capacity;
+    script->on_heap = true;
     return true;
 }
 
-static void append(redis_script *script, const char *bytes, size_t size)
+static inline bool has_room(const redis_script *script, size_t size)
 {
-    if (script->size + size > script->capacity) {
-        char *grown = realloc(script->bytes, script->capacity * 2 + size);
-        if (!grown) {
-            script->error = -ENOMEM;
-            return;
-        }
-        script->bytes = grown;
-        script->capacity = script->capacity * 2 + size;
-    }
-    memcpy(script->bytes + script->size, bytes, size);
-    script->size += size;
+    size_t room = script->capacity - script->size;
+    return room >= FRAMING && size <= room - FRAMING;
 }
 
-void sley__redis_script_add(redis_script *script, sley_redis_args command)
-{
-    if (!script->error && (script->size > LARGEST || !fits(&command, LARGEST - script->size)))
-        script->error = -E2BIG;
-    if (script->error)
-        return;
-    char *bytes;
-    long long size = redisFormatCommandArgv(&bytes, (int)command.count, (const char **)command.args,
-                                            command.sizes);
-    script->commands++;
-    if (size < 0) {
-        script->error = -ENOMEM;
-    } else if (!script->bytes) {
-        script->bytes = bytes;
-        script->size = script->capacity = (size_t)size;
-    } else {
-        append(script, bytes, (size_t)size);
-        redisFreeCommand(bytes);
-    }
-}
-
-void sley__redis_script_free(redis_script *script)
-{
-    if (script->capacity)
-        free(script->bytes);
-    script->bytes = NULL;
-    script->capacity = 0;
-}
-
-/* ---- Short commands ---- */
-
-size_t sley__redis_measure_short(const sley_redis_args *command, size_t sizes[SHORT_ARGS])
-{
-    if (!command->args || command->count == 0 || command->count > SHORT_ARGS)
-        return 0;
-    size_t room = sizeof "*16\r\n" - 1;
-    for (size_t i = 0; i < command->count; i++) {
-        if (!command->args[i] || (sizes[i] = sley__redis_arg_size(command, i)) > SHORT_BYTES)
-            return 0;
-        room += sizes[i] + sizeof "$2048\r\n\r\n" - 1;
-    }
-    return room <= SHORT_BYTES ? room : 0;
-}
-
-static char *put_line_end(char *at)
+static inline char *put_line_end(char *at)
 {
     at[0] = '\r';
     at[1] = '\n';
     return at + 2;
 }
 
-static inline char *put_header(char *at, char type, unsigned number)
+static char *put_number(char *at, uint32_t number)
+{
+    if (number >= 10)
+        at = put_number(at, number / 10);
+    *at = (char)('0' + number % 10);
+    return at + 1;
+}
+
+static inline char *put_header(char *at, char type, uint32_t number)
 {
     *at++ = type;
-    if (number >= 1000)
-        *at++ = (char)('0' + number / 1000);
     if (number >= 100)
-        *at++ = (char)('0' + number / 100 % 10);
-    if (number >= 10)
-        *at++ = (char)('0' + number / 10 % 10);
-    *at++ = (char)('0' + number % 10);
+        at = put_number(at, number / 10);
+    else if (number >= 10)
+        *at++ = (char)('0' + number / 10);
+    *at++ = (char)('0' + (number >= 10 ? number % 10 : number));
     return put_line_end(at);
 }
 
-void sley__redis_script_frame(redis_script *script, const sley_redis_args *command, char *room)
+void sley__redis_script_add(redis_script *script, const sley_redis_args *command)
 {
-    char *at = put_header(room, '*', (unsigned)command->count);
+    if (script->error || (!has_room(script, 0) && !grow(script, command, 0)))
+        return;
+    char *at = put_header(script->bytes + script->size, '*', (uint32_t)command->count);
+    script->size = (size_t)(at - script->bytes);
     for (size_t i = 0; i < command->count; i++) {
-        size_t size = command->sizes[i];
-        at = put_line_end(mempcpy(put_header(at, '$', (unsigned)size), command->args[i], size));
+        size_t size = sley__redis_arg_size(command, i);
+        if (!has_room(script, size) && !grow(script, command, i))
+            return;
+        at = put_header(script->bytes + script->size, '$', (uint32_t)size);
+        at = put_line_end(mempcpy(at, command->args[i], size));
+        script->size = (size_t)(at - script->bytes);
     }
-    *script = (redis_script){.bytes = room, .size = (size_t)(at - room), .commands = 1};
+    script->commands++;
 }
 
-/* ---- Routing ---- */
-
-typedef struct rule {
-    const char *name;
-    size_t size;
-    redis_route route;
-    const char *problem;
-    const char *word; /* If set, the rule is for commands with this first argument. */
-} rule;
-
-#define RULE(text, ...)                                                \
-    {                                                                  \
-        .name = (text), .size = sizeof(text) - 1, .route = __VA_ARGS__ \
-    }
-#define RULES(...)         \
-    (const rule[])         \
-    {                      \
-        __VA_ARGS__, { 0 } \
-    }
-#define BLOCKS(text) RULE(text, ROUTE_BLOCKING)
-#define SUBSCRIBES(text) RULE(text, ROUTE_SUBSCRIBER)
-#define SESSION(text) RULE(text, ROUTE_SESSION, "it needs a client with the option `session`")
-#define REFUSED(text, ...) RULE(text, ROUTE_REFUSED, __VA_ARGS__)
-
-static const char use_options[] = "set the client's options instead, which outlast a reconnect";
-static const char use_transaction[] = "use sley_redis_transaction instead";
-static const char unaligned[] = "replies could no longer be matched to commands";
-
-/* By first letter. */
-static const rule *const rules['z' - 'a' + 1] = {
-    ['a' - 'a'] = RULES(REFUSED("auth", use_options)),
-    ['b' - 'a'] =
-        RULES(BLOCKS("blpop"), BLOCKS("brpop"), BLOCKS("blmove"), BLOCKS("blmpop"),
-              BLOCKS("brpoplpush"), BLOCKS("bzpopmin"), BLOCKS("bzpopmax"), BLOCKS("bzmpop")),
-    ['c' - 'a'] = RULES(REFUSED("client", unaligned, "reply")),
-    ['d' - 'a'] = RULES(REFUSED("discard", use_transaction)),
-    ['e' - 'a'] = RULES(REFUSED("exec", use_transaction)),
-    ['h' - 'a'] = RULES(REFUSED("hello", "the client speaks RESP2, and logs in by its options")),
-    ['m' - 'a'] = RULES(REFUSED("multi", use_transaction), REFUSED("monitor", unaligned)),
-    ['p' - 'a'] =
-        RULES(SUBSCRIBES("psubscribe"), SUBSCRIBES("punsubscribe"), REFUSED("psync", unaligned)),
-    ['q' - 'a'] = RULES(REFUSED("quit", "use sley_redis_destroy instead")),
-    ['r' - 'a'] = RULES(REFUSED("reset", use_options), REFUSED("replconf", unaligned)),
-    ['s' - 'a'] = RULES(SUBSCRIBES("subscribe"), REFUSED("select", use_options),
-                        REFUSED("ssubscribe", "shard channels are not supported"),
-                        REFUSED("sunsubscribe", "shard channels are not supported"),
-                        REFUSED("sync", unaligned), REFUSED("script", unaligned, "debug")),
-    ['u' - 'a'] = RULES(SUBSCRIBES("unsubscribe"), SESSION("unwatch")),
-    ['w' - 'a'] = RULES(SESSION("watch"), SESSION("wait"), SESSION("waitaof")),
-    ['x' - 'a'] = RULES(BLOCKS("xread"), BLOCKS("xreadgroup")),
-};
-
-/* Not strncasecmp, which follows the locale. `word` is of lower-case letters. */
-static bool arg_is(const sley_redis_args *command, size_t i, const char *word)
+void sley__redis_script_free(redis_script *script)
 {
-    if (i >= command->count || sley__redis_arg_size(command, i) != strlen(word))
-        return false;
-    for (const char *c = command->args[i]; *word; c++, word++)
-        if ((*c | ' ') != *word)
-            return false;
-    return true;
-}
-
-/* After GROUP come two names, which may be any word. */
-static bool stream_read_blocks(const sley_redis_args *command)
-{
-    for (size_t i = 1; i < command->count && !arg_is(command, i, "streams"); i++) {
-        if (arg_is(command, i, "block"))
-            return true;
-        if (arg_is(command, i, "group"))
-            i += 2;
-    }
-    return false;
-}
-
-redis_route sley__redis_route(const sley_redis_args *command, const char **problem)
-{
-    bool whole = command->args && command->count > 0;
-    for (size_t i = 0; whole && i < command->count; i++)
-        whole = command->args[i] != NULL;
-    if (!whole) {
-        *problem = "it is empty, or has a NULL argument";
-        return ROUTE_REFUSED;
-    }
-    size_t size = sley__redis_arg_size(command, 0);
-    int letter = size > 0 ? command->args[0][0] | ' ' : 0;
-    const rule *r = letter >= 'a' && letter <= 'z' ? rules[letter - 'a'] : NULL;
-    for (; r && r->name; r++) {
-        if (r->size == size && arg_is(command, 0, r->name) &&
-            (!r->word || arg_is(command, 1, r->word))) {
-            *problem = r->problem;
-            return letter == 'x' && !stream_read_blocks(command) ? ROUTE_SHARED : r->route;
-        }
-    }
-    return ROUTE_SHARED;
+    if (script->on_heap)
+        free(script->bytes);
+    script->on_heap = false;
 }

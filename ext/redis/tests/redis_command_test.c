@@ -42,6 +42,41 @@ static void arguments_stay_data(void **state)
     }
 }
 
+static void assert_echoes(sley_redis *r, size_t size)
+{
+    sley_redis_reply reply;
+    sley_redis_args echo = {(const char *[]){"ECHO", (const char *)pattern_at(0)},
+                            (size_t[]){4, size}, 2};
+    assert_int_equal(sley_await(sley_redis_transaction(r, &reply, echo, echo)), 0);
+    assert_int_equal(reply.value.elements[1].size, size);
+    assert_memory_equal(reply.value.elements[1].text, pattern_at(0), size);
+    sley_redis_reply_clear(&reply);
+    assert_int_equal(sley_await(sley_redis_command_n(r, &reply, echo.args, echo.sizes, 2)), 0);
+    assert_int_equal(reply.value.size, size);
+    assert_memory_equal(reply.value.text, pattern_at(0), size);
+    sley_redis_reply_clear(&reply);
+}
+
+static void arguments_of_any_size_and_number_arrive_whole(void **state)
+{
+    sley_redis *r = ((struct fixture *)*state)->client;
+    for (size_t size = 0; size < 130; size++)
+        assert_echoes(r, size);
+    for (size_t size = 1000; size <= 1000000; size *= 10) {
+        assert_echoes(r, size - 1);
+        assert_echoes(r, size);
+    }
+    const char *args[1002] = {"RPUSH", "list"};
+    for (size_t i = 2; i < COUNT_OF(args); i++)
+        args[i] = "";
+    assert_int_equal(sley_await(sley_redis_command_n(r, NULL, args, NULL, COUNT_OF(args))), 0);
+    assert_answer("1000", r, "LLEN", "list");
+    /* Neither is read, though each alone is within the limit. */
+    size_t sizes[] = {5, 4, 600 << 20, 600 << 20};
+    assert_int_equal(sley_await(sley_redis_command_n(r, NULL, args, sizes, 4)), -E2BIG);
+    assert_logged_once("larger than 1 GiB");
+}
+
 static void commands_that_would_upset_the_connection_are_refused(void **state)
 {
     sley_redis *r = ((struct fixture *)*state)->client;
@@ -246,6 +281,7 @@ static void shielded_commands_work_in_a_cancelled_root_scope(void **state)
 }
 
 RUN_TESTS(redis_test(replies_have_types), redis_test(arguments_stay_data),
+          redis_test(arguments_of_any_size_and_number_arrive_whole),
           redis_test(commands_that_would_upset_the_connection_are_refused),
           redis_test(many_tasks_share_one_connection_and_replies_stay_aligned),
           redis_test(a_cancelled_command_tells_whether_it_was_sent),
