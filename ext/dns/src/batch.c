@@ -1,7 +1,10 @@
 /* Groups a loop's queries into batches, each with a channel that ends with its last waiter.
  *
- * c-ares cannot cancel one query, but this way an abandoned one is soon gone, and an idle loop
- * holds nothing. Each batch also has a source port of its own, and few ids that could collide.
+ * c-ares cannot cancel one query, but this way an abandoned one is soon gone. Each batch also has a
+ * source port of its own, and few ids that could collide.
+ *
+ * Opening a channel reads the system's settings, which costs as much as a query. So a loop's only
+ * batch, if it has left no query or socket behind, rests a while for the next queries to take over.
  *
  * Starting and cancelling only change slots and set the alarm. All else happens in advance(), so
  * c-ares is never entered from its own callbacks. */
@@ -12,14 +15,16 @@
 
 /* A batch's queries, and its replies, fit a socket's default buffer. */
 enum { BATCH_SIZE = 64, CLASS_IN = 1 };
-/* A batch waits this long at most for the one before it, so that a burst does not flood a server.
- */
+/* A batch waits this long at most for the one before it, lest a burst flood a server. */
 #define BATCH_GAP SLEY_MS(10)
+/* A channel that is older is not taken over, since the system's settings may have changed. */
+#define CHANNEL_LIFE SLEY_S(1)
 
 typedef struct sley__dns_slot {
     struct batch *batch;
     sley__dns_query *query; /* NULL once it is withdrawn or completed. */
     int result;             /* 0 until it is known. */
+    bool asked;             /* c-ares has it, and has not called back. */
 } slot;
 
 typedef struct batch {
@@ -30,8 +35,10 @@ typedef struct batch {
     sley__dns_channel channel;
     int status; /* From opening the channel. */
     sley_alarm alarm;
-    sley_ns began; /* 0 until its turn comes. */
-    size_t used, asked, waiting;
+    sley_ns opened; /* 0 until the channel is. */
+    sley_ns began;  /* 0 until its turn comes. */
+    size_t used;    /* 0 while it rests. */
+    size_t waiting;
     slot slots[BATCH_SIZE];
     char server_text[]; /* "" for the system's. */
 } batch;
@@ -72,30 +79,46 @@ static void on_reply(void *arg, int status, int timeouts, unsigned char *reply, 
     (void)timeouts;
     slot *s = arg;
     int error = s->batch->channel.error;
+    s->asked = false;
+    /* When c-ares runs out of tries, the query is asked anew until its own limit. Newer releases
+     * shorten their waits once a server has been quick, and would give up after a few seconds. */
     if (s->query && error && (status == ARES_ECONNREFUSED || status == ARES_ETIMEOUT))
         s->result = sley__dns_fail(s->query, error, "cannot open, use or watch a socket");
-    else if (s->query)
+    else if (s->query && status != ARES_ETIMEOUT)
         s->result = sley__dns_answer(s->query, status, reply, size);
 }
 
-static void ask_new_queries(batch *b)
+static bool is_to_ask(const slot *s) { return s->query && !s->asked && !s->result; }
+
+static bool is_asked(const slot *s) { return s->asked; }
+
+static bool any_slot(const batch *b, bool (*is)(const slot *))
 {
-    while (b->asked < b->used) {
-        slot *s = &b->slots[b->asked++];
-        if (!s->query)
+    for (size_t i = 0; i < b->used; i++)
+        if (is(&b->slots[i]))
+            return true;
+    return false;
+}
+
+static void ask_queries(batch *b)
+{
+    for (size_t i = 0; i < b->used; i++) {
+        slot *s = &b->slots[i];
+        if (!is_to_ask(s))
             continue;
+        s->asked = true;
         if (b->status == ARES_SUCCESS)
             ares_query(b->channel.ares, s->query->name, CLASS_IN, (int)s->query->type, on_reply, s);
         else
             on_reply(s, b->status, 0, NULL, 0);
-        s->query->answer->sent = s->result == 0;
+        s->query->answer->sent |= s->result == 0;
     }
 }
 
 /* Completing one op may start or withdraw others, in this batch too. */
 static void complete_answered(batch *b)
 {
-    for (size_t i = 0; i < b->asked; i++) {
+    for (size_t i = 0; i < b->used; i++) {
         slot *s = &b->slots[i];
         sley__dns_query *q = s->query;
         if (q && s->result) {
@@ -117,12 +140,30 @@ static void destroy(batch *b)
     free(b);
 }
 
+static bool may_rest(const batch *b)
+{
+    const sley__dns_channel *c = &b->channel;
+    return !b->older && !b->newer && c->ares && b->status == ARES_SUCCESS && !c->error &&
+           !c->sockets && !any_slot(b, is_asked) && sley_now() < b->opened + CHANNEL_LIFE;
+}
+
+static void rest_or_destroy(batch *b)
+{
+    if (may_rest(b)) {
+        b->used = 0;
+        b->began = 0;
+        sley_alarm_set(&b->alarm, b->opened + CHANNEL_LIFE, advance, b);
+    } else {
+        destroy(b);
+    }
+}
+
 static sley_ns next_duty(batch *b)
 {
     if (!b->began)
         return turn_of(b);
     struct timeval left;
-    if (b->asked < b->used)
+    if (any_slot(b, is_to_ask))
         return 0;
     if (!ares_timeout(b->channel.ares, NULL, &left))
         return SLEY_FOREVER;
@@ -134,17 +175,20 @@ static void advance(void *arg)
     batch *b = arg;
     if (b->waiting > 0 && !b->began && turn_of(b) <= sley_now()) {
         b->began = sley_now();
-        b->status = sley__dns_channel_open(&b->channel, &b->servers, b->timeout);
+        if (!b->opened) {
+            b->opened = b->began;
+            b->status = sley__dns_channel_open(&b->channel, &b->servers, b->timeout);
+        }
         nudge_next(b);
     }
     if (b->waiting > 0 && b->began) {
         if (b->status == ARES_SUCCESS)
             ares_process_fd(b->channel.ares, ARES_SOCKET_BAD, ARES_SOCKET_BAD); /* Its timeouts. */
-        ask_new_queries(b);
+        ask_queries(b);
         complete_answered(b);
     }
     if (b->waiting == 0)
-        destroy(b);
+        rest_or_destroy(b);
     else
         sley_alarm_set(&b->alarm, next_duty(b), advance, b);
 }
@@ -170,13 +214,25 @@ static batch *create(batch **newest, const char *server_text, sley_ns timeout)
 /* Timeouts within a factor of two share a batch, whose retries suit them all. */
 static bool has_room_for(const batch *b, sley_ns timeout)
 {
-    return b && b->used < BATCH_SIZE && timeout / 2 <= b->timeout && b->timeout / 2 <= timeout;
+    if (!b || timeout / 2 > b->timeout || b->timeout / 2 > timeout)
+        return false;
+    /* The loop may not have run since it began to rest. */
+    return b->used > 0 ? b->used < BATCH_SIZE : sley_now() < b->opened + CHANNEL_LIFE;
+}
+
+/* A closing loop cancels the ops and runs the alarms that this sets, which leaves no other. */
+static void destroy_resting(void *newest)
+{
+    batch *b = *(batch **)newest;
+    if (b && b->used == 0) {
+        *(batch **)newest = NULL; /* It was the only one. */
+        destroy(b);
+    }
 }
 
 int sley__dns_enqueue(sley__dns_query *q)
 {
-    /* A closing loop cancels the ops and runs the alarms that this sets, which leaves no batch. */
-    static const sley_local_class cls = {.size = sizeof(batch *)};
+    static const sley_local_class cls = {sizeof(batch *), destroy_resting};
     sley__dns_servers servers;
     const char *fault = sley__dns_parse_servers(&servers, q->options.servers);
     if (fault)
@@ -185,6 +241,7 @@ int sley__dns_enqueue(sley__dns_query *q)
     batch **newest = sley_loop_local(&cls);
     batch *b = newest ? with_servers(*newest, server_text, false) : NULL;
     if (newest && !has_room_for(b, q->options.timeout)) {
+        destroy_resting((void *)newest);
         b = create(newest, server_text, q->options.timeout);
         if (b)
             b->servers = servers;

@@ -3,59 +3,13 @@
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
-/* c-ares doubles its wait with each round, so that these outlast the query's own limit. */
+/* c-ares doubles its wait with each round. */
 enum { TRIES = 4, FIRST_WAITS_IN_TIMEOUT = 5, LONGEST_FIRST_WAIT_MS = 5000 };
 /* The largest UDP reply that crosses the Internet unfragmented. */
 enum { UDP_REPLY_SIZE = 1232 };
-
-/* ---- Servers ---- */
-
-static bool parse_server(struct ares_addr_port_node *node, const char *text)
-{
-    struct in6_addr bare = {0};
-    sley_addr addr;
-    *node = (struct ares_addr_port_node){.family = sley__dns_parse_literal(text, &bare)};
-    memcpy(&node->addr, &bare, sizeof bare);
-    if (node->family != AF_UNSPEC)
-        return true;
-    if (sley_addr_parse(&addr, text) < 0)
-        return false;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-    memcpy(&v4, &addr.storage, sizeof v4);
-    memcpy(&v6, &addr.storage, sizeof v6);
-    node->family = v4.sin_family;
-    node->udp_port = node->tcp_port = ntohs(v4.sin_port); /* Both forms have it there. */
-    if (node->family == AF_INET)
-        node->addr.addr4 = v4.sin_addr;
-    else
-        memcpy(&node->addr.addr6, &v6.sin6_addr, sizeof v6.sin6_addr);
-    return node->udp_port &&
-           (node->family == AF_INET || (node->family == AF_INET6 && !v6.sin6_scope_id));
-}
-
-const char *sley__dns_parse_servers(sley__dns_servers *servers, const char *text)
-{
-    static const char separators[] = ", \t\n";
-    servers->count = 0;
-    if (!text)
-        return NULL;
-    for (text += strspn(text, separators); *text; text += strspn(text, separators)) {
-        char word[SLEY_ADDR_TEXT] = "";
-        size_t size = strcspn(text, separators);
-        if (servers->count == SLEY__DNS_MAX_SERVERS)
-            return "there are more than 8 servers";
-        if (size >= sizeof word ||
-            !parse_server(&servers->nodes[servers->count++], memcpy(word, text, size)))
-            return "a server is not of the form 10.0.0.1, 10.0.0.1:53, ::1 or [::1]:53";
-        text += size;
-    }
-    return servers->count ? NULL : "the list of servers is empty";
-}
 
 /* ---- Sockets ---- */
 
@@ -166,6 +120,9 @@ int sley__dns_channel_open(sley__dns_channel *c, sley__dns_servers *servers, sle
                                    .sock_state_cb_data = c};
     int chosen = ARES_OPT_FLAGS | ARES_OPT_EDNSPSZ | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
                  ARES_OPT_SOCK_STATE_CB | (servers->count ? ARES_OPT_NOROTATE : 0);
+#ifdef ARES_OPT_QUERY_CACHE /* Newer releases cache answers, unless they are given a time of 0. */
+    chosen |= ARES_OPT_QUERY_CACHE;
+#endif
     int status = ares_init_options(&c->ares, &options, chosen);
     if (status != ARES_SUCCESS) {
         c->ares = NULL;

@@ -1,9 +1,10 @@
 /* The op of a query. */
 #include "query.h"
 
+#include "../../text.h"
+
 #include <arpa/inet.h>
 #include <stdio.h>
-#include <string.h>
 
 #define DEFAULT_TIMEOUT SLEY_S(5)
 
@@ -86,9 +87,8 @@ sley_op *sley_dns_query(const char *name, sley_dns_type type, sley_dns_answer *a
     if (answer)
         *answer = (sley_dns_answer){.why = ""};
     const char *servers = options ? options->servers : NULL;
-    size_t name_size = name ? strlen(name) + 1 : 0;
-    size_t servers_size = servers ? strlen(servers) + 1 : 0;
-    sley_op *op = sley_op_new(&cls, sizeof(sley__dns_query) + name_size + servers_size);
+    sley_op *op = sley_op_new(&cls, sizeof(sley__dns_query) + sley__text_room(name) +
+                                        sley__text_room(servers));
     sley__dns_query *q = sley_op_state(op);
     if (!q)
         return NULL;
@@ -96,10 +96,8 @@ sley_op *sley_dns_query(const char *name, sley_dns_type type, sley_dns_answer *a
     if (options)
         q->options = *options;
     char *room = (char *)(q + 1);
-    if (name)
-        q->name = memcpy(room, name, name_size);
-    if (servers)
-        q->options.servers = memcpy(room + name_size, servers, servers_size);
+    q->name = sley__text_keep(&room, name);
+    q->options.servers = sley__text_keep(&room, servers);
     if (q->options.timeout == 0)
         q->options.timeout = DEFAULT_TIMEOUT;
     /* sley's own limit, since some releases of c-ares lose a query whose id collides. */

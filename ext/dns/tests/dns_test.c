@@ -4,6 +4,7 @@
 
 #include <sley/dns.h>
 
+#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -206,8 +207,9 @@ static void the_next_server_stands_in_for_a_silent_one(void **state)
     assert_true(raw_ready(silent.fd, POLLIN));
 }
 
-/* Sends the waiting query back as a reply that claims one record, made of `size` such bytes. */
-static void reply_with(const void *record, size_t size)
+/* Sends the waiting query back as a reply that claims one record, made of `size` such bytes.
+ * Gives the port that it came from. */
+static uint16_t reply_with(const void *record, size_t size)
 {
     enum { HEADER = 12, TYPE_AND_CLASS = 4 };
     char packet[512];
@@ -219,6 +221,25 @@ static void reply_with(const void *record, size_t size)
     memcpy(packet + 2, (uint8_t[]){0x81, 0x80, 0, 1, 0, 1, 0, 0, 0, 0}, HEADER - 2);
     memcpy(packet + question_end, record, size);
     assert_true(sendto(silent.fd, packet, question_end + size, 0, address, from.length) > 0);
+    return ((const struct sockaddr_in *)address)->sin_port;
+}
+
+static void each_query_of_a_row_is_sent_anew_from_a_new_socket(void **state)
+{
+    (void)state;
+    uint16_t ports[4];
+    for (size_t i = 0; i < COUNT_OF(ports); i++) {
+        uint8_t record[] = {0xc0, 12, 0, SLEY_DNS_A, 0, 1, 0, 0, 1, 0, 0, 4, 127, 0, 0, (uint8_t)i};
+        sley_future *asking = sley_spawn(sley_dns_query("one.test", SLEY_DNS_A, &answer, &mute));
+        ports[i] = reply_with(record, sizeof record);
+        assert_int_equal(join_and_release(asking), 1);
+        trace("%s", answer.records[0].text);
+        sley_dns_answer_free(&answer);
+    }
+    assert_trace("127.0.0.0 127.0.0.1 127.0.0.2 127.0.0.3");
+    assert_false(ports[0] == ports[1] && ports[1] == ports[2]);
+    assert_int_equal(ask(&real, "four.test", SLEY_DNS_A), 1);
+    assert_false(raw_ready(silent.fd, POLLIN));
 }
 
 static void a_record_that_overruns_its_reply_is_an_error(void **state)
@@ -359,6 +380,7 @@ RUN_TESTS(dns_test(addresses_come_as_text_and_as_values),
           dns_test(literals_and_bad_input_ask_no_server),
           dns_test(a_silent_server_is_asked_again_until_the_timeout),
           dns_test(the_next_server_stands_in_for_a_silent_one),
+          dns_test(each_query_of_a_row_is_sent_anew_from_a_new_socket),
           dns_test(a_record_that_overruns_its_reply_is_an_error),
           dns_test(a_cancel_leaves_nothing_behind), dns_test(queries_race_and_follow_each_other),
           dns_test(running_out_of_descriptors_is_named),
