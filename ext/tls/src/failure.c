@@ -1,10 +1,9 @@
 /* Turns failures into an errno and words. */
 #include "internal.h"
 
-#include <stdarg.h>
-#include <stdio.h>
+#include "../../text.h"
+
 #include <stdlib.h>
-#include <string.h>
 
 int sley__tls_say(char *why, int error, const char *format, ...)
 {
@@ -12,11 +11,8 @@ int sley__tls_say(char *why, int error, const char *format, ...)
         return error;
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(why, SLEY_TLS_WHY, format, arguments);
+    sley__text_say(why, SLEY_TLS_WHY, format, arguments);
     va_end(arguments);
-    for (char *c = why; *c; c++)
-        if ((unsigned char)*c < ' ' || *c == 0x7f)
-            *c = ' ';
     return error;
 }
 
@@ -25,6 +21,13 @@ int sley__tls_report(char *why, int result, const char *words)
     if (!why && result < 0)
         sley_log("TLS: %s", words);
     return sley__tls_say(why, result, "%s", result < 0 ? words : "");
+}
+
+int sley__tls_open(FILE **out, const char *path, char *why)
+{
+    *out = fopen(path, "re");
+    int error = -errno;
+    return *out ? 0 : sley__tls_say(why, error, "cannot open %s: %s", path, sley_strerror(error));
 }
 
 static const char *reason_text(unsigned long code)

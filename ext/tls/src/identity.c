@@ -76,12 +76,11 @@ static int read_key(identity *id, FILE *file, const char *path, char *why)
 static int read_file(identity *id, const char *path, char *why,
                      int (*read)(identity *, FILE *, const char *, char *))
 {
-    FILE *file = fopen(path, "re");
-    if (!file) {
-        int error = -errno;
-        return sley__tls_say(why, error, "cannot open %s: %s", path, sley_strerror(error));
-    }
-    int result = read(id, file, path, why);
+    FILE *file;
+    int result = sley__tls_open(&file, path, why);
+    if (result < 0)
+        return result;
+    result = read(id, file, path, why);
     (void)fclose(file);
     ERR_clear_error();
     return result;

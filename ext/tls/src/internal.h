@@ -51,6 +51,8 @@ typedef struct sley__tls_connection {
 
 sley_tls *sley__tls_ref(sley_tls *tls);
 
+/* ---- default_client.c ---- */
+
 /* The client with the default options, which lasts as long as the process. It may await. */
 int sley__tls_default_client(sley_tls **out, char *why);
 
@@ -78,6 +80,8 @@ BIO_METHOD *sley__tls_bio_method_new(void);
 sley__tls_connection *sley__tls_connection_new(sley_tls *tls, const char *host);
 void sley__tls_connection_unref(void *connection);
 int sley__tls_connection_push(sley__tls_connection *c, sley_stream *s);
+/* NULL if the stream has no TLS. */
+const sley__tls_connection *sley__tls_connection_of(const sley_stream *s);
 
 /* ---- host.c ---- */
 
@@ -93,6 +97,8 @@ __attribute__((format(printf, 3, 4))) int sley__tls_say(char *why, int error, co
                                                         ...);
 /* Hands `words` to the caller's `why`, or if there is none logs a failure. Gives `result`. */
 int sley__tls_report(char *why, int result, const char *words);
+/* Opens a file to read. Gives 0, or a negative errno with words. */
+int sley__tls_open(FILE **out, const char *path, char *why);
 /* Takes the first cause from OpenSSL's error queue, and empties that. */
 const char *sley__tls_take_reason(void);
 /* The same for a connection on which a call has failed: gives an errno, and sets `c->why`. */

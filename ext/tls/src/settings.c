@@ -49,11 +49,10 @@ static int set_versions(SSL_CTX *ctx, const sley_tls_options *o, char *why)
 
 static int load_authorities(const sley_tls *tls, const char *path, char *why)
 {
-    FILE *file = fopen(path, "re"); /* OpenSSL would not say why it cannot. */
-    if (!file) {
-        int error = -errno;
-        return sley__tls_say(why, error, "cannot open %s: %s", path, sley_strerror(error));
-    }
+    FILE *file;
+    int error = sley__tls_open(&file, path, why); /* OpenSSL would not say why it cannot. */
+    if (error)
+        return error;
     (void)fclose(file);
     if (SSL_CTX_load_verify_file(tls->ctx, path) != 1)
         return sley__tls_say(why, -EINVAL, "%s holds no PEM certificates: %s", path,
@@ -199,30 +198,4 @@ void sley_tls_destroy(sley_tls *tls)
 {
     if (tls && --tls->references == 0)
         settings_free(tls);
-}
-
-/* ---- The default client ---- */
-
-static _Atomic(sley_tls *) default_client;
-static sley_mutex default_client_lock;
-
-static ssize_t make_default_client(void *why)
-{
-    sley_tls *made;
-    int result = sley_tls_client_create(&made, NULL, why);
-    default_client = made;
-    return result;
-}
-
-/* Reading the system's authorities takes tens of milliseconds, so it is done once, off the loop. */
-int sley__tls_default_client(sley_tls **out, char *why)
-{
-    ssize_t result = 0;
-    if (!default_client && (result = sley_await(sley_mutex_lock(&default_client_lock))) == 0) {
-        if (!default_client)
-            result = sley_await(sley_blocking(make_default_client, why));
-        sley_mutex_unlock(&default_client_lock);
-    }
-    *out = default_client;
-    return (int)result;
 }
