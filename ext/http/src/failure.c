@@ -62,8 +62,10 @@ static int errno_for(CURL *easy, CURLcode code)
     case CURLE_HTTP2:
     case CURLE_HTTP2_STREAM:
         return EPROTO;
-    case CURLE_FILESIZE_EXCEEDED:
+#if CURL_AT_LEAST_VERSION(8, 6, 0)
+    case CURLE_TOO_LARGE:
         return EMSGSIZE;
+#endif
     case CURLE_TOO_MANY_REDIRECTS:
         return ELOOP;
     case CURLE_SEND_FAIL_REWIND:
@@ -81,6 +83,8 @@ int sley__http_check(sley__http_transfer *t, CURLcode code)
 {
     if (code == CURLE_OK)
         return t->error;
+    if (code == CURLE_FILESIZE_EXCEEDED)
+        return sley__http_fail(t, -EMSGSIZE, "the body is over max_body, %zu bytes", t->max_body);
     return sley__http_fail(t, -errno_for(t->easy, code), "%s",
                            t->curl_why[0] ? t->curl_why : curl_easy_strerror(code));
 }

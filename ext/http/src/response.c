@@ -77,7 +77,8 @@ static void end_head(sley__http_transfer *t)
     }
 }
 
-/* libcurl gives whole lines: those of interim responses and redirects too, and trailers. */
+/* libcurl gives lines: those of interim responses and redirects too, and trailers. Newer releases
+ * also give one that the end of the input has cut off. */
 static size_t take_line(char *line, size_t one, size_t size, void *arg)
 {
     (void)one;
@@ -86,11 +87,11 @@ static size_t take_line(char *line, size_t one, size_t size, void *arg)
     t->head_total += size;
     if (t->head_total > MAX_HEAD) {
         sley__http_fail(t, -EMSGSIZE, "the response's headers are over %d bytes", MAX_HEAD);
-    } else if (t->in_head && size > 0) {
+    } else if (t->in_head && size > 0 && line[size - 1] == '\n') {
         keep_field(t, line, size);
         if (!t->in_head)
             end_head(t);
-    } else if (!t->response->status && size > 5 && memcmp(line, "HTTP/", 5) == 0) {
+    } else if (!t->in_head && !t->response->status && size > 5 && memcmp(line, "HTTP/", 5) == 0) {
         t->in_head = true;
         t->head.size = t->head_fields = 0;
     }
@@ -154,7 +155,7 @@ static size_t take_body(char *data, size_t one, size_t size, void *arg)
     if (!t->request->sink && t->received == 0)
         expect_body(t);
     if (size > t->max_body - t->received)
-        sley__http_fail(t, -EMSGSIZE, "the body is over max_body, %zu bytes", t->max_body);
+        sley__http_check(t, CURLE_FILESIZE_EXCEEDED);
     else if (append(t, &t->incoming, data, size) == 0 && t->request->sink)
         sley_event_set(&t->changed, 0);
     t->received += size;

@@ -62,6 +62,7 @@ int getaddrinfo(const char *name, const char *service, const struct addrinfo *hi
     if (strcmp(name, "slow.test") == 0) {
         sem_post(&lookup_began);
         sem_wait(&lookup_may_end);
+        sem_post(&lookup_may_end); /* Newer releases of libcurl look up each family apart. */
     }
     return EAI_NONAME;
 }
