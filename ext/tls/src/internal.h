@@ -56,7 +56,7 @@ sley_tls *sley__tls_ref(sley_tls *tls);
 /* The client with the default options, which lasts as long as the process. It may await. */
 int sley__tls_default_client(sley_tls **out, char *why);
 
-/* ---- identity.c ---- */
+/* ---- identities.c ---- */
 
 /* As sley_tls_set_certificate(), with a `why` and no log line. */
 int sley__tls_identity_set(sley_tls *tls, const char *host, const char *cert_file,
