@@ -74,9 +74,13 @@ static void future_describe(const sley_op *op, sley__portrait *out)
 
 SLEY__INLINE sley_future *future_alloc(size_t size, bool shared)
 {
-    static const sley__op_class cls = {"future",       future_start,       sley__wrapper_cancel,
-                                       future_destroy, future_child_ended, true,
-                                       future_describe};
+    static const sley__op_class cls = {.name = "future",
+                                       .start = future_start,
+                                       .cancel = sley__wrapper_cancel,
+                                       .destroy = future_destroy,
+                                       .child_ended = future_child_ended,
+                                       .starts_cancelled = true,
+                                       .describe = future_describe};
     sley_future *f = sley__op_new(&cls, size);
     if (f) {
         atomic_init(&f->joins.lock, (uintptr_t)2 * REFERENCE);

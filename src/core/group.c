@@ -135,9 +135,10 @@ static void describe(const sley_op *op, sley__portrait *out)
         sley__portrait_add(out, "more to start");
 }
 
-#define GROUP_CLASS(text)                                                                 \
-    {                                                                                     \
-        text, group_start, group_cancel, group_destroy, group_child_ended, true, describe \
+#define GROUP_CLASS(text)                                                                       \
+    {                                                                                           \
+        .name = (text), .start = group_start, .cancel = group_cancel, .destroy = group_destroy, \
+        .child_ended = group_child_ended, .starts_cancelled = true, .describe = describe        \
     }
 
 static const sley__op_class classes[] = {

@@ -72,7 +72,7 @@ static void shield_cancel(sley_op *op, sley_loop *loop)
 static ssize_t shield_start(sley_op *op, sley_loop *loop)
 {
     limit *self = (limit *)op;
-    unsigned flags = op->flags & (SLEY__OP_DOWNWARD | SLEY__OP_AWAITED | SLEY__OP_WATCHED);
+    unsigned flags = op->flags & SLEY__OP_TO_ONLY_CHILD;
     if ((flags & SLEY__OP_DOWNWARD) == SLEY__OP_CANCELLED && self->time > 0) {
         flags &= ~(unsigned)SLEY__OP_CANCELLED;
         arm(self, loop);
@@ -90,12 +90,20 @@ static void describe(const sley_op *op, sley__portrait *out)
     sley__portrait_add_alarm(out, "due", &self->alarm);
 }
 
-static const sley__op_class timeout_class = {
-    "timeout",         timeout_start, timeout_cancel, sley__wrapper_destroy,
-    limit_child_ended, true,          describe};
-static const sley__op_class shield_class = {
-    "shield",          shield_start, shield_cancel, sley__wrapper_destroy,
-    limit_child_ended, true,         describe};
+static const sley__op_class timeout_class = {.name = "timeout",
+                                             .start = timeout_start,
+                                             .cancel = timeout_cancel,
+                                             .destroy = sley__wrapper_destroy,
+                                             .child_ended = limit_child_ended,
+                                             .starts_cancelled = true,
+                                             .describe = describe};
+static const sley__op_class shield_class = {.name = "shield",
+                                            .start = shield_start,
+                                            .cancel = shield_cancel,
+                                            .destroy = sley__wrapper_destroy,
+                                            .child_ended = limit_child_ended,
+                                            .starts_cancelled = true,
+                                            .describe = describe};
 
 SLEY__INLINE sley_op *limit_new(const sley__op_class *cls, sley_ns time, bool absolute, sley_op *op)
 {

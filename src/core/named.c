@@ -19,13 +19,13 @@ static void describe(const sley_op *op, sley__portrait *out)
     out->name = ((const named *)op)->name;
 }
 
-static const sley__op_class named_class = {"named",
-                                           sley__wrapper_start,
-                                           sley__wrapper_cancel,
-                                           sley__wrapper_destroy,
-                                           sley__wrapper_child_ended,
-                                           true,
-                                           describe};
+static const sley__op_class named_class = {.name = "named",
+                                           .start = sley__wrapper_start,
+                                           .cancel = sley__wrapper_cancel,
+                                           .destroy = sley__wrapper_destroy,
+                                           .child_ended = sley__wrapper_child_ended,
+                                           .starts_cancelled = true,
+                                           .describe = describe};
 
 sley_op *sley_named(const char *name, sley_op *op)
 {

@@ -199,9 +199,13 @@ static void make_far(crossing *self, unsigned news)
 {
     static const sley__scope_kind kind = {
         .body_ended = far_body_ended, .relay = far_relay, .drained = far_drained};
-    static const sley__op_class cls = {
-        "from another executor", far_start, sley__scope_cancel, far_destroy,
-        sley__scope_child_ended, true,      far_describe};
+    static const sley__op_class cls = {.name = "from another executor",
+                                       .start = far_start,
+                                       .cancel = sley__scope_cancel,
+                                       .destroy = far_destroy,
+                                       .child_ended = sley__scope_child_ended,
+                                       .starts_cancelled = true,
+                                       .describe = far_describe};
     self->far.branch.op = (sley_op){.cls = &cls};
     sley__scope_init(&self->far, &kind, self->body);
     self->far.cancelled = self->heritage.cancelled || news & CANCEL_MEMBERS;
@@ -290,13 +294,11 @@ static void bridge_destroy(sley_op *op)
 
 static ssize_t near_start(sley_op *op, sley_loop *loop)
 {
-    static const sley__op_class bridge_class = {"on another executor",
-                                                sley__op_stay_pending,
-                                                bridge_cancel,
-                                                bridge_destroy,
-                                                NULL,
-                                                true,
-                                                NULL};
+    static const sley__op_class bridge_class = {.name = "on another executor",
+                                                .start = sley__op_stay_pending,
+                                                .cancel = bridge_cancel,
+                                                .destroy = bridge_destroy,
+                                                .starts_cancelled = true};
     crossing *self = (crossing *)op;
     if (sley__op_cancelled(op) && can_withdraw(self))
         return -ECANCELED;
@@ -357,8 +359,12 @@ static void near_describe(const sley_op *op, sley__portrait *out)
 
 sley_op *sley_on(sley_executor *ex, sley_op *op)
 {
-    static const sley__op_class cls = {"on", near_start, near_cancel,  near_destroy,
-                                       NULL, true,       near_describe};
+    static const sley__op_class cls = {.name = "on",
+                                       .start = near_start,
+                                       .cancel = near_cancel,
+                                       .destroy = near_destroy,
+                                       .starts_cancelled = true,
+                                       .describe = near_describe};
     crossing *self = sley__wrapper_new(&cls, CROSSING_SIZE, op);
     if (self)
         self->ex = ex;

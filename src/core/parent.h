@@ -11,6 +11,7 @@ enum { SLEY__OP_MAX_HEIGHT = 255 };
 
 enum {
     SLEY__OP_DOWNWARD = SLEY__OP_CANCELLED | SLEY__OP_SKIPPED,
+    SLEY__OP_TO_ONLY_CHILD = SLEY__OP_DOWNWARD | SLEY__OP_AWAITED | SLEY__OP_WATCHED,
     SLEY__OP_UPWARD = SLEY__OP_HAS_HANDLER | SLEY__OP_HAS_TASK,
 };
 
@@ -58,7 +59,7 @@ SLEY__INLINE ssize_t sley__wrapper_start_with(sley__wrapper *self, sley_loop *lo
 
 SLEY__INLINE ssize_t sley__wrapper_start_child(sley__wrapper *self, sley_loop *loop)
 {
-    unsigned flags = self->op.flags & (SLEY__OP_DOWNWARD | SLEY__OP_AWAITED | SLEY__OP_WATCHED);
+    unsigned flags = self->op.flags & SLEY__OP_TO_ONLY_CHILD;
     return sley__wrapper_start_with(self, loop, flags);
 }
 

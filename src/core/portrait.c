@@ -30,7 +30,7 @@ void sley__portray(sley__portrait *out, const sley_op *op, bool detailed)
     *out = (sley__portrait){.kind = cls->name, .detailed = detailed};
     if (cls == &sley__task_class)
         out->child = ((const sley__task *)op)->awaited;
-    else if (cls->child_ended == sley__scope_child_ended)
+    else if (sley__op_is_scope(op))
         portray_scope(out, (const sley__scope *)op);
     else if (is_wrapper(cls))
         out->child = ((const sley__wrapper *)op)->child;

@@ -32,8 +32,12 @@ static void into_destroy(sley_op *op)
 
 sley_op *sley_into(ssize_t *result, sley_op *op)
 {
-    static const sley__op_class cls = {
-        "into", into_start, sley__wrapper_cancel, into_destroy, into_child_ended, true, NULL};
+    static const sley__op_class cls = {.name = "into",
+                                       .start = into_start,
+                                       .cancel = sley__wrapper_cancel,
+                                       .destroy = into_destroy,
+                                       .child_ended = into_child_ended,
+                                       .starts_cancelled = true};
     if (!result)
         return op;
     into *self = sley__wrapper_new(&cls, sizeof *self, op);
@@ -96,8 +100,12 @@ static void then_destroy(sley_op *op)
 
 sley_op *sley_then(sley_op *op, sley_then_fn *fn, void *arg)
 {
-    static const sley__op_class cls = {
-        "then", then_start, sley__wrapper_cancel, then_destroy, then_child_ended, true, NULL};
+    static const sley__op_class cls = {.name = "then",
+                                       .start = then_start,
+                                       .cancel = sley__wrapper_cancel,
+                                       .destroy = then_destroy,
+                                       .child_ended = then_child_ended,
+                                       .starts_cancelled = true};
     if (!fn)
         return op;
     then *self = sley__wrapper_new(&cls, sizeof *self, op);
@@ -142,9 +150,12 @@ static void finally_destroy(sley_op *op)
 
 sley_op *sley_finally(sley_op *op, sley_fn *fn, void *arg)
 {
-    static const sley__op_class cls = {
-        "finally", finally_start, sley__wrapper_cancel, finally_destroy, sley__wrapper_child_ended,
-        true,      NULL};
+    static const sley__op_class cls = {.name = "finally",
+                                       .start = finally_start,
+                                       .cancel = sley__wrapper_cancel,
+                                       .destroy = finally_destroy,
+                                       .child_ended = sley__wrapper_child_ended,
+                                       .starts_cancelled = true};
     if (!fn)
         return op;
     finally *self = sley__wrapper_new(&cls, sizeof *self, op);

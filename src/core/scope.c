@@ -13,21 +13,19 @@ void sley__scope_init(sley__scope *scope, const sley__scope_kind *kind, sley_op 
     *scope = (sley__scope){.branch.op = scope->branch.op, .body = body, .kind = kind};
 }
 
-static bool is_scope(const sley_op *op) { return op->cls->child_ended == sley__scope_child_ended; }
-
 sley__scope *sley__scope_of(const sley_op *op)
 {
     for (;; op = op->parent) {
         if (op->parent->cls == &sley__task_class)
             return ((sley__task *)op->parent)->scope;
-        if (is_scope(op->parent))
+        if (sley__op_is_scope(op->parent))
             return (sley__scope *)op->parent;
     }
 }
 
 bool sley__scope_in_body(const sley_op *op)
 {
-    while (!is_scope(op->parent))
+    while (!sley__op_is_scope(op->parent))
         op = op->parent;
     return op->index == SLEY__SCOPE_BODY && !((sley__scope *)op->parent)->closed_to_wait;
 }
@@ -35,7 +33,7 @@ bool sley__scope_in_body(const sley_op *op)
 sley__reach sley__scope_reach(const sley_op *op)
 {
     bool shielded = false;
-    for (op = op->parent; !is_scope(op); op = op->parent)
+    for (op = op->parent; !sley__op_is_scope(op); op = op->parent)
         shielded |= (op->flags & SLEY__OP_RESISTS) != 0;
     sley__reach reach = ((const sley__scope *)op)->reach;
     return shielded && reach == SLEY__REACH_ALL ? SLEY__REACH_MEMBERS : reach;
@@ -209,8 +207,7 @@ static ssize_t scope_start(sley_op *op, sley_loop *loop)
     sley__scope *scope = (sley__scope *)op;
     scope->strand = sley__scope_of(op)->strand;
     scope->cancelled = sley__op_cancelled(op);
-    return sley__scope_start_body(
-        scope, loop, op->flags & (SLEY__OP_DOWNWARD | SLEY__OP_AWAITED | SLEY__OP_WATCHED));
+    return sley__scope_start_body(scope, loop, op->flags & SLEY__OP_TO_ONLY_CHILD);
 }
 
 static void scope_destroy(sley_op *op)
@@ -222,9 +219,12 @@ static void scope_destroy(sley_op *op)
 static sley_op *scope_new(sley_op *body, bool fail_fast)
 {
     static const sley__scope_kind kind = {0};
-    static const sley__op_class cls = {
-        "scope", scope_start, sley__scope_cancel, scope_destroy, sley__scope_child_ended,
-        true,    NULL};
+    static const sley__op_class cls = {.name = "scope",
+                                       .start = scope_start,
+                                       .cancel = sley__scope_cancel,
+                                       .destroy = scope_destroy,
+                                       .child_ended = sley__scope_child_ended,
+                                       .starts_cancelled = true};
     sley__scope *scope = sley__parent_new(&cls, sizeof *scope, &body);
     if (!scope)
         return NULL;

@@ -52,9 +52,14 @@ struct sley__scope {
 /* The `index` of a scope's body. */
 enum { SLEY__SCOPE_BODY = 1 };
 
-/* Hooks for every op that is a scope. sley__scope_of() knows them by `child_ended`. */
+/* Hooks for every op that is a scope. */
 void sley__scope_cancel(sley_op *op, sley_loop *loop);
 ssize_t sley__scope_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ssize_t result);
+
+static inline bool sley__op_is_scope(const sley_op *op)
+{
+    return op->cls->child_ended == sley__scope_child_ended;
+}
 
 /* Sets all but the op. `body` may be NULL. */
 void sley__scope_init(sley__scope *scope, const sley__scope_kind *kind, sley_op *body);

@@ -17,9 +17,12 @@ static void tenant_destroy(sley_op *op)
     tenant->move_out(tenant);
 }
 
-static const sley__op_class tenant_class = {
-    "executor", tenant_start, sley__scope_cancel, tenant_destroy, sley__scope_child_ended,
-    true,       NULL};
+static const sley__op_class tenant_class = {.name = "executor",
+                                            .start = tenant_start,
+                                            .cancel = sley__scope_cancel,
+                                            .destroy = tenant_destroy,
+                                            .child_ended = sley__scope_child_ended,
+                                            .starts_cancelled = true};
 
 static void occupied(sley__scope *scope, sley_loop *loop)
 {

@@ -59,13 +59,11 @@ static ssize_t enter_start(sley_op *op, sley_loop *loop)
 
 sley_op *sley_monitor_enter(sley_monitor *m)
 {
-    static const sley__op_class cls = {"monitor_enter",
-                                       enter_start,
-                                       sley__wrapper_cancel,
-                                       sley__wrapper_destroy,
-                                       sley__wrapper_child_ended,
-                                       false,
-                                       NULL};
+    static const sley__op_class cls = {.name = "monitor_enter",
+                                       .start = enter_start,
+                                       .cancel = sley__wrapper_cancel,
+                                       .destroy = sley__wrapper_destroy,
+                                       .child_ended = sley__wrapper_child_ended};
     return monitor_op_new(&cls, m, sley_mutex_lock(&inside(m)->mutex));
 }
 
@@ -104,9 +102,11 @@ static ssize_t wait_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ss
 
 sley_op *sley_monitor_wait(sley_monitor *m)
 {
-    static const sley__op_class cls = {
-        "monitor_wait", wait_start, sley__wrapper_cancel, sley__wrapper_destroy, wait_child_ended,
-        false,          NULL};
+    static const sley__op_class cls = {.name = "monitor_wait",
+                                       .start = wait_start,
+                                       .cancel = sley__wrapper_cancel,
+                                       .destroy = sley__wrapper_destroy,
+                                       .child_ended = wait_child_ended};
     return monitor_op_new(&cls, m, sley_cond_wait(&inside(m)->cond, &inside(m)->mutex));
 }
 
