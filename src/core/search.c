@@ -51,7 +51,8 @@ static int64_t try_seed(search *s, int64_t seed)
     sley__stacks_borrow(sley__here, &s->stacks);
     sley_future *run = sley_spawn(sley_task(s->test, s->arg));
     ssize_t result = 0;
-    sley_op *wait = sley_timeout(s->limit, sley_join(run));
+    /* Shielded, since the test may cancel the root scope, which this await is part of. */
+    sley_op *wait = sley_shield(SLEY_FOREVER, sley_timeout(s->limit, sley_join(run)));
     if (!run || !wait) { /* That is no verdict on the seed. */
         sley_discard(wait);
         sley_future_release(run);

@@ -745,6 +745,19 @@ static void run_that_never_ends_is_a_failure(void **state)
     assert_logged_once("seed 3 did not end");
 }
 
+static ssize_t cancel_and_clean_up(void *arg)
+{
+    (void)arg;
+    sley_scope_cancel(0);
+    return sley_await(sley_shield(SLEY_FOREVER, sley_sleep(SLEY_S(1))));
+}
+
+static void run_that_cancels_its_scope_is_waited_for(void **state)
+{
+    (void)state;
+    assert_int_equal(search(cancel_and_clean_up, NULL, 3), 0);
+}
+
 static ssize_t abort_at_the_fourth(void *arg)
 {
     (void)arg;
@@ -859,6 +872,7 @@ RUN_TESTS(cmocka_unit_test(sleep_of_an_hour_ends_at_once),
           cmocka_unit_test(bad_input_is_named),
           cmocka_unit_test(search_stops_at_the_first_failure_and_replays_it),
           cmocka_unit_test(run_that_never_ends_is_a_failure),
+          cmocka_unit_test(run_that_cancels_its_scope_is_waited_for),
           cmocka_unit_test(crash_names_its_seed_and_quotes_the_command),
           cmocka_unit_test(attached_thread_serves_a_pool_until_it_is_stopped),
           cmocka_unit_test(destroying_a_pool_cuts_an_endless_chain_of_callbacks),
