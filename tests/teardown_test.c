@@ -162,9 +162,46 @@ static void exit_ends_no_op_and_touches_no_timer(void **state)
     assert_child_succeeds(exit_with_ops_falling_due, NULL);
 }
 
+#if ON_GLIBC
+static sley_future *wall_sleep;
+
+static void cancel_and_sleep_again(int status, void *arg)
+{
+    (void)status, (void)arg;
+    bool cancelled = sley_future_stop(wall_sleep) == -ECANCELED;
+    sley_op *sleep = sley_sleep_until_wall(sley_wall_now() + SLEY_MS(1));
+    _exit(!cancelled || sley_await(sley_timeout(SLACK, sleep)) != 0);
+}
+
+/* A handler that a destructor registers runs after every destructor, sley's included. */
+__attribute__((destructor)) static void come_back_after_sley(void)
+{
+    if (wall_sleep)
+        on_exit(cancel_and_sleep_again, NULL);
+}
+
+static int exit_amid_a_wall_sleep(const char *arg)
+{
+    (void)arg;
+    wall_sleep = sley_spawn(sley_sleep_until_wall(sley_wall_now() + AGES));
+    return 2;
+}
+#endif
+
+static void wall_clock_works_after_exit_has_dropped_its_alarms(void **state)
+{
+    (void)state;
+#if ON_GLIBC
+    assert_child_succeeds(exit_amid_a_wall_sleep, NULL);
+#else
+    skip_because("only glibc runs an exit handler after the destructors");
+#endif
+}
+
 RUN_TESTS(cmocka_unit_test(closing_a_loop_cuts_endless_chains_of_callbacks),
           cmocka_unit_test(destroying_a_pool_cuts_endless_chains_of_callbacks),
           cmocka_unit_test(callbacks_of_a_closing_pool_see_that_they_are_cancelled),
           cmocka_unit_test(busy_strand_of_a_closing_loop_refuses_other_threads),
           cmocka_unit_test(join_ends_once_when_the_last_guard_goes_as_it_starts),
-          cmocka_unit_test(exit_ends_no_op_and_touches_no_timer))
+          cmocka_unit_test(exit_ends_no_op_and_touches_no_timer),
+          cmocka_unit_test(wall_clock_works_after_exit_has_dropped_its_alarms))

@@ -11,6 +11,7 @@
 typedef struct sley__wall {
     sley_loop *loop;
     int fd;
+    bool forgetful; /* Some alarms that are set are no longer in the wheel. */
     sley_ns set_for;
     sley__request poll;
     sley__alarm retry;
@@ -83,6 +84,12 @@ static void add(wall *self, sley__alarm *alarm, sley_ns utc)
     }
 }
 
+static void take_out(wall *self, sley__alarm *alarm)
+{
+    if (!self->forgetful || sley__wheel_holds(&self->wheel, alarm))
+        sley__wheel_remove(&self->wheel, alarm);
+}
+
 int sley__wall_set(sley__alarm *alarm, sley_loop *loop, sley_ns utc, sley__ring_fn *ring)
 {
     int error = loop->wall ? 0 : open_wall(loop);
@@ -95,7 +102,7 @@ int sley__wall_set(sley__alarm *alarm, sley_loop *loop, sley_ns utc, sley__ring_
 
 void sley__wall_move(sley__alarm *alarm, sley_loop *loop, sley_ns utc)
 {
-    sley__wheel_remove(&loop->wall->wheel, alarm);
+    take_out(loop->wall, alarm);
     add(loop->wall, alarm, utc);
 }
 
@@ -103,15 +110,18 @@ void sley__wall_remove(sley__alarm *alarm, sley_loop *loop)
 {
     wall *self = loop->wall;
     alarm->ring = NULL;
-    sley__wheel_remove(&self->wheel, alarm);
+    take_out(self, alarm);
     if (self->wheel.count == 0)
         sley__backend_cancel(loop->backend, &self->poll);
 }
 
 void sley__wall_forget(sley_loop *loop)
 {
-    if (loop->wall)
-        memset(&loop->wall->wheel, 0, sizeof loop->wall->wheel);
+    wall *self = loop->wall;
+    if (self) {
+        memset(&self->wheel, 0, sizeof self->wheel);
+        self->forgetful = true;
+    }
 }
 
 void sley__wall_close(sley_loop *loop)
