@@ -216,11 +216,29 @@ static void a_keyed_wait_that_another_thread_could_end_is_not(void **state)
     assert_int_equal(log_take(""), 0);
 }
 
+static ssize_t join_once_known(void *future)
+{
+    sley_await(sley_yield());
+    return sley_await(sley_join(*(sley_future **)future));
+}
+
+static void a_long_name_is_cut_between_characters(void **state)
+{
+    (void)state;
+    sley_future *future = sley_spawn(sley_named(long_name(), sley_task(join_once_known, &future)));
+    assert_reported("deadlock:");
+    sley_future_cancel(future);
+    join_and_release(future);
+    assert_logged_once(END_OF_LONG_NAME " on thread");
+    log_take("");
+}
+
 RUN_TESTS(cmocka_unit_test(a_cycle_of_two_mutexes_is_reported_on_a_busy_loop),
           cmocka_unit_test(a_cycle_across_threads_is_reported),
           cmocka_unit_test(a_cycle_that_a_timeout_will_break_is_not),
           cmocka_unit_test(a_task_that_joins_itself_is_reported),
           cmocka_unit_test(tasks_that_join_each_other_are_reported),
+          cmocka_unit_test(a_long_name_is_cut_between_characters),
           cmocka_unit_test(long_waits_that_others_can_end_are_not_reported),
           cmocka_unit_test(a_keyed_wait_in_an_idle_process_is_reported),
           cmocka_unit_test(a_keyed_wait_that_another_thread_could_end_is_not))

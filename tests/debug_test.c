@@ -172,6 +172,19 @@ static void each_tasks_deepest_stack_use_is_reported(void **state)
     assert_count(text, "KiB of its 256 KiB stack", 2);
 }
 
+static int run_under_a_long_name(const char *unused)
+{
+    (void)unused;
+    sley_start(sley_named(long_name(), sley_task(shallow, NULL)));
+    return sley_run() < 0;
+}
+
+static void a_long_name_is_cut_between_characters(void **state)
+{
+    (void)state;
+    assert_has(debugged(run_under_a_long_name), END_OF_LONG_NAME " used at most");
+}
+
 static void settings_work_as_typed_or_are_explained(void **state)
 {
     (void)state;
@@ -196,4 +209,5 @@ RUN_TESTS(cmocka_unit_test(each_long_turn_is_named),
           cmocka_unit_test(an_op_that_is_used_after_its_end_is_named_and_refused),
           cmocka_unit_test(an_op_that_is_started_while_it_runs_ends_the_program),
           cmocka_unit_test(each_tasks_deepest_stack_use_is_reported),
+          cmocka_unit_test(a_long_name_is_cut_between_characters),
           cmocka_unit_test(settings_work_as_typed_or_are_explained))

@@ -1,4 +1,5 @@
 /* Task stacks: their size, their guard, and running out of them. */
+#include "support/sight.h"
 #include "support/steps.h"
 
 #include <errno.h>
@@ -196,6 +197,21 @@ static void overflow_is_reported_on_every_thread(void **state)
     assert_non_null(strstr(child.output, "first name"));
 }
 
+static int overflow_under_a_long_name(const char *arg)
+{
+    (void)arg;
+    (void)signal(SIGSEGV, SIG_DFL);
+    return (int)run_in_task(sley_named(long_name(), sley_task(overflow_by_recursion, NULL)));
+}
+
+static void overflow_cuts_a_long_name_between_characters(void **state)
+{
+    (void)state;
+    struct child child;
+    run_in_child(&child, overflow_under_a_long_name, NULL);
+    assert_has(child.output, END_OF_LONG_NAME " (function");
+}
+
 static void raise_a_fault(void *arg)
 {
     (void)arg;
@@ -304,6 +320,7 @@ RUN_TESTS(
     cmocka_unit_test(stack_size_refuses_other_ops_and_impossible_sizes),
     cmocka_unit_test(overflow_names_the_task_and_crashes_with_no_other_stack_changed),
     cmocka_unit_test(overflow_is_reported_on_every_thread),
+    cmocka_unit_test(overflow_cuts_a_long_name_between_characters),
     cmocka_unit_test(other_faults_take_their_usual_course),
     cmocka_unit_test(running_out_of_stacks_is_an_error_that_passes),
     cmocka_unit_test(running_out_of_records_loses_no_handler))

@@ -53,3 +53,13 @@ const char *sley__task_name(const sley__task *task)
         name = sley__op_given_name(&task->op);
     return name;
 }
+
+void sley__name_copy(char *to, size_t room, const char *name)
+{
+    size_t size = name ? strnlen(name, room - 1) : 0;
+    while (size > 0 && (name[size] & 0xc0) == 0x80)
+        size--;
+    if (size > 0)
+        memcpy(to, name, size);
+    to[size] = '\0';
+}

@@ -11,4 +11,8 @@ const char *sley__op_given_name(const sley_op *op);
 /* The innermost name on the task's stack, or NULL. */
 const char *sley__task_name(const sley__task *task);
 
+/* Copies as much of `name` as fits in `room`, cut between characters of UTF-8. NULL gives an empty
+ * string. Safe in a signal handler. */
+void sley__name_copy(char *to, size_t room, const char *name);
+
 #endif

@@ -12,33 +12,34 @@ typedef struct line {
     size_t size;
 } line;
 
-static void add_text(line *out, const char *text, size_t most)
+static void add_text(line *out, const char *text)
 {
-    for (size_t i = 0; i < most && text[i] && out->size < sizeof out->text - 1; i++)
+    for (size_t i = 0; text[i] && out->size < sizeof out->text - 1; i++)
         out->text[out->size++] = (char)((unsigned char)text[i] < ' ' ? '?' : text[i]);
 }
 
 static void add_number(line *out, uintptr_t number, unsigned base)
 {
-    char digits[24], *first = digits + sizeof digits;
+    char digits[24] = "", *first = digits + sizeof digits - 1;
     do
         *--first = "0123456789abcdef"[number % base];
     while ((number /= base));
-    add_text(out, first, (size_t)(digits + sizeof digits - first));
+    add_text(out, first);
 }
 
 static void report(const sley__task *task)
 {
-    enum { NAME_SIZE = 128 };
-    const char *name = sley__task_name(task);
+    const char *given = sley__task_name(task);
+    char name[SLEY__KEPT_NAME_SIZE];
+    sley__name_copy(name, sizeof name, given ? given : "unnamed");
     line out = {0};
-    add_text(&out, "sley: stack overflow in task \"", SIZE_MAX);
-    add_text(&out, name ? name : "unnamed", NAME_SIZE);
-    add_text(&out, "\" (function 0x", SIZE_MAX);
+    add_text(&out, "sley: stack overflow in task \"");
+    add_text(&out, name);
+    add_text(&out, "\" (function 0x");
     add_number(&out, (uintptr_t)task->fn, 16);
-    add_text(&out, "): it needs more than ", SIZE_MAX);
+    add_text(&out, "): it needs more than ");
     add_number(&out, ((uintptr_t)1 << task->fiber->shelf) / 1024, 10);
-    add_text(&out, " KiB; see sley_stack_size", SIZE_MAX);
+    add_text(&out, " KiB; see sley_stack_size");
     out.text[out.size++] = '\n';
     ssize_t written = write(STDERR_FILENO, out.text, out.size);
     (void)written;

@@ -13,7 +13,6 @@
 
 #include <sley/time.h>
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #define PERIOD SLEY_MS(250)
@@ -85,9 +84,8 @@ static bool survey(stuck *s, const sley_op *op)
             hold_up(s, ((const sley__task *)op)->fiber);
         }
     }
-    const char *name = owner ? sley__op_given_name(&owner->op) : NULL;
     s->fn = owner ? owner->fn : NULL;
-    snprintf(s->name, sizeof s->name, "%s", name ? name : "");
+    sley__name_copy(s->name, sizeof s->name, owner ? sley__op_given_name(&owner->op) : NULL);
     return s->count > 0;
 }
 

@@ -5,7 +5,6 @@
 #include "inspect/debug.h"
 #include "inspect/text.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 typedef struct depth {
@@ -47,8 +46,7 @@ void sley__depths_note(const sley__task *task)
         sley__list_push(&depths, &d->link);
     }
     if (d && used > d->used) {
-        const char *name = sley__op_given_name(&task->op);
-        snprintf(d->name, sizeof d->name, "%s", name ? name : "");
+        sley__name_copy(d->name, sizeof d->name, sley__op_given_name(&task->op));
         d->used = used;
         d->size = (size_t)1 << task->fiber->shelf;
     }

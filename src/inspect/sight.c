@@ -14,7 +14,6 @@
 #include <sley/time.h>
 
 #include <stdlib.h>
-#include <string.h>
 
 bool sley__observing;
 static sley__settings settings;
@@ -79,8 +78,12 @@ void sley__sight_close(sley_loop *loop)
 /* An arrow's ends must lie in spans. */
 static void trace_arrow(char phase, const char *name, uint64_t id)
 {
-    sley__trace_event event = {'X',           "wake",  name, .time = sley__clock_steady(),
-                               .duration = 1, .id = id};
+    sley__trace_event event = {.phase = 'X',
+                               .category = "wake",
+                               .name = name,
+                               .time = sley__clock_steady(),
+                               .duration = 1,
+                               .id = id};
     sley__trace_add(&event);
     event.phase = phase;
     event.name = "wake-up";
@@ -118,16 +121,6 @@ bool sley__sight_sleep(sley_loop *loop, bool (*begin_tick)(sley_loop *loop))
 
 /* ---- Turns ---- */
 
-static void keep_name(char kept[SLEY__KEPT_NAME_SIZE], const char *name)
-{
-    size_t size = name ? strnlen(name, SLEY__KEPT_NAME_SIZE - 1) : 0;
-    while (size > 0 && (name[size] & 0xc0) == 0x80) /* It is cut between characters of UTF-8. */
-        size--;
-    if (size > 0)
-        memcpy(kept, name, size);
-    kept[size] = '\0';
-}
-
 static void begin(sley__turn *turn, sley_loop *loop, const char *kind, uintptr_t function,
                   const char *name)
 {
@@ -137,7 +130,7 @@ static void begin(sley__turn *turn, sley_loop *loop, const char *kind, uintptr_t
     turn->function = function;
     turn->inner = 0;
     turn->explained = false;
-    keep_name(turn->name, name);
+    sley__name_copy(turn->name, sizeof turn->name, name);
     turn->began = sley__clock_steady();
     loop->sight.turn = turn;
 }
@@ -175,8 +168,12 @@ void sley__turn_end(sley__turn *turn, sley_loop *loop)
     sley_ns own = turn->outer || turn->explained ? length - turn->inner : length;
     loop->sight.turn = turn->outer;
     if (settings.trace_path)
-        sley__trace_add(&(sley__trace_event){'X', turn->kind, *turn->name ? turn->name : NULL,
-                                             turn->function, turn->began, length, 0});
+        sley__trace_add(&(sley__trace_event){.phase = 'X',
+                                             .category = turn->kind,
+                                             .name = *turn->name ? turn->name : NULL,
+                                             .function = turn->function,
+                                             .time = turn->began,
+                                             .duration = length});
     if (settings.debug && own > settings.long_turn) {
         report_long_turn(turn, own);
         turn->explained = true;
@@ -235,11 +232,11 @@ ssize_t sley__sight_park(sley_loop *loop, sley__fiber *fiber,
     if (!settings.trace_path)
         return park(loop, fiber);
     char what[SLEY__KEPT_NAME_SIZE];
-    keep_name(what, what_is_awaited(task));
-    sley__trace_event event = {'b',
-                               "wait",
-                               what,
-                               (uintptr_t)task->fn,
+    sley__name_copy(what, sizeof what, what_is_awaited(task));
+    sley__trace_event event = {.phase = 'b',
+                               .category = "wait",
+                               .name = what,
+                               .function = (uintptr_t)task->fn,
                                .time = sley__clock_steady(),
                                .id = (uintptr_t)fiber};
     sley__trace_add(&event);

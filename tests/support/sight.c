@@ -17,6 +17,15 @@ const char *dump_text(void (*dump)(int fd))
     return text;
 }
 
+const char *long_name(void)
+{
+    /* The first byte puts a cut after 63 or 128 bytes inside a character. */
+    static char name[302] = "x";
+    for (char *at = name + 1; at < name + sizeof name - 1;)
+        at = stpcpy(at, "€");
+    return name;
+}
+
 size_t count_in(const char *text, const char *part)
 {
     size_t count = 0;

@@ -7,6 +7,10 @@
 /* What sley_dump or sley_dump_process writes. Valid until the next call. */
 const char *dump_text(void (*dump)(int fd));
 
+/* A name too long for any report, and how it ends in quotes if it is cut between characters. */
+const char *long_name(void);
+#define END_OF_LONG_NAME "€\""
+
 size_t count_in(const char *text, const char *part);
 
 #define assert_has(text, part) assert_count_at(text, part, 1, SIZE_MAX, __LINE__)
