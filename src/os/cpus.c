@@ -1,36 +1,22 @@
 /* Counts the CPUs that this thread can use. */
 #include "os/thread.h"
 
-#include <fcntl.h>
+#include "os/self.h"
+
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { MOST_CPUS = 8192, PATH_SIZE = 512, GROUPS_SIZE = 8192 };
-
-/* Leaves `text` empty if the file cannot be read. It does without stdio, which allocates: a loop
- * counts the CPUs at its first quick wake-up, and that may come long after it has warmed up. */
-static void read_text(const char *path, char *text, size_t room)
-{
-    size_t used = 0;
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd >= 0) {
-        for (ssize_t size; (size = read(fd, text + used, room - 1 - used)) > 0;)
-            used += (size_t)size;
-        close(fd);
-    }
-    text[used] = '\0';
-}
 
 /* The number at place `field` (0 or 1) of a control file, or 0 if there is none. */
 static long long read_number(const char *folder, const char *name, int field)
 {
     char path[PATH_SIZE + 32], text[64], *at = text;
     snprintf(path, sizeof path, "%s/%s", folder, name);
-    read_text(path, text, sizeof text);
+    sley__read_text(path, text, sizeof text);
     long long number = 0;
     for (int i = 0; i <= field; i++)
         number = strtoll(at, &at, 10);
@@ -68,7 +54,7 @@ static int cgroup_limit(void)
 {
     int least = INT_MAX;
     char groups[GROUPS_SIZE], *rest = groups;
-    read_text("/proc/self/cgroup", groups, sizeof groups);
+    sley__read_text("/proc/self/cgroup", groups, sizeof groups);
     /* Each line is "ID:CONTROLLERS:GROUP". */
     for (const char *line; (line = strsep(&rest, "\n"));) {
         bool unified = strncmp(line, "0::", 3) == 0;

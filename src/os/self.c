@@ -1,7 +1,8 @@
-/* What the system knows of this process's threads. */
+/* What the system knows of this process and its threads. */
 #include "os/self.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,15 +11,25 @@
 
 int sley__thread_id(void) { return (int)syscall(SYS_gettid); }
 
-static void read_line(int id, const char *name, char *text, int room)
+/* It does without stdio, which allocates: a loop counts the CPUs at its first quick wake-up, and
+ * that may come long after it has warmed up. */
+void sley__read_text(const char *path, char *text, size_t room)
+{
+    size_t used = 0;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        for (ssize_t size; (size = read(fd, text + used, room - 1 - used)) > 0;)
+            used += (size_t)size;
+        close(fd);
+    }
+    text[used] = '\0';
+}
+
+static void read_line(int id, const char *name, char *text, size_t room)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/self/task/%d/%s", id, name);
-    FILE *file = fopen(path, "re");
-    if (!file || !fgets(text, room, file))
-        *text = '\0';
-    if (file)
-        fclose(file);
+    sley__read_text(path, text, room);
     text[strcspn(text, "\n")] = '\0';
 }
 

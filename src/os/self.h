@@ -1,10 +1,14 @@
-/* What the system knows of this process's threads. */
+/* What the system knows of this process and its threads. */
 #ifndef SLEY_OS_SELF_H
 #define SLEY_OS_SELF_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 enum { SLEY__THREAD_NAME_SIZE = 32 };
+
+/* For the files of /proc and /sys. Leaves `text` empty if the file cannot be read. */
+void sley__read_text(const char *path, char *text, size_t room);
 
 int sley__thread_id(void);
 

@@ -20,7 +20,7 @@ bool sley__host_is_any(const struct in6_addr *host)
     return same_host(host, &in6addr_any) || same_host(host, &any_ipv4);
 }
 
-bool sley__place_equal(const sley__place *a, const sley__place *b)
+static bool same_place(const sley__place *a, const sley__place *b)
 {
     return a->port == b->port && same_host(&a->host, &b->host);
 }
@@ -113,7 +113,7 @@ static bool is_open_to(const sley__sim_socket *s, const sley__place *from)
 {
     if (s->type == SOCK_STREAM)
         return s->listening;
-    return !from || !s->connected || sley__place_equal(&s->peer.place, from);
+    return !from || !s->connected || same_place(&s->peer.place, from);
 }
 
 sley__sim_socket *sley__sim_find(int type, const sley__sim_name *to, const sley__place *from)

@@ -82,10 +82,12 @@ static inline sley_ns sley__sim_up_to(sley_ns most)
     return (sley_ns)sley_sim_random((uint64_t)most + 1);
 }
 
+/* For a list of blocks from malloc() that each begin with their link. */
+void sley__sim_free_all(sley__list *list);
+
 /* ---- names.c ---- */
 
 bool sley__host_is_any(const struct in6_addr *host);
-bool sley__place_equal(const sley__place *a, const sley__place *b);
 
 /* 0 or a negative errno. */
 int sley__sim_name_read(sley__sim_name *out, int family, const void *address, socklen_t length);
@@ -151,8 +153,5 @@ int sley__sim_datagram_connect(sley__sim_socket *s, sley__sim_name *to);
 void sley__sim_datagram_join(sley__sim_socket *s, const sley__sim_socket *peer);
 int sley__sim_datagram_events(const sley__sim_socket *s);
 void sley__sim_datagram_close(sley__sim_socket *s);
-
-/* For a list of blocks from malloc() that each begin with their link. */
-void sley__sim_free_all(sley__list *list);
 
 #endif
