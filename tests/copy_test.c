@@ -41,12 +41,6 @@ ssize_t own_sendfile(int out, int in, off_t *offset, size_t size)
 
 typedef int open_pair_fn(sley_stream **writer, sley_stream **reader);
 
-static int open_layered_pair(sley_stream **writer, sley_stream **reader)
-{
-    int status = open_tcp_pair(writer, reader);
-    return status < 0 ? status : frame_pair(*writer, *reader, 1);
-}
-
 /* A simulation has no pipes, and no kernel to move the bytes. */
 static int open_piped_pair(sley_stream **writer, sley_stream **reader)
 {
@@ -54,7 +48,7 @@ static int open_piped_pair(sley_stream **writer, sley_stream **reader)
 }
 
 static open_pair_fn *const kinds[] = {open_tcp_pair, open_unix_pair, open_piped_pair,
-                                      open_layered_pair};
+                                      open_framed_pair};
 
 struct route {
     sley_stream *producer, *from, *to, *consumer;
@@ -129,7 +123,7 @@ static void any_kind_of_stream_is_copied_to_any_other(void **state)
         size_t size = sizes[i / COUNT_OF(kinds) / COUNT_OF(kinds)];
         struct route r = route_open(kinds[in], kinds[out]);
         assert_copies_everything(&r, size);
-        bool plain = kinds[in] != open_layered_pair && kinds[out] != open_layered_pair;
+        bool plain = kinds[in] != open_framed_pair && kinds[out] != open_framed_pair;
         assert_int_equal(spliced != 0, plain && size > MIB(1) && !sley_sim_seed());
     }
 }
@@ -236,7 +230,7 @@ static void file_is_copied_to_any_kind_of_stream(void **state)
         assert_int_equal(sley_await(sley_copy(file, r.to)), MIB(3) - 4);
         assert_consumed(&r, consuming, MIB(5) + 1);
         assert_int_equal(sent_from_files > MIB(4),
-                         kinds[i] != open_layered_pair && !sley_sim_seed());
+                         kinds[i] != open_framed_pair && !sley_sim_seed());
         sley_stream_close(file);
         close(fd);
         route_close(&r);

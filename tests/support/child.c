@@ -63,9 +63,7 @@ static void read_output(struct child *child)
     size_t used = 0;
     for (;;) {
         char chunk[1024];
-        ssize_t size = read(child->output_fd, chunk, sizeof chunk);
-        if (size < 0 && errno == EINTR)
-            continue;
+        ssize_t size = uninterrupted(read(child->output_fd, chunk, sizeof chunk));
         if (size <= 0)
             return;
         size_t room = sizeof child->output - 1 - used;
@@ -80,8 +78,7 @@ void child_wait(struct child *child)
     read_output(child);
     close(child->output_fd);
     int status = 0;
-    while (waitpid(child->pid, &status, 0) < 0)
-        assert_int_equal(errno, EINTR);
+    assert_int_equal(uninterrupted(waitpid(child->pid, &status, 0)), child->pid);
     child->exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
     child->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 }

@@ -1,11 +1,11 @@
 /* Runs the stream conformance suite, each test on a fresh pair. */
 #include "conformance.h"
+#include "framing.h"
 #include "net.h"
 
 #include <stdio.h>
-#include <unistd.h>
-
 #include <string.h>
+#include <unistd.h>
 
 static const struct stream_kind *current_kind;
 
@@ -112,6 +112,12 @@ int open_unix_pair(sley_stream **writer, sley_stream **reader)
     char local[SLEY_ADDR_TEXT];
     (void)snprintf(local, sizeof local, "unix:@sley-conformance-%d", (int)getpid());
     return connect_pair(local, writer, reader);
+}
+
+int open_framed_pair(sley_stream **writer, sley_stream **reader)
+{
+    int status = open_tcp_pair(writer, reader);
+    return status < 0 ? status : frame_pair(*writer, *reader, 1);
 }
 
 int open_pipe_pair(sley_stream **writer, sley_stream **reader) { return sley_pipe(reader, writer); }

@@ -32,6 +32,7 @@ int run_tcp_conformance(const char *local, int argc, char **argv);
 
 /* Stream pairs of other kinds. */
 int open_unix_pair(sley_stream **writer, sley_stream **reader);
+int open_framed_pair(sley_stream **writer, sley_stream **reader); /* One layer over TCP. */
 int open_pipe_pair(sley_stream **writer, sley_stream **reader);
 
 /* ---- For the parts of the suite ---- */

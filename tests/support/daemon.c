@@ -1,8 +1,9 @@
 /* Runs daemon.sh and certificates.sh in temporary folders. */
 #include "daemon.h"
 
+#include "scratch.h"
+
 #include <fcntl.h>
-#include <ftw.h>
 #include <limits.h>
 #include <netinet/in.h>
 #include <signal.h>
@@ -19,17 +20,6 @@ static void make_folder(char *path, size_t size)
     const char *parent = getenv("TMPDIR");
     assert_in_range(snprintf(path, size, "%s/sley-XXXXXX", parent ? parent : "/tmp"), 0, size - 1);
     assert_non_null(mkdtemp(path));
-}
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-    (void)status, (void)type, (void)walk;
-    return remove(path);
-}
-
-static void remove_folder(const char *path)
-{
-    check_equal(nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
 }
 
 static FILE *open_in(const char *folder, const char *name, const char *mode)
@@ -63,8 +53,7 @@ static pid_t spawn_in(const char *folder, const char *script, const char *first,
 static int wait_for(pid_t pid)
 {
     int status = 0;
-    while (waitpid(pid, &status, 0) < 0)
-        assert_int_equal(errno, EINTR);
+    assert_int_equal(uninterrupted(waitpid(pid, &status, 0)), pid);
     return status;
 }
 

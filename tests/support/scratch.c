@@ -25,12 +25,18 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
+void remove_folder(const char *path)
+{
+    check_equal(nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS), 0);
+}
+
 int scratch_leave(void **state)
 {
     (void)state;
     int status = fchdir(earlier);
     close(earlier);
-    return status | nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    remove_folder(folder);
+    return status;
 }
 
 void put_file(const char *path, const void *data, size_t size)

@@ -9,6 +9,9 @@ int scratch_enter(void **state);
 int scratch_leave(void **state);
 #define scratch_test(test) cmocka_unit_test_setup_teardown(test, scratch_enter, scratch_leave)
 
+/* With all that is in it. */
+void remove_folder(const char *path);
+
 void put_file(const char *path, const void *data, size_t size);
 void put_text(const char *path, const char *text);
 /* The first 8 KiB of the file. Valid until the next call. */
