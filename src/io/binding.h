@@ -46,6 +46,12 @@ static inline sley_loop *sley__binding_loop(const sley__binding *binding)
     return atomic_load_explicit(&binding->loop, memory_order_relaxed);
 }
 
+SLEY__INLINE bool sley__binding_is_here(const sley__binding *binding)
+{
+    sley_loop *loop = sley__binding_loop(binding);
+    return loop && loop == sley__here;
+}
+
 static inline bool sley__binding_closed(const sley__binding *binding)
 {
     return atomic_load(&binding->closed);
@@ -95,8 +101,7 @@ void sley__binding_add_shared(sley__binding *binding, ptrdiff_t change);
 
 SLEY__INLINE void sley__binding_add(sley__binding *binding, ptrdiff_t change)
 {
-    sley_loop *loop = sley__binding_loop(binding);
-    if (sley__likely(loop && loop == sley__here))
+    if (sley__likely(sley__binding_is_here(binding)))
         binding->local_refs += change;
     else
         sley__binding_add_shared(binding, change);

@@ -78,12 +78,13 @@ static inline bool sley__buffer_reserve(sley__buffer *buffer, size_t count)
 /* Into reserved room. */
 static inline void sley__buffer_put(sley__buffer *buffer, const void *data, size_t count)
 {
-    memcpy(sley__buffer_data(buffer) + buffer->size, data, count);
+    char *end = sley__buffer_data(buffer) + buffer->size;
     buffer->size += count;
+    memcpy(end, data, count);
 }
 
 /* Both in one. */
-static inline bool sley__buffer_append(sley__buffer *buffer, const void *data, size_t count)
+SLEY__INLINE bool sley__buffer_append(sley__buffer *buffer, const void *data, size_t count)
 {
     if (!sley__buffer_reserve(buffer, count))
         return false;

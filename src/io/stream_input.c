@@ -26,7 +26,7 @@ int sley__stream_receive(sley_stream *s, sley_loop *loop)
 /* A receive that is under way ends first, and this is then called again. */
 static int await_input(sley_stream *s, sley_loop *loop, bool drained)
 {
-    if ((s->receiving && s->polling) || !sley__stream_pause(s, loop))
+    if (s->input_ended || (s->receiving && s->polling) || !sley__stream_pause(s, loop))
         return 0;
     return note_receiving(s, true, s->transport->await_input(s, loop, drained));
 }
@@ -59,7 +59,8 @@ static bool prefers_polling(const sley_stream *s, const sley__reader *r)
 }
 
 /* Sees to it that more will arrive. */
-static ssize_t ask_for_more(sley_stream *s, sley_loop *loop, const sley__reader *r, bool drained)
+SLEY__INLINE ssize_t ask_for_more(sley_stream *s, sley_loop *loop, const sley__reader *r,
+                                  bool drained)
 {
     if (s->input.block && s->placed == 0)
         sley__buffer_pack(&s->input);
@@ -90,13 +91,12 @@ static ssize_t pull(sley_stream *s, sley_loop *loop, const sley__reader *r)
     return s->input_ended ? take_end(s, r) : ask_for_more(s, loop, r, count == -EAGAIN);
 }
 
-static ssize_t serve(sley_stream *s, sley_loop *loop, const sley__reader *r, bool starting)
+/* For a read that the buffer cannot serve. Not inlined, so that the others save no registers. */
+__attribute__((noinline)) static ssize_t fetch(sley_stream *s, sley_loop *loop,
+                                               const sley__reader *r, bool starting)
 {
-    ssize_t result = sley__reader_take(s, r);
-    if (result != SLEY__PENDING)
-        return result;
-    if (sley__unlikely(s->layers || s->input_ended)) {
-        result = s->layers ? sley__reader_take_decoded(s, loop, r) : take_end(s, r);
+    if (s->layers || s->input_ended) {
+        ssize_t result = s->layers ? sley__reader_take_decoded(s, loop, r) : take_end(s, r);
         if (result != SLEY__PENDING)
             return result;
     }
@@ -106,6 +106,18 @@ static ssize_t serve(sley_stream *s, sley_loop *loop, const sley__reader *r, boo
         return pull(s, loop, r);
     sley__stream_tend_later(s, loop);
     return SLEY__PENDING;
+}
+
+SLEY__INLINE ssize_t serve(sley_stream *s, sley_loop *loop, const sley__reader *r, bool starting)
+{
+    ssize_t result = sley__reader_take(s, r);
+    if (result != SLEY__PENDING)
+        return result;
+    /* Between small messages the buffer is empty and the receive goes on, which is all it needs. */
+    bool idle = s->receiving && !s->input.block && !s->layers && !s->bulk;
+    if (sley__likely(idle && r->size < SLEY__BULK && r->kind != SLEY__READ_AWAIT))
+        return SLEY__PENDING;
+    return fetch(s, loop, r, starting);
 }
 
 /* ---- Taking turns ---- */
@@ -195,7 +207,8 @@ void sley__stream_received(sley_stream *s, sley_loop *loop, const char *data, si
         memcpy(r->target, data, direct);
         end_reader(s, loop, r, (ssize_t)direct);
     }
-    serve_readers(s, loop);
+    if (!sley__list_empty(&s->readers))
+        serve_readers(s, loop);
     pause_if_full(s, loop, s->input.size);
 }
 

@@ -281,7 +281,8 @@ void sley__write_cancel(sley_op *op, sley_loop *loop)
     interrupt(w->base.stream, loop, w, -ECANCELED);
 }
 
-ssize_t sley_try_write(sley_stream *s, const void *buf, size_t n)
+/* Not inlined, so that a write which only joins others saves no registers. */
+__attribute__((noinline)) static ssize_t try_write(sley_stream *s, const void *buf, size_t n)
 {
     if (!s)
         return -EBADF;
@@ -298,6 +299,24 @@ ssize_t sley_try_write(sley_stream *s, const void *buf, size_t n)
         s->layers ? sley__layers_write_copy(s, loop, &part, n) : write_copy(s, loop, &part, n);
     finish_writing(s, loop);
     return result == SLEY__PENDING ? -EAGAIN : result;
+}
+
+/* Output that waits has been marked as `writing`, has met no failure or shutdown, and will be sent
+ * with whatever is added to it. */
+static bool may_join_output(const sley_stream *s, size_t size)
+{
+    return sley__binding_is_here(&s->binding) && !sley__binding_closed(&s->binding) &&
+           s->parting == SLEY__STAYING && !s->layers && sley__list_empty(&s->writers) &&
+           s->output.size != 0 && s->output.size < SLEY__STREAM_MARK &&
+           size <= sley__buffer_room(&s->output);
+}
+
+ssize_t sley_try_write(sley_stream *s, const void *buf, size_t n)
+{
+    if (!s || !buf || !may_join_output(s, n))
+        return try_write(s, buf, n);
+    sley__buffer_put(&s->output, buf, n);
+    return (ssize_t)n;
 }
 
 size_t sley_stream_unsent(const sley_stream *s)
