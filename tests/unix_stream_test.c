@@ -425,12 +425,13 @@ static void flood_goes_on_in_small_steps_while_another_stream_converses(void **s
         send_text(asker, "ping");
         assert_true(receives(asked, "ping"));
     }
-    assert_in_range(flooded - before, 1, 20 * KIB(24));
+    size_t meanwhile = flooded - before;
     assert_int_equal(join_and_release(writing), 0);
     assert_int_equal(join_and_release(reading), 0);
     assert_int_equal(flooded, MIB(16));
     sley_stream_close(asker);
     sley_stream_close(asked);
+    assert_in_range(meanwhile, 1, 20 * KIB(24));
 }
 
 RUN_TESTS(place_test(listener_serves_a_path_and_removes_its_file),

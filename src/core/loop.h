@@ -78,7 +78,7 @@ struct sley_loop {
     sley__task *inline_task; /* For the await under way to call. */
     unsigned nesting;        /* Of cancels and wake-ups. */
     unsigned chore_round;
-    unsigned small_pieces; /* Of input that its streams have received. It wraps round. */
+    uint16_t small_pieces; /* Of input that its streams have received. It wraps round. */
     sley__goal goal;
     bool frozen; /* For exit: the ends of ops go no further. */
     int refusal; /* Why the op that was started last could not begin, or 0. */

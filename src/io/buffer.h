@@ -62,7 +62,7 @@ static inline void sley__buffer_consume(sley__buffer *buffer, size_t count)
         sley__buffer_clear(buffer);
 }
 
-static inline size_t sley__buffer_room(const sley__buffer *buffer)
+SLEY__INLINE size_t sley__buffer_room(const sley__buffer *buffer)
 {
     return buffer->block ? buffer->block->capacity - buffer->start - buffer->size : 0;
 }

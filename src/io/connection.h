@@ -5,6 +5,9 @@
 #include "io/tcp.h"
 #include "io/unix.h"
 
+_Static_assert(sizeof(sley__unix) <= (size_t)SLEY__RECORD_KINDS * SLEY__RECORD_STEP,
+               "the larger kind of connection has to fit a record");
+
 static inline bool sley__family_is_ip(int family)
 {
     return family == AF_INET || family == AF_INET6;

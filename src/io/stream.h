@@ -82,6 +82,7 @@ struct sley_stream {
     bool broken;  /* The close is to be SLEY__CLOSING_BROKEN. */
     bool exiting; /* The process is, whether or not the stream is closed. */
 
+    uint16_t small_pieces; /* The loop's count of them, when this stream last looked. */
     sley__buffer input;
     sley__list readers;
     sley__block *loan, *older_loan; /* What peeks have lent. */
@@ -92,7 +93,6 @@ struct sley_stream {
     bool polling;     /* While it is receiving: that is by `await_input`. */
     uint8_t bulk;     /* Input is pulled until this many more small pieces have come in a row. */
     uint8_t courtesy; /* How many more pulls make way for the small pieces of other streams. */
-    unsigned small_pieces; /* The loop's count, when it last looked. */
     bool input_ended;
     bool backlog; /* It is not receiving, and the transport probably has more. */
     bool loan_in_use;

@@ -50,7 +50,7 @@ static ssize_t read_nothing(sley_stream *s, sley_loop *loop, ssize_t result)
 
 /* ---- Serving the first reader. Each gives its result, or SLEY__PENDING. ---- */
 
-static bool prefers_polling(const sley_stream *s, const sley__reader *r)
+SLEY__INLINE bool prefers_polling(const sley_stream *s, const sley__reader *r)
 {
     if (r->kind == SLEY__READ_AWAIT || !s->transport->receive)
         return true;
@@ -99,6 +99,8 @@ __attribute__((noinline)) static ssize_t fetch(sley_stream *s, sley_loop *loop,
         ssize_t result = s->layers ? sley__reader_take_decoded(s, loop, r) : take_end(s, r);
         if (result != SLEY__PENDING)
             return result;
+        if (s->receiving && !s->input.block)
+            return SLEY__PENDING;
     }
     if (!s->backlog || !sley__reader_pulls(s, r))
         return ask_for_more(s, loop, r, false);
@@ -122,7 +124,7 @@ SLEY__INLINE ssize_t serve(sley_stream *s, sley_loop *loop, const sley__reader *
 
 /* ---- Taking turns ---- */
 
-static void leave_line(sley_stream *s, sley__reader *r)
+SLEY__INLINE void leave_line(sley_stream *s, sley__reader *r)
 {
     if (sley__unlikely(s->placed != 0) && r == sley__first_reader(s))
         sley__reader_give_back(s);

@@ -8,7 +8,7 @@ typedef struct sley__unix {
     sley__fd_stream base;
     sley_addr peer;
     sley__buffer fds; /* Those that have arrived, as ints. */
-    size_t most_fds;
+    unsigned most_fds;
     bool has_dropped_fds;
 } sley__unix;
 

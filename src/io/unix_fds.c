@@ -6,6 +6,8 @@
 
 #include <sley/library.h>
 
+#include <limits.h>
+
 /* ---- Receiving ---- */
 
 static void close_rights(const sley__rights *rights)
@@ -84,7 +86,7 @@ int sley_stream_expect_fds(sley_stream *s, size_t most)
 {
     int status = refusal(s);
     if (status == 0)
-        sley__unix_of(s)->most_fds = most;
+        sley__unix_of(s)->most_fds = most < UINT_MAX ? (unsigned)most : UINT_MAX;
     return status;
 }
 
