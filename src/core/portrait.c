@@ -1,7 +1,8 @@
 /* What a pending op says about itself, for dumps and reports. */
 #include "core/portrait.h"
 
-#include "core/loop.h"
+#include "core/scope.h"
+#include "core/task.h"
 
 #include <sley/time.h>
 

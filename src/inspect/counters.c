@@ -6,7 +6,6 @@
 #include <sley/combine.h>
 #include <sley/inspect.h>
 #include <sley/library.h>
-#include <sley/time.h>
 
 #include <stdlib.h>
 

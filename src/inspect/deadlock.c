@@ -11,8 +11,6 @@
 #include "inspect/tree.h"
 #include "os/self.h"
 
-#include <sley/time.h>
-
 #include <stdlib.h>
 
 #define PERIOD SLEY_MS(250)

@@ -1,12 +1,10 @@
 /* Keeps a ledger of ops, to name those that are never run and those that are run twice. */
 #include "base/fork.h"
-#include "core/sight.h"
+#include "core/op.h"
 #include "inspect/debug.h"
 #include "inspect/text.h"
 #include "os/descriptor.h"
 #include "os/symbols.h"
-
-#include <sley/library.h>
 
 #include <stdlib.h>
 #include <string.h>

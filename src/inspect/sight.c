@@ -11,8 +11,6 @@
 #include "inspect/trace.h"
 #include "os/self.h"
 
-#include <sley/time.h>
-
 #include <stdlib.h>
 
 bool sley__observing;
