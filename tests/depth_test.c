@@ -4,11 +4,17 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#ifdef __OPTIMIZE__
+#define LEAST_KIB 64
+#else
+#define LEAST_KIB 128 /* Unoptimised frames are larger. */
+#endif
+
 enum {
     LINKS = UNDER_SANITIZER ? 20000 : 200000,
     TASK_LINKS = UNDER_TSAN ? 300 : 5000,
     /* The least that a task can have. Sanitizers make frames several times larger. */
-    SMALL_STACK = (UNDER_SANITIZER ? 1024 : 64) * 1024,
+    SMALL_STACK = (UNDER_SANITIZER ? 1024 : LEAST_KIB) * 1024,
     THREAD_STACK = SMALL_STACK * 2,
     MAX_NESTING = 255,
     MOST_STRANDS = 32,
