@@ -21,8 +21,12 @@ static _Thread_local struct {
 
 #ifdef __GLIBC__
 typedef int send_flags;
+typedef __CONST_SOCKADDR_ARG destination;
+#define ADDRESS_IN(to) ((to).__sockaddr__)
 #else
 typedef unsigned send_flags;
+typedef const struct sockaddr *destination;
+#define ADDRESS_IN(to) (to)
 #endif
 
 int sendmmsg(int fd, struct mmsghdr *vmessages, unsigned int vlen, send_flags flags)
@@ -38,6 +42,15 @@ int sendmmsg(int fd, struct mmsghdr *vmessages, unsigned int vlen, send_flags fl
     kernel.calls++;
     kernel.parcels += sent > 0 ? (size_t)sent : 0;
     return sent;
+}
+
+ssize_t sendto(int fd, const void *buf, size_t n, int flags, destination addr, socklen_t addr_len)
+{
+    struct mmsghdr message = {.msg_hdr = {.msg_name = (void *)ADDRESS_IN(addr),
+                                          .msg_namelen = addr_len,
+                                          .msg_iov = &(struct iovec){(void *)buf, n},
+                                          .msg_iovlen = 1}};
+    return sendmmsg(fd, &message, 1, (send_flags)flags) < 0 ? -1 : (ssize_t)message.msg_len;
 }
 
 static sley_op *send_text(struct udp_pair *p, const char *text)
@@ -480,6 +493,66 @@ static void an_icmp_error_costs_no_later_datagram(void **state)
     }
 }
 
+static void a_large_datagram_skips_only_an_empty_queue(void **state)
+{
+    enum { LARGE = 40000 };
+    struct udp_pair *p = *state;
+    for (int way = 0; way < 3; way++) {
+        kernel.calls = 0;
+        kernel.refusals = way == 1;
+        if (way == 2)
+            queue(send_text(p, "before"));
+        random_fill(big[0], LARGE);
+        queue(sley_udp_send(p->u, big[0], LARGE, &p->peer_addr));
+        assert_int_equal(kernel.calls, way == 0);
+        assert_int_equal(sley_await(send_text(p, "after")), 5);
+        if (way == 2)
+            assert_datagram(p->peer, "before");
+        assert_int_equal(recv(p->peer, big[1], sizeof big[1], 0), LARGE);
+        assert_memory_equal(big[0], big[1], LARGE);
+        assert_datagram(p->peer, "after");
+    }
+}
+
+static void an_icmp_error_that_a_large_datagram_meets_is_kept(void **state)
+{
+    struct udp_pair *p = *state;
+    take_peer_down(p);
+    assert_int_equal(sley_await(send_text(p, "lost")), 4);
+    plain_udp_connect(p->peer, &p->addr);
+    assert_int_equal(sley_await(sley_udp_send(p->u, big[0], LARGEST_IPV4, NULL)), LARGEST_IPV4);
+    assert_int_equal(recv(p->peer, big[1], sizeof big[1], 0), LARGEST_IPV4);
+    assert_int_equal(sley_await(sley_udp_flush(p->u)), -ECONNREFUSED);
+}
+
+static void a_socket_opened_to_a_peer_has_its_family_and_is_connected(void **state)
+{
+    (void)state;
+    const char *locals[] = {"127.0.0.1:0", "[::1]:0", ":0", "unix:"};
+    const int families[] = {AF_INET, AF_INET6, AF_INET, AF_UNIX};
+    sley_udp *server, *client;
+    sley_addr addr, from;
+    for (size_t i = 0; i < COUNT_OF(locals); i++) {
+        assert_int_equal(sley_udp_open(&server, locals[i], NULL), 0);
+        assert_int_equal(sley_udp_addr(server, &addr), 0);
+        assert_int_equal(sley_udp_open_to(&client, &addr), 0);
+        assert_int_equal(sley_udp_addr(client, &addr), 0);
+        assert_int_equal(addr.storage.ss_family, families[i]);
+        assert_int_equal(sley_await(sley_udp_send(client, "hi", 2, NULL)), 2);
+        assert_int_equal(sley_await(sley_udp_recv(server, big, 9, &from)), 2);
+        assert_int_equal(sley_await(sley_udp_send(server, "ho", 2, &from)), 2);
+        assert_receives(client, "ho");
+        sley_udp_close(client);
+        sley_udp_close(server);
+    }
+    assert_int_equal(sley_addr_parse(&addr, "127.0.0.1:0"), 0);
+    assert_int_equal(sley_udp_open_to(&client, &addr), -EINVAL);
+    assert_logged_once("port 0");
+    assert_null(client);
+    assert_int_equal(sley_udp_open_to(&client, NULL), -EINVAL);
+    assert_int_equal(sley_udp_open_to(NULL, &addr), -EINVAL);
+}
+
 static void opening_says_what_is_wrong(void **state)
 {
     struct udp_pair *p = *state;
@@ -661,6 +734,9 @@ RUN_TESTS(cmocka_unit_test(receives_give_sizes_and_senders_in_both_families),
           udp_pair_test(a_refused_datagram_is_told_to_a_flush_or_else_logged),
           udp_pair_test(an_icmp_error_fails_one_receive_and_is_gone),
           udp_pair_test(an_icmp_error_costs_no_later_datagram),
+          udp_pair_test(a_large_datagram_skips_only_an_empty_queue),
+          udp_pair_test(an_icmp_error_that_a_large_datagram_meets_is_kept),
+          cmocka_unit_test(a_socket_opened_to_a_peer_has_its_family_and_is_connected),
           udp_pair_test(opening_says_what_is_wrong), cmocka_unit_test(sockets_can_share_a_port),
           udp_pair_test(bad_ops_fail_at_once_and_lose_nothing),
           udp_pair_test(closing_fails_waiting_ops_and_still_sends_what_is_queued),

@@ -67,12 +67,6 @@ static ssize_t backend(void *arg)
 
 /* ---- Clients ---- */
 
-static int open_client(sley_udp **out, const struct demo *d)
-{
-    int error = sley_udp_open(out, "127.0.0.1:0", NULL);
-    return error ? error : sley_udp_connect(*out, &d->address);
-}
-
 /* Replaces the text of `m` with its answer. Gives the time taken. */
 static sley_ns call(sley_udp *socket, struct message *m)
 {
@@ -94,7 +88,7 @@ static ssize_t show_answers(void *arg)
     static const struct message samples[] = {{1, "hello"}, {2, "anyone?"}, {3, "sley"}};
     puts("Back end 0 shouts. Back end 1 mirrors, and ignores questions.\n");
     sley_udp *socket;
-    sley_ns took = open_client(&socket, arg);
+    sley_ns took = sley_udp_open_to(&socket, &arg->address);
     for (size_t i = 0; i < sizeof samples / sizeof *samples && took >= 0; i++) {
         struct message m = samples[i];
         took = call(socket, &m);
@@ -109,7 +103,7 @@ static ssize_t busy_client(void *arg)
 {
     struct demo *d = arg;
     sley_udp *socket;
-    sley_ns took = open_client(&socket, d);
+    sley_ns took = sley_udp_open_to(&socket, &d->address);
     for (uint64_t id = 0; id < REQUESTS_EACH && took >= 0; id++) {
         struct message m = {id, "ping"};
         took = call(socket, &m);

@@ -105,9 +105,7 @@ static bool id_of(const void *datagram, size_t size, uint64_t *id, void *arg)
 
 static int backend_open(struct backend *b, const sley_addr *address)
 {
-    int error = sley_udp_open(&b->socket, ":0", NULL);
-    if (!error)
-        error = sley_udp_connect(b->socket, address);
+    int error = sley_udp_open_to(&b->socket, address);
     if (!error)
         error = sley_demux_udp(&b->replies, b->socket, &(sley_demux_options){.seq_of = id_of});
     return error;

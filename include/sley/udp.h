@@ -50,6 +50,13 @@ SLEY_API int sley_udp_pair(sley_udp **first, sley_udp **second);
  * Thread:  the socket's; any while it is unbound. */
 SLEY_API int sley_udp_connect(sley_udp *u, const sley_addr *peer);
 
+/** Opens a socket for talking to `peer` alone: one of its family, on a free port or name, and
+ * connected as by sley_udp_connect().
+ *
+ * Returns: 0; or a failure of those two steps, with `*out` NULL.
+ * Thread:  any. */
+SLEY_API int sley_udp_open_to(sley_udp **out, const sley_addr *peer);
+
 /** Stores the socket's own address.
  *
  * Returns: 0 or a negative errno.
@@ -63,8 +70,8 @@ SLEY_API int sley_udp_addr(const sley_udp *u, sley_addr *out);
 SLEY_API int sley_udp_fd(const sley_udp *u);
 
 /** Describes the sending of one datagram to `to`, or with NULL to the connected peer. It is copied
- * into a queue, and leaves when the tick ends, in order for each destination. The op waits while
- * the queue is above its mark. Awaited by a plain thread, it waits until the kernel has it.
+ * into a queue, and leaves by the end of the tick, in order for each destination. The op waits
+ * while the queue is above its mark. Awaited by a plain thread, it waits until the kernel has it.
  *
  * If the kernel then refuses the datagram, the next sley_udp_flush() says so. Unless a flush is
  * waiting, so does a log line, at most once a second.

@@ -96,15 +96,17 @@ static inline int sley__udp_check_thread(sley_udp *u)
     return u ? sley__binding_check_thread(&u->binding) : -EBADF;
 }
 
+/* Completes a socket's leaving, if nothing is left to wait for. The caller holds a reference. */
+void sley__udp_leave_if_done(sley_udp *u, sley_loop *loop);
+
+/* ---- udp_addr.c ---- */
+
 /* Logs that the socket cannot reach that family, and returns -EAFNOSUPPORT. */
 int sley__udp_refuse_family(const sley_addr *addr);
 
 /* Checks a destination, and puts it in the form that the outbox compares. */
 int sley__udp_destination(const sley_udp *u, const sley_addr *addr, sley__ip_addr *out);
 void sley__udp_widen_addr(const sley__ip_addr *ip, sley_addr *out);
-
-/* Completes a socket's leaving, if nothing is left to wait for. The caller holds a reference. */
-void sley__udp_leave_if_done(sley_udp *u, sley_loop *loop);
 
 /* ---- udp_send.c ---- */
 

@@ -65,7 +65,7 @@ static int append(sley__intake *intake, const sley__datagram batch[], int count)
     return 0;
 }
 
-int sley__intake_fill(sley__intake *intake, int fd, bool is_unix)
+int sley__intake_fill(sley__intake *intake, int fd, bool is_unix, sley__datagram *lone)
 {
     assert(sley__intake_empty(intake));
     if (intake->capacity > 4 * BYTE_MARK && intake->used < BYTE_MARK)
@@ -86,6 +86,10 @@ int sley__intake_fill(sley__intake *intake, int fd, bool is_unix)
         if (count < 0 && count != -EAGAIN)
             return count;
         intake->drained = count < most;
+        if (lone && n == 0 && count == 1 && intake->drained && !batch[0].segment) {
+            *lone = batch[0];
+            return 1;
+        }
         error = append(intake, batch, count);
     }
     return error;

@@ -18,8 +18,11 @@ static inline bool sley__intake_empty(const sley__intake *intake)
 }
 
 /* Takes a bounded part of what the kernel has into an empty intake. Returns 0, or the error that
- * stopped it: an ICMP error, or -ENOMEM. */
-int sley__intake_fill(sley__intake *intake, int fd, bool is_unix);
+ * stopped it: an ICMP error, or -ENOMEM.
+ *
+ * Given `lone`, it returns 1 if there was just one datagram. That is then in `*lone` and not in the
+ * intake, and stays valid until the thread's next fill. */
+int sley__intake_fill(sley__intake *intake, int fd, bool is_unix, sley__datagram *lone);
 
 /* The datagram is aligned for 64-bit reads, and stays valid until the next fill. */
 sley__datagram sley__intake_oldest(const sley__intake *intake);

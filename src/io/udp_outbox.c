@@ -32,14 +32,12 @@ static size_t least(size_t a, size_t b) { return a < b ? a : b; }
 
 static bool same_addr(const sley__ip_addr *a, const sley__ip_addr *b)
 {
-    return memcmp(&a->ipv6, &b->ipv6, sizeof a->ipv6) == 0;
+    return memcmp(a->words, b->words, sizeof a->words) == 0;
 }
 
 static uint16_t *bucket_of(sley__outbox *outbox, const sley__ip_addr *to)
 {
-    uint64_t words[3]; /* All but the scope. */
-    memcpy(words, to, sizeof words);
-    uint64_t hash = (words[0] ^ words[1] ^ words[2]) * UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t hash = (to->words[0] ^ to->words[1] ^ to->words[2]) * UINT64_C(0x9e3779b97f4a7c15);
     return &outbox->newest[hash >> 56];
 }
 
@@ -159,19 +157,25 @@ static uint16_t next_parcel_size(const run *r)
     return r->one_by_one && r->size > r->segment ? r->segment : r->size;
 }
 
+/* Naming no address lets the kernel use the connected socket's cached route. */
+static sley__parcel addressed(const sley__outbox *outbox, const sley__ip_addr *to,
+                              const struct in6_addr *local)
+{
+    return (sley__parcel){.to = same_addr(to, &outbox->peer) ? NULL : to,
+                          .local = IN6_IS_ADDR_UNSPECIFIED(local) ? NULL : local};
+}
+
 /* Describes the next sends, and gives their number. */
 static size_t next_parcels(const sley__outbox *outbox, sley__parcel parcels[SLEY__UDP_BATCH])
 {
     size_t count = 0;
     for (uint32_t i = outbox->sent; i < outbox->count && count < SLEY__UDP_BATCH; i++) {
         const run *r = &outbox->runs[i];
-        /* Naming no address lets the kernel use the connected socket's cached route. */
-        const sley__ip_addr *to = same_addr(&r->to, &outbox->peer) ? NULL : &r->to;
-        const struct in6_addr *local = IN6_IS_ADDR_UNSPECIFIED(&r->local) ? NULL : &r->local;
+        sley__parcel ends = addressed(outbox, &r->to, &r->local);
         size_t step = next_parcel_size(r);
         size_t done = 0;
         do {
-            parcels[count++] = (sley__parcel){to, local, outbox->bytes + r->at + done,
+            parcels[count++] = (sley__parcel){ends.to, ends.local, outbox->bytes + r->at + done,
                                               (uint16_t)least(step, r->size - done), r->segment};
             done += step;
         } while (done < r->size && count < SLEY__UDP_BATCH);
@@ -191,18 +195,17 @@ static void remove_parcel(sley__outbox *outbox)
 }
 
 /* A connected socket fails a send with the ICMP error of an earlier one, and then forgets it. */
-static int send_past_icmp_errors(const sley__outbox *outbox, int fd, sley__outbox_report *report)
+static int send_past_icmp_errors(const sley__outbox *outbox, int fd, const sley__parcel parcels[],
+                                 size_t count, int *icmp_error)
 {
-    sley__parcel parcels[SLEY__UDP_BATCH];
-    size_t count = next_parcels(outbox, parcels);
     int first = sley__udp_send(fd, parcels, count);
     if (first >= 0 || first == -EAGAIN || outbox->peer.any.sa_family == AF_UNSPEC)
         return first;
     int result = first;
     for (int i = 1; i < ATTEMPTS && result < 0 && result != -EAGAIN; i++)
         result = sley__udp_send(fd, parcels, count);
-    if (result != first && !report->icmp_error)
-        report->icmp_error = first;
+    if (result != first && !*icmp_error)
+        *icmp_error = first;
     return result;
 }
 
@@ -228,7 +231,9 @@ sley__outbox_report sley__outbox_send(sley__outbox *outbox, int fd)
 {
     sley__outbox_report report = {0};
     while (outbox->sent < outbox->count) {
-        int result = send_past_icmp_errors(outbox, fd, &report);
+        sley__parcel parcels[SLEY__UDP_BATCH];
+        size_t count = next_parcels(outbox, parcels);
+        int result = send_past_icmp_errors(outbox, fd, parcels, count, &report.icmp_error);
         if (result == -EAGAIN)
             return report;
         if (result < 0)
@@ -239,6 +244,16 @@ sley__outbox_report sley__outbox_send(sley__outbox *outbox, int fd)
     memset(outbox->newest, 0, sizeof outbox->newest);
     outbox->sent = outbox->count = outbox->used = 0;
     return report;
+}
+
+bool sley__outbox_bypass(const sley__outbox *outbox, int fd, const sley__ip_addr *to,
+                         const struct in6_addr *local, struct iovec datagram, int *icmp_error)
+{
+    assert(sley__outbox_empty(outbox));
+    sley__parcel parcel = addressed(outbox, to, local);
+    parcel.data = datagram.iov_base;
+    parcel.size = parcel.segment = (uint16_t)datagram.iov_len;
+    return send_past_icmp_errors(outbox, fd, &parcel, 1, icmp_error) > 0;
 }
 
 size_t sley__outbox_free(sley__outbox *outbox)

@@ -40,6 +40,11 @@ int sley__outbox_add(sley__outbox *outbox, const sley__ip_addr *to, const struct
 /* Sends until the outbox is empty or the socket has no room. */
 sley__outbox_report sley__outbox_send(sley__outbox *outbox, int fd);
 
+/* Tries to send a datagram from where it lies, past an empty outbox. Any reason why it could not
+ * will be met again once it has been added, except an ICMP error, which is stored. */
+bool sley__outbox_bypass(const sley__outbox *outbox, int fd, const sley__ip_addr *to,
+                         const struct in6_addr *local, struct iovec datagram, int *icmp_error);
+
 /* Drops what is left, and gives how many datagrams that was. */
 size_t sley__outbox_free(sley__outbox *outbox);
 

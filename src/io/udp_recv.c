@@ -19,12 +19,14 @@ static bool is_wanted(const sley_udp *u)
     return (u->source.demux || !sley__list_empty(&u->receives)) && !u->leaving;
 }
 
-static void fill_intake(sley_udp *u)
+/* Tells whether it has left a datagram in `*lone`, as sley__intake_fill() may. */
+static bool fill_intake(sley_udp *u, sley__datagram *lone)
 {
-    int error = sley__intake_fill(&u->intake, u->fd, u->is_unix);
-    if (error)
-        u->held_error = error;
+    int status = sley__intake_fill(&u->intake, u->fd, u->is_unix, lone);
+    if (status < 0)
+        u->held_error = status;
     u->sort_is_last = false;
+    return status > 0;
 }
 
 static bool has_result(const sley_udp *u)
@@ -41,15 +43,20 @@ static void store_sender(const sley__datagram *datagram, sley_addr *out)
     out->local = datagram->local;
 }
 
-static ssize_t take_result(sley_udp *u, recv_op *recv)
+static ssize_t deliver(const recv_op *recv, const sley__datagram *datagram)
+{
+    if (recv->from)
+        store_sender(datagram, recv->from);
+    return sley__copy_message(recv->buf, recv->cap, datagram->data, datagram->size);
+}
+
+static ssize_t take_result(sley_udp *u, const recv_op *recv)
 {
     if (u->held_error)
         return sley__udp_take_held_error(u);
     sley__datagram datagram = sley__intake_oldest(&u->intake);
     sley__intake_remove(&u->intake);
-    if (recv->from)
-        store_sender(&datagram, recv->from);
-    return sley__copy_message(recv->buf, recv->cap, datagram.data, datagram.size);
+    return deliver(recv, &datagram);
 }
 
 void sley__udp_fail_receives(sley_udp *u, sley_loop *loop, int error)
@@ -119,7 +126,10 @@ static void on_readable(sley__request *request, ssize_t result, const void *data
     if (result < 0) {
         sley__udp_fail_receives(u, sley__here, (int)result);
     } else if (is_wanted(u)) {
-        fill_intake(u);
+        recv_op *recv = u->source.demux || u->held_error ? NULL : sley__udp_oldest(&u->receives);
+        sley__datagram lone;
+        if (fill_intake(u, recv ? &lone : NULL))
+            sley__udp_op_end(&recv->base, &u->receives, sley__here, deliver(recv, &lone));
         sort(u, sley__here, false);
     }
     sley__binding_unref(&u->binding);
@@ -154,8 +164,10 @@ static ssize_t recv_start(sley_op *op, sley_loop *loop)
     if (status < 0)
         return status;
     if (!is_wanted(u)) {
-        if (!has_result(u) && !u->intake.drained && !sley__request_active(&u->readable))
-            fill_intake(u);
+        sley__datagram lone;
+        if (!has_result(u) && !u->intake.drained && !sley__request_active(&u->readable) &&
+            fill_intake(u, &lone))
+            return deliver(recv, &lone);
         if (has_result(u))
             return take_result(u, recv);
     }

@@ -61,17 +61,21 @@ static void on_writable(sley__request *request, ssize_t result, const void *data
     sley__udp_send_queued(u, sley__here);
 }
 
+static void hold_icmp_error(sley_udp *u, sley_loop *loop, int error)
+{
+    u->held_error = error;
+    if (!sley__list_empty(&u->receives))
+        (void)sley__udp_listen(u, loop); /* With an error to hand out, it cannot fail. */
+}
+
 /* Gives the kernel what it will take, and tells whether that was everything. Ends no op. */
 static bool transmit(sley_udp *u, sley_loop *loop)
 {
     sley__outbox_report report = sley__outbox_send(&u->outbox, u->fd);
     if (report.failure)
         note_failure(u, &report);
-    if (report.icmp_error) {
-        u->held_error = report.icmp_error;
-        if (!sley__list_empty(&u->receives))
-            (void)sley__udp_listen(u, loop); /* With an error to hand out, it cannot fail. */
-    }
+    if (report.icmp_error)
+        hold_icmp_error(u, loop, report.icmp_error);
     if (!sley__outbox_empty(&u->outbox) && !sley__request_active(&u->writable)) {
         int status = sley__backend_poll(loop->backend, &u->writable, u->fd, POLLOUT, on_writable);
         if (status < 0)
@@ -167,6 +171,19 @@ void sley__udp_fail_sends(sley_udp *u, sley_loop *loop, int error)
         send_interrupt(send, loop, error);
 }
 
+/* A datagram too large to share a send with its like gains nothing from a copy in the outbox. */
+static bool bypasses_outbox(sley_udp *u, sley_loop *loop, const send_op *send)
+{
+    if (send->size <= SLEY__UDP_MAX_IPV4 / 2 || send->count != 1 || !sley__outbox_empty(&u->outbox))
+        return false;
+    int error = 0;
+    bool sent =
+        sley__outbox_bypass(&u->outbox, u->fd, &send->to, &send->local, send->parts[0], &error);
+    if (error)
+        hold_icmp_error(u, loop, error);
+    return sent;
+}
+
 static ssize_t send_start(sley_op *op, sley_loop *loop)
 {
     send_op *send = (send_op *)op;
@@ -184,6 +201,8 @@ static ssize_t send_start(sley_op *op, sley_loop *loop)
     send->for_thread = sley__op_awaited_by_thread(op, loop);
     if (!sley__list_empty(&u->sends) || sley__outbox_full(&u->outbox))
         return wait_in_line(u, send);
+    if (bypasses_outbox(u, loop, send))
+        return (ssize_t)send->size;
     status = enqueue(u, send);
     if (status < 0)
         return status;
@@ -215,23 +234,35 @@ static ssize_t measure(const struct iovec parts[], size_t n, size_t most)
     return (ssize_t)size;
 }
 
+/* A reply leaves from the address that was asked. */
+static int address(send_op *send, const sley_udp *u, const sley_addr *to)
+{
+    send->local = (struct in6_addr){0};
+    if (!to) {
+        send->to = (sley__ip_addr){0};
+        return 0;
+    }
+    int status = sley__udp_destination(u, to, &send->to);
+    if (u->is_wildcard && IN6_IS_ADDR_V4MAPPED(&to->local) == (send->to.any.sa_family == AF_INET))
+        send->local = to->local;
+    return status;
+}
+
 sley_op *sley_udp_sendv(sley_udp *u, const struct iovec parts[], size_t n, const sley_addr *to)
 {
-    sley__ip_addr ip = {0};
     ssize_t size = u ? measure(parts, n, u->is_unix ? INT_MAX : SLEY__UDP_MAX_IPV6) : -EBADF;
-    if (size >= 0 && u->is_unix)
+    if (size < 0)
+        return sley__op_ready(size);
+    if (u->is_unix)
         return sley__lanes_send(u, parts, n, to);
-    int status = size >= 0 && to ? sley__udp_destination(u, to, &ip) : 0;
-    if (size < 0 || status < 0)
-        return sley__op_ready(size < 0 ? size : status);
     send_op *send = sley__udp_op_new(&send_class, sizeof *send + n * sizeof *parts, u);
     if (!send)
         return NULL;
-    send->to = ip;
-    send->local =
-        to && u->is_wildcard && IN6_IS_ADDR_V4MAPPED(&to->local) == (ip.any.sa_family == AF_INET)
-            ? to->local
-            : in6addr_any;
+    int status = address(send, u, to);
+    if (status < 0) {
+        sley_discard(&send->base.op);
+        return sley__op_ready(status);
+    }
     send->size = (uint32_t)size;
     send->count = (uint16_t)n;
     send->stage = UNQUEUED;

@@ -105,10 +105,22 @@ static int send_simulated(int fd, const sley__parcel parcels[], size_t count)
     return (int)count;
 }
 
+/* The kernel has no header to read in this way, which shows when a datagram leaves alone. */
+static int send_plain(int fd, const sley__parcel *parcel)
+{
+    const sley__ip_addr *to = parcel->to;
+    ssize_t sent = sendto(fd, parcel->data, parcel->size, MSG_DONTWAIT | MSG_NOSIGNAL,
+                          to ? &to->any : NULL, to ? sley__ip_addr_length(to) : 0);
+    sley__tally.calls++;
+    return sley__tally_sent(sent) < 0 ? -errno : 1;
+}
+
 int sley__udp_send(int fd, const sley__parcel parcels[], size_t count)
 {
     if (sley__simulated())
         return send_simulated(fd, parcels, count);
+    if (count == 1 && parcels->size <= parcels->segment && !parcels->local)
+        return send_plain(fd, parcels);
     struct mmsghdr messages[SLEY__UDP_BATCH];
     struct iovec parts[SLEY__UDP_BATCH];
     send_control controls[SLEY__UDP_BATCH];

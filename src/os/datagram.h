@@ -18,6 +18,7 @@ enum {
 
 /* An IP address and port: a fifth of the size of a sley_addr. */
 typedef union sley__ip_addr {
+    uint64_t words[4];
     struct sockaddr_in6 ipv6;
     struct sockaddr_in ipv4;
     struct sockaddr any;

@@ -177,6 +177,14 @@ ssize_t faulty_sendmsg(int fd, const struct msghdr *message, int flags)
     return sendmsg(fd, &shorter, flags);
 }
 
+ssize_t faulty_sendto(int fd, const void *data, size_t size, int flags, const struct sockaddr *to,
+                      socklen_t length)
+{
+    if (fails(FAULT_CALL, ENOMEM) || fails(FAULT_HICCUP, EAGAIN))
+        return -1;
+    return sendto(fd, data, size, flags, to, length);
+}
+
 int faulty_sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
 {
     if (fails(FAULT_CALL, ENOMEM) || fails(FAULT_HICCUP, EAGAIN))
