@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -108,8 +109,73 @@ static void overflow_is_reported_and_watching_goes_on(void **state)
     sley_changes_close(c);
 }
 
+static long times_blocked(void)
+{
+    struct rusage usage;
+    assert_int_equal(getrusage(RUSAGE_THREAD, &usage), 0);
+    return usage.ru_nvcsw;
+}
+
+/* A close in place sleeps every time. Starting a thread may too, now and then. */
+static void closing_does_not_put_the_thread_to_sleep(void **state)
+{
+    (void)state;
+    enum { ROUNDS = 12 };
+    skip_if_emulated("sleeps for reasons of its own");
+    int sleepy = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        sley_change change;
+        sley_changes *c = watching(".");
+        if (round % 2)
+            assert_int_equal(park_then_cancel(sley_changes_wait(c, &change)), -ECANCELED);
+        long before = times_blocked();
+        sley_changes_close(c);
+        sleepy += times_blocked() != before;
+        sley_run();
+    }
+    assert_in_range(sleepy, 0, ROUNDS / 2 - 1);
+}
+
+static void closed_sets_do_not_pile_up(void **state)
+{
+    (void)state;
+    size_t before = open_descriptor_count();
+    for (int i = 0; i < 200; i++) {
+        sley_changes_close(watching("."));
+        assert_in_range(open_descriptor_count(), before, before + 16);
+    }
+}
+
+static int reopen_with_one_descriptor_free(const char *arg)
+{
+    sley_changes *c;
+    check_equal(sley_changes_open(&c), 0);
+    int lowest_free = dup(STDERR_FILENO);
+    close(lowest_free);
+    struct rlimit limit;
+    check_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    check_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)lowest_free, limit.rlim_max}), 0);
+    for (int i = 0; i < 20; i++) {
+        check(sley_changes_add(c, arg) > 0);
+        sley_changes_close(c);
+        check_equal(sley_changes_open(&c), 0);
+    }
+    check_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    sley_changes_close(c);
+    return 0;
+}
+
+static void closed_set_makes_room_for_the_next_at_once(void **state)
+{
+    (void)state;
+    assert_child_succeeds(reopen_with_one_descriptor_free, ".");
+}
+
 RUN_TESTS(scratch_test(life_of_an_entry_is_reported_in_order),
           scratch_test(longest_name_arrives_whole),
           scratch_test(watch_ends_when_it_is_removed_or_its_path_goes),
           scratch_test(only_the_winning_wait_takes_a_change),
+          scratch_test(closing_does_not_put_the_thread_to_sleep),
+          scratch_test(closed_sets_do_not_pile_up),
+          scratch_test(closed_set_makes_room_for_the_next_at_once),
           scratch_test(overflow_is_reported_and_watching_goes_on))

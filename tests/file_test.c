@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 static char buffer[MIB(4)];
@@ -309,6 +310,67 @@ static void listing_is_sorted_and_complete(void **state)
     }
 }
 
+static sley_ns cpu_time(clockid_t clock)
+{
+    struct timespec now;
+    assert_int_equal(clock_gettime(clock, &now), 0);
+    return SLEY_S(now.tv_sec) + now.tv_nsec;
+}
+
+/* Small writes leave many pages for the last close to free. */
+static void make_large(const char *path)
+{
+    int fd = open(path, O_WRONLY | O_CREAT, 0600);
+    for (int i = 0; i < 4096; i++)
+        assert_int_equal(write(fd, buffer, KIB(4)), KIB(4));
+    close(fd);
+}
+
+static void removed_file_is_freed_on_another_thread(void **state)
+{
+    (void)state;
+    needs_the_real_world("a pool's thread");
+    skip_if_emulated("takes more time than the kernel");
+    enum { BY_OP, BY_DISCARD, AS_STREAM, WAYS };
+    for (int way = 0; way < WAYS; way++) {
+        bool elsewhere = false;
+        for (int tries = 0; tries < 5 && !elsewhere; tries++) { /* The first starts a thread. */
+            make_large("a");
+            sley_stream *s = NULL;
+            sley_file *f = way == AS_STREAM ? NULL : opened("a", O_RDONLY);
+            if (!f)
+                assert_int_equal(sley_await(sley_file_open_stream(&s, "a", O_RDONLY, 0)), 0);
+            assert_int_equal(unlink("a"), 0);
+            sley_ns all = process_cpu_time(), own = cpu_time(CLOCK_THREAD_CPUTIME_ID);
+            if (way == BY_OP)
+                close_file(f);
+            else
+                sley_discard(sley_file_close(f));
+            sley_stream_close(s);
+            sley_run();
+            own = cpu_time(CLOCK_THREAD_CPUTIME_ID) - own;
+            block_for(SLEY_MS(10)); /* A thread's time is added up when it stops running. */
+            elsewhere = 4 * own < process_cpu_time() - all;
+        }
+        assert_true(elsewhere);
+    }
+}
+
+static void simulated_read_goes_one_way_whatever_the_page_cache_holds(void **state)
+{
+    (void)state;
+    put_text("a", "text");
+    assert_int_equal(sley_loop_close(), 0);
+    assert_int_equal(sley_loop_open(&(sley_loop_options){.backend = "sim"}), 0);
+    sley_file *f = opened("a", O_RDONLY);
+    ssize_t result = PENDING;
+    assert_int_equal(sley_start(sley_into(&result, sley_file_read(f, buffer, 4, 0))), 0);
+    assert_int_not_equal(result, 4); /* Only a read from the cache could have ended by now. */
+    sley_run();
+    assert_int_equal(result, 4);
+    close_file(f);
+}
+
 RUN_TESTS(scratch_test(what_is_written_at_an_offset_is_read_there),
           scratch_test(reads_are_whole_whatever_the_page_cache_holds),
           scratch_test(file_that_the_kernel_makes_up_is_read_to_its_end),
@@ -319,6 +381,8 @@ RUN_TESTS(scratch_test(what_is_written_at_an_offset_is_read_there),
           scratch_test(cancelled_write_is_all_or_nothing_and_lets_go_of_its_buffer),
           scratch_test(close_lets_started_ops_finish_and_fails_the_others),
           scratch_test(close_happens_even_if_cancelled_or_discarded),
+          scratch_test(removed_file_is_freed_on_another_thread),
+          scratch_test(simulated_read_goes_one_way_whatever_the_page_cache_holds),
           scratch_test(threads_share_a_file),
           scratch_test(full_disk_and_size_limit_fail_the_write_without_a_signal),
           scratch_test(file_is_closed_in_a_forked_child_and_stays_open_here),

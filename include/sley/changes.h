@@ -42,7 +42,8 @@ typedef struct sley_change {
 } sley_change;
 
 /**
- * Makes an empty set.
+ * Makes an empty set. It waits for sets that the kernel is still releasing only if they take up the
+ * room for it, or are 16 in number.
  *
  * Returns: 0; or a negative errno, with `*out` NULL. -EMFILE is logged with the limits to raise.
  * Thread:  any.
@@ -78,7 +79,8 @@ SLEY_API int sley_changes_remove(sley_changes *c, int watch);
 SLEY_API SLEY_USE sley_op *sley_changes_wait(sley_changes *c, sley_change *out);
 
 /**
- * Closes and frees the set. Its waits yield -EBADF. NULL is ignored.
+ * Closes and frees the set. Its waits yield -EBADF. It never blocks: the kernel takes milliseconds
+ * to release the watches, and another thread waits for that. NULL is ignored.
  *
  * Thread:  any.
  */

@@ -25,6 +25,14 @@ typedef struct sley__table {
     sley__entry *small[1 << SLEY__TABLE_SMALL_BITS];
 } sley__table;
 
+/* Adds `text` to a key. */
+static inline uint64_t sley__key_with(uint64_t key, const char *text)
+{
+    for (; *text; text++)
+        key = (key ^ (unsigned char)*text) * UINT64_C(0x100000001b3);
+    return key;
+}
+
 /* Changes the number of buckets to suit `keys`, if there is memory for that. */
 SLEY__COLD void sley__table_resize(sley__table *table);
 

@@ -1,9 +1,23 @@
 /* Turns changes to watched paths into ops. */
 #include "os/changes.h"
+#include "base/fork.h"
+#include "io/closer.h"
 #include "io/source.h"
 #include "os/descriptor.h"
 
+#include <sley/library.h>
+
 #include <stdlib.h>
+
+/* The kernel takes milliseconds to release a queue, which counts against the user's limit till
+ * then. So opening waits for those that are closing, if it finds no room or they are this many. */
+enum { MOST_CLOSING = 16 };
+
+static atomic_size_t closing;
+
+static void forget_closing(void) { closing = 0; }
+
+SLEY__AT_FORK(NULL, NULL, forget_closing)
 
 struct sley_changes {
     sley__source source;
@@ -20,14 +34,42 @@ static int take(sley__source *source, sley__source_wait *wait)
     return sley__change_queue_take(&((sley_changes *)source)->queue, ((change_wait *)wait)->out);
 }
 
+static int open_queue(sley__change_queue *queue)
+{
+    int status;
+    for (unsigned tries = 0;; tries++) {
+        size_t others = closing;
+        status = others < MOST_CLOSING ? sley__change_queue_open(queue) : -EMFILE;
+        if (status != -EMFILE || others == 0)
+            break;
+        sley__back_off(tries);
+    }
+    if (status == -EMFILE)
+        sley_log("cannot watch paths: raise fs.inotify.max_user_instances or the limit on "
+                 "descriptors, or add several paths to one set");
+    return status;
+}
+
+static void close_set(sley__binding *binding, sley_loop *loop)
+{
+    sley__source *source = (sley__source *)binding;
+    sley__source_stop(source, loop);
+    sley__close_aside(source->fd, &closing);
+    sley__binding_finish(binding);
+}
+
 int sley_changes_open(sley_changes **out)
 {
-    static const sley__source_class cls = {SLEY__SOURCE("set of watched paths"), .take = take};
+    static const sley__source_class cls = {.binding = {.noun = "set of watched paths",
+                                                       .close = close_set,
+                                                       .evict = sley__source_evict,
+                                                       .free = sley__source_free},
+                                           .take = take};
     if (!out)
         return -EINVAL;
     *out = NULL;
     sley_changes *c = malloc(sizeof *c);
-    int status = c ? sley__change_queue_open(&c->queue) : -ENOMEM;
+    int status = c ? open_queue(&c->queue) : -ENOMEM;
     if (status < 0) {
         free(c);
         return status;

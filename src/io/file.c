@@ -2,7 +2,7 @@
 #include "io/file.h"
 
 #include "core/op.h"
-#include "io/file_op.h"
+#include "io/closer.h"
 #include "io/file_stream.h"
 #include "os/biased_lock.h"
 #include "os/descriptor.h"
@@ -18,16 +18,10 @@ struct sley_file {
     size_t refs;
     int fd; /* -1 once the close op has taken it. */
     unsigned generation;
+    bool writable;
     atomic_bool closed;
     atomic_bool cached; /* Relaxed: a hint. */
 };
-
-static void log_close_error(int error)
-{
-    if (error < 0)
-        sley_log("closing a file failed, so what was written may be lost: %s",
-                 sley_strerror(error));
-}
 
 /* Gives the new count. A forked child keeps none: a thread that it lacks may hold the lock. */
 SLEY__INLINE size_t add_refs(sley_file *f, int change)
@@ -42,11 +36,10 @@ SLEY__INLINE size_t add_refs(sley_file *f, int change)
 
 SLEY__COLD static void destroy(sley_file *f)
 {
-    if (f->fd >= 0) {
-        sley__fd_disown(f->fd);
-        sley__file_call call = {SLEY__FILE_CLOSE, .fd = f->fd};
-        log_close_error((int)sley__file_call_run(&call));
-    }
+    int error = f->fd >= 0 ? sley__close_file(f->fd) : 0;
+    if (error < 0)
+        sley_log("closing a file failed, so what was written may be lost: %s",
+                 sley_strerror(error));
     free(f);
 }
 
@@ -82,8 +75,11 @@ static int wrap(const open_op *self, int fd)
     sley_file *f = malloc(sizeof *f);
     if (!f)
         return -ENOMEM;
-    *f = (sley_file){
-        .refs = 1, .fd = fd, .generation = sley__generation, .cached = !(self->flags & O_DIRECT)};
+    *f = (sley_file){.refs = 1,
+                     .fd = fd,
+                     .generation = sley__generation,
+                     .writable = (self->flags & O_ACCMODE) != O_RDONLY,
+                     .cached = !(self->flags & O_DIRECT)};
     *self->file = f;
     return 0;
 }
@@ -155,25 +151,31 @@ void sley__open_file_op_clean_up(sley__blocking_job *job)
 }
 
 void *sley__open_file_op_new(const sley__blocking_class *cls, size_t size, sley_file *f,
-                             const sley__file_call *call)
+                             sley__file_verb verb)
 {
-    sley__open_file_op *self = sley__file_op_new(cls, size, call);
+    sley__open_file_op *self = sley__blocking_new(cls, size, &sley__file_pool);
     if (self) {
-        self->base.call.fd = f->fd;
+        self->base.call = (sley__file_call){verb, .fd = f->fd};
         self->file = f;
         add_refs(f, 1);
     }
     return self;
 }
 
-static sley_op *new_call(const sley__blocking_class *cls, sley_file *f, const sley__file_call *call)
+static sley_op *new_call(const sley__blocking_class *cls, sley_file *f, sley__file_verb verb,
+                         const void *data, size_t size, int64_t offset)
 {
     if (!f)
         return sley__op_ready(-EBADF);
-    if (call->offset < 0 || call->size > (uint64_t)(INT64_MAX - call->offset) ||
-        (!call->data && call->size != 0))
+    if (offset < 0 || size > (uint64_t)(INT64_MAX - offset) || (!data && size != 0))
         return sley__op_ready(-EINVAL);
-    return sley__open_file_op_new(cls, sizeof(sley__open_file_op), f, call);
+    sley__file_op *self = sley__open_file_op_new(cls, sizeof(sley__open_file_op), f, verb);
+    if (self) {
+        self->call.data = (void *)data;
+        self->call.size = size;
+        self->call.offset = offset;
+    }
+    return (sley_op *)self;
 }
 
 __attribute__((flatten)) static ssize_t read_start(sley_op *op, sley_loop *loop)
@@ -199,31 +201,31 @@ __attribute__((flatten)) sley_op *sley_file_read(sley_file *f, void *buf, size_t
 {
     static const sley__blocking_class cls = {SLEY__FILE_OP("file_read", read_start),
                                              .clean_up = sley__open_file_op_clean_up};
-    return new_call(&cls, f,
-                    &(sley__file_call){SLEY__FILE_READ, .data = buf, .size = n, .offset = offset});
+    return new_call(&cls, f, SLEY__FILE_READ, buf, n, offset);
 }
 
 sley_op *sley_file_write(sley_file *f, const void *buf, size_t n, int64_t offset)
 {
     static const sley__blocking_class cls = {SLEY__OPEN_FILE_OP("file_write")};
-    sley__file_call call = {SLEY__FILE_WRITE, .data = (void *)buf, .size = n, .offset = offset};
-    return new_call(&cls, f, &call);
+    return new_call(&cls, f, SLEY__FILE_WRITE, buf, n, offset);
 }
 
 sley_op *sley_file_sync(sley_file *f)
 {
     static const sley__blocking_class cls = {SLEY__OPEN_FILE_OP("file_sync")};
-    return new_call(&cls, f, &(sley__file_call){.verb = SLEY__FILE_SYNC});
+    return new_call(&cls, f, SLEY__FILE_SYNC, NULL, 0, 0);
 }
 
 sley_op *sley_file_truncate(sley_file *f, int64_t size)
 {
     static const sley__blocking_class cls = {SLEY__OPEN_FILE_OP("file_truncate")};
-    return new_call(&cls, f, &(sley__file_call){SLEY__FILE_TRUNCATE, .offset = size});
+    return new_call(&cls, f, SLEY__FILE_TRUNCATE, NULL, 0, size);
 }
 
 /* ---- Closing. The op has the handle's reference. ---- */
 
+/* A ring closes on the loop's own thread. That will not do where the close may start writing the
+ * file out, or free its blocks. */
 static ssize_t close_start(sley_op *op, sley_loop *loop)
 {
     sley_file *f = ((sley__open_file_op *)op)->file;
@@ -232,6 +234,8 @@ static ssize_t close_start(sley_op *op, sley_loop *loop)
     if (!alone)
         return 0;
     sley__fd_disown(f->fd);
+    if (f->writable || sley__file_is_removed(f->fd))
+        return sley__blocking_start(op, loop);
     return sley__file_op_start(op, loop);
 }
 

@@ -17,8 +17,9 @@ void sley__open_file_op_clean_up(sley__blocking_job *job);
 #define SLEY__OPEN_FILE_OP(op_name) \
     SLEY__FILE_OP(op_name, sley__open_file_op_start), .clean_up = sley__open_file_op_clean_up
 
-/* As sley__file_op_new(), for a call on the descriptor of `f`. */
+/* Allocates `size` bytes that begin with an op for a call on the descriptor of `f`. The call's
+ * other fields are zero. NULL if there is no memory. */
 void *sley__open_file_op_new(const sley__blocking_class *cls, size_t size, sley_file *f,
-                             const sley__file_call *call);
+                             sley__file_verb verb);
 
 #endif

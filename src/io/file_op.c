@@ -17,7 +17,8 @@ static void on_done(sley__request *request, ssize_t result, const void *data)
     sley__op_end(&job->op, sley__here, result);
 }
 
-ssize_t sley__file_op_start(sley_op *op, sley_loop *loop)
+/* Not inlined, to keep its callees' frames out of a cached read. */
+__attribute__((noinline)) ssize_t sley__file_op_start(sley_op *op, sley_loop *loop)
 {
     sley__file_op *self = (sley__file_op *)op;
     self->request = (sley__request){0};

@@ -4,9 +4,9 @@
  * file's offset, so two writers that share one (`>log 2>&1`) would overwrite each other. */
 #include "io/file_stream.h"
 
+#include "io/closer.h"
 #include "io/file_op.h"
 #include "io/stream.h"
-#include "os/descriptor.h"
 
 #include <sley/library.h>
 
@@ -256,7 +256,7 @@ static void file_free(sley_stream *s)
 {
     file_stream *f = file_of(s);
     check_close(f);
-    sley__fd_close(f->fd);
+    (void)sley__close_file(f->fd);
     free(f);
 }
 

@@ -40,22 +40,9 @@ static ssize_t stat_finish(sley__blocking_job *job, ssize_t result)
     return result;
 }
 
-/* Describes `f`, or else `path`. */
-static sley_op *new_stat(sley_file *f, const char *path, int flags, sley_file_info *out)
+/* Completes a new op, which may be NULL. */
+static sley_op *storing_in(sley_file_info *out, stat_op *self)
 {
-    static const sley__blocking_class of_file = {SLEY__OPEN_FILE_OP("file_stat"),
-                                                 .finish = stat_finish};
-    static const sley__blocking_class of_path = {SLEY__FILE_OP("path_stat", sley__file_op_start),
-                                                 .finish = stat_finish};
-    if (out)
-        *out = (sley_file_info){0};
-    if (!out || !path)
-        return sley__op_ready(-EINVAL);
-    if (!f && flags == AT_EMPTY_PATH)
-        return sley__op_ready(-EBADF);
-    sley__file_call call = {SLEY__FILE_STAT, .fd = AT_FDCWD, .path = path, .flags = flags};
-    stat_op *self = f ? sley__open_file_op_new(&of_file, sizeof *self, f, &call)
-                      : sley__file_op_new(&of_path, sizeof *self, &call);
     if (self) {
         self->base.base.call.data = &self->found;
         self->out = out;
@@ -65,17 +52,37 @@ static sley_op *new_stat(sley_file *f, const char *path, int flags, sley_file_in
 
 sley_op *sley_file_stat(sley_file *f, sley_file_info *out)
 {
-    return new_stat(f, "", AT_EMPTY_PATH, out);
+    static const sley__blocking_class cls = {SLEY__OPEN_FILE_OP("file_stat"),
+                                             .finish = stat_finish};
+    if (out)
+        *out = (sley_file_info){0};
+    if (!out || !f)
+        return sley__op_ready(out ? -EBADF : -EINVAL);
+    stat_op *self = sley__open_file_op_new(&cls, sizeof *self, f, SLEY__FILE_STAT);
+    if (self) {
+        self->base.base.call.path = "";
+        self->base.base.call.flags = AT_EMPTY_PATH;
+    }
+    return storing_in(out, self);
 }
 
-sley_op *sley_path_stat(const char *path, sley_file_info *out)
+static sley_op *stat_path(const char *path, int flags, sley_file_info *out)
 {
-    return new_stat(NULL, path, 0, out);
+    static const sley__blocking_class cls = {SLEY__FILE_OP("path_stat", sley__file_op_start),
+                                             .finish = stat_finish};
+    if (out)
+        *out = (sley_file_info){0};
+    if (!out || !path)
+        return sley__op_ready(-EINVAL);
+    sley__file_call call = {SLEY__FILE_STAT, .fd = AT_FDCWD, .path = path, .flags = flags};
+    return storing_in(out, sley__file_op_new(&cls, sizeof(stat_op), &call));
 }
+
+sley_op *sley_path_stat(const char *path, sley_file_info *out) { return stat_path(path, 0, out); }
 
 sley_op *sley_path_lstat(const char *path, sley_file_info *out)
 {
-    return new_stat(NULL, path, AT_SYMLINK_NOFOLLOW, out);
+    return stat_path(path, AT_SYMLINK_NOFOLLOW, out);
 }
 
 /* ---- Changing ---- */

@@ -117,14 +117,10 @@ static void announce(sley__blocking_job *job)
     release(q);
 }
 
-static uint64_t hash(uint64_t sum, const char *text)
+static uint64_t key_of(const sley__name *name)
 {
-    for (; *text; text++)
-        sum = (sum ^ (unsigned char)*text) * UINT64_C(0x100000001b3);
-    return sum;
+    return sley__key_with(sley__key_with(1, name->host), name->service);
 }
-
-static uint64_t key_of(const sley__name *name) { return hash(hash(1, name->host), name->service); }
 
 /* Under the lock. If two names have one key, the later is not shared. */
 static query *find(const sley__name *name, uint64_t key)

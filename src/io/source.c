@@ -60,13 +60,18 @@ static void stop_watching(sley__source *source, sley_loop *loop)
     sley__backend_release(loop->backend, source->fd);
 }
 
-void sley__source_close(sley__binding *binding, sley_loop *loop)
+void sley__source_stop(sley__source *source, sley_loop *loop)
 {
-    sley__source *source = (sley__source *)binding;
     for (sley__source_wait *wait; (wait = oldest(source));)
         sley__source_wait_end(wait, loop, -EBADF);
     if (loop)
         stop_watching(source, loop);
+}
+
+void sley__source_close(sley__binding *binding, sley_loop *loop)
+{
+    sley__source *source = (sley__source *)binding;
+    sley__source_stop(source, loop);
     sley__fd_close(source->fd);
     sley__binding_finish(binding);
 }

@@ -31,6 +31,9 @@ struct sley__source {
     sley__request readable;
 };
 
+/* The first step of a close: fails the waits, and has the loop let go of the descriptor. */
+void sley__source_stop(sley__source *source, sley_loop *loop);
+
 void sley__source_close(sley__binding *binding, sley_loop *loop);
 void sley__source_evict(sley__binding *binding, sley_loop *loop, bool exiting);
 void sley__source_free(sley__binding *binding);

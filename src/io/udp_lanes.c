@@ -40,10 +40,7 @@ typedef struct lane_op {
 static uint64_t hash_of(const sley_addr *addr)
 {
     char text[SLEY_ADDR_TEXT];
-    uint64_t hash = 0;
-    for (const char *c = sley_addr_format(addr, text); *c; c++)
-        hash = (hash ^ (unsigned char)*c) * UINT64_C(0x100000001b3);
-    return hash;
+    return sley__key_with(0, sley_addr_format(addr, text));
 }
 
 static lane *find_lane(const sley_udp *u, const sley_addr *to)

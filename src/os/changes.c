@@ -28,9 +28,6 @@ int sley__change_queue_open(sley__change_queue *queue)
         return sley__sim_refuse("watching for changes");
     queue->start = queue->end = 0;
     queue->fd = sley__fd_own(inotify_init1(IN_CLOEXEC | IN_NONBLOCK));
-    if (queue->fd == -EMFILE)
-        sley_log("cannot watch paths: raise fs.inotify.max_user_instances or the limit on "
-                 "descriptors, or add several paths to one set");
     return queue->fd < 0 ? queue->fd : 0;
 }
 

@@ -116,7 +116,7 @@ ssize_t sley__file_call_run(sley__file_call *call)
 }
 
 /* Linux 5.9 and 5.10 can answer 0 where they mean EAGAIN. */
-static bool lies_before_end(int fd, int64_t offset)
+__attribute__((noinline)) static bool lies_before_end(int fd, int64_t offset)
 {
     struct stat status;
     if (offset == SLEY__FILE_HERE)
@@ -127,6 +127,8 @@ static bool lies_before_end(int fd, int64_t offset)
 /* The C library's preadv2 is a cancellation point, which costs two atomic updates. */
 ssize_t sley__file_read_cached(sley__file_call *call)
 {
+    if (sley__simulated()) /* What the page cache holds must not change the run. */
+        return -EAGAIN;
     for (;;) {
         sley__file_span span = sley__file_call_span(call);
         struct iovec part = {span.data, span.size};
@@ -143,8 +145,14 @@ ssize_t sley__file_read_cached(sley__file_call *call)
 }
 
 /* A direct read waits for the disk in spite of RWF_NOWAIT. */
-/* What the page cache holds must not change a simulated run. */
 bool sley__file_is_cached(int fd) { return !sley__simulated() && !(fcntl(fd, F_GETFL) & O_DIRECT); }
+
+bool sley__file_is_removed(int fd)
+{
+    struct statx found;
+    return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_NLINK, &found) == 0 &&
+           found.stx_mask & STATX_NLINK && found.stx_nlink == 0 && S_ISREG(found.stx_mode);
+}
 
 int sley__file_settle(int fd, int flags)
 {

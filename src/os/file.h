@@ -69,6 +69,9 @@ ssize_t sley__file_read_cached(sley__file_call *call);
 /* Whether reads of `fd` can be tried with sley__file_read_cached(). */
 bool sley__file_is_cached(int fd);
 
+/* Whether `fd` is a regular file with no name left. It asks no file server. */
+bool sley__file_is_removed(int fd);
+
 /* For a descriptor that was opened with `flags` and O_NONBLOCK: takes that flag off again. Gives 0,
  * or -ESPIPE if it is no file. */
 int sley__file_settle(int fd, int flags);
