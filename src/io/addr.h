@@ -4,15 +4,14 @@
 
 #include <sley/addr.h>
 
-/* The two halves of "HOST:PORT", neither of them interpreted. */
-typedef struct sley__host_port {
-    char host[256]; /* Without its brackets. Empty for ":PORT". */
-    char port[32];
-    bool bracketed;
-} sley__host_port;
+#include <stddef.h>
+#include <sys/un.h>
 
-/* Returns 0, or -EINVAL with a log line. */
-int sley__addr_split(sley__host_port *out, const char *text);
+#define SLEY__UNIX_PREFIX "unix:"
+
+enum { SLEY__UNIX_PATH_AT = offsetof(struct sockaddr_un, sun_path) };
+
+/* ---- addr_parse.c ---- */
 
 /* An address that has to be looked up. */
 typedef struct sley__name {
@@ -24,11 +23,13 @@ typedef struct sley__name {
 /* Returns 0 with a literal in `*out`, 1 with `*name` set, or -EINVAL with a log line. */
 int sley__addr_parse_or_name(sley_addr *out, sley__name *name, const char *text);
 
+/* ---- addr.c ---- */
+
+/* Zeroes the rest of `*out`. */
+void sley__addr_store(sley_addr *out, const void *socket_address, size_t size);
+
 /* Of an IPv4 or IPv6 address. */
 void sley__addr_set_port(sley_addr *addr, uint16_t port);
-
-/* Logs why `text` is refused, and returns -EINVAL. */
-int sley__addr_refuse(const char *text, const char *why);
 
 /* Whether this is ":PORT", for which a socket serves both families. */
 bool sley__addr_is_every_interface(const sley_addr *addr);

@@ -45,21 +45,10 @@ int sley__udp_destination(const sley_udp *u, const sley_addr *addr, sley__ip_add
     return out->ipv4.sin_port ? 0 : refuse_destination(addr, -EINVAL, "nothing listens on port 0");
 }
 
-static void widen(const sley__ip_addr *ip, sley_addr *out)
-{
-    memset(out, 0, sizeof *out);
-    if (ip->any.sa_family == AF_INET)
-        memcpy(&out->storage, ip, sizeof ip->ipv4);
-    else
-        memcpy(&out->storage, ip, sizeof ip->ipv6);
-    out->length = sley__ip_addr_length(ip);
-}
-
 void sley__udp_widen_addr(const sley__ip_addr *ip, sley_addr *out)
 {
-    widen(ip, out);
-    if (ip->any.sa_family == AF_INET6)
-        sley__addr_unmap(out);
+    sley__addr_store(out, ip, sley__ip_addr_length(ip));
+    sley__addr_unmap(out);
 }
 
 static int connect_unix(sley_udp *u, const sley_addr *peer)
@@ -83,7 +72,7 @@ int sley_udp_connect(sley_udp *u, const sley_addr *peer)
     if (status != 0)
         return status;
     sley_addr addr;
-    widen(&ip, &addr);
+    sley__addr_store(&addr, &ip, sley__ip_addr_length(&ip));
     status = sley__socket_connect(u->fd, &addr.storage, addr.length);
     if (status < 0)
         return status;
