@@ -128,7 +128,9 @@ static void on_readable(sley__request *request, ssize_t result, const void *data
     } else if (is_wanted(u)) {
         recv_op *recv = u->source.demux || u->held_error ? NULL : sley__udp_oldest(&u->receives);
         sley__datagram lone;
-        if (fill_intake(u, recv ? &lone : NULL))
+        if (!recv)
+            fill_intake(u, NULL);
+        else if (fill_intake(u, &lone))
             sley__udp_op_end(&recv->base, &u->receives, sley__here, deliver(recv, &lone));
         sort(u, sley__here, false);
     }

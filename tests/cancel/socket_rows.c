@@ -225,14 +225,14 @@ static void open_queued(void)
     send_message();
 }
 
-/* The socket sends to itself until a send has to wait. */
+/* The socket sends to itself until a send has to wait. Larger datagrams would skip the queue. */
 static void open_full_queue(void)
 {
     open_udp();
     sley_addr self;
     check_equal(sley_udp_addr(s.sender, &self), 0);
     for (ssize_t result = 0; result >= 0;) {
-        sley_future *sending = sley_spawn(sley_udp_send(s.sender, pattern_at(0), KIB(60), &self));
+        sley_future *sending = sley_spawn(sley_udp_send(s.sender, pattern_at(0), KIB(30), &self));
         sley_future_cancel(sending);
         check(sley_future_done(sending, &result));
         sley_future_release(sending);
