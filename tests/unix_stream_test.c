@@ -434,6 +434,41 @@ static void flood_goes_on_in_small_steps_while_another_stream_converses(void **s
     assert_in_range(meanwhile, 1, 20 * KIB(24));
 }
 
+enum { TICKS = 100 };
+
+static size_t busy_awaits;
+
+static ssize_t never_wait(void *s)
+{
+    char byte;
+    while (sley_await(sley_read_exact(s, &byte, 0)) == 0)
+        busy_awaits++;
+    return 0;
+}
+
+static ssize_t send_a_piece_each_tick(void *s)
+{
+    for (size_t at = 0; at < TICKS; at++)
+        if (sley_try_write(s, pattern_at(at), 1) != 1 || sley_await(sley_yield()) < 0)
+            return -EIO;
+    return 0;
+}
+
+static void task_that_never_waits_gets_short_turns_while_a_stream_converses(void **state)
+{
+    struct stream_pair *p = *state;
+    char buf[TICKS];
+    busy_awaits = 0;
+    sley_future *busy = sley_spawn(sley_task(never_wait, p->writer));
+    ssize_t result = sley_await(sley_all_ok(sley_task(send_a_piece_each_tick, p->writer),
+                                            sley_read_exact(p->reader, buf, sizeof buf)));
+    size_t meanwhile = busy_awaits;
+    sley_future_cancel(busy);
+    (void)join_and_release(busy);
+    assert_int_equal(result, 0);
+    assert_in_range(meanwhile, 1, TICKS * 160);
+}
+
 RUN_TESTS(place_test(listener_serves_a_path_and_removes_its_file),
           place_test(abstract_names_serve_both_ends),
           place_test(stale_socket_file_does_not_stop_a_restart),
@@ -442,6 +477,7 @@ RUN_TESTS(place_test(listener_serves_a_path_and_removes_its_file),
           place_test(path_is_free_when_a_close_from_another_thread_returns),
           place_test(connect_waits_for_room_in_a_full_backlog),
           pair_test(flood_goes_on_in_small_steps_while_another_stream_converses),
+          pair_test(task_that_never_waits_gets_short_turns_while_a_stream_converses),
           pair_test(close_with_unread_input_is_a_clean_end),
           pair_test(close_reaches_a_peer_that_is_stuck_writing),
           place_test(credentials_name_the_process_that_connected),

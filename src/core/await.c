@@ -6,15 +6,27 @@
 
 /* A turn whose awaits keep ending at once is cut after this many of them, or this long. The clock
  * is read at every CLOCK_STRIDE. */
-enum { STREAK_LIMIT = 256, CLOCK_STRIDE = 4 };
+enum { STREAK_LIMIT = 256, SHORT_STREAK = 32, CLOCK_STRIDE = 4 };
 #define STREAK_TIME SLEY_MS(5)
 
-static bool streak_is_over(sley__fiber *fiber)
+/* A task that was cut short in the last tick too gets less while requests arrive beside it. */
+static bool delays_requests(const sley_loop *loop, const sley__fiber *fiber)
+{
+    return loop->last_cut.small_pieces != loop->small_pieces && loop->last_cut.fiber == fiber &&
+           loop->last_cut.round + 1 == loop->chore_round;
+}
+
+static bool streak_is_over(sley_loop *loop, sley__fiber *fiber)
 {
     sley_ns now = sley__coarse_now();
     if (fiber->streak == CLOCK_STRIDE)
         fiber->streak_began = now;
-    return fiber->streak >= STREAK_LIMIT || now - fiber->streak_began > STREAK_TIME;
+    bool over = fiber->streak == SHORT_STREAK ? delays_requests(loop, fiber)
+                                              : fiber->streak >= STREAK_LIMIT;
+    if (!over && now - fiber->streak_began <= STREAK_TIME)
+        return false;
+    loop->last_cut = (sley__cut){fiber, loop->chore_round, loop->small_pieces};
+    return true;
 }
 
 SLEY__COLD static ssize_t call_observed(sley_loop *loop, const sley__task *task)
@@ -101,7 +113,7 @@ ssize_t sley_await(sley_op *op)
     }
     task->awaited = NULL;
     sley__fiber *fiber = task->fiber;
-    if (lends || ++fiber->streak % CLOCK_STRIDE || !streak_is_over(fiber))
+    if (lends || ++fiber->streak % CLOCK_STRIDE || !streak_is_over(loop, fiber))
         return sley__await_leave(loop, task, result);
     return give_way(loop, task, result);
 }

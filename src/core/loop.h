@@ -52,6 +52,13 @@ typedef enum sley__goal {
     SLEY__GOAL_POLL,  /* For one tick. */
 } sley__goal;
 
+/* When a task's turn was cut short, by the loop's counts. */
+typedef struct sley__cut {
+    const sley__fiber *fiber;
+    unsigned round;
+    uint16_t small_pieces;
+} sley__cut;
+
 struct sley_loop {
     /* What other threads read. */
     sley_executor executor;
@@ -84,6 +91,7 @@ struct sley_loop {
     int refusal; /* Why the op that was started last could not begin, or 0. */
     sley__exceptions *exceptions;
 
+    sley__cut last_cut;
     size_t holds;
     sley_ns last_call; /* When a closing loop stops taking its own callbacks' posts, or 0. */
     sley__list residents, patiences;
