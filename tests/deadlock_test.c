@@ -178,6 +178,7 @@ static int wait_for_nobody(const char *after_a_pool)
 static void a_keyed_wait_in_an_idle_process_is_reported(void **state)
 {
     (void)state;
+    skip_if_emulated("has a thread of its own, so no process is idle");
     struct child children[3];
     /* ThreadSanitizer has a thread of its own once the program has had one. */
     size_t count = UNDER_TSAN ? 1 : 3;

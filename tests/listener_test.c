@@ -63,6 +63,7 @@ static void listeners_that_reuse_a_port_share_its_clients(void **state)
 static void backlog_option_reaches_the_kernel(void **state)
 {
     (void)state;
+    skip_if_emulated("gives only the first word of TCP_INFO");
     struct server server = server_open(LOOPBACK4, &(sley_socket_options){.backlog = 7});
     struct tcp_info info;
     socklen_t size = sizeof info;

@@ -290,6 +290,7 @@ static int scatter_then_idle(const char *unused)
 static void memory_goes_back_after_a_burst(void **state)
 {
     (void)state;
+    skip_if_emulated("keeps memory of its own for each mapping");
     if (UNDER_SANITIZER)
         skip(); /* They hold freed memory back. */
     const char *const kinds[] = {"tasks", "waits"};

@@ -10,7 +10,6 @@ from pathlib import Path
 SUBJECT = sys.argv.pop(1)
 SCRIPT = Path(__file__).parents[2] / "scripts" / "sley-gdb.py"
 QUESTIONS = ["sley tasks", "sley bt all full", "echo ==\\n", "sley bt 99", "backtrace"]
-BASE = "sley__call_on(_int)?"  # A task's outermost frame. gdb may pick either of its names.
 
 
 def gdb(commands: list[str], *files: str) -> str:
@@ -32,11 +31,11 @@ class Gdb(unittest.TestCase):
         for line, function in expected.items():
             frames = re.findall(r"^#\d+ +(?:0x\w+ in )?(\S+)", parts[line], re.M)
             self.assertIn(function, frames, output)
-            self.assertRegex(frames[-1], "^main$" if function == "main" else f"^{BASE}$", output)
+            self.assertEqual(frames[-1], "main" if function == "main" else "sley__call_on", output)
             self.assertEqual("marker = 1234" in parts[line], waits in line, output)
             self.assertEqual("stopper" in frames, function == "stopper", output)
         self.assertIn("no such task", afterwards)
-        self.assertRegex(afterwards, rf"(?s)in stopper .* in {BASE} [^\n]*\n(?!#)")
+        self.assertRegex(afterwards, r"(?s)in stopper .* in sley__call_on [^\n]*\n(?!#)")
         self.assertNotRegex(output, r"Backtrace stopped|Python Exception")
 
     def test_a_live_process_and_its_core_file(self) -> None:

@@ -462,6 +462,7 @@ static int read_what_nobody_sends(const char *arg)
 static void wait_that_nothing_can_end_is_reported(void **state)
 {
     (void)state;
+    skip_if_emulated("has a thread of its own, so no process is idle");
     struct child child;
     run_in_child(&child, read_what_nobody_sends, "");
     assert_int_equal(child.exit_code, 0);
