@@ -82,6 +82,12 @@ SLEY__INLINE void sley__record_prefetch(const void *record)
         __builtin_prefetch((const void *)((uintptr_t)record + at), 1); /* NOLINT(*-int-to-ptr) */
 }
 
+/* The same for the next record of that kind which this thread will allocate. */
+SLEY__INLINE void sley__record_prefetch_next(unsigned kind)
+{
+    sley__record_prefetch(sley__records.first[kind]);
+}
+
 /* Tells whether this thread's cache can take one more. */
 SLEY__INLINE bool sley__record_fits(unsigned kind) { return sley__records.room[kind] != 0; }
 

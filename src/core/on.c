@@ -319,8 +319,9 @@ static ssize_t near_start(sley_op *op, sley_loop *loop)
                                 .fail_fast = scope->fail_fast,
                                 .closed_to_wait = !sley__scope_in_body(op),
                                 .reach = sley__scope_reach(op)};
-    /* Bodies are freed over there, so the next one's record has to come back from that CPU. */
-    sley__record_prefetch(sley__records.first[self->body->record_kind]);
+    /* For the next call. Bodies are freed over there, so theirs comes back from that CPU. */
+    sley__record_prefetch_next(self->body->record_kind);
+    sley__record_prefetch_next(op->record_kind);
 
     int error = sley__executor_submit(self->ex, &self->jobs[AWAY], "sley_on");
     if (error)

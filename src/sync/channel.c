@@ -104,24 +104,24 @@ SLEY__INLINE int move_alone(sley_channel *c, role who, void *item)
 
 /* ---- Under both locks ---- */
 
-static void lock_both(sley_channel *c)
+SLEY__INLINE void lock_both(sley_channel *c)
 {
     sley__biased_lock_acquire(&c->sides[SENDER].lock);
     sley__biased_lock_acquire(&c->sides[RECEIVER].lock);
 }
 
-static bool at_end(const sley_channel *c, role who)
+SLEY__INLINE bool at_end(const sley_channel *c, role who)
 {
     return c->closed && (who == SENDER || ready_for(c, RECEIVER) == 0);
 }
 
 /* The end is there for any number to take. */
-static size_t available(const sley_channel *c, role who)
+SLEY__INLINE size_t available(const sley_channel *c, role who)
 {
     return at_end(c, who) ? SIZE_MAX : ready_for(c, who);
 }
 
-static int take(sley_channel *c, role who, void *item)
+SLEY__INLINE int take(sley_channel *c, role who, void *item)
 {
     if (at_end(c, who))
         return -EPIPE;
@@ -129,21 +129,32 @@ static int take(sley_channel *c, role who, void *item)
     return 0;
 }
 
+SLEY__INLINE void notify(sley_channel *c, role who, sley__queue *notices)
+{
+    sley__turnstile *turnstile = &c->sides[who].turnstile;
+    if (sley__turnstile_has_queue(turnstile) && available(c, who) > turnstile->notified)
+        sley__turnstile_notify(turnstile, available(c, who), notices);
+}
+
+SLEY__INLINE void reset_limit(sley_channel *c, role who)
+{
+    side *self = &c->sides[who];
+    self->limit = self->moved;
+    self->alone = !c->closed && sley__turnstile_owes_nothing(&self->turnstile) &&
+                  !sley__turnstile_has_queue(&c->sides[!who].turnstile);
+}
+
 static void unlock_both(sley_channel *c)
 {
     sley__queue notices = {0};
-    for (role who = SENDER; who <= RECEIVER; who++)
-        if (sley__turnstile_has_queue(&c->sides[who].turnstile))
-            sley__turnstile_notify(&c->sides[who].turnstile, available(c, who), &notices);
-    for (role who = SENDER; who <= RECEIVER; who++) {
-        side *self = &c->sides[who];
-        self->limit = self->moved;
-        self->alone = !c->closed && sley__turnstile_owes_nothing(&self->turnstile) &&
-                      !sley__turnstile_has_queue(&c->sides[!who].turnstile);
-    }
+    notify(c, SENDER, &notices);
+    notify(c, RECEIVER, &notices);
+    reset_limit(c, SENDER);
+    reset_limit(c, RECEIVER);
     sley__biased_lock_release(&c->sides[RECEIVER].lock);
     sley__biased_lock_release(&c->sides[SENDER].lock);
-    sley__notices_send(&notices);
+    if (!sley__queue_empty(&notices))
+        sley__notices_send(&notices);
 }
 
 /* A destroyed channel goes with its last waiter. */
@@ -156,7 +167,7 @@ static void unlock_or_free(sley_channel *c)
         free(c);
 }
 
-static int move_with_both(sley_channel *c, role who, void *item)
+SLEY__INLINE int move_with_both(sley_channel *c, role who, void *item)
 {
     lock_both(c);
     bool admitted = sley__turnstile_admits(&c->sides[who].turnstile, available(c, who), 1);
@@ -192,12 +203,14 @@ __attribute__((noinline)) static int recv_any(sley_channel *c, void *item)
     return move_any(c, RECEIVER, item);
 }
 
-int sley_channel_try_send(sley_channel *c, const void *item)
+/* These are so short that their place in a cache line moves their time by a tenth. */
+__attribute__((aligned(SLEY__CACHE_LINE))) int sley_channel_try_send(sley_channel *c,
+                                                                     const void *item)
 {
     return move_word(c, SENDER, (void *)item) ? 0 : send_any(c, (void *)item);
 }
 
-int sley_channel_try_recv(sley_channel *c, void *item)
+__attribute__((aligned(SLEY__CACHE_LINE))) int sley_channel_try_recv(sley_channel *c, void *item)
 {
     return move_word(c, RECEIVER, item) ? 0 : recv_any(c, item);
 }
