@@ -7,15 +7,17 @@
 
 #define CANCEL_BODY 1
 #define CANCEL_MEMBERS 2
+#define ARRIVING 4
 #define BODY_ENDED 8
 #define ALL_ENDED 16
+#define WITHDRAWN 32
 
 #define HOME 0
 #define AWAY 1
 
 mtype = { unstarted, running, succeeded, cancelled, discarded };
 
-bool lock, queued[2], in_inbox[2], arrived, far_ended, withdrawn, one_left, freed;
+bool lock, in_inbox[2], far_ended, withdrawn, one_left, freed;
 byte news[2];
 mtype body = unstarted, result;
 bool can_withdraw;
@@ -30,34 +32,36 @@ inline leave_withdrawn() {
 }
 
 inline tell_and_unlock(box, what) {
-    send = !queued[box] || !KEPT(one_letter_at_a_time);
+    send = !news[box] || !KEPT(one_letter_at_a_time);
     news[box] = news[box] | what;
-    queued[box] = true;
     UNLOCK(lock);
     WHEN(send, atomic { assert(!freed && !in_inbox[box]); in_inbox[box] = true })
 }
 
-inline take_news(box) { heard = news[box]; news[box] = 0; queued[box] = false }
+inline take_news(box) { heard = news[box]; news[box] = 0 }
 
-inline tell_away(what) {
-    lock_record();
+inline tell_away_and_unlock(what) {
     if
     :: far_ended && KEPT(tell_nothing_after_the_end) -> UNLOCK(lock)
     :: else -> tell_and_unlock(AWAY, what)
     fi
 }
 
+inline tell_away(what) { lock_record(); tell_away_and_unlock(what) }
+
+/* The end of a withdrawn op may cancel its scope while the bridge is still a member. */
 inline near_cancel() {
     lock_record();
-    withdrawn = can_withdraw && (!arrived || !KEPT(withdraw_only_before_arrival));
-    UNLOCK(lock);
+    withdrawn = can_withdraw && (news[AWAY] & ARRIVING || !KEPT(withdraw_only_before_arrival));
+    tell_away_and_unlock((withdrawn -> WITHDRAWN : CANCEL_BODY));
     if
     :: withdrawn ->
         atomic { assert(body == unstarted); body = discarded };
         near_ended = true;
+        MAYBE(tell_away(CANCEL_MEMBERS));
         bridge_ended = true;
         leave_withdrawn()
-    :: else -> tell_away(CANCEL_BODY)
+    :: else
     fi
 }
 
@@ -86,7 +90,7 @@ inline far_destroy() {
     lock_record();
     far_ended = true;
     if
-    :: queued[AWAY] && KEPT(outwait_a_letter_under_way) -> UNLOCK(lock)
+    :: news[AWAY] && KEPT(outwait_a_letter_under_way) -> UNLOCK(lock)
     :: else -> tell_and_unlock(HOME, BODY_ENDED | ALL_ENDED)
     fi
 }
@@ -102,9 +106,12 @@ inline end_body(how) {
 inline arrive() {
     lock_record();
     if
-    :: withdrawn && KEPT(look_for_a_withdrawal_on_arrival) -> UNLOCK(lock); leave_withdrawn()
+    :: news[AWAY] & WITHDRAWN && KEPT(look_for_a_withdrawal_on_arrival) ->
+        WHEN(!KEPT(leave_the_news_of_a_withdrawal), take_news(AWAY));
+        UNLOCK(lock);
+        leave_withdrawn()
     :: else ->
-        arrived = true; take_news(AWAY); UNLOCK(lock);
+        take_news(AWAY); UNLOCK(lock);
         WHEN(KEPT(heed_a_cancel_that_came_first), cancels = heard);
         atomic { assert(body == unstarted); body = running };
         MAYBE(member = true)
@@ -142,7 +149,7 @@ init {
         select(asked : 0 .. 3);
         select(stubborn : 0 .. 3);
         MAYBE(can_withdraw = true);
-        queued[AWAY] = true;
+        news[AWAY] = ARRIVING;
         run home();
         run away(stubborn & asked)
     }
