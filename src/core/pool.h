@@ -26,8 +26,8 @@ typedef struct sley__worker {
     sley_loop *loop;
     sley__job pump; /* Runs the pool's jobs on the loop. */
     bool pump_queued, pumping;
-    bool fed_from_outside; /* Its last share came from the shared queue. */
-    unsigned refs;         /* The thread's work, a queued pump and an occupied root. */
+    bool in_demand; /* It has been called, or has run jobs, since it last rested. */
+    unsigned refs;  /* The thread's work, a queued pump and an occupied root. */
     unsigned ticks;
     sley_ns patrolled_at;
     sley__tenant root;

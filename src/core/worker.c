@@ -16,7 +16,7 @@ enum { BATCH = 64 };
 /* Ticks between a busy worker's looks at the coarse clock. It patrols when that has moved. */
 enum { PATROL_STRIDE = 16 };
 
-/* How long a worker that has run dry goes on looking for jobs from outside. */
+/* How long a worker that has run dry waits before it turns idle. */
 #define LINGER SLEY_US(4)
 /* Tries for the pool's mutex before sleeping on it. */
 enum { MUTEX_TRIES = 16, MUTEX_PAUSE_NS = 200 };
@@ -118,7 +118,6 @@ static bool take_share(sley__worker *worker, sley__backlog *from, size_t parts)
         return false;
     sley__lock_acquire(&worker->lock);
     backlog_move(&worker->own, from, count);
-    worker->fed_from_outside = from == &worker->pool->shared;
     sley__lock_release(&worker->lock, 0);
     return true;
 }
@@ -213,7 +212,7 @@ static void pump(sley__job *job, sley_loop *loop)
         take_share(worker, &pool->shared, pool->worker_count);
         pthread_mutex_unlock(&pool->mutex);
     }
-    worker->pumping = true;
+    worker->pumping = worker->in_demand = true;
     for (int left = BATCH; left > 0 && (job = next_job(worker)); left--) {
         sley__tenant_run(&worker->root, loop, job);
         if (!sley__loop_next_turn(loop))
@@ -258,14 +257,15 @@ void sley__worker_look(sley__worker *worker)
         queue_pump(worker, &worker->loop->ready);
 }
 
-/* Turning idle and being called costs a poster far more than a post. So a worker that is quicker
- * than its poster waits a moment for the next jobs, and takes them together. */
+/* Calling a worker costs a poster far more than the post. So one that is in demand waits a moment
+ * before it turns idle. It takes what has come from outside meanwhile as one batch, and a chain of
+ * posts on another worker calls it less often. */
 static bool linger(sley__worker *worker)
 {
     sley__inbox *inbox = &worker->loop->inbox;
-    if (!worker->fed_from_outside || !inbox->spin.on)
+    if (!worker->in_demand || !inbox->spin.on)
         return false;
-    worker->fed_from_outside = false;
+    worker->in_demand = false;
     for (sley_ns now = sley__clock_steady(), until = now + LINGER; now < until;) {
         now = sley__spin_until(now + SLEY__GLANCE);
         if (length_of(&worker->pool->shared) > 0 || !sley__inbox_empty(inbox)) {
@@ -301,6 +301,7 @@ void sley__worker_rise(sley__worker *worker)
         queue_pump(worker, &worker->loop->tick);
         pass_the_call_on(worker);
     }
+    worker->in_demand = worker->called;
     worker->called = false;
     pthread_mutex_unlock(&worker->pool->mutex);
 }
