@@ -3,13 +3,22 @@
 
 #include "core/loop.h"
 
+static void latch(sley__link *link, ssize_t result)
+{
+    sley__waiter_at(link)->listed = false;
+    sley__waiter_at(link)->result = result;
+}
+
 sley__list sley__wait_list_latch(sley__wait_list *list, size_t most, ssize_t result)
 {
+    if (most == SIZE_MAX) {
+        sley__list_for_each (link, &list->waiters)
+            latch(link, result);
+        return sley__list_take(&list->waiters);
+    }
     sley__list latched = {0};
     for (sley__link *link; most > 0 && (link = sley__list_pop(&list->waiters)); most--) {
-        sley__waiter *waiter = sley__waiter_at(link);
-        waiter->listed = false;
-        waiter->result = result;
+        latch(link, result);
         sley__list_push(&latched, link);
     }
     return latched;

@@ -234,13 +234,18 @@ static sley_ns pause_for(sley_channel *c, role who)
     return LEAST_PAUSE_NS + (lone ? 0 : (sley_ns)batch * PAUSE_NS_PER_ITEM);
 }
 
+__attribute__((noinline)) static ssize_t persist(sley_op *op, sley_loop *loop)
+{
+    transfer *self = (transfer *)op;
+    return sley__taker_persist(op, loop, transfer_attempt, pause_for(self->channel, self->role));
+}
+
 __attribute__((noinline)) static ssize_t start_slowly(sley_op *op, sley_loop *loop)
 {
     ssize_t result = transfer_attempt(op);
     if (result != -EAGAIN)
         return result;
-    transfer *self = (transfer *)op;
-    return sley__taker_persist(op, loop, transfer_attempt, pause_for(self->channel, self->role));
+    return sley__taker_may_persist(loop) ? persist(op, loop) : sley__taker_start(op, loop);
 }
 
 SLEY__INLINE ssize_t transfer_start(sley_op *op, sley_loop *loop, role who)

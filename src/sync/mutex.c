@@ -24,7 +24,7 @@ static uintptr_t held_by(const sley__fiber *holder) { return (uintptr_t)holder |
 /* Of the lock word, what held_by() gave, or 0. */
 static uintptr_t hold_in(uintptr_t bits) { return bits & ~(uintptr_t)(SLEY__LOCKED | CROWDED); }
 
-static void publish(sley__mutex *self, uintptr_t hold)
+SLEY__INLINE void publish(sley__mutex *self, uintptr_t hold)
 {
     sley__turnstile *turnstile = &self->turnstile;
     bool crowded = turnstile->kept || sley__turnstile_has_queue(turnstile);
@@ -113,7 +113,9 @@ __attribute__((noinline)) static ssize_t lock_slowly(sley_op *op, sley_loop *loo
                                               sley__mutex_taker_lock,
                                               lock_take,
                                               sley__mutex_taker_unlock};
-    ssize_t result = sley__taker_persist(op, loop, lock_attempt, PAUSE);
+    ssize_t result = sley__taker_may_persist(loop)
+                         ? sley__taker_persist(op, loop, lock_attempt, PAUSE)
+                         : sley__taker_start(op, loop);
     if (result == SLEY__PENDING) {
         op->cls = &waiting.op;
         sley__suspect_add(&((locker *)op)->suspect, op, loop);

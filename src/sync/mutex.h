@@ -2,7 +2,6 @@
 #ifndef SLEY_SYNC_MUTEX_H
 #define SLEY_SYNC_MUTEX_H
 
-#include "core/loop.h"
 #include "core/portrait.h"
 #include "sync/turnstile.h"
 

@@ -1,7 +1,6 @@
 /* Decides who takes next from a mutex, a semaphore or one side of a channel. */
 #include "sync/turnstile.h"
 
-#include "core/loop.h"
 #include "core/portrait.h"
 #include "os/spin.h"
 
@@ -71,7 +70,7 @@ ssize_t sley__taker_start(sley_op *op, sley_loop *loop)
 /* Tells whether the loop would spin, with nothing else to do, as soon as `op` waited. */
 static bool would_only_spin(const sley_op *op, const sley_loop *loop)
 {
-    return loop->inbox.spin.on && op->flags & SLEY__OP_AWAITED &&
+    return sley__taker_may_persist(loop) && op->flags & SLEY__OP_AWAITED &&
            (loop->task->fiber == &loop->thread_fiber || loop->task->fiber->parked_before) &&
            sley__queue_empty(&loop->tick) && sley__queue_empty(&loop->ready) &&
            sley__queue_empty(&loop->deferred) && sley__list_empty(&loop->chores) &&
@@ -133,8 +132,9 @@ void sley__notices_send(sley__queue *notices)
         sley__loop_send(sley__container_of(job, sley__taker, notice)->loop, job);
 }
 
-void sley__turnstile_notify_and_unlock(sley__turnstile *self, size_t available, sley__lock *lock,
-                                       uintptr_t bits)
+__attribute__((flatten)) void sley__turnstile_notify_and_unlock(sley__turnstile *self,
+                                                                size_t available, sley__lock *lock,
+                                                                uintptr_t bits)
 {
     sley__queue notices = {0};
     sley__turnstile_notify(self, available, &notices);

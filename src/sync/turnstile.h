@@ -2,8 +2,7 @@
 #ifndef SLEY_SYNC_TURNSTILE_H
 #define SLEY_SYNC_TURNSTILE_H
 
-#include "base/job.h"
-#include "core/op.h"
+#include "core/loop.h"
 #include "os/lock.h"
 
 /* Nothing is taken on a waiter's behalf. It gets a notice, and takes on its own thread in the same
@@ -44,6 +43,9 @@ typedef struct sley__taker_class {
 ssize_t sley__taker_start(sley_op *op, sley_loop *loop);
 void sley__taker_cancel(sley_op *op, sley_loop *loop);
 void sley__taker_describe(const sley_op *op, struct sley__portrait *out);
+
+/* If not, the next call is just sley__taker_start(). */
+SLEY__INLINE bool sley__taker_may_persist(const sley_loop *loop) { return loop->inbox.spin.on; }
 
 /* sley__taker_start() for one whose quick `attempt` has just given -EAGAIN. If its thread would
  * only spin, it first makes a few more, `pause` apart: a notice slows its giver down too. */
