@@ -75,17 +75,17 @@ SLEY__INLINE void *sley__record_alloc_as(size_t size, bool is_op)
 /* Not zeroed. NULL if there is no memory. */
 SLEY__INLINE void *sley__record_alloc(size_t size) { return sley__record_alloc_as(size, false); }
 
-/* Begins to fetch the start of a record, which may be NULL or freed. */
-SLEY__INLINE void sley__record_prefetch(const void *record)
+/* Begins to fetch `lines` cache lines of a record, which may be NULL or freed. */
+SLEY__INLINE void sley__record_prefetch(const void *record, unsigned lines)
 {
-    for (uintptr_t at = 0; at <= SLEY__CACHE_LINE; at += SLEY__CACHE_LINE)
-        __builtin_prefetch((const void *)((uintptr_t)record + at), 1); /* NOLINT(*-int-to-ptr) */
+    for (uintptr_t at = (uintptr_t)record; lines > 0; lines--, at += SLEY__CACHE_LINE)
+        __builtin_prefetch((const void *)at, 1); /* NOLINT(*-int-to-ptr) */
 }
 
 /* The same for the next record of that kind which this thread will allocate. */
-SLEY__INLINE void sley__record_prefetch_next(unsigned kind)
+SLEY__INLINE void sley__record_prefetch_next(unsigned kind, unsigned lines)
 {
-    sley__record_prefetch(sley__records.first[kind]);
+    sley__record_prefetch(sley__records.first[kind], lines);
 }
 
 /* Tells whether this thread's cache can take one more. */

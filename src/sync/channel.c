@@ -84,7 +84,8 @@ SLEY__INLINE bool move_word(sley_channel *c, role who, void *item)
     return moves;
 }
 
-/* 0; -EAGAIN; or -EBUSY if it takes both locks to tell. */
+/* 0; -EAGAIN; or -EBUSY if it takes both locks to tell. What is kept for losers is left to them:
+ * that changes only under both. */
 SLEY__INLINE int move_alone(sley_channel *c, role who, void *item)
 {
     side *self = &c->sides[who];
@@ -92,7 +93,7 @@ SLEY__INLINE int move_alone(sley_channel *c, role who, void *item)
     sley__biased_lock_acquire(&self->lock);
     if (sley__unlikely(self->moved == self->limit)) {
         if (self->alone)
-            self->limit += ready_for(c, who);
+            self->limit += ready_for(c, who) - self->turnstile.kept;
         if (self->moved == self->limit)
             result = self->alone ? -EAGAIN : -EBUSY;
     }
@@ -140,7 +141,7 @@ SLEY__INLINE void reset_limit(sley_channel *c, role who)
 {
     side *self = &c->sides[who];
     self->limit = self->moved;
-    self->alone = !c->closed && sley__turnstile_owes_nothing(&self->turnstile) &&
+    self->alone = !c->closed && sley__list_empty(&self->turnstile.losers) &&
                   !sley__turnstile_has_queue(&c->sides[!who].turnstile);
 }
 

@@ -75,12 +75,6 @@ static inline bool sley__turnstile_deserted(const sley__turnstile *self)
     return !self->notified && !sley__turnstile_has_queue(self);
 }
 
-/* Tells whether no loser has a claim. */
-SLEY__INLINE bool sley__turnstile_owes_nothing(const sley__turnstile *self)
-{
-    return !self->kept && sley__list_empty(&self->losers);
-}
-
 /* Tells whether a taker that is no loser would leave the losers their due. */
 SLEY__INLINE bool sley__turnstile_spares(const sley__turnstile *self, size_t available, size_t want)
 {
