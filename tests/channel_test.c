@@ -59,6 +59,30 @@ static void it_is_a_queue_of_exactly_its_capacity_for_any_item_size(void **state
     }
 }
 
+static void running_receivers_leave_one_item_for_an_overtaken_waiter(void **state)
+{
+    (void)state;
+    sley_channel *c = create(sizeof(uint64_t), 4);
+    uint64_t sent = 0, received = 0, got, kept = 0;
+    ssize_t result;
+    start_into(&result, sley_channel_recv(c, &kept));
+    assert_int_equal(sley_channel_try_send(c, &sent), 0);
+    assert_int_equal(sley_channel_try_recv(c, &got), 0);
+    let_others_run();
+
+    for (int round = 0; round < 2000; round++) { /* Enough for the locks to favour this thread. */
+        while (sley_channel_try_send(c, &sent) == 0)
+            sent++;
+        while (sley_channel_try_recv(c, &got) == 0)
+            assert_int_equal(got, received++);
+        assert_int_equal(received, sent - 1);
+    }
+    run_until(result != PENDING);
+    assert_int_equal(result, 0);
+    assert_int_equal(kept, received);
+    sley_channel_destroy(c);
+}
+
 static void closing_fails_sends_and_lets_receivers_drain(void **state)
 {
     (void)state;
@@ -287,6 +311,7 @@ static void it_works_in_a_sandbox_that_refuses_membarrier(void **state)
 
 RUN_TESTS(cmocka_unit_test(bad_arguments_are_refused),
           cmocka_unit_test(it_is_a_queue_of_exactly_its_capacity_for_any_item_size),
+          cmocka_unit_test(running_receivers_leave_one_item_for_an_overtaken_waiter),
           cmocka_unit_test(closing_fails_sends_and_lets_receivers_drain),
           cmocka_unit_test(destroying_ends_the_waits_as_closing_does),
           cmocka_unit_test(receives_that_race_a_short_timer_lose_nothing),
