@@ -2,6 +2,7 @@
 #include "support/scratch.h"
 #include "support/streams.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -68,6 +69,39 @@ static void random_writes_reads_and_cancels_give_the_same_bytes_back(void **stat
     sley_stream_close(s);
 }
 
+/* An exact read gathers what is cached in place, and may then meet a gap in the cache or a cancel.
+ */
+static void large_exact_reads_lose_nothing_where_the_cache_has_gaps(void **state)
+{
+    (void)state;
+    static char got[MIB(3)];
+    put_file("a", pattern_at(0), sizeof got);
+    int fd = open("a", O_RDONLY);
+    assert_int_equal(posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM), 0);
+    for (int round = 0; round < 12; round++) {
+        make_cold("a");
+        assert_true(pread(fd, got, random_below(sizeof got), 0) >= 0);
+        sley_stream *s;
+        assert_int_equal(sley_await(sley_file_open_stream(&s, "a", O_RDONLY, 0)), 0);
+        for (size_t at = 0; at < sizeof got;) {
+            size_t size = 1 + random_below(sizeof got - at);
+            sley_future *reading = sley_spawn(sley_read_exact(s, got, size));
+            if (random_below(2))
+                sley_future_cancel(reading);
+            ssize_t result = join_and_release(reading);
+            if (result != -ECANCELED) {
+                assert_int_equal(result, size);
+                assert_true(pattern_matches(got, size, at));
+                at += size;
+            }
+            memset(got, 0, size);
+        }
+        assert_int_equal(sley_await(sley_read_exact(s, got, sizeof got)), 0);
+        sley_stream_close(s);
+    }
+    close(fd);
+}
+
 static void null_device_takes_everything_and_gives_the_end(void **state)
 {
     (void)state;
@@ -115,6 +149,36 @@ static void read_that_a_close_or_reset_interrupts_takes_nothing(void **state)
         sley_run();
         assert_int_equal(lseek(fd, 0, SEEK_CUR), before + (result == 1));
     }
+    close(fd);
+}
+
+static int exit_amid_a_large_read(const char *number)
+{
+    static char got[MIB(3)];
+    sley_stream *s = sharing((int)strtol(number, NULL, 10));
+    return sley_start(sley_read_exact(s, got, sizeof got));
+}
+
+static void large_read_that_a_close_or_exit_interrupts_takes_nothing(void **state)
+{
+    (void)state;
+    static char got[MIB(3)];
+    put_file("a", pattern_at(0), sizeof got);
+    int fd = open("a", O_RDONLY);
+    for (int reset = 0; reset < 2; reset++) {
+        sley_stream *s = sharing(fd);
+        sley_future *reading = sley_spawn(sley_read_exact(s, got, sizeof got));
+        if (reset)
+            sley_stream_reset(s);
+        sley_stream_close(s);
+        assert_true(join_and_release(reading) < 0);
+        sley_run();
+        assert_int_equal(lseek(fd, 0, SEEK_CUR), 0);
+    }
+    char number[16];
+    (void)snprintf(number, sizeof number, "%d", fd);
+    assert_child_succeeds(exit_amid_a_large_read, number);
+    assert_int_equal(lseek(fd, 0, SEEK_CUR), 0);
     close(fd);
 }
 
@@ -241,9 +305,11 @@ static void stream_moves_to_another_thread(void **state)
 }
 
 RUN_TESTS(scratch_test(random_writes_reads_and_cancels_give_the_same_bytes_back),
+          scratch_test(large_exact_reads_lose_nothing_where_the_cache_has_gaps),
           scratch_test(null_device_takes_everything_and_gives_the_end),
           scratch_test(close_gives_unread_input_back_to_whoever_shares_the_offset),
           scratch_test(read_that_a_close_or_reset_interrupts_takes_nothing),
+          scratch_test(large_read_that_a_close_or_exit_interrupts_takes_nothing),
           scratch_test(streams_that_share_an_offset_do_not_overwrite_each_other),
           scratch_test(appending_follows_other_writers),
           scratch_test(output_is_written_after_a_close_of_the_stream_or_its_loop),

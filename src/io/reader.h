@@ -56,15 +56,17 @@ static inline size_t sley__reader_shortfall(const sley_stream *s, const sley__re
     return sized && r->size > s->input.size ? r->size - s->input.size : 0;
 }
 
-/* Whether pulling pays, for a read that has to wait. */
+/* Whether pulling pays, for a read that has to wait. A file's transport receives in steps of the
+ * mark, so a read that has gathered that much has met a disk, and goes on that way. */
 static inline bool sley__reader_pulls(const sley_stream *s, const sley__reader *r)
 {
-    if ((r->size < SLEY__LARGE_PIECE && !s->bulk) || s->layers || r->kind == SLEY__READ_AWAIT)
+    bool small = r->size < SLEY__LARGE_PIECE && !s->bulk;
+    if ((small && s->transport->await_input) || s->layers || r->kind == SLEY__READ_AWAIT)
         return false;
-    if (r->kind == SLEY__READ_SOME && r->size >= SLEY__LARGE_PIECE)
-        return true;
-    return s->transport->await_input &&
-           (s->bulk || sley__reader_shortfall(s, r) >= SLEY__LARGE_PIECE);
+    if (!s->transport->await_input)
+        return s->input.size < SLEY__STREAM_MARK || s->placed != 0;
+    return (r->kind == SLEY__READ_SOME && r->size >= SLEY__LARGE_PIECE) || s->bulk ||
+           sley__reader_shortfall(s, r) >= SLEY__LARGE_PIECE;
 }
 
 /* Whether a flood is to go on in small steps, one a tick, as other streams are in conversation. */

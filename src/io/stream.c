@@ -155,7 +155,8 @@ void sley__stream_run_chore(sley__chore *chore, sley_loop *loop)
 void sley__stream_unread(sley_stream *s)
 {
     if (s->transport->unread && !s->layers)
-        s->transport->unread(s, s->input.size);
+        s->transport->unread(s, s->input.size + s->placed);
+    s->placed = 0;
     sley__buffer_clear(&s->input);
 }
 

@@ -76,6 +76,18 @@ static ssize_t take_end(sley_stream *s, const sley__reader *r)
     return sley__reader_take_end(s, r, s->error);
 }
 
+/* A file cannot be awaited. What its cache lacks is received, and so comes through the buffer. */
+static ssize_t go_on_in_file(sley_stream *s, sley_loop *loop, const sley__reader *r, bool cached)
+{
+    if (cached) {
+        sley__stream_tend_later(s, loop);
+        return SLEY__PENDING;
+    }
+    if (s->placed != 0)
+        sley__reader_give_back(s);
+    return ask_for_more(s, loop, r, false);
+}
+
 /* One read at a time, so that a flood on one stream starves no other. */
 static ssize_t pull(sley_stream *s, sley_loop *loop, const sley__reader *r)
 {
@@ -88,7 +100,10 @@ static ssize_t pull(sley_stream *s, sley_loop *loop, const sley__reader *r)
     }
     if (result != SLEY__PENDING)
         return result;
-    return s->input_ended ? take_end(s, r) : ask_for_more(s, loop, r, count == -EAGAIN);
+    if (s->input_ended)
+        return take_end(s, r);
+    return s->transport->await_input ? ask_for_more(s, loop, r, count == -EAGAIN)
+                                     : go_on_in_file(s, loop, r, count > 0);
 }
 
 /* For a read that the buffer cannot serve. Not inlined, so that the others save no registers. */

@@ -65,6 +65,8 @@ static ssize_t pull_in_place(sley_stream *s, const sley__reader *r, ssize_t *res
 /* It grows with what has come, so a peer's promise of much reserves little. */
 static size_t piece_size(const sley_stream *s, const sley__reader *r)
 {
+    if (!s->transport->await_input) /* A file is read ahead no further. */
+        return SLEY__STREAM_MARK;
     size_t wanted = r->size - s->input.size;
     bool takes_all = r->kind == SLEY__READ_PEEK || r->kind == SLEY__READ_FILL;
     if (s->courtesy != 0)
