@@ -86,9 +86,10 @@ static sley_ns call(sley_udp *socket, struct message *m)
 static ssize_t show_answers(void *arg)
 {
     static const struct message samples[] = {{1, "hello"}, {2, "anyone?"}, {3, "sley"}};
+    const struct demo *d = arg;
     puts("Back end 0 shouts. Back end 1 mirrors, and ignores questions.\n");
     sley_udp *socket;
-    sley_ns took = sley_udp_open_to(&socket, &arg->address);
+    sley_ns took = sley_udp_open_to(&socket, &d->address);
     for (size_t i = 0; i < sizeof samples / sizeof *samples && took >= 0; i++) {
         struct message m = samples[i];
         took = call(socket, &m);
