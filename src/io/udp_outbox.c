@@ -32,7 +32,10 @@ static size_t least(size_t a, size_t b) { return a < b ? a : b; }
 
 static bool same_addr(const sley__ip_addr *a, const sley__ip_addr *b)
 {
-    return memcmp(a->words, b->words, sizeof a->words) == 0;
+    uint64_t differing = 0;
+    for (size_t i = 0; i < sizeof a->words / sizeof *a->words; i++)
+        differing |= a->words[i] ^ b->words[i];
+    return differing == 0;
 }
 
 static uint16_t *bucket_of(sley__outbox *outbox, const sley__ip_addr *to)
@@ -142,11 +145,11 @@ int sley__outbox_add(sley__outbox *outbox, const sley__ip_addr *to, const struct
     if (!r)
         return -ENOMEM;
     char *end = outbox->bytes + r->at + r->size;
+    r->size = (uint16_t)(r->size + size);
     for (size_t i = 0; i < count; i++) {
         if (parts[i].iov_len > 0)
             end = mempcpy(end, parts[i].iov_base, parts[i].iov_len);
     }
-    r->size = (uint16_t)(r->size + size);
     return 0;
 }
 

@@ -16,7 +16,7 @@ typedef enum send_stage {
 
 typedef struct send_op {
     sley__udp_op base;
-    sley__ip_addr to; /* Zero for the connected peer, until the op starts. */
+    sley__ip_addr to; /* Of no family for the connected peer, until the op starts. */
     struct in6_addr local;
     uint32_t size;
     uint16_t count;
@@ -172,10 +172,15 @@ void sley__udp_fail_sends(sley_udp *u, sley_loop *loop, int error)
 }
 
 /* A datagram too large to share a send with its like gains nothing from a copy in the outbox. */
-static bool bypasses_outbox(sley_udp *u, sley_loop *loop, const send_op *send)
+static bool may_bypass(const sley_udp *u, const send_op *send)
 {
-    if (send->size <= SLEY__UDP_MAX_IPV4 / 2 || send->count != 1 || !sley__outbox_empty(&u->outbox))
-        return false;
+    return send->size > SLEY__UDP_MAX_IPV4 / 2 && send->count == 1 &&
+           sley__outbox_empty(&u->outbox);
+}
+
+/* Not inlined, so that small sends save no registers for it. */
+__attribute__((noinline)) static bool bypass(sley_udp *u, sley_loop *loop, const send_op *send)
+{
     int error = 0;
     bool sent =
         sley__outbox_bypass(&u->outbox, u->fd, &send->to, &send->local, send->parts[0], &error);
@@ -191,17 +196,18 @@ static ssize_t send_start(sley_op *op, sley_loop *loop)
     int status = sley__binding_bind(&u->binding, loop);
     if (status < 0)
         return status;
-    if (send->to.any.sa_family == AF_UNSPEC)
+    if (send->to.any.sa_family == AF_UNSPEC) {
+        if (u->outbox.peer.any.sa_family == AF_UNSPEC)
+            return -EDESTADDRREQ;
         send->to = u->outbox.peer;
-    if (send->to.any.sa_family == AF_UNSPEC)
-        return -EDESTADDRREQ;
+    }
     if (send->size > SLEY__UDP_MAX_IPV4 && send->to.any.sa_family == AF_INET)
         return -EMSGSIZE;
 
     send->for_thread = sley__op_awaited_by_thread(op, loop);
     if (!sley__list_empty(&u->sends) || sley__outbox_full(&u->outbox))
         return wait_in_line(u, send);
-    if (bypasses_outbox(u, loop, send))
+    if (may_bypass(u, send) && bypass(u, loop, send))
         return (ssize_t)send->size;
     status = enqueue(u, send);
     if (status < 0)
@@ -239,7 +245,7 @@ static int address(send_op *send, const sley_udp *u, const sley_addr *to)
 {
     send->local = (struct in6_addr){0};
     if (!to) {
-        send->to = (sley__ip_addr){0};
+        send->to.any.sa_family = AF_UNSPEC;
         return 0;
     }
     int status = sley__udp_destination(u, to, &send->to);
@@ -248,7 +254,9 @@ static int address(send_op *send, const sley_udp *u, const sley_addr *to)
     return status;
 }
 
-sley_op *sley_udp_sendv(sley_udp *u, const struct iovec parts[], size_t n, const sley_addr *to)
+/* Inlined, so that a datagram in one part pays for no loop. */
+SLEY__INLINE sley_op *new_send(sley_udp *u, const struct iovec parts[], size_t n,
+                               const sley_addr *to)
 {
     ssize_t size = u ? measure(parts, n, u->is_unix ? INT_MAX : SLEY__UDP_MAX_IPV6) : -EBADF;
     if (size < 0)
@@ -271,9 +279,14 @@ sley_op *sley_udp_sendv(sley_udp *u, const struct iovec parts[], size_t n, const
     return &send->base.op;
 }
 
+sley_op *sley_udp_sendv(sley_udp *u, const struct iovec parts[], size_t n, const sley_addr *to)
+{
+    return new_send(u, parts, n, to);
+}
+
 sley_op *sley_udp_send(sley_udp *u, const void *buf, size_t n, const sley_addr *to)
 {
-    return sley_udp_sendv(u, &(struct iovec){(void *)buf, n}, 1, to);
+    return new_send(u, &(struct iovec){(void *)buf, n}, 1, to);
 }
 
 static ssize_t flush_start(sley_op *op, sley_loop *loop)
