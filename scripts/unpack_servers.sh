@@ -22,7 +22,7 @@ apt=(-qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work/cache" -o Debug
 say "unpacking the servers that the tests start into $folder"
 # One unreachable source fails the update, though the others may have all that is wanted.
 apt-get "${apt[@]}" update || true
-postgresql=$(apt-cache "${apt[@]:0:5}" depends postgresql | grep -oP -m1 'Depends: \Kpostgresql-\d+')
+postgresql=$(apt-cache "${apt[@]:0:5}" depends postgresql | grep -oP 'Depends: \Kpostgresql-\d+')
 servers=(nginx redis-server redis-tools dnsmasq-base "$postgresql")
 # The shared libraries that installing them would add. PostgreSQL runs without its JIT compiler.
 mapfile -t libraries < <(apt-get "${apt[@]}" --simulate install "${servers[@]}" |
