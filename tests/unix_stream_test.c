@@ -311,6 +311,19 @@ static ssize_t send_messages(void *writer)
     return 0;
 }
 
+static void descriptor_just_behind_a_full_read_arrives_once(void **state)
+{
+    struct stream_pair *p = *state;
+    static char buf[KIB(16)];
+    assert_int_equal(sley_stream_expect_fds(p->reader, SIZE_MAX), 0);
+    assert_int_equal(sley_await(sley_write(p->writer, pattern_at(0), sizeof buf)), sizeof buf);
+    assert_int_equal(send_numbered(p->writer, sizeof buf, 4, 1, 1), 4);
+    assert_int_equal(sley_await(sley_read(p->reader, buf, sizeof buf)), sizeof buf);
+    assert_int_equal(sley_await(sley_read(p->reader, buf, sizeof buf)), 4);
+    assert_takes(p->reader, 1, 1);
+    assert_int_equal(sley_stream_take_fd(p->reader), -EAGAIN);
+}
+
 static void random_cancels_neither_lose_nor_repeat_a_descriptor(void **state)
 {
     struct stream_pair *p = *state;
@@ -483,6 +496,7 @@ RUN_TESTS(place_test(listener_serves_a_path_and_removes_its_file),
           place_test(credentials_name_the_process_that_connected),
           connection_test(other_streams_refuse_what_only_unix_sockets_can_do),
           pair_test(descriptors_arrive_in_order_with_their_bytes),
+          pair_test(descriptor_just_behind_a_full_read_arrives_once),
           pair_test(random_cancels_neither_lose_nor_repeat_a_descriptor),
           pair_test(close_closes_the_descriptors_that_were_not_taken),
           pair_test(read_fails_and_loses_nothing_while_descriptors_find_no_room),

@@ -16,31 +16,53 @@ static void close_rights(const sley__rights *rights)
         sley__fd_close(rights->fds[i]);
 }
 
+static int make_room(sley__unix *u, const sley__rights *rights)
+{
+    if (rights->truncated)
+        return -EMFILE;
+    if (rights->count == 0)
+        return 0;
+    if ((u->fds.size / sizeof(int)) + rights->count > u->most_fds)
+        return -ETOOMANYREFS;
+    return sley__buffer_reserve(&u->fds, rights->count * sizeof(int)) ? 0 : -ENOMEM;
+}
+
+SLEY__COLD static int lost(void)
+{
+    sley_log("descriptors were lost as they arrived: another thread filled the table, or "
+             "another process reads the same socket");
+    return -EIO;
+}
+
+/* Takes the `size` bytes that a peek has shown, and leaves their descriptors in `*rights`. A peek
+ * that fills its room may show those of later bytes. After any other, the kernel's own can go. */
+static ssize_t take_peeked(int fd, struct iovec room, size_t size, sley__rights *rights)
+{
+    struct iovec bytes = {room.iov_base, size};
+    size_t seen = rights->count;
+    if (seen != 0 && size < room.iov_len) {
+        bool dropped;
+        ssize_t taken = sley__unix_recv_bytes(fd, bytes, &dropped);
+        return taken <= 0 || ((size_t)taken == size && dropped) ? taken : lost();
+    }
+    close_rights(rights);
+    ssize_t taken = sley__unix_recv(fd, bytes, rights, false);
+    return rights->truncated || rights->count > seen ? lost() : taken;
+}
+
 /* The kernel closes the descriptors that it cannot hand over, so this looks first. Not inlined, to
  * keep its array off the stack of other reads. */
 __attribute__((noinline)) static ssize_t read_with_fds(sley__unix *u, struct iovec room)
 {
     sley__rights rights;
     ssize_t size = sley__unix_recv(u->base.fd, room, &rights, true);
-    close_rights(&rights);
-    if (size <= 0)
-        return size;
-    if (rights.truncated)
-        return -EMFILE;
-    size_t seen = rights.count;
-    if (seen != 0 && (u->fds.size / sizeof(int)) + seen > u->most_fds)
-        return -ETOOMANYREFS;
-    if (seen != 0 && !sley__buffer_reserve(&u->fds, seen * sizeof(int)))
-        return -ENOMEM;
-    room.iov_len = (size_t)size;
-    size = sley__unix_recv(u->base.fd, room, &rights, false);
-    if (rights.truncated || rights.count > seen) {
-        close_rights(&rights);
-        sley_log("descriptors were lost as they arrived: another thread filled the table, or "
-                 "another process reads the same socket");
-        return -EIO;
+    if (size > 0) {
+        int status = make_room(u, &rights);
+        size = status < 0 ? status : take_peeked(u->base.fd, room, (size_t)size, &rights);
     }
-    if (rights.count != 0)
+    if (size <= 0)
+        close_rights(&rights);
+    else if (rights.count != 0)
         sley__buffer_put(&u->fds, rights.fds, rights.count * sizeof(int));
     return size;
 }
