@@ -27,6 +27,7 @@ has_package() {
     gcc) command -v "${CC:-cc}" ;;
     ninja-build) command -v ninja ;;
     binutils) command -v readelf ;;
+    ca-certificates) compgen -G '/etc/ssl/certs/*.crt' ;;
     dpkg-dev) command -v dpkg-shlibdeps ;;
     e2fsprogs) PATH=$PATH:/usr/sbin command -v mkfs.ext4 ;;
     musl-tools) command -v musl-gcc ;;
@@ -106,6 +107,6 @@ need_to_build_all() { need_to_build "${extension_packages[@]}" "$@"; }
 # What the tests need, and the packages given. Run it from the project's root.
 need_to_test() {
     need_to_build_all g++ libcmocka-dev libglib2.0-dev libuv1-dev pkg-config \
-        python3 openssl curl libmemcached-tools gdb valgrind "$@"
+        python3 openssl ca-certificates curl libmemcached-tools gdb valgrind "$@"
     scripts/unpack_servers.sh "${SLEY_SERVERS:-build/servers}"
 }
