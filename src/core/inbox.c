@@ -99,7 +99,7 @@ void sley__inbox_collect(sley_loop *loop)
 static void spin(sley_loop *loop, sley_ns deadline, bool (*must_wake)(sley_loop *loop))
 {
     sley__spin *habit = &loop->inbox.spin;
-    sley_ns now = sley__clock_steady(), until = now + SLEY__SPIN;
+    sley_ns now = sley__clock_real(), until = now + SLEY__SPIN;
     while (now < deadline) {
         if (sley__loop_has_io(loop))
             sley__backend_wait(loop->backend, 0);

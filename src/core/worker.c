@@ -64,7 +64,7 @@ static void lock_pool(sley_pool *pool)
     for (int tries = 0; tries < MUTEX_TRIES; tries++) {
         if (pthread_mutex_trylock(&pool->mutex) == 0)
             return;
-        sley__spin_until(sley__clock_steady() + MUTEX_PAUSE_NS);
+        sley__spin_for(MUTEX_PAUSE_NS);
     }
     pthread_mutex_lock(&pool->mutex);
 }
@@ -266,7 +266,7 @@ static bool linger(sley__worker *worker)
     if (!worker->in_demand || !inbox->spin.on)
         return false;
     worker->in_demand = false;
-    for (sley_ns now = sley__clock_steady(), until = now + LINGER; now < until;) {
+    for (sley_ns now = sley__clock_real(), until = now + LINGER; now < until;) {
         now = sley__spin_until(now + SLEY__GLANCE);
         if (length_of(&worker->pool->shared) > 0 || !sley__inbox_empty(inbox)) {
             sley__spin_paid(&inbox->spin);

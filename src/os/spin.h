@@ -11,15 +11,18 @@
 /* Between a spinning thread's looks at a queue: each takes the cache line away from a sender. */
 #define SLEY__GLANCE 500
 
-/* Spins until the steady clock has reached `until`, and gives its time. */
+/* Spins until sley__clock_real() has reached `until`, and gives its time. A simulated thread's own
+ * clock would stand still meanwhile. */
 static inline sley_ns sley__spin_until(sley_ns until)
 {
     sley_ns now;
     do
         sley__relax();
-    while ((now = sley__clock_steady()) < until);
+    while ((now = sley__clock_real()) < until);
     return now;
 }
+
+static inline void sley__spin_for(sley_ns pause) { sley__spin_until(sley__clock_real() + pause); }
 
 /* A thread takes the habit up when another wakes it quickly, and drops it when a spin is in vain.
  * On a crowded machine the two share a CPU, so wake-ups are quick and yet every spin is in vain:

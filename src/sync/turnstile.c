@@ -81,7 +81,7 @@ ssize_t sley__taker_persist(sley_op *op, sley_loop *loop, ssize_t (*attempt)(sle
                             sley_ns pause)
 {
     for (sley_ns spent = 0; spent < PERSISTENCE && would_only_spin(op, loop); spent += pause) {
-        sley__spin_until(sley__clock_steady() + pause);
+        sley__spin_for(pause);
         ssize_t result = attempt(op);
         if (result != -EAGAIN) {
             sley__spin_paid(&loop->inbox.spin);

@@ -784,6 +784,43 @@ static void crash_names_its_seed_and_quotes_the_command(void **state)
     assert_non_null(strstr(child.output, " 'it'\\''s $x'"));
 }
 
+struct rivalry {
+    sley_executor *pool;
+    atomic_int began, over;
+};
+
+static void *vie_for_the_pool(void *arg)
+{
+    struct rivalry *r = arg;
+    for (count_up(&r->began); !atomic_load(&r->over); sley_work_end(r->pool))
+        sley_work_begin(r->pool);
+    return NULL;
+}
+
+/* A pause between tries for the pool's lock must not go by a clock that stands still. */
+static void simulated_thread_posts_to_a_real_pool_that_is_in_demand(void **state)
+{
+    (void)state;
+    enum { POSTS = 20000, BURST = 200 };
+    sley_pool *pool = pool_of(1);
+    struct rivalry r = {.pool = sley_pool_executor(pool)};
+    pthread_t rival = thread_start(vie_for_the_pool, &r);
+    block_until(&r.began, 1);
+    simulate(1);
+    atomic_int ran = 0;
+    int refused = 0;
+    for (int i = 0; i < POSTS; i++) {
+        refused += sley_post(r.pool, count_up, &ran) != 0;
+        if (i % BURST == 0) /* On a shared CPU, waking interrupts the rival inside the lock. */
+            nanosleep(&(struct timespec){.tv_nsec = SLEY_US(200)}, NULL);
+    }
+    count_up(&r.over);
+    thread_join(rival);
+    pool_finish(pool);
+    assert_int_equal(refused, 0);
+    assert_int_equal(atomic_load(&ran), POSTS);
+}
+
 static void stop_pool(void *pool)
 {
     trace("stop");
@@ -875,6 +912,7 @@ RUN_TESTS(cmocka_unit_test(sleep_of_an_hour_ends_at_once),
           cmocka_unit_test(run_that_never_ends_is_a_failure),
           cmocka_unit_test(run_that_cancels_its_scope_is_waited_for),
           cmocka_unit_test(crash_names_its_seed_and_quotes_the_command),
+          cmocka_unit_test(simulated_thread_posts_to_a_real_pool_that_is_in_demand),
           cmocka_unit_test(attached_thread_serves_a_pool_until_it_is_stopped),
           cmocka_unit_test(destroying_a_pool_cuts_an_endless_chain_of_callbacks),
           cmocka_unit_test(controls_refuse_what_cannot_be_simulated))
