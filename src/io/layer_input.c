@@ -44,6 +44,22 @@ bool sley__layers_end_loan(sley_stream *s)
     return size == 0 || sley__buffer_append(&layer->input, layer->lent, size);
 }
 
+ssize_t sley__layers_pull(sley_stream *s)
+{
+    sley_layer *layer = s->layers->bottom;
+    sley__buffer *input = &layer->input;
+    if (!sley__buffer_reserve(input, SLEY__STREAM_MARK))
+        return -ENOMEM;
+    ssize_t count =
+        s->transport->read(s, sley__buffer_data(input) + input->size, SLEY__STREAM_MARK);
+    if (count > 0) {
+        input->size += (size_t)count;
+        layer->starved = false;
+    }
+    sley__buffer_pack(input);
+    return count;
+}
+
 /* ---- Through the layers ---- */
 
 /* Follows a hook that has given `result`, and gives what the layer's caller is to act on. */
@@ -110,6 +126,8 @@ static ssize_t decode(sley_layer *layer, void *out, size_t cap)
 
 static ssize_t decode_piece(sley_layer *layer, sley__buffer *into)
 {
+    if (layer->ended)
+        return 0;
     if (!sley__buffer_reserve(into, SLEY_LAYER_PIECE))
         return -ENOMEM;
     ssize_t result = decode(layer, sley__buffer_data(into) + into->size, SLEY_LAYER_PIECE);

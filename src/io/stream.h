@@ -95,8 +95,9 @@ struct sley_stream {
     uint8_t courtesy; /* How many more pulls make way for the small pieces of other streams. */
     bool input_ended;
     bool backlog; /* It is not receiving, and the transport probably has more. */
-    bool loan_in_use;
-    bool claimed; /* A demux or a copy has the input. */
+    bool loan_in_use : 1;
+    bool read_cancelled : 1; /* And no read has made up for the input that it missed. */
+    bool claimed;            /* A demux or a copy has the input. */
     sley__frames *frames;
 
     sley__buffer output;

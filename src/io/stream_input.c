@@ -106,6 +106,18 @@ static ssize_t pull(sley_stream *s, sley_loop *loop, const sley__reader *r)
                                      : go_on_in_file(s, loop, r, count > 0);
 }
 
+static ssize_t pull_through_layers(sley_stream *s, sley_loop *loop, const sley__reader *r)
+{
+    if (s->layers->bottom->lent_size != 0)
+        return ask_for_more(s, loop, r, false);
+    ssize_t count = sley__layers_pull(s);
+    s->backlog = false;
+    ssize_t result = count > 0 ? SLEY__PENDING : read_nothing(s, loop, count);
+    if (result == SLEY__PENDING)
+        result = sley__reader_take_decoded(s, loop, r);
+    return result != SLEY__PENDING ? result : ask_for_more(s, loop, r, false);
+}
+
 /* For a read that the buffer cannot serve. Not inlined, so that the others save no registers. */
 __attribute__((noinline)) static ssize_t fetch(sley_stream *s, sley_loop *loop,
                                                const sley__reader *r, bool starting)
@@ -116,6 +128,12 @@ __attribute__((noinline)) static ssize_t fetch(sley_stream *s, sley_loop *loop,
             return result;
         if (s->receiving && !s->input.block)
             return SLEY__PENDING;
+    }
+    /* Reads whose rival is always ready are never there when a poll ends, or when the chore runs.
+     */
+    if (sley__unlikely(s->read_cancelled) && s->backlog && r->kind != SLEY__READ_AWAIT) {
+        s->read_cancelled = false;
+        return s->layers ? pull_through_layers(s, loop, r) : pull(s, loop, r);
     }
     if (!s->backlog || !sley__reader_pulls(s, r))
         return ask_for_more(s, loop, r, false);
@@ -324,5 +342,6 @@ void sley__read_cancel(sley_op *op, sley_loop *loop)
     /* The next in line may be a loser of the same race, about to be cancelled too. */
     if (s->readers.first != s->readers.last)
         sley__stream_tend_later(s, loop);
+    s->read_cancelled = true;
     end_reader(s, loop, r, -ECANCELED);
 }

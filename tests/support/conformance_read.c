@@ -641,6 +641,48 @@ static void reads_that_race_a_short_timer_get_everything_once(void **state)
     assert_rest_arrives(p, 0, 0);
 }
 
+/* Reads with a rival that is always ready, as a busy channel is. Gives the read's result. */
+static ssize_t read_without_parking(sley_stream *s, void *buf, size_t cap)
+{
+    ssize_t count = -ECANCELED;
+    for (sley_ns end = sley_now() + SLEY_S(5); count == -ECANCELED && sley_now() < end;) {
+        check(sley_await(sley_any_of(sley_into(&count, sley_read(s, buf, cap)),
+                                     sley_all_of_n(NULL, 0))) >= 0);
+        let_others_run();
+    }
+    return count;
+}
+
+static void read_whose_rival_is_always_ready_gets_its_bytes(void **state)
+{
+    struct stream_pair *p = *state;
+    char buf[8];
+    send_text(p->writer, "a");
+    assert_int_equal(read_without_parking(p->reader, buf, sizeof buf), 1);
+    assert_int_equal(buf[0], 'a');
+    end_output(p);
+    assert_int_equal(read_without_parking(p->reader, buf, sizeof buf), 0);
+}
+
+static void flood_beside_a_conversation_reaches_a_read_whose_rival_is_always_ready(void **state)
+{
+    struct stream_pair *p = *state;
+    struct stream_pair other = stream_pair_open();
+    static char buf[KIB(64)];
+    sley_future *writing = sley_spawn(sley_write(p->writer, pattern_at(0), MIB(1)));
+    assert_int_equal(sley_await(sley_read_exact(p->reader, buf, sizeof buf)), sizeof buf);
+    for (size_t offset = sizeof buf; offset < MIB(1);) {
+        send_text(other.writer, "x");
+        assert_true(receives(other.reader, "x"));
+        ssize_t count = read_without_parking(p->reader, buf, sizeof buf);
+        assert_in_range(count, 1, sizeof buf);
+        assert_true(pattern_matches(buf, (size_t)count, offset));
+        offset += (size_t)count;
+    }
+    assert_int_equal(join_and_release(writing), MIB(1));
+    stream_pair_close(&other);
+}
+
 static ssize_t read_past_the_end(void *reader)
 {
     char byte;
@@ -708,6 +750,8 @@ const struct CMUnitTest stream_read_tests[] = {
     cmocka_unit_test(only_the_winning_read_takes_bytes),
     cmocka_unit_test(only_one_of_two_racing_reads_of_a_stream_takes_bytes),
     cmocka_unit_test(reads_that_race_a_short_timer_get_everything_once),
+    cmocka_unit_test(read_whose_rival_is_always_ready_gets_its_bytes),
+    cmocka_unit_test(flood_beside_a_conversation_reaches_a_read_whose_rival_is_always_ready),
     cmocka_unit_test(reads_that_are_always_ready_starve_neither_timers_nor_tasks),
     {0},
 };
