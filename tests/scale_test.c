@@ -229,27 +229,58 @@ static int burst_then_leave(const char *unused)
     size_t peak = resident_bytes();
     sley_key_notify(1, 0);
     check(sley_run() >= 0);
-    check(resident_bytes() < peak - (TASKS_ON_ANY_KERNEL - 16384) * (size_t)2048);
+    check(resident_bytes() < peak - (size_t)(TASKS_ON_ANY_KERNEL - 16384) * 2048);
     return 0;
+}
+
+static char large_message[MIB(12)];
+
+/* Buffers the message in `count` streams at once, and keeps it for a `pause`. Gives what was
+ * resident before, with the 4 MiB of a ring's own buffers and some slack. */
+static size_t buffer_in_streams(size_t count, sley_ns pause)
+{
+    sley_stream *in[16], *out;
+    memset(large_message, 1, sizeof large_message);
+    size_t before = resident_bytes();
+    for (size_t i = 0; i < count; i++) {
+        check_equal(sley_stream_pair(&in[i], &out), 0);
+        const void *data;
+        sley_op *write = sley_write(out, large_message, sizeof large_message);
+        sley_op *peek = sley_peek(in[i], &data, sizeof large_message);
+        check_equal(sley_await(sley_all_ok(peek, write)), 0);
+        sley_stream_close(out);
+    }
+    check_equal(sley_await(sley_sleep(pause)), 0);
+    for (size_t i = 0; i < count; i++)
+        sley_stream_close(in[i]);
+    return before + MIB(6);
 }
 
 static int buffer_then_idle(const char *unused)
 {
     (void)unused;
-    sley_stream *in, *out;
-    check_equal(sley_stream_pair(&in, &out), 0);
-    static char bytes[MIB(12)];
-    memset(bytes, 1, sizeof bytes);
-    size_t goal = resident_bytes() + MIB(6); /* A ring's own buffers take 4 MiB. */
-    for (int round = 0; round < 3; round++) {
-        const void *data;
-        sley_op *write = sley_write(out, bytes, sizeof bytes);
-        check_equal(sley_await(sley_all_ok(sley_peek(in, &data, sizeof bytes), write)), 0);
-        sley_consume(in, sizeof bytes);
-    }
-    sley_stream_close(in);
-    sley_stream_close(out);
+    size_t goal = buffer_in_streams(1, 0);
+    for (int round = 0; round < 2; round++)
+        (void)buffer_in_streams(1, 0);
     check_memory_falls_to(goal);
+    return 0;
+}
+
+static int buffer_then_only_poll(const char *unused)
+{
+    (void)unused;
+    size_t goal = buffer_in_streams(1, SLEY_MS(400)); /* By then no trim is due. */
+    for (sley_ns end = sley_now() + SLEY_S(5); resident_bytes() > goal && sley_now() < end;)
+        check(sley_poll() >= 0);
+    check(resident_bytes() <= goal);
+    return 0;
+}
+
+static int buffer_then_leave(const char *unused)
+{
+    (void)unused;
+    size_t goal = buffer_in_streams(12, 0) + MIB(64);
+    check(resident_bytes() <= goal);
     return 0;
 }
 
@@ -298,6 +329,8 @@ static void memory_goes_back_after_a_burst(void **state)
         assert_child_succeeds(burst_then_idle, kinds[i]);
     assert_child_succeeds(burst_then_leave, "");
     assert_child_succeeds(buffer_then_idle, "");
+    assert_child_succeeds(buffer_then_only_poll, "");
+    assert_child_succeeds(buffer_then_leave, "");
     assert_child_succeeds(scatter_then_idle, "");
 }
 

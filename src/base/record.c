@@ -18,6 +18,8 @@ enum { BATCH = 128, FIRST_BATCH = 8, QUARRIES = 8, SLAB_SIZE = 256 << 10, DEPOT_
 enum { SPARE_BYTES = 1 << 20 };
 /* Bulk memory comes in powers of two, up to 32 MiB. malloc gives back whatever is larger. */
 enum { BULK_KINDS = 9 };
+/* The most that is kept idle, since no trim comes while every thread is away from its loop. */
+enum { IDLE_BULK_BYTES = 64 << 20 };
 
 /* The first of a list of exactly BATCH records. */
 typedef struct batch {
@@ -54,6 +56,7 @@ typedef struct depot {
 static pthread_mutex_t depot_mutex = PTHREAD_MUTEX_INITIALIZER;
 static depot depots[SLEY__RECORD_KINDS];
 static sley__record *idle_bulk[BULK_KINDS];
+static size_t idle_bulk_bytes;
 static atomic_uint surpluses; /* Only a hint, so every access is relaxed. */
 
 const sley__record_source *sley__records_source;
@@ -316,8 +319,10 @@ void *sley__bulk_alloc(size_t size)
         return sley__record_alloc(size);
     pthread_mutex_lock(&depot_mutex);
     sley__record *idle = idle_bulk[kind];
-    if (idle)
+    if (idle) {
         idle_bulk[kind] = idle->next;
+        idle_bulk_bytes -= bulk_size_of(kind);
+    }
     pthread_mutex_unlock(&depot_mutex);
     return idle ? idle : map(bulk_size_of(kind));
 }
@@ -331,10 +336,16 @@ void sley__bulk_free(void *memory, size_t size)
     }
     sley__record *idle = memory;
     pthread_mutex_lock(&depot_mutex);
-    idle->next = idle_bulk[kind];
-    idle_bulk[kind] = idle;
-    note_surplus();
+    bool kept = idle_bulk_bytes + bulk_size_of(kind) <= IDLE_BULK_BYTES;
+    if (kept) {
+        idle->next = idle_bulk[kind];
+        idle_bulk[kind] = idle;
+        idle_bulk_bytes += bulk_size_of(kind);
+        note_surplus();
+    }
     pthread_mutex_unlock(&depot_mutex);
+    if (!kept)
+        munmap(memory, bulk_size_of(kind));
 }
 
 static void unmap_idle_bulk(void)
@@ -345,6 +356,7 @@ static void unmap_idle_bulk(void)
             munmap(idle, bulk_size_of(kind));
         }
     }
+    idle_bulk_bytes = 0;
 }
 
 bool sley__records_surplus(void) { return surplus_count() != surpluses_trimmed; }

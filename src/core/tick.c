@@ -44,10 +44,15 @@ static sley_ns deadline_or_look(sley_loop *loop)
     return deadline;
 }
 
-static void sleep_until_needed(sley_loop *loop)
+static void look_for_surplus(sley_loop *loop)
 {
     if (sley__records_surplus())
         sley__trim_later(loop);
+}
+
+static void sleep_until_needed(sley_loop *loop)
+{
+    look_for_surplus(loop);
     if (loop->goal != SLEY__GOAL_SERVE) {
         sley__inbox_sleep(loop, deadline_or_look(loop), must_wake);
     } else if (sley__worker_rest(loop->worker)) {
@@ -77,7 +82,10 @@ static bool begin_tick(sley_loop *loop)
             return sley__sight_sleep(loop, begin_tick);
         sleep_until_needed(loop);
     } else if (sley__loop_has_io(loop)) {
+        look_for_surplus(loop); /* A busy server may never sleep. */
         sley__backend_wait(loop->backend, 0);
+    } else if (loop->goal == SLEY__GOAL_POLL) {
+        look_for_surplus(loop);
     }
     sley__inbox_collect(loop);
     sley__alarms_ring(loop);
