@@ -2,6 +2,8 @@
 #include "streams.h"
 
 #include <errno.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
 #include <string.h>
 
 sley_op *write_text(sley_stream *s, const char *text) { return sley_write(s, text, strlen(text)); }
@@ -59,18 +61,32 @@ static size_t write_until_refused(sley_stream *s, size_t offset)
     return offset;
 }
 
+/* Whether TCP may yet make room with no help from the reader: by an acknowledgement that is
+ * delayed, or by filling a window that was too small to send into at once. */
+static bool tcp_is_under_way(const sley_stream *s)
+{
+    struct tcp_info info = {0};
+    socklen_t size = sizeof info;
+    if (getsockopt(sley_stream_fd(s), IPPROTO_TCP, TCP_INFO, &info, &size) < 0)
+        return false;
+    bool peer_drops = info.tcpi_retransmits != 0;
+    return !peer_drops && (info.tcpi_unacked != 0 || info.tcpi_snd_wnd != 0);
+}
+
 size_t write_until_stalled(sley_stream *s)
 {
     size_t written = 0;
-    size_t unsent;
+    bool moving;
     do {
         written = write_until_refused(s, written);
-        unsent = sley_stream_unsent(s);
-        /* Longer than a delayed acknowledgement, which can still make room. */
-        ssize_t result = sley_await(sley_timeout(SLEY_MS(60), sley_flush(s)));
+        size_t unsent = sley_stream_unsent(s);
+        moving = tcp_is_under_way(s);
+        let_input_arrive(); /* The reader's stream may read ahead. */
+        ssize_t result = sley_await(sley_timeout(SLEY_MS(20), sley_flush(s)));
         if (!check(result == 0 || result == -ETIMEDOUT))
             break;
-    } while (sley_stream_unsent(s) < unsent && check(written < UNBOUNDED));
+        moving = moving || tcp_is_under_way(s) || sley_stream_unsent(s) != unsent;
+    } while (moving && check(written < UNBOUNDED));
     return write_until_refused(s, written);
 }
 
