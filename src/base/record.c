@@ -1,25 +1,17 @@
-/* The depot behind the per-thread record caches, and the slabs behind the depot. */
+/* The depot behind the per-thread record caches. */
 #include "base/record.h"
 
+#include "base/bulk.h"
 #include "base/fork.h"
-#include "base/list.h"
+#include "base/slab.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23
-#endif
-
-enum { BATCH = 128, FIRST_BATCH = 8, QUARRIES = 8, SLAB_SIZE = 256 << 10, DEPOT_BYTES = 2 << 20 };
+enum { BATCH = 128, FIRST_BATCH = 8, DEPOT_BYTES = 2 << 20 };
 /* Of each kind, a thread keeps this much. Records that pass through the depot may change cores. */
 enum { SPARE_BYTES = 1 << 20 };
-/* Bulk memory comes in powers of two, up to 32 MiB. malloc gives back whatever is larger. */
-enum { BULK_KINDS = 9 };
-/* The most that is kept idle, since no trim comes while every thread is away from its loop. */
-enum { IDLE_BULK_BYTES = 64 << 20 };
 
 /* The first of a list of exactly BATCH records. */
 typedef struct batch {
@@ -27,36 +19,18 @@ typedef struct batch {
     struct batch *next;
 } batch;
 
-/* Aligned to its size, so that a record's address tells its slab. */
-typedef struct slab {
-    _Alignas(SLEY__CACHE_LINE) sley__link link;
-    struct quarry *quarry;
-    sley__record *returned;
-    size_t carved; /* Bytes from here on have never been used. */
-    size_t out;
-} slab;
-
 typedef struct pile {
     batch *top;
     size_t count;
 } pile;
 
-/* Threads carve from different slabs, or the CPU's prefetches would cross into others' records. */
-typedef struct quarry {
-    sley__list open_slabs; /* Those with a record to give. */
-    size_t slab_count;
-} quarry;
-
 typedef struct depot {
     pile batches;
-    quarry quarries[QUARRIES];
-    size_t slab_count;
+    sley__slabs slabs;
 } depot;
 
 static pthread_mutex_t depot_mutex = PTHREAD_MUTEX_INITIALIZER;
 static depot depots[SLEY__RECORD_KINDS];
-static sley__record *idle_bulk[BULK_KINDS];
-static size_t idle_bulk_bytes;
 static atomic_uint surpluses; /* Only a hint, so every access is relaxed. */
 
 const sley__record_source *sley__records_source;
@@ -90,85 +64,9 @@ static sley__record *unpile(pile *p)
     return (sley__record *)b;
 }
 
-static bool exhausted(const slab *s, unsigned kind)
+static void return_to_slabs(sley__record *records, unsigned kind)
 {
-    return !s->returned && s->carved + size_of(kind) > SLAB_SIZE;
-}
-
-static void *map(size_t size)
-{
-    void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return mapped == MAP_FAILED ? NULL : mapped;
-}
-
-/* Maps `size` bytes that are aligned to that size. */
-static void *map_aligned(size_t size)
-{
-    char *mapped = map(2 * size);
-    if (!mapped)
-        return NULL;
-    size_t lead = size - (uintptr_t)mapped % size;
-    munmap(mapped, lead);
-    if (lead < size)
-        munmap(mapped + lead + size, size - lead);
-    return mapped + lead;
-}
-
-static bool add_slab(depot *d, quarry *q)
-{
-    slab *s = map_aligned(SLAB_SIZE);
-    if (!s)
-        return false;
-    /* Whoever has filled one slab will fill the next, and one call is cheaper than its faults. */
-    if (q->slab_count++ > 0)
-        madvise(s, SLAB_SIZE, MADV_POPULATE_WRITE);
-    d->slab_count++;
-    s->quarry = q;
-    s->carved = sizeof *s;
-    sley__list_push(&q->open_slabs, &s->link);
-    return true;
-}
-
-static void remove_slab(depot *d, slab *s)
-{
-    sley__list_remove(&s->quarry->open_slabs, &s->link);
-    s->quarry->slab_count--;
-    d->slab_count--;
-    munmap(s, SLAB_SIZE);
-}
-
-static sley__record *take_from_slab(depot *d, unsigned kind)
-{
-    quarry *q = &d->quarries[own_number % QUARRIES];
-    if (sley__list_empty(&q->open_slabs) && !add_slab(d, q))
-        return NULL;
-    slab *s = sley__container_of(q->open_slabs.first, slab, link);
-    sley__record *record = s->returned;
-    if (record) {
-        s->returned = record->next;
-    } else {
-        record = (sley__record *)(void *)((char *)s + s->carved);
-        s->carved += size_of(kind);
-    }
-    s->out++;
-    if (exhausted(s, kind))
-        sley__list_remove(&q->open_slabs, &s->link);
-    return record;
-}
-
-static void return_to_slabs(sley__record *record, unsigned kind)
-{
-    depot *d = &depots[kind];
-    for (sley__record *next; record; record = next) {
-        next = record->next;
-        slab *s = (slab *)(void *)((char *)record - (uintptr_t)record % SLAB_SIZE);
-        if (exhausted(s, kind))
-            sley__list_push(&s->quarry->open_slabs, &s->link);
-        record->next = s->returned;
-        s->returned = record;
-        if (--s->out == 0)
-            remove_slab(d, s);
-    }
+    sley__slabs_return(&depots[kind].slabs, size_of(kind), records);
 }
 
 static void return_pile(pile *p, unsigned kind)
@@ -188,8 +86,9 @@ static void withdraw(unsigned kind)
     } else {
         sley__record **end = &sley__records.first[kind];
         /* The very first are few, so that a program's start touches one page of each kind. */
-        size_t room = BATCH, spared = d->slab_count == 0 ? BATCH - FIRST_BATCH : 0;
-        for (; room > spared && (*end = take_from_slab(d, kind)); room--)
+        size_t room = BATCH, spared = d->slabs.count == 0 ? BATCH - FIRST_BATCH : 0;
+        for (; room > spared && (*end = sley__slabs_take(&d->slabs, size_of(kind), own_number));
+             room--)
             end = &(*end)->next;
         *end = NULL;
         sley__records.room[kind] = room;
@@ -202,10 +101,9 @@ static unsigned surplus_count(void)
     return atomic_load_explicit(&surpluses, memory_order_relaxed);
 }
 
-/* Under the depot's lock. */
-static void note_surplus(void)
+void sley__records_note_surplus(void)
 {
-    atomic_store_explicit(&surpluses, surplus_count() + 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&surpluses, 1, memory_order_relaxed);
 }
 
 static void deposit(batch *b, unsigned kind)
@@ -217,8 +115,8 @@ static void deposit(batch *b, unsigned kind)
     else
         return_to_slabs(&b->record, kind);
     /* The end of a burst may leave few records here, but one in each of its slabs. */
-    if (d->slab_count * SLAB_SIZE > DEPOT_BYTES)
-        note_surplus();
+    if (d->slabs.count * SLEY__SLAB_SIZE > DEPOT_BYTES)
+        sley__records_note_surplus();
     pthread_mutex_unlock(&depot_mutex);
 }
 
@@ -301,64 +199,6 @@ void sley__record_free_slowly(void *record, unsigned kind)
     sley__record_push(record, kind);
 }
 
-static size_t bulk_size_of(unsigned kind) { return (size_t)SLEY__BULK_LEAST << kind; }
-
-/* BULK_KINDS for what is an ordinary record. */
-static unsigned bulk_kind(size_t size)
-{
-    unsigned kind = SLEY__ASAN || sley__records_source ? BULK_KINDS : 0;
-    while (kind < BULK_KINDS && bulk_size_of(kind) < size)
-        kind++;
-    return kind;
-}
-
-void *sley__bulk_alloc(size_t size)
-{
-    unsigned kind = bulk_kind(size);
-    if (kind == BULK_KINDS)
-        return sley__record_alloc(size);
-    pthread_mutex_lock(&depot_mutex);
-    sley__record *idle = idle_bulk[kind];
-    if (idle) {
-        idle_bulk[kind] = idle->next;
-        idle_bulk_bytes -= bulk_size_of(kind);
-    }
-    pthread_mutex_unlock(&depot_mutex);
-    return idle ? idle : map(bulk_size_of(kind));
-}
-
-void sley__bulk_free(void *memory, size_t size)
-{
-    unsigned kind = bulk_kind(size);
-    if (kind == BULK_KINDS) {
-        sley__record_free(memory, size);
-        return;
-    }
-    sley__record *idle = memory;
-    pthread_mutex_lock(&depot_mutex);
-    bool kept = idle_bulk_bytes + bulk_size_of(kind) <= IDLE_BULK_BYTES;
-    if (kept) {
-        idle->next = idle_bulk[kind];
-        idle_bulk[kind] = idle;
-        idle_bulk_bytes += bulk_size_of(kind);
-        note_surplus();
-    }
-    pthread_mutex_unlock(&depot_mutex);
-    if (!kept)
-        munmap(memory, bulk_size_of(kind));
-}
-
-static void unmap_idle_bulk(void)
-{
-    for (unsigned kind = 0; kind < BULK_KINDS; kind++) {
-        for (sley__record *idle; (idle = idle_bulk[kind]);) {
-            idle_bulk[kind] = idle->next;
-            munmap(idle, bulk_size_of(kind));
-        }
-    }
-    idle_bulk_bytes = 0;
-}
-
 bool sley__records_surplus(void) { return surplus_count() != surpluses_trimmed; }
 
 void sley__records_trim(void)
@@ -367,7 +207,7 @@ void sley__records_trim(void)
     pthread_mutex_lock(&depot_mutex);
     for (unsigned kind = 0; kind < SLEY__RECORD_KINDS; kind++)
         return_pile(&depots[kind].batches, kind);
-    unmap_idle_bulk();
     surpluses_trimmed = surplus_count();
     pthread_mutex_unlock(&depot_mutex);
+    sley__bulk_trim();
 }

@@ -40,7 +40,10 @@ SLEY__COLD void sley__record_free_slowly(void *record, unsigned kind);
  * the few records in its cache may be all that keeps many slabs. */
 bool sley__records_surplus(void);
 
-/* Gives the depot's idle records, and this thread's, back to the system. */
+/* Makes that so, for every thread. */
+void sley__records_note_surplus(void);
+
+/* Gives the depot's idle records, this thread's, and idle bulk memory back to the system. */
 void sley__records_trim(void);
 
 SLEY__INLINE unsigned sley__record_kind(size_t size)
@@ -103,13 +106,5 @@ SLEY__INLINE void sley__record_free(void *record, size_t size)
 {
     sley__record_free_kind(record, sley__record_kind(size));
 }
-
-/* For buffers, which come in every size. Once glibc's malloc has freed one of this size or more, it
- * keeps twice as much in each thread's heap for good. So these are mapped, and a trim unmaps them.
- */
-enum { SLEY__BULK_LEAST = 128 * 1024 };
-
-void *sley__bulk_alloc(size_t size);
-void sley__bulk_free(void *memory, size_t size);
 
 #endif

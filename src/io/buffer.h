@@ -2,6 +2,7 @@
 #ifndef SLEY_IO_BUFFER_H
 #define SLEY_IO_BUFFER_H
 
+#include "base/bulk.h"
 #include "base/record.h"
 
 #include <stdbool.h>
