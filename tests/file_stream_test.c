@@ -102,6 +102,30 @@ static void large_exact_reads_lose_nothing_where_the_cache_has_gaps(void **state
     close(fd);
 }
 
+/* Gives whether the read ended without a turn of the loop. */
+static bool reads_at_once(sley_op *(*read_of)(sley_stream *s, void *buf, size_t n))
+{
+    static char got[KIB(512)];
+    sley_stream *s = opened("a", O_RDONLY);
+    sley_future *reading = sley_spawn(read_of(s, got, sizeof got));
+    ssize_t count = 0;
+    bool at_once = sley_future_done(reading, &count) && count == sizeof got;
+    count = join_and_release(reading);
+    assert_in_range(count, 1, sizeof got);
+    assert_true(pattern_matches(got, (size_t)count, 0));
+    sley_stream_close(s);
+    return at_once;
+}
+
+static void large_exact_read_of_a_cached_file_takes_one_step(void **state)
+{
+    (void)state;
+    put_file("a", pattern_at(0), KIB(512));
+    if (!reads_at_once(sley_read))
+        skip_because("this file system cannot read without waiting");
+    assert_true(reads_at_once(sley_read_exact));
+}
+
 static void null_device_takes_everything_and_gives_the_end(void **state)
 {
     (void)state;
@@ -306,6 +330,7 @@ static void stream_moves_to_another_thread(void **state)
 
 RUN_TESTS(scratch_test(random_writes_reads_and_cancels_give_the_same_bytes_back),
           scratch_test(large_exact_reads_lose_nothing_where_the_cache_has_gaps),
+          scratch_test(large_exact_read_of_a_cached_file_takes_one_step),
           scratch_test(null_device_takes_everything_and_gives_the_end),
           scratch_test(close_gives_unread_input_back_to_whoever_shares_the_offset),
           scratch_test(read_that_a_close_or_reset_interrupts_takes_nothing),

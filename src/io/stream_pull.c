@@ -41,9 +41,9 @@ static ssize_t read_piece(sley_stream *s, void *to, size_t room)
 static bool gathers_in_place(sley_stream *s, const sley__reader *r)
 {
     size_t shortfall = sley__reader_shortfall(s, r);
-    return s->placed != 0 || (r->kind == SLEY__READ_EXACT && shortfall >= SLEY__LARGE_PIECE &&
-                              s->transport->await_input && !sley__op_in_race(&r->base.op) &&
-                              sley__buffer_reserve(&s->input, shortfall));
+    return s->placed != 0 ||
+           (r->kind == SLEY__READ_EXACT && shortfall >= SLEY__LARGE_PIECE &&
+            !sley__op_in_race(&r->base.op) && sley__buffer_reserve(&s->input, shortfall));
 }
 
 static ssize_t pull_in_place(sley_stream *s, const sley__reader *r, ssize_t *result)
