@@ -234,7 +234,34 @@ static void a_long_name_is_cut_between_characters(void **state)
     log_take("");
 }
 
-RUN_TESTS(cmocka_unit_test(a_cycle_of_two_mutexes_is_reported_on_a_busy_loop),
+static void *wait_for_event(void *event)
+{
+    check_equal(sley_await(sley_event_wait(event)), 0);
+    return NULL;
+}
+
+/* Each looks for a deadlock after a second. That must not read all the others. */
+static void many_idle_threads_cost_little_to_watch(void **state)
+{
+    (void)state;
+    if (UNDER_SANITIZER)
+        skip_because("a sanitizer makes each thread costly");
+    skip_if_emulated("makes each thread costly");
+    pthread_t threads[300];
+    sley_event go = {0};
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        threads[i] = thread_start(wait_for_event, &go);
+    sley_ns before = process_cpu_time();
+    block_for(SLEY_MS(1300));
+    sley_ns spent = process_cpu_time() - before;
+    sley_event_set(&go, 0);
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        thread_join(threads[i]);
+    assert_in_range(spent, 0, SLEY_MS(100));
+}
+
+RUN_TESTS(cmocka_unit_test(many_idle_threads_cost_little_to_watch),
+          cmocka_unit_test(a_cycle_of_two_mutexes_is_reported_on_a_busy_loop),
           cmocka_unit_test(a_cycle_across_threads_is_reported),
           cmocka_unit_test(a_cycle_that_a_timeout_will_break_is_not),
           cmocka_unit_test(a_task_that_joins_itself_is_reported),

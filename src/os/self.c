@@ -54,10 +54,11 @@ static long count_threads(int self)
 /* A listing can miss a thread that starts meanwhile, so it is checked against the count. */
 bool sley__thread_is_alone(int except)
 {
-    DIR *threads = opendir("/proc/self/task");
+    /* The first thread is listed until the process ends, so no other need read the list. */
+    int self = sley__thread_id();
+    DIR *threads = self == getpid() ? opendir("/proc/self/task") : NULL;
     if (!threads)
         return false;
-    int self = sley__thread_id();
     long harmless = 0;
     for (const struct dirent *entry; (entry = readdir(threads));) {
         char name[SLEY__THREAD_NAME_SIZE];
