@@ -92,11 +92,10 @@ static void *allocate_record(size_t size, bool is_op)
 /* The kernel's workers for io_uring are listed as threads too, and end when it pleases. */
 static size_t own_thread_count(void)
 {
-    size_t count = thread_count();
+    size_t count = 0;
     glob_t names;
-    if (count == 1 || glob("/proc/self/task/*/comm", 0, NULL, &names) != 0)
+    if (!check_equal(glob("/proc/self/task/*/comm", 0, NULL, &names), 0))
         return count;
-    count = 0;
     for (size_t i = 0; i < names.gl_pathc; i++) {
         char name[4];
         int fd = open(names.gl_pathv[i], O_RDONLY | O_CLOEXEC);

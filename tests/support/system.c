@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -69,7 +70,31 @@ static size_t count_entries(const char *path)
 /* Without the descriptor that reads the directory. */
 size_t open_descriptor_count(void) { return count_entries("/proc/self/fd") - 1; }
 
-size_t thread_count(void) { return count_entries("/proc/self/task"); }
+/* A thread stays listed for a while after it has been joined. */
+static bool is_running(const char *stat_path)
+{
+    enum { FLAGS_AFTER_NAME = 7, EXITING = 4 };
+    char line[256] = "";
+    FILE *stat = fopen(stat_path, "re");
+    const char *at = stat && fgets(line, sizeof line, stat) ? strrchr(line, ')') : NULL;
+    if (stat)
+        (void)fclose(stat);
+    for (int i = 0; at && i < FLAGS_AFTER_NAME; i++)
+        at = strchr(at + 1, ' ');
+    return at && !(strtoul(at, NULL, 10) & EXITING);
+}
+
+size_t thread_count(void)
+{
+    glob_t threads;
+    if (glob("/proc/self/task/*/stat", GLOB_NOSORT, NULL, &threads) != 0)
+        give_up("/proc/self/task");
+    size_t count = 0;
+    for (size_t i = 0; i < threads.gl_pathc; i++)
+        count += is_running(threads.gl_pathv[i]);
+    globfree(&threads);
+    return count;
+}
 
 static size_t status_bytes(const char *field)
 {
