@@ -329,7 +329,7 @@ static void make_large(const char *path)
 static void removed_file_is_freed_on_another_thread(void **state)
 {
     (void)state;
-    needs_the_real_world("a pool's thread");
+    needs_the_real_world("thread");
     skip_if_emulated("takes more time than the kernel");
     enum { BY_OP, BY_DISCARD, AS_STREAM, WAYS };
     for (int way = 0; way < WAYS; way++) {

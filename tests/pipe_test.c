@@ -44,6 +44,10 @@ int own_open(const char *path, int flags, ...)
     return openat(AT_FDCWD, missing ? "" : path, flags);
 }
 
+/* What _FORTIFY_SOURCE makes of an open() whose flags are not constant. */
+int own_checked_open(const char *path, int flags) __asm__("__open_2");
+int own_checked_open(const char *path, int flags) { return own_open(path, flags); }
+
 /* ---- Descriptors of each kind ---- */
 
 /* Both block. What is written to `write` can be read from `read`. */
