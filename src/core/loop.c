@@ -2,6 +2,7 @@
 #include "core/loop.h"
 
 #include "base/options.h"
+#include "core/park.h"
 #include "core/simulation.h"
 #include "core/strand.h"
 #include "core/tick.h"
@@ -90,7 +91,7 @@ static void init_root(sley_loop *loop)
     loop->thread.scope = &loop->root;
     loop->thread.fiber = &loop->thread_fiber;
     loop->thread_fiber.job.run = resume_thread;
-    loop->thread_fiber.parks_with_care = true;
+    loop->thread_fiber.care = &sley__always_careful;
     loop->task = &loop->thread;
 }
 

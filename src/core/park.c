@@ -1,6 +1,8 @@
 /* Parks fibers and resumes them. */
 #include "core/park.h"
 
+const sley__exceptions sley__always_careful = {.uncaught = 1};
+
 void sley__fiber_resume(sley__job *job, sley_loop *loop)
 {
     sley__fiber *fiber = (sley__fiber *)job;

@@ -7,7 +7,9 @@
 /* The `run` of a fiber's job. */
 __attribute__((visibility("hidden"))) void sley__fiber_resume(sley__job *job, sley_loop *loop);
 
-/* For a fiber that `parks_with_care`. */
+extern __attribute__((visibility("hidden"))) const sley__exceptions sley__always_careful;
+
+/* For a fiber whose `care` asks for it. */
 ssize_t sley__fiber_park_with_care(sley_loop *loop, sley__fiber *fiber);
 
 /* Whoever switches to a fiber does all that its await has left to do, and hands over the result.
@@ -68,7 +70,7 @@ SLEY__INLINE ssize_t sley__task_park(sley_loop *loop, sley__task *task)
 {
     sley__fiber *fiber = task->fiber;
     fiber->task = task;
-    if (fiber->parks_with_care)
+    if (sley__exceptions_active(fiber->care))
         return sley__fiber_park_with_care(loop, fiber);
     return sley__fiber_park(loop, fiber);
 }

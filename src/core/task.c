@@ -50,6 +50,7 @@ SLEY__COLD static ssize_t launch_with_care(sley_loop *loop, sley__task *task)
     sley__exceptions aside =
         handling ? sley__exceptions_take(loop->exceptions) : (sley__exceptions){0};
     if (observed) {
+        task->fiber->care = &sley__always_careful;
         sley__sight_launch(task->fiber);
         sley__turn_of_task(&turn, loop, task);
     }
@@ -76,7 +77,7 @@ SLEY__INLINE void move_in(sley__task *task, sley_loop *loop, sley__fiber *fiber)
 {
     fiber->job.run = sley__fiber_resume;
     fiber->parked_before = false;
-    fiber->parks_with_care = loop->exceptions != NULL;
+    fiber->care = loop->exceptions;
     fiber->streak = 0;
     fiber->starter_task = loop->task;
     task->fiber = fiber;

@@ -5,6 +5,7 @@
 #include "base/job.h"
 #include "core/op.h"
 #include "os/context.h"
+#include "os/exceptions.h"
 #include "os/stack.h"
 
 #include <sley/task.h>
@@ -15,8 +16,10 @@ typedef struct sley__fiber {
     sley__job job; /* Resumes it. */
     sley__context context;
     struct sley__task *task; /* That has parked. */
+    /* It parks with care while this shows any. NULL in a program without C++; sley__always_careful
+     * for the thread's own fiber, and for those that are observed. */
+    const sley__exceptions *care;
     bool parked_before;
-    bool parks_with_care; /* It is the thread's own, is observed, or may run C++. */
     uint8_t shelf;
     unsigned streak; /* Awaits that have ended at once in this turn. */
     /* Who goes on when it first parks, and that code's task, if any. */
