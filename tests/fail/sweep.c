@@ -259,8 +259,9 @@ static bool run_trial(mode m, long nth)
 {
     bool is_limit = m == DESCRIPTORS || m == ADDRESSES;
     struct outcome outcome;
-    /* On a loaded machine unless_starved() can run out before the fault point is reached. */
-    for (sley_ns patience = SLEY_MS(2);; patience *= 4) {
+    /* On a loaded machine unless_starved() can run out before the fault point is reached.
+     * Under a limit that looks like starving, so the patience rises with the limit. */
+    for (sley_ns patience = SLEY_MS(2) * (is_limit ? nth : 1);; patience *= 4) {
         outcome = run_in_trouble(m, nth, patience);
         bool timed_out = outcome.error == -ETIMEDOUT || outcome.error == -EINPROGRESS;
         if (!timed_out || fault_first().name || is_limit || patience > SLEY_S(HANG_SECONDS) / 4)
