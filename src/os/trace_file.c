@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static int claim(const char *path)
@@ -17,7 +18,10 @@ static int claim(const char *path)
     int fd = sley__fd_own(open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
     if (fd < 0)
         return fd;
-    /* Pipes and devices cannot be truncated, and need not be. */
+    /* A device such as /dev/null is everyone's. A pipe cannot be truncated, and need not be. */
+    struct stat info;
+    if (fstat(fd, &info) == 0 && S_ISCHR(info.st_mode))
+        return fd;
     int error = 0;
     if (flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
         error = -EBUSY;
@@ -34,6 +38,9 @@ int sley__trace_file_open(const char *path, bool forked)
     int fd = forked ? -EBUSY : claim(path);
     if (fd != -EBUSY)
         return fd;
+    struct stat info;
+    if (stat(path, &info) == 0 && !S_ISREG(info.st_mode)) /* No file belongs beside it, in /dev. */
+        return -EBUSY;
     if (snprintf(own, sizeof own, "%s.%d", path, (int)getpid()) >= (int)sizeof own)
         return -ENAMETOOLONG;
     return claim(own);

@@ -1,5 +1,6 @@
 """SLEY_TRACE, read with a real JSON parser. The first argument is the subject program."""
 
+import fcntl
 import json
 import os
 import subprocess
@@ -93,6 +94,14 @@ class Trace(unittest.TestCase):
         (other,) = self.path.parent.glob(self.path.name + ".*")
         self.assertTrue(pick(events, name="parent") and not pick(events, name="child"))
         self.assertTrue(pick(parse(other.read_bytes()), name="child"))
+
+    def test_no_file_is_made_beside_a_device(self) -> None:
+        self.path.symlink_to("/dev/null")
+        with open(self.path, "wb") as device:
+            fcntl.flock(device, fcntl.LOCK_SH)
+            done = self.run_subject("fork")
+        self.assertEqual((done.returncode, done.stderr.count(b"is ignored")), (0, 1))  # the child
+        self.assertEqual(list(self.path.parent.iterdir()), [self.path])
 
     def test_bad_settings_are_explained_and_the_program_runs(self) -> None:
         for env, words in [({"SLEY_TRACE": str(self.path / "x")}, b"No such file or directory"),
