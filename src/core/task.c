@@ -64,8 +64,7 @@ SLEY__COLD static ssize_t launch_with_care(sley_loop *loop, sley__task *task)
 
 SLEY__INLINE bool needs_care(const sley_loop *loop)
 {
-    return sley__unlikely(loop->exceptions) &&
-           (sley__observing || sley__exceptions_active(loop->exceptions));
+    return sley__unlikely(sley__observing) || sley__exceptions_active(loop->exceptions);
 }
 
 SLEY__INLINE unsigned shelf_of(const sley__task *task, const sley_loop *loop)

@@ -45,7 +45,6 @@ __attribute__((destructor(102))) static void report_at_exit(void)
 
 void sley__sight_open(sley_loop *loop)
 {
-    static sley__exceptions none;
     sley__sight *sight = &loop->sight;
     sight->thread_id = sley__thread_id();
     sight->opened_at = sley__clock_steady();
@@ -53,14 +52,12 @@ void sley__sight_open(sley_loop *loop)
     sight->times_sleep = sley__observing;
     loop->thread.op.flags |= (uint16_t)sley__op_watch;
     sley__tally = (sley__tallies){0};
-    if (sley__observing && !loop->exceptions)
-        loop->exceptions = &none; /* Tasks then start and park by their careful paths. */
     if (settings.dump_signal)
         sley__dump_on_signal(settings.dump_signal);
     if (settings.trace_path) {
         sley__trace_open(settings.trace_path, settings.trace_limit);
-        loop->inbox.spin.cpus =
-            1; /* A thread that spins needs no wake-up, and would get no arrow. */
+        /* A thread that spins needs no wake-up, and would get no arrow. */
+        loop->inbox.spin.cpus = 1;
     }
 }
 
