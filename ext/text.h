@@ -3,6 +3,7 @@
 #define SLEY_EXT_TEXT_H
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -16,6 +17,27 @@ static inline const char *sley__text_keep(char **room, const char *text)
     if (text)
         *room = stpcpy(*room, text) + 1;
     return copy;
+}
+
+/* Protocols ignore the case of ASCII letters alone. tolower() and strcasecmp() follow the locale,
+ * and in a Turkish one 'I' and 'i' are different letters. */
+
+static inline char sley__text_lower(char c)
+{
+    return c >= 'A' && c <= 'Z' ? (char)(c - 'A' + 'a') : c;
+}
+
+static inline bool sley__text_starts_nocase(const char *text, const char *prefix)
+{
+    for (; *prefix; text++, prefix++)
+        if (sley__text_lower(*text) != sley__text_lower(*prefix))
+            return false;
+    return true;
+}
+
+static inline bool sley__text_equal_nocase(const char *a, const char *b)
+{
+    return sley__text_starts_nocase(a, b) && a[strlen(b)] == '\0';
 }
 
 /* Formats words that are meant to be printed, though they may quote a peer. */
