@@ -14,19 +14,6 @@ conda_packages=(asio=1.36 go-nocgo=1.26 libboost-devel=1.91 liburing=2.14 libuv=
 # Apart, because ./dev builds sley's extensions against these libraries too, and against no others.
 common_packages=(libcurl=8.23 libhiredis=1.3 nginx=1.31 openssl=3.6)
 
-# install_conda_packages PREFIX PACKAGE...
-install_conda_packages() {
-    local package
-    for package in "${@:2}"; do
-        compgen -G "$1/conda-meta/${package/=/-}[.-]*" >/dev/null && continue
-        command -v micromamba >/dev/null ||
-            fail "the peers come from conda-forge: install micromamba, then run this again"
-        say "installing into $1: ${*:2}"
-        micromamba create -q -y -p "$1" -c conda-forge "${@:2}"
-        return
-    done
-}
-
 # compile TARGET SOURCE FLAG...
 compile() {
     local target=$1 source=$2 compiler=(gcc -std=gnu11)

@@ -93,6 +93,19 @@ insist_on() {
 
 need() { install_missing "$@" || insist_on "$@"; }
 
+# install_conda_packages PREFIX PACKAGE...: from conda-forge, unless PREFIX has them.
+install_conda_packages() {
+    local package
+    for package in "${@:2}"; do
+        compgen -G "$1/conda-meta/${package/=/-}[.-]*" >/dev/null && continue
+        command -v micromamba >/dev/null ||
+            fail "${*:2} come from conda-forge: install micromamba, then run this again"
+        say "installing into $1: ${*:2}"
+        micromamba create -q -y -p "$1" -c conda-forge "${@:2}"
+        return
+    done
+}
+
 # What any build of sley needs, and the packages given.
 need_to_build() {
     local packages=(gcc libc6-dev cmake ninja-build "$@")

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the test programs on other kernels, processors, C libraries and build settings.
+# Runs the test programs on other kernels, processors, libraries and build settings.
 set -euo pipefail
 root=$(realpath "$(dirname "$(realpath "$0")")/../..")
 cd "$root"
@@ -9,7 +9,7 @@ source tests/matrix/machine.sh
 export SLEY_SERVERS=${SLEY_SERVERS:-$root/build/servers}
 unpacked=$root/build/debian
 
-configurations=(linux-6.1 aarch64 musl no-liburing lto hardened seccomp)
+configurations=(linux-6.1 aarch64 musl no-liburing lto hardened seccomp newest)
 
 # Ends this configuration, and gives the table the reason.
 skip() {
@@ -119,6 +119,22 @@ run_seccomp() {
     build_all debug
     "${CC:-cc}" -Itests tests/matrix/without_io_uring.c -o "$out/without_io_uring"
     suite "$out/without_io_uring"
+}
+
+# The libraries of ext/, on the newest releases of their dependencies. conda-forge's libcurl needs an
+# older OpenSSL than sley-tls can have, so OpenSSL has a prefix of its own.
+run_newest() {
+    local prefixes
+    prefixes=$(realpath -m "${SLEY_PEERS:-$root/build/peers}")/newest
+    install_conda_packages "$prefixes/clients" libcurl=8.23 c-ares=1.34
+    install_conda_packages "$prefixes/openssl" openssl=4.0
+    export PKG_CONFIG_PATH=$prefixes/openssl/lib/pkgconfig:$prefixes/clients/lib/pkgconfig
+    if ((${#programs[@]} == 0)); then
+        mapfile -t programs < <(basename --suffix=_test.c ext/*/tests/*_test.c)
+        programs+=({cancel,fail}_{dns,http,redis,tls})
+    fi
+    build_all debug
+    suite
 }
 
 chosen=()
