@@ -57,6 +57,8 @@ typedef struct redis_link {
     /* For blocking commands. */
     int64_t id; /* The server's for this connection, or 0. */
     bool unblocking;
+    bool killing;        /* The client has asked the server to close this connection. */
+    unsigned rejections; /* How many UNBLOCKED errors the cancelled command has got. */
     sley_event finished;
     SLIST_ENTRY(redis_link) in_all, in_spare;
 } redis_link;
@@ -140,6 +142,10 @@ void sley__redis_link_stop_if_drained(redis_link *link);
 redis_link *sley__redis_blocking_take(sley_redis *r);
 void sley__redis_blocking_finished(redis_link *link);
 void sley__redis_unblock(redis_link *link);
+
+/* Sees each reply to a blocking command. Gives true if it has dealt with the reply, and false if
+ * that is to be delivered like any other. It may await. */
+bool sley__redis_blocking_intercept(redis_link *link, const sley_redis_value *value);
 
 /* ---- inbox.c: messages ---- */
 

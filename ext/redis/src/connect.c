@@ -27,11 +27,6 @@ static void write_greeting(const redis_link *link, redis_script *script)
         sley__redis_script_add(script, &SLEY_REDIS_ARGS("PING"));
 }
 
-static bool begins(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* The greeting's last command, the probe, only shows that the server is ready, so it may be
  * forbidden. So may the renewals that follow it: the other subscriptions must not suffer. */
 static int judge(redis_link *link, const sley_redis_value *value, size_t probe)
@@ -42,9 +37,10 @@ static int judge(redis_link *link, const sley_redis_value *value, size_t probe)
     if (value->type != SLEY_REDIS_ERROR)
         return 0;
     const char *text = value->text;
-    if (is_probe && (begins(text, "NOPERM") || begins(text, "ERR unknown")))
+    if (is_probe &&
+        (sley__redis_error_is(value, "NOPERM") || sley__redis_error_is(value, "ERR unknown")))
         return 0;
-    if (link->answered > probe && begins(text, "NOPERM")) {
+    if (link->answered > probe && sley__redis_error_is(value, "NOPERM")) {
         link->client->inbox.forbidden = true;
         return 0;
     }
@@ -52,8 +48,9 @@ static int judge(redis_link *link, const sley_redis_value *value, size_t probe)
     const char *echo = strstr(text, ", with args");
     snprintf(link->attempt_why, sizeof link->attempt_why, "%.*s",
              (int)(echo ? (size_t)(echo - text) : value->size), text);
-    bool passing = begins(text, "LOADING") || begins(text, "BUSY") || begins(text, "MASTERDOWN") ||
-                   begins(text, "ERR max number");
+    bool passing = sley__redis_error_is(value, "LOADING") || sley__redis_error_is(value, "BUSY") ||
+                   sley__redis_error_is(value, "MASTERDOWN") ||
+                   sley__redis_error_is(value, "ERR max number");
     return passing ? -EBUSY : -EACCES;
 }
 
@@ -116,6 +113,8 @@ static void hang_up(redis_link *link, int error, bool was_up)
     link->stream = NULL;
     sley__redis_reader_close(&link->reader);
     sley_event_set(&link->lost, 0);
+    if (link->killing) /* The answer to the kill tells what has become of the command. */
+        return;
     redis_request *first = TAILQ_FIRST(&link->sent);
     if (first && first->first <= link->answered &&
         (error == -EPROTO || error == -EMSGSIZE || error == -ENOBUFS))

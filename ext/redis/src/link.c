@@ -215,9 +215,7 @@ static void deliver(redis_link *link, redis_request *request, sley_redis_value *
     }
     if (link->answered != request->first + request->script.commands)
         return;
-    if (value->type == SLEY_REDIS_NIL && link->unblocking) {
-        sley__redis_link_finish(request, -ECANCELED, "it was cancelled, and took nothing");
-    } else if (value->type == SLEY_REDIS_NIL && request->transaction && !request->error) {
+    if (value->type == SLEY_REDIS_NIL && request->transaction && !request->error) {
         sley__redis_link_finish(request, -EAGAIN, "a watched key had changed");
     } else {
         if (request->reply && !request->error)
@@ -233,7 +231,8 @@ static ssize_t read_replies(void *arg)
     int error;
     while (!(error = sley__redis_link_read(link))) {
         redis_request *request = TAILQ_FIRST(&link->sent);
-        if (request && request->first < link->answered)
+        if (request && request->first < link->answered &&
+            !(link->route == ROUTE_BLOCKING && sley__redis_blocking_intercept(link, value)))
             deliver(link, request, value);
         if (value->text || value->elements)
             sley__redis_value_clear(value);

@@ -39,6 +39,11 @@ bool sley__redis_value_is(const sley_redis_value *value, const char *word)
     return value->type == SLEY_REDIS_STRING && strcmp(value->text, word) == 0;
 }
 
+bool sley__redis_error_is(const sley_redis_value *value, const char *start)
+{
+    return value->type == SLEY_REDIS_ERROR && strncmp(value->text, start, strlen(start)) == 0;
+}
+
 void sley_redis_reply_clear(sley_redis_reply *reply)
 {
     if (reply)

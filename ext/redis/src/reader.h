@@ -25,6 +25,8 @@ int sley__redis_reader_next(redis_reader *reader, char *why);
 
 void sley__redis_value_clear(sley_redis_value *value);
 bool sley__redis_value_is(const sley_redis_value *value, const char *word);
+/* Whether the value is an error whose text begins with `start`. */
+bool sley__redis_error_is(const sley_redis_value *value, const char *start);
 
 /* Member by member: a wider load of what has just been stored would stall. */
 static inline void sley__redis_value_move(sley_redis_value *to, sley_redis_value *from)
