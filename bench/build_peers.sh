@@ -64,7 +64,7 @@ install_conda_packages "$prefix" "${conda_packages[@]}"
 install_conda_packages "$common" "${common_packages[@]}"
 
 asio_flags=(-Wno-mismatched-new-delete -Wno-subobject-linkage -lssl -lcrypto)
-program load compile load.c -luring -lssl -lcrypto
+program load compile load/echo.c -luring -lssl -lcrypto
 if [[ ${2:-} == wide ]]; then
     program wide-raw compile wide/peers/raw.c
     program wide-libuv compile wide/peers/libuv.c -lhiredis -luv
@@ -72,9 +72,9 @@ if [[ ${2:-} == wide ]]; then
     program wide-go compile_go wide/peers/peer.go
     exit
 fi
-program tail-load compile tail_load.c -luring -lm
+program tail-load compile load/tail.c -luring -lm
 for name in accept aggregator calls idle proxy; do
-    program "$name-load" compile "${name}_load.c"
+    program "$name-load" compile "load/$name.c"
 done
 program raw-epoll compile peers/raw_epoll.c
 program raw-uring compile peers/raw_uring.c -luring

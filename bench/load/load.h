@@ -5,7 +5,7 @@
 #ifndef LOAD_H
 #define LOAD_H
 
-#include "bench.h"
+#include "../bench.h"
 
 #include <stdbool.h>
 

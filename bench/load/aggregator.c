@@ -7,9 +7,9 @@
  * One back end ignores BENCH_IGNORED percent of the requests, which must then time out. These come
  * on top of DEPTH, so that the wait for them does not set the pace. BENCH_MIXED=1 draws each
  * request's size at random. */
-#include "aggregator.h"
+#include "../aggregator.h"
+#include "../outbox.h"
 #include "load.h"
-#include "outbox.h"
 
 #include <errno.h>
 #include <sys/epoll.h>

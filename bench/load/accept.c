@@ -1,6 +1,6 @@
 /* Keeps CONNECTIONS short connections going: each sends one request, checks the echo and resets. */
+#include "../streams.h"
 #include "load.h"
-#include "streams.h"
 
 #include <errno.h>
 

@@ -2,8 +2,8 @@
  *
  * To stay ahead of the proxy, it has the kernel discard most of what arrives. The first bytes of
  * each read are compared, which shows any loss or repeat. */
+#include "../streams.h"
 #include "load.h"
-#include "streams.h"
 
 #include <errno.h>
 

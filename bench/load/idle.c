@@ -1,6 +1,6 @@
 /* Opens CONNECTIONS that each make one request and then idle. Prints the server's RSS for each. */
+#include "../streams.h"
 #include "load.h"
-#include "streams.h"
 
 enum { MOST_CONNECTIONS = 20000, WARM_UP = 100, REQUEST = 64 };
 

@@ -2,8 +2,8 @@
  *
  * Each connection sends DEPTH 64-byte requests in one write, and sends again once
  * all have come back and matched. Under TLS each write is one record. */
+#include "../ring.h"
 #include "load.h"
-#include "ring.h"
 
 #include <netinet/udp.h>
 #include <openssl/ssl.h>

@@ -5,9 +5,9 @@
  * or not the earlier ones have come back. Latency counts from when a request was due, so a stall
  * counts against every request that it delays. With BENCH_FLOOD=1 one more connection sends as
  * fast as the server echoes. */
+#include "../ring.h"
+#include "../streams.h"
 #include "load.h"
-#include "ring.h"
-#include "streams.h"
 
 #include <errno.h>
 #include <math.h>

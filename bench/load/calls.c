@@ -1,6 +1,6 @@
 /* Answers the framed calls of a program that it connects to, in the reverse order of each read. */
+#include "../streams.h"
 #include "load.h"
-#include "streams.h"
 
 #include <errno.h>
 
