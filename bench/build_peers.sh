@@ -73,7 +73,7 @@ if [[ ${2:-} == wide ]]; then
     exit
 fi
 program tail-load compile load/tail.c -luring -lm
-for name in accept aggregator calls idle proxy; do
+for name in accept aggregator calls idle overload proxy; do
     program "$name-load" compile "load/$name.c"
 done
 program raw-epoll compile peers/raw_epoll.c

@@ -19,6 +19,7 @@ typedef struct {
 
 typedef struct {
     int fd;
+    bool separate; /* No datagrams share a send. */
     unsigned count;
     size_t used;
     outbox_send sends[OUTBOX_SENDS];
@@ -66,7 +67,7 @@ static inline char *outbox_add(outbox *o, const struct sockaddr_in *to, size_t s
         outbox_flush(o);
     struct sockaddr_in address = to ? *to : (struct sockaddr_in){0};
     char *room = o->data + o->used;
-    if (o->count == 0 || !outbox_joins(&o->sends[o->count - 1], address, size))
+    if (o->count == 0 || o->separate || !outbox_joins(&o->sends[o->count - 1], address, size))
         o->sends[o->count++] = (outbox_send){.to = address, .bytes = {room, 0}, .segment = size};
     o->sends[o->count - 1].bytes.iov_len += size;
     o->sends[o->count - 1].segments++;

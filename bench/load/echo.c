@@ -43,13 +43,6 @@ static void send_round(int file)
     sqe->user_data = (uint64_t)file;
 }
 
-/* One exchange proves that the server has accepted: some accept slowly under load. */
-static void greet(int fd)
-{
-    char byte = '\n';
-    CHECK(send(fd, &byte, 1, 0) == 1 && recv(fd, &byte, 1, 0) == 1 && byte == '\n');
-}
-
 /* After the handshake and one exchange, the ring carries the records. */
 static SSL *greet_over_tls(int fd)
 {
@@ -62,7 +55,7 @@ static SSL *greet_over_tls(int fd)
     return ssl;
 }
 
-static void open_connection(int file, int type, int port)
+static int open_connection(int file, int type, int port)
 {
     struct sockaddr_in address = loopback(port);
     struct linger reset = {1, 0}; /* Leaves no ports in TIME_WAIT. */
@@ -74,10 +67,19 @@ static void open_connection(int file, int type, int port)
         if (tls)
             connections[file].ssl = greet_over_tls(fd);
         else
-            greet(fd);
+            CHECK(send(fd, "\n", 1, 0) == 1);
     } else if (depth > 1) { /* The kernel cuts each write into one datagram a request. */
         CHECK(setsockopt(fd, SOL_UDP, UDP_SEGMENT, &(int){REQUEST}, sizeof(int)) == 0);
     }
+    return fd;
+}
+
+/* The echo of one byte proves that the server has accepted. All connections have sent theirs by
+ * now, since a server beside long turns may take one of those for each look. */
+static void begin_rounds(int file, int type, int fd)
+{
+    char byte;
+    CHECK(type != SOCK_STREAM || tls || (recv(fd, &byte, 1, 0) == 1 && byte == '\n'));
     CHECK(io_uring_register_files_update(&ring, (unsigned)file, &fd, 1) == 1);
     close(fd);
     for (int i = 0; i < depth; i++) {
@@ -145,6 +147,7 @@ static bool turn(long *requests)
 int main(int argc, char **argv)
 {
     static long warm_rounds[MAX_CONNECTIONS];
+    static int fds[MAX_CONNECTIONS];
     load l = load_from_arguments(argc, argv, MAX_CONNECTIONS, MAX_DEPTH);
     depth = l.depth;
     if (strcmp(argv[1], "tls") == 0) {
@@ -153,7 +156,9 @@ int main(int argc, char **argv)
     }
     ring_init();
     for (int file = 0; file < l.connections; file++)
-        open_connection(file, l.type, l.port);
+        fds[file] = open_connection(file, l.type, l.port);
+    for (int file = 0; file < l.connections; file++)
+        begin_rounds(file, l.type, fds[file]);
 
     load_warm_up(turn);
     for (int file = 0; file < l.connections; file++)

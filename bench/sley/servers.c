@@ -3,7 +3,7 @@
 
 #include "../../examples/aggregator/server.h"
 #include "../../examples/http_server/server.h"
-#include "../aggregator.h"
+#include "../streams.h"
 
 #include <sley/tls.h>
 
@@ -66,6 +66,20 @@ static void busy_echo(int port)
     sley_channel *channel;
     CHECK(sley_channel_create(&channel, sizeof(long), 1) == 0);
     CHECK(sley_start(sley_task(stay_busy, channel)) == 0);
+    tcp_echo(port);
+}
+
+static ssize_t compute(void *unused)
+{
+    (void)unused;
+    while (sley_await(sley_yield()) == 0)
+        compute_for_a_turn();
+    return -ECANCELED;
+}
+
+static void loaded_echo(int port)
+{
+    CHECK(sley_start(sley_task(compute, NULL)) == 0);
     tcp_echo(port);
 }
 
@@ -136,6 +150,7 @@ static void aggregator(int port)
 const bench_case server_cases[] = {
     {"tcp-echo", .serve = tcp_echo},
     {"busy-echo", .serve = busy_echo},
+    {"loaded-echo", .serve = loaded_echo},
     {"line-echo", .serve = line_echo},
     {"tls-echo", .serve = tls_echo},
     {"tls-line-echo", .serve = tls_line_echo},
