@@ -1,22 +1,10 @@
-/* Faults in the Redis client, those of hiredis's allocations included. */
+/* Faults in the Redis client. */
 #include "sweep.h"
 
 #include <sley/redis.h>
 
-#include <hiredis/hiredis.h>
 #include <stdio.h>
 #include <string.h>
-
-STAND_IN(redisReader *, faulty_redisReaderCreateWithFunctions(redisReplyObjectFunctions *functions),
-         redisReaderCreateWithFunctions(functions), FAULT_MEMORY, ENOMEM, NULL)
-
-int faulty_redisReaderFeed(redisReader *reader, const char *data, size_t size)
-{
-    if (!fails(FAULT_MEMORY, ENOMEM))
-        return redisReaderFeed(reader, data, size);
-    reader->err = REDIS_ERR_OOM;
-    return REDIS_ERR;
-}
 
 static const char *start_redis(void)
 {

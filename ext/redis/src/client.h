@@ -51,6 +51,7 @@ typedef struct redis_link {
     int refusal;   /* While not 0, requests fail with it at once. */
     sley_event stop, writable, lost;
     redis_reader reader;
+    size_t peeked; /* How many of the stream's buffered bytes the reader has been given. */
     char why[SLEY_REDIS_WHY];         /* Of the last failure. */
     char attempt_why[SLEY_REDIS_WHY]; /* Of the connection or attempt under way. */
 

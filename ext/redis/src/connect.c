@@ -89,8 +89,7 @@ static ssize_t attempt(void *arg)
     if (result < 0)
         return result;
     link->attempt_why[0] = '\0';
-    result = sley__redis_reader_open(&link->reader, r->options.max_reply);
-    return result < 0 ? result : log_in(link);
+    return log_in(link);
 }
 
 /* ---- One connection ---- */
@@ -111,7 +110,8 @@ static void hang_up(redis_link *link, int error, bool was_up)
              link->attempt_why[0] ? link->attempt_why : sley_strerror(error));
     sley_stream_close(link->stream);
     link->stream = NULL;
-    sley__redis_reader_close(&link->reader);
+    sley__redis_reader_reset(&link->reader);
+    link->peeked = 0;
     sley_event_set(&link->lost, 0);
     if (link->killing) /* The answer to the kill tells what has become of the command. */
         return;

@@ -15,6 +15,7 @@ void sley__redis_link_init(redis_link *link, sley_redis *r, redis_route route)
 {
     link->client = r;
     link->route = route;
+    link->reader.limit = r->options.max_reply;
     TAILQ_INIT(&link->unsent);
     TAILQ_INIT(&link->sent);
 }
@@ -155,17 +156,11 @@ static ssize_t peek(redis_link *link, const void **data)
     }
 }
 
+/* The reader parses the stream's buffer in place. */
 static int fill(redis_link *link)
 {
-    sley_redis *r = link->client;
-    /* The server holds further messages back. A reply that is due must get past them. */
-    while (link->route == ROUTE_SUBSCRIBER && sley__redis_inbox_full(r) &&
-           !sley__redis_link_owed(link)) {
-        sley_event_reset(&r->inbox.room);
-        ssize_t result = sley_await(sley_event_wait(&r->inbox.room));
-        if (result < 0)
-            return (int)result;
-    }
+    sley_consume(link->stream, link->peeked);
+    link->peeked = 0;
     const void *data;
     ssize_t size = peek(link, &data);
     if (size == 0)
@@ -174,34 +169,68 @@ static int fill(redis_link *link)
         return fail(link, -ETIMEDOUT, "the server was silent for longer than reply_timeout");
     if (size < 0)
         return (int)size;
-    sley_consume(link->stream, sley__redis_reader_feed(&link->reader, data, (size_t)size));
+    link->peeked = (size_t)size;
+    link->reader.at = data;
+    link->reader.end = link->reader.at + size;
     link->active_at = sley_now();
     return 0;
 }
 
+/* Awaits the next value, be it a reply or a message. */
+static inline int read_value(redis_link *link)
+{
+    int result;
+    while ((result = sley__redis_reader_next(&link->reader)) == 0)
+        if ((result = fill(link)) < 0)
+            return result;
+    return result < 0 ? fail(link, result, link->reader.problem) : 0;
+}
+
+/* While the inbox is full, the server holds further messages back. A reply that is due must get
+ * past them. */
+static int await_room(redis_link *link)
+{
+    sley_redis *r = link->client;
+    ssize_t result = 0;
+    while (result >= 0 && sley__redis_inbox_full(r) && !sley__redis_link_owed(link)) {
+        sley_event_reset(&r->inbox.room);
+        result = sley_await(sley_event_wait(&r->inbox.room));
+    }
+    return result < 0 ? (int)result : 0;
+}
+
+/* Awaits the next value that is no message, and puts the messages before it into the inbox. */
+static int read_past_messages(redis_link *link)
+{
+    sley_redis_value *value = &link->reader.reply;
+    int result;
+    while ((result = await_room(link)) == 0 && (result = read_value(link)) == 0 &&
+           (result = sley__redis_inbox_offer(link->client, value)) > 0)
+        sley__redis_value_clear(value);
+    return result;
+}
+
+/* Awaits the next value that is no RESP3 push, such as news of a key that has changed. */
+static inline int read_past_pushes(redis_link *link)
+{
+    int result;
+    while ((result = read_value(link)) == 0 && link->reader.is_push)
+        sley__redis_value_clear(&link->reader.reply);
+    return result;
+}
+
 int sley__redis_link_read(redis_link *link)
 {
-    sley_redis_value *out = &link->reader.reply;
-    for (;;) {
-        int result = sley__redis_reader_next(&link->reader, link->attempt_why);
-        if (result == 0) {
-            result = fill(link);
-        } else if (result > 0) {
-            result =
-                link->route == ROUTE_SUBSCRIBER ? sley__redis_inbox_offer(link->client, out) : 0;
-            if (result == 0 && sley__redis_link_owed(link)) {
-                link->answered++;
-                return 0;
-            }
-            if (result == 0)
-                result = out->type == SLEY_REDIS_ERROR
-                             ? fail(link, -ECONNRESET, out->text)
-                             : fail(link, -EPROTO, "the server sent a reply that nobody asked for");
-            sley__redis_value_clear(out);
-        }
-        if (result < 0)
-            return result;
-    }
+    const sley_redis_value *value = &link->reader.reply;
+    int error = link->route == ROUTE_SUBSCRIBER ? read_past_messages(link) : read_past_pushes(link);
+    if (error)
+        return error;
+    if (!sley__redis_link_owed(link))
+        return value->type == SLEY_REDIS_ERROR
+                   ? fail(link, -ECONNRESET, value->text)
+                   : fail(link, -EPROTO, "the server sent a reply that nobody asked for");
+    link->answered++;
+    return 0;
 }
 
 /* Of a request's replies the first error counts, or else the last. */

@@ -1,43 +1,44 @@
-/* Turns a server's bytes into values, in bounded memory, through hiredis's reader. */
+/* Parses RESP2 and RESP3 into values, in bounded memory and linear time. */
 #ifndef SLEY_REDIS_READER_H
 #define SLEY_REDIS_READER_H
 
-#include <sley/redis.h>
+#include "value.h"
 
-/* It must not move while it is open. */
+enum { REDIS_DEEPEST = 64 };
+
+/* An array that lacks elements. It counts only those that have begun, so it can always be freed. */
+typedef struct redis_frame {
+    sley_redis_value *array;
+    uint32_t expected;
+    bool is_attribute; /* It describes the value that follows it, and is dropped. */
+} redis_frame;
+
+/* Ready when zeroed, with a `limit`. It must not move while a reply is unfinished. */
 typedef struct redis_reader {
-    struct redisReader *parser;
+    const char *at, *end;   /* The input that is left. The caller sets both. */
     sley_redis_value reply; /* Being built, or finished. */
-    size_t limit, used;
-    int error;
+    bool is_push;           /* The reply is a RESP3 push, which answers no command. */
+    size_t limit, used;     /* Bytes of memory for one reply. */
+    const char *problem;    /* After a failure, its cause in words. */
+
+    /* A bulk string is copied straight to its place, with its line end. */
+    sley_redis_value *string;
+    size_t missing;
+    bool is_verbatim;
+
+    /* The start of a line that the input has cut. */
+    char *line;
+    size_t line_size, line_capacity;
+
+    size_t depth;
+    redis_frame frames[REDIS_DEEPEST];
 } redis_reader;
 
-/* 0 or -ENOMEM. */
-int sley__redis_reader_open(redis_reader *reader, size_t limit);
-void sley__redis_reader_close(redis_reader *reader);
+/* Gives 1 if `reply` is finished, which the caller then moves or clears; 0 if the input is used up;
+ * otherwise -EPROTO, -EMSGSIZE or -ENOBUFS, after which the reader must be reset. */
+int sley__redis_reader_next(redis_reader *reader);
 
-/* Copies some of the bytes, and gives their count. */
-size_t sley__redis_reader_feed(redis_reader *reader, const char *data, size_t size);
-
-/* Gives 1 if `reply` is finished, which the caller then moves or clears; 0 if it needs more bytes;
- * otherwise -EPROTO, -EMSGSIZE or -ENOBUFS, and fills `why`. */
-int sley__redis_reader_next(redis_reader *reader, char *why);
-
-void sley__redis_value_clear(sley_redis_value *value);
-bool sley__redis_value_is(const sley_redis_value *value, const char *word);
-/* Whether the value is an error whose text begins with `start`. */
-bool sley__redis_error_is(const sley_redis_value *value, const char *start);
-
-/* Member by member: a wider load of what has just been stored would stall. */
-static inline void sley__redis_value_move(sley_redis_value *to, sley_redis_value *from)
-{
-    to->type = from->type;
-    to->integer = from->integer;
-    to->text = from->text;
-    to->size = from->size;
-    to->elements = from->elements;
-    to->count = from->count;
-    *from = (sley_redis_value){0};
-}
+/* Frees what the reader holds, and makes it ready for another connection. */
+void sley__redis_reader_reset(redis_reader *reader);
 
 #endif

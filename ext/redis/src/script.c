@@ -1,5 +1,4 @@
-/* Turns commands into bytes. hiredis's formatter allocates and prints, which costs more than all
- * the rest of a short command. */
+/* Turns commands into bytes. */
 #include "script.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Remembers a client's subscriptions, to renew them on a new connection. */
 #include "subscriptions.h"
 
-#include "reader.h"
+#include "value.h"
 
 #include <search.h>
 #include <stdlib.h>

@@ -280,7 +280,18 @@ static void shielded_commands_work_in_a_cancelled_root_scope(void **state)
     }
 }
 
-RUN_TESTS(redis_test(replies_have_types), redis_test(arguments_stay_data),
+static void the_servers_deepest_reply_is_read(void **state)
+{
+    struct fixture *f = *state;
+    sley_redis_reply reply;
+    assert_int_equal(sley_await(sley_redis_command(f->client, &reply, "COMMAND", "DOCS")), 0);
+    assert_true(reply.value.count > 400);
+    sley_redis_reply_clear(&reply);
+    assert_answer("+PONG", f->client, "PING");
+}
+
+RUN_TESTS(redis_test(the_servers_deepest_reply_is_read), redis_test(replies_have_types),
+          redis_test(arguments_stay_data),
           redis_test(arguments_of_any_size_and_number_arrive_whole),
           redis_test(commands_that_would_upset_the_connection_are_refused),
           redis_test(many_tasks_share_one_connection_and_replies_stay_aligned),

@@ -77,6 +77,60 @@ static void malformed_replies_fail_the_connection(void **state)
     assert_outcome("EPROTO", .answer = "*2\r\n$1\r\na\r\n*-2\r\n");
     assert_outcome("EPROTO", .answer = "", .filler = "*1\r\n");
     assert_outcome("1 MiB", .answer = "+", .filler = "x\r");
+    assert_outcome("1 MiB", .answer = "+", .filler = "\n");
+    const char *answers[] = {":9223372036854775808\r\n",
+                             ":-9223372036854775809\r\n",
+                             ":\r\n",
+                             ":-\r\n",
+                             ": 1\r\n",
+                             "$1\r\nab\r\n",
+                             "$\r\n",
+                             "$?\r\n",
+                             "#x\r\n",
+                             "_x\r\n",
+                             "%-1\r\n",
+                             "=2\r\nab\r\n",
+                             "\r\n",
+                             "\x16\x03"};
+    for (size_t i = 0; i < COUNT_OF(answers); i++)
+        assert_outcome("EPROTO", .answer = answers[i]);
+}
+
+static void integers_reach_both_ends_of_their_range(void **state)
+{
+    assert_outcome("[9223372036854775807 -9223372036854775808 5 0]",
+                   .answer =
+                       "*4\r\n:9223372036854775807\r\n:-9223372036854775808\r\n:+5\r\n:0\r\n");
+}
+
+static void arrays_nest_64_deep_and_no_deeper(void **state)
+{
+    char answer[300], *end = answer;
+    for (int depth = 0; depth < 65; depth++)
+        end = stpcpy(end, "*1\r\n");
+    stpcpy(end, ":7\r\n");
+    assert_outcome("64 deep", .answer = answer);
+    const char *text = outcome(*state, (struct mock){.answer = answer + strlen("*1\r\n")});
+    assert_int_equal(strspn(text, "["), 64);
+    assert_contains(text, "[7]");
+}
+
+static void resp3_values_take_their_resp2_form(void **state)
+{
+    static const char *const cases[][2] = {
+        {",3.25\r\n", "'3.25'"},
+        {"*4\r\n#t\r\n#f\r\n_\r\n,-inf\r\n", "[1 0 nil '-inf']"},
+        {"(123456789012345678901234567890\r\n", "'123456789012345678901234567890'"},
+        {"=8\r\ntxt:some\r\n", "'some'"},
+        {"!8\r\nERR oh\r\n\r\n", "EREMOTEIO ERR oh\r\n"},
+        {"%2\r\n+a\r\n~1\r\n:1\r\n+b\r\n%0\r\n", "[+a [1] +b []]"},
+        {"|1\r\n+ttl\r\n:9\r\n*2\r\n:1\r\n|0\r\n|1\r\n+a\r\n*1\r\n+b\r\n:2\r\n", "[1 2]"},
+        {">2\r\n+invalidate\r\n*1\r\n+key\r\n*1\r\n:4\r\n", "[4]"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        for (int drips = 0; drips < 2; drips++)
+            assert_string_equal(
+                outcome(*state, (struct mock){.answer = cases[i][0], .drips = drips}), cases[i][1]);
 }
 
 static void hostile_lengths_take_bounded_memory(void **state)
@@ -84,6 +138,7 @@ static void hostile_lengths_take_bounded_memory(void **state)
     size_t before = resident_bytes();
     sley_redis_options small = {.max_reply = 1 << 20};
     assert_outcome("EMSGSIZE", .answer = "*2147483647\r\n");
+    assert_outcome("EMSGSIZE", .answer = "%9223372036854775807\r\n");
     assert_outcome("EMSGSIZE", .answer = "", .filler = "*1000000\r\n");
     assert_outcome("max_reply", .answer = "$9223372036854775000\r\n", .filler = "x",
                    .options = small);
@@ -153,6 +208,8 @@ static void random_replies_neither_crash_nor_leak(void **state)
                                         "$9\r\nsubscribe\r\n",
                                         "$11\r\nunsubscribe\r\n",
                                         "%1\r\n",
+                                        "|1\r\n",
+                                        ">3\r\n",
                                         "_\r\n"};
     for (int round = 0; round < 400; round++) {
         char answer[256] = "", *end = answer;
@@ -169,6 +226,9 @@ static void random_replies_neither_crash_nor_leak(void **state)
 }
 
 RUN_TESTS(server_test(malformed_replies_fail_the_connection),
+          server_test(integers_reach_both_ends_of_their_range),
+          server_test(arrays_nest_64_deep_and_no_deeper),
+          server_test(resp3_values_take_their_resp2_form),
           server_test(hostile_lengths_take_bounded_memory),
           server_test(a_cut_off_reply_is_no_reply), server_test(a_reply_may_arrive_byte_by_byte),
           server_test(a_silent_server_is_dropped),
