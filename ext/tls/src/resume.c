@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 /* A newcomer evicts whatever has the same hash. */
 enum { TICKETS = 1024 };
@@ -17,7 +18,7 @@ typedef struct sley__tls_ticket {
 static bool peer_has_expired(SSL_SESSION *session)
 {
     const X509 *peer = SSL_SESSION_get0_peer(session);
-    return peer && X509_cmp_current_time(X509_get0_notAfter(peer)) <= 0;
+    return peer && ASN1_TIME_cmp_time_t(X509_get0_notAfter(peer), time(NULL)) <= 0;
 }
 
 /* ---- Clients ---- */
