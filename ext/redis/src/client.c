@@ -55,6 +55,7 @@ int sley_redis_create(sley_redis **out, const char *address, const sley_redis_op
     atomic_init(&r->refs, 1);
     sley__redis_link_init(&r->shared, r, o.session ? ROUTE_SESSION : ROUTE_SHARED);
     sley__redis_link_init(&r->subscriber, r, ROUTE_SUBSCRIBER);
+    sley__redis_link_init(&r->killer, r, ROUTE_KILLER);
     sley__redis_inbox_init(&r->inbox);
     *out = r;
     return 0;
@@ -178,6 +179,7 @@ static void close_at_home(void *arg)
     close_link(link);
     close_link(&r->shared);
     close_link(&r->subscriber);
+    close_link(&r->killer);
     sley__redis_inbox_close(&r->inbox);
     if (r->bound) {
         unbind(r);

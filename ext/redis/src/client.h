@@ -42,8 +42,9 @@ typedef struct redis_link {
     redis_requests unsent, sent;
     sley_stream *stream;
     uint64_t asked, answered;
-    sley_ns active_at; /* When bytes last came, or a reply last became due. */
-    bool up;           /* Requests may be written. */
+    sley_ns active_at;           /* When bytes last came, or a reply last became due. */
+    sley_ns outage_began, pause; /* The pause comes after the attempt that is under way. */
+    bool up;                     /* Requests may be written. */
     bool running;
     bool began;    /* This run's task has got a stack. */
     bool draining; /* The root scope is cancelled: it stops when it has no request. */
@@ -87,7 +88,7 @@ struct sley_redis {
     atomic_bool closed;
     sley_redis_options options; /* With the defaults filled in. */
     const char *address;
-    redis_link shared, subscriber;
+    redis_link shared, subscriber, killer;
     SLIST_HEAD(, redis_link) blocking, spare;
     redis_subscriptions subscriptions;
     redis_inbox inbox;
@@ -117,6 +118,12 @@ void sley__redis_link_init(redis_link *link, sley_redis *r, redis_route route);
 static inline bool sley__redis_link_owed(const redis_link *link)
 {
     return link->asked != link->answered;
+}
+
+/* Whether it connects only for a request, and hangs up when it has been without one a while. */
+static inline bool sley__redis_link_on_demand(const redis_link *link)
+{
+    return link->route == ROUTE_BLOCKING || link->route == ROUTE_KILLER;
 }
 
 void sley__redis_link_submit(redis_link *link, redis_request *request);

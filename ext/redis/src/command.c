@@ -14,6 +14,8 @@ static redis_link *link_for(const redis_request *request)
     sley_redis *r = request->client;
     if (request->route == ROUTE_BLOCKING)
         return sley__redis_blocking_take(r);
+    if (request->route == ROUTE_KILLER)
+        return &r->killer;
     return request->route == ROUTE_SUBSCRIBER ? &r->subscriber : &r->shared;
 }
 
@@ -139,7 +141,7 @@ sley_op *sley_redis_transaction_n(sley_redis *r, sley_redis_reply *reply,
         const char *problem = NULL;
         redis_route route = sley__redis_route(&commands[i], &problem);
         /* Inside a transaction, nothing blocks. */
-        if (route != ROUTE_SHARED && route != ROUTE_BLOCKING)
+        if (route != ROUTE_SHARED && route != ROUTE_BLOCKING && route != ROUTE_KILLER)
             return refuse(request, -EINVAL, &commands[i],
                           route == ROUTE_REFUSED ? problem : "it cannot be part of a transaction");
         sley__redis_script_add(&request->script, &commands[i]);

@@ -7,6 +7,18 @@
 #define SHORTEST_PAUSE SLEY_MS(10)
 #define LONGEST_PAUSE SLEY_S(10)
 
+static void begin_outage(redis_link *link)
+{
+    link->outage_began = sley_now();
+    link->pause = SHORTEST_PAUSE;
+}
+
+/* Whether the next attempt would begin too late for commands to wait for it. */
+static bool out_of_patience(const redis_link *link)
+{
+    return sley_now() - link->outage_began + link->pause > link->client->options.patience;
+}
+
 /* ---- One attempt ---- */
 
 static void write_greeting(const redis_link *link, redis_script *script)
@@ -16,7 +28,9 @@ static void write_greeting(const redis_link *link, redis_script *script)
         sley__redis_script_add(script, &SLEY_REDIS_ARGS("AUTH", o->user, o->password));
     else if (o->password)
         sley__redis_script_add(script, &SLEY_REDIS_ARGS("AUTH", o->password));
-    if (o->database) {
+    /* A server that is busy with a script refuses SELECT, which killing the script does not need.
+     */
+    if (o->database && link->route != ROUTE_KILLER) {
         char number[16];
         snprintf(number, sizeof number, "%d", o->database);
         sley__redis_script_add(script, &SLEY_REDIS_ARGS("SELECT", number));
@@ -27,31 +41,45 @@ static void write_greeting(const redis_link *link, redis_script *script)
         sley__redis_script_add(script, &SLEY_REDIS_ARGS("PING"));
 }
 
-/* The greeting's last command, the probe, only shows that the server is ready, so it may be
- * forbidden. So may the renewals that follow it: the other subscriptions must not suffer. */
+/* Whether the error is about a state of the server that ends by itself. */
+static bool is_passing(const sley_redis_value *error)
+{
+    return sley__redis_error_is(error, "LOADING") || sley__redis_error_is(error, "BUSY") ||
+           sley__redis_error_is(error, "MASTERDOWN");
+}
+
+/* Whether a connection is of use although its probe got this error. A server in trouble still takes
+ * some commands, among them those that mend it, and itself refuses the others. */
+static bool probe_may_fail(const redis_link *link, const sley_redis_value *error)
+{
+    if (!is_passing(error))
+        return sley__redis_error_is(error, "NOPERM") || sley__redis_error_is(error, "MISCONF") ||
+               sley__redis_error_is(error, "ERR unknown");
+    /* Without its id, a blocking command could not be cancelled. */
+    if (link->route == ROUTE_BLOCKING)
+        return false;
+    /* A restart is often over in a moment, so commands wait that out while they are patient. */
+    return !sley__redis_error_is(error, "LOADING") || out_of_patience(link);
+}
+
+/* Judges a reply to the greeting, whose last command, the probe, shows that the server has let the
+ * client in. Renewals follow it, and a forbidden one must not harm the other subscriptions. */
 static int judge(redis_link *link, const sley_redis_value *value, size_t probe)
 {
     bool is_probe = link->answered == probe;
     if (is_probe)
         link->id = value->integer;
-    if (value->type != SLEY_REDIS_ERROR)
-        return 0;
-    const char *text = value->text;
-    if (is_probe &&
-        (sley__redis_error_is(value, "NOPERM") || sley__redis_error_is(value, "ERR unknown")))
+    if (value->type != SLEY_REDIS_ERROR || (is_probe && probe_may_fail(link, value)))
         return 0;
     if (link->answered > probe && sley__redis_error_is(value, "NOPERM")) {
         link->client->inbox.forbidden = true;
         return 0;
     }
     /* A server that does not know AUTH would repeat the password. */
-    const char *echo = strstr(text, ", with args");
+    const char *text = value->text, *echo = strstr(text, ", with args");
     snprintf(link->attempt_why, sizeof link->attempt_why, "%.*s",
              (int)(echo ? (size_t)(echo - text) : value->size), text);
-    bool passing = sley__redis_error_is(value, "LOADING") || sley__redis_error_is(value, "BUSY") ||
-                   sley__redis_error_is(value, "MASTERDOWN") ||
-                   sley__redis_error_is(value, "ERR max number");
-    return passing ? -EBUSY : -EACCES;
+    return is_passing(value) || sley__redis_error_is(value, "ERR max number") ? -EBUSY : -EACCES;
 }
 
 /* No request is written until this has succeeded, lest it run as the wrong user or database. */
@@ -99,7 +127,7 @@ static void report(const redis_link *link, int error, sley_ns retry_after)
     const sley_redis *r = link->client;
     sley_redis_status status = {error, error ? link->why : "", retry_after,
                                 link->route == ROUTE_SUBSCRIBER};
-    if (r->options.status && !r->closed && link->route != ROUTE_BLOCKING)
+    if (r->options.status && !r->closed && !sley__redis_link_on_demand(link))
         r->options.status(&status, r->options.arg);
 }
 
@@ -148,7 +176,7 @@ static ssize_t keep_connected(void *arg)
 {
     redis_link *link = arg;
     const sley_redis *r = link->client;
-    sley_ns pause = SHORTEST_PAUSE, outage_began = sley_now();
+    begin_outage(link);
     link->began = true;
     while (!r->closed && !sley_cancelled()) {
         int error =
@@ -156,8 +184,7 @@ static ssize_t keep_connected(void *arg)
         bool was_up = error == 0;
         if (was_up) {
             error = serve(link);
-            pause = SHORTEST_PAUSE;
-            outage_began = sley_now();
+            begin_outage(link);
         }
         hang_up(link, error, was_up);
         if (link->spent)
@@ -166,13 +193,13 @@ static ssize_t keep_connected(void *arg)
             break;
         if (error == -EACCES)
             refuse(link, error);
-        else if (error == -EINVAL || sley_now() - outage_began + pause > r->options.patience)
+        else if (error == -EINVAL || out_of_patience(link))
             refuse(link, -ENOTCONN);
-        report(link, error, link->spent ? SLEY_FOREVER : pause);
-        if (link->spent || (link->route == ROUTE_BLOCKING && TAILQ_EMPTY(&link->unsent)))
+        report(link, error, link->spent ? SLEY_FOREVER : link->pause);
+        if (link->spent || (sley__redis_link_on_demand(link) && TAILQ_EMPTY(&link->unsent)))
             break;
-        sley_await(sley_sleep(pause));
-        pause = pause < LONGEST_PAUSE / 2 ? pause * 2 : LONGEST_PAUSE;
+        sley_await(sley_sleep(link->pause));
+        link->pause = link->pause < LONGEST_PAUSE / 2 ? link->pause * 2 : LONGEST_PAUSE;
     }
     return 0;
 }

@@ -8,7 +8,7 @@ enum { LARGE_WRITE = 64 * 1024 };
 
 /* The loop may not have run since then, so the server may have hung up unnoticed. */
 #define STALE_AFTER SLEY_MS(10)
-/* A connection for blocking commands is closed when it has been spare this long. */
+/* A connection that is made on demand is closed when it has been spare this long. */
 #define SPARE_TIME SLEY_S(10)
 
 void sley__redis_link_init(redis_link *link, sley_redis *r, redis_route route)
@@ -138,22 +138,32 @@ static int fail(redis_link *link, int error, const char *why)
     return error;
 }
 
-/* Awaits input. Gives -ETIME if there has been none for as long as the link allows. */
+/* How long the link may stay silent, as things stand. */
+static sley_ns silence_allowed(const redis_link *link)
+{
+    if (!sley__redis_link_owed(link))
+        return sley__redis_link_on_demand(link) ? SPARE_TIME : SLEY_FOREVER;
+    return link->route == ROUTE_BLOCKING ? SLEY_FOREVER : link->client->options.reply_timeout;
+}
+
+/* Awaits input. Gives -ETIME if there has been none for as long as the link allows. A request does
+ * not interrupt the wait, so that lasts no longer than the shortest limit that could come to apply.
+ */
 static ssize_t peek(redis_link *link, const void **data)
 {
-    bool blocking = link->route == ROUTE_BLOCKING;
-    sley_ns limit = blocking ? SPARE_TIME : link->client->options.reply_timeout;
-    for (sley_ns left = limit;;) {
+    sley_ns longest = link->client->options.reply_timeout;
+    if (link->route == ROUTE_BLOCKING || (link->route == ROUTE_KILLER && longest > SPARE_TIME))
+        longest = SPARE_TIME;
+    for (sley_ns left = longest; left > 0;) {
         ssize_t result;
-        ssize_t winner = sley_await(
-            sley_any_of(sley_into(&result, sley_peek(link->stream, data, 1)), sley_sleep(left)));
+        ssize_t winner =
+            sley_await(sley_any_of(sley_into(&result, sley_peek(link->stream, data, 1)),
+                                   sley_sleep(left < longest ? left : longest)));
         if (winner != 1)
             return winner < 0 ? winner : result;
-        left = sley__redis_link_owed(link) == blocking ? limit
-                                                       : limit - (sley_now() - link->active_at);
-        if (left <= 0)
-            return -ETIME;
+        left = silence_allowed(link) - (sley_now() - link->active_at);
     }
+    return -ETIME;
 }
 
 /* The reader parses the stream's buffer in place. */

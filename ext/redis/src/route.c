@@ -24,6 +24,7 @@ typedef struct rule {
     }
 #define BLOCKS(text) RULE(text, ROUTE_BLOCKING)
 #define SUBSCRIBES(text) RULE(text, ROUTE_SUBSCRIBER)
+#define KILLS(text) RULE(text, ROUTE_KILLER, NULL, "kill")
 #define SESSION(text) RULE(text, ROUTE_SESSION, "it needs a client with the option `session`")
 #define REFUSED(text, ...) RULE(text, ROUTE_REFUSED, __VA_ARGS__)
 
@@ -40,16 +41,18 @@ static const rule *const rules['z' - 'a' + 1] = {
     ['c' - 'a'] = RULES(REFUSED("client", unaligned, "reply")),
     ['d' - 'a'] = RULES(REFUSED("discard", use_transaction)),
     ['e' - 'a'] = RULES(REFUSED("exec", use_transaction)),
+    ['f' - 'a'] = RULES(KILLS("function")),
     ['h' - 'a'] = RULES(REFUSED("hello", "the client speaks RESP2, and logs in by its options")),
     ['m' - 'a'] = RULES(REFUSED("multi", use_transaction), REFUSED("monitor", unaligned)),
     ['p' - 'a'] =
         RULES(SUBSCRIBES("psubscribe"), SUBSCRIBES("punsubscribe"), REFUSED("psync", unaligned)),
     ['q' - 'a'] = RULES(REFUSED("quit", "use sley_redis_destroy instead")),
     ['r' - 'a'] = RULES(REFUSED("reset", use_options), REFUSED("replconf", unaligned)),
-    ['s' - 'a'] = RULES(SUBSCRIBES("subscribe"), REFUSED("select", use_options),
-                        REFUSED("ssubscribe", "shard channels are not supported"),
-                        REFUSED("sunsubscribe", "shard channels are not supported"),
-                        REFUSED("sync", unaligned), REFUSED("script", unaligned, "debug")),
+    ['s' - 'a'] =
+        RULES(SUBSCRIBES("subscribe"), REFUSED("select", use_options),
+              REFUSED("ssubscribe", "shard channels are not supported"),
+              REFUSED("sunsubscribe", "shard channels are not supported"),
+              REFUSED("sync", unaligned), REFUSED("script", unaligned, "debug"), KILLS("script")),
     ['u' - 'a'] = RULES(SUBSCRIBES("unsubscribe"), SESSION("unwatch")),
     ['w' - 'a'] = RULES(SESSION("watch"), SESSION("wait"), SESSION("waitaof")),
     ['x' - 'a'] = RULES(BLOCKS("xread"), BLOCKS("xreadgroup")),

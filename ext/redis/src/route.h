@@ -9,6 +9,7 @@ typedef enum redis_route {
     ROUTE_SESSION,
     ROUTE_BLOCKING,
     ROUTE_SUBSCRIBER,
+    ROUTE_KILLER, /* It ends a running script, so it must not queue behind that script. */
     ROUTE_REFUSED,
 } redis_route;
 

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static void note_status(const sley_redis_status *status, void *count)
 {
@@ -210,10 +212,75 @@ static void it_works_over_a_unix_socket(void **state)
                      -ETIMEDOUT);
 }
 
+static void a_server_that_cannot_save_still_serves_reads(void **state)
+{
+    struct fixture *f = *state;
+    char path[sizeof f->server.folder + 16];
+    snprintf(path, sizeof path, "%s/dump.rdb", f->server.folder);
+    assert_answer("+OK", f->other, "SET", "key", "value");
+    assert_int_equal(mkdir(path, 0700), 0); /* No file can take that name. */
+    assert_answer("+OK", f->other, "CONFIG", "SET", "save", "3600 1", "hz", "100");
+    assert_contains(ask(f->other, "BGSAVE"), "started");
+    run_until(strstr(ask(f->other, "PING"), "MISCONF"));
+
+    assert_answer("'value'", f->client, "GET", "key");
+    assert_answer("['subscribe' 'news' 1]", f->client, "SUBSCRIBE", "news");
+    assert_contains(ask(f->client, "SET", "key", "other"), "EREMOTEIO MISCONF");
+    assert_int_equal(rmdir(path), 0);
+}
+
+static void a_replica_without_its_master_can_be_promoted(void **state)
+{
+    struct fixture *f = *state;
+    struct server silent = server_open(LOOPBACK4, NULL);
+    assert_answer("+OK", f->other, "CONFIG", "SET", "replica-serve-stale-data", "no");
+    assert_answer("+OK", f->other, "REPLICAOF", "127.0.0.1", strrchr(silent.address, ':') + 1);
+    assert_contains(ask(f->client, "GET", "key"), "EREMOTEIO MASTERDOWN");
+    assert_answer("+OK", f->client, "REPLICAOF", "NO", "ONE");
+    assert_answer("nil", f->client, "GET", "key");
+    server_close(&silent);
+}
+
+static void a_server_that_loads_for_long_can_be_asked_how_far_it_is(void **state)
+{
+    struct fixture *f = *state;
+    assert_answer("nil", f->other, "EVAL", "for i = 1, 20000 do redis.call('SET', i, i) end", "0");
+    assert_answer("+OK", f->other, "SAVE");
+    daemon_kill(&f->server);
+    daemon_configure(&f->server, "key-load-delay 1000");
+    daemon_configure(&f->server, "loading-process-events-interval-bytes 1024");
+    daemon_start(&f->server);
+    reopen(f, f->address, (sley_redis_options){.patience = SLEY_MS(1), .connect_timeout = AGES});
+    assert_contains(ask(f->client, "INFO", "persistence"), "loading:1");
+    assert_contains(ask(f->client, "GET", "1"), "EREMOTEIO LOADING");
+}
+
+static void a_script_that_never_ends_can_be_killed(void **state)
+{
+    struct fixture *f = *state;
+    reopen(f, f->address, (sley_redis_options){.database = 2});
+    assert_answer("+OK", f->client, "CONFIG", "SET", "lua-time-limit", "1");
+    sley_future *script =
+        sley_spawn(sley_redis_command(f->client, NULL, "EVAL", "while true do end", "0"));
+    run_until(strstr(ask(f->other, "PING"), "EREMOTEIO BUSY"));
+
+    sley_redis *newcomer;
+    assert_int_equal(sley_redis_create(&newcomer, f->address, NULL), 0);
+    assert_contains(ask(newcomer, "GET", "key"), "EREMOTEIO BUSY");
+    sley_redis_destroy(newcomer);
+    assert_answer("+OK", f->client, "script", "kill");
+    assert_int_equal(join_and_release(script), -EREMOTEIO);
+    assert_contains(ask(f->client, "FUNCTION", "KILL"), "NOTBUSY");
+}
+
 RUN_TESTS(cmocka_unit_test(bad_options_are_refused_with_a_reason),
           redis_test(every_connection_logs_in_and_selects),
           redis_test(attempts_back_off_and_the_hook_hears_of_each),
           redis_test(a_dead_server_fails_commands_until_it_is_back),
           redis_test(no_command_runs_twice_when_the_server_is_killed_mid_pipeline),
           redis_test(a_connect_function_makes_the_stream_and_says_why_not),
+          redis_test(a_server_that_cannot_save_still_serves_reads),
+          redis_test(a_replica_without_its_master_can_be_promoted),
+          redis_test(a_server_that_loads_for_long_can_be_asked_how_far_it_is),
+          redis_test(a_script_that_never_ends_can_be_killed),
           redis_test(the_hook_may_destroy_the_client), redis_test(it_works_over_a_unix_socket))

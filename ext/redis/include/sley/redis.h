@@ -134,9 +134,10 @@ SLEY_API void sley_redis_reply_clear(sley_redis_reply *reply);
  * whatever bytes it holds. With NULL `sizes` they are C strings. `reply` may be NULL. Commands are
  * sent in the order they start, and never twice.
  *
- * A command that blocks (BLPOP, XREAD with BLOCK...) gets a connection of its own. SUBSCRIBE,
- * PSUBSCRIBE and their opposites go to the one that feeds sley_redis_receive(). Those that would
- * change the connection under its other users (MULTI, SELECT, MONITOR...) are refused.
+ * A command that blocks (BLPOP, XREAD with BLOCK...) gets a connection of its own, and so do SCRIPT
+ * KILL and FUNCTION KILL. SUBSCRIBE, PSUBSCRIBE and their opposites go to the one that feeds
+ * sley_redis_receive(). Those that would change the connection under its other users (MULTI,
+ * SELECT, MONITOR...) are refused.
  *
  * Yields:  0, with the value in `*reply`; or -EREMOTEIO for an error from the server.
  *          Never sent: -ENOTCONN or -EACCES if there is no connection or no login; -EINVAL or
