@@ -1,4 +1,4 @@
-# Builds and registers the tests. Each NAME_test.c here is one.
+# Builds and registers the tests. Each SUBJECT/NAME_test.c is one.
 find_path(CMOCKA_INCLUDE_DIR cmocka.h)
 find_library(CMOCKA_LIBRARY cmocka)
 find_program(SLEY_PYTHON python3)
@@ -18,7 +18,7 @@ if(SLEY_HAVE_URING)
 endif()
 
 # Objects rather than an archive, so that support code can stand in for calls of the C library.
-file(GLOB support CONFIGURE_DEPENDS support/*.c)
+file(GLOB_RECURSE support CONFIGURE_DEPENDS support/*.c)
 if(support)
     add_library(sley-test-objects OBJECT ${support})
     sley_compile_settings(sley-test-objects)
@@ -30,7 +30,9 @@ if(support)
     target_sources(sley-test-support INTERFACE $<TARGET_OBJECTS:sley-test-objects>)
 endif()
 
-sley_add_test_programs(${CMAKE_CURRENT_SOURCE_DIR})
+foreach(subject core threads sync stream net fs process inspect stress)
+    sley_add_test_programs(${CMAKE_CURRENT_SOURCE_DIR}/${subject})
+endforeach()
 add_subdirectory(cpp)
 add_subdirectory(inspect)
 add_subdirectory(programs)

@@ -1,7 +1,7 @@
 /* Reads the counters of a loop or a pool, each loop in a turn of its own. */
-#include "base/tally.h"
-#include "core/loop.h"
-#include "core/sim_pool.h"
+#include "platform/io/counters.h"
+#include "core/loop/loop.h"
+#include "simulation/sim_pool.h"
 
 #include <sley/combine.h>
 #include <sley/inspect.h>

@@ -3,13 +3,13 @@
  * A wait for a mutex or a future is examined once, when it has lasted a while. Unless something
  * above it may cancel it, it is then entered in one table for all threads, under each thing that
  * it holds up: the stacks and futures above it. The last wait of a cycle to be entered finds it. */
-#include "base/fork.h"
-#include "core/loop.h"
-#include "core/named.h"
-#include "core/portrait.h"
+#include "core/loop/loop.h"
+#include "core/op/named.h"
+#include "core/op/op_info.h"
 #include "inspect/dump.h"
 #include "inspect/tree.h"
-#include "os/self.h"
+#include "platform/host/fork.h"
+#include "platform/host/self.h"
 
 #include <stdlib.h>
 

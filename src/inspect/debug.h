@@ -2,7 +2,7 @@
 #ifndef SLEY_INSPECT_DEBUG_H
 #define SLEY_INSPECT_DEBUG_H
 
-#include "core/task.h"
+#include "core/task/task.h"
 
 /* Before the first record is allocated. */
 void sley__ledger_begin(void);

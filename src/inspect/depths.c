@@ -1,9 +1,9 @@
 /* Keeps the deepest stack use of each task function. */
-#include "base/fork.h"
 #include "base/table.h"
-#include "core/named.h"
+#include "core/op/named.h"
 #include "inspect/debug.h"
 #include "inspect/text.h"
+#include "platform/host/fork.h"
 
 #include <stdlib.h>
 

@@ -1,12 +1,12 @@
 /* Dumps one loop or all of them, on a call or on a signal. */
 #include "inspect/dump.h"
 
-#include "base/fork.h"
-#include "core/loop.h"
+#include "core/loop/loop.h"
 #include "inspect/tree.h"
-#include "os/self.h"
-#include "os/signal.h"
-#include "os/thread.h"
+#include "platform/host/fork.h"
+#include "platform/host/self.h"
+#include "platform/host/thread.h"
+#include "platform/io/signal.h"
 
 #include <sley/inspect.h>
 #include <sley/library.h>

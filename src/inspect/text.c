@@ -1,9 +1,9 @@
 /* Text that grows in memory, and the names that reports give to tasks and threads. */
 #include "inspect/text.h"
 
-#include "os/pipe.h"
-#include "os/self.h"
-#include "os/symbols.h"
+#include "platform/host/self.h"
+#include "platform/host/symbols.h"
+#include "platform/io/pipe.h"
 
 #include <sley/library.h>
 

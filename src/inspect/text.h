@@ -2,7 +2,7 @@
 #ifndef SLEY_INSPECT_TEXT_H
 #define SLEY_INSPECT_TEXT_H
 
-#include "core/task.h"
+#include "core/task/task.h"
 
 /* Empty when zeroed. */
 typedef struct sley__text {

@@ -1,13 +1,13 @@
 /* Writes Chrome's trace-event JSON. */
 #include "inspect/trace.h"
 
-#include "base/fork.h"
 #include "base/table.h"
 #include "inspect/json.h"
-#include "os/descriptor.h"
-#include "os/self.h"
-#include "os/symbols.h"
-#include "os/trace_file.h"
+#include "platform/host/fork.h"
+#include "platform/host/self.h"
+#include "platform/host/symbols.h"
+#include "platform/host/trace_file.h"
+#include "platform/io/descriptor.h"
 
 #include <sley/library.h>
 

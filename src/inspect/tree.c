@@ -4,10 +4,10 @@
  * hash of its subtree's shape, and of siblings with one shape only the first is shown. */
 #include "inspect/tree.h"
 
-#include "core/loop.h"
-#include "core/named.h"
-#include "core/portrait.h"
-#include "os/symbols.h"
+#include "core/loop/loop.h"
+#include "core/op/named.h"
+#include "core/op/op_info.h"
+#include "platform/host/symbols.h"
 
 #include <stdlib.h>
 

@@ -2,9 +2,9 @@
 #include "sync/active.h"
 
 #include "base/options.h"
-#include "core/loop.h"
-#include "os/descriptor.h"
-#include "os/thread.h"
+#include "core/loop/loop.h"
+#include "platform/host/thread.h"
+#include "platform/io/descriptor.h"
 
 #include <sley/library.h>
 

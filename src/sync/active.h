@@ -2,9 +2,9 @@
 #ifndef SLEY_SYNC_ACTIVE_H
 #define SLEY_SYNC_ACTIVE_H
 
-#include "core/promise.h"
-#include "core/task.h"
-#include "os/lock.h"
+#include "core/op/promise.h"
+#include "core/task/task.h"
+#include "platform/host/lock.h"
 #include "sync/active_list.h"
 
 #include <pthread.h>

@@ -1,8 +1,8 @@
 /* The server of an active object: a task on its executor that takes the calls which are listed. */
 #include "sync/active.h"
 
-#include "core/start.h"
-#include "os/descriptor.h"
+#include "core/op/start.h"
+#include "platform/io/descriptor.h"
 
 typedef sley__active_call call;
 

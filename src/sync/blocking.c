@@ -2,7 +2,7 @@
 #include "sync/blocking.h"
 
 #include "base/options.h"
-#include "sim/sim.h"
+#include "platform/sim/sim.h"
 
 #include <sley/library.h>
 

@@ -8,7 +8,7 @@
 #ifndef SLEY_SYNC_BLOCKING_H
 #define SLEY_SYNC_BLOCKING_H
 
-#include "core/waiter.h"
+#include "core/op/waiter.h"
 
 #include <sley/blocking.h>
 

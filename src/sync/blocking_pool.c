@@ -1,10 +1,10 @@
 /* Runs jobs that block on threads which come and go with the demand. */
 #include "sync/blocking.h"
 
-#include "base/fork.h"
-#include "core/loop.h"
-#include "os/spin.h"
-#include "os/thread.h"
+#include "core/loop/loop.h"
+#include "platform/host/fork.h"
+#include "platform/host/spin.h"
+#include "platform/host/thread.h"
 
 #include <sley/library.h>
 

@@ -1,6 +1,6 @@
 /* Bounded channels. */
-#include "os/biased_lock.h"
-#include "sync/turnstile.h"
+#include "platform/host/biased_lock.h"
+#include "sync/permit_queue.h"
 
 #include <sley/channel.h>
 #include <sley/library.h>

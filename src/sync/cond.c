@@ -1,6 +1,6 @@
 /* Condition variables. */
-#include "core/portrait.h"
-#include "core/waiter.h"
+#include "core/op/op_info.h"
+#include "core/op/waiter.h"
 #include "sync/mutex.h"
 
 #include <sley/cond.h>

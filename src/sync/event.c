@@ -1,5 +1,5 @@
 /* Events. */
-#include "core/waiter.h"
+#include "core/op/waiter.h"
 
 #include <sley/event.h>
 

@@ -1,6 +1,6 @@
 /* Keyed waits. */
-#include "core/loop.h"
-#include "core/portrait.h"
+#include "core/loop/loop.h"
+#include "core/op/op_info.h"
 
 #include <sley/key.h>
 

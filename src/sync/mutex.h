@@ -2,8 +2,8 @@
 #ifndef SLEY_SYNC_MUTEX_H
 #define SLEY_SYNC_MUTEX_H
 
-#include "core/portrait.h"
-#include "sync/turnstile.h"
+#include "core/op/op_info.h"
+#include "sync/permit_queue.h"
 
 #include <sley/mutex.h>
 

@@ -1,5 +1,5 @@
 /* Counting semaphores. */
-#include "sync/turnstile.h"
+#include "sync/permit_queue.h"
 
 #include <sley/library.h>
 #include <sley/semaphore.h>

@@ -1,7 +1,7 @@
 /* Rows for the streams of libsley. */
 #include "stream_scenes.h"
 
-#include "support/conformance.h"
+#include "support/conformance/conformance.h"
 #include "support/framing.h"
 
 static int pipe_pair(sley_stream **writer, sley_stream **reader)

@@ -1,7 +1,7 @@
 /* Rows for TLS: its handshakes, and every stream op over it. */
 #include "stream_scenes.h"
 
-#include "support/conformance.h"
+#include "support/conformance/conformance.h"
 #include "support/daemon.h"
 #include "support/streams.h"
 

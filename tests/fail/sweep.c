@@ -4,8 +4,8 @@
 #include "support/harness_parts.h"
 #include "support/scratch.h"
 
-#include "base/record.h"
-#include "io/file_op.h"
+#include "io/fs/file_op.h"
+#include "memory/record.h"
 
 #include <fcntl.h>
 #include <glob.h>

@@ -1,7 +1,7 @@
 /* An address is refused with its cause, or comes back the same from its own text. */
 #include "fuzz.h"
 
-#include "io/addr.h"
+#include "io/net/addr.h"
 
 static void check_round_trip(const sley_addr *addr)
 {

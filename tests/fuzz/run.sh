@@ -14,8 +14,8 @@ out=build/fuzz
 
 # Only these steer the fuzzer. The rest of sley comes from the asan preset's build.
 parsers=(
-    src/io/{addr,buffer,demux,frames,length_prefix,stream_input,stream_take}.c
-    src/{base/log,core/simulation,inspect/settings}.c
+    src/io/{net/addr,stream/{buffer,stream_input,stream_take},demux/{demux,frames,length_prefix}}.c
+    src/{inspect/log,simulation/simulation,inspect/settings}.c
     ext/{dns/src/answer,redis/src/reader,tls/src/failure,tls/src/host}.c
     examples/http_server/{folder,request}.c
 )

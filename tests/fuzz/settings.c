@@ -1,9 +1,9 @@
 /* A setting in the environment is used within its range, or ignored with a line that says why. */
 #include "fuzz.h"
 
-#include "backend/backend.h"
-#include "core/simulation.h"
 #include "inspect/settings.h"
+#include "platform/io/backend.h"
+#include "simulation/simulation.h"
 
 #include <signal.h>
 

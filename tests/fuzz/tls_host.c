@@ -2,7 +2,7 @@
 #include "fuzz.h"
 
 #include "../../ext/tls/src/internal.h"
-#include "io/addr.h"
+#include "io/net/addr.h"
 
 #include <strings.h>
 

@@ -1,4 +1,4 @@
-/* The biased lock: src/os/biased_lock.h and biased_lock.c.
+/* The biased lock: src/platform/host/biased_lock.h and biased_lock.c.
  *
  * Two threads take the lock again and again, and either may win the favour. Their stores to the
  * flag and to the guarded data wait in store buffers, one for each address, so they may be seen

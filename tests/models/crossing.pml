@@ -1,4 +1,4 @@
-/* Cancel against complete in sley_on: src/core/on.c.
+/* Cancel against complete in sley_on: src/core/executor/on.c.
  *
  * Home cancels the op, its scope or both, at any time, while the other thread takes the op up, runs
  * it and ends it, and perhaps a member that it started. No cancel is lost, the result is the op's

@@ -1,4 +1,4 @@
-/* Cancel against complete in a future: src/core/future.c and waiter.c.
+/* Cancel against complete in a future: src/core/op/future.c and waiter.c.
  *
  * One thread takes the op up, ends it and closes its loop. A second may cancel the future, and
  * releases it. A third joins it and may cancel that join. No cancel is lost or sent to a loop that

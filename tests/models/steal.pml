@@ -1,4 +1,4 @@
-/* Stealing: src/core/worker.c, as tick.c calls it.
+/* Stealing: src/core/executor/worker.c, as tick.c calls it.
  *
  * Each job blocks its worker until all have begun, and there are as many as workers, so a job that
  * is left in a queue hangs the model. They come from outside, or from the first, which posts or

@@ -1,4 +1,4 @@
-/* A strand's hand-over between two workers of a pool: src/core/strand.c.
+/* A strand's hand-over between two workers of a pool: src/core/executor/strand.c.
  *
  * A thread posts three jobs, and each worker may dispatch one. Any of them may start a task, which
  * pins the strand and later takes a turn straight from its worker's loop. Nothing in the strand

@@ -1,4 +1,4 @@
-/* Sleep and wake: src/core/inbox.c, tick.c and loop_executor.c.
+/* Sleep and wake: src/core/loop/inbox.c, tick.c and loop_executor.c.
  *
  * A thread calls sley_run() and then closes its loop. Two others post, and one of them then stops
  * the loop or ends its last work guard. No wake-up is lost, every accepted job runs, and nobody

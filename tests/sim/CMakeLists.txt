@@ -18,7 +18,7 @@ set(programs
     active addr cancel channel combinator cond connect copy executor file
     frames future handler keyed_wait layer library loop monitor own_op pool scope semaphore serve
     sleep strand stream_layered stream_pair stream_stacked stream_tcp4 stream_tcp6 task teardown
-    timer turnstile udp unix_datagram unix_stream wall_clock)
+    timer permit_queue udp unix_datagram unix_stream wall_clock)
 foreach(name IN LISTS programs)
     foreach(seed RANGE 1 ${last_seed})
         add_test(NAME ${name}.sim.${seed} COMMAND ${name}_test)

@@ -1,7 +1,7 @@
 /* TLS connections on loopback, with sley at both ends. */
 #include "fixture.h"
 
-#include "support/conformance.h"
+#include "support/conformance/conformance.h"
 
 #include <stdio.h>
 #include <string.h>

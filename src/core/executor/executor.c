@@ -1,0 +1,218 @@
+/* Post, dispatch and defer, on any kind of executor. */
+#include "core/executor/executor.h"
+
+#include "core/loop/loop.h"
+
+#include <sley/library.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_DISPATCH_DEPTH = 32 };
+
+/* How long callbacks may go on posting to a closing executor that has no op left. */
+#define LAST_CALL SLEY_S(1)
+
+typedef struct callback {
+    sley__job job;
+    sley_fn *fn;
+    void *arg;
+} callback;
+
+typedef struct deferred {
+    callback callback;
+    sley_executor *ex;
+} deferred;
+
+SLEY__INLINE void run_and_free(sley__job *job, sley_loop *loop, size_t size)
+{
+    sley_fn *fn = ((callback *)job)->fn;
+    void *arg = ((callback *)job)->arg;
+    sley__record_free(job, size);
+    loop->turns++;
+    fn(arg);
+}
+
+static void run_posted(sley__job *job, sley_loop *loop)
+{
+    run_and_free(job, loop, sizeof(callback));
+}
+
+static void run_deferred(sley__job *job, sley_loop *loop)
+{
+    run_and_free(job, loop, sizeof(deferred));
+}
+
+uintptr_t sley__job_callback(const sley__job *job)
+{
+    bool posted = job->run == run_posted || job->run == run_deferred;
+    return posted ? (uintptr_t)((const callback *)job)->fn : 0;
+}
+
+SLEY__COLD static int refused(const char *call, int error)
+{
+    if (error == -ESHUTDOWN)
+        sley_log("%s: the executor is closed; queue work before its loop, pool or strand goes",
+                 call);
+    else if (error == -EINVAL)
+        sley_log("%s was given a NULL executor or function", call);
+    return error;
+}
+
+SLEY__COLD bool sley__last_call_is_past(sley_ns *last_call, bool has_ops)
+{
+    sley_ns now = sley__clock_steady();
+    if (has_ops)
+        *last_call = 0;
+    else if (!*last_call)
+        *last_call = now + LAST_CALL;
+    return *last_call && now > *last_call;
+}
+
+/* Relaxed: only the loop's own thread sets it. */
+SLEY__INLINE bool is_closing(const sley_loop *here)
+{
+    return sley__unlikely(atomic_load_explicit(&here->closing, memory_order_relaxed));
+}
+
+/* An endless chain of callbacks would keep a loop or pool from ever closing. */
+SLEY__INLINE bool too_late(const sley_executor *ex, sley_loop *here)
+{
+    return here && is_closing(here) && sley__executor_closing(ex) &&
+           sley__last_call_is_past(&here->last_call, here->root.members > 0);
+}
+
+bool sley__executor_too_late(const sley_executor *ex) { return too_late(ex, sley__here); }
+
+int sley__executor_submit(sley_executor *ex, sley__job *job, const char *call)
+{
+    if (!ex)
+        return refused(call, -EINVAL);
+    int error = too_late(ex, sley__here) ? -ESHUTDOWN : ex->cls->submit(ex, sley__here, job);
+    return error ? refused(call, error) : 0;
+}
+
+__attribute__((noinline)) static int post_elsewhere(sley_executor *ex, callback *posted)
+{
+    int error = sley__executor_submit(ex, &posted->job, "sley_post");
+    if (error)
+        sley__record_free(posted, sizeof *posted);
+    return error;
+}
+
+int sley_post(sley_executor *ex, sley_fn *fn, void *arg)
+{
+    if (sley__unlikely(!ex || !fn))
+        return refused(__func__, -EINVAL);
+    callback *posted = sley__record_alloc(sizeof *posted);
+    if (sley__unlikely(!posted))
+        return -ENOMEM;
+    posted->job.run = run_posted;
+    posted->fn = fn;
+    posted->arg = arg;
+    if ((sley_loop *)ex != sley__here || is_closing(sley__here))
+        return post_elsewhere(ex, posted);
+    sley__loop_queue((sley_loop *)ex, &posted->job);
+    return 0;
+}
+
+/* The calling thread's loop, if the caller is a task or a callback. */
+static sley_loop *loop_in_turn(void)
+{
+    sley_loop *here = sley__here;
+    return here && sley__loop_in_turn(here) ? here : NULL;
+}
+
+void sley__executor_call(sley_executor *ex, sley_loop *here, sley_fn *fn, void *arg)
+{
+    sley__call call;
+    sley__call_enter(&call, here, ex->cls->root(ex, here));
+    fn(arg);
+    sley__call_leave(&call, here);
+}
+
+bool sley__executor_try_call(sley_executor *ex, sley_loop *here, sley_fn *fn, void *arg)
+{
+    if (!ex->cls->running_in(ex, here))
+        return false;
+    sley__executor_call(ex, here, fn, arg);
+    return true;
+}
+
+int sley_dispatch(sley_executor *ex, sley_fn *fn, void *arg)
+{
+    sley_loop *here = loop_in_turn();
+    if (here && ex && fn && (!here->call || here->call->depth < MAX_DISPATCH_DEPTH) &&
+        ex->cls->try_call(ex, here, fn, arg))
+        return 0;
+    return sley_post(ex, fn, arg);
+}
+
+int sley_defer(sley_executor *ex, sley_fn *fn, void *arg)
+{
+    sley_loop *here = loop_in_turn();
+    if (!here || !ex || !fn)
+        return sley_post(ex, fn, arg);
+    deferred *held = sley__record_alloc(sizeof *held);
+    if (!held)
+        return -ENOMEM;
+    int error = too_late(ex, here) ? -ESHUTDOWN : ex->cls->reserve(ex, here);
+    if (error) {
+        sley__record_free(held, sizeof *held);
+        return refused(__func__, error);
+    }
+    *held = (deferred){{.job.run = run_deferred, .fn = fn, .arg = arg}, ex};
+    sley__queue_push(&here->deferred, &held->callback.job);
+    return 0;
+}
+
+void sley__deferred_deliver(sley_loop *loop)
+{
+    for (sley__job *job; (job = sley__queue_pop(&loop->deferred));) {
+        sley_executor *ex = ((deferred *)job)->ex;
+        ex->cls->deliver(ex, loop, job);
+    }
+}
+
+bool sley_running_in(const sley_executor *ex)
+{
+    sley_loop *here = loop_in_turn();
+    return here && ex && ex->cls->running_in(ex, here);
+}
+
+void sley_work_begin(sley_executor *ex)
+{
+    if (sley_executor_ref(ex))
+        ex->cls->guard(ex, 1);
+}
+
+void sley_work_end(sley_executor *ex)
+{
+    if (ex)
+        ex->cls->guard(ex, -1);
+    sley_executor_unref(ex);
+}
+
+void *sley__executor_new(const sley__executor_class *cls, size_t size)
+{
+    sley_executor *ex = aligned_alloc(SLEY__CACHE_LINE, size);
+    if (ex) {
+        memset(ex, 0, size);
+        ex->cls = cls;
+        atomic_init(&ex->refs, 1);
+    }
+    return ex;
+}
+
+sley_executor *sley_executor_ref(sley_executor *ex)
+{
+    if (ex)
+        ex->refs++;
+    return ex;
+}
+
+void sley_executor_unref(sley_executor *ex)
+{
+    if (ex && --ex->refs == 0)
+        ex->cls->free(ex);
+}

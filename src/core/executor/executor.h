@@ -1,0 +1,69 @@
+/* What loops, pools and strands have in common. */
+#ifndef SLEY_CORE_EXECUTOR_EXECUTOR_H
+#define SLEY_CORE_EXECUTOR_EXECUTOR_H
+
+#include "base/job.h"
+
+#include <sley/executor.h>
+#include <sley/loop.h>
+
+#include <stdatomic.h>
+
+/* `here` is the calling thread's loop, or NULL if it has none. */
+typedef struct sley__executor_class {
+    /* Queues a job: 0 or -ESHUTDOWN. */
+    int (*submit)(sley_executor *ex, sley_loop *here, sley__job *job);
+    /* Promises, with no lock or wake-up, that one `deliver` from this thread will be accepted:
+     * 0 or -ESHUTDOWN. The promise is outstanding work. */
+    int (*reserve)(sley_executor *ex, sley_loop *here);
+    /* A NULL job only takes the promise back. */
+    void (*deliver)(sley_executor *ex, sley_loop *here, sley__job *job);
+    /* `here` is in a task or a callback. */
+    bool (*running_in)(const sley_executor *ex, const sley_loop *here);
+    /* Calls `fn` now if the executor allows it, and tells whether it did. `here` as above. */
+    bool (*try_call)(sley_executor *ex, sley_loop *here, sley_fn *fn, void *arg);
+    /* Its root scope on `here`, where it is running. */
+    struct sley__scope *(*root)(sley_executor *ex, sley_loop *here);
+    /* Adds 1 or -1 to the work guards. */
+    void (*guard)(sley_executor *ex, int change);
+    /* The last reference has gone. */
+    void (*free)(sley_executor *ex);
+} sley__executor_class;
+
+struct sley_executor {
+    const sley__executor_class *cls;
+    atomic_size_t refs;
+    const atomic_bool *closing; /* The flag of the loop or pool that runs its jobs. */
+};
+
+/* Allocates `size` zeroed bytes, in whole cache lines, that begin with an executor. That has one
+ * reference, and the caller sets its `closing`. NULL if there is no memory. */
+void *sley__executor_new(const sley__executor_class *cls, size_t size);
+
+/* Relaxed: a job that slips past this is still run. */
+static inline bool sley__executor_closing(const sley_executor *ex)
+{
+    return atomic_load_explicit(ex->closing, memory_order_relaxed);
+}
+
+/* Queues a job on `ex`, which may be NULL. A refusal is logged as that of the public `call`. */
+int sley__executor_submit(sley_executor *ex, sley__job *job, const char *call);
+
+/* Calls `fn` as a callback in the root scope of `ex`. */
+void sley__executor_call(sley_executor *ex, sley_loop *here, sley_fn *fn, void *arg);
+
+/* The `try_call` of an executor that allows it wherever it is running. */
+bool sley__executor_try_call(sley_executor *ex, sley_loop *here, sley_fn *fn, void *arg);
+
+/* Hands over what the turn that has just ended deferred. */
+void sley__deferred_deliver(sley_loop *loop);
+
+extern const sley__executor_class sley__loop_executor_class;
+
+/* Tells whether `ex` is closing, and takes no more from the calling thread's chain of callbacks. */
+bool sley__executor_too_late(const sley_executor *ex);
+
+/* The clock behind that, for a closing executor. `*last_call` begins as 0. */
+bool sley__last_call_is_past(sley_ns *last_call, bool has_ops);
+
+#endif

@@ -1,0 +1,41 @@
+/* The root scope that a pool or a strand has on the loop that runs it. */
+#ifndef SLEY_CORE_EXECUTOR_EXECUTOR_SCOPE_H
+#define SLEY_CORE_EXECUTOR_EXECUTOR_SCOPE_H
+
+#include "base/job.h"
+#include "core/loop/loop.h"
+
+/* While a tenant has members, it is itself a member of its host's root scope. */
+typedef struct sley__tenant {
+    sley__scope scope;
+    sley_executor *host; /* NULL: the loop. */
+    /* Called as it gets its first member, and when the last has ended. */
+    void (*move_in)(struct sley__tenant *tenant, sley_loop *loop);
+    void (*move_out)(struct sley__tenant *tenant);
+} sley__tenant;
+
+/* Sets up `scope`. The caller sets the rest. */
+void sley__tenant_init(sley__tenant *tenant);
+
+static inline bool sley__tenant_vacant(const sley__tenant *tenant)
+{
+    return tenant->scope.branch.live == 0;
+}
+
+/* Runs `job` as a turn in the tenant's scope. */
+void sley__tenant_run(sley__tenant *tenant, sley_loop *loop, sley__job *job);
+
+/* The `running_in` of an executor that is known by its scopes: asks `within` about the scope of the
+ * running code, and those of all that called it. */
+SLEY__INLINE bool sley__running_within(const sley_executor *ex, const sley_loop *here,
+                                       bool (*within)(const sley__scope *, const sley_executor *))
+{
+    if (here->task && within(here->task->scope, ex))
+        return true;
+    for (const sley__call *call = here->call; call; call = call->outer)
+        if (within(call->scope, ex) || (call->caller && within(call->caller->scope, ex)))
+            return true;
+    return false;
+}
+
+#endif

@@ -1,0 +1,99 @@
+/* A pool and its workers. pool.c has their lives, and worker.c the flow of jobs. */
+#ifndef SLEY_CORE_EXECUTOR_POOL_H
+#define SLEY_CORE_EXECUTOR_POOL_H
+
+#include "core/executor/executor.h"
+#include "core/executor/executor_scope.h"
+#include "core/op/waiter.h"
+
+#include <sley/pool.h>
+
+#include <pthread.h>
+
+/* A queue with a length that any thread may read. That read is only a hint, so it is relaxed. */
+typedef struct sley__backlog {
+    sley__queue jobs;
+    atomic_size_t length;
+} sley__backlog;
+
+/* One thread's work for a pool. */
+typedef struct sley__worker {
+    _Alignas(SLEY__CACHE_LINE) sley__lock lock;
+    sley__backlog own; /* Under `lock`. Only this thread adds to it; any worker takes. */
+    bool stalled;      /* Under `lock`. This thread has taken no job since a patrol saw some. */
+
+    _Alignas(SLEY__CACHE_LINE) sley_pool *pool;
+    sley_loop *loop;
+    sley__job pump; /* Runs the pool's jobs on the loop. */
+    bool pump_queued, pumping;
+    bool in_demand; /* It has been called, or has run jobs, since it last rested. */
+    unsigned refs;  /* The thread's work, a queued pump and an occupied root. */
+    unsigned ticks;
+    sley_ns patrolled_at;
+    sley__tenant root;
+
+    /* Under the pool's mutex. */
+    sley__link link, idle_link;
+    bool attached; /* A user's thread, not the pool's own. */
+    bool dismissed;
+    bool idle;
+    bool busy; /* Counted in the pool's `busy`. */
+    atomic_bool called;
+} sley__worker;
+
+struct sley_pool {
+    sley_executor executor;
+    atomic_size_t guards, reserved;
+    atomic_bool closed;
+    /* Read by every post, and written under the mutex. */
+    _Alignas(SLEY__CACHE_LINE) atomic_size_t idle_count;
+
+    _Alignas(SLEY__CACHE_LINE) pthread_mutex_t mutex;
+    pthread_cond_t changed;
+    sley__backlog shared; /* From threads that are no workers. */
+    sley__list workers;
+    sley__list idle; /* Called in turn, which spreads connections over them. */
+    size_t worker_count;
+    size_t busy;    /* Workers that are awake, or that have ops of the pool's. */
+    size_t serving; /* Workers that have not yet halted for a stop. */
+    size_t starting,
+        running; /* Threads of its own that have no loop yet, and that have not ended. */
+    bool stopped, joined;
+    int start_error;
+    sley__wait_list joins, ends;
+    size_t thread_count;
+    pthread_t *threads;
+    sley__link link; /* Among the process's pools, until it is destroyed. */
+};
+
+extern const sley__executor_class sley__pool_class;
+
+/* Whether the caller runs in the pool. If so, logs that `call` cannot wait for it. */
+bool sley__pool_holds_caller(const sley_pool *pool, const char *call);
+
+/* Has the threads of a stopped pool look whether the process is exiting. */
+void sley__pool_rouse(sley_pool *pool);
+
+/* ---- For the worker's loop ---- */
+
+/* Once a tick. Queues the pump if there are jobs for it. */
+void sley__worker_look(sley__worker *worker);
+
+/* Before sleeping. False if it has found jobs; otherwise it is idle until it rises. */
+bool sley__worker_rest(sley__worker *worker);
+void sley__worker_rise(sley__worker *worker);
+
+static inline bool sley__worker_called(const sley__worker *worker) { return worker->called; }
+
+/* ---- Between pool.c and worker.c ---- */
+
+/* Makes `loop`, the calling thread's, work for the pool. NULL if there is no memory. */
+sley__worker *sley__worker_hire(sley_pool *pool, sley_loop *loop, bool attached);
+
+/* Undoes that, and leaves the worker's jobs to the others. */
+void sley__worker_quit(sley__worker *worker);
+
+/* Unlocks the mutex, after ending the joins if nothing is outstanding. */
+void sley__pool_settle_and_unlock(sley_pool *pool);
+
+#endif

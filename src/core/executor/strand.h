@@ -1,0 +1,12 @@
+/* What keeps a strand on one loop. */
+#ifndef SLEY_CORE_EXECUTOR_STRAND_H
+#define SLEY_CORE_EXECUTOR_STRAND_H
+
+#include <sley/loop.h>
+#include <sley/strand.h>
+
+/* From code that is running in the strand on `loop`. It stays there until as many unpins. */
+void sley__strand_pin(sley_strand *strand, sley_loop *loop);
+void sley__strand_unpin(sley_strand *strand);
+
+#endif

@@ -1,0 +1,463 @@
+/* How jobs reach a pool's workers: their own queues, a shared one, and stealing.
+ *
+ * No job waits while a worker sleeps, because whoever leaves one in a queue calls an idle worker,
+ * and a worker that turns idle then looks into every queue. Both happen under that queue's lock,
+ * so one of the two sees the other, and `idle_count` may be read relaxed. A worker that
+ * never turns idle looks now and then for one that has stopped taking its jobs. */
+#include "core/executor/pool.h"
+
+#include "core/loop/tick.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Jobs in a row before the worker's own loop has a turn, and the most to move one by one. */
+enum { BATCH = 64 };
+/* Ticks between a busy worker's looks at the coarse clock. It patrols when that has moved. */
+enum { PATROL_STRIDE = 16 };
+
+/* How long a worker that has run dry waits before it turns idle. */
+#define LINGER SLEY_US(4)
+/* Tries for the pool's mutex before sleeping on it. */
+enum { MUTEX_TRIES = 16, MUTEX_PAUSE_NS = 200 };
+
+static size_t length_of(const sley__backlog *backlog)
+{
+    return atomic_load_explicit(&backlog->length, memory_order_relaxed);
+}
+
+static void backlog_push(sley__backlog *backlog, sley__job *job)
+{
+    sley__queue_push(&backlog->jobs, job);
+    atomic_store_explicit(&backlog->length, length_of(backlog) + 1, memory_order_relaxed);
+}
+
+static sley__job *backlog_pop(sley__backlog *backlog)
+{
+    sley__job *job = sley__queue_pop(&backlog->jobs);
+    if (job)
+        atomic_store_explicit(&backlog->length, length_of(backlog) - 1, memory_order_relaxed);
+    return job;
+}
+
+/* Moving all touches no job but the last that `to` had. `from` is not empty. */
+static void backlog_move(sley__backlog *to, sley__backlog *from, size_t count)
+{
+    if (count == length_of(from)) {
+        sley__queue_append(&to->jobs, sley__queue_take(&from->jobs));
+        atomic_store_explicit(&to->length, length_of(to) + count, memory_order_relaxed);
+        atomic_store_explicit(&from->length, 0, memory_order_relaxed);
+        return;
+    }
+    for (count = count < BATCH ? count : BATCH; count > 0; count--)
+        backlog_push(to, backlog_pop(from));
+}
+
+static bool any_idle(const sley_pool *pool)
+{
+    return atomic_load_explicit(&pool->idle_count, memory_order_relaxed) > 0;
+}
+
+/* The mutex is held for far less than a sleep on it costs both threads. */
+static void lock_pool(sley_pool *pool)
+{
+    for (int tries = 0; tries < MUTEX_TRIES; tries++) {
+        if (pthread_mutex_trylock(&pool->mutex) == 0)
+            return;
+        sley__spin_for(MUTEX_PAUSE_NS);
+    }
+    pthread_mutex_lock(&pool->mutex);
+}
+
+/* ---- Under the pool's mutex ---- */
+
+static void set_busy(sley__worker *worker, bool busy)
+{
+    worker->pool->busy += (size_t)busy - (size_t)worker->busy;
+    worker->busy = busy;
+}
+
+static void set_idle(sley__worker *worker, bool idle)
+{
+    sley_pool *pool = worker->pool;
+    if (idle)
+        sley__list_push(&pool->idle, &worker->idle_link);
+    else if (worker->idle)
+        sley__list_remove(&pool->idle, &worker->idle_link);
+    pool->idle_count += (size_t)idle - (size_t)worker->idle;
+    worker->idle = idle;
+    set_busy(worker, !idle || !sley__tenant_vacant(&worker->root));
+}
+
+static sley__wake_up begin_call(sley_pool *pool)
+{
+    if (sley__list_empty(&pool->idle))
+        return (sley__wake_up){0};
+    sley__worker *worker = sley__container_of(pool->idle.first, sley__worker, idle_link);
+    set_idle(worker, false);
+    worker->called = true;
+    return sley__nudge_begin(worker->loop);
+}
+
+static void call_one_locked(sley_pool *pool) { sley__nudge_end(begin_call(pool)); }
+
+/* The first thing that a called worker does is to take the mutex. */
+static void call_one_and_unlock(sley_pool *pool)
+{
+    sley__wake_up owed = begin_call(pool);
+    pthread_mutex_unlock(&pool->mutex);
+    sley__nudge_end(owed);
+}
+
+/* Moves one part in `parts` of a backlog to the worker's own. Holding the mutex makes it safe to
+ * hold two workers' locks. */
+static bool take_share(sley__worker *worker, sley__backlog *from, size_t parts)
+{
+    size_t count = (length_of(from) + parts - 1) / parts;
+    if (count == 0)
+        return false;
+    sley__lock_acquire(&worker->lock);
+    backlog_move(&worker->own, from, count);
+    sley__lock_release(&worker->lock, 0);
+    return true;
+}
+
+static bool steal(sley__worker *thief)
+{
+    sley_pool *pool = thief->pool;
+    if (take_share(thief, &pool->shared, pool->worker_count))
+        return true;
+    sley__list_for_each (link, &pool->workers) {
+        sley__worker *victim = sley__container_of(link, sley__worker, link);
+        if (victim == thief)
+            continue;
+        sley__lock_acquire(&victim->lock);
+        bool stolen = take_share(thief, &victim->own, 2);
+        sley__lock_release(&victim->lock, 0);
+        if (stolen)
+            return true;
+    }
+    return false;
+}
+
+/* Steals from each worker that has taken none of its jobs since the last patrol. */
+static void patrol(sley__worker *thief)
+{
+    sley__list_for_each (link, &thief->pool->workers) {
+        sley__worker *victim = sley__container_of(link, sley__worker, link);
+        if (victim == thief || length_of(&victim->own) == 0)
+            continue;
+        sley__lock_acquire(&victim->lock);
+        bool stolen = victim->stalled && take_share(thief, &victim->own, 2);
+        victim->stalled = true;
+        sley__lock_release(&victim->lock, 0);
+        if (stolen)
+            call_one_locked(thief->pool);
+    }
+}
+
+/* A thief may have taken another job than the one that it was called for. */
+static void pass_the_call_on(sley__worker *thief)
+{
+    sley_pool *pool = thief->pool;
+    if (sley__list_empty(&pool->idle))
+        return;
+    sley__list_for_each (link, &pool->workers) {
+        sley__worker *other = sley__container_of(link, sley__worker, link);
+        if (other != thief && length_of(&other->own) > 0) {
+            call_one_locked(pool);
+            return;
+        }
+    }
+}
+
+/* ---- On the worker's thread ---- */
+
+static void call_one(sley_pool *pool)
+{
+    lock_pool(pool);
+    call_one_and_unlock(pool);
+}
+
+static void unref(sley__worker *worker)
+{
+    if (--worker->refs == 0) {
+        sley_executor_unref(&worker->pool->executor);
+        free(worker);
+    }
+}
+
+static sley__job *next_job(sley__worker *worker)
+{
+    if (length_of(&worker->own) == 0)
+        return NULL;
+    sley__lock_acquire(&worker->lock);
+    sley__job *job = backlog_pop(&worker->own);
+    __builtin_prefetch(worker->own.jobs.first, 1); /* Another CPU may have written it. */
+    worker->stalled = false;
+    bool call = length_of(&worker->own) > 0 && any_idle(worker->pool);
+    sley__lock_release(&worker->lock, 0);
+    if (call)
+        call_one(worker->pool);
+    return job;
+}
+
+/* Takes one job at a time, so that one which blocks leaves the rest to be stolen. */
+static void pump(sley__job *job, sley_loop *loop)
+{
+    sley__worker *worker = sley__container_of(job, sley__worker, pump);
+    sley_pool *pool = worker->pool;
+    if (loop->worker == worker && length_of(&pool->shared) > 0) {
+        lock_pool(pool);
+        take_share(worker, &pool->shared, pool->worker_count);
+        pthread_mutex_unlock(&pool->mutex);
+    }
+    worker->pumping = worker->in_demand = true;
+    for (int left = BATCH; left > 0 && (job = next_job(worker)); left--) {
+        sley__tenant_run(&worker->root, loop, job);
+        if (!sley__loop_next_turn(loop))
+            break;
+    }
+    worker->pumping = worker->pump_queued = false;
+    /* A deferred job was left for this pump alone, but now other turns come first. */
+    if (length_of(&worker->own) > 0 &&
+        (!sley__queue_empty(&loop->tick) || !sley__queue_empty(&loop->ready) ||
+         !sley__tenant_vacant(&worker->root)))
+        call_one(pool);
+    unref(worker);
+}
+
+static void queue_pump(sley__worker *worker, sley__queue *queue)
+{
+    if (!worker->pump_queued) {
+        worker->pump_queued = true;
+        worker->refs++;
+        sley__queue_push(queue, &worker->pump);
+    }
+}
+
+/* An idle worker is called for every job, so only a pool with none needs this. */
+__attribute__((noinline)) static void patrol_if_due(sley__worker *worker)
+{
+    sley_pool *pool = worker->pool;
+    sley_ns now = sley__coarse_now();
+    if (now == worker->patrolled_at || any_idle(pool) || worker->loop->goal != SLEY__GOAL_SERVE)
+        return;
+    worker->patrolled_at = now;
+    lock_pool(pool);
+    patrol(worker);
+    pthread_mutex_unlock(&pool->mutex);
+}
+
+void sley__worker_look(sley__worker *worker)
+{
+    if (sley__unlikely(++worker->ticks % PATROL_STRIDE == 0))
+        patrol_if_due(worker);
+    if (length_of(&worker->own) > 0 || length_of(&worker->pool->shared) > 0)
+        queue_pump(worker, &worker->loop->ready);
+}
+
+/* Calling a worker costs a poster far more than the post. So one that is in demand waits a moment
+ * before it turns idle. It takes what has come from outside meanwhile as one batch, and a chain of
+ * posts on another worker calls it less often. */
+static bool linger(sley__worker *worker)
+{
+    sley__inbox *inbox = &worker->loop->inbox;
+    if (!worker->in_demand || !inbox->spin.on)
+        return false;
+    worker->in_demand = false;
+    for (sley_ns now = sley__clock_real(), until = now + LINGER; now < until;) {
+        now = sley__spin_until(now + SLEY__GLANCE);
+        if (length_of(&worker->pool->shared) > 0 || !sley__inbox_empty(inbox)) {
+            sley__spin_paid(&inbox->spin);
+            return true;
+        }
+    }
+    return false;
+}
+
+bool sley__worker_rest(sley__worker *worker)
+{
+    sley_pool *pool = worker->pool;
+    if (linger(worker))
+        return false;
+    lock_pool(pool);
+    set_idle(worker, true);
+    bool found = steal(worker);
+    if (found) {
+        set_idle(worker, false);
+        queue_pump(worker, &worker->loop->tick);
+    }
+    sley__pool_settle_and_unlock(pool);
+    return !found;
+}
+
+void sley__worker_rise(sley__worker *worker)
+{
+    lock_pool(worker->pool);
+    set_idle(worker, false);
+    /* What it was called for goes ahead of its own turns, which might block. */
+    if (worker->called && steal(worker)) {
+        queue_pump(worker, &worker->loop->tick);
+        pass_the_call_on(worker);
+    }
+    worker->in_demand = worker->called;
+    worker->called = false;
+    pthread_mutex_unlock(&worker->pool->mutex);
+}
+
+static void move_in(sley__tenant *root, sley_loop *loop)
+{
+    (void)loop;
+    sley__container_of(root, sley__worker, root)->refs++;
+}
+
+static void move_out(sley__tenant *root) { unref(sley__container_of(root, sley__worker, root)); }
+
+sley__worker *sley__worker_hire(sley_pool *pool, sley_loop *loop, bool attached)
+{
+    sley__worker *worker = aligned_alloc(_Alignof(sley__worker), sizeof *worker);
+    if (!worker)
+        return NULL;
+    memset(worker, 0, sizeof *worker);
+    worker->pool = (sley_pool *)sley_executor_ref(&pool->executor);
+    worker->loop = (sley_loop *)sley_executor_ref(&loop->executor);
+    worker->pump.run = pump;
+    worker->refs = 1;
+    worker->attached = attached;
+    worker->root = (sley__tenant){.move_in = move_in, .move_out = move_out};
+    sley__tenant_init(&worker->root);
+    loop->worker = worker;
+
+    lock_pool(pool);
+    sley__list_push(&pool->workers, &worker->link);
+    pool->worker_count++;
+    set_busy(worker, true);
+    pthread_mutex_unlock(&pool->mutex);
+    return worker;
+}
+
+void sley__worker_quit(sley__worker *worker)
+{
+    sley_pool *pool = worker->pool;
+    lock_pool(pool);
+    for (sley__job *job; (job = backlog_pop(&worker->own));) /* No thief is without the mutex. */
+        backlog_push(&pool->shared, job);
+    if (length_of(&pool->shared) > 0)
+        call_one_locked(pool);
+    sley__list_remove(&pool->workers, &worker->link);
+    pool->worker_count--;
+    set_busy(worker, false);
+    pthread_cond_broadcast(&pool->changed);
+    sley__pool_settle_and_unlock(pool);
+    worker->loop->worker = NULL;
+    sley_executor_unref(&worker->loop->executor);
+    unref(worker);
+}
+
+/* ---- The pool as an executor ---- */
+
+static sley__worker *worker_here(const sley_executor *ex, const sley_loop *here)
+{
+    return here && here->worker && &here->worker->pool->executor == ex ? here->worker : NULL;
+}
+
+static void push_own(sley__worker *worker, sley__job *job)
+{
+    sley__lock_acquire(&worker->lock);
+    backlog_push(&worker->own, job);
+    /* Between two of the pump's jobs, this worker is the quickest to take the next. */
+    bool taken_next = worker->pumping && !worker->loop->call;
+    bool call = !taken_next && any_idle(worker->pool);
+    sley__lock_release(&worker->lock, 0);
+    if (call)
+        call_one(worker->pool);
+}
+
+static int submit(sley_executor *ex, sley_loop *here, sley__job *job)
+{
+    sley_pool *pool = (sley_pool *)ex;
+    sley__worker *worker = worker_here(ex, here);
+    if (worker) {
+        push_own(worker, job);
+        return 0;
+    }
+    lock_pool(pool);
+    if (pool->closed) {
+        pthread_mutex_unlock(&pool->mutex);
+        return -ESHUTDOWN;
+    }
+    backlog_push(&pool->shared, job);
+    call_one_and_unlock(pool);
+    return 0;
+}
+
+static void deliver(sley_executor *ex, sley_loop *here, sley__job *job)
+{
+    sley_pool *pool = (sley_pool *)ex;
+    sley__worker *worker = worker_here(ex, here);
+    if (worker) {
+        if (job)
+            push_own(worker, job);
+        return;
+    }
+    lock_pool(pool);
+    sley__wake_up owed = {0};
+    if (job) {
+        backlog_push(&pool->shared, job);
+        owed = begin_call(pool);
+    }
+    if (--pool->reserved == 0 && pool->closed)
+        pthread_cond_broadcast(&pool->changed);
+    sley__pool_settle_and_unlock(pool);
+    sley__nudge_end(owed);
+    sley_executor_unref(ex);
+}
+
+static int reserve(sley_executor *ex, sley_loop *here)
+{
+    sley_pool *pool = (sley_pool *)ex;
+    if (worker_here(ex, here))
+        return 0;
+    /* Destroying sets its flag and then reads the count, so one of the two sees the other. */
+    sley_executor_ref(ex);
+    pool->reserved++;
+    if (!pool->closed)
+        return 0;
+    deliver(ex, here, NULL);
+    return -ESHUTDOWN;
+}
+
+static bool running_in(const sley_executor *ex, const sley_loop *here)
+{
+    return worker_here(ex, here);
+}
+
+static sley__scope *root(sley_executor *ex, sley_loop *here)
+{
+    sley__worker *worker = worker_here(ex, here);
+    return worker ? &worker->root.scope : &here->root;
+}
+
+static void guard(sley_executor *ex, int change)
+{
+    sley_pool *pool = (sley_pool *)ex;
+    /* A worker that is awake settles the pool when it next rests. */
+    if (atomic_fetch_add(&pool->guards, (size_t)change) == (size_t)-change &&
+        !worker_here(ex, sley__here)) {
+        lock_pool(pool);
+        sley__pool_settle_and_unlock(pool);
+    }
+}
+
+static void free_pool(sley_executor *ex)
+{
+    sley_pool *pool = (sley_pool *)ex;
+    pthread_cond_destroy(&pool->changed);
+    pthread_mutex_destroy(&pool->mutex);
+    free(pool->threads);
+    free(pool);
+}
+
+const sley__executor_class sley__pool_class = {
+    submit, reserve, deliver, running_in, sley__executor_try_call, root, guard, free_pool};

@@ -1,0 +1,130 @@
+/* Lets another main loop drive a loop, through one descriptor.
+ *
+ * While the thread is with its host, the loop counts as asleep for other threads. For its own it is
+ * `watched`: the first job, chore or request makes the descriptor readable. */
+#include "core/loop/embed.h"
+
+#include "core/loop/tick.h"
+#include "platform/io/embed_notifier.h"
+
+#include <sley/library.h>
+
+#include <stdlib.h>
+
+typedef struct sley__embedding {
+    sley__beacon beacon;
+    int backend_fd; /* The beacon relays it, unless it is the bell itself. */
+    bool muted;
+    bool away; /* The inbox has been marked. */
+} embedding;
+
+static void stir_here(void) { sley__embed_stir(sley__here); }
+
+static void set_watched(sley_loop *loop, bool watched)
+{
+    loop->watched = watched;
+    loop->backend->on_request = watched ? stir_here : NULL;
+}
+
+void sley__embed_wake(sley_loop *loop) { sley__beacon_ring(&loop->embedding->beacon); }
+
+void sley__embed_stir(sley_loop *loop)
+{
+    set_watched(loop, false);
+    sley__embed_wake(loop);
+}
+
+void sley__embed_wake_by(sley_loop *loop, sley_ns deadline)
+{
+    if (deadline < loop->embedding->beacon.deadline)
+        sley__beacon_set(&loop->embedding->beacon, deadline);
+}
+
+void sley__embed_enter(sley_loop *loop)
+{
+    set_watched(loop, false);
+    if (loop->embedding->away)
+        sley__inbox_come_back(loop);
+    loop->embedding->away = false;
+}
+
+static void mute_backend(embedding *self, bool muted)
+{
+    if (muted != self->muted && self->backend_fd != self->beacon.bell_fd)
+        sley__beacon_mute(&self->beacon, self->backend_fd, muted);
+    self->muted = muted;
+}
+
+static bool has_work(sley_loop *loop)
+{
+    return !sley__queue_empty(&loop->tick) || !sley__queue_empty(&loop->ready) ||
+           !sley__list_empty(&loop->chores) || sley__backend_due(loop->backend);
+}
+
+/* The bell is silenced before anything is looked at, so whatever comes later rings it again. */
+void sley__embed_leave(sley_loop *loop)
+{
+    embedding *self = loop->embedding;
+    sley__embed_enter(loop);
+    sley__beacon_silence(&self->beacon);
+    sley__inbox_go_away(loop);
+    self->away = true;
+    /* A poll does nothing for a stopped loop, so the host would spin. A restart nudges. */
+    bool stopped = loop->stopped;
+    mute_backend(self, stopped);
+    sley__beacon_set(&self->beacon, stopped ? SLEY_FOREVER : sley__alarms_next(&loop->alarms));
+    if (!stopped && has_work(loop))
+        sley__embed_wake(loop);
+    else
+        set_watched(loop, !stopped);
+}
+
+static int open_beacon(embedding *self, sley__backend *backend)
+{
+    int status = sley__beacon_open(&self->beacon);
+    if (status < 0)
+        return status;
+    self->backend_fd = sley__backend_expose(backend, self->beacon.bell_fd);
+    if (self->backend_fd != self->beacon.bell_fd)
+        status = sley__beacon_relay(&self->beacon, self->backend_fd);
+    if (status < 0)
+        sley__beacon_close(&self->beacon);
+    return status;
+}
+
+static int embed(sley_loop *loop)
+{
+    int status = sley__loop_open_backend(loop);
+    if (status < 0)
+        return status;
+    embedding *self = calloc(1, sizeof *self);
+    status = self ? open_beacon(self, loop->backend) : -ENOMEM;
+    if (status < 0) {
+        free(self);
+        return status;
+    }
+    loop->embedding = self;
+    /* A task may have been started from outside the loop, and then nothing else will leave it. */
+    if (sley__loop_in_turn(loop))
+        sley__embed_wake(loop);
+    else
+        sley__embed_leave(loop);
+    return 0;
+}
+
+int sley_loop_fd(sley_loop *loop)
+{
+    if (!loop || loop != sley__here) {
+        sley_log("sley_loop_fd needs the calling thread's own loop, from sley_this_loop()");
+        return loop ? -EXDEV : -EINVAL;
+    }
+    int status = loop->embedding ? 0 : embed(loop);
+    return status < 0 ? status : loop->embedding->beacon.fd;
+}
+
+void sley__embed_close(sley_loop *loop)
+{
+    if (loop->embedding)
+        sley__beacon_close(&loop->embedding->beacon);
+    free(loop->embedding);
+}

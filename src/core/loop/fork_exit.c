@@ -1,0 +1,214 @@
+/* What becomes of the process's loops when it forks or exits. */
+#include "core/loop/fork_exit.h"
+
+#include "core/loop/tick.h"
+#include "core/time/wall.h"
+#include "platform/host/fork.h"
+#include "platform/host/thread.h"
+#include "platform/io/descriptor.h"
+
+#include <sley/library.h>
+
+#include <stdlib.h>
+
+/* How long exit waits for another thread to come out of a callback or a task's turn. */
+#define PATIENCE SLEY_S(1)
+#define GLANCE SLEY_MS(5)
+
+enum { UNASKED, ASKED, FLUSHING, FLUSHED };
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+sley__list sley__loops;
+static bool
+    exiting; /* From then on `sley__loops` does not change, and its members are not freed. */
+
+static void lock(void) { pthread_mutex_lock(&mutex); }
+static void unlock(void) { pthread_mutex_unlock(&mutex); }
+
+static sley_loop *loop_at(sley__link *link)
+{
+    return sley__container_of(link, sley_loop, presence.link);
+}
+
+void sley__process_add(sley_loop *loop)
+{
+    lock();
+    if (!exiting)
+        sley__list_push(&sley__loops, &loop->presence.link);
+    unlock();
+}
+
+void sley__process_remove(sley_loop *loop)
+{
+    lock();
+    if (exiting) {
+        sley_executor_ref(&loop->executor);
+        sley_executor_ref(sley_pool_executor(loop->presence.pool));
+    } else {
+        sley__list_remove(&sley__loops, &loop->presence.link);
+    }
+    unlock();
+}
+
+void sley__process_each(void (*fn)(sley_loop *loop, void *arg), void *arg)
+{
+    lock();
+    sley__list_for_each (link, &sley__loops)
+        fn(loop_at(link), arg);
+    unlock();
+}
+
+/* ---- Exit ---- */
+
+/* Timers and results may have gone with the stack of main(), and users' hooks must not run. */
+static void freeze(sley_loop *loop)
+{
+    loop->frozen = true;
+    sley__wall_forget(loop);
+    sley__alarms_forget(&loop->alarms);
+    sley__list_for_each (link, &loop->patiences) {
+        sley__alarm *alarm = &sley__container_of(link, sley__patience, link)->alarm;
+        /* A deadline below zero is a wait that has not been stamped with its start. */
+        if (alarm->ring && alarm->deadline < 0)
+            sley__alarm_set_after(alarm, loop, -alarm->deadline, alarm->ring);
+        else if (alarm->ring)
+            sley__alarm_set(alarm, loop, alarm->deadline, alarm->ring);
+    }
+}
+
+static void flush(sley_loop *loop)
+{
+    freeze(loop);
+    /* First, so that no waiting op is served: its buffer may have gone with the stack of main(). */
+    sley__loop_evict_residents(loop, true);
+    do
+        sley__loop_tick_without_jobs(loop);
+    while (loop->holds > 0);
+    loop->frozen = false; /* A later destructor may await. */
+}
+
+bool sley__exit_asked(const sley_loop *loop) { return loop->presence.exit_stage == ASKED; }
+
+/* Its ops can never end now, so the thread stays here. */
+void sley__exit_comply(sley_loop *loop)
+{
+    _Atomic uint32_t *stage = &loop->presence.exit_stage;
+    *stage = FLUSHING;
+    flush(loop);
+    *stage = FLUSHED;
+    sley__futex_wake(stage);
+    for (;;)
+        sley__futex_wait(stage, FLUSHED, SLEY_FOREVER);
+}
+
+static void run_exit_job(sley__job *job, sley_loop *loop)
+{
+    (void)job;
+    sley__exit_comply(loop);
+}
+
+static void ask(sley_loop *loop)
+{
+    sley__presence *presence = &loop->presence;
+    if (!atomic_load_explicit(&presence->has_residents, memory_order_relaxed))
+        return;
+    presence->exit_job.run = run_exit_job;
+    presence->exit_stage = ASKED;
+    if (!sley__loop_send(loop, &presence->exit_job))
+        presence->exit_stage = UNASKED;
+    else if (presence->pool)
+        sley__pool_rouse(presence->pool);
+}
+
+/* A thread of the user's that is away from its loop may never come back. */
+static bool within_reach(const sley__presence *presence)
+{
+    return presence->pool || atomic_load_explicit(&presence->running, memory_order_relaxed);
+}
+
+static void wait_for(sley__presence *presence, sley_ns deadline)
+{
+    for (uint32_t stage; (stage = presence->exit_stage) == ASKED || stage == FLUSHING;) {
+        sley_ns now = sley__clock_real();
+        if (stage == ASKED && !within_reach(presence))
+            return;
+        if (stage == ASKED && now >= deadline) {
+            sley_log("exit waited 1 s for a thread that is busy in a task or callback: any "
+                     "output that it has not sent is lost");
+            return;
+        }
+        sley__futex_wait(&presence->exit_stage, stage,
+                         stage == ASKED ? now + GLANCE : SLEY_FOREVER);
+    }
+}
+
+/* A destructor, so that it follows the program's own exit handlers, which may still write. */
+__attribute__((destructor(101))) static void flush_at_exit(void)
+{
+    lock();
+    exiting = true;
+    unlock();
+    sley_ns deadline = sley__clock_real() + PATIENCE;
+    sley__list_for_each (link, &sley__loops)
+        if (loop_at(link) != sley__here)
+            ask(loop_at(link));
+    if (sley__here)
+        flush(sley__here);
+    sley__list_for_each (link, &sley__loops)
+        wait_for(&loop_at(link)->presence, deadline);
+    sley__fd_stop_listeners_in_rings();
+}
+
+/* ---- Fork ---- */
+
+static _Noreturn void refuse_to_go_on(void)
+{
+    sley_log("a process that was forked inside a task or callback has returned from it: end it "
+             "with exec, exit or _exit, or fork outside the loop");
+    abort();
+}
+
+static void run_trap(sley__job *job, sley_loop *loop)
+{
+    (void)job, (void)loop;
+    refuse_to_go_on();
+}
+
+static ssize_t trap_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ssize_t result)
+{
+    (void)op, (void)loop, (void)index, (void)result;
+    refuse_to_go_on();
+}
+
+/* The frames below the fork belong to the parent's loop, and would go on to do its work again. */
+static void bar_the_way_back(sley_loop *loop)
+{
+    static const sley__op_class cls = {.name = "fork", .child_ended = trap_child_ended};
+    static sley_op parent = {.cls = &cls};
+    static sley__job job = {.run = run_trap};
+    loop->tick = (sley__queue){&job, &job};
+    loop->deferred = (sley__queue){0};
+    loop->halt_at = SIZE_MAX;
+    loop->stopped = false;
+    if (loop->task) {
+        loop->task->op.parent = &parent;
+        loop->task->op.flags &= (uint16_t)~SLEY__OP_LISTED;
+        loop->task->fiber->parked_before = true;
+    }
+}
+
+/* They stay in memory, closed, for the sake of whatever still points to them. */
+static void forget_loops(void)
+{
+    for (sley__link *link; (link = sley__list_pop(&sley__loops));) {
+        loop_at(link)->closing = true;
+        sley__inbox_forget(&loop_at(link)->inbox);
+    }
+    exiting = false;
+    if (sley__here && sley__loop_in_turn(sley__here))
+        bar_the_way_back(sley__here);
+    sley__loop_disown();
+    unlock();
+}
+
+SLEY__AT_FORK(lock, unlock, forget_loops)

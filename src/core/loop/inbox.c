@@ -1,0 +1,172 @@
+/* How other threads reach a loop, and how its thread sleeps until they do. */
+#include "core/loop/inbox.h"
+
+#include "core/loop/tick.h"
+#include "platform/host/lock.h"
+#include "platform/host/thread.h"
+
+static sley__job marks[4];
+static sley__job *const on_futex = &marks[0], *const in_backend = &marks[1],
+                        *const away = &marks[2], *const closed = &marks[3];
+
+static bool is_sleep_mark(const sley__job *head)
+{
+    return head == on_futex || head == in_backend || head == away;
+}
+
+SLEY__INLINE void rouse(sley_loop *loop, const sley__job *mark)
+{
+    if (mark == in_backend) {
+        sley__backend_wake(loop->backend);
+    } else if (mark == away) {
+        sley__embed_wake(loop);
+    } else {
+        loop->inbox.wakes_begun++;
+        sley__futex_wake(&loop->inbox.wakes_begun);
+    }
+    loop->inbox.wakes_ended++; /* Only now may the loop be freed. */
+}
+
+SLEY__COLD static void wake_observed(sley_loop *loop, const sley__job *mark)
+{
+    sley__sight_wake(loop);
+    rouse(loop, mark);
+}
+
+static void wake(sley_loop *loop, const sley__job *mark)
+{
+    if (sley__unlikely(sley__observing))
+        wake_observed(loop, mark);
+    else
+        rouse(loop, mark);
+}
+
+bool sley__loop_send(sley_loop *loop, sley__job *job)
+{
+    if (loop == sley__here) {
+        sley__loop_queue(loop, job);
+        return true;
+    }
+    /* Relaxed: only a first guess for the exchange. */
+    sley__job *head = atomic_load_explicit(&loop->inbox.head, memory_order_relaxed);
+    do {
+        if (head == closed)
+            return false;
+        job->next = is_sleep_mark(head) ? NULL : head;
+    } while (!atomic_compare_exchange_weak(&loop->inbox.head, &head, job));
+    if (is_sleep_mark(head))
+        wake(loop, head);
+    return true;
+}
+
+sley__wake_up sley__nudge_begin(sley_loop *loop)
+{
+    sley__job *head = loop->inbox.head;
+    if (is_sleep_mark(head) && atomic_compare_exchange_strong(&loop->inbox.head, &head, NULL))
+        return (sley__wake_up){loop, head};
+    return (sley__wake_up){0};
+}
+
+void sley__nudge_end(sley__wake_up owed)
+{
+    if (owed.loop)
+        wake(owed.loop, owed.mark);
+}
+
+void sley__loop_nudge(sley_loop *loop) { sley__nudge_end(sley__nudge_begin(loop)); }
+
+bool sley__inbox_has_jobs(const sley__inbox *inbox)
+{
+    const sley__job *head = inbox->head;
+    return head && !is_sleep_mark(head);
+}
+
+void sley__inbox_collect(sley_loop *loop)
+{
+    if (sley__inbox_empty(&loop->inbox))
+        return;
+    sley__job *job = atomic_exchange(&loop->inbox.head, NULL);
+    sley__queue in_order = {NULL, job};
+    for (sley__job *earlier; job; job = earlier) {
+        earlier = job->next;
+        job->next = in_order.first;
+        in_order.first = job;
+    }
+    sley__queue_append(&loop->ready, in_order);
+}
+
+/* Anything but another thread that ends the spin also ends the habit. */
+static void spin(sley_loop *loop, sley_ns deadline, bool (*must_wake)(sley_loop *loop))
+{
+    sley__spin *habit = &loop->inbox.spin;
+    sley_ns now = sley__clock_real(), until = now + SLEY__SPIN;
+    while (now < deadline) {
+        if (sley__loop_has_io(loop))
+            sley__backend_wait(loop->backend, 0);
+        if (!sley__queue_empty(&loop->ready) || !sley__list_empty(&loop->chores))
+            break;
+        now = sley__spin_until(now + SLEY__GLANCE);
+        if (!sley__inbox_empty(&loop->inbox) || must_wake(loop)) {
+            if (now < until) /* Otherwise this thread may have lost its CPU to that one. */
+                sley__spin_paid(habit);
+            return;
+        }
+        if (now >= until) {
+            sley__spin_in_vain(habit);
+            return;
+        }
+    }
+    habit->on = false;
+}
+
+void sley__inbox_sleep(sley_loop *loop, sley_ns deadline, bool (*must_wake)(sley_loop *loop))
+{
+    sley__inbox *inbox = &loop->inbox;
+    if (inbox->spin.on) { /* A poll may have changed what to sleep for, so the loop goes round. */
+        spin(loop, deadline, must_wake);
+        return;
+    }
+    /* A thread that nobody has ever woken does not time its sleeps. */
+    sley_ns began = inbox->wakes_owed ? sley__spin_before_sleep(&inbox->spin) : 0;
+    uint32_t wakes_seen = inbox->wakes_begun;
+    sley__job *mark = sley__loop_has_io(loop) ? in_backend : on_futex, *head = NULL;
+    if (!atomic_compare_exchange_strong(&inbox->head, &head, mark))
+        return;
+    if (must_wake(loop))
+        deadline = 0;
+    if (mark == in_backend)
+        sley__backend_wait(loop->backend, deadline);
+    else if (deadline == SLEY_FOREVER || deadline > sley__clock_steady())
+        sley__futex_wait(&inbox->wakes_begun, wakes_seen, deadline);
+    if (atomic_compare_exchange_strong(&inbox->head, &mark, NULL))
+        return;
+    inbox->wakes_owed++;
+    sley__spin_woken(&inbox->spin, began);
+}
+
+void sley__inbox_go_away(sley_loop *loop)
+{
+    for (sley__job *head = NULL; !atomic_compare_exchange_strong(&loop->inbox.head, &head, away);
+         head = NULL)
+        sley__inbox_collect(loop);
+}
+
+void sley__inbox_come_back(sley_loop *loop)
+{
+    sley__job *mark = away;
+    if (!atomic_compare_exchange_strong(&loop->inbox.head, &mark, NULL))
+        loop->inbox.wakes_owed++;
+}
+
+bool sley__inbox_close(sley_loop *loop)
+{
+    sley__inbox *inbox = &loop->inbox;
+    sley__job *head = NULL;
+    if (!atomic_compare_exchange_strong(&inbox->head, &head, closed))
+        return false;
+    for (unsigned tries = 0; inbox->wakes_ended != inbox->wakes_owed; tries++)
+        sley__back_off(tries);
+    return true;
+}
+
+void sley__inbox_forget(sley__inbox *inbox) { inbox->head = closed; }

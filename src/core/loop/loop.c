@@ -1,0 +1,197 @@
+/* Opens and closes a thread's loop. */
+#include "core/loop/loop.h"
+
+#include "base/options.h"
+#include "core/executor/strand.h"
+#include "core/loop/tick.h"
+#include "core/task/park.h"
+#include "core/time/wall.h"
+#include "simulation/simulation.h"
+
+#include <sley/library.h>
+
+#include <assert.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+static_assert(offsetof(sley_loop, executor) == 0, "a loop and its executor share an address");
+
+SLEY__THREAD_LOCAL sley_loop *sley__here;
+static pthread_key_t thread_key;
+
+static int open_named_backend(sley_loop *loop, const char *name)
+{
+    int error = sley__backend_open(&loop->backend, name);
+    if (error) {
+        loop->backend = NULL;
+        return error;
+    }
+    loop->backend_name = loop->backend->cls->name;
+    loop->backend->report_deadlock = sley__deadlock_report_idle;
+    return 0;
+}
+
+int sley__loop_open_backend(sley_loop *loop)
+{
+    return loop->backend ? 0 : open_named_backend(loop, getenv("SLEY_BACKEND"));
+}
+
+const char *sley_loop_backend(sley_loop *loop)
+{
+    if (loop && loop == sley__here)
+        sley__loop_open_backend(loop);
+    return loop ? loop->backend_name : NULL;
+}
+
+void sley__loop_add_resident(sley_loop *loop, sley__resident *resident)
+{
+    sley__list_push(&loop->residents, &resident->link);
+    atomic_store_explicit(&loop->presence.has_residents, true, memory_order_relaxed);
+    resident->strand = sley__loop_scope(loop)->strand;
+    if (resident->strand)
+        sley__strand_pin(resident->strand, loop);
+}
+
+void sley__loop_remove_resident(sley_loop *loop, sley__resident *resident)
+{
+    sley__list_remove(&loop->residents, &resident->link);
+    if (sley__list_empty(&loop->residents) && !loop->closing) /* Evicted ones may still send. */
+        atomic_store_explicit(&loop->presence.has_residents, false, memory_order_relaxed);
+    if (resident->strand)
+        sley__strand_unpin(resident->strand);
+}
+
+void sley__loop_evict_residents(sley_loop *loop, bool exiting)
+{
+    while (!sley__list_empty(&loop->residents)) {
+        sley__resident *resident = sley__container_of(loop->residents.first, sley__resident, link);
+        sley__loop_remove_resident(loop, resident);
+        resident->evict(resident, loop, exiting);
+    }
+}
+
+static void resume_thread(sley__job *job, sley_loop *loop)
+{
+    (void)job;
+    sley__loop_halt(loop);
+}
+
+static void init_root(sley_loop *loop)
+{
+    static const sley__scope_kind kind = {0};
+    static const sley__op_class cls = {
+        .name = "root", .cancel = sley__scope_cancel, .child_ended = sley__scope_child_ended};
+    sley_op *root = &loop->root.branch.op;
+    root->cls = &cls;
+    sley__scope_init(&loop->root, &kind, &loop->thread.op);
+    loop->root.branch.live = 1;
+    loop->thread.op =
+        (sley_op){.cls = &sley__task_class, .parent = root, .index = SLEY__SCOPE_BODY};
+    loop->thread.scope = &loop->root;
+    loop->thread.fiber = &loop->thread_fiber;
+    loop->thread_fiber.job.run = resume_thread;
+    loop->thread_fiber.care = &sley__always_careful;
+    loop->task = &loop->thread;
+}
+
+int sley_loop_open(const sley_loop_options *options)
+{
+    sley_loop_options chosen = options ? *options : (sley_loop_options){0};
+    if (sley__here)
+        return -EBUSY;
+    unsigned shelf = chosen.stack_size ? sley__shelf_for(chosen.stack_size) : SLEY__SHELF_DEFAULT;
+    if (!shelf || !sley__options_known(options))
+        return -EINVAL;
+    sley_loop *loop = aligned_alloc(_Alignof(sley_loop), sizeof *loop);
+    if (!loop)
+        return -ENOMEM;
+    memset(loop, 0, offsetof(sley_loop, alarms.wheel.slots));
+    loop->executor.cls = &sley__loop_executor_class;
+    atomic_init(&loop->executor.refs, 1);
+    loop->executor.closing = &loop->closing;
+    loop->stacks.default_shelf = shelf;
+    loop->exceptions = sley__exceptions_here();
+    init_root(loop);
+    sley__context_prepare_thread();
+
+    int error = -pthread_setspecific(thread_key, loop);
+    if (!error)
+        error = sley__simulation_begin(&chosen);
+    if (!error && (chosen.backend || sley__simulated()))
+        error = open_named_backend(loop, sley__simulated() ? "sim" : chosen.backend);
+    if (sley__simulated())
+        loop->inbox.spin.cpus = 1; /* A spin would wait for a clock that stands still. */
+    if (error) {
+        sley__simulation_end();
+        pthread_setspecific(thread_key, NULL);
+        free(loop);
+        return error;
+    }
+    sley__here = loop;
+    sley__sight_open(loop);
+    sley__process_add(loop);
+    return 0;
+}
+
+sley_loop *sley_this_loop(void)
+{
+    if (!sley__here)
+        sley_loop_open(NULL);
+    return sley__here;
+}
+
+void sley__loop_disown(void)
+{
+    sley__here = NULL;
+    pthread_setspecific(thread_key, NULL);
+}
+
+int sley_loop_close(void)
+{
+    sley_loop *loop = sley__here;
+    if (!loop)
+        return 0;
+    if (!sley__loop_may_run(loop, __func__))
+        return -EDEADLK;
+    loop->closing = true;
+    sley__op_cancel(&loop->root.branch.op, loop);
+    /* A lingering close is bounded only once it is evicted, so this first pass ignores holds. */
+    sley__loop_run(loop, SLEY__GOAL_DRAIN, SIZE_MAX);
+    do {
+        loop->last_call = 0;
+        sley__locals_close_states(loop);
+        sley__loop_evict_residents(loop, false);
+        sley__loop_run(loop, SLEY__GOAL_CLOSE, SIZE_MAX);
+    } while (!sley__list_empty(&loop->residents) || !sley__list_empty(&loop->locals.states) ||
+             !sley__inbox_close(loop));
+
+    sley__locals_clear_alarms(loop);
+    sley__sight_close(loop);
+    sley__process_remove(loop);
+    sley__wall_close(loop);
+    if (loop->backend)
+        sley__backend_close(loop->backend);
+    sley__embed_close(loop);
+    sley__stacks_free(loop);
+    sley__table_free(&loop->keys);
+    if (sley__records_surplus())
+        sley__records_trim();
+    sley__simulation_end();
+    sley__loop_disown();
+    sley_executor_unref(&loop->executor);
+    return 0;
+}
+
+static void close_at_thread_end(void *loop)
+{
+    if (sley__loop_in_turn(loop))
+        sley_log("a thread ended inside a task or callback, so its loop is lost: return instead");
+    else
+        sley_loop_close();
+}
+
+__attribute__((constructor(101))) static void make_thread_key(void)
+{
+    pthread_key_create(&thread_key, close_at_thread_end);
+}

@@ -1,0 +1,240 @@
+/* A thread's loop, and what it offers the layers above. */
+#ifndef SLEY_CORE_LOOP_LOOP_H
+#define SLEY_CORE_LOOP_LOOP_H
+
+#include "base/table.h"
+#include "core/executor/executor.h"
+#include "core/loop/embed.h"
+#include "core/loop/fork_exit.h"
+#include "core/loop/inbox.h"
+#include "core/loop/inspect_hooks.h"
+#include "core/loop/local.h"
+#include "core/op/scope.h"
+#include "core/task/stacks.h"
+#include "platform/host/exceptions.h"
+#include "platform/io/backend.h"
+
+/* Something to do when the tick ends, before the loop polls: sending output, mostly. Not queued
+ * when zeroed. It runs no task or handler. Queued from a chore, it runs in the next tick. */
+typedef struct sley__chore {
+    sley__link link;
+    void (*run)(struct sley__chore *chore, sley_loop *loop); /* NULL while not queued. */
+    unsigned round;
+} sley__chore;
+
+/* Something bound to a loop that outlives single ops, such as a socket. */
+typedef struct sley__resident {
+    sley__link link;
+    /* The loop is going, and has removed the resident. What is left to do, such as sending and
+     * cancelling requests, it does under a hold. At loop close every op has ended. When `exiting`,
+     * the process is: ops are still pending, and chores, alarms and the back end run, but no job.
+     */
+    void (*evict)(struct sley__resident *resident, sley_loop *loop, bool exiting);
+    struct sley_strand *strand; /* Kept on this loop meanwhile. */
+} sley__resident;
+
+/* A callback under way that is not simply the loop's own. */
+typedef struct sley__call {
+    struct sley__call *outer;
+    sley__task *caller;
+    sley__scope *scope;
+    unsigned depth;
+} sley__call;
+
+/* What the call that is running the loop goes on for. */
+typedef enum sley__goal {
+    SLEY__GOAL_AWAIT, /* Until it is halted. */
+    SLEY__GOAL_DRAIN, /* Until no work is left but guards and holds. */
+    SLEY__GOAL_CLOSE, /* Until no work is left but guards. */
+    /* These heed a stop. */
+    SLEY__GOAL_RUN,   /* Until no work is left. */
+    SLEY__GOAL_SERVE, /* For a pool, with or without work. */
+    SLEY__GOAL_POLL,  /* For one tick. */
+} sley__goal;
+
+/* When a task's turn was cut short, by the loop's counts. */
+typedef struct sley__cut {
+    const sley__fiber *fiber;
+    unsigned round;
+    uint16_t small_pieces;
+} sley__cut;
+
+struct sley_loop {
+    /* What other threads read. */
+    sley_executor executor;
+    atomic_bool stopped, closing;
+    /* Its own, and here because every turn reads this line: the thread is with another main loop,
+     * which must hear of new work. */
+    bool watched;
+    atomic_size_t guards;
+    atomic_size_t reserved; /* Jobs that other threads have promised. */
+    _Atomic(const char *) backend_name;
+    struct sley__embedding *embedding;
+    sley__inbox inbox;
+
+    _Alignas(SLEY__CACHE_LINE) sley__task *task; /* Running, or NULL in a callback. */
+    sley__call *call;
+    sley__queue tick;  /* What is left of this tick. */
+    sley__queue ready; /* For the next. */
+    sley__queue deferred;
+    sley__list chores;
+    sley__backend *backend; /* NULL until the first I/O. */
+    struct sley__worker *worker;
+    size_t turns;
+    size_t halt_at;          /* The call that runs the loop returns at this many turns. */
+    sley__task *inline_task; /* For the await under way to call. */
+    unsigned nesting;        /* Of cancels and wake-ups. */
+    unsigned chore_round;
+    uint16_t small_pieces; /* Of input that its streams have received. It wraps round. */
+    sley__goal goal;
+    bool frozen; /* For exit: the ends of ops go no further. */
+    int refusal; /* Why the op that was started last could not begin, or 0. */
+    sley__exceptions *exceptions;
+
+    sley__cut last_cut;
+    size_t holds;
+    sley_ns last_call; /* When a closing loop stops taking its own callbacks' posts, or 0. */
+    sley__list residents, patiences;
+    sley__scope root;
+    sley__task thread; /* The thread itself, as the root's body. */
+    sley__fiber thread_fiber;
+    sley__table keys;
+    struct sley__wall *wall;
+    sley__stacks stacks;
+    sley__locals locals;
+    sley__presence presence;
+    sley__sight sight;
+    sley__alarms alarms; /* Last: the pages of its slots are touched only as they are used. */
+};
+
+/* The calling thread's loop, or NULL if it has none. */
+extern SLEY__THREAD_LOCAL sley_loop *sley__here;
+
+/* The same, made if need be. NULL if there is no memory. */
+SLEY__INLINE sley_loop *sley__loop_get(void)
+{
+    return sley__likely(sley__here) ? sley__here : sley_this_loop();
+}
+
+/* Opens `loop->backend` if it is not open: 0 or a negative errno. */
+int sley__loop_open_backend(sley_loop *loop);
+
+/* Queues a job for the next tick, from the loop's own thread. */
+SLEY__INLINE void sley__loop_queue(sley_loop *loop, sley__job *job)
+{
+    bool first = sley__queue_empty(&loop->ready);
+    sley__queue_push(&loop->ready, job);
+    if (first && sley__unlikely(loop->watched))
+        sley__embed_stir(loop);
+}
+
+/* What `task` awaits has ended. */
+SLEY__INLINE void sley__task_wake(sley__task *task, sley_loop *loop, ssize_t result)
+{
+    task->awaited = NULL;
+    task->result = result;
+    if (task->last_await == SLEY__TASK_PARKED)
+        sley__loop_queue(loop, &task->fiber->job);
+    task->last_await = SLEY__TASK_AWAKE;
+}
+
+/* Queues `chore`, unless it is queued. */
+static inline void sley__loop_flush_later(sley_loop *loop, sley__chore *chore,
+                                          void (*run)(sley__chore *chore, sley_loop *loop))
+{
+    if (!chore->run) {
+        chore->run = run;
+        chore->round = loop->chore_round;
+        sley__list_push(&loop->chores, &chore->link);
+        if (sley__unlikely(loop->watched))
+            sley__embed_stir(loop);
+    }
+}
+
+/* Takes `chore` out, if it is queued. */
+static inline void sley__chore_cancel(sley__chore *chore, sley_loop *loop)
+{
+    if (chore->run) {
+        chore->run = NULL;
+        sley__list_remove(&loop->chores, &chore->link);
+    }
+}
+
+/* A hold is outstanding work that is no op. sley_run(), closing and exit wait for it, so whoever
+ * takes one bounds its time. */
+static inline void sley__loop_hold(sley_loop *loop) { loop->holds++; }
+static inline void sley__loop_release(sley_loop *loop) { loop->holds--; }
+
+/* The alarm that bounds a hold. No other rings during exit. */
+typedef struct sley__patience {
+    sley__alarm alarm;
+    sley__link link;
+} sley__patience;
+
+/* Takes a hold. The caller sets the alarm, as often as it likes. */
+static inline void sley__patience_begin(sley__patience *patience, sley_loop *loop)
+{
+    sley__loop_hold(loop);
+    sley__list_push(&loop->patiences, &patience->link);
+}
+
+static inline void sley__patience_end(sley__patience *patience, sley_loop *loop)
+{
+    sley__alarm_clear(&patience->alarm, loop);
+    sley__list_remove(&loop->patiences, &patience->link);
+    sley__loop_release(loop);
+}
+
+/* The caller has set `evict`. */
+void sley__loop_add_resident(sley_loop *loop, sley__resident *resident);
+void sley__loop_remove_resident(sley_loop *loop, sley__resident *resident);
+
+void sley__loop_evict_residents(sley_loop *loop, bool exiting);
+
+/* Leaves the calling thread without a loop. */
+void sley__loop_disown(void);
+
+/* Tells whether the thread may run or close its loop, and if not logs why `call` cannot. */
+bool sley__loop_may_run(const sley_loop *loop, const char *call);
+
+/* False on a plain thread, outside all tasks and callbacks. */
+static inline bool sley__loop_in_turn(const sley_loop *loop) { return loop->task != &loop->thread; }
+
+/* The scope of the code that is running. */
+SLEY__INLINE sley__scope *sley__loop_scope(sley_loop *loop)
+{
+    if (loop->task)
+        return loop->task->scope;
+    return loop->call ? loop->call->scope : &loop->root;
+}
+
+/* Between these two, users' code runs as a callback in `scope`. */
+SLEY__INLINE void sley__call_enter(sley__call *call, sley_loop *loop, sley__scope *scope)
+{
+    *call = (sley__call){loop->call, loop->task, scope, loop->call ? loop->call->depth + 1 : 1};
+    loop->call = call;
+    loop->task = NULL;
+}
+
+/* Inlined in every build, since it marks its caller's frame. */
+static inline __attribute__((always_inline)) void sley__call_leave(const sley__call *call,
+                                                                   sley_loop *loop)
+{
+    sley__bar_exceptions();
+    loop->call = call->outer;
+    loop->task = call->caller;
+}
+
+/* Runs a hook of the user's as a callback in the op's scope, inside whatever set it off. */
+SLEY__INLINE void sley__call_hook(void (*hook)(sley_op *op), sley_op *op, sley_loop *loop)
+{
+    sley__call call;
+    sley__call_enter(&call, loop, sley__scope_of(op));
+    if (sley__likely(call.depth % SLEY__MAX_NESTING))
+        hook(op);
+    else
+        sley__op_call_on_new_stack(hook, op, loop);
+    sley__call_leave(&call, loop);
+}
+
+#endif

@@ -1,0 +1,217 @@
+/* Runs a loop: the jobs that are ready, then output, a poll and the alarms. */
+#include "core/loop/tick.h"
+
+#include <sley/library.h>
+
+static void run_chores(sley_loop *loop)
+{
+    unsigned round = loop->chore_round++;
+    while (!sley__list_empty(&loop->chores)) {
+        sley__chore *chore = sley__container_of(loop->chores.first, sley__chore, link);
+        void (*run)(sley__chore *, sley_loop *) = chore->run;
+        if (chore->round != round)
+            return;
+        sley__chore_cancel(chore, loop);
+        run(chore, loop);
+    }
+}
+
+/* The inbox comes last: another thread may post, and then end its work. */
+static bool out_of_work(sley_loop *loop)
+{
+    sley__goal goal = loop->goal;
+    if (goal == SLEY__GOAL_AWAIT || goal > SLEY__GOAL_RUN)
+        return false;
+    return loop->root.members == 0 && (goal == SLEY__GOAL_DRAIN || loop->holds == 0) &&
+           (goal != SLEY__GOAL_RUN || loop->guards == 0) && loop->reserved == 0 &&
+           !sley__inbox_has_jobs(&loop->inbox);
+}
+
+static bool must_wake(sley_loop *loop)
+{
+    return (loop->goal >= SLEY__GOAL_RUN && loop->stopped) || out_of_work(loop) ||
+           (loop->worker && sley__worker_called(loop->worker));
+}
+
+/* A thread that others have woken expects that again, and is spared the cost of a timed sleep. But
+ * only its own code can end a keyed wait. */
+static sley_ns deadline_or_look(sley_loop *loop)
+{
+    sley_ns deadline = sley__alarms_next(&loop->alarms);
+    if ((!loop->inbox.wakes_owed || loop->keys.keys) && deadline == SLEY_FOREVER &&
+        !sley__loop_has_io(loop))
+        return sley__deadlock_look(loop);
+    return deadline;
+}
+
+static void look_for_surplus(sley_loop *loop)
+{
+    if (sley__records_surplus())
+        sley__trim_later(loop);
+}
+
+static void sleep_until_needed(sley_loop *loop)
+{
+    look_for_surplus(loop);
+    if (loop->goal != SLEY__GOAL_SERVE) {
+        sley__inbox_sleep(loop, deadline_or_look(loop), must_wake);
+    } else if (sley__worker_rest(loop->worker)) {
+        sley__inbox_sleep(loop, sley__alarms_next(&loop->alarms), must_wake);
+        sley__worker_rise(loop->worker);
+    } else if (sley__loop_has_io(loop)) {
+        sley__backend_wait(loop->backend, 0);
+    }
+}
+
+static bool idle(const sley_loop *loop)
+{
+    return sley__queue_empty(&loop->ready) && sley__list_empty(&loop->chores) &&
+           sley__queue_empty(&loop->deferred);
+}
+
+/* Goes from one tick to the next. False if there is no work left to wait for. */
+static bool begin_tick(sley_loop *loop)
+{
+    run_chores(loop);
+    if (loop->worker)
+        sley__worker_look(loop->worker);
+    if (idle(loop) && out_of_work(loop))
+        return false;
+    if (idle(loop) && loop->goal != SLEY__GOAL_POLL && sley__inbox_empty(&loop->inbox)) {
+        if (sley__unlikely(loop->sight.times_sleep))
+            return sley__sight_sleep(loop, begin_tick);
+        sleep_until_needed(loop);
+    } else if (sley__loop_has_io(loop)) {
+        look_for_surplus(loop); /* A busy server may never sleep. */
+        sley__backend_wait(loop->backend, 0);
+    } else if (loop->goal == SLEY__GOAL_POLL) {
+        look_for_surplus(loop);
+    }
+    sley__inbox_collect(loop);
+    sley__alarms_ring(loop);
+    if (!sley__queue_empty(&loop->ready))
+        sley__queue_append(&loop->tick, sley__queue_take(&loop->ready));
+    return true;
+}
+
+/* Halting after one turn keeps tasks from switching straight to one another, and ends batches. */
+static void run_observed(sley_loop *loop, sley__job *job)
+{
+    size_t halt_at = loop->halt_at;
+    loop->halt_at = loop->turns + 1;
+    sley__sight_run(job, loop);
+    if (loop->halt_at != 0)
+        loop->halt_at = halt_at;
+}
+
+SLEY__INLINE void run_jobs(sley_loop *loop, sley__goal goal, bool observed)
+{
+    while (sley__loop_next_turn(loop)) {
+        if (!sley__queue_empty(&loop->tick) || sley__loop_roll_over(loop)) {
+            sley__job *job = sley__queue_pop(&loop->tick);
+            if (observed)
+                run_observed(loop, job);
+            else
+                job->run(job, loop);
+            sley__bar_exceptions();
+        } else if (goal == SLEY__GOAL_POLL || !begin_tick(loop)) {
+            break;
+        }
+    }
+}
+
+SLEY__COLD static void run_observed_jobs(sley_loop *loop, sley__goal goal)
+{
+    sley__sight_thread_runs(loop, NULL);
+    run_jobs(loop, goal, true);
+}
+
+void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns)
+{
+    sley__task *task = loop->task;
+    bool handling = sley__exceptions_active(loop->exceptions);
+    sley__exceptions aside =
+        handling ? sley__exceptions_take(loop->exceptions) : (sley__exceptions){0};
+    loop->task = NULL;
+    loop->goal = goal;
+    loop->sight.run_frame = __builtin_dwarf_cfa();
+    if (sley__unlikely(loop->embedding))
+        sley__embed_enter(loop);
+    atomic_store_explicit(&loop->presence.running, true, memory_order_relaxed);
+    loop->halt_at = turns == SIZE_MAX ? turns : loop->turns + turns;
+    if (goal == SLEY__GOAL_POLL && !sley__loop_halted(loop))
+        begin_tick(loop);
+    if (sley__unlikely(sley__observing))
+        run_observed_jobs(loop, goal);
+    else
+        run_jobs(loop, goal, false);
+    atomic_store_explicit(&loop->presence.running, false, memory_order_relaxed);
+    loop->task = task;
+    if (handling)
+        *loop->exceptions = aside;
+}
+
+void sley__loop_leave(sley_loop *loop)
+{
+    if (!sley__queue_empty(&loop->deferred))
+        sley__deferred_deliver(loop);
+    sley__alarms_settle(&loop->alarms);
+    if (!sley__list_empty(&loop->chores))
+        run_chores(loop);
+    if (loop->backend)
+        sley__backend_submit(loop->backend);
+    if (sley__unlikely(loop->embedding))
+        sley__embed_leave(loop);
+    else if (sley__unlikely(loop->stacks.crowded))
+        sley__stacks_leave(&loop->stacks);
+}
+
+void sley__loop_tick_without_jobs(sley_loop *loop)
+{
+    sley__loop_leave(loop);
+    if (loop->backend && loop->holds > 0 && sley__list_empty(&loop->chores))
+        sley__backend_wait(loop->backend, sley__alarms_next(&loop->alarms));
+    sley__alarms_ring(loop);
+}
+
+bool sley__loop_may_run(const sley_loop *loop, const char *call)
+{
+    if (sley__loop_in_turn(loop))
+        sley_log("%s was called inside a task or callback: call it from the thread itself", call);
+    return !sley__loop_in_turn(loop);
+}
+
+static void run_time_is_up(sley__alarm *alarm, sley_loop *loop)
+{
+    (void)alarm;
+    sley__loop_halt(loop);
+}
+
+static ssize_t run(const char *call, sley__goal goal, size_t turns, sley_ns limit)
+{
+    sley_loop *loop = sley__loop_get();
+    if (!loop)
+        return -ENOMEM;
+    if (!sley__loop_may_run(loop, call))
+        return -EDEADLK;
+    size_t before = loop->turns;
+    sley__alarm alarm = {0};
+    if (limit != SLEY_FOREVER)
+        sley__alarm_set_after(&alarm, loop, limit, run_time_is_up);
+    sley__loop_run(loop, goal, turns);
+    sley__alarm_clear(&alarm, loop);
+    sley__loop_leave(loop);
+    return (ssize_t)(loop->turns - before);
+}
+
+ssize_t sley_run(void) { return run(__func__, SLEY__GOAL_RUN, SIZE_MAX, SLEY_FOREVER); }
+ssize_t sley_run_one(void) { return run(__func__, SLEY__GOAL_RUN, 1, SLEY_FOREVER); }
+ssize_t sley_poll(void) { return run(__func__, SLEY__GOAL_POLL, SIZE_MAX, SLEY_FOREVER); }
+ssize_t sley_poll_one(void) { return run(__func__, SLEY__GOAL_POLL, 1, SLEY_FOREVER); }
+
+ssize_t sley_run_for(sley_ns limit)
+{
+    if (limit <= 0)
+        return run(__func__, SLEY__GOAL_POLL, SIZE_MAX, SLEY_FOREVER);
+    return run(__func__, SLEY__GOAL_RUN, SIZE_MAX, limit);
+}

@@ -1,0 +1,56 @@
+/* Runs a loop: the jobs that are ready, then output, a poll and the alarms. */
+#ifndef SLEY_CORE_LOOP_TICK_H
+#define SLEY_CORE_LOOP_TICK_H
+
+#include "core/executor/pool.h"
+#include "core/loop/loop.h"
+
+/* Runs the loop, from the thread's own stack, towards `goal` or until `turns` more have run. */
+void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns);
+
+/* Does what must not wait while the thread is away from its loop. */
+void sley__loop_leave(sley_loop *loop);
+
+/* Runs the chores, waits for the back end or an alarm, and runs no job. For exit. */
+void sley__loop_tick_without_jobs(sley_loop *loop);
+
+/* Makes sley__loop_run() return after the job that is running. */
+static inline void sley__loop_halt(sley_loop *loop) { loop->halt_at = 0; }
+
+/* Relaxed: a stop publishes nothing, and the check before sleeping is sequentially consistent. */
+SLEY__INLINE bool sley__loop_halted(const sley_loop *loop)
+{
+    return loop->turns >= loop->halt_at ||
+           (atomic_load_explicit(&loop->stopped, memory_order_relaxed) &&
+            loop->goal >= SLEY__GOAL_RUN);
+}
+
+static inline bool sley__loop_has_io(const sley_loop *loop)
+{
+    return loop->backend && sley__backend_busy(loop->backend);
+}
+
+/* Begins the next tick, if there is nothing to do between the two. Any stack may call it. */
+SLEY__INLINE bool sley__loop_roll_over(sley_loop *loop)
+{
+    if (sley__queue_empty(&loop->ready) || !sley__list_empty(&loop->chores) ||
+        loop->goal == SLEY__GOAL_POLL || sley__loop_has_io(loop) ||
+        !sley__inbox_empty(&loop->inbox) || !sley__alarms_calm(&loop->alarms))
+        return false;
+    if (loop->worker)
+        sley__worker_look(loop->worker);
+    loop->tick.first = loop->ready.first;
+    loop->tick.last = loop->ready.last;
+    loop->ready.first = NULL;
+    return true;
+}
+
+/* Ends a turn, and tells whether another may begin. */
+static inline bool sley__loop_next_turn(sley_loop *loop)
+{
+    if (!sley__queue_empty(&loop->deferred))
+        sley__deferred_deliver(loop);
+    return !sley__loop_halted(loop);
+}
+
+#endif

@@ -1,0 +1,300 @@
+/* Futures: wrappers whose record outlives their end, and which any thread may reach. */
+#include "core/loop/inspect_hooks.h"
+#include "core/op/op_info.h"
+#include "core/op/promise.h"
+#include "core/op/start.h"
+#include "core/op/waiter.h"
+
+#include <sley/future.h>
+
+/* The bits of the lock word. With the count of references there, one load tells the last holder
+ * of an ended future that it may free it. */
+enum { DONE = 2, CANCEL_ASKED = 4, REFERENCE = 8 };
+
+struct sley_future {
+    sley__wrapper wrapper;
+    sley__wait_list joins;
+    sley__job job;   /* Carries the start to its executor, and later a cancel to its loop. */
+    sley_loop *loop; /* NULL until it starts. Under the lock. */
+    ssize_t result;
+    const sley__promise_class *promise; /* NULL if it has an op. */
+    bool shared;                        /* False until its maker has returned the handle. */
+};
+
+typedef struct promise {
+    sley_future future;
+    max_align_t state[];
+} promise;
+
+static void unlock_and_drop(sley_future *f, uintptr_t bits)
+{
+    if (bits >= (uintptr_t)2 * REFERENCE) {
+        sley__lock_release(&f->joins.lock, bits - REFERENCE);
+        return;
+    }
+    if (sley__unlikely(f->promise) && f->promise->free)
+        f->promise->free(sley__promise_state(f));
+    sley__op_free(&f->wrapper.op);
+}
+
+static ssize_t future_start(sley_op *op, sley_loop *loop)
+{
+    sley_future *f = (sley_future *)op;
+    return f->result = sley__wrapper_start_child(&f->wrapper, loop);
+}
+
+static ssize_t future_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ssize_t result)
+{
+    return ((sley_future *)op)->result = sley__wrapper_child_ended(op, loop, index, result);
+}
+
+/* Publishes the result, and drops the op's own reference. */
+static void future_destroy(sley_op *op)
+{
+    sley_future *f = (sley_future *)op;
+    if (!f->shared) {
+        sley__lock_release(&f->joins.lock, DONE | REFERENCE);
+        return;
+    }
+    uintptr_t bits = sley__lock_acquire(&f->joins.lock);
+    if (sley__list_empty(&f->joins.waiters)) {
+        unlock_and_drop(f, bits | DONE);
+        return;
+    }
+    sley__list joins = sley__wait_list_latch(&f->joins, SIZE_MAX, f->result);
+    unlock_and_drop(f, bits | DONE);
+    sley__waiters_wake(joins);
+}
+
+static void future_describe(const sley_op *op, sley__portrait *out)
+{
+    out->joinable = true;
+    sley__portrait_add(out, "%p", (const void *)op);
+}
+
+SLEY__INLINE sley_future *future_alloc(size_t size, bool shared)
+{
+    static const sley__op_class cls = {.name = "future",
+                                       .start = future_start,
+                                       .cancel = sley__wrapper_cancel,
+                                       .destroy = future_destroy,
+                                       .child_ended = future_child_ended,
+                                       .starts_cancelled = true,
+                                       .describe = future_describe};
+    sley_future *f = sley__op_new(&cls, size);
+    if (f) {
+        atomic_init(&f->joins.lock, (uintptr_t)2 * REFERENCE);
+        f->joins.waiters = (sley__list){0};
+        f->loop = NULL;
+        f->promise = NULL;
+        f->shared = shared;
+    }
+    return f;
+}
+
+SLEY__INLINE sley_future *future_new(sley_op *op, bool shared)
+{
+    sley_future *f = op ? future_alloc(sizeof *f, shared) : NULL;
+    if (f)
+        f->wrapper.child = op;
+    else
+        sley_discard(op);
+    return f;
+}
+
+sley_future *sley__promise_new(const sley__promise_class *cls, size_t state_size)
+{
+    sley_future *f = future_alloc(sizeof(promise) + state_size, true);
+    if (f) {
+        f->wrapper.child = NULL;
+        f->promise = cls;
+    }
+    return f;
+}
+
+void *sley__promise_state(sley_future *f) { return ((promise *)f)->state; }
+
+sley_future *sley__promise_of(void *state)
+{
+    return &sley__container_of(state, promise, state)->future;
+}
+
+void sley__promise_keep(sley_future *f, ssize_t result)
+{
+    f->result = result;
+    future_destroy(&f->wrapper.op);
+}
+
+static void refuse(sley_future *f, int error)
+{
+    sley_discard(f->wrapper.child);
+    sley__promise_keep(f, error);
+}
+
+sley_future *sley_spawn(sley_op *op)
+{
+    sley_future *f = future_new(op, false);
+    if (!f)
+        return NULL;
+    f->loop = sley__loop_get();
+    if (f->loop)
+        sley__start_here(f->loop, &f->wrapper.op);
+    else
+        refuse(f, -ENOMEM);
+    f->shared = true;
+    return f;
+}
+
+static void arrive(sley__job *job, sley_loop *loop)
+{
+    sley_future *f = sley__container_of(job, sley_future, job);
+    uintptr_t bits = sley__lock_acquire(&f->joins.lock);
+    f->loop = loop;
+    sley__lock_release(&f->joins.lock, bits);
+    if (bits & CANCEL_ASKED)
+        f->wrapper.op.flags |= SLEY__OP_CANCELLED;
+    loop->turns++;
+    sley__start_here(loop, &f->wrapper.op);
+}
+
+sley_future *sley_spawn_on(sley_executor *ex, sley_op *op)
+{
+    sley_future *f = future_new(op, true);
+    if (!f)
+        return NULL;
+    f->job.run = arrive;
+    int error = sley__executor_submit(ex, &f->job, __func__);
+    if (error)
+        refuse(f, error);
+    return f;
+}
+
+bool sley_future_done(sley_future *f, ssize_t *result)
+{
+    bool done = !f || sley__lock_peek(&f->joins.lock) & DONE;
+    if (done && result)
+        *result = f ? f->result : -ENOMEM;
+    return done;
+}
+
+void sley_future_release(sley_future *f)
+{
+    if (!f)
+        return;
+    uintptr_t bits = sley__lock_peek(&f->joins.lock);
+    if (bits != (DONE | REFERENCE))
+        bits = sley__lock_acquire(&f->joins.lock);
+    unlock_and_drop(f, bits);
+}
+
+/* An op that has ended counts as cancelled, so a late call does nothing. */
+static void cancel_at_home(sley__job *job, sley_loop *loop)
+{
+    sley_future *f = sley__container_of(job, sley_future, job);
+    sley__op_cancel(&f->wrapper.op, loop);
+    sley_future_release(f);
+}
+
+void sley_future_cancel(sley_future *f)
+{
+    if (sley_future_done(f, NULL))
+        return;
+    uintptr_t bits = sley__lock_acquire(&f->joins.lock);
+    sley_loop *loop = bits & (DONE | CANCEL_ASKED) ? NULL : f->loop;
+    if (loop && loop != sley__here) {
+        /* Sent under the lock: until the future is done, its loop cannot close. */
+        f->job.run = cancel_at_home;
+        sley__loop_send(loop, &f->job);
+        bits += REFERENCE;
+    }
+    bool cancel_promise = f->promise && f->promise->cancel && !(bits & (DONE | CANCEL_ASKED));
+    bool at_home = f->loop && f->loop == sley__here && !(bits & DONE);
+    sley__lock_release(&f->joins.lock, bits | CANCEL_ASKED);
+    if (at_home)
+        sley__op_cancel(&f->wrapper.op, sley__here);
+    else if (cancel_promise)
+        f->promise->cancel(sley__promise_state(f));
+}
+
+typedef struct join {
+    sley__waiter waiter;
+    sley__suspect suspect;
+    bool suspected;
+} join;
+
+static sley_future *joined_by(const sley_op *op)
+{
+    return sley__container_of(((const sley__waiter *)op)->list, sley_future, joins);
+}
+
+static ssize_t join_start(sley_op *op, sley_loop *loop)
+{
+    sley_future *f = joined_by(op);
+    uintptr_t bits = sley__lock_acquire(&f->joins.lock);
+    if (!(bits & DONE))
+        sley__waiter_add((sley__waiter *)op, loop);
+    sley__lock_release(&f->joins.lock, bits);
+    return bits & DONE ? f->result : SLEY__PENDING;
+}
+
+static void join_destroy(sley_op *op)
+{
+    join *self = (join *)op;
+    if (self->suspected)
+        sley__suspect_remove(&self->suspect, self->waiter.loop);
+    sley_future_release(joined_by(op));
+    sley__op_free(op);
+}
+
+static void join_describe(const sley_op *op, sley__portrait *out)
+{
+    out->awaits = joined_by(op);
+    sley__portrait_add(out, "future %p", out->awaits);
+}
+
+/* A join that has to wait for an op could be part of a deadlock. */
+static ssize_t join_start_suspect(sley_op *op, sley_loop *loop)
+{
+    join *self = (join *)op;
+    ssize_t result = join_start(op, loop);
+    self->suspected = result == SLEY__PENDING && !joined_by(op)->promise;
+    if (self->suspected)
+        sley__suspect_add(&self->suspect, op, loop);
+    return result;
+}
+
+sley_op *sley_join(sley_future *f)
+{
+    static const sley__op_class cls = {.name = "join",
+                                       .start = join_start_suspect,
+                                       .cancel = sley__waiter_cancel,
+                                       .destroy = join_destroy,
+                                       .describe = join_describe};
+    ssize_t result;
+    if (sley_future_done(f, &result))
+        return sley__op_ready(result);
+    join *self = sley__waiter_new(&cls, sizeof *self, &f->joins);
+    if (self) {
+        self->suspected = false;
+        sley__lock_release(&f->joins.lock, sley__lock_acquire(&f->joins.lock) + REFERENCE);
+    }
+    return (sley_op *)self;
+}
+
+ssize_t sley_future_stop(sley_future *f)
+{
+    static const sley__op_class cls = {.name = "stop",
+                                       .start = join_start,
+                                       .destroy = sley__op_leave_on_stack,
+                                       .starts_cancelled = true,
+                                       .describe = join_describe};
+    ssize_t result;
+    sley_future_cancel(f);
+    /* A thread that has no memory for a loop has nothing to run meanwhile either. */
+    for (unsigned tries = 0; !sley_future_done(f, NULL) && !sley_this_loop(); tries++)
+        sley__back_off(tries);
+    if (sley_future_done(f, &result))
+        return result;
+    sley__waiter wait = {.op = {.cls = &cls, .flags = SLEY__OP_RESISTS}, .list = &f->joins};
+    return sley_await(&wait.op);
+}

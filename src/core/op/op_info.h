@@ -1,0 +1,48 @@
+/* What a pending op says about itself, for dumps and reports. */
+#ifndef SLEY_CORE_OP_OP_INFO_H
+#define SLEY_CORE_OP_OP_INFO_H
+
+#include "core/op/op.h"
+#include "core/time/wheel.h"
+
+#include <stdatomic.h>
+
+struct sley__fiber;
+
+typedef struct sley__portrait {
+    const char *kind; /* Its class's name, unless the hook has a better one. */
+    const char *name; /* From sley_named(). */
+    const sley_op *child;
+    const sley__list *children;
+    const void *awaits;             /* A mutex, or a future's op. */
+    const atomic_uintptr_t *holder; /* Of that mutex: see sley__holder_in(). */
+    bool may_cancel;                /* It may yet cancel a child of its own accord. */
+    bool joinable;
+    bool detailed; /* The caller wants `details`, which may cost system calls. */
+    size_t size;
+    char details[200];
+} sley__portrait;
+
+/* A mutex keeps its holder in a word, above three bits of its own. The holder is only to be
+ * compared. Relaxed: a stack finds itself there only by its own thread's store. */
+static inline const struct sley__fiber *sley__holder_in(const atomic_uintptr_t *word)
+{
+    uintptr_t bits = atomic_load_explicit(word, memory_order_relaxed);
+    return (const struct sley__fiber *)(bits & ~(uintptr_t)7); /* NOLINT(*-no-int-to-ptr) */
+}
+
+/* On the thread of the op's loop. */
+void sley__portray(sley__portrait *out, const sley_op *op, bool detailed);
+
+/* ---- For `describe` hooks: each adds one detail ---- */
+
+__attribute__((format(printf, 2, 3))) void sley__portrait_add(sley__portrait *out,
+                                                              const char *format, ...);
+
+/* "`what` in 1.5 s". */
+void sley__portrait_add_time(sley__portrait *out, const char *what, sley_ns left);
+
+/* The same for an alarm on the steady clock, if it is set. */
+void sley__portrait_add_alarm(sley__portrait *out, const char *what, const sley__alarm *alarm);
+
+#endif

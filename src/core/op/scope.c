@@ -1,0 +1,291 @@
+/* Scopes, which own the ops that are started beside their starter. */
+#include "core/op/scope.h"
+
+#include "core/loop/loop.h"
+#include "platform/io/clock.h"
+
+#include <sley/library.h>
+#include <sley/scope.h>
+#include <sley/time.h>
+
+void sley__scope_init(sley__scope *scope, const sley__scope_kind *kind, sley_op *body)
+{
+    *scope = (sley__scope){.branch.op = scope->branch.op, .body = body, .kind = kind};
+}
+
+sley__scope *sley__scope_of(const sley_op *op)
+{
+    for (;; op = op->parent) {
+        if (op->parent->cls == &sley__task_class)
+            return ((sley__task *)op->parent)->scope;
+        if (sley__op_is_scope(op->parent))
+            return (sley__scope *)op->parent;
+    }
+}
+
+bool sley__scope_in_body(const sley_op *op)
+{
+    while (!sley__op_is_scope(op->parent))
+        op = op->parent;
+    return op->index == SLEY__SCOPE_BODY && !((sley__scope *)op->parent)->closed_to_wait;
+}
+
+sley__reach sley__scope_reach(const sley_op *op)
+{
+    bool shielded = false;
+    for (op = op->parent; !sley__op_is_scope(op); op = op->parent)
+        shielded |= (op->flags & SLEY__OP_RESISTS) != 0;
+    sley__reach reach = ((const sley__scope *)op)->reach;
+    return shielded && reach == SLEY__REACH_ALL ? SLEY__REACH_MEMBERS : reach;
+}
+
+/* Gives up one count in `live`, and gives the scope's result if that was the last. */
+static ssize_t release(sley__scope *scope, sley_loop *loop)
+{
+    if (--scope->branch.live)
+        return SLEY__PENDING;
+    sley__alarm_clear(&scope->alarm, loop);
+    return scope->result;
+}
+
+static void end_if_over(sley__scope *scope, sley_loop *loop, ssize_t result)
+{
+    if (result != SLEY__PENDING)
+        sley__op_end(&scope->branch.op, loop, result);
+}
+
+static void cancel_inside(sley__scope *scope, sley_loop *loop, bool body_too)
+{
+    scope->branch.live++;
+    scope->cancelled = true;
+    if (body_too && scope->body)
+        sley__op_cancel(scope->body, loop);
+    sley__branch_sweep(&scope->branch, loop);
+    end_if_over(scope, loop, release(scope, loop));
+}
+
+void sley__scope_cancel(sley_op *op, sley_loop *loop)
+{
+    cancel_inside((sley__scope *)op, loop, true);
+}
+
+void sley__scope_cancel_members(sley__scope *scope, sley_loop *loop)
+{
+    cancel_inside(scope, loop, false);
+}
+
+static void cancel_time_has_come(sley__alarm *alarm, sley_loop *loop)
+{
+    sley__op_cancel(&sley__container_of(alarm, sley__scope, alarm)->branch.op, loop);
+}
+
+void sley__scope_cancel_at(sley__scope *scope, sley_loop *loop, sley_ns deadline, ssize_t failure)
+{
+    if (scope->kind->relay) {
+        scope->kind->relay(scope, deadline, failure);
+        return;
+    }
+    if (failure && !scope->failed) {
+        scope->failed = true;
+        scope->result = failure;
+    }
+    if (deadline == 0) {
+        sley__op_cancel(&scope->branch.op, loop);
+    } else if (!sley__alarm_is_set(&scope->alarm) || deadline < scope->alarm.deadline) {
+        sley__alarm_clear(&scope->alarm, loop);
+        sley__alarm_set(&scope->alarm, loop, deadline, cancel_time_has_come);
+    }
+}
+
+void sley_scope_cancel(sley_ns after)
+{
+    sley_loop *loop = sley__loop_get();
+    if (loop) {
+        sley_ns deadline = after > 0 ? sley__ns_add(sley_now(), after) : 0;
+        sley__scope_cancel_at(sley__loop_scope(loop), loop, deadline, 0);
+    }
+}
+
+static void body_ended(sley__scope *scope, sley_loop *loop, ssize_t result)
+{
+    scope->body = NULL;
+    if (scope->kind->body_ended)
+        scope->kind->body_ended(scope, result);
+    else if (scope->fail_fast && result < 0)
+        sley__scope_cancel_at(scope, loop, 0, result);
+    else if (!scope->failed)
+        scope->result = result;
+}
+
+/* An op of sley_scope_wait(). */
+typedef struct waiter {
+    sley_op op;
+    sley__link link;
+} waiter;
+
+/* Tells whether there are waits or vigils, and no member that they wait for. */
+SLEY__INLINE bool waits_can_end(const sley__scope *scope)
+{
+    return scope->members == scope->vigil_count &&
+           (scope->members > 0 || !sley__list_empty(&scope->waiters));
+}
+
+void sley__scope_end_waits(sley__scope *scope, sley_loop *loop)
+{
+    scope->branch.live++;
+    if (scope->members == scope->vigil_count) {
+        scope->vigil_count = 0;
+        for (sley__link *link; (link = sley__list_pop(&scope->vigils));) {
+            sley__vigil *vigil = sley__container_of(link, sley__vigil, link);
+            vigil->end(vigil);
+        }
+    }
+    for (sley__link *link; scope->members == 0 && (link = sley__list_pop(&scope->waiters));)
+        sley__op_end(&sley__container_of(link, waiter, link)->op, loop, 0);
+    end_if_over(scope, loop, release(scope, loop));
+}
+
+SLEY__COLD static void serve_waits(sley__scope *scope, sley_loop *loop)
+{
+    if (scope->kind->drained)
+        scope->kind->drained(scope);
+    else
+        sley__scope_end_waits(scope, loop);
+}
+
+void sley__scope_keep_vigil(sley__scope *scope, sley_loop *loop, sley__vigil *vigil)
+{
+    sley__list_push(&scope->vigils, &vigil->link);
+    scope->vigil_count++;
+    if (waits_can_end(scope))
+        serve_waits(scope, loop);
+}
+
+SLEY__INLINE void member_ended(sley__scope *scope, sley_loop *loop, ssize_t result)
+{
+    if (sley__unlikely(scope->fail_fast && result < 0) &&
+        (result != -ECANCELED || scope->cancelled))
+        sley__scope_cancel_at(scope, loop, 0, result);
+    scope->members--;
+    if (waits_can_end(scope))
+        serve_waits(scope, loop);
+}
+
+ssize_t sley__scope_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ssize_t result)
+{
+    sley__scope *scope = (sley__scope *)op;
+    if (index == SLEY__SCOPE_BODY)
+        body_ended(scope, loop, result);
+    else
+        member_ended(scope, loop, result);
+    return release(scope, loop);
+}
+
+ssize_t sley__scope_start_body(sley__scope *scope, sley_loop *loop, unsigned flags)
+{
+    sley_op *op = &scope->branch.op;
+    scope->branch.live = 1;
+    scope->body->index = SLEY__SCOPE_BODY;
+    ssize_t result = sley__op_start(scope->body, loop, op, flags);
+    if (result == SLEY__PENDING)
+        return result;
+    return sley__scope_child_ended(op, loop, SLEY__SCOPE_BODY, result);
+}
+
+ssize_t sley__scope_adopt(sley__scope *scope, sley_loop *loop, sley_op *op)
+{
+    ssize_t result = sley__branch_start(&scope->branch, loop, op, sley__scope_admit(scope, loop));
+    if (result != SLEY__PENDING) {
+        member_ended(scope, loop, result);
+        end_if_over(scope, loop, release(scope, loop));
+    }
+    return result;
+}
+
+static ssize_t scope_start(sley_op *op, sley_loop *loop)
+{
+    sley__scope *scope = (sley__scope *)op;
+    scope->strand = sley__scope_of(op)->strand;
+    scope->cancelled = sley__op_cancelled(op);
+    return sley__scope_start_body(scope, loop, op->flags & SLEY__OP_TO_ONLY_CHILD);
+}
+
+static void scope_destroy(sley_op *op)
+{
+    sley_discard(((sley__scope *)op)->body);
+    sley__op_free(op);
+}
+
+static sley_op *scope_new(sley_op *body, bool fail_fast)
+{
+    static const sley__scope_kind kind = {0};
+    static const sley__op_class cls = {.name = "scope",
+                                       .start = scope_start,
+                                       .cancel = sley__scope_cancel,
+                                       .destroy = scope_destroy,
+                                       .child_ended = sley__scope_child_ended,
+                                       .starts_cancelled = true};
+    sley__scope *scope = sley__parent_new(&cls, sizeof *scope, &body);
+    if (!scope)
+        return NULL;
+    sley__scope_init(scope, &kind, body);
+    scope->fail_fast = fail_fast;
+    return &scope->branch.op;
+}
+
+sley_op *sley_scope(sley_op *op) { return scope_new(op, false); }
+sley_op *sley_scope_ok(sley_op *op) { return scope_new(op, true); }
+
+static ssize_t wait_start(sley_op *op, sley_loop *loop)
+{
+    (void)loop;
+    if (!sley__scope_in_body(op)) {
+        sley_log("sley_scope_wait would wait for its own caller: use it in a scope's body, or wrap "
+                 "this task in sley_scope");
+        return -EDEADLK;
+    }
+    sley__scope *scope = sley__scope_of(op);
+    if (scope->members == 0 && !scope->kind->drained)
+        return 0;
+    sley__list_push(&scope->waiters, &((waiter *)op)->link);
+    if (scope->members == 0)
+        scope->kind->drained(scope);
+    return SLEY__PENDING;
+}
+
+/* A task whose wait could not be made would leave its children with its locals gone. So the process
+ * keeps some for when there is no memory. */
+enum { SPARE_WAITS = 1024 };
+static struct spare_wait {
+    waiter wait;
+    atomic_bool taken;
+} spare_waits[SPARE_WAITS];
+
+static void return_spare_wait(sley_op *op) { ((struct spare_wait *)op)->taken = false; }
+
+SLEY__COLD static sley_op *take_spare_wait(void)
+{
+    static const sley__op_class cls = {.name = "scope_wait",
+                                       .start = wait_start,
+                                       .destroy = return_spare_wait,
+                                       .starts_cancelled = true};
+    for (struct spare_wait *spare = spare_waits; spare < spare_waits + SPARE_WAITS; spare++) {
+        if (!spare->taken && !atomic_exchange(&spare->taken, true)) {
+            spare->wait.op = (sley_op){.cls = &cls};
+            return &spare->wait.op;
+        }
+    }
+    return NULL;
+}
+
+sley_op *sley_scope_wait(void)
+{
+    static const sley__op_class cls = {
+        .name = "scope_wait", .start = wait_start, .starts_cancelled = true};
+    sley_op *op = sley__op_new(&cls, sizeof(waiter));
+    if (sley__unlikely(!op))
+        op = take_spare_wait();
+    if (op)
+        op->flags = SLEY__OP_RESISTS;
+    return op;
+}

@@ -1,0 +1,137 @@
+/* Awaits an op: starts it, and parks the caller until it has ended. */
+#include "core/task/park.h"
+#include "core/task/yield.h"
+
+#include <sley/library.h>
+
+/* A turn whose awaits keep ending at once is cut after this many of them, or this long. The clock
+ * is read at every CLOCK_STRIDE. */
+enum { STREAK_LIMIT = 256, SHORT_STREAK = 32, CLOCK_STRIDE = 4 };
+#define STREAK_TIME SLEY_MS(5)
+
+/* A task that was cut short in the last tick too gets less while requests arrive beside it. */
+static bool delays_requests(const sley_loop *loop, const sley__fiber *fiber)
+{
+    return loop->last_cut.small_pieces != loop->small_pieces && loop->last_cut.fiber == fiber &&
+           loop->last_cut.round + 1 == loop->chore_round;
+}
+
+static bool streak_is_over(sley_loop *loop, sley__fiber *fiber)
+{
+    sley_ns now = sley__coarse_now();
+    if (fiber->streak == CLOCK_STRIDE)
+        fiber->streak_began = now;
+    bool over = fiber->streak == SHORT_STREAK ? delays_requests(loop, fiber)
+                                              : fiber->streak >= STREAK_LIMIT;
+    if (!over && now - fiber->streak_began <= STREAK_TIME)
+        return false;
+    loop->last_cut = (sley__cut){fiber, loop->chore_round, loop->small_pieces};
+    return true;
+}
+
+SLEY__COLD static ssize_t call_observed(sley_loop *loop, const sley__task *task)
+{
+    bool on_thread = task->fiber == &loop->thread_fiber;
+    if (on_thread)
+        sley__sight_thread_runs(loop, task);
+    ssize_t result = task->fn(task->arg);
+    sley__bar_exceptions();
+    if (on_thread)
+        sley__sight_thread_runs(loop, sley__task_awaiting(&task->op));
+    return result;
+}
+
+static void call_inline(sley_loop *loop, sley__task *caller)
+{
+    sley__task *task = loop->inline_task;
+    loop->inline_task = NULL;
+    task->fiber = caller->fiber;
+    loop->task = task;
+    ssize_t result = sley__result(sley__unlikely(sley__observing) ? call_observed(loop, task)
+                                                                  : task->fn(task->arg));
+    sley__bar_exceptions();
+    loop->task = caller;
+    sley__op_end(&task->op, loop, result);
+}
+
+/* Ends an await with `result`, once everything that is ready has had a turn. */
+SLEY__INLINE ssize_t give_way(sley_loop *loop, sley__task *task, ssize_t result)
+{
+    task->result = result;
+    task->last_await = SLEY__TASK_AWAKE;
+    sley__loop_queue(loop, &task->fiber->job);
+    return sley__task_park(loop, task);
+}
+
+/* For an await that is its thread's first use of sley, or that cannot be done. With no memory it
+ * gives way, or a task that tries again would hold up those that can free some. */
+SLEY__COLD static ssize_t await_oddly(sley_op *op)
+{
+    sley_loop *loop = op ? sley_this_loop() : sley__here;
+    if (loop && loop->task)
+        return op ? sley_await(op) : give_way(loop, loop->task, -ENOMEM);
+    if (!op)
+        return -ENOMEM;
+    if (loop)
+        sley_log("sley_await was called inside a callback: use sley_start with sley_then, or "
+                 "start a task");
+    sley_discard(op);
+    return loop ? -EDEADLK : -ENOMEM;
+}
+
+ssize_t sley_await(sley_op *op)
+{
+    sley_loop *loop = sley__here;
+    if (sley__unlikely(!loop || !op || !loop->task))
+        return await_oddly(op);
+    sley__task *task = loop->task;
+    unsigned flags = SLEY__OP_AWAITED;
+    if (sley__unlikely(task->op.flags & (SLEY__OP_CANCELLED | SLEY__OP_WATCHED)) &&
+        (sley__op_cancelled(&task->op) || op->cls != &sley__yield_class)) {
+        flags |= sley__op_watch |
+                 (sley__op_cancelled(&task->op) ? sley__op_flags_when_cancelled(op) : 0);
+    } else if (op->cls == &sley__yield_class) {
+        /* The fiber's own job stands in for the op's, which saves a trip through the queue. */
+        sley__record_free(op, sizeof(sley__yield));
+        task->last_await = SLEY__TASK_YIELDED;
+        task->result = 0;
+        sley__loop_queue(loop, &task->fiber->job);
+        return sley__task_park(loop, task);
+    }
+
+    bool lends = op->flags & SLEY__OP_LENDS;
+    task->awaited = op;
+    ssize_t result = sley__op_start(op, loop, &task->op, flags);
+    if (result == SLEY__PENDING) {
+        if (loop->inline_task)
+            call_inline(loop, task);
+        if (task->awaited) {
+            task->last_await = SLEY__TASK_PARKED;
+            return sley__task_park(loop, task);
+        }
+        result = task->result;
+    }
+    task->awaited = NULL;
+    sley__fiber *fiber = task->fiber;
+    if (lends || ++fiber->streak % CLOCK_STRIDE || !streak_is_over(loop, fiber))
+        return sley__await_leave(loop, task, result);
+    return give_way(loop, task, result);
+}
+
+sley__task *sley__task_awaiting(const sley_op *op)
+{
+    if (!(op->flags & SLEY__OP_AWAITED))
+        return NULL;
+    while (op->parent->cls != &sley__task_class)
+        op = op->parent;
+    return (sley__task *)op->parent;
+}
+
+bool sley__op_awaited_by_thread(const sley_op *op, const sley_loop *loop)
+{
+    /* Nobody awaits a scope's members. */
+    for (; op->parent && op->parent->cls != &sley__task_class; op = op->parent)
+        if (sley__op_is_scope(op->parent) && op->index != SLEY__SCOPE_BODY)
+            return false;
+    return op->parent == &loop->thread.op;
+}

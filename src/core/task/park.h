@@ -1,0 +1,78 @@
+/* Parks fibers and resumes them. It is inline, so that each switch is its caller's tail call. */
+#ifndef SLEY_CORE_TASK_PARK_H
+#define SLEY_CORE_TASK_PARK_H
+
+#include "core/loop/tick.h"
+
+/* The `run` of a fiber's job. */
+__attribute__((visibility("hidden"))) void sley__fiber_resume(sley__job *job, sley_loop *loop);
+
+extern __attribute__((visibility("hidden"))) const sley__exceptions sley__always_careful;
+
+/* For a fiber whose `care` asks for it. */
+ssize_t sley__fiber_park_with_care(sley_loop *loop, sley__fiber *fiber);
+
+/* Whoever switches to a fiber does all that its await has left to do, and hands over the result.
+ * So the await can end in a tail call. */
+SLEY__INLINE ssize_t sley__fiber_begin_turn(sley_loop *loop, sley__fiber *fiber)
+{
+    sley__task *task = loop->task = fiber->task;
+    fiber->streak = 0;
+    return task->result;
+}
+
+/* If a task's turn is next, a fiber that parks or ends goes straight there. Otherwise, NULL. */
+SLEY__INLINE sley__fiber *sley__fiber_successor(sley_loop *loop)
+{
+    if (!sley__queue_empty(&loop->deferred) || sley__loop_halted(loop) ||
+        (sley__queue_empty(&loop->tick) && !sley__loop_roll_over(loop)) ||
+        loop->tick.first->run != sley__fiber_resume)
+        return NULL;
+    loop->turns++;
+    sley__fiber *next = (sley__fiber *)sley__queue_pop(&loop->tick);
+    if (loop->tick.first) { /* Probably another fiber, with its frames just below it. */
+        for (size_t line = 0; line < 3; line++)
+            __builtin_prefetch((char *)loop->tick.first - line * SLEY__CACHE_LINE);
+    }
+    return next;
+}
+
+SLEY__INLINE void sley__fiber_return_to_starter(sley_loop *loop, const sley__fiber *fiber)
+{
+    loop->task = fiber->starter_task;
+    loop->refusal = 0;
+    sley__alarms_settle(&loop->alarms);
+}
+
+static inline ssize_t sley__await_leave(sley_loop *loop, const sley__task *task, ssize_t result)
+{
+    if (sley__unlikely(task == &loop->thread))
+        sley__loop_leave(loop);
+    return result;
+}
+
+SLEY__INLINE ssize_t sley__fiber_park(sley_loop *loop, sley__fiber *fiber)
+{
+    if (!fiber->parked_before) {
+        fiber->parked_before = true;
+        sley__fiber_return_to_starter(loop, fiber);
+        return sley__context_switch(&fiber->context, &fiber->starter, SLEY__PENDING);
+    }
+    sley__fiber *next = sley__fiber_successor(loop);
+    if (!next)
+        return sley__context_switch(&fiber->context, &loop->thread_fiber.context, 0);
+    ssize_t result = sley__fiber_begin_turn(loop, next);
+    return next == fiber ? result : sley__context_switch(&fiber->context, &next->context, result);
+}
+
+/* Gives the task's `result` once the fiber's job has been queued and its turn has come. */
+SLEY__INLINE ssize_t sley__task_park(sley_loop *loop, sley__task *task)
+{
+    sley__fiber *fiber = task->fiber;
+    fiber->task = task;
+    if (sley__exceptions_active(fiber->care))
+        return sley__fiber_park_with_care(loop, fiber);
+    return sley__fiber_park(loop, fiber);
+}
+
+#endif

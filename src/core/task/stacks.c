@@ -1,0 +1,162 @@
+/* A loop's idle fibers, shelved by the size of their stacks. */
+#include "core/task/stacks.h"
+
+#include "core/loop/loop.h"
+#include "core/task/overflow.h"
+
+#include <sley/library.h>
+
+#define TRIM_PERIOD SLEY_MS(250)
+
+enum {
+    KEPT = 16,         /* Idle stacks that a shelf keeps however long they go unused. */
+    MOST_IDLE = 16384, /* That it keeps while the thread is away from its loop, and cannot trim. */
+    SHED_TOGETHER = 64,
+    TRIMMED_IN_A_TICK = 512,
+    /* Stacks that all began at one offset in their page would fight for the same cache sets. */
+    STAGGERS = 16,
+    HEADROOM = (STAGGERS + 3) * SLEY__CACHE_LINE,
+};
+
+unsigned sley__shelf_for(size_t bytes)
+{
+    for (unsigned shelf = SLEY__SHELF_LEAST; shelf <= SLEY__SHELF_MOST; shelf++)
+        if (bytes <= (size_t)1 << shelf)
+            return shelf;
+    sley_log("a stack of %zu bytes is too large: the most is 1 GiB", bytes);
+    return 0;
+}
+
+/* A fiber lies at the top of its own stack. */
+static sley__fiber *fiber_on(sley__stack stack, unsigned shelf, size_t stagger)
+{
+    char *top = stack.bottom + stack.size - HEADROOM + stagger % STAGGERS * SLEY__CACHE_LINE;
+    sley__fiber *fiber = (sley__fiber *)(void *)top;
+    *fiber = (sley__fiber){.shelf = (uint8_t)shelf, .stack = stack};
+    return fiber;
+}
+
+SLEY__COLD static sley__fiber *make_fiber(sley_loop *loop, unsigned shelf)
+{
+    sley__stacks *stacks = &loop->stacks;
+    sley__stack stack;
+    if (stacks->made == 0 && sley__faults_watch(&stacks->signal_stack, sley__overflow_report) < 0)
+        return NULL;
+    size_t expected = stacks->made - stacks->unmapped + 1;
+    if (sley__stack_map(&stack, ((size_t)1 << shelf) + HEADROOM, &stacks->plot, expected) < 0)
+        return NULL;
+    return fiber_on(stack, shelf, stacks->made++);
+}
+
+/* Gives back the stacks that have been idle longest. */
+static void shed(sley__stacks *stacks, unsigned index, size_t count)
+{
+    sley__shelf *shelf = &stacks->shelves[index];
+    for (size_t step; count > 0; count -= step) {
+        sley__stack some[SHED_TOGETHER];
+        step = count < SHED_TOGETHER ? count : SHED_TOGETHER;
+        for (size_t i = 0; i < step; i++)
+            some[i] = sley__container_of(sley__list_pop(&shelf->idle), sley__fiber, link)->stack;
+        size_t kept = sley__stack_unmap(some, step);
+        for (size_t i = 0; i < kept; i++)
+            sley__list_push(&shelf->idle, &fiber_on(some[i], index, i)->link);
+        shelf->count -= step - kept;
+        stacks->unmapped += step - kept;
+    }
+    if (shelf->unused > shelf->count)
+        shelf->unused = shelf->count;
+}
+
+/* Sheds some of the stacks that have gone unused since the last trim. False if none are left. */
+static bool shed_unused(sley__stacks *stacks)
+{
+    for (unsigned index = SLEY__SHELF_LEAST; index <= SLEY__SHELF_MOST; index++) {
+        size_t *unused = &stacks->shelves[index].unused;
+        if (*unused > KEPT) {
+            size_t count = *unused - KEPT < TRIMMED_IN_A_TICK ? *unused - KEPT : TRIMMED_IN_A_TICK;
+            *unused -= count;
+            shed(stacks, index, count);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void trim(sley__alarm *alarm, sley_loop *loop)
+{
+    if (shed_unused(&loop->stacks)) {
+        sley__alarm_set_after(alarm, loop, SLEY_US(1), trim);
+        return;
+    }
+    for (unsigned index = SLEY__SHELF_LEAST; index <= SLEY__SHELF_MOST; index++) {
+        sley__shelf *shelf = &loop->stacks.shelves[index];
+        if (shelf->count > KEPT + shelf->unused)
+            sley__trim_later(loop);
+        shelf->unused = shelf->count;
+    }
+    sley__plot_free(&loop->stacks.plot);
+    if (sley__records_surplus())
+        sley__records_trim();
+}
+
+void sley__trim_later(sley_loop *loop)
+{
+    /* What earlier runs have left idle must not change a simulated one. */
+    if (!sley__alarm_is_set(&loop->stacks.trim) && !sley__simulated())
+        sley__alarm_set_after(&loop->stacks.trim, loop, TRIM_PERIOD, trim);
+}
+
+void sley__stacks_put(sley_loop *loop, sley__fiber *fiber)
+{
+    sley__shelf *shelf = &loop->stacks.shelves[fiber->shelf];
+    sley__list_push(&shelf->idle, &fiber->link);
+    if (++shelf->count > (size_t)2 * KEPT) {
+        loop->stacks.crowded |= shelf->count > MOST_IDLE;
+        sley__trim_later(loop);
+    }
+}
+
+void sley__stacks_leave(sley__stacks *stacks)
+{
+    for (unsigned index = SLEY__SHELF_LEAST; index <= SLEY__SHELF_MOST; index++)
+        if (stacks->shelves[index].count > MOST_IDLE)
+            shed(stacks, index, stacks->shelves[index].count - MOST_IDLE);
+    stacks->crowded = false;
+}
+
+sley__fiber *sley__stacks_take(sley_loop *loop, unsigned index)
+{
+    sley__shelf *shelf = &loop->stacks.shelves[index];
+    return sley__likely(shelf->idle.last) ? sley__shelf_take(shelf) : make_fiber(loop, index);
+}
+
+size_t sley__stacks_in_use(const sley__stacks *stacks)
+{
+    size_t count = stacks->made - stacks->unmapped;
+    for (unsigned index = SLEY__SHELF_LEAST; index <= SLEY__SHELF_MOST; index++)
+        count -= stacks->shelves[index].count;
+    return count;
+}
+
+void sley__stacks_borrow(sley_loop *loop, sley__stacks *lender)
+{
+    lender->default_shelf = loop->stacks.default_shelf;
+    loop->stacks = *lender;
+    loop->stacks.lender = lender;
+}
+
+void sley__stacks_unmap(sley__stacks *stacks)
+{
+    for (unsigned index = SLEY__SHELF_LEAST; index <= SLEY__SHELF_MOST; index++)
+        shed(stacks, index, stacks->shelves[index].count);
+    sley__plot_free(&stacks->plot);
+    sley__faults_unwatch(&stacks->signal_stack);
+}
+
+void sley__stacks_free(sley_loop *loop)
+{
+    if (loop->stacks.lender)
+        *loop->stacks.lender = loop->stacks;
+    else
+        sley__stacks_unmap(&loop->stacks);
+}

@@ -1,0 +1,61 @@
+/* A loop's idle fibers, shelved by the size of their stacks. */
+#ifndef SLEY_CORE_TASK_STACKS_H
+#define SLEY_CORE_TASK_STACKS_H
+
+#include "core/task/task.h"
+#include "core/time/wheel.h"
+
+/* Shelf n holds stacks of 2^n bytes. */
+enum { SLEY__SHELF_LEAST = 16, SLEY__SHELF_DEFAULT = 18, SLEY__SHELF_MOST = 30 };
+
+typedef struct sley__shelf {
+    sley__list idle; /* The most recently used is last. */
+    size_t count;
+    size_t unused; /* The least `count` since the last trim. */
+} sley__shelf;
+
+typedef struct sley__stacks {
+    unsigned default_shelf;
+    size_t made, unmapped;
+    bool crowded; /* sley__stacks_leave() is due. */
+    sley__alarm trim;
+    sley__plot plot;
+    sley__stack signal_stack;
+    sley__shelf shelves[SLEY__SHELF_MOST + 1];
+    struct sley__stacks *lender;
+} sley__stacks;
+
+/* The shelf for a stack of `bytes`, or 0, with a log line, if that is too large. */
+unsigned sley__shelf_for(size_t bytes);
+
+/* The shelf is not empty. */
+SLEY__INLINE sley__fiber *sley__shelf_take(sley__shelf *shelf)
+{
+    sley__link *link = sley__list_pop_last(&shelf->idle);
+    if (--shelf->count < shelf->unused)
+        shelf->unused = shelf->count;
+    __builtin_prefetch(link->prev);
+    return sley__container_of(link, sley__fiber, link);
+}
+
+/* From the shelf of that index. NULL if there is no memory. */
+sley__fiber *sley__stacks_take(sley_loop *loop, unsigned index);
+
+/* The caller may still be running on the fiber, if it takes none before it leaves. */
+void sley__stacks_put(sley_loop *loop, sley__fiber *fiber);
+
+/* The thread is leaving its loop, perhaps for long: gives back most of a great burst's stacks. */
+SLEY__COLD void sley__stacks_leave(sley__stacks *stacks);
+
+/* Soon gives back what a burst has left idle: stacks, and records too. */
+void sley__trim_later(sley_loop *loop);
+
+size_t sley__stacks_in_use(const sley__stacks *stacks);
+
+/* A loop that has no stacks yet takes over the lender's, and gives it all of them as it closes. */
+void sley__stacks_borrow(sley_loop *loop, sley__stacks *lender);
+
+void sley__stacks_unmap(sley__stacks *stacks);
+void sley__stacks_free(sley_loop *loop);
+
+#endif

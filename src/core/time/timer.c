@@ -1,0 +1,219 @@
+/* Timers: an expiry that waits share, and that can be moved. */
+#include "core/loop/loop.h"
+#include "core/op/op_info.h"
+#include "core/time/wall.h"
+
+#include <sley/library.h>
+#include <sley/time.h>
+
+#include <assert.h>
+
+/* The alarm's deadline is the expiry, set or not. It is set while there are waits. */
+typedef struct timer {
+    sley__alarm alarm;
+    sley__list waits;
+    /* That of the waits, or NULL. Atomic only so that misuse is safe to detect: all relaxed. */
+    _Atomic(sley_loop *) loop;
+    bool on_wall;
+} timer;
+
+static_assert(sizeof(timer) <= sizeof(sley_timer), "a timer fits its public struct");
+
+typedef struct wait_op {
+    sley_op op;
+    sley__link link;
+    timer *timer; /* NULL once `result` is latched. */
+    union {
+        sley_ns period; /* 0 for a plain wait. */
+        ssize_t result;
+    };
+} wait_op;
+
+static timer *inside(sley_timer *t) { return (timer *)(void *)t; }
+static wait_op *wait_at(sley__link *link) { return sley__container_of(link, wait_op, link); }
+
+static sley_loop *loop_of(const timer *t)
+{
+    return atomic_load_explicit(&t->loop, memory_order_relaxed);
+}
+
+static void set_loop(timer *t, sley_loop *loop)
+{
+    atomic_store_explicit(&t->loop, loop, memory_order_relaxed);
+}
+
+static bool used_elsewhere(const timer *t)
+{
+    sley_loop *loop = loop_of(t);
+    if (sley__likely(loop == sley__here || !loop))
+        return false;
+    sley_log("a timer was used while another thread waits on it: sley_post the call to that loop");
+    return true;
+}
+
+static void disarm(timer *t, sley_loop *loop)
+{
+    if (t->on_wall)
+        sley__wall_remove(&t->alarm, loop);
+    else
+        sley__alarm_remove(&t->alarm, loop);
+    set_loop(t, NULL);
+}
+
+static void latch(wait_op *wait, ssize_t result)
+{
+    wait->timer = NULL;
+    wait->result = result;
+}
+
+/* The timer may be freed as soon as its waits have ended, so this comes last. */
+static size_t end_latched(sley__list waits, sley_loop *loop)
+{
+    size_t count = 0;
+    for (sley__link *link; (link = sley__list_pop(&waits)); count++)
+        sley__op_end(&wait_at(link)->op, loop, wait_at(link)->result);
+    return count;
+}
+
+static void expire(sley__alarm *alarm, sley_loop *loop)
+{
+    timer *t = sley__container_of(alarm, timer, alarm);
+    sley__list waits = sley__list_take(&t->waits);
+    sley_ns expiry = alarm->deadline, late = -1;
+    sley__list_for_each (link, &waits) {
+        sley_ns period = wait_at(link)->period;
+        if (period && late < 0) {
+            late = (t->on_wall ? sley_wall_now() : sley_now()) - expiry;
+            late = late > 0 ? late : 0;
+            alarm->deadline = sley__ns_add(expiry + late - late % period, period);
+        }
+        latch(wait_at(link), period ? late / period + 1 : 0);
+    }
+    set_loop(t, NULL);
+    end_latched(waits, loop);
+}
+
+static ssize_t wait_start(sley_op *op, sley_loop *loop)
+{
+    wait_op *self = (wait_op *)op;
+    timer *t = self->timer;
+    if (used_elsewhere(t))
+        return -EXDEV;
+    if (sley__list_empty(&t->waits)) {
+        int error = 0;
+        if (t->on_wall)
+            error = sley__wall_set(&t->alarm, loop, t->alarm.deadline, expire);
+        else
+            sley__alarm_set(&t->alarm, loop, t->alarm.deadline, expire);
+        if (error)
+            return error;
+        set_loop(t, loop);
+    }
+    sley__list_push(&t->waits, &self->link);
+    return SLEY__PENDING;
+}
+
+static void wait_cancel(sley_op *op, sley_loop *loop)
+{
+    wait_op *self = (wait_op *)op;
+    timer *t = self->timer;
+    if (!t)
+        return;
+    sley__list_remove(&t->waits, &self->link);
+    if (sley__list_empty(&t->waits))
+        disarm(t, loop);
+    sley__op_end(op, loop, -ECANCELED);
+}
+
+static void describe(const sley_op *op, sley__portrait *out)
+{
+    const timer *t = ((const wait_op *)op)->timer;
+    if (t)
+        sley__portrait_add_time(
+            out, "due",
+            sley__ns_add(t->alarm.deadline, t->on_wall ? -sley_wall_now() : -sley_now()));
+}
+
+static sley_op *wait_new(sley_timer *t, sley_ns period)
+{
+    static const sley__op_class cls = {
+        .name = "timer_wait", .start = wait_start, .cancel = wait_cancel, .describe = describe};
+    wait_op *self = sley__op_new(&cls, sizeof *self);
+    if (self) {
+        self->timer = inside(t);
+        self->period = period;
+    }
+    return (sley_op *)self;
+}
+
+sley_op *sley_timer_wait(sley_timer *t) { return wait_new(t, 0); }
+
+sley_op *sley_timer_tick(sley_timer *t, sley_ns period)
+{
+    return period > 0 ? wait_new(t, period) : sley__op_ready(-EINVAL);
+}
+
+static size_t set_expiry(timer *t, sley_ns expiry, bool on_wall)
+{
+    if (used_elsewhere(t))
+        return 0;
+    sley__list waits = sley__list_take(&t->waits);
+    if (!sley__list_empty(&waits))
+        disarm(t, sley__here);
+    sley__list_for_each (link, &waits)
+        latch(wait_at(link), -ECANCELED);
+    t->alarm.deadline = expiry > 0 ? expiry : 0;
+    t->on_wall = on_wall;
+    return end_latched(waits, sley__here);
+}
+
+size_t sley_timer_expires_after(sley_timer *t, sley_ns duration)
+{
+    return set_expiry(inside(t), sley__ns_add(sley_now(), duration), false);
+}
+
+size_t sley_timer_expires_at(sley_timer *t, sley_ns steady)
+{
+    return set_expiry(inside(t), steady, false);
+}
+
+size_t sley_timer_expires_at_wall(sley_timer *t, sley_ns utc)
+{
+    return set_expiry(inside(t), utc, true);
+}
+
+size_t sley_timer_cancel(sley_timer *t)
+{
+    timer *self = inside(t);
+    return used_elsewhere(self) ? 0 : set_expiry(self, self->alarm.deadline, self->on_wall);
+}
+
+size_t sley_timer_cancel_one(sley_timer *t)
+{
+    timer *self = inside(t);
+    if (used_elsewhere(self) || sley__list_empty(&self->waits))
+        return 0;
+    wait_cancel(&wait_at(self->waits.first)->op, sley__here);
+    return 1;
+}
+
+void sley_timer_move(sley_timer *t, sley_ns when)
+{
+    timer *self = inside(t);
+    if (used_elsewhere(self))
+        return;
+    when = when > 0 ? when : 0;
+    if (!sley__alarm_is_set(&self->alarm)) {
+        self->alarm.deadline = when;
+    } else if (self->on_wall) {
+        sley__wall_move(&self->alarm, sley__here, when);
+    } else {
+        sley__alarm_remove(&self->alarm, sley__here);
+        sley__alarm_set(&self->alarm, sley__here, when, expire);
+    }
+}
+
+sley_ns sley_timer_expiry(const sley_timer *t)
+{
+    return ((const timer *)(const void *)t)->alarm.deadline;
+}

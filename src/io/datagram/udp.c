@@ -1,0 +1,274 @@
+/* Opens and closes UDP sockets. */
+#include "io/datagram/udp.h"
+
+#include "base/options.h"
+#include "io/net/addr.h"
+#include "io/net/endpoint.h"
+#include "io/transport/adopt.h"
+#include "platform/io/pipe.h"
+#include "platform/io/socket.h"
+
+#include <sley/library.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+#define PATIENCE SLEY_S(30)
+
+static sley_udp *udp_of(sley__binding *binding)
+{
+    return sley__container_of(binding, sley_udp, binding);
+}
+
+void sley__udp_op_destroy(sley_op *op)
+{
+    sley__binding_unref(&((sley__udp_op *)op)->u->binding);
+    sley__op_free(op);
+}
+
+/* ---- Leaving a loop ---- */
+
+static void finish_close(sley_udp *u)
+{
+    sley__socket_file_remove(&u->file);
+    sley__fd_close(u->fd);
+    sley__binding_finish(&u->binding);
+}
+
+void sley__udp_leave_if_done(sley_udp *u, sley_loop *loop)
+{
+    sley__udp_leaving why = u->leaving;
+    bool job_in_the_way = why == SLEY__UDP_EVICTED && u->sort_queued; /* Of the next loop's. */
+    if (why == SLEY__UDP_STAYING || !sley__outbox_empty(&u->outbox) || job_in_the_way)
+        return;
+    u->leaving = SLEY__UDP_STAYING;
+    sley__chore_cancel(&u->send_chore, loop);
+    sley__backend_cancel(loop->backend, &u->writable);
+    sley__backend_release(loop->backend, u->fd);
+    sley__intake_leave_thread(&u->intake);
+    sley__patience_end(&u->patience, loop);
+    if (why == SLEY__UDP_CLOSED)
+        finish_close(u);
+    else if (why == SLEY__UDP_EVICTED)
+        sley__binding_unbind(&u->binding);
+}
+
+static void lose_patience(sley__alarm *alarm, sley_loop *loop)
+{
+    sley_udp *u = sley__container_of(alarm, sley_udp, patience.alarm);
+    sley__binding_ref(&u->binding);
+    sley__udp_drop_queued(u, -ETIMEDOUT);
+    sley__udp_fail_sends(u, loop, -ETIMEDOUT);
+    sley__udp_leave_if_done(u, loop);
+    sley__binding_unref(&u->binding);
+}
+
+static void leave(sley_udp *u, sley_loop *loop, sley__udp_leaving why)
+{
+    if (u->leaving == SLEY__UDP_STAYING) {
+        sley__patience_begin(&u->patience, loop);
+        sley__alarm_set_after(&u->patience.alarm, loop, PATIENCE, lose_patience);
+    }
+    if (why > u->leaving)
+        u->leaving = why;
+    sley__backend_cancel(loop->backend, &u->readable);
+    sley__udp_send_queued(u, loop);
+}
+
+static void on_close(sley__binding *binding, sley_loop *loop)
+{
+    sley_udp *u = udp_of(binding);
+    if (!loop) {
+        finish_close(u); /* A socket leaves no loop with anything queued. */
+        return;
+    }
+    sley__udp_fail_receives(u, loop, -EBADF);
+    sley__udp_fail_sends(u, loop, -EBADF);
+    sley__lanes_fail(u, loop, -EBADF);
+    leave(u, loop, SLEY__UDP_CLOSED);
+}
+
+static void on_evict(sley__binding *binding, sley_loop *loop, bool exiting)
+{
+    leave(udp_of(binding), loop, exiting ? SLEY__UDP_EXITING : SLEY__UDP_EVICTED);
+}
+
+static void on_free(sley__binding *binding)
+{
+    sley_udp *u = udp_of(binding);
+    sley__intake_free(&u->intake);
+    sley__outbox_free(&u->outbox);
+    sley__table_free(&u->lanes);
+    free(u);
+}
+
+void sley_udp_close(sley_udp *u)
+{
+    if (u)
+        sley__binding_close(&u->binding);
+}
+
+/* ---- Opening ---- */
+
+static const sley__binding_class udp_class = {
+    .noun = "UDP socket", .close = on_close, .evict = on_evict, .free = on_free};
+
+static int listen_for_demux(sley__demux_source *source, sley_loop *loop)
+{
+    return sley__udp_listen(sley__container_of(source, sley_udp, source), loop);
+}
+
+static bool is_wildcard(const sley_addr *addr)
+{
+    sley__ip_addr ip;
+    memcpy(&ip, &addr->storage, sizeof ip);
+    return ip.any.sa_family == AF_INET ? ip.ipv4.sin_addr.s_addr == htonl(INADDR_ANY)
+                                       : sley__addr_is_every_interface(addr);
+}
+
+/* For a zeroed `u`, and a socket that is bound to `local` or about to be. */
+static int init(sley_udp *u, int fd, const sley_addr *local)
+{
+    sley__binding_init(&u->binding, &udp_class);
+    u->source = (sley__demux_source){.binding = &u->binding, .listen = listen_for_demux};
+    u->fd = fd;
+    u->is_unix = local->storage.ss_family == AF_UNIX;
+    if (u->is_unix)
+        return 0;
+    u->speaks_ipv6 = local->storage.ss_family == AF_INET6;
+    u->speaks_ipv4 = !u->speaks_ipv6;
+    u->outbox.can_segment = sley__udp_can_segment(fd);
+    if (!is_wildcard(local))
+        return 0;
+    int only_ipv6 = u->speaks_ipv6 ? sley__socket_get(fd, IPPROTO_IPV6, IPV6_V6ONLY) : 0;
+    int status = only_ipv6 < 0 ? only_ipv6 : sley__udp_report_local(fd, u->speaks_ipv6, true);
+    u->speaks_ipv4 = only_ipv6 == 0;
+    u->is_wildcard = status == 0;
+    return status == -ENOPROTOOPT ? 0 : status; /* An emulator may lack the report. */
+}
+
+static int open_at(sley_udp *u, sley_addr *local, bool reuse_port)
+{
+    sley__addr_unmap(local);
+    int fd = sley__endpoint_open(local, SOCK_DGRAM);
+    if (fd < 0)
+        return fd;
+    int status = init(u, fd, local);
+    sley__udp_grow_buffers(fd);
+    if (!u->is_unix)
+        sley__udp_receive_joined(fd);
+    if (status == 0)
+        status = u->is_unix ? sley__socket_file_bind(&u->file, fd, &local->storage, local->length)
+                            : sley__socket_bind(fd, &local->storage, local->length, reuse_port);
+    if (status < 0)
+        sley__fd_close(fd);
+    return status;
+}
+
+/* Bound to this, a socket gets a free abstract name. */
+static const sley_addr any_unix_name = {.storage.ss_family = AF_UNIX,
+                                        .length = sizeof(sa_family_t)};
+
+int sley_udp_open(sley_udp **out, const char *local, const sley_socket_options *options)
+{
+    if (!out)
+        return -EINVAL;
+    *out = NULL;
+    sley_addr addr = any_unix_name;
+    local = local ? local : ":0";
+    if (!sley__options_known(options) ||
+        (strcmp(local, "unix:") != 0 && sley_addr_parse(&addr, local) < 0))
+        return -EINVAL;
+    sley_udp *u = calloc(1, sizeof *u);
+    int status = u ? open_at(u, &addr, options && options->reuse_port) : -ENOMEM;
+    if (status < 0)
+        free(u);
+    else
+        *out = u;
+    return status;
+}
+
+int sley_udp_pair(sley_udp **first, sley_udp **second)
+{
+    if (!first || !second)
+        return -EINVAL;
+    sley_udp *ends[2] = {calloc(1, sizeof(sley_udp)), calloc(1, sizeof(sley_udp))};
+    int fds[2];
+    int status = ends[0] && ends[1] ? sley__unix_open_pair(SOCK_DGRAM, fds) : -ENOMEM;
+    for (size_t i = 0; i < 2; i++) {
+        if (status == 0) {
+            (void)init(ends[i], fds[i], &any_unix_name);
+            sley__udp_grow_buffers(fds[i]);
+            ends[i]->unix_peer = any_unix_name;
+        } else {
+            free(ends[i]);
+            ends[i] = NULL;
+        }
+    }
+    *first = ends[0];
+    *second = ends[1];
+    return status;
+}
+
+static int check_foreign(int fd, sley_addr *local)
+{
+    int type = sley__socket_get(fd, SOL_SOCKET, SO_TYPE);
+    int status = type < 0 ? type : sley__endpoint_local_addr(fd, local);
+    if (status < 0)
+        return status;
+    int protocol = sley__socket_get(fd, SOL_SOCKET, SO_PROTOCOL);
+    if (protocol < 0 && local->storage.ss_family != AF_UNIX)
+        return protocol;
+    if (type == SOCK_DGRAM && (local->storage.ss_family == AF_UNIX || protocol == IPPROTO_UDP))
+        return 0;
+    return sley__adopt_refuse("sley_udp_from_fd", fd, -EPROTOTYPE,
+                              "it is neither a UDP socket nor a Unix datagram socket");
+}
+
+static void learn_peer(sley_udp *u)
+{
+    sley_addr peer = {0};
+    if (sley__socket_peer_addr(u->fd, &peer.storage, &peer.length) < 0)
+        return;
+    if (u->is_unix)
+        u->unix_peer = peer;
+    else
+        (void)sley__udp_destination(u, &peer, &u->outbox.peer);
+}
+
+int sley_udp_from_fd(sley_udp **out, int fd)
+{
+    if (!out)
+        return -EINVAL;
+    *out = NULL;
+    sley_addr local;
+    int status = check_foreign(fd, &local);
+    if (status != 0)
+        return status;
+    sley_udp *u = calloc(1, sizeof *u);
+    if (!u)
+        return -ENOMEM;
+    status = init(u, fd, &local);
+    if (status == 0 && sley__fd_is_standard(fd))
+        status = u->fd = sley__fd_duplicate(fd);
+    else if (status == 0)
+        sley__fd_take_over(fd);
+    if (status < 0) {
+        free(u);
+        return status;
+    }
+    learn_peer(u);
+    *out = u;
+    return 0;
+}
+
+int sley_udp_fd(const sley_udp *u) { return u ? u->fd : -EBADF; }
+
+int sley_demux_udp(sley_demux **out, sley_udp *u, const sley_demux_options *options)
+{
+    if (!out)
+        return -EINVAL;
+    *out = NULL;
+    int status = sley__udp_check_thread(u);
+    return status < 0 ? status : sley__demux_create(out, &u->source, options);
+}

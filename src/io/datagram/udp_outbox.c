@@ -1,0 +1,273 @@
+/* Holds a UDP socket's unsent datagrams, joined into as few sends as keep their order.
+ *
+ * A datagram joins its destination's last run if it fits there, whatever was queued for others in
+ * between, and otherwise starts a new run. Runs leave in the order in which they began, so each
+ * destination's datagrams do too. */
+#include "io/datagram/udp_outbox.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    BYTE_MARK = 512 * 1024,
+    RUN_MARK = 1024,
+    GROWTH = 4,   /* A run that outgrows its place moves to one this many times its size. */
+    ATTEMPTS = 3, /* Of one send, where an ICMP error may be what stopped it. */
+};
+
+/* Datagrams for one destination, back to back. Only the last may be shorter than `segment`. */
+typedef struct sley__run {
+    sley__ip_addr to;
+    struct in6_addr local;
+    uint32_t at; /* In `bytes`. */
+    uint16_t size, room, segment;
+    uint16_t next; /* In its bucket. Links are an index plus one, and 0 ends a chain. */
+    uint8_t joins_left;
+    bool one_by_one;
+} run;
+
+static size_t least(size_t a, size_t b) { return a < b ? a : b; }
+
+static bool same_addr(const sley__ip_addr *a, const sley__ip_addr *b)
+{
+    uint64_t differing = 0;
+    for (size_t i = 0; i < sizeof a->words / sizeof *a->words; i++)
+        differing |= a->words[i] ^ b->words[i];
+    return differing == 0;
+}
+
+static uint16_t *bucket_of(sley__outbox *outbox, const sley__ip_addr *to)
+{
+    uint64_t hash = (to->words[0] ^ to->words[1] ^ to->words[2]) * UINT64_C(0x9e3779b97f4a7c15);
+    return &outbox->newest[hash >> 56];
+}
+
+/* The link to the last run for `to`, or else the one that ends its chain. */
+static uint16_t *link_to_last(sley__outbox *outbox, const sley__ip_addr *to)
+{
+    uint16_t *link = bucket_of(outbox, to);
+    while (*link && !same_addr(&outbox->runs[*link - 1].to, to))
+        link = &outbox->runs[*link - 1].next;
+    return link;
+}
+
+bool sley__outbox_full(const sley__outbox *outbox)
+{
+    return outbox->used >= BYTE_MARK || outbox->count == RUN_MARK;
+}
+
+/* ---- Adding ---- */
+
+static bool reserve_run(sley__outbox *outbox)
+{
+    if (outbox->count < outbox->run_capacity)
+        return true;
+    uint32_t capacity = outbox->run_capacity ? 2 * outbox->run_capacity : 4;
+    run *runs = realloc(outbox->runs, capacity * sizeof *runs);
+    if (!runs)
+        return false;
+    outbox->runs = runs;
+    outbox->run_capacity = capacity;
+    return true;
+}
+
+static bool reserve_bytes(sley__outbox *outbox, size_t more)
+{
+    if (outbox->used + more < outbox->byte_capacity)
+        return true;
+    size_t capacity = least(2 * (outbox->used + more + 1), BYTE_MARK + UINT16_MAX);
+    char *bytes = realloc(outbox->bytes, capacity);
+    if (!bytes)
+        return false;
+    outbox->bytes = bytes;
+    outbox->byte_capacity = (uint32_t)capacity;
+    return true;
+}
+
+/* Makes room in `r` for `size` bytes in all. */
+static bool make_room(sley__outbox *outbox, run *r, size_t size)
+{
+    bool at_end = r->at + r->room == outbox->used;
+    size_t room = at_end ? size : least(GROWTH * size, SLEY__UDP_MAX_IPV4);
+    if (!reserve_bytes(outbox, room))
+        return false;
+    if (!at_end) {
+        memcpy(outbox->bytes + outbox->used, outbox->bytes + r->at, r->size);
+        r->at = outbox->used;
+    }
+    r->room = (uint16_t)room;
+    outbox->used = r->at + r->room;
+    return true;
+}
+
+static bool can_join(const run *r, const struct in6_addr *local, size_t size)
+{
+    return r->joins_left > 0 && size > 0 && size <= r->segment &&
+           r->size + size <= SLEY__UDP_MAX_IPV4 && memcmp(&r->local, local, sizeof *local) == 0;
+}
+
+/* The run that has room for the datagram at its end, or NULL without memory. */
+static run *run_for(sley__outbox *outbox, const sley__ip_addr *to, const struct in6_addr *local,
+                    size_t size)
+{
+    if (!reserve_run(outbox)) /* First, because it moves the links. */
+        return NULL;
+    uint16_t *link = link_to_last(outbox, to);
+    if (*link > outbox->sent && can_join(&outbox->runs[*link - 1], local, size)) {
+        run *last = &outbox->runs[*link - 1];
+        if (last->size + size > last->room && !make_room(outbox, last, last->size + size))
+            return NULL;
+        last->joins_left = size < last->segment ? 0 : last->joins_left - 1;
+        return last;
+    }
+    if (!reserve_bytes(outbox, size))
+        return NULL;
+    run *fresh = &outbox->runs[outbox->count++];
+    *fresh = (run){.to = *to,
+                   .local = *local,
+                   .at = outbox->used,
+                   .room = (uint16_t)size,
+                   .segment = (uint16_t)size,
+                   .next = *link ? outbox->runs[*link - 1].next : 0,
+                   .joins_left = outbox->can_segment ? SLEY__UDP_MAX_SEGMENTS - 1 : 0};
+    *link = (uint16_t)outbox->count;
+    outbox->used += (uint32_t)size;
+    return fresh;
+}
+
+int sley__outbox_add(sley__outbox *outbox, const sley__ip_addr *to, const struct in6_addr *local,
+                     const struct iovec parts[], size_t count, size_t size)
+{
+    assert(!sley__outbox_full(outbox) && size <= SLEY__UDP_MAX_IPV6);
+    run *r = run_for(outbox, to, local, size);
+    if (!r)
+        return -ENOMEM;
+    char *end = outbox->bytes + r->at + r->size;
+    r->size = (uint16_t)(r->size + size);
+    for (size_t i = 0; i < count; i++) {
+        if (parts[i].iov_len > 0)
+            end = mempcpy(end, parts[i].iov_base, parts[i].iov_len);
+    }
+    return 0;
+}
+
+/* ---- Sending ---- */
+
+static uint16_t next_parcel_size(const run *r)
+{
+    return r->one_by_one && r->size > r->segment ? r->segment : r->size;
+}
+
+/* Naming no address lets the kernel use the connected socket's cached route. */
+static sley__parcel addressed(const sley__outbox *outbox, const sley__ip_addr *to,
+                              const struct in6_addr *local)
+{
+    return (sley__parcel){.to = same_addr(to, &outbox->peer) ? NULL : to,
+                          .local = IN6_IS_ADDR_UNSPECIFIED(local) ? NULL : local};
+}
+
+/* Describes the next sends, and gives their number. */
+static size_t next_parcels(const sley__outbox *outbox, sley__parcel parcels[SLEY__UDP_BATCH])
+{
+    size_t count = 0;
+    for (uint32_t i = outbox->sent; i < outbox->count && count < SLEY__UDP_BATCH; i++) {
+        const run *r = &outbox->runs[i];
+        sley__parcel ends = addressed(outbox, &r->to, &r->local);
+        size_t step = next_parcel_size(r);
+        size_t done = 0;
+        do {
+            parcels[count++] = (sley__parcel){ends.to, ends.local, outbox->bytes + r->at + done,
+                                              (uint16_t)least(step, r->size - done), r->segment};
+            done += step;
+        } while (done < r->size && count < SLEY__UDP_BATCH);
+    }
+    return count;
+}
+
+static void remove_parcel(sley__outbox *outbox)
+{
+    run *r = &outbox->runs[outbox->sent];
+    uint16_t size = next_parcel_size(r);
+    r->at += size;
+    r->size -= size;
+    r->room -= size;
+    if (r->size == 0)
+        outbox->sent++;
+}
+
+/* A connected socket fails a send with the ICMP error of an earlier one, and then forgets it. */
+static int send_past_icmp_errors(const sley__outbox *outbox, int fd, const sley__parcel parcels[],
+                                 size_t count, int *icmp_error)
+{
+    int first = sley__udp_send(fd, parcels, count);
+    if (first >= 0 || first == -EAGAIN || outbox->peer.any.sa_family == AF_UNSPEC)
+        return first;
+    int result = first;
+    for (int i = 1; i < ATTEMPTS && result < 0 && result != -EAGAIN; i++)
+        result = sley__udp_send(fd, parcels, count);
+    if (result != first && !*icmp_error)
+        *icmp_error = first;
+    return result;
+}
+
+static void on_refusal(sley__outbox *outbox, int error, sley__outbox_report *report)
+{
+    run *r = &outbox->runs[outbox->sent];
+    if (next_parcel_size(r) > r->segment) {
+        r->one_by_one = true; /* Some routes take the datagrams, but not as one parcel. */
+        return;
+    }
+    if (!IN6_IS_ADDR_UNSPECIFIED(&r->local) && error != -ENOMEM && error != -ENOBUFS) {
+        r->local = in6addr_any; /* The machine may have lost that address. */
+        return;
+    }
+    if (report->failures++ == 0) {
+        report->failure = error;
+        report->failed_to = r->to;
+    }
+    remove_parcel(outbox);
+}
+
+sley__outbox_report sley__outbox_send(sley__outbox *outbox, int fd)
+{
+    sley__outbox_report report = {0};
+    while (outbox->sent < outbox->count) {
+        sley__parcel parcels[SLEY__UDP_BATCH];
+        size_t count = next_parcels(outbox, parcels);
+        int result = send_past_icmp_errors(outbox, fd, parcels, count, &report.icmp_error);
+        if (result == -EAGAIN)
+            return report;
+        if (result < 0)
+            on_refusal(outbox, result, &report);
+        for (; result > 0; result--)
+            remove_parcel(outbox);
+    }
+    memset(outbox->newest, 0, sizeof outbox->newest);
+    outbox->sent = outbox->count = outbox->used = 0;
+    return report;
+}
+
+bool sley__outbox_bypass(const sley__outbox *outbox, int fd, const sley__ip_addr *to,
+                         const struct in6_addr *local, struct iovec datagram, int *icmp_error)
+{
+    assert(sley__outbox_empty(outbox));
+    sley__parcel parcel = addressed(outbox, to, local);
+    parcel.data = datagram.iov_base;
+    parcel.size = parcel.segment = (uint16_t)datagram.iov_len;
+    return send_past_icmp_errors(outbox, fd, &parcel, 1, icmp_error) > 0;
+}
+
+size_t sley__outbox_free(sley__outbox *outbox)
+{
+    size_t dropped = 0;
+    for (uint32_t i = outbox->sent; i < outbox->count; i++) {
+        const run *r = &outbox->runs[i];
+        dropped += r->size ? (r->size - 1u) / r->segment + 1 : 1;
+    }
+    free(outbox->runs);
+    free(outbox->bytes);
+    *outbox = (sley__outbox){.can_segment = outbox->can_segment, .peer = outbox->peer};
+    return dropped;
+}

@@ -1,0 +1,51 @@
+/* Holds a UDP socket's unsent datagrams, joined into as few sends as keep their order. */
+#ifndef SLEY_IO_DATAGRAM_UDP_OUTBOX_H
+#define SLEY_IO_DATAGRAM_UDP_OUTBOX_H
+
+#include "platform/io/datagram.h"
+
+#include <sys/uio.h>
+
+enum { SLEY__OUTBOX_BUCKETS = 256 };
+
+/* Empty when zeroed. Addresses are compared byte for byte, so their unused bytes must be zero. */
+typedef struct sley__outbox {
+    struct sley__run *runs; /* In sending order. Those before `sent` are done with. */
+    uint32_t sent, count, run_capacity;
+    char *bytes;
+    uint32_t used, byte_capacity;
+    uint16_t newest[SLEY__OUTBOX_BUCKETS]; /* Finds each destination's last run. */
+    bool can_segment;
+    sley__ip_addr peer; /* Zero unless the socket is connected. */
+} sley__outbox;
+
+/* What sley__outbox_send met. Errors are negative, and the first of their kind. */
+typedef struct sley__outbox_report {
+    int icmp_error;
+    int failure; /* The kernel refused a datagram, which was dropped. */
+    sley__ip_addr failed_to;
+    size_t failures;
+} sley__outbox_report;
+
+static inline bool sley__outbox_empty(const sley__outbox *outbox) { return outbox->count == 0; }
+
+/* Whether it is above its mark. It then stays so until it is empty. */
+bool sley__outbox_full(const sley__outbox *outbox);
+
+/* Copies a datagram of `size` bytes into an outbox that is not full. It is to leave from `local`,
+ * unless that is zero or cannot be used. Returns 0 or -ENOMEM. */
+int sley__outbox_add(sley__outbox *outbox, const sley__ip_addr *to, const struct in6_addr *local,
+                     const struct iovec parts[], size_t count, size_t size);
+
+/* Sends until the outbox is empty or the socket has no room. */
+sley__outbox_report sley__outbox_send(sley__outbox *outbox, int fd);
+
+/* Tries to send a datagram from where it lies, past an empty outbox. Any reason why it could not
+ * will be met again once it has been added, except an ICMP error, which is stored. */
+bool sley__outbox_bypass(const sley__outbox *outbox, int fd, const sley__ip_addr *to,
+                         const struct in6_addr *local, struct iovec datagram, int *icmp_error);
+
+/* Drops what is left, and gives how many datagrams that was. */
+size_t sley__outbox_free(sley__outbox *outbox);
+
+#endif

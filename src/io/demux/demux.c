@@ -1,0 +1,247 @@
+/* Hands each message to the op that waits for its sequence number. */
+#include "io/demux/demux.h"
+
+#include "base/options.h"
+#include "core/op/op.h"
+#include "core/op/op_info.h"
+
+#include <sley/library.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+struct sley_demux {
+    sley__demux_source *source; /* Kept by a reference. */
+    uint64_t serial;
+    sley_demux_options options;
+    sley__table waits;
+    sley__list close_waits;
+    sley__job destroy_job;
+};
+
+/* A wait keeps the source rather than the demux, which may be gone by the time that it starts. */
+typedef struct seq_wait {
+    sley_op op;
+    union {
+        sley__entry entry;
+        sley__link link; /* Of a wait for the close. */
+    };
+    sley__demux_source *source;
+    sley_demux *demux;
+    uint64_t serial;
+    uint64_t seq;
+    void *buf;
+    size_t cap;
+    void **copy; /* In place of `buf`, if not NULL. */
+} seq_wait;
+
+static int listen_for(const seq_wait *wait, sley_loop *loop)
+{
+    sley__demux_source *source = wait->source;
+    int status = sley__binding_bind(source->binding, loop);
+    if (status == 0)
+        status = source->serial == wait->serial ? source->listen(source, loop) : -EBADF;
+    return status;
+}
+
+static ssize_t wait_start(sley_op *op, sley_loop *loop)
+{
+    seq_wait *wait = (seq_wait *)op;
+    int status = listen_for(wait, loop);
+    if (status < 0)
+        return status;
+    sley__table_add(&wait->demux->waits, &wait->entry, wait->seq);
+    return SLEY__PENDING;
+}
+
+static void wait_end(seq_wait *wait, sley_loop *loop, ssize_t result)
+{
+    sley__table_remove(&wait->demux->waits, &wait->entry);
+    sley__op_end(&wait->op, loop, result);
+}
+
+static void wait_cancel(sley_op *op, sley_loop *loop)
+{
+    wait_end((seq_wait *)op, loop, -ECANCELED);
+}
+
+static void wait_destroy(sley_op *op)
+{
+    sley__binding_unref(((seq_wait *)op)->source->binding);
+    sley__op_free(op);
+}
+
+static void describe(const sley_op *op, sley__portrait *out)
+{
+    sley__portrait_add(out, "reply %llu", (unsigned long long)((const seq_wait *)op)->seq);
+}
+
+static const sley__op_class wait_class = {.name = "recv_by_seq",
+                                          .start = wait_start,
+                                          .cancel = wait_cancel,
+                                          .destroy = wait_destroy,
+                                          .describe = describe};
+
+static sley_op *wait_new(const sley__op_class *cls, sley_demux *d, uint64_t seq, void *buf,
+                         size_t cap, void **copy)
+{
+    if (!d)
+        return sley__op_ready(-EBADF);
+    if (!buf && !copy && cap > 0)
+        return sley__op_ready(-EINVAL);
+    seq_wait *wait = sley__op_new(cls, sizeof *wait);
+    if (!wait)
+        return NULL;
+    wait->source = d->source;
+    wait->demux = d;
+    wait->serial = d->serial;
+    wait->seq = seq;
+    wait->buf = buf;
+    wait->cap = cap < d->options.max_size ? cap : d->options.max_size;
+    wait->copy = copy;
+    sley__binding_ref(d->source->binding);
+    return &wait->op;
+}
+
+sley_op *sley_recv_by_seq(sley_demux *d, uint64_t seq, void *buf, size_t cap)
+{
+    return wait_new(&wait_class, d, seq, buf, cap, NULL);
+}
+
+sley_op *sley_recv_by_seq_alloc(sley_demux *d, uint64_t seq, void **message)
+{
+    if (message)
+        *message = NULL;
+    return wait_new(&wait_class, d, seq, NULL, SIZE_MAX, message);
+}
+
+static int close_result(const sley__demux_source *source, int error)
+{
+    return error == -ENODATA && source->ended_cleanly ? 0 : error;
+}
+
+static ssize_t close_wait_start(sley_op *op, sley_loop *loop)
+{
+    seq_wait *wait = (seq_wait *)op;
+    int status = listen_for(wait, loop);
+    if (status < 0)
+        return close_result(wait->source, status);
+    sley__list_push(&wait->demux->close_waits, &wait->link);
+    return SLEY__PENDING;
+}
+
+static void close_wait_end(seq_wait *wait, sley_loop *loop, int error)
+{
+    sley__list_remove(&wait->demux->close_waits, &wait->link);
+    sley__op_end(&wait->op, loop, close_result(wait->source, error));
+}
+
+static void close_wait_cancel(sley_op *op, sley_loop *loop)
+{
+    close_wait_end((seq_wait *)op, loop, -ECANCELED);
+}
+
+sley_op *sley_demux_wait_closed(sley_demux *d)
+{
+    static const sley__op_class cls = {.name = "demux_wait_closed",
+                                       .start = close_wait_start,
+                                       .cancel = close_wait_cancel,
+                                       .destroy = wait_destroy};
+    return wait_new(&cls, d, 0, NULL, 0, NULL);
+}
+
+static ssize_t take_message(seq_wait *wait, const void *message, size_t size)
+{
+    if (!wait->copy)
+        return sley__copy_message(wait->buf, wait->cap, message, size);
+    if (size > wait->cap)
+        return -EMSGSIZE;
+    *wait->copy = malloc(size > 0 ? size : 1);
+    return *wait->copy ? sley__copy_message(*wait->copy, size, message, size) : -ENOMEM;
+}
+
+bool sley__demux_match(sley_demux *demux, sley_loop *loop, const void *message, size_t size)
+{
+    uint64_t seq;
+    if (!demux->options.seq_of(message, size, &seq, demux->options.arg))
+        return false;
+    sley__entry *entry = sley__table_find(&demux->waits, seq);
+    if (!entry)
+        return false;
+    seq_wait *wait = sley__container_of(entry, seq_wait, entry);
+    wait_end(wait, loop, take_message(wait, message, size));
+    return true;
+}
+
+void sley__demux_unmatched(sley_demux *demux, sley_loop *loop, const void *message, size_t size)
+{
+    if (!demux->options.unmatched)
+        return;
+    sley__call call;
+    sley__call_enter(&call, loop, &loop->root);
+    demux->options.unmatched(message, size, demux->options.arg);
+    sley__call_leave(&call, loop);
+}
+
+/* Ending a wait can run a user's cancel hook, and that may destroy the demux. */
+void sley__demux_fail(sley__demux_source *source, sley_loop *loop, int error)
+{
+    size_t cursor = 0;
+    sley__entry *entry;
+    while (source->demux && (entry = sley__table_any(&source->demux->waits, &cursor)))
+        wait_end(sley__container_of(entry, seq_wait, entry), loop, error);
+    for (sley__link *link; source->demux && (link = source->demux->close_waits.first);)
+        close_wait_end(sley__container_of(link, seq_wait, link), loop, error);
+}
+
+int sley__demux_create(sley_demux **out, sley__demux_source *source,
+                       const sley_demux_options *options)
+{
+    if (options && !sley__reserved_zero(options->reserved, "making a demux"))
+        return -EINVAL;
+    if (!options || !options->seq_of) {
+        sley_log("a demux needs the option seq_of, to read a message's number");
+        return -EINVAL;
+    }
+    if (source->demux)
+        return -EBUSY;
+    int status = options->unmatched ? sley__binding_bind_here(source->binding) : 0;
+    if (status == 0 && options->unmatched)
+        status = source->listen(source, sley__here);
+    if (status < 0)
+        return status;
+    sley_demux *d = malloc(sizeof *d);
+    if (!d)
+        return -ENOMEM;
+    *d = (sley_demux){.source = source, .serial = source->serial, .options = *options};
+    if (d->options.max_size == 0)
+        d->options.max_size = SIZE_MAX;
+    sley__binding_ref(source->binding);
+    source->demux = d;
+    *out = d;
+    return 0;
+}
+
+static void run_destroy_job(sley__job *job, sley_loop *loop)
+{
+    (void)loop;
+    sley_demux_destroy(sley__container_of(job, sley_demux, destroy_job));
+}
+
+void sley_demux_destroy(sley_demux *d)
+{
+    if (!d)
+        return;
+    sley__demux_source *source = d->source;
+    d->destroy_job.run = run_destroy_job;
+    if (sley__binding_send_if_afar(source->binding, &d->destroy_job))
+        return;
+    sley__demux_fail(source, sley__binding_loop(source->binding), -EBADF);
+    source->demux = NULL;
+    source->serial++;
+    if (source->release)
+        source->release(source, sley__binding_loop(source->binding));
+    sley__table_free(&d->waits);
+    free(d);
+    sley__binding_unref(source->binding);
+}

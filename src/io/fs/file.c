@@ -1,0 +1,282 @@
+/* Open files, and the ops on them. */
+#include "io/fs/file.h"
+
+#include "core/op/op.h"
+#include "io/handle/closer.h"
+#include "io/transport/file_stream.h"
+#include "platform/host/biased_lock.h"
+#include "platform/io/descriptor.h"
+
+#include <sley/library.h>
+
+#include <limits.h>
+#include <stdlib.h>
+
+/* The handle has one reference, and so has each op from its constructor on. */
+struct sley_file {
+    sley__biased_lock lock; /* Atomic updates would show in the cost of a cached read. */
+    size_t refs;
+    int fd; /* -1 once the close op has taken it. */
+    unsigned generation;
+    bool writable;
+    atomic_bool closed;
+    atomic_bool cached; /* Relaxed: a hint. */
+};
+
+/* Gives the new count. A forked child keeps none: a thread that it lacks may hold the lock. */
+SLEY__INLINE size_t add_refs(sley_file *f, int change)
+{
+    if (sley__unlikely(f->generation != sley__generation))
+        return SIZE_MAX;
+    sley__biased_lock_acquire(&f->lock);
+    size_t refs = f->refs += (size_t)change;
+    sley__biased_lock_release(&f->lock);
+    return refs;
+}
+
+SLEY__COLD static void destroy(sley_file *f)
+{
+    int error = f->fd >= 0 ? sley__close_file(f->fd) : 0;
+    if (error < 0)
+        sley_log("closing a file failed, so what was written may be lost: %s",
+                 sley_strerror(error));
+    free(f);
+}
+
+static void unref(sley_file *f)
+{
+    if (add_refs(f, -1) == 0)
+        destroy(f);
+}
+
+static bool usable(const sley_file *f)
+{
+    return !atomic_load_explicit(&f->closed, memory_order_relaxed) &&
+           f->generation == sley__generation;
+}
+
+int sley_file_fd(const sley_file *f) { return f && usable(f) ? f->fd : -EBADF; }
+
+/* ---- Opening ---- */
+
+typedef struct open_op {
+    sley__file_op base;
+    sley_file **file;
+    sley_stream **stream;
+    int flags; /* The caller's. */
+} open_op;
+
+static int wrap(const open_op *self, int fd)
+{
+    if (self->stream) {
+        *self->stream = sley__file_stream_new(fd);
+        return *self->stream ? 0 : -ENOMEM;
+    }
+    sley_file *f = malloc(sizeof *f);
+    if (!f)
+        return -ENOMEM;
+    *f = (sley_file){.refs = 1,
+                     .fd = fd,
+                     .generation = sley__generation,
+                     .writable = (self->flags & O_ACCMODE) != O_RDONLY,
+                     .cached = !(self->flags & O_DIRECT)};
+    *self->file = f;
+    return 0;
+}
+
+static ssize_t open_finish(sley__blocking_job *job, ssize_t result)
+{
+    const open_op *self = (open_op *)job;
+    const char *path = self->base.call.path;
+    bool changes = self->flags & (O_CREAT | O_TRUNC) || (self->flags & O_TMPFILE) == O_TMPFILE;
+    int fd = result < 0 ? -1 : sley__fd_own((int)result);
+    if (result == -ENXIO && sley__path_is_pipe(path))
+        result = -ESPIPE;
+    if (fd >= 0 && sley__op_cancelled(&job->op) && !changes)
+        result = -ECANCELED;
+    if (result >= 0)
+        result = sley__file_settle(fd, self->flags);
+    if (result >= 0)
+        result = wrap(self, fd);
+    if (result < 0 && fd >= 0)
+        sley__fd_close(fd);
+    if (result == -ESPIPE)
+        sley_log("\"%s\" is a pipe or a terminal, not a file: use sley_stream_from_fd", path);
+    return result;
+}
+
+/* O_NONBLOCK keeps the open of a pipe from waiting for its other end. */
+static sley_op *new_open(sley_file **file, sley_stream **stream, const char *path, int flags,
+                         mode_t mode)
+{
+    static const sley__blocking_class cls = {SLEY__FILE_OP("file_open", sley__file_op_start),
+                                             .finish = open_finish};
+    if (!path || (!file && !stream))
+        return sley__op_ready(-EINVAL);
+    sley__file_call call = {SLEY__FILE_OPEN, .path = path, .mode = mode,
+                            .flags = flags | O_CLOEXEC | O_NOCTTY | O_NONBLOCK};
+    open_op *self = sley__file_op_new(&cls, sizeof *self, &call);
+    if (self) {
+        self->file = file;
+        self->stream = stream;
+        self->flags = flags;
+    }
+    return (sley_op *)self;
+}
+
+sley_op *sley_file_open(sley_file **out, const char *path, int flags, mode_t mode)
+{
+    if (out)
+        *out = NULL;
+    return new_open(out, NULL, path, flags, mode);
+}
+
+sley_op *sley_file_open_stream(sley_stream **out, const char *path, int flags, mode_t mode)
+{
+    if (out)
+        *out = NULL;
+    return new_open(NULL, out, path, flags, mode);
+}
+
+/* ---- Ops on an open file ---- */
+
+ssize_t sley__open_file_op_start(sley_op *op, sley_loop *loop)
+{
+    return usable(((sley__open_file_op *)op)->file) ? sley__file_op_start(op, loop) : -EBADF;
+}
+
+void sley__open_file_op_clean_up(sley__blocking_job *job)
+{
+    unref(((sley__open_file_op *)job)->file);
+}
+
+void *sley__open_file_op_new(const sley__blocking_class *cls, size_t size, sley_file *f,
+                             sley__file_verb verb)
+{
+    sley__open_file_op *self = sley__blocking_new(cls, size, &sley__file_pool);
+    if (self) {
+        self->base.call = (sley__file_call){verb, .fd = f->fd};
+        self->file = f;
+        add_refs(f, 1);
+    }
+    return self;
+}
+
+static sley_op *new_call(const sley__blocking_class *cls, sley_file *f, sley__file_verb verb,
+                         const void *data, size_t size, int64_t offset)
+{
+    if (!f)
+        return sley__op_ready(-EBADF);
+    if (offset < 0 || size > (uint64_t)(INT64_MAX - offset) || (!data && size != 0))
+        return sley__op_ready(-EINVAL);
+    sley__file_op *self = sley__open_file_op_new(cls, sizeof(sley__open_file_op), f, verb);
+    if (self) {
+        self->call.data = (void *)data;
+        self->call.size = size;
+        self->call.offset = offset;
+    }
+    return (sley_op *)self;
+}
+
+__attribute__((flatten)) static ssize_t read_start(sley_op *op, sley_loop *loop)
+{
+    sley__open_file_op *self = (sley__open_file_op *)op;
+    sley_file *f = self->file;
+    if (!usable(f))
+        return -EBADF;
+    if (self->base.call.size == 0)
+        return 0;
+    if (self->base.call.size <= SLEY__FILE_MOST_AT_ONCE &&
+        atomic_load_explicit(&f->cached, memory_order_relaxed)) {
+        ssize_t result = sley__file_read_cached(&self->base.call);
+        if (result >= 0)
+            return result;
+        if (result == -EOPNOTSUPP)
+            atomic_store_explicit(&f->cached, false, memory_order_relaxed);
+    }
+    return sley__file_op_start(op, loop);
+}
+
+__attribute__((flatten)) sley_op *sley_file_read(sley_file *f, void *buf, size_t n, int64_t offset)
+{
+    static const sley__blocking_class cls = {SLEY__FILE_OP("file_read", read_start),
+                                             .clean_up = sley__open_file_op_clean_up};
+    return new_call(&cls, f, SLEY__FILE_READ, buf, n, offset);
+}
+
+sley_op *sley_file_write(sley_file *f, const void *buf, size_t n, int64_t offset)
+{
+    static const sley__blocking_class cls = {SLEY__OPEN_FILE_OP("file_write")};
+    return new_call(&cls, f, SLEY__FILE_WRITE, buf, n, offset);
+}
+
+sley_op *sley_file_sync(sley_file *f)
+{
+    static const sley__blocking_class cls = {SLEY__OPEN_FILE_OP("file_sync")};
+    return new_call(&cls, f, SLEY__FILE_SYNC, NULL, 0, 0);
+}
+
+sley_op *sley_file_truncate(sley_file *f, int64_t size)
+{
+    static const sley__blocking_class cls = {SLEY__OPEN_FILE_OP("file_truncate")};
+    return new_call(&cls, f, SLEY__FILE_TRUNCATE, NULL, 0, size);
+}
+
+/* ---- Closing. The op has the handle's reference. ---- */
+
+/* A ring closes on the loop's own thread. That will not do where the close may start writing the
+ * file out, or free its blocks. */
+static ssize_t close_start(sley_op *op, sley_loop *loop)
+{
+    sley_file *f = ((sley__open_file_op *)op)->file;
+    bool alone = usable(f) && add_refs(f, 0) == 1;
+    f->closed = true;
+    if (!alone)
+        return 0;
+    sley__fd_disown(f->fd);
+    if (f->writable || sley__file_is_removed(f->fd))
+        return sley__blocking_start(op, loop);
+    return sley__file_op_start(op, loop);
+}
+
+/* Not reached if the pool has no thread for the call, and then the clean-up closes the file. */
+static ssize_t close_finish(sley__blocking_job *job, ssize_t result)
+{
+    ((sley__open_file_op *)job)->file->fd = -1;
+    return result;
+}
+
+static void drop_handle(sley_file *f)
+{
+    f->closed = true;
+    unref(f);
+}
+
+static void close_clean_up(sley__blocking_job *job)
+{
+    drop_handle(((sley__open_file_op *)job)->file);
+}
+
+sley_op *sley_file_close(sley_file *f)
+{
+    static const sley__blocking_class cls = {
+        .op = {.name = "file_close",
+               .start = close_start,
+               .destroy = sley__blocking_destroy,
+               .starts_cancelled = true},
+        .work = sley__file_op_work,
+        .finish = close_finish,
+        .clean_up = close_clean_up,
+    };
+    if (!f)
+        return sley__op_ready(0);
+    sley__open_file_op *self =
+        sley__file_op_new(&cls, sizeof *self, &(sley__file_call){SLEY__FILE_CLOSE, .fd = f->fd});
+    if (!self) {
+        drop_handle(f);
+        return NULL;
+    }
+    self->file = f;
+    self->base.job.op.flags |= SLEY__OP_RESISTS;
+    return (sley_op *)self;
+}

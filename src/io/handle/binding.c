@@ -1,0 +1,153 @@
+/* Ties a socket object to the loop that first uses it, and counts the references to it. */
+#include "io/handle/binding.h"
+
+#include "platform/io/descriptor.h"
+
+#include <sley/library.h>
+
+/* Added to the shared count while the object is bound. Only the sum of the two counts has meaning
+ * then, and the shared one alone must not reach zero. */
+#define BOUND_BIAS (PTRDIFF_MAX / 2)
+
+/* Acquire and release: whoever frees the object sees all that other holders did to it. */
+void sley__binding_add_shared(sley__binding *binding, ptrdiff_t change)
+{
+    if (atomic_fetch_add_explicit(&binding->shared_refs, change, memory_order_acq_rel) == -change)
+        binding->cls->free(binding);
+}
+
+static void evict(sley__resident *resident, sley_loop *loop, bool exiting)
+{
+    sley__binding *binding = sley__container_of(resident, sley__binding, resident);
+    binding->resides = false;
+    sley__binding_ref(binding);
+    binding->cls->evict(binding, loop, exiting);
+    sley__binding_unref(binding);
+}
+
+void sley__binding_init(sley__binding *binding, const sley__binding_class *cls)
+{
+    *binding = (sley__binding){.cls = cls, .shared_refs = 1, .resident = {.evict = evict}};
+    binding->generation = sley__generation;
+}
+
+/* Under the lock. */
+static void attach(sley__binding *binding, sley_loop *loop)
+{
+    sley__binding_add_shared(binding, BOUND_BIAS);
+    atomic_store_explicit(&binding->loop, loop, memory_order_relaxed);
+    binding->resides = true;
+    sley__loop_add_resident(loop, &binding->resident);
+}
+
+static int refusal(const sley__binding *binding)
+{
+    if (sley__binding_closed(binding))
+        return -EBADF;
+    return sley__binding_loop(binding) ? -EXDEV : 0;
+}
+
+int sley__binding_bind_slowly(sley__binding *binding, sley_loop *loop)
+{
+    if (binding->generation != sley__generation) {
+        sley_log("a %s from before a fork was used in the child, where it is closed: open it "
+                 "after the fork",
+                 binding->cls->noun);
+        return -EBADF;
+    }
+    int status = refusal(binding);
+    if (status == 0)
+        status = sley__loop_open_backend(loop);
+    if (status == 0) {
+        sley__lock_acquire(&binding->lock);
+        status = refusal(binding);
+        if (status == 0)
+            attach(binding, loop);
+        sley__lock_release(&binding->lock, 0);
+    }
+    if (status == -EXDEV)
+        sley_log("a %s was used on a thread other than the one that it is bound to: "
+                 "run the op there with sley_on()",
+                 binding->cls->noun);
+    return status;
+}
+
+sley_loop *sley__binding_adopt(sley__binding *binding)
+{
+    sley_loop *loop = sley__loop_get();
+    if (!loop || sley__loop_open_backend(loop) < 0)
+        return NULL;
+    sley__lock_acquire(&binding->lock);
+    attach(binding, loop);
+    sley__lock_release(&binding->lock, 0);
+    return loop;
+}
+
+void sley__binding_unbind(sley__binding *binding)
+{
+    if (binding->resides)
+        sley__loop_remove_resident(sley__binding_loop(binding), &binding->resident);
+    ptrdiff_t local_refs = binding->local_refs;
+    binding->resides = false;
+    binding->local_refs = 0;
+    sley__lock_acquire(&binding->lock);
+    atomic_store_explicit(&binding->loop, NULL, memory_order_relaxed);
+    sley__lock_release(&binding->lock, 0);
+    sley__binding_add_shared(binding, local_refs - BOUND_BIAS);
+}
+
+void sley__binding_finish(sley__binding *binding)
+{
+    if (sley__binding_loop(binding))
+        sley__binding_unbind(binding);
+    sley__binding_add_shared(binding, -1);
+}
+
+static void close_here(sley__binding *binding)
+{
+    sley__binding_ref(binding);
+    binding->cls->close(binding, sley__binding_loop(binding));
+    sley__binding_unref(binding);
+}
+
+/* A closed object binds to no other loop, though it may have left this one meanwhile. */
+static void run_close_job(sley__job *job, sley_loop *loop)
+{
+    (void)loop;
+    close_here(sley__container_of(job, sley__binding, close_job));
+}
+
+/* The lock keeps the loop from closing. The caller's reference keeps the lock valid. */
+static bool send_if_afar(sley__binding *binding, sley__job *job, void (*first)(sley__binding *))
+{
+    sley__lock_acquire(&binding->lock);
+    sley_loop *loop = sley__binding_loop(binding);
+    bool afar = loop && loop != sley__here;
+    if (afar && first)
+        first(binding);
+    if (afar)
+        (void)sley__loop_send(loop, job);
+    sley__lock_release(&binding->lock, 0);
+    return afar;
+}
+
+bool sley__binding_send_if_afar(sley__binding *binding, sley__job *job)
+{
+    if (binding->generation != sley__generation) /* Its loop is the parent's. */
+        return true;
+    sley__binding_ref(binding);
+    bool afar = send_if_afar(binding, job, NULL);
+    sley__binding_unref(binding);
+    return afar;
+}
+
+void sley__binding_close(sley__binding *binding)
+{
+    if (binding->generation != sley__generation || atomic_exchange(&binding->closed, true))
+        return;
+    sley__binding_ref(binding);
+    binding->close_job.run = run_close_job;
+    if (!send_if_afar(binding, &binding->close_job, binding->cls->close_from_afar))
+        close_here(binding);
+    sley__binding_unref(binding);
+}

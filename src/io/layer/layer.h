@@ -1,0 +1,105 @@
+/* The layers of a stream.
+ *
+ * They lie between the transport and `input`, and between the writes and `output`. So `input` holds
+ * decoded bytes and `output` encoded ones, and whatever lies below those two knows of no layer. */
+#ifndef SLEY_IO_LAYER_LAYER_H
+#define SLEY_IO_LAYER_LAYER_H
+
+#include "io/stream/stream.h"
+
+#include <sley/layer.h>
+
+struct sley_layer {
+    const sley_layer_class *cls;
+    void *state;
+    sley_stream *stream;
+    sley_layer *below;
+    sley__buffer input;
+    /* Stands in for an empty `input` while the back end lends what it has received. */
+    const char *lent;
+    size_t lent_size;
+    size_t consumed; /* By the hook that is running. */
+    bool open;       /* Its handshake is done. */
+    bool stalled;    /* It keeps output back, and its handshake has to run again. */
+    bool starved;    /* It has asked for input, and none has come since. */
+    bool below_ended;
+    bool ended;
+};
+
+typedef struct sley__layers {
+    sley_layer *top, *bottom;
+    int failure;
+    unsigned stalled; /* How many are. */
+    bool finished;    /* The closing messages are in the output. */
+
+    sley__buffer gathered; /* Written and not yet encoded: less than a piece. */
+    sley__link link;       /* Among the thread's, while that is not empty. */
+
+    bool answering;
+    size_t answers;         /* Bytes emitted in answer to input, since `answers_begin`. */
+    uint64_t answers_begin; /* In terms of the stream's `sent`. */
+} sley__layers;
+
+/* Whether no handshake is due. */
+static inline bool sley__layers_ready(const sley__layers *all)
+{
+    return all->top->open && all->stalled == 0;
+}
+
+/* Whether a layer keeps back bytes of writes that have ended, and may yet let them go. */
+static inline bool sley__layers_hold_output(const sley_stream *s)
+{
+    return s->layers && s->layers->stalled != 0 && s->layers->failure == 0 && s->error == 0 &&
+           s->parting == SLEY__STAYING;
+}
+
+/* A shutdown has written the closing messages, and the transport has yet to follow. */
+static inline bool sley__layers_finishing(const sley_stream *s)
+{
+    return s->layers && s->layers->finished && s->layers->failure == 0 && !s->output_ended &&
+           s->error == 0;
+}
+
+/* Destroys the layers' states, after writing the closing messages if those are due. */
+void sley__layers_close(sley_stream *s);
+void sley__layers_free(sley_stream *s);
+
+/* Records what broke the layers, if nothing has yet, and gives that. */
+int sley__layers_fail(sley_stream *s, int error);
+
+/* ---- Input. -EAGAIN means that the transport has to receive more. ---- */
+
+/* Between these two, `data` is the end of the lowest layer's input. False if there is no memory. */
+bool sley__layers_lend(sley_stream *s, const char *data, size_t size);
+bool sley__layers_end_loan(sley_stream *s);
+
+/* Reads once to the lowest layer's input, while nothing is lent to that and the stream is not
+ * receiving. Gives what the transport's `read` gave. */
+ssize_t sley__layers_pull(sley_stream *s);
+
+/* Goes on with the handshakes: 0 once all are done. */
+int sley__layers_open(sley_stream *s, sley_loop *loop);
+
+/* Decodes into `out`, or with NULL a piece into the stream's input. Gives a count, or 0 at the end.
+ */
+ssize_t sley__layers_decode(sley_stream *s, sley_loop *loop, void *out, size_t cap);
+
+/* ---- Output. Each gives 0 or the failure, and leaves sending to the caller. ---- */
+
+/* Takes the first `size` bytes of `parts`. In a turn, it may gather the last of them. */
+int sley__layers_write(sley_stream *s, sley_loop *loop, const struct iovec *parts, size_t size);
+
+/* Encodes what was gathered. */
+int sley__layers_settle(sley_stream *s);
+
+/* Settles, and writes the closing messages. */
+int sley__layers_finish(sley_stream *s);
+
+/* Drops what was gathered, and tells whether there was any. */
+bool sley__layers_forget(sley_stream *s);
+
+/* Sees to it that exit settles before the libraries that `cls` uses are torn down. False if there
+ * is no memory. */
+bool sley__layers_prepare_for_exit(const sley_layer_class *cls);
+
+#endif

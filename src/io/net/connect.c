@@ -1,0 +1,184 @@
+/* Connects to one address. */
+#include "io/net/connect.h"
+
+#include "core/op/op_info.h"
+#include "io/net/addr.h"
+#include "io/net/endpoint.h"
+#include "io/transport/connection.h"
+#include "platform/io/socket.h"
+
+#include <sley/library.h>
+
+#include <stdlib.h>
+#include <sys/un.h>
+
+#define FIRST_PAUSE SLEY_US(250)
+#define LONGEST_PAUSE SLEY_MS(50)
+
+typedef struct connector {
+    sley_op op;
+    sley_stream **out;
+    void *memory; /* For the stream. */
+    int fd;
+    sley__request poll;
+    sley__alarm retry;
+    sley_ns pause; /* Before the last retry. */
+    sley__resident resident;
+    bool resides;
+    sley_addr peer;
+    sley__origin origin;
+} connector;
+
+bool sley__origin_suits(const sley__origin *origin, const sley_addr *peer)
+{
+    sa_family_t family = peer->storage.ss_family;
+    return origin->addr.length == 0 || origin->addr.storage.ss_family == family ||
+           (family == AF_INET && sley__addr_is_every_interface(&origin->addr));
+}
+
+static int bind_origin(connector *c)
+{
+    sley_addr *local = &c->origin.addr;
+    if (local->length == 0)
+        return 0;
+    const struct sockaddr_un *name = (const void *)&local->storage;
+    if (name->sun_family == AF_UNIX && name->sun_path[0] != '\0') {
+        sley_log(
+            "a connection cannot leave from a socket file: use unix:@NAME as its local address");
+        return -EINVAL;
+    }
+    if (local->storage.ss_family != c->peer.storage.ss_family)
+        sley__addr_narrow_to_ipv4(local);
+    return sley__tcp_bind_origin(c->fd, &local->storage, local->length, c->origin.reuse_port);
+}
+
+/* With nobody listening on a local port, the kernel may pick that very port for this end, and the
+ * socket then connects to itself. */
+static bool reached_itself(const connector *c)
+{
+    sley_addr local;
+    return sley__endpoint_local_addr(c->fd, &local) == 0 && sley_addr_equal(&local, &c->peer);
+}
+
+/* Makes the stream if `status` is 0, and otherwise leaves nothing. Gives the op's result. */
+static int conclude(connector *c, sley_loop *loop, int status)
+{
+    if (c->resides)
+        sley__loop_remove_resident(loop, &c->resident);
+    sley__backend_cancel(loop->backend, &c->poll);
+    sley__alarm_clear(&c->retry, loop);
+    sley__backend_release(loop->backend, c->fd);
+    if (status == 0 && reached_itself(c)) {
+        sley__tcp_reset(c->fd);
+        status = -ECONNREFUSED;
+    }
+    if (status < 0) {
+        sley__fd_close(c->fd);
+        return status;
+    }
+    *c->out = sley__connection_init(c->memory, c->fd, &c->peer);
+    c->memory = NULL;
+    return 0;
+}
+
+static void on_writable(sley__request *request, ssize_t result, const void *data);
+static void on_retry(sley__alarm *alarm, sley_loop *loop);
+
+/* Gives the op's result, or SLEY__PENDING. */
+static ssize_t try_connect(connector *c, sley_loop *loop)
+{
+    int status = sley__socket_connect(c->fd, &c->peer.storage, c->peer.length);
+    /* A Unix listener's backlog is full. No attempt is under way, and no event tells of room. */
+    if (status == -EAGAIN && c->peer.storage.ss_family == AF_UNIX) {
+        c->pause = c->pause < LONGEST_PAUSE / 2 ? (2 * c->pause) + FIRST_PAUSE : LONGEST_PAUSE;
+        sley__alarm_set_after(&c->retry, loop, c->pause, on_retry);
+        return SLEY__PENDING;
+    }
+    if (status == -EINPROGRESS) {
+        status = sley__backend_poll(loop->backend, &c->poll, c->fd, POLLOUT, on_writable);
+        if (status == 0)
+            return SLEY__PENDING;
+    }
+    return conclude(c, loop, status);
+}
+
+static void on_writable(sley__request *request, ssize_t result, const void *data)
+{
+    (void)data;
+    connector *c = sley__container_of(request, connector, poll);
+    result = result < 0 ? conclude(c, sley__here, (int)result) : try_connect(c, sley__here);
+    if (result != SLEY__PENDING)
+        sley__op_end(&c->op, sley__here, result);
+}
+
+static void on_retry(sley__alarm *alarm, sley_loop *loop)
+{
+    connector *c = sley__container_of(alarm, connector, retry);
+    ssize_t result = try_connect(c, loop);
+    if (result != SLEY__PENDING)
+        sley__op_end(&c->op, loop, result);
+}
+
+/* Only exit finds a connect pending, and `out` may be gone by then. */
+static void evict(sley__resident *resident, sley_loop *loop, bool exiting)
+{
+    (void)exiting;
+    connector *c = sley__container_of(resident, connector, resident);
+    c->resides = false;
+    sley__alarm_clear(&c->retry, loop);
+    sley__backend_cancel(loop->backend, &c->poll);
+}
+
+static ssize_t connect_start(sley_op *op, sley_loop *loop)
+{
+    connector *c = (connector *)op;
+    int status = sley__loop_open_backend(loop);
+    if (status < 0)
+        return status;
+    c->memory = sley__connection_alloc(c->peer.storage.ss_family);
+    if (!c->memory)
+        return -ENOMEM;
+    c->fd = sley__endpoint_open(&c->peer, SOCK_STREAM);
+    if (c->fd < 0)
+        return c->fd;
+    status = bind_origin(c);
+    if (status < 0)
+        return conclude(c, loop, status);
+    c->resides = true;
+    sley__loop_add_resident(loop, &c->resident);
+    return try_connect(c, loop);
+}
+
+static void connect_cancel(sley_op *op, sley_loop *loop)
+{
+    sley__op_end(op, loop, conclude((connector *)op, loop, -ECANCELED));
+}
+
+static void connect_destroy(sley_op *op)
+{
+    const connector *c = (connector *)op;
+    sley__connection_free(c->memory, c->peer.storage.ss_family);
+    sley__op_free(op);
+}
+
+static void describe(const sley_op *op, sley__portrait *out)
+{
+    sley__describe_addr(out, "peer", &((const connector *)op)->peer);
+}
+
+sley_op *sley__connect(sley_stream **out, const sley_addr *peer, const sley__origin *origin)
+{
+    static const sley__op_class cls = {
+        .name = "connect",
+        .start = connect_start,
+        .cancel = connect_cancel,
+        .destroy = connect_destroy,
+        .describe = describe,
+    };
+    connector *c = sley__op_new(&cls, sizeof *c);
+    if (!c)
+        return NULL;
+    *c = (connector){
+        .op = c->op, .out = out, .resident = {.evict = evict}, .peer = *peer, .origin = *origin};
+    return &c->op;
+}

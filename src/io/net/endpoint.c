@@ -1,0 +1,49 @@
+/* Opens sockets for addresses, and reads their addresses back. */
+#include "io/net/endpoint.h"
+
+#include "core/op/op_info.h"
+#include "io/net/addr.h"
+#include "io/transport/linger.h"
+#include "platform/io/socket.h"
+
+static int open_family(int family, int type)
+{
+    bool tcp = type == SOCK_STREAM && family != AF_UNIX;
+    int fd;
+    do
+        fd = tcp ? sley__tcp_open(family) : sley__socket_open(family, type);
+    while (sley__out_of_descriptors(fd) && sley__linger_shed());
+    return fd;
+}
+
+int sley__endpoint_open(sley_addr *addr, int type)
+{
+    int fd = open_family(addr->storage.ss_family, type);
+    if (fd != -EAFNOSUPPORT || !sley__addr_is_every_interface(addr))
+        return fd;
+    sley__addr_narrow_to_ipv4(addr);
+    return open_family(AF_INET, type);
+}
+
+int sley__endpoint_local_addr(int fd, sley_addr *out)
+{
+    *out = (sley_addr){0};
+    int status = sley__socket_local_addr(fd, &out->storage, &out->length);
+    sley__addr_unmap(out);
+    return status;
+}
+
+void sley__describe_addr(sley__portrait *out, const char *what, const sley_addr *addr)
+{
+    char text[SLEY_ADDR_TEXT];
+    if (out->detailed)
+        sley__portrait_add(out, "%s %s", what, sley_addr_format(addr, text));
+}
+
+void sley__describe_socket(sley__portrait *out, int fd)
+{
+    sley_addr local;
+    sley__portrait_add(out, "fd %d", fd);
+    if (out->detailed && sley__endpoint_local_addr(fd, &local) == 0)
+        sley__describe_addr(out, "at", &local);
+}

@@ -1,0 +1,20 @@
+/* Opens sockets for addresses, and reads their addresses back. */
+#ifndef SLEY_IO_NET_ENDPOINT_H
+#define SLEY_IO_NET_ENDPOINT_H
+
+#include <sley/addr.h>
+
+/* Gives a descriptor of `type`, SOCK_STREAM or SOCK_DGRAM, that suits `addr`; or a negative errno.
+ * Without IPv6, it changes ":PORT" to its IPv4 form. Short of descriptors, it first gives up
+ * lingering closes. */
+int sley__endpoint_open(sley_addr *addr, int type);
+
+/* Returns 0 or a negative errno. */
+int sley__endpoint_local_addr(int fd, sley_addr *out);
+
+/* For a `describe` hook: adds "`what` ADDRESS", and a socket's descriptor and own address. */
+struct sley__portrait;
+void sley__describe_addr(struct sley__portrait *out, const char *what, const sley_addr *addr);
+void sley__describe_socket(struct sley__portrait *out, int fd);
+
+#endif

@@ -1,0 +1,222 @@
+/* Listens, and accepts a connection only for an op that is there to take it. */
+#include "io/net/listener.h"
+
+#include "base/options.h"
+#include "core/op/op_info.h"
+#include "io/net/endpoint.h"
+#include "io/transport/adopt.h"
+#include "io/transport/connection.h"
+#include "platform/io/pipe.h"
+#include "platform/io/socket.h"
+
+#include <sley/library.h>
+
+#include <limits.h>
+#include <stdlib.h>
+
+typedef struct acceptor {
+    sley__source_wait wait;
+    sley_stream **out;
+} acceptor;
+
+/* ---- Accepting ---- */
+
+static void note_client(sley__source *source) { ((sley_listener *)source)->told_of_client = true; }
+
+/* An accept that finds nobody has made and freed a socket by then, which costs far more than
+ * asking. */
+static int accept_descriptor(sley_listener *l, sley_addr *peer)
+{
+    int listening = l->source.fd;
+    if ((l->blocking || (l->caught_up && !l->told_of_client)) && !sley__fd_readable(listening))
+        return -EAGAIN;
+    l->caught_up = l->told_of_client;
+    l->told_of_client = false;
+    for (;;) {
+        int fd = sley__socket_accept(listening, &peer->storage, &peer->length);
+        if (!sley__out_of_descriptors(fd))
+            return fd;
+        /* The kernel says so even when no client is waiting. */
+        if (!sley__fd_readable(listening))
+            return -EAGAIN;
+        if (!sley__linger_shed())
+            return fd;
+    }
+}
+
+static int take_client(sley__source *source, sley__source_wait *wait)
+{
+    sley_listener *l = (sley_listener *)source;
+    void *memory = sley__connection_alloc(l->family);
+    if (!memory)
+        return -ENOMEM;
+    sley_addr peer = {0};
+    int fd = accept_descriptor(l, &peer);
+    if (fd < 0) {
+        sley__connection_free(memory, l->family);
+        return sley__binding_closed(&source->binding) ? -EBADF : fd;
+    }
+    if (l->shared && sley__family_is_ip(l->family))
+        (void)sley__tcp_tune(fd);
+    *((acceptor *)wait)->out = sley__connection_init(memory, fd, &peer);
+    return 0;
+}
+
+static void describe(const sley_op *op, sley__portrait *out)
+{
+    sley__describe_socket(out, ((const acceptor *)op)->wait.source->fd);
+}
+
+sley_op *sley_accept(sley_listener *l, sley_stream **out)
+{
+    static const sley__op_class cls = {SLEY__SOURCE_WAIT("accept"), .describe = describe};
+    if (out)
+        *out = NULL;
+    if (!l || !out)
+        return sley__op_ready(l ? -EINVAL : -EBADF);
+    acceptor *a = sley__source_wait_new(&cls, sizeof *a, &l->source);
+    if (!a)
+        return NULL;
+    a->out = out;
+    return &a->wait.op;
+}
+
+/* ---- Opening and closing ---- */
+
+static void close_listener(sley__binding *binding, sley_loop *loop)
+{
+    sley__socket_file_remove(&((sley_listener *)binding)->file);
+    sley__source_close(binding, loop);
+}
+
+/* A socket that no longer listens keeps nobody from its port. */
+static void stop_listening(sley__binding *binding)
+{
+    sley_listener *l = (sley_listener *)binding;
+    sley__socket_file_remove(&l->file);
+    if (!l->shared)
+        (void)sley__socket_shutdown(l->source.fd, SHUT_RD);
+}
+
+static int listen_at(int fd, sley__socket_file *file, const sley_addr *addr,
+                     const sley_socket_options *options)
+{
+    int backlog = options->backlog != 0 ? options->backlog : INT_MAX;
+    if (addr->storage.ss_family != AF_UNIX)
+        return sley__tcp_listen(fd, &addr->storage, addr->length, options->reuse_port, backlog);
+    if (options->reuse_port) {
+        sley_log("Unix sockets cannot share an address: leave reuse_port off");
+        return -EINVAL;
+    }
+    int status = sley__socket_file_bind(file, fd, &addr->storage, addr->length);
+    return status < 0 ? status : sley__socket_listen(fd, backlog);
+}
+
+static int open_socket(sley__socket_file *file, const char *address,
+                       const sley_socket_options *options)
+{
+    if (options->backlog < 0) {
+        sley_log("a backlog of %d is not possible: give 0 for the default", options->backlog);
+        return -EINVAL;
+    }
+    sley_addr addr;
+    int status = sley_addr_parse(&addr, address);
+    int fd = status < 0 ? status : sley__endpoint_open(&addr, SOCK_STREAM);
+    if (fd < 0)
+        return fd;
+    status = listen_at(fd, file, &addr, options);
+    if (status == 0)
+        return fd;
+    sley__socket_file_remove(file);
+    sley__fd_close(fd);
+    return status;
+}
+
+static int new_listener(sley_listener **out, int fd)
+{
+    static const sley__source_class cls = {
+        .binding = {.noun = "listener",
+                    .close = close_listener,
+                    .close_from_afar = stop_listening,
+                    .evict = sley__source_evict,
+                    .free = sley__source_free},
+        .take = take_client,
+        .woken = note_client,
+        .drains = true,
+    };
+    int family = sley__socket_get(fd, SOL_SOCKET, SO_DOMAIN);
+    if (family < 0)
+        return family;
+    sley_listener *l = *out = malloc(sizeof *l);
+    if (!l)
+        return -ENOMEM;
+    *l = (sley_listener){.family = family};
+    sley__source_init(&l->source, &cls, fd);
+    return 0;
+}
+
+int sley_listen(sley_listener **out, const char *address, const sley_socket_options *options)
+{
+    if (!out) {
+        sley_log("sley_listen needs somewhere to store the listener");
+        return -EINVAL;
+    }
+    *out = NULL;
+    if (!sley__options_known(options))
+        return -EINVAL;
+    sley__socket_file file = {0};
+    int fd = open_socket(&file, address, options ? options : &(sley_socket_options){0});
+    if (fd < 0)
+        return fd;
+    int status = new_listener(out, fd);
+    if (status == 0) {
+        (*out)->file = file;
+        return 0;
+    }
+    sley__socket_file_remove(&file);
+    sley__fd_close(fd);
+    return status;
+}
+
+int sley_listener_from_fd(sley_listener **out, int fd)
+{
+    if (!out)
+        return sley__adopt_refuse(__func__, fd, -EINVAL, "it has nowhere to store the listener");
+    *out = NULL;
+    int status = sley__adopt_check_socket(__func__, fd, true);
+    sley_listener *l = NULL;
+    if (status == 0)
+        status = new_listener(&l, fd);
+    if (status != 0)
+        return status;
+    l->shared = true;
+    l->blocking = sley__fd_is_standard(fd);
+    if (l->blocking) {
+        l->source.fd = sley__fd_duplicate(fd);
+    } else {
+        sley__fd_take_over(fd);
+        sley__fd_stop_blocking(fd);
+    }
+    if (l->source.fd < 0) {
+        status = l->source.fd;
+        free(l);
+        return status;
+    }
+    *out = l;
+    return 0;
+}
+
+int sley_listener_addr(const sley_listener *l, sley_addr *out)
+{
+    if (!l || !out)
+        return l ? -EINVAL : -EBADF;
+    return sley__endpoint_local_addr(l->source.fd, out);
+}
+
+int sley_listener_fd(const sley_listener *l) { return l ? l->source.fd : -EBADF; }
+
+void sley_listener_close(sley_listener *l)
+{
+    if (l)
+        sley__binding_close(&l->source.binding);
+}

@@ -1,0 +1,240 @@
+/* Handles to child processes. */
+#include "io/process/child.h"
+
+#include "base/options.h"
+#include "core/op/parent.h"
+#include "platform/io/child.h"
+#include "platform/io/descriptor.h"
+
+#include <sley/pipe.h>
+#include <sley/time.h>
+#include <sley/watch.h>
+
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LOOK_PERIOD SLEY_MS(5)
+
+struct sley_process {
+    sley__orphan orphan; /* For when the handle is gone. */
+    atomic_size_t refs;
+    pthread_mutex_t mutex; /* Keeps a signal from following the reaping. */
+    int status;            /* -EAGAIN until it is reaped. */
+    pid_t pid;
+    int fd; /* Negative if there is none. */
+    unsigned generation;
+    bool group;
+};
+
+/* ---- Spawning ---- */
+
+static const char *fault_of_stream(sley_stdio stream, bool may_merge)
+{
+    if ((unsigned)stream.kind > SLEY_STDIO_MERGE || (stream.kind == SLEY_STDIO_MERGE && !may_merge))
+        return "a standard stream has a kind that it cannot have";
+    if ((stream.kind == SLEY_STDIO_PIPE) != (stream.stream != NULL))
+        return "SLEY_STDIO_PIPE and a place for the stream go together";
+    if (stream.kind != SLEY_STDIO_FD && stream.fd != 0)
+        return "a descriptor for a standard stream needs SLEY_STDIO_FD";
+    return NULL;
+}
+
+bool sley__spawn_is_valid(const char *const argv[], const sley_process_options *options)
+{
+    if (!argv || !argv[0]) {
+        sley_log("cannot run a command that has no program");
+        return false;
+    }
+    const sley_stdio streams[] = {options->input, options->output, options->errors};
+    const char *fault = NULL;
+    for (int i = 0; !fault && i < SLEY__STANDARD_STREAMS; i++)
+        fault = fault_of_stream(streams[i], i == SLEY__STANDARD_STREAMS - 1);
+    for (int i = 0; !fault && i < SLEY__STANDARD_STREAMS; i++)
+        if (streams[i].stream &&
+            streams[i].stream == streams[(i + 1) % SLEY__STANDARD_STREAMS].stream)
+            fault = "each pipe needs a place of its own; SLEY_STDIO_MERGE joins the two outputs";
+    for (const char *const *entry = options->env; !fault && entry && *entry; entry++)
+        if (!strchr(*entry, '='))
+            fault = "an entry of the environment is not NAME=value";
+    if (fault)
+        sley_log("cannot run \"%s\": %s", argv[0], fault);
+    return !fault;
+}
+
+/* Leaves the child's end in place of the pipe. */
+static int open_pipe(int number, sley_stdio *stream)
+{
+    int ours;
+    int status = sley__child_pipe(number, &ours, &stream->fd);
+    if (status < 0)
+        return status;
+    stream->kind = SLEY_STDIO_FD;
+    status = sley_stream_from_fd(stream->stream, ours);
+    if (status < 0)
+        sley__fd_close(ours);
+    return status;
+}
+
+static pid_t start_with_pipes(const char *const argv[], sley_process_options options)
+{
+    sley_stdio *streams[] = {&options.input, &options.output, &options.errors};
+    int result = 0;
+    for (int i = 0; result == 0 && i < SLEY__STANDARD_STREAMS; i++)
+        result = streams[i]->stream ? open_pipe(i, streams[i]) : 0;
+    if (result == 0)
+        result = sley__child_start(argv, &options);
+    for (int i = 0; i < SLEY__STANDARD_STREAMS; i++) {
+        if (!streams[i]->stream || streams[i]->kind != SLEY_STDIO_FD)
+            continue;
+        sley__fd_close(streams[i]->fd);
+        if (result < 0) {
+            sley_stream_close(*streams[i]->stream);
+            *streams[i]->stream = NULL;
+        }
+    }
+    return result;
+}
+
+int sley_process_spawn(sley_process **out, const char *const argv[],
+                       const sley_process_options *options)
+{
+    sley_process_options chosen = options ? *options : (sley_process_options){0};
+    sley_stream **streams[] = {chosen.input.stream, chosen.output.stream, chosen.errors.stream};
+    for (int i = 0; i < SLEY__STANDARD_STREAMS; i++)
+        if (streams[i])
+            *streams[i] = NULL;
+    if (!out) {
+        sley_log("sley_process_spawn needs a place for the process");
+        return -EINVAL;
+    }
+    *out = NULL;
+    if (!sley__options_known(options) || !sley__spawn_is_valid(argv, &chosen))
+        return -EINVAL;
+    sley__reaper_resume();
+    sley_process *p = malloc(sizeof *p);
+    pid_t pid = p ? start_with_pipes(argv, chosen) : -ENOMEM;
+    if (pid < 0) {
+        free(p);
+        return pid;
+    }
+    *p = (sley_process){.refs = 1,
+                        .mutex = PTHREAD_MUTEX_INITIALIZER,
+                        .status = -EAGAIN,
+                        .pid = pid,
+                        .fd = sley__child_descriptor(pid),
+                        .generation = sley__generation,
+                        .group = chosen.group};
+    *out = p;
+    return 0;
+}
+
+/* ---- The handle ---- */
+
+static bool is_ours(const sley_process *p) { return p && p->generation == sley__generation; }
+
+pid_t sley_process_pid(const sley_process *p) { return p ? p->pid : -ESRCH; }
+
+int sley_process_kill(sley_process *p, int signo)
+{
+    if (!is_ours(p))
+        return -ESRCH;
+    pthread_mutex_lock(&p->mutex);
+    int result = -ESRCH;
+    /* The program may have reaped it behind our back. */
+    if (p->status == -EAGAIN && sley__child_status(p->pid, false) != -ECHILD)
+        result = kill(p->group ? -p->pid : p->pid, signo) < 0 ? -errno : 0;
+    pthread_mutex_unlock(&p->mutex);
+    return result;
+}
+
+void sley_process_release(sley_process *p)
+{
+    if (!p || --p->refs != 0)
+        return;
+    if (is_ours(p) && p->fd >= 0)
+        sley__fd_close(p->fd);
+    p->orphan.pid = p->pid;
+    if (is_ours(p) && p->status == -EAGAIN)
+        sley__child_abandon(&p->orphan);
+    else
+        free(p);
+}
+
+/* ---- Waiting ---- */
+
+int sley__process_status(sley_process *p, bool reap)
+{
+    pthread_mutex_lock(&p->mutex);
+    bool known = p->status != -EAGAIN;
+    int status = known ? p->status : sley__child_status(p->pid, reap);
+    if (reap || status < 0)
+        p->status = status;
+    pthread_mutex_unlock(&p->mutex);
+    if (!known && status == -ECHILD)
+        sley_log("the status of process %d is lost: do not ignore SIGCHLD, or wait for any child",
+                 p->pid);
+    return status;
+}
+
+/* The descriptor stays readable while a debugger holds the status back. */
+sley_op *sley__process_next_look(sley_process *p, bool first)
+{
+    return first && p->fd >= 0 ? sley_fd_wait(p->fd, POLLIN) : sley_sleep(LOOK_PERIOD);
+}
+
+static ssize_t wait_for_status(void *arg)
+{
+    sley_process *p = arg;
+    for (bool first = true;; first = false) {
+        int status = sley__process_status(p, true);
+        if (status != -EAGAIN)
+            return status;
+        ssize_t result = sley_await(sley__process_next_look(p, first));
+        if (result == -ECANCELED || (result < 0 && !first))
+            return result;
+    }
+}
+
+typedef struct owner {
+    sley__wrapper wrapper;
+    void *arg;
+    void (*release)(void *arg);
+} owner;
+
+static void owner_destroy(sley_op *op)
+{
+    owner self = *(owner *)op;
+    sley__wrapper_destroy(op);
+    self.release(self.arg);
+}
+
+sley_op *sley__task_owning(sley_task_fn *fn, void *arg, void (*release)(void *arg))
+{
+    static const sley__op_class cls = {.name = "process",
+                                       .start = sley__wrapper_start,
+                                       .cancel = sley__wrapper_cancel,
+                                       .destroy = owner_destroy,
+                                       .child_ended = sley__wrapper_child_ended};
+    owner *self = sley__wrapper_new(&cls, sizeof *self, sley_task(fn, arg));
+    if (!self) {
+        release(arg);
+        return NULL;
+    }
+    self->arg = arg;
+    self->release = release;
+    return (sley_op *)self;
+}
+
+static void release_handle(void *p) { sley_process_release(p); }
+
+sley_op *sley_process_wait(sley_process *p)
+{
+    if (!is_ours(p))
+        return sley__op_ready(-ECHILD);
+    p->refs++;
+    return sley__task_owning(wait_for_status, p, release_handle);
+}

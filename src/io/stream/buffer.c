@@ -1,0 +1,56 @@
+/* Queues of bytes that lie in one piece, and hold no memory while they are empty. */
+#include "io/stream/buffer.h"
+
+#include <stdint.h>
+
+/* Small buffers all have this size, which the record caches serve. */
+#define SMALL_CAPACITY (512 - sizeof(sley__block))
+
+/* A buffer that outgrows BULK_SIZE is likely to fill to a stream's mark, so it goes there in one
+ * step: each would copy it, and together they would make malloc return and refault its pages. */
+enum { BULK_SIZE = 8 * 1024, BULK_CAPACITY = 80 * 1024 };
+
+static bool move_to_new_block(sley__buffer *buffer, size_t capacity)
+{
+    size_t size = sizeof(sley__block) + capacity;
+    sley__block *block =
+        size >= SLEY__BULK_LEAST ? sley__bulk_alloc(size) : sley__record_alloc(size);
+    if (!block)
+        return false;
+    block->capacity = capacity;
+    block->refs = 1;
+    if (buffer->size != 0)
+        memcpy(block->bytes, sley__buffer_data(buffer), buffer->size);
+    sley__block_drop(&buffer->block);
+    buffer->block = block;
+    buffer->start = 0;
+    return true;
+}
+
+bool sley__buffer_make_room(sley__buffer *buffer, size_t count)
+{
+    if (count > SIZE_MAX / 4 - buffer->size)
+        return false;
+    size_t needed = buffer->size + count;
+    sley__block *block = buffer->block;
+    /* Sliding is paid for by the bytes that were consumed, so the cost for each stays constant. */
+    if (block && block->refs == 1 && needed <= block->capacity && buffer->size <= buffer->start) {
+        memcpy(block->bytes, sley__buffer_data(buffer), buffer->size);
+        buffer->start = 0;
+        return true;
+    }
+    if (needed <= SMALL_CAPACITY)
+        return move_to_new_block(buffer, SMALL_CAPACITY);
+    if (!block || (count >= BULK_CAPACITY && count >= buffer->size)) /* That doubles it already. */
+        return move_to_new_block(buffer, needed);
+    bool bulk = needed >= BULK_SIZE && 2 * needed < BULK_CAPACITY;
+    return move_to_new_block(buffer, bulk ? BULK_CAPACITY : 2 * needed);
+}
+
+void sley__buffer_pack(sley__buffer *buffer)
+{
+    if (buffer->size == 0)
+        sley__buffer_clear(buffer);
+    else if (buffer->block->capacity / 16 > buffer->size + SMALL_CAPACITY)
+        (void)move_to_new_block(buffer, buffer->size);
+}

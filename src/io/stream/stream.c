@@ -1,0 +1,265 @@
+/* A stream's life: binding, failing, unbinding and closing. */
+#include "io/stream/stream.h"
+
+#include "core/op/op_info.h"
+#include "io/layer/layer.h"
+#include "io/net/endpoint.h"
+
+#include <stdlib.h>
+
+static sley_stream *stream_of(sley__binding *binding)
+{
+    return sley__container_of(binding, sley_stream, binding);
+}
+
+void sley__stream_op_describe(const sley_op *op, sley__portrait *out)
+{
+    const sley_stream *s = ((const sley__stream_op *)op)->stream;
+    sley_addr peer;
+    if (!out->detailed)
+        return;
+    if (s->transport->peer_addr && s->transport->peer_addr(s, &peer) == 0)
+        sley__describe_addr(out, "peer", &peer);
+    if (s->transport->fd(s) >= 0)
+        sley__portrait_add(out, "fd %d", s->transport->fd(s));
+}
+
+void sley__stream_op_destroy(sley_op *op)
+{
+    sley_stream *s = ((sley__stream_op *)op)->stream;
+    sley__op_free(op);
+    sley__binding_unref(&s->binding);
+}
+
+/* ---- Failing ---- */
+
+bool sley__connection_is_broken(ssize_t result)
+{
+    switch (-result) {
+    case ECONNABORTED:
+    case ECONNREFUSED:
+    case ECONNRESET:
+    case EHOSTUNREACH:
+    case ENETUNREACH:
+    case ENOTCONN:
+    case EPIPE:
+    case ETIMEDOUT:
+        return true;
+    default:
+        return false;
+    }
+}
+
+void sley__stream_fail(sley_stream *s, sley_loop *loop, int error)
+{
+    if (s->error == 0)
+        s->error = error;
+    sley__buffer_clear(&s->output);
+    sley__stream_tend_later(s, loop);
+}
+
+void sley__stream_abort(sley_stream *s, sley_loop *loop, int error)
+{
+    s->transport->reset(s, loop);
+    s->receiving = false;
+    s->input_ended = true;
+    sley__stream_fail(s, loop, error);
+}
+
+void sley_stream_reset(sley_stream *s)
+{
+    if (s && sley__binding_bind_here(&s->binding) == 0)
+        sley__stream_abort(s, sley__here, -ECONNABORTED);
+}
+
+/* ---- Unbinding ---- */
+
+bool sley__stream_quiet(sley_stream *s, sley_loop *loop)
+{
+    return sley__stream_pause(s, loop) && !s->in_flight;
+}
+
+void sley__stream_leave(sley_stream *s, sley_loop *loop)
+{
+    s->transport->detach(s, loop);
+    s->blocked = false;
+    sley__chore_cancel(&s->chore, loop);
+    /* Ops that exit has left waiting keep the stream here, where nothing serves them. */
+    if (sley__stream_has_waiting_ops(s) || s->unbinder)
+        return;
+    s->parting = SLEY__STAYING;
+    sley__binding_unbind(&s->binding);
+}
+
+/* The stream may be another thread's when this returns. */
+static void tend_unbinder(sley_stream *s, sley_loop *loop)
+{
+    bool busy = sley__stream_has_waiting_ops(s);
+    if (!busy &&
+        (s->output.size != 0 || sley__layers_hold_output(s) || !sley__stream_quiet(s, loop)))
+        return;
+    sley_op *op = s->unbinder;
+    s->unbinder = NULL;
+    if (!busy)
+        sley__stream_leave(s, loop);
+    sley__op_end(op, loop, busy ? -EBUSY : 0);
+}
+
+static ssize_t unbind_start(sley_op *op, sley_loop *loop)
+{
+    sley_stream *s = ((sley__stream_op *)op)->stream;
+    if (!sley__binding_loop(&s->binding) && !sley__binding_closed(&s->binding))
+        return 0;
+    int status = sley__binding_bind(&s->binding, loop);
+    if (status < 0)
+        return status;
+    if (s->unbinder || s->claimed || sley__stream_has_waiting_ops(s))
+        return -EBUSY;
+    s->unbinder = op;
+    sley__stream_tend_later(s, loop);
+    return SLEY__PENDING;
+}
+
+static void unbind_cancel(sley_op *op, sley_loop *loop)
+{
+    ((sley__stream_op *)op)->stream->unbinder = NULL;
+    sley__op_end(op, loop, -ECANCELED);
+}
+
+sley_op *sley_stream_unbind(sley_stream *s)
+{
+    static const sley__op_class cls = {
+        .name = "unbind",
+        .start = unbind_start,
+        .cancel = unbind_cancel,
+        .destroy = sley__stream_op_destroy,
+    };
+    return s ? sley__stream_op_new(&cls, sizeof(sley__stream_op), s) : sley__op_ready(-EBADF);
+}
+
+void sley__stream_run_chore(sley__chore *chore, sley_loop *loop)
+{
+    sley_stream *s = sley__container_of(chore, sley_stream, chore);
+    sley__binding_ref(&s->binding);
+    if (s->parting == SLEY__STAYING)
+        sley__input_tend(s, loop);
+    if (s->parting == SLEY__STAYING)
+        sley__output_tend(s, loop);
+    if (s->parting == SLEY__STAYING && s->unbinder)
+        tend_unbinder(s, loop);
+    sley__binding_unref(&s->binding);
+}
+
+/* ---- Closing ---- */
+
+void sley__stream_unread(sley_stream *s)
+{
+    if (s->transport->unread && !s->layers)
+        s->transport->unread(s, s->input.size + s->placed);
+    s->placed = 0;
+    sley__buffer_clear(&s->input);
+}
+
+static void close_stream(sley__binding *binding, sley_loop *loop)
+{
+    sley_stream *s = stream_of(binding);
+    s->parting = s->broken ? SLEY__CLOSING_BROKEN : SLEY__CLOSING;
+    sley__stream_unread(s);
+    if (!loop && s->layers && s->layers->top->open) /* For the closing messages. */
+        loop = sley__binding_adopt(binding);
+    if (loop) {
+        if (s->frames)
+            sley__frames_part(s->frames, loop);
+        sley__input_close(s, loop);
+        sley__output_close(s, loop);
+        if (s->unbinder) {
+            sley_op *op = s->unbinder;
+            s->unbinder = NULL;
+            sley__op_end(op, loop, -EBADF);
+        }
+    }
+    if (s->layers)
+        sley__layers_close(s);
+    if (loop)
+        sley__output_pump(s, loop);
+    s->transport->part(s, loop);
+}
+
+/* The stream's thread sets `writing` and then reads `closed`, and this one has done the reverse,
+ * all sequentially consistent. So either that write is refused, or it is seen here. */
+static void close_from_afar(sley__binding *binding)
+{
+    sley_stream *s = stream_of(binding);
+    if (s->transport->hang_up && !s->layers && !s->broken && !atomic_load(&s->writing))
+        s->transport->hang_up(s);
+}
+
+static void evict(sley__binding *binding, sley_loop *loop, bool exiting)
+{
+    sley_stream *s = stream_of(binding);
+    s->exiting = exiting;
+    if (!sley__stream_closed(s)) {
+        s->parting = exiting ? SLEY__EXITING : SLEY__EVICTED;
+        if (s->frames)
+            sley__frames_part(s->frames, loop);
+        sley__output_abandon(s, loop);
+        sley__output_pump(s, loop);
+    }
+    s->transport->part(s, loop);
+}
+
+static void free_stream(sley__binding *binding)
+{
+    sley_stream *s = stream_of(binding);
+    sley__block_drop(&s->loan);
+    sley__block_drop(&s->older_loan);
+    free(s->frames);
+    if (s->layers)
+        sley__layers_free(s);
+    s->transport->free(s);
+}
+
+void sley__stream_init(sley_stream *s, const sley__transport *transport)
+{
+    static const sley__binding_class cls = {
+        .noun = "stream",
+        .close = close_stream,
+        .close_from_afar = close_from_afar,
+        .evict = evict,
+        .free = free_stream,
+    };
+    *s = (sley_stream){.transport = transport};
+    sley__binding_init(&s->binding, &cls);
+}
+
+void sley_stream_close(sley_stream *s)
+{
+    if (s)
+        sley__binding_close(&s->binding);
+}
+
+void sley__stream_close_broken(sley_stream *s)
+{
+    if (sley__binding_closed(&s->binding))
+        return;
+    s->broken = true;
+    sley__binding_close(&s->binding);
+}
+
+/* ---- Facts ---- */
+
+int sley_stream_fd(const sley_stream *s) { return s ? s->transport->fd(s) : -EBADF; }
+
+int sley_stream_peer_addr(const sley_stream *s, sley_addr *out)
+{
+    if (!s || !out)
+        return s ? -EINVAL : -EBADF;
+    return s->transport->peer_addr ? s->transport->peer_addr(s, out) : -ENOTSOCK;
+}
+
+int sley_stream_local_addr(const sley_stream *s, sley_addr *out)
+{
+    if (!s || !out)
+        return s ? -EINVAL : -EBADF;
+    return s->transport->local_addr ? s->transport->local_addr(s, out) : -ENOTSOCK;
+}

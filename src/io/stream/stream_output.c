@@ -1,0 +1,325 @@
+/* A stream's output: gathers a tick's writes, and holds writers back when the peer is slow. */
+#include "io/layer/layer.h"
+#include "io/stream/writer.h"
+
+#include <sley/library.h>
+
+#include <limits.h>
+
+enum {
+    RESCUE_LIMIT = 1024 * 1024
+}; /* How much of an interrupted write is copied to complete it. */
+
+static sley__writer *first_of(const sley__list *list)
+{
+    return list->first ? sley__container_of(list->first, sley__writer, base.link) : NULL;
+}
+
+static sley__list *list_of(sley_stream *s, const sley__writer *w)
+{
+    return w->kind == SLEY__WRITE_FLUSHER ? &s->flushers : &s->writers;
+}
+
+static bool has_waiters(const sley_stream *s)
+{
+    return !sley__list_empty(&s->writers) || !sley__list_empty(&s->flushers);
+}
+
+static bool half_done(const sley__writer *w)
+{
+    return w->kind == SLEY__WRITE_DIRECT && w->left != w->size;
+}
+
+/* See close_from_afar(). Release: a thread that reads false may end the sending side. */
+static void note_if_idle(sley_stream *s)
+{
+    if (s->output.size == 0 && sley__list_empty(&s->writers))
+        atomic_store_explicit(&s->writing, false, memory_order_release);
+}
+
+/* ---- Serving the ops ---- */
+
+static int write_refusal(const sley_stream *s)
+{
+    if (s->error != 0)
+        return s->error;
+    return s->output_ended ? -EPIPE : 0;
+}
+
+/* Appends `size` bytes from `parts`. False if there is no memory. */
+SLEY__INLINE bool copy_in(sley_stream *s, sley_loop *loop, const struct iovec *parts, size_t size)
+{
+    if (size == 0)
+        return true;
+    if (!sley__buffer_reserve(&s->output, size))
+        return false;
+    for (; size != 0; size -= parts->iov_len, parts++)
+        sley__buffer_put(&s->output, parts->iov_base, parts->iov_len);
+    sley__stream_tend_later(s, loop);
+    return true;
+}
+
+/* Gives the result of a write that copies, or SLEY__PENDING. */
+SLEY__INLINE ssize_t write_copy(sley_stream *s, sley_loop *loop, const struct iovec *parts,
+                                size_t size)
+{
+    bool room = sley__output_has_room(s, loop);
+    int status = write_refusal(s);
+    if (status < 0)
+        return status;
+    if (!room)
+        return SLEY__PENDING;
+    return copy_in(s, loop, parts, size) ? (ssize_t)size : -ENOMEM;
+}
+
+static ssize_t write_direct(sley_stream *s, sley_loop *loop, sley__writer *w)
+{
+    int status = write_refusal(s);
+    if (status < 0)
+        return status;
+    sley__output_transmit(s, loop, w);
+    if (w->left == 0 && (s->transport->write || !s->in_flight))
+        return (ssize_t)w->size;
+    return s->error != 0 ? s->error : SLEY__PENDING;
+}
+
+static ssize_t write_by_push(sley_stream *s, sley_loop *loop, sley__writer *w)
+{
+    sley__output_transmit(s, loop, NULL);
+    int status = write_refusal(s);
+    if (status < 0 || !sley__output_can_transmit(s))
+        return status < 0 ? status : SLEY__PENDING;
+    const sley__pusher *p = sley__pusher_of(w);
+    ssize_t result = p->push(s, w->parts[0], p->arg, p->size);
+    if (result == -EAGAIN || sley__connection_is_broken(result)) {
+        sley__output_account(s, loop, NULL, 0, 1, result);
+        return s->error != 0 ? s->error : SLEY__PENDING;
+    }
+    if (result <= 0 || w->size == 0)
+        return result;
+    w->kind = SLEY__WRITE_DIRECT;
+    sley__writer_skip(w, (size_t)result);
+    return write_direct(s, loop, w);
+}
+
+/* ---- Taking turns ---- */
+
+/* Does what can be done for the writer whose turn it is, and gives its result or SLEY__PENDING. */
+SLEY__INLINE ssize_t advance(sley_stream *s, sley_loop *loop, sley__writer *w)
+{
+    if (sley__unlikely(s->layers))
+        return sley__layers_advance(s, loop, w);
+    if (w->kind == SLEY__WRITE_COPIED)
+        return write_copy(s, loop, w->next, w->left);
+    if (w->kind == SLEY__WRITE_DIRECT)
+        return write_direct(s, loop, w);
+    if (w->kind == SLEY__WRITE_PUSH)
+        return write_by_push(s, loop, w);
+    return w->kind == SLEY__WRITE_SHUTDOWN ? sley__output_end(s, loop)
+                                           : sley__output_begin_flush(s, loop, w);
+}
+
+static void end_writer(sley_stream *s, sley_loop *loop, sley__writer *w, ssize_t result)
+{
+    sley__list_remove(list_of(s, w), &w->base.link);
+    sley__op_end(&w->base.op, loop, result);
+}
+
+/* Ends or moves on one op, and tells whether there was one. */
+static bool serve_one(sley_stream *s, sley_loop *loop)
+{
+    sley__writer *w = first_of(&s->writers);
+    if (w) {
+        ssize_t result = advance(s, loop, w);
+        if (result != SLEY__PENDING || w->kind == SLEY__WRITE_FLUSHER) {
+            sley__list_remove(&s->writers, &w->base.link);
+            if (result == SLEY__PENDING)
+                sley__list_push(&s->flushers, &w->base.link);
+            else
+                sley__op_end(&w->base.op, loop, result);
+            return true;
+        }
+    }
+    w = first_of(&s->flushers);
+    if (!w || (s->sent < w->size && s->error == 0))
+        return false;
+    end_writer(s, loop, w, s->sent < w->size ? s->error : 0);
+    return true;
+}
+
+void sley__output_pump(sley_stream *s, sley_loop *loop)
+{
+    sley__output_transmit(s, loop, NULL);
+    while (s->parting == SLEY__STAYING && serve_one(s, loop))
+        continue;
+    if (sley__layers_finishing(s) && !sley__stream_closed(s))
+        (void)sley__output_end(s, loop);
+    note_if_idle(s);
+    if (s->unbinder && s->output.size == 0)
+        sley__stream_tend_later(s, loop);
+}
+
+void sley__output_tend(sley_stream *s, sley_loop *loop)
+{
+    if (sley__unlikely(s->layers))
+        sley__layers_tend(s, loop);
+    if (has_waiters(s) || !s->transport->send || sley__layers_finishing(s)) {
+        sley__output_pump(s, loop);
+    } else if (s->unbinder) {
+        sley__output_transmit(s, loop, NULL);
+    } else if (s->output.size != 0 && sley__output_can_transmit(s)) {
+        sley__output_send(s, loop);
+    }
+    note_if_idle(s);
+}
+
+void sley__stream_sent(sley_stream *s, sley_loop *loop, ssize_t result)
+{
+    sley__block_drop(&s->in_flight);
+    if (s->error == 0)
+        sley__output_account(s, loop, NULL, s->in_flight_size, s->in_flight_size, result);
+    sley__output_pump(s, loop);
+}
+
+void sley__stream_has_room(sley_stream *s, sley_loop *loop)
+{
+    s->blocked = false;
+    sley__output_pump(s, loop);
+}
+
+static bool rescue(sley_stream *s, sley_loop *loop, const sley__writer *w)
+{
+    if (w->left > RESCUE_LIMIT)
+        return false;
+    if (!s->layers)
+        return copy_in(s, loop, w->next, w->left);
+    sley__stream_tend_later(s, loop);
+    return sley__layers_write(s, loop, w->next, w->left) == 0;
+}
+
+/* Ends an op early, with `reason` if it has taken no effect. A write is completed or the stream is
+ * reset: it is never left torn. */
+static void interrupt(sley_stream *s, sley_loop *loop, sley__writer *w, int reason)
+{
+    ssize_t result = reason;
+    if (half_done(w) && s->error != 0) {
+        result = s->error;
+    } else if (half_done(w) && rescue(s, loop, w)) {
+        result = (ssize_t)w->size;
+    } else if (half_done(w)) {
+        sley__stream_abort(s, loop, -ECONNABORTED);
+        result = reason == -ECANCELED ? -ECONNABORTED : reason;
+    } else if (w->kind == SLEY__WRITE_SHUTDOWN && sley__layers_finishing(s)) {
+        result = 0;
+    }
+    end_writer(s, loop, w, result);
+}
+
+void sley__output_close(sley_stream *s, sley_loop *loop)
+{
+    for (sley__writer *w; (w = first_of(&s->writers)) || (w = first_of(&s->flushers));)
+        interrupt(s, loop, w, -EBADF);
+}
+
+/* The write's memory may be gone, with the stack of main(), and so may a layer's library. */
+void sley__output_abandon(sley_stream *s, sley_loop *loop)
+{
+    const sley__writer *w = first_of(&s->writers);
+    bool unencoded = s->exiting && s->layers && (sley__layers_forget(s) || s->layers->stalled);
+    if (!(unencoded || (w && half_done(w) && w->left != 0)) || s->error != 0)
+        return;
+    sley_log("the process is exiting in the middle of a write, so its peer is reset");
+    sley__stream_abort(s, loop, -ECONNABORTED);
+}
+
+/* ---- The ops ---- */
+
+/* Binds the stream, and marks it as being written to before looking whether it is closed. */
+SLEY__INLINE int begin_writing(sley_stream *s, sley_loop *loop)
+{
+    int status = sley__binding_bind(&s->binding, loop);
+    if (status < 0)
+        return status;
+    if (sley__unlikely(s->parting != SLEY__STAYING))
+        return -ESHUTDOWN;
+    if (atomic_load_explicit(&s->writing, memory_order_relaxed))
+        return 0;
+    atomic_store(&s->writing, true);
+    return sley__binding_closed(&s->binding) ? -EBADF : 0;
+}
+
+/* After a write or flush that had its turn at once, and may have done the work of others. */
+SLEY__INLINE void finish_writing(sley_stream *s, sley_loop *loop)
+{
+    if (sley__unlikely(!sley__list_empty(&s->flushers) || s->unbinder))
+        sley__stream_tend_later(s, loop);
+    note_if_idle(s);
+}
+
+ssize_t sley__write_start(sley_op *op, sley_loop *loop)
+{
+    sley__writer *w = (sley__writer *)op;
+    sley_stream *s = w->base.stream;
+    int status = begin_writing(s, loop);
+    if (status < 0)
+        return status;
+    /* Nothing says when a plain thread will next run its loop. */
+    bool in_task = loop->task && sley__loop_in_turn(loop);
+    if (!in_task && w->kind == SLEY__WRITE_COPIED && sley__op_awaited_by_thread(op, loop))
+        w->kind = SLEY__WRITE_DIRECT;
+    ssize_t result = sley__list_empty(&s->writers) ? advance(s, loop, w) : SLEY__PENDING;
+    if (result == SLEY__PENDING)
+        sley__list_push(list_of(s, w), &w->base.link);
+    finish_writing(s, loop);
+    return result;
+}
+
+void sley__write_cancel(sley_op *op, sley_loop *loop)
+{
+    sley__writer *w = (sley__writer *)op;
+    sley__stream_tend_later(w->base.stream, loop);
+    interrupt(w->base.stream, loop, w, -ECANCELED);
+}
+
+/* Not inlined, so that a write which only joins others saves no registers. */
+__attribute__((noinline)) static ssize_t try_write(sley_stream *s, const void *buf, size_t n)
+{
+    if (!s)
+        return -EBADF;
+    if ((!buf && n != 0) || n > SSIZE_MAX)
+        return -EINVAL;
+    sley_loop *loop = sley__loop_get();
+    int status = loop ? begin_writing(s, loop) : -ENOMEM;
+    if (status < 0)
+        return status;
+    if (!sley__list_empty(&s->writers))
+        return s->error != 0 ? s->error : -EAGAIN;
+    struct iovec part = {(void *)buf, n};
+    ssize_t result =
+        s->layers ? sley__layers_write_copy(s, loop, &part, n) : write_copy(s, loop, &part, n);
+    finish_writing(s, loop);
+    return result == SLEY__PENDING ? -EAGAIN : result;
+}
+
+/* Output that waits has been marked as `writing`, has met no failure or shutdown, and will be sent
+ * with whatever is added to it. */
+static bool may_join_output(const sley_stream *s, size_t size)
+{
+    return sley__binding_is_here(&s->binding) && !sley__binding_closed(&s->binding) &&
+           s->parting == SLEY__STAYING && !s->layers && sley__list_empty(&s->writers) &&
+           s->output.size != 0 && s->output.size < SLEY__STREAM_MARK &&
+           size <= sley__buffer_room(&s->output);
+}
+
+ssize_t sley_try_write(sley_stream *s, const void *buf, size_t n)
+{
+    if (!s || !buf || !may_join_output(s, n))
+        return try_write(s, buf, n);
+    sley__buffer_put(&s->output, buf, n);
+    return (ssize_t)n;
+}
+
+size_t sley_stream_unsent(const sley_stream *s)
+{
+    return s ? s->output.size + (s->layers ? s->layers->gathered.size : 0) : 0;
+}

@@ -1,0 +1,89 @@
+/* An op that writes to a stream, and the ways in which output reaches the transport. */
+#ifndef SLEY_IO_STREAM_WRITER_H
+#define SLEY_IO_STREAM_WRITER_H
+
+#include "io/stream/stream.h"
+
+typedef enum sley__write_kind {
+    SLEY__WRITE_COPIED,
+    SLEY__WRITE_DIRECT, /* From the caller's memory: it ends when the transport has it all. */
+    SLEY__WRITE_FLUSH,  /* A writer until those before it have ended; then a flusher. */
+    SLEY__WRITE_FLUSHER,
+    SLEY__WRITE_SHUTDOWN,
+    SLEY__WRITE_PUSH, /* Direct, once its `pusher` has taken any of its bytes. */
+} sley__write_kind;
+
+typedef struct sley__writer {
+    sley__stream_op base;
+    sley__write_kind kind;
+    uint64_t size;      /* For a flusher: what `sent` has to reach. */
+    size_t left;        /* The bytes in the parts from `next` on. */
+    struct iovec *next; /* Advanced, and trimmed, as bytes are taken. */
+    struct iovec parts[];
+} sley__writer;
+
+/* Follows the one part of a SLEY__WRITE_PUSH. */
+typedef struct sley__pusher {
+    sley__push_fn *push;
+    size_t size;
+    char arg[];
+} sley__pusher;
+
+static inline sley__pusher *sley__pusher_of(sley__writer *w)
+{
+    return (sley__pusher *)(w->parts + 1);
+}
+
+ssize_t sley__write_start(sley_op *op, sley_loop *loop);
+void sley__write_cancel(sley_op *op, sley_loop *loop);
+
+void sley__writer_skip(sley__writer *w, size_t count);
+
+/* ---- Handing bytes to the transport ---- */
+
+static inline bool sley__output_can_transmit(const sley_stream *s)
+{
+    return !s->blocked && !s->in_flight && s->error == 0;
+}
+
+/* Writes the output, and then the rest of `w` if that is given, until the transport is full. */
+void sley__output_transmit(sley_stream *s, sley_loop *loop, sley__writer *w);
+
+/* Lends the output, which is not empty, to the transport's `send`. */
+SLEY__INLINE void sley__output_send(sley_stream *s, sley_loop *loop)
+{
+    enum { MAX_SEND = 1 << 30 };
+    s->in_flight = sley__block_ref(s->output.block);
+    s->in_flight_size = s->output.size < MAX_SEND ? s->output.size : MAX_SEND;
+    s->transport->send(s, loop, sley__buffer_data(&s->output), s->in_flight_size);
+}
+
+/* The transport was offered `offered` bytes: the first `buffered` from the output, and the rest
+ * from `w`. */
+void sley__output_account(sley_stream *s, sley_loop *loop, sley__writer *w, size_t buffered,
+                          size_t offered, ssize_t result);
+
+static inline bool sley__output_has_room(sley_stream *s, sley_loop *loop)
+{
+    if (s->output.size >= SLEY__STREAM_MARK)
+        sley__output_transmit(s, loop, NULL);
+    return s->output.size < SLEY__STREAM_MARK;
+}
+
+/* These three give an op's result, or SLEY__PENDING. */
+ssize_t sley__output_await_sent(sley_stream *s, sley_loop *loop);
+ssize_t sley__output_begin_flush(sley_stream *s, sley_loop *loop, sley__writer *w);
+ssize_t sley__output_end(sley_stream *s, sley_loop *loop);
+
+/* ---- On a stream with layers ---- */
+
+/* Does what can be done for the writer whose turn it is, or for a write that copies. Each gives the
+ * result, or SLEY__PENDING. */
+ssize_t sley__layers_advance(sley_stream *s, sley_loop *loop, sley__writer *w);
+ssize_t sley__layers_write_copy(sley_stream *s, sley_loop *loop, const struct iovec *parts,
+                                size_t size);
+
+/* Their part of the chore. */
+void sley__layers_tend(sley_stream *s, sley_loop *loop);
+
+#endif

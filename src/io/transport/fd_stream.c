@@ -1,0 +1,168 @@
+/* What the transports of sockets, pipes and terminals share: a descriptor that can be polled. */
+#include "io/transport/fd_stream.h"
+
+#include "io/net/endpoint.h"
+#include "platform/io/pipe.h"
+#include "platform/io/socket.h"
+
+#include <sley/pipe.h>
+
+void sley__fd_stream_init(sley__fd_stream *f, const sley__transport *transport,
+                          const sley__farewell *farewell, int fd)
+{
+    *f = (sley__fd_stream){.fd = fd, .farewell = farewell};
+    sley__stream_init(&f->stream, transport);
+}
+
+void sley__fd_stream_close(sley__fd_stream *f)
+{
+    int fd = sley__fd_stream_fd(&f->stream);
+    atomic_store_explicit(&f->fd, -EBADF, memory_order_relaxed);
+    if (fd >= 0)
+        sley__fd_close(fd);
+}
+
+/* ---- Completions ---- */
+
+static sley_loop *enter(sley__fd_stream *f)
+{
+    sley__binding_ref(&f->stream.binding);
+    return sley__binding_loop(&f->stream.binding);
+}
+
+static void leave(sley__fd_stream *f, sley_loop *loop)
+{
+    if (f->linger.active)
+        sley__linger_step(f, loop);
+    sley__binding_unref(&f->stream.binding);
+}
+
+static void on_received(sley__request *request, ssize_t result, const void *data)
+{
+    sley__fd_stream *f = sley__container_of(request, sley__fd_stream, receive);
+    sley_loop *loop = enter(f);
+    if (result > 0)
+        sley__stream_received(&f->stream, loop, data, (size_t)result);
+    else
+        sley__stream_receive_ended(&f->stream, loop, (int)result);
+    leave(f, loop);
+}
+
+static void on_readable(sley__request *request, ssize_t result, const void *data)
+{
+    (void)data;
+    sley__fd_stream *f = sley__container_of(request, sley__fd_stream, receive);
+    sley_loop *loop = enter(f);
+    if (result > 0)
+        sley__stream_readable(&f->stream, loop, sley__linger_drains(f));
+    else
+        sley__stream_receive_ended(&f->stream, loop, (int)result);
+    leave(f, loop);
+}
+
+static void on_sent(sley__request *request, ssize_t result, const void *data)
+{
+    (void)data;
+    sley__fd_stream *f = sley__container_of(request, sley__fd_stream, send);
+    sley_loop *loop = enter(f);
+    sley__stream_sent(&f->stream, loop, result);
+    leave(f, loop);
+}
+
+static void on_room(sley__request *request, ssize_t result, const void *data)
+{
+    (void)data;
+    sley__fd_stream *f = sley__container_of(request, sley__fd_stream, send);
+    sley_loop *loop = enter(f);
+    if (result < 0)
+        sley__stream_abort(&f->stream, loop, (int)result);
+    sley__stream_has_room(&f->stream, loop);
+    leave(f, loop);
+}
+
+/* ---- Hooks for a transport ---- */
+
+int sley__fd_stream_receive(sley_stream *s, sley_loop *loop)
+{
+    return sley__backend_receive(loop->backend, &sley__fd_stream_of(s)->receive,
+                                 sley__fd_stream_fd(s), on_received);
+}
+
+int sley__fd_stream_await_input(sley_stream *s, sley_loop *loop, bool drained)
+{
+    return sley__backend_poll(loop->backend, &sley__fd_stream_of(s)->receive, sley__fd_stream_fd(s),
+                              drained ? POLLIN | SLEY__POLL_DRAINED : POLLIN, on_readable);
+}
+
+void sley__fd_stream_pause(sley_stream *s, sley_loop *loop)
+{
+    sley__request *request = &sley__fd_stream_of(s)->receive;
+    if (request->kind == SLEY__REQUEST_RECEIVE) {
+        sley__backend_pause(loop->backend, request);
+    } else {
+        sley__backend_cancel(loop->backend, request);
+        s->receiving = false;
+    }
+}
+
+int sley__fd_stream_await_room(sley_stream *s, sley_loop *loop)
+{
+    return sley__backend_poll(loop->backend, &sley__fd_stream_of(s)->send, sley__fd_stream_fd(s),
+                              POLLOUT, on_room);
+}
+
+void sley__fd_stream_detach(sley_stream *s, sley_loop *loop)
+{
+    sley__fd_stream *f = sley__fd_stream_of(s);
+    sley__backend_cancel(loop->backend, &f->receive);
+    sley__backend_cancel(loop->backend, &f->send);
+    if (sley__fd_stream_fd(s) >= 0)
+        sley__backend_release(loop->backend, sley__fd_stream_fd(s));
+}
+
+void sley__fd_stream_part(sley_stream *s, sley_loop *loop)
+{
+    sley__linger_begin(sley__fd_stream_of(s), loop);
+}
+
+/* ---- Hooks for the transport of a socket ---- */
+
+ssize_t sley__fd_stream_write(sley_stream *s, const struct iovec parts[], size_t count)
+{
+    if (count == 1)
+        return sley__socket_send(sley__fd_stream_fd(s), parts->iov_base, parts->iov_len);
+    return sley__socket_sendv(sley__fd_stream_fd(s), parts, count);
+}
+
+void sley__fd_stream_send(sley_stream *s, sley_loop *loop, const void *data, size_t size)
+{
+    sley__backend_send(loop->backend, &sley__fd_stream_of(s)->send, sley__fd_stream_fd(s), data,
+                       (uint32_t)size, on_sent);
+}
+
+int sley__fd_stream_shutdown(sley_stream *s)
+{
+    return sley__socket_shutdown(sley__fd_stream_fd(s), SHUT_WR);
+}
+
+void sley__fd_stream_hang_up(sley_stream *s)
+{
+    if (!sley__fd_stream_of(s)->shared)
+        (void)sley__fd_stream_shutdown(s);
+}
+
+int sley__fd_stream_splice_fd(const sley_stream *s)
+{
+    return sley__fd_unless_blocking(sley__fd_stream_fd(s));
+}
+
+int sley__fd_stream_local_addr(const sley_stream *s, sley_addr *out)
+{
+    return sley__endpoint_local_addr(sley__fd_stream_fd(s), out);
+}
+
+void sley_stream_share(sley_stream *s)
+{
+    if (s && s->transport->hang_up == sley__fd_stream_hang_up)
+        sley__fd_stream_of(s)->shared = true;
+}

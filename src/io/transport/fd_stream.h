@@ -1,0 +1,57 @@
+/* What the transports of sockets, pipes and terminals share: a descriptor that can be polled. */
+#ifndef SLEY_IO_TRANSPORT_FD_STREAM_H
+#define SLEY_IO_TRANSPORT_FD_STREAM_H
+
+#include "io/stream/stream.h"
+#include "io/transport/linger.h"
+
+/* Part of a transport's own struct. */
+typedef struct sley__fd_stream {
+    sley_stream stream;
+    atomic_int fd; /* -EBADF once it is closed. */
+    /* Others may hold the descriptor, so a close neither drains it nor shuts it down. */
+    atomic_bool shared;
+    const sley__farewell *farewell;
+    sley__request receive; /* Or the poll for input. */
+    sley__request send;    /* Or the poll for room. */
+    sley__linger linger;
+} sley__fd_stream;
+
+static inline sley__fd_stream *sley__fd_stream_of(const sley_stream *s)
+{
+    return sley__container_of(s, sley__fd_stream, stream);
+}
+
+/* The transport's `fd`. Relaxed: only the stream's own thread transfers or closes. */
+static inline int sley__fd_stream_fd(const sley_stream *s)
+{
+    return atomic_load_explicit(&sley__fd_stream_of(s)->fd, memory_order_relaxed);
+}
+
+void sley__fd_stream_init(sley__fd_stream *f, const sley__transport *transport,
+                          const sley__farewell *farewell, int fd);
+
+/* Closes the descriptor, which no request uses. */
+void sley__fd_stream_close(sley__fd_stream *f);
+
+/* ---- Hooks for a transport ---- */
+
+/* The first has the back end read ahead, and is for TCP only. */
+int sley__fd_stream_receive(sley_stream *s, sley_loop *loop);
+int sley__fd_stream_await_input(sley_stream *s, sley_loop *loop, bool drained);
+
+void sley__fd_stream_pause(sley_stream *s, sley_loop *loop);
+int sley__fd_stream_await_room(sley_stream *s, sley_loop *loop);
+void sley__fd_stream_detach(sley_stream *s, sley_loop *loop);
+void sley__fd_stream_part(sley_stream *s, sley_loop *loop);
+
+/* ---- Hooks for the transport of a socket ---- */
+
+ssize_t sley__fd_stream_write(sley_stream *s, const struct iovec parts[], size_t count);
+void sley__fd_stream_send(sley_stream *s, sley_loop *loop, const void *data, size_t size);
+int sley__fd_stream_shutdown(sley_stream *s);
+void sley__fd_stream_hang_up(sley_stream *s);
+int sley__fd_stream_splice_fd(const sley_stream *s);
+int sley__fd_stream_local_addr(const sley_stream *s, sley_addr *out);
+
+#endif

@@ -1,0 +1,107 @@
+/* The transport of a TCP connection. */
+#include "io/transport/tcp.h"
+
+#include "io/net/addr.h"
+#include "platform/io/socket.h"
+
+static sley__tcp *tcp_of(const sley_stream *s)
+{
+    return sley__container_of(s, sley__tcp, base.stream);
+}
+
+/* ---- Parting ----
+ *
+ * Closing a socket with unread input, or input that comes later, resets the connection and drops
+ * what the peer has not acknowledged. So the socket stays open, discarding input, until the peer
+ * has closed or acknowledged everything. */
+
+static size_t unacknowledged(const sley__fd_stream *f)
+{
+    size_t count = sley__socket_undelivered(f->fd);
+    return count != 0 && f->stream.output_ended ? count - 1 : count;
+}
+
+static bool tcp_delivered(sley__fd_stream *f)
+{
+    sley_stream *s = &f->stream;
+    if (s->parting == SLEY__CLOSING_BROKEN)
+        return unacknowledged(f) == 0;
+    if (f->shared) /* Its peer sees the end only at the close, which must not wait in vain. */
+        return s->input_ended || !sley__fd_readable(f->fd) || unacknowledged(f) == 0;
+    if (!s->output_ended)
+        (void)sley__fd_stream_shutdown(s);
+    s->output_ended = true;
+    return s->input_ended || unacknowledged(f) == 0;
+}
+
+static void tcp_close(sley__fd_stream *f)
+{
+    const sley_stream *s = &f->stream;
+    if (s->parting == SLEY__CLOSING_BROKEN && !f->shared && s->error != -ECONNRESET)
+        sley__tcp_reset(f->fd);
+    sley__fd_stream_close(f);
+}
+
+static const sley__farewell farewell = {
+    .undelivered = unacknowledged,
+    .delivered = tcp_delivered,
+    .close = tcp_close,
+};
+
+/* ---- The transport ---- */
+
+static int tcp_receive(sley_stream *s, sley_loop *loop)
+{
+    if (tcp_of(s)->base.shared)
+        return sley__fd_stream_await_input(s, loop, false);
+    return sley__fd_stream_receive(s, loop);
+}
+
+static ssize_t tcp_read(sley_stream *s, void *buffer, size_t capacity)
+{
+    return sley__socket_recv(sley__fd_stream_fd(s), buffer, capacity);
+}
+
+static void tcp_reset(sley_stream *s, sley_loop *loop)
+{
+    sley__backend_cancel(loop->backend, &tcp_of(s)->base.receive);
+    sley__tcp_reset(sley__fd_stream_fd(s));
+}
+
+static int tcp_peer_addr(const sley_stream *s, sley_addr *out)
+{
+    *out = (sley_addr){.length = tcp_of(s)->peer_length};
+    memcpy(&out->storage, &tcp_of(s)->peer, out->length);
+    return 0;
+}
+
+static void tcp_free(sley_stream *s) { sley__record_free(tcp_of(s), sizeof(sley__tcp)); }
+
+static const sley__transport transport = {
+    .receive = tcp_receive,
+    .await_input = sley__fd_stream_await_input,
+    .pause = sley__fd_stream_pause,
+    .read = tcp_read,
+    .write = sley__fd_stream_write,
+    .send = sley__fd_stream_send,
+    .await_room = sley__fd_stream_await_room,
+    .shutdown = sley__fd_stream_shutdown,
+    .hang_up = sley__fd_stream_hang_up,
+    .reset = tcp_reset,
+    .detach = sley__fd_stream_detach,
+    .part = sley__fd_stream_part,
+    .splice_fd = sley__fd_stream_splice_fd,
+    .fd = sley__fd_stream_fd,
+    .peer_addr = tcp_peer_addr,
+    .local_addr = sley__fd_stream_local_addr,
+    .free = tcp_free,
+};
+
+sley_stream *sley__tcp_init(sley__tcp *tcp, int fd, sley_addr *peer)
+{
+    sley__addr_unmap(peer);
+    tcp->peer_length = peer->length;
+    memcpy(&tcp->peer, &peer->storage, sizeof tcp->peer);
+    sley__fd_stream_init(&tcp->base, &transport, &farewell, fd);
+    return &tcp->base.stream;
+}

@@ -1,0 +1,31 @@
+/* The transport of a Unix stream socket, which also serves the families that have none. */
+#ifndef SLEY_IO_TRANSPORT_UNIX_H
+#define SLEY_IO_TRANSPORT_UNIX_H
+
+#include "io/transport/fd_stream.h"
+
+typedef struct sley__unix {
+    sley__fd_stream base;
+    sley_addr peer;
+    sley__buffer fds; /* Those that have arrived, as ints. */
+    unsigned most_fds;
+    bool has_dropped_fds;
+} sley__unix;
+
+static inline sley__unix *sley__unix_of(const sley_stream *s)
+{
+    return sley__container_of(s, sley__unix, base.stream);
+}
+
+/* 0 if `s` is a Unix socket; otherwise -EBADF or -ENOTSUP. */
+int sley__unix_check(const sley_stream *s);
+
+/* The transport's `read`, which also queues descriptors. */
+ssize_t sley__unix_read(sley_stream *s, void *buffer, size_t capacity);
+
+void sley__unix_close_fds(sley__unix *u);
+
+/* Makes an unbound stream that owns the connected `fd`, and later frees `u`. */
+sley_stream *sley__unix_init(sley__unix *u, int fd, const sley_addr *peer);
+
+#endif

@@ -1,0 +1,85 @@
+/* Memory for large buffers, kept for reuse until the next trim. */
+#include "memory/bulk.h"
+
+#include "memory/record.h"
+#include "platform/host/fork.h"
+
+#include <sys/mman.h>
+
+/* Bulk memory comes in powers of two, up to 32 MiB. malloc gives back whatever is larger. */
+enum { BULK_KINDS = 9 };
+/* The most that is kept idle, since no trim comes while every thread is away from its loop. */
+enum { IDLE_BULK_BYTES = 64 << 20 };
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static sley__record *idle_bulk[BULK_KINDS];
+static size_t idle_bulk_bytes;
+
+static void lock(void) { pthread_mutex_lock(&mutex); }
+static void unlock(void) { pthread_mutex_unlock(&mutex); }
+
+SLEY__AT_FORK(lock, unlock, unlock)
+
+static size_t size_of(unsigned kind) { return (size_t)SLEY__BULK_LEAST << kind; }
+
+/* BULK_KINDS for what is an ordinary record. */
+static unsigned kind_of(size_t size)
+{
+    unsigned kind = SLEY__ASAN || sley__records_source ? BULK_KINDS : 0;
+    while (kind < BULK_KINDS && size_of(kind) < size)
+        kind++;
+    return kind;
+}
+
+void *sley__bulk_alloc(size_t size)
+{
+    unsigned kind = kind_of(size);
+    if (kind == BULK_KINDS)
+        return sley__record_alloc(size);
+    lock();
+    sley__record *idle = idle_bulk[kind];
+    if (idle) {
+        idle_bulk[kind] = idle->next;
+        idle_bulk_bytes -= size_of(kind);
+    }
+    unlock();
+    if (idle)
+        return idle;
+    void *mapped =
+        mmap(NULL, size_of(kind), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return mapped == MAP_FAILED ? NULL : mapped;
+}
+
+void sley__bulk_free(void *memory, size_t size)
+{
+    unsigned kind = kind_of(size);
+    if (kind == BULK_KINDS) {
+        sley__record_free(memory, size);
+        return;
+    }
+    sley__record *idle = memory;
+    lock();
+    bool kept = idle_bulk_bytes + size_of(kind) <= IDLE_BULK_BYTES;
+    if (kept) {
+        idle->next = idle_bulk[kind];
+        idle_bulk[kind] = idle;
+        idle_bulk_bytes += size_of(kind);
+        sley__records_note_surplus();
+    }
+    unlock();
+    if (!kept)
+        munmap(memory, size_of(kind));
+}
+
+void sley__bulk_trim(void)
+{
+    lock();
+    for (unsigned kind = 0; kind < BULK_KINDS; kind++) {
+        for (sley__record *idle; (idle = idle_bulk[kind]);) {
+            idle_bulk[kind] = idle->next;
+            munmap(idle, size_of(kind));
+        }
+    }
+    idle_bulk_bytes = 0;
+    unlock();
+}

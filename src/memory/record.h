@@ -1,0 +1,110 @@
+/* Small records from per-thread caches. Any thread may free what another allocated. */
+#ifndef SLEY_MEMORY_RECORD_H
+#define SLEY_MEMORY_RECORD_H
+
+#include "base/compiler.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A record's kind is its size in steps, less one. Larger ones, and all under AddressSanitizer,
+ * come from malloc. */
+enum { SLEY__RECORD_STEP = 32, SLEY__RECORD_KINDS = 24, SLEY__RECORD_LARGE = SLEY__RECORD_KINDS };
+
+typedef struct sley__record {
+    struct sley__record *next;
+} sley__record;
+
+typedef struct sley__record_cache {
+    /* Those for SLEY__RECORD_LARGE stay zero. */
+    sley__record *first[SLEY__RECORD_KINDS + 1];
+    size_t room[SLEY__RECORD_KINDS + 1];
+} sley__record_cache;
+
+extern SLEY__THREAD_LOCAL sley__record_cache sley__records;
+
+/* Takes the place of the depot, for checking. The caches then stay empty and without room. */
+typedef struct sley__record_source {
+    void *(*allocate)(size_t size, bool is_op);
+    void (*release)(void *record);
+} sley__record_source;
+
+/* Set, if at all, before the first record is allocated. */
+extern const sley__record_source *sley__records_source;
+
+SLEY__COLD void *sley__record_alloc_slowly(size_t size);
+SLEY__COLD void *sley__record_alloc_op_slowly(size_t size);
+SLEY__COLD void sley__record_free_slowly(void *record, unsigned kind);
+
+/* Tells whether a burst has left memory idle since this thread last trimmed. Each thread has to:
+ * the few records in its cache may be all that keeps many slabs. */
+bool sley__records_surplus(void);
+
+/* Makes that so, for every thread. */
+void sley__records_note_surplus(void);
+
+/* Gives the depot's idle records, this thread's, and idle bulk memory back to the system. */
+void sley__records_trim(void);
+
+SLEY__INLINE unsigned sley__record_kind(size_t size)
+{
+    size_t kind = (size - 1) / SLEY__RECORD_STEP;
+    return !SLEY__ASAN && kind < SLEY__RECORD_KINDS ? (unsigned)kind : SLEY__RECORD_LARGE;
+}
+
+SLEY__INLINE void *sley__record_pop(unsigned kind)
+{
+    sley__record *record = sley__records.first[kind];
+    sley__records.first[kind] = record->next;
+    sley__records.room[kind]++;
+    return record;
+}
+
+SLEY__INLINE void sley__record_push(sley__record *record, unsigned kind)
+{
+    record->next = sley__records.first[kind];
+    sley__records.first[kind] = record;
+    sley__records.room[kind]--;
+}
+
+SLEY__INLINE void *sley__record_alloc_as(size_t size, bool is_op)
+{
+    unsigned kind = sley__record_kind(size);
+    if (sley__unlikely(!sley__records.first[kind]))
+        return is_op ? sley__record_alloc_op_slowly(size) : sley__record_alloc_slowly(size);
+    return sley__record_pop(kind);
+}
+
+/* Not zeroed. NULL if there is no memory. */
+SLEY__INLINE void *sley__record_alloc(size_t size) { return sley__record_alloc_as(size, false); }
+
+/* Begins to fetch `lines` cache lines of a record, which may be NULL or freed. */
+SLEY__INLINE void sley__record_prefetch(const void *record, unsigned lines)
+{
+    for (uintptr_t at = (uintptr_t)record; lines > 0; lines--, at += SLEY__CACHE_LINE)
+        __builtin_prefetch((const void *)at, 1); /* NOLINT(*-int-to-ptr) */
+}
+
+/* The same for the next record of that kind which this thread will allocate. */
+SLEY__INLINE void sley__record_prefetch_next(unsigned kind, unsigned lines)
+{
+    sley__record_prefetch(sley__records.first[kind], lines);
+}
+
+/* Tells whether this thread's cache can take one more. */
+SLEY__INLINE bool sley__record_fits(unsigned kind) { return sley__records.room[kind] != 0; }
+
+SLEY__INLINE void sley__record_free_kind(void *record, unsigned kind)
+{
+    if (sley__likely(sley__record_fits(kind)))
+        sley__record_push(record, kind);
+    else
+        sley__record_free_slowly(record, kind);
+}
+
+SLEY__INLINE void sley__record_free(void *record, size_t size)
+{
+    sley__record_free_kind(record, sley__record_kind(size));
+}
+
+#endif

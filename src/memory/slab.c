@@ -1,0 +1,91 @@
+/* Carves records of one size from large mappings, and unmaps those that are empty again. */
+#include "memory/slab.h"
+
+#include <sys/mman.h>
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
+/* Aligned to its size, so that a record's address tells its slab. */
+typedef struct slab {
+    _Alignas(SLEY__CACHE_LINE) sley__link link;
+    sley__quarry *quarry;
+    sley__record *returned;
+    size_t carved; /* Bytes from here on have never been used. */
+    size_t out;
+} slab;
+
+static bool exhausted(const slab *s, size_t size)
+{
+    return !s->returned && s->carved + size > SLEY__SLAB_SIZE;
+}
+
+/* Maps `size` bytes that are aligned to that size. */
+static void *map_aligned(size_t size)
+{
+    char *mapped = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapped == MAP_FAILED)
+        return NULL;
+    size_t lead = size - (uintptr_t)mapped % size;
+    munmap(mapped, lead);
+    if (lead < size)
+        munmap(mapped + lead + size, size - lead);
+    return mapped + lead;
+}
+
+static bool add_slab(sley__slabs *slabs, sley__quarry *quarry)
+{
+    slab *s = map_aligned(SLEY__SLAB_SIZE);
+    if (!s)
+        return false;
+    /* Whoever has filled one slab will fill the next, and one call is cheaper than its faults. */
+    if (quarry->count++ > 0)
+        madvise(s, SLEY__SLAB_SIZE, MADV_POPULATE_WRITE);
+    slabs->count++;
+    s->quarry = quarry;
+    s->carved = sizeof *s;
+    sley__list_push(&quarry->open, &s->link);
+    return true;
+}
+
+static void remove_slab(sley__slabs *slabs, slab *s)
+{
+    sley__list_remove(&s->quarry->open, &s->link);
+    s->quarry->count--;
+    slabs->count--;
+    munmap(s, SLEY__SLAB_SIZE);
+}
+
+sley__record *sley__slabs_take(sley__slabs *slabs, size_t size, unsigned thread)
+{
+    sley__quarry *quarry = &slabs->quarries[thread % SLEY__QUARRIES];
+    if (sley__list_empty(&quarry->open) && !add_slab(slabs, quarry))
+        return NULL;
+    slab *s = sley__container_of(quarry->open.first, slab, link);
+    sley__record *record = s->returned;
+    if (record) {
+        s->returned = record->next;
+    } else {
+        record = (sley__record *)(void *)((char *)s + s->carved);
+        s->carved += size;
+    }
+    s->out++;
+    if (exhausted(s, size))
+        sley__list_remove(&quarry->open, &s->link);
+    return record;
+}
+
+void sley__slabs_return(sley__slabs *slabs, size_t size, sley__record *records)
+{
+    for (sley__record *record = records, *next; record; record = next) {
+        next = record->next;
+        slab *s = (slab *)(void *)((char *)record - (uintptr_t)record % SLEY__SLAB_SIZE);
+        if (exhausted(s, size))
+            sley__list_push(&s->quarry->open, &s->link);
+        record->next = s->returned;
+        s->returned = record;
+        if (--s->out == 0)
+            remove_slab(slabs, s);
+    }
+}

@@ -1,0 +1,79 @@
+/* Grants and ends a biased lock's favour. */
+#include "platform/host/biased_lock.h"
+
+#include "platform/io/clock.h"
+
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+/* From <linux/membarrier.h>, which a C library need not bring. */
+enum { BARRIER_OWN_THREADS = 1 << 3, REGISTER_OWN_THREADS = 1 << 4 };
+
+/* Ending a favour costs about as much as FIRST_STREAK atomic updates. */
+enum { FIRST_STREAK = 1024, MOST_DOUBLINGS = 6, LASTING_US = 500, DRAIN_NS = 20 * 1000 * 1000 };
+
+#define NO_NUMBER UINT32_MAX
+
+SLEY__THREAD_LOCAL uint32_t sley__thread_number = NO_NUMBER;
+
+static atomic_bool have_barrier;
+
+/* At load, because it takes milliseconds once the process has threads. A fork inherits it. */
+__attribute__((constructor)) static void register_barrier(void)
+{
+    have_barrier = syscall(SYS_membarrier, REGISTER_OWN_THREADS, 0, 0) == 0;
+}
+
+static void barrier_on_every_thread(void)
+{
+    if (syscall(SYS_membarrier, BARRIER_OWN_THREADS, 0, 0) == 0)
+        return;
+    /* A filter has forbidden the call since. Grant no more favours, and outwait this one: no CPU
+     * holds a store back for longer than a scheduler tick. */
+    have_barrier = false;
+    for (struct timespec left = {.tv_nsec = DRAIN_NS}; nanosleep(&left, &left) != 0;) {
+    }
+}
+
+static uint32_t now_us(void) { return (uint32_t)(sley__clock_real() / 1000); }
+
+SLEY__COLD static void end_favour(sley__biased_lock *lock)
+{
+    lock->favourite = 0;
+    barrier_on_every_thread();
+    for (unsigned tries = 0; lock->inside; tries++)
+        sley__back_off(tries);
+    if (now_us() - lock->granted_at > LASTING_US)
+        lock->doublings /= 2;
+    else if (lock->doublings < MOST_DOUBLINGS)
+        lock->doublings++;
+}
+
+SLEY__COLD static void number_this_thread(void)
+{
+    static _Atomic uint64_t threads;
+    uint64_t number = ++threads;
+    if (number < NO_NUMBER)
+        sley__thread_number = (uint32_t)number;
+}
+
+void sley__biased_lock_acquire_plainly(sley__biased_lock *lock)
+{
+    if (sley__unlikely(sley__thread_number == NO_NUMBER))
+        number_this_thread();
+    uint32_t me = sley__thread_number;
+    sley__lock_acquire(&lock->plain);
+    /* Relaxed: it changes only under the plain lock. */
+    if (sley__unlikely(atomic_load_explicit(&lock->favourite, memory_order_relaxed)))
+        end_favour(lock);
+    lock->held_plainly = true;
+    if (lock->last != me) {
+        lock->last = me;
+        lock->streak = 0;
+    } else if (++lock->streak == (uint32_t)FIRST_STREAK << lock->doublings && have_barrier &&
+               me != NO_NUMBER && (!lock->chosen || lock->chosen == me)) {
+        lock->favourite = lock->chosen = me;
+        lock->granted_at = now_us();
+    }
+}

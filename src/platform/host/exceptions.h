@@ -1,0 +1,42 @@
+/* What the C++ runtime keeps for each thread, and a barrier to its unwinding. */
+#ifndef SLEY_PLATFORM_HOST_EXCEPTIONS_H
+#define SLEY_PLATFORM_HOST_EXCEPTIONS_H
+
+#include "base/compiler.h"
+
+#include <stdbool.h>
+
+/* The exceptions that a thread is handling or unwinding for, as the Itanium C++ ABI lays them out.
+ *
+ * Whoever lets other code run on the thread sets them aside on its own stack first. So every fiber
+ * and callback finds none, and a switch from code that has none has nothing to do. */
+typedef struct sley__exceptions {
+    void *caught;
+    unsigned uncaught;
+} sley__exceptions;
+
+/* The calling thread's, or NULL in a program that has no C++ runtime. */
+sley__exceptions *sley__exceptions_here(void);
+
+SLEY__INLINE bool sley__exceptions_active(const sley__exceptions *here)
+{
+    return sley__unlikely(here) && (here->caught || here->uncaught);
+}
+
+/* Leaves `here` empty. The caller assigns what this gives back to it. */
+SLEY__INLINE sley__exceptions sley__exceptions_take(sley__exceptions *here)
+{
+    sley__exceptions taken = *here;
+    *here = (sley__exceptions){0};
+    return taken;
+}
+
+/* Follows a call of users' code. An exception that would unwind through the calling function ends
+ * the program where it is thrown, as with `noexcept`. It marks the frame, and emits no code. */
+#ifdef __GCC_HAVE_DWARF2_CFI_ASM
+#define sley__bar_exceptions() __asm__ volatile(".cfi_personality 0x1b, sley__refuse_exception")
+#else
+#define sley__bar_exceptions() ((void)0) /* Without tables, no frame can be unwound. */
+#endif
+
+#endif

@@ -1,0 +1,201 @@
+/* The seam between sley and the kernel's ways of waiting for I/O.
+ *
+ * A back end carries out three kinds of request: poll, receive and send. None of them lets the
+ * kernel keep a caller's memory while the caller runs, so cancelling is immediate. Whatever must
+ * happen only for a waiting op (an accept, a large transfer) is a poll, followed by a call from
+ * platform/io/socket.h that does not block. A back end may also make file calls, which run to their
+ * end.
+ *
+ * All calls but sley__backend_wake belong to the thread that opened the back end. Done callbacks
+ * run inside sley__backend_wait and sley__backend_submit only, and may make any other call. */
+#ifndef SLEY_PLATFORM_IO_BACKEND_H
+#define SLEY_PLATFORM_IO_BACKEND_H
+
+#include "base/list.h"
+
+#include <sley/base.h>
+
+#include <poll.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+typedef struct sley__backend sley__backend;
+typedef struct sley__request sley__request;
+struct sley__file_call;
+
+/* `data` is what a receive delivers, and is valid during the call only. */
+typedef void sley__done_fn(sley__request *request, ssize_t result, const void *data);
+
+typedef enum sley__request_kind {
+    SLEY__REQUEST_IDLE,
+    SLEY__REQUEST_POLL,
+    SLEY__REQUEST_RECEIVE,
+    SLEY__REQUEST_SEND,
+    SLEY__REQUEST_FILE,
+} sley__request_kind;
+
+/* The caller owns it, and it is idle when zeroed. It is idle again as its last callback begins, so
+ * that callback may reuse or free it. The fields are the back end's. */
+struct sley__request {
+    sley__link link;
+    sley__done_fn *done;
+    const void *data;
+    uint32_t size;
+    uint32_t slot; /* io_uring: its place in the table, or the round in which a send was queued. */
+    int fd;
+    uint16_t events;
+    uint8_t kind;
+    bool pausing;
+    bool due; /* epoll: it has something to do or to report. */
+};
+
+typedef struct sley__backend_class {
+    const char *name;
+    int (*open)(sley__backend **out);
+    void (*close)(sley__backend *backend);
+    int (*poll)(sley__backend *backend, sley__request *request, bool drained);
+    int (*receive)(sley__backend *backend, sley__request *request);
+    void (*send)(sley__backend *backend, sley__request *request);
+    bool (*file)(sley__backend *backend, sley__request *request); /* Optional. */
+    void (*pause)(sley__backend *backend, sley__request *request);
+    void (*cancel)(sley__backend *backend, sley__request *request);
+    void (*release)(sley__backend *backend, int fd);
+    void (*submit)(sley__backend *backend);
+    void (*wait)(sley__backend *backend, sley_ns deadline);
+    int (*expose)(sley__backend *backend, int bell_fd);
+    bool (*due)(sley__backend *backend);
+} sley__backend_class;
+
+enum { SLEY__SCRATCH_SIZE = 64 * 1024 };
+
+struct sley__backend {
+    const sley__backend_class *cls;
+    size_t requests; /* That are not idle. */
+    int wake_fd;
+    char *scratch;            /* For input. A poll's done callback may use it until it returns. */
+    void (*on_request)(void); /* The loop's: called when a request is made or paused. Optional. */
+    /* The simulation calls it while nothing is left to happen, until it gives true. */
+    bool (*report_deadlock)(void);
+};
+
+/* ---- For the loop ---- */
+
+bool sley__backend_is_sim(const char *name);
+
+/* With no name: io_uring, or epoll where that cannot be set up. A named back end gives its own
+ * error. Letter case and spaces around the name do not matter. One that is not built in gives
+ * -ENOTSUP, and an unknown one -EINVAL; both are logged. */
+int sley__backend_open(sley__backend **out, const char *name);
+
+/* Drops the requests that are left, without calling them. */
+void sley__backend_close(sley__backend *backend);
+
+/* Submits, sleeps until a completion, a wake or `deadline` (on the steady clock; 0 does not block,
+ * SLEY_FOREVER sets no limit), and calls the done callbacks. It may return early. */
+static inline void sley__backend_wait(sley__backend *backend, sley_ns deadline)
+{
+    backend->cls->wait(backend, deadline);
+}
+
+/* Hands queued requests to the kernel without blocking. It may call done callbacks. */
+static inline void sley__backend_submit(sley__backend *backend) { backend->cls->submit(backend); }
+
+/* From any thread: ends the present wait, or else the next. */
+void sley__backend_wake(sley__backend *backend);
+
+/* False if a wait that does not block would have nothing to do. */
+static inline bool sley__backend_busy(const sley__backend *backend)
+{
+    return backend->requests != 0;
+}
+
+/* For a thread that waits elsewhere. Gives a descriptor that turns readable when the kernel has
+ * news, which may be the eventfd `bell_fd`; or a negative errno. After it succeeds, the back end is
+ * always busy, so that each tick takes that news. */
+int sley__backend_expose(sley__backend *backend, int bell_fd);
+
+/* Whether a wait has something to do that this descriptor need not show. */
+static inline bool sley__backend_due(sley__backend *backend) { return backend->cls->due(backend); }
+
+/* ---- Requests ---- */
+
+static inline bool sley__request_active(const sley__request *request)
+{
+    return request->kind != SLEY__REQUEST_IDLE;
+}
+
+enum {
+    /* Added to POLLIN: a read has found the descriptor empty since it was last reported ready, so
+     * only new input matters. On epoll that saves a system call. */
+    SLEY__POLL_DRAINED = 1 << 16,
+};
+
+/* Calls `done` once, when `fd` is ready for any of `events` (POLLIN and its kin) or has POLLERR or
+ * POLLHUP, with those events or a negative errno. It may be ready already. The report is a hint:
+ * the call that follows can still give -EAGAIN. A descriptor may have several polls at once.
+ * Returns 0, or a negative errno with the request still idle. */
+int sley__backend_poll(sley__backend *backend, sley__request *request, int fd, int events,
+                       sley__done_fn *done);
+
+/* Calls `done` with each piece of input that the TCP socket `fd` gets, and its size. The last call
+ * has no data, and gives 0 at the end of the stream, -EAGAIN after a pause, or another negative
+ * errno. One at a time for each socket. Returns as sley__backend_poll does. */
+int sley__backend_receive(sley__backend *backend, sley__request *request, int fd,
+                          sley__done_fn *done);
+
+/* Ends an active receive without loss: what the kernel has handed over is still delivered. */
+void sley__backend_pause(sley__backend *backend, sley__request *request);
+
+/* Queues one attempt to send, which never waits for room. The next wait or submit makes it, and
+ * calls `done` before it returns, with the count sent, -EAGAIN or another negative errno.
+ * A send that takes everything does not end a wait, so nobody may be waiting for it.
+ * It cannot be cancelled, and borrows `data` until then. */
+void sley__backend_send(sley__backend *backend, sley__request *request, int fd, const void *data,
+                        uint32_t size, sley__done_fn *done);
+
+/* Makes the rest of a call from platform/io/file.h, and calls `done` with its result. It cannot be
+ * cancelled, and borrows `call` until then. False, with the request still idle, if this back end
+ * cannot. */
+bool sley__backend_file(sley__backend *backend, sley__request *request,
+                        struct sley__file_call *call, sley__done_fn *done);
+
+/* Makes a poll or a receive idle at once; `done` is not called again. A receive may lose input.
+ * Does nothing to an idle request. */
+void sley__backend_cancel(sley__backend *backend, sley__request *request);
+
+/* Due before a descriptor that was polled or received from is closed or moves to another back end,
+ * once its requests are idle. On return the kernel holds it for sley no longer. */
+static inline void sley__backend_release(sley__backend *backend, int fd)
+{
+    backend->cls->release(backend, fd);
+}
+
+/* ---- For the back ends ---- */
+
+extern const sley__backend_class sley__epoll_class;
+extern const sley__backend_class sley__sim_class;
+extern const sley__backend_class sley__uring_class;
+
+static inline void sley__request_retire(sley__backend *backend, sley__request *request)
+{
+    request->kind = SLEY__REQUEST_IDLE;
+    backend->requests--;
+}
+
+/* Makes `request` idle and calls it for the last time. */
+static inline void sley__request_end(sley__backend *backend, sley__request *request, ssize_t result)
+{
+    sley__request_retire(backend, request);
+    request->done(request, result, NULL);
+}
+
+/* Makes and ends the sends in a list. Returns whether each took all of its bytes. */
+bool sley__backend_make_sends(sley__backend *backend, sley__list *sends);
+
+/* Sets up, and undoes, what every back end has. Init returns 0 or a negative errno. */
+int sley__backend_init(sley__backend *backend, const sley__backend_class *cls);
+void sley__backend_deinit(sley__backend *backend);
+
+#endif

@@ -1,0 +1,4 @@
+/* What each thread counts of its dealings with the kernel. */
+#include "platform/io/counters.h"
+
+SLEY__THREAD_LOCAL sley__tallies sley__tally;

@@ -1,0 +1,45 @@
+/* An io_uring's two queues: setting them up, and entering the kernel. */
+#ifndef SLEY_PLATFORM_LINUX_BACKEND_URING_RING_H
+#define SLEY_PLATFORM_LINUX_BACKEND_URING_RING_H
+
+#include <sley/base.h>
+
+#include <liburing.h>
+#include <stdbool.h>
+
+/* Closed when zeroed. */
+typedef struct sley__ring {
+    struct io_uring queues;
+    unsigned wait_flags;
+} sley__ring;
+
+/* 0 or a negative errno. The close is due either way. */
+int sley__ring_open(sley__ring *r);
+void sley__ring_close(sley__ring *r);
+
+/* Submits all that is queued. */
+void sley__ring_enter(sley__ring *r, unsigned flags, unsigned wait_for,
+                      struct __kernel_timespec *timeout);
+
+/* Submits, and sleeps until a completion or `deadline`. */
+void sley__ring_sleep(sley__ring *r, sley_ns deadline);
+
+/* Submits, and has the kernel do its deferred work and post what did not fit the queue. */
+static inline void sley__ring_collect(sley__ring *r)
+{
+    sley__ring_enter(r, IORING_ENTER_GETEVENTS, 0, NULL);
+}
+
+static inline bool sley__ring_says(const sley__ring *r, unsigned flags)
+{
+    return (IO_URING_READ_ONCE(*r->queues.sq.kflags) & flags) != 0;
+}
+
+static inline struct io_uring_sqe *sley__ring_next(sley__ring *r)
+{
+    if (io_uring_sq_space_left(&r->queues) == 0)
+        sley__ring_enter(r, 0, 0, NULL);
+    return io_uring_get_sqe(&r->queues);
+}
+
+#endif

@@ -1,0 +1,90 @@
+/* Reaps the children whose handles are gone, on a thread that lives while there are any.
+ *
+ * It looks now and then instead of waiting, so that such a child costs no descriptor. */
+#include "base/list.h"
+#include "platform/host/fork.h"
+#include "platform/host/thread.h"
+#include "platform/io/child.h"
+#include "platform/io/clock.h"
+
+#include <sley/library.h>
+
+#include <stdlib.h>
+
+#define PERIOD SLEY_MS(100)
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static sley__list orphans;
+static bool has_thread;
+
+static void lock(void) { pthread_mutex_lock(&mutex); }
+static void unlock(void) { pthread_mutex_unlock(&mutex); }
+
+/* Under the lock. Forgets the children that have ended, or are not this process's. */
+static void sweep(void)
+{
+    sley__list all = sley__list_take(&orphans);
+    for (sley__link *link; (link = sley__list_pop(&all));) {
+        sley__orphan *child = sley__container_of(link, sley__orphan, link);
+        if (sley__child_status(child->pid, true) == -EAGAIN)
+            sley__list_push(&orphans, link);
+        else
+            free(child);
+    }
+}
+
+static void forget_orphans(void)
+{
+    sweep();
+    has_thread = false;
+    unlock();
+}
+
+SLEY__AT_FORK(lock, unlock, forget_orphans)
+
+static void *reap(void *arg)
+{
+    struct timespec period = sley__timespec(PERIOD);
+    for (bool more = true; more;) {
+        nanosleep(&period, NULL);
+        lock();
+        sweep();
+        more = has_thread = !sley__list_empty(&orphans);
+        unlock();
+    }
+    return arg;
+}
+
+void sley__reaper_resume(void)
+{
+    lock();
+    bool starts = !has_thread && !sley__list_empty(&orphans);
+    has_thread |= starts;
+    unlock();
+    if (!starts)
+        return;
+    pthread_t thread;
+    int error = sley__thread_start(&thread, "sley-reaper", reap, NULL);
+    if (!error) {
+        pthread_detach(thread);
+        return;
+    }
+    sley_log("a released child may stay a zombie until the next is started: %s",
+             sley_strerror(error));
+    lock();
+    sweep();
+    has_thread = false;
+    unlock();
+}
+
+void sley__child_abandon(sley__orphan *child)
+{
+    if (sley__child_status(child->pid, true) != -EAGAIN) {
+        free(child);
+        return;
+    }
+    lock();
+    sley__list_push(&orphans, &child->link);
+    unlock();
+    sley__reaper_resume();
+}

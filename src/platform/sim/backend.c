@@ -1,0 +1,209 @@
+/* The simulated back end: where another would sleep, it moves the world's clock on. */
+#include "platform/io/backend.h"
+
+#include "platform/sim/sim.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+/* A tick takes up to TICK, so that time passes for a loop that is never idle; as it stays busy, up
+ * to LONGEST_TICK, so that seconds of that are soon over. A sleeping thread wakes up to LATENESS
+ * late, so that what happens close together may come in one tick. */
+enum { TICK = 2000, LONGEST_TICK = 200000, LATENESS = 20000 };
+
+typedef struct simulator {
+    sley__backend base;
+    sley__list sends, due;
+    uint64_t busy_ticks; /* Since it last slept. */
+} simulator;
+
+static simulator *simulator_of(sley__backend *backend)
+{
+    return sley__container_of(backend, simulator, base);
+}
+
+static sley__request *take_first(sley__list *list)
+{
+    sley__link *link = sley__list_pop(list);
+    return link ? sley__container_of(link, sley__request, link) : NULL;
+}
+
+/* ---- Requests ---- */
+
+static int simulator_receive(sley__backend *backend, sley__request *request)
+{
+    (void)backend;
+    if (!sley__sim_owns(request->fd))
+        return sley__sim_refuse("waiting for a real descriptor");
+    sley__list *requests = sley__sim_requests(request->fd);
+    if (!requests)
+        return -EBADF;
+    sley__list_push(requests, &request->link);
+    sley__sim_stir(request->fd);
+    return 0;
+}
+
+static int simulator_poll(sley__backend *backend, sley__request *request, bool drained)
+{
+    (void)drained;
+    return simulator_receive(backend, request);
+}
+
+static void simulator_send(sley__backend *backend, sley__request *request)
+{
+    sley__list_push(&simulator_of(backend)->sends, &request->link);
+}
+
+static void simulator_pause(sley__backend *backend, sley__request *request)
+{
+    (void)backend;
+    sley__sim_stir(request->fd);
+}
+
+static void simulator_cancel(sley__backend *backend, sley__request *request)
+{
+    sley__list *list = request->due ? &simulator_of(backend)->due : sley__sim_requests(request->fd);
+    sley__list_remove(list, &request->link);
+}
+
+static void simulator_release(sley__backend *backend, int fd) { (void)backend, (void)fd; }
+
+/* ---- Waiting ---- */
+
+static int ready_events(const sley__request *request)
+{
+    if (request->kind == SLEY__REQUEST_POLL)
+        return sley__sim_events(request->fd, request->events);
+    return request->pausing ? POLLIN : sley__sim_events(request->fd, POLLIN);
+}
+
+/* The seed decides in which order they are served. */
+static void find_due(simulator *s)
+{
+    for (int fd; (fd = sley__sim_take_stirred()) >= 0;) {
+        sley__list *requests = sley__sim_requests(fd), waiting = sley__list_take(requests);
+        for (sley__request *request; (request = take_first(&waiting));) {
+            int events = ready_events(request);
+            if (!events) {
+                sley__list_push(requests, &request->link);
+                continue;
+            }
+            request->events = (uint16_t)events;
+            request->due = true;
+            sley__list_insert(&s->due, sley_sim_random(2) ? s->due.first : NULL, &request->link);
+        }
+    }
+}
+
+static void receive_once(simulator *s, sley__request *request)
+{
+    ssize_t size = request->pausing
+                       ? -EAGAIN
+                       : sley__sim_recv(request->fd, s->base.scratch, SLEY__SCRATCH_SIZE);
+    if (size <= 0 && (size != -EAGAIN || request->pausing)) {
+        sley__request_end(&s->base, request, size);
+        return;
+    }
+    (void)simulator_receive(&s->base, request);
+    if (size > 0)
+        request->done(request, size, s->base.scratch);
+}
+
+/* Only another thread can end this wait. It looks for a deadlock on real time, so that looking
+ * does not change the run. */
+static void wait_for_wake(const sley__backend *backend)
+{
+    enum { LOOK_MS = 1000 };
+    eventfd_t count;
+    struct pollfd wake = {.fd = backend->wake_fd, .events = POLLIN};
+    for (int timeout = LOOK_MS; poll(&wake, 1, timeout) == 0;)
+        timeout = backend->report_deadlock() ? -1 : LOOK_MS;
+    (void)eventfd_read(backend->wake_fd, &count);
+}
+
+static void sleep_until(simulator *s, sley_ns deadline)
+{
+    while (sley__list_empty(&s->due) && sley__sim_now() < deadline) {
+        sley_ns next = sley__sim_next();
+        next = next < deadline ? next : deadline;
+        if (next >= SLEY__SIM_END_OF_TIME) {
+            wait_for_wake(&s->base);
+            return;
+        }
+        s->busy_ticks = 0;
+        sley_ns left = next > sley__sim_now() ? next - sley__sim_now() : 0;
+        sley__sim_pass(left + (sley_ns)sley_sim_random(LATENESS));
+        find_due(s);
+    }
+}
+
+static void simulator_submit(sley__backend *backend)
+{
+    (void)sley__backend_make_sends(backend, &simulator_of(backend)->sends);
+}
+
+static void simulator_wait(sley__backend *backend, sley_ns deadline)
+{
+    simulator *s = simulator_of(backend);
+    bool may_sleep = sley__backend_make_sends(backend, &s->sends);
+    s->busy_ticks += TICK + s->busy_ticks < LONGEST_TICK;
+    sley__sim_pass(1 + (sley_ns)sley_sim_random(TICK + s->busy_ticks));
+    find_due(s);
+    if (may_sleep)
+        sleep_until(s, deadline);
+    for (sley__request *request; (request = take_first(&s->due));) {
+        request->due = false;
+        if (request->kind == SLEY__REQUEST_RECEIVE)
+            receive_once(s, request);
+        else
+            sley__request_end(backend, request, request->events);
+    }
+}
+
+static int simulator_expose(sley__backend *backend, int bell_fd)
+{
+    (void)backend, (void)bell_fd;
+    return sley__sim_refuse("another main loop");
+}
+
+/* ---- Opening and closing ---- */
+
+static void simulator_close(sley__backend *backend)
+{
+    sley__backend_deinit(backend);
+    free(simulator_of(backend));
+}
+
+static int simulator_open(sley__backend **out)
+{
+    if (!sley__sim)
+        return sley__sim_refuse("I/O on a loop that was opened outside the simulation");
+    simulator *s = malloc(sizeof *s);
+    if (!s)
+        return -ENOMEM;
+    s->busy_ticks = 0;
+    s->sends = s->due = (sley__list){0};
+    int status = sley__backend_init(&s->base, &sley__sim_class);
+    s->base.requests = 1; /* Always busy, so that every tick and every sleep comes here. */
+    if (status < 0)
+        simulator_close(&s->base);
+    else
+        *out = &s->base;
+    return status;
+}
+
+const sley__backend_class sley__sim_class = {
+    .name = "sim",
+    .open = simulator_open,
+    .close = simulator_close,
+    .poll = simulator_poll,
+    .receive = simulator_receive,
+    .send = simulator_send,
+    .pause = simulator_pause,
+    .cancel = simulator_cancel,
+    .release = simulator_release,
+    .submit = simulator_submit,
+    .wait = simulator_wait,
+    .expose = simulator_expose,
+};

@@ -1,0 +1,170 @@
+/* A simulated world's life, its clocks and its random numbers. */
+#include "platform/sim/world.h"
+
+#include <sley/library.h>
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define FIRST_STEADY SLEY_S(1000)
+#define FIRST_WALL SLEY_S(1893456000) /* 2030-01-01. */
+
+SLEY__THREAD_LOCAL sley__world *sley__sim;
+SLEY__THREAD_LOCAL int (*sley__get_time)(clockid_t clock, struct timespec *out) = clock_gettime;
+SLEY__THREAD_LOCAL bool sley__sim_declined;
+bool sley__sim_demanded;
+
+/* Descriptors that outlive their world must not name another's sockets. */
+static SLEY__THREAD_LOCAL int numbers_spent;
+
+int sley__sim_refuse(const char *what)
+{
+    sley_log("%s cannot be simulated: leave it out, or use the back end io_uring or epoll", what);
+    return -ENOTSUP;
+}
+
+bool sley_sim_offline(void) { return sley__sim_offline(); }
+
+/* ---- Random numbers ---- */
+
+/* SplitMix64. */
+static uint64_t draw(void)
+{
+    uint64_t z = sley__sim->random += UINT64_C(0x9e3779b97f4a7c15);
+    z = (z ^ z >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    z = (z ^ z >> 27) * UINT64_C(0x94d049bb133111eb);
+    return z ^ z >> 31;
+}
+
+int64_t sley_sim_seed(void) { return sley__sim ? sley__sim->seed : 0; }
+
+uint64_t sley_sim_random(uint64_t bound) { return sley__sim && bound ? draw() % bound : 0; }
+
+bool sley__sim_chance(double chance)
+{
+    return chance > 0 && (double)(draw() >> 11) * 0x1p-53 < chance;
+}
+
+/* ---- The agenda: a skew heap ---- */
+
+static bool precedes(const sley__happening *a, const sley__happening *b)
+{
+    return a->at != b->at ? a->at < b->at : a->number < b->number;
+}
+
+static sley__happening *merge(sley__happening *a, sley__happening *b)
+{
+    sley__happening *root, **slot = &root;
+    while (a && b) {
+        sley__happening *first = precedes(a, b) ? a : b;
+        b = first == a ? b : a;
+        a = first->right;
+        first->right = first->left;
+        *slot = first;
+        slot = &first->left;
+    }
+    *slot = a ? a : b;
+    return root;
+}
+
+void sley__sim_plan(sley__happening *happening, sley_ns at, void (*happen)(sley__happening *))
+{
+    *happening = (sley__happening){.at = at, .number = sley__sim->serials++, .happen = happen};
+    sley__sim->agenda = merge(sley__sim->agenda, happening);
+}
+
+/* ---- Time ---- */
+
+sley_ns sley__sim_now(void) { return sley__sim->now; }
+
+static int get_virtual_time(clockid_t clock, struct timespec *out)
+{
+    sley_ns time = sley__sim->now + (clock == CLOCK_REALTIME ? sley__sim->wall_offset : 0);
+    *out = (struct timespec){.tv_sec = time / SLEY_S(1), .tv_nsec = time % SLEY_S(1)};
+    return 0;
+}
+
+sley_ns sley__sim_next(void)
+{
+    const sley__world *w = sley__sim;
+    sley_ns next = w->agenda ? w->agenda->at : SLEY_FOREVER;
+    if (w->wall_timer && w->wall_timer_at < SLEY__SIM_END_OF_TIME) {
+        sley_ns due = w->wall_timer_at - w->wall_offset;
+        if (due > w->now && due < next)
+            next = due;
+    }
+    return next;
+}
+
+void sley__sim_pass(sley_ns duration)
+{
+    sley__world *w = sley__sim;
+    sley_ns left = SLEY__SIM_END_OF_TIME - w->now;
+    sley_ns until = w->now + (duration < left ? duration : left);
+    for (sley__happening *next; (next = w->agenda) && next->at <= until;) {
+        w->agenda = merge(next->left, next->right);
+        if (next->at > w->now)
+            w->now = next->at;
+        next->happen(next);
+    }
+    w->now = until;
+    if (w->wall_timer && w->wall_timer_at <= w->now + w->wall_offset)
+        sley__sim_stir(w->wall_timer);
+}
+
+int sley__sim_wall_timer_open(void)
+{
+    int fd = sley__sim_open(AF_UNSPEC, 0);
+    sley__sim->wall_timer = fd < 0 ? 0 : fd;
+    sley__sim->wall_timer_at = SLEY_FOREVER;
+    return fd;
+}
+
+void sley__sim_wall_timer_set(sley_ns utc) { sley__sim->wall_timer_at = utc > 0 ? utc : 0; }
+
+/* ---- Life ---- */
+
+sley__world *sley__world_create(int64_t seed)
+{
+    enum { NESTED = 1 << 29, MOST_SPENT = 1 << 28 };
+    sley__world *w = calloc(1, sizeof *w);
+    if (!w)
+        return NULL;
+    w->seed = seed;
+    w->random = (uint64_t)seed * UINT64_C(0xd1342543de82ef95);
+    w->now = FIRST_STEADY;
+    w->wall_offset = FIRST_WALL - FIRST_STEADY;
+    w->first_fd = SLEY__SIM_FIRST_FD + (sley__sim ? NESTED : 0) + numbers_spent % MOST_SPENT;
+    return w;
+}
+
+void sley__world_enter(sley__world *world)
+{
+    sley__sim = world;
+    sley__get_time = world ? get_virtual_time : clock_gettime;
+}
+
+void sley__sim_free_all(sley__list *list)
+{
+    for (sley__link *link; (link = sley__list_pop(list));)
+        free(link);
+}
+
+void sley__world_destroy(sley__world *world)
+{
+    if (world->open_count > 0)
+        numbers_spent = (numbers_spent + (int)world->capacity) % SLEY__SIM_FIRST_FD;
+    for (size_t i = 0; i < world->capacity; i++) {
+        sley__sim_socket *s = world->sockets[i];
+        if (s && s->type == SOCK_DGRAM)
+            sley__sim_free_all(&s->queue);
+        free(s);
+    }
+    free((void *)world->sockets);
+    sley__sim_streams_free(world);
+    sley__table_free(&world->paths);
+    sley__sim_free_all(&world->in_flight);
+    sley__sim_free_all(&world->rules);
+    sley__sim_free_all(&world->partitions);
+    free(world);
+}

@@ -1,0 +1,157 @@
+/* What the parts of the simulated kernel share. */
+#ifndef SLEY_PLATFORM_SIM_WORLD_H
+#define SLEY_PLATFORM_SIM_WORLD_H
+
+#include "base/table.h"
+#include "platform/sim/sim.h"
+
+#include <sys/un.h>
+
+/* Something that happens at a time. It cannot be taken back. */
+typedef struct sley__happening {
+    struct sley__happening *left, *right;
+    sley_ns at;
+    uint64_t number; /* Of those with one time, the first that was planned comes first. */
+    void (*happen)(struct sley__happening *happening);
+} sley__happening;
+
+/* A host, with IPv4 as ::ffff:A.B.C.D, and a port. Zeros stand for any. */
+typedef struct sley__place {
+    struct in6_addr host;
+    uint16_t port;
+} sley__place;
+
+typedef struct sley__unix_name {
+    uint8_t length; /* 0 for none. */
+    char bytes[sizeof(struct sockaddr_un) - sizeof(sa_family_t)];
+} sley__unix_name;
+
+/* The family of its socket tells which. */
+typedef union sley__sim_name {
+    sley__unix_name path;
+    sley__place place;
+} sley__sim_name;
+
+typedef struct sley__sim_socket {
+    int fd, family, type;
+    uint64_t serial; /* Unlike `fd`, never used again. */
+    bool bound, reuses_port, reports_local, listening, connected, stirred;
+    sley__sim_name name;
+    sley__link bound_link, stirred_link;
+    sley__list requests;
+
+    sley__list queue;     /* Datagrams, or connections to accept. */
+    size_t queued, limit; /* In bytes, or in connections. */
+
+    struct sley__sim_end *end; /* Of a connection. */
+
+    sley__sim_name peer; /* Of a datagram socket. */
+    int peer_fd;
+    uint64_t peer_serial;
+    int error;
+} sley__sim_socket;
+
+enum { SLEY__SIM_BUCKETS = 512 };
+
+struct sley__world {
+    int64_t seed;
+    uint64_t random, serials;
+    sley_ns now, wall_offset;
+    sley__happening *agenda;
+    int wall_timer; /* Its descriptor, or 0. */
+    sley_ns wall_timer_at;
+
+    sley__sim_socket **sockets;
+    size_t capacity, lowest_free, open_count;
+    int first_fd;
+    unsigned ports_given;
+    sley__list stirred, connections, in_flight;
+    sley__table paths; /* The last datagram in flight from each place to each other. */
+    sley__list rules, partitions;
+    sley__list bound[SLEY__SIM_BUCKETS];
+};
+
+/* ---- world.c ---- */
+
+void sley__sim_plan(sley__happening *happening, sley_ns at, void (*happen)(sley__happening *));
+bool sley__sim_chance(double chance);
+
+/* From 0 to `most`. */
+static inline sley_ns sley__sim_up_to(sley_ns most)
+{
+    return (sley_ns)sley_sim_random((uint64_t)most + 1);
+}
+
+/* For a list of blocks from malloc() that each begin with their link. */
+void sley__sim_free_all(sley__list *list);
+
+/* ---- names.c ---- */
+
+bool sley__host_is_any(const struct in6_addr *host);
+
+/* 0 or a negative errno. */
+int sley__sim_name_read(sley__sim_name *out, int family, const void *address, socklen_t length);
+socklen_t sley__sim_name_write(void *address, int family, const sley__sim_name *name);
+
+/* Binds an IP socket that is not bound, and gives where it sends to `*to` from. A wildcard in `*to`
+ * becomes loopback. Returns 0 or a negative errno. */
+int sley__sim_route(sley__sim_socket *s, sley__place *to, sley__place *from);
+
+/* The socket that takes what is sent to a name, or NULL. `from` is NULL for a Unix name. */
+sley__sim_socket *sley__sim_find(int type, const sley__sim_name *to, const sley__place *from);
+
+/* Why a socket of `type` cannot reach a Unix name that sley__sim_find() does not find. */
+int sley__sim_why_absent(int type, const sley__sim_name *name);
+
+void sley__sim_unbind(sley__sim_socket *s);
+
+/* ---- socket.c ---- */
+
+/* NULL if it is not open. */
+sley__sim_socket *sley__sim_socket_at(int fd);
+
+/* The same, with the error for a call on it: 0, -EBADF, or -ENOTSUP for a real descriptor. */
+int sley__sim_socket_get(sley__sim_socket **out, int fd);
+
+size_t sley__parts_size(const struct iovec parts[], size_t count);
+void sley__parts_gather(char *to, const struct iovec parts[], size_t size);
+
+/* ---- faults.c ---- */
+
+/* A partition has no faults. */
+typedef struct sley__sim_rule {
+    sley__link link;
+    sley__place places[2];
+    sley_sim_faults faults;
+} sley__sim_rule;
+
+/* Adds a copy: 0 or -ENOMEM. */
+int sley__sim_rules_add(sley__list *rules, const sley__sim_rule *wanted);
+
+/* Removes those that lie within `places`. */
+void sley__sim_rules_remove(sley__list *rules, const sley__place places[2], bool either_way);
+
+const sley_sim_faults *sley__sim_faults(const sley__place *from, const sley__place *to);
+sley_ns sley__sim_latency(const sley_sim_faults *faults);
+bool sley__sim_parted(const sley__place *a, const sley__place *b);
+
+/* Whether the two places lie in the two patterns, in either order. */
+bool sley__places_between(const sley__place patterns[2], const sley__place *a,
+                          const sley__place *b);
+
+/* ---- stream.c and datagram.c ---- */
+
+int sley__sim_stream_connect(sley__sim_socket *s, sley__sim_name *to);
+int sley__sim_stream_pair(sley__sim_socket *a, sley__sim_socket *b);
+int sley__sim_stream_events(const sley__sim_socket *s);
+const sley__sim_name *sley__sim_stream_name(const sley__sim_socket *s, bool of_peer);
+void sley__sim_stream_close(sley__sim_socket *s);
+ssize_t sley__sim_streams_reset(const sley__place between[2]);
+void sley__sim_streams_free(sley__world *world);
+
+int sley__sim_datagram_connect(sley__sim_socket *s, sley__sim_name *to);
+void sley__sim_datagram_join(sley__sim_socket *s, const sley__sim_socket *peer);
+int sley__sim_datagram_events(const sley__sim_socket *s);
+void sley__sim_datagram_close(sley__sim_socket *s);
+
+#endif

@@ -1,0 +1,109 @@
+/* The calls by which a program makes things go wrong in its simulation. */
+#include "base/options.h"
+#include "platform/sim/world.h"
+
+#include <sley/addr.h>
+
+#include <arpa/inet.h>
+#include <errno.h>
+
+#define LONGEST_DELAY SLEY_S(365 * 86400)
+
+static int need_world(const char *call)
+{
+    if (sley__sim)
+        return 0;
+    sley_log("%s needs a simulation: set SLEY_BACKEND=sim, or use sley_sim_search", call);
+    return -ENOTSUP;
+}
+
+static int read_place(sley__place *out, const char *text)
+{
+    *out = (sley__place){0};
+    if (!text || inet_pton(AF_INET6, text, &out->host) == 1)
+        return 0;
+    sley_addr addr = {.storage.ss_family = AF_INET};
+    sley__sim_name name;
+    if (inet_pton(AF_INET, text, &((struct sockaddr_in *)&addr.storage)->sin_addr) != 1 &&
+        sley_addr_parse(&addr, text) < 0)
+        return -EINVAL;
+    if (sley__sim_name_read(&name, AF_INET6, &addr.storage, addr.length) < 0) {
+        sley_log("\"%s\" is no place on the network: Unix sockets have no faults", text);
+        return -EINVAL;
+    }
+    *out = name.place;
+    return 0;
+}
+
+static int read_places(sley__place out[2], const char *a, const char *b, const char *call)
+{
+    int status = need_world(call);
+    if (status == 0)
+        status = read_place(&out[0], a);
+    return status < 0 ? status : read_place(&out[1], b);
+}
+
+static bool is_chance(double chance) { return chance >= 0 && chance <= 1; }
+static bool is_delay(sley_ns delay) { return delay >= 0 && delay <= LONGEST_DELAY; }
+
+int sley_sim_set_faults(const char *from, const char *to, const sley_sim_faults *faults)
+{
+    sley__sim_rule wanted = {.faults = faults ? *faults : (sley_sim_faults){0}};
+    const sley_sim_faults *f = &wanted.faults;
+    int status = read_places(wanted.places, from, to, __func__);
+    if (status < 0 || !sley__options_known(faults))
+        return status < 0 ? status : -EINVAL;
+    if (is_delay(f->delay) && is_delay(f->jitter) && is_chance(f->loss) &&
+        is_chance(f->duplication) && is_chance(f->reordering) && is_chance(f->reset))
+        return sley__sim_rules_add(&sley__sim->rules, &wanted);
+    sley_log("%s takes chances from 0 to 1 (0.1 is 10%%), and times from 0 to a year", __func__);
+    return -EINVAL;
+}
+
+int sley_sim_partition(const char *a, const char *b)
+{
+    sley__sim_rule wanted = {0};
+    int status = read_places(wanted.places, a, b, __func__);
+    return status < 0 ? status : sley__sim_rules_add(&sley__sim->partitions, &wanted);
+}
+
+int sley_sim_heal(const char *a, const char *b)
+{
+    sley__place places[2];
+    int status = read_places(places, a, b, __func__);
+    if (status == 0)
+        sley__sim_rules_remove(&sley__sim->partitions, places, true);
+    return status;
+}
+
+ssize_t sley_sim_reset(const char *a, const char *b)
+{
+    sley__place places[2];
+    int status = read_places(places, a, b, __func__);
+    return status < 0 ? status : sley__sim_streams_reset(places);
+}
+
+int sley_sim_step_wall(sley_ns by)
+{
+    if (need_world(__func__) < 0)
+        return -ENOTSUP;
+    sley_ns wall = sley__sim->now + sley__sim->wall_offset;
+    if (by < -wall || by > SLEY__SIM_END_OF_TIME - wall) {
+        sley_log("%s cannot take the wall clock out of the years 1970 to 2116", __func__);
+        return -EINVAL;
+    }
+    sley__sim->wall_offset += by;
+    return 0;
+}
+
+int sley_sim_stall(sley_ns duration)
+{
+    if (need_world(__func__) < 0)
+        return -ENOTSUP;
+    if (duration < 0) {
+        sley_log("%s cannot move the steady clock backwards", __func__);
+        return -EINVAL;
+    }
+    sley__sim_pass(duration);
+    return 0;
+}

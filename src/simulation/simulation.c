@@ -1,0 +1,98 @@
+/* Decides whether a thread's loop is simulated, and in which world. */
+#include "simulation/simulation.h"
+
+#include "platform/host/fork.h"
+#include "platform/io/backend.h"
+#include "platform/sim/sim.h"
+
+#include <sley/library.h>
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SEEDS "give a whole number from 1 to 9223372036854775807"
+
+/* With SLEY_BACKEND=sim, the main thread is in this world from its start and between its loops: a
+ * program may read the clock and open sockets before it has one. */
+static SLEY__THREAD_LOCAL sley__world *lasting;
+
+int64_t sley__seed_from_environment(void)
+{
+    static const char spaces[] = " \t\r\n";
+    const char *text = getenv("SLEY_SEED");
+    if (!text || text[strspn(text, spaces)] == '\0')
+        return 0;
+    char *end;
+    errno = 0;
+    int64_t seed = strtoll(text, &end, strpbrk(text, "xX") ? 16 : 10);
+    if (errno == 0 && seed > 0 && end[strspn(end, spaces)] == '\0')
+        return seed;
+    sley_log("SLEY_SEED=%s is no seed: " SEEDS, text);
+    return -EINVAL;
+}
+
+static int enter_new_world(int64_t seed)
+{
+    if (seed < 0)
+        sley_log("%lld is no seed: " SEEDS, (long long)seed);
+    if (seed == 0)
+        seed = sley__seed_from_environment();
+    if (seed < 0)
+        return -EINVAL;
+    sley__world *world = sley__world_create(seed ? seed : 1);
+    if (!world)
+        return -ENOMEM;
+    sley__world_enter(world);
+    return 0;
+}
+
+int sley__simulation_begin(const sley_loop_options *options)
+{
+    const char *name = options->backend ? options->backend : getenv("SLEY_BACKEND");
+    if (!sley__backend_is_sim(name)) {
+        if (options->seed) {
+            sley_log("a seed has no effect but on the back end sim: set `backend` to \"sim\"");
+            return -EINVAL;
+        }
+        sley__sim_declined = true;
+        sley__world_enter(NULL);
+        return 0;
+    }
+    if (lasting && !options->seed)
+        return 0;
+    /* A second thread could reach none of the first one's sockets, so it gets no world unasked. */
+    if (sley__sim_demanded && !options->backend && !options->seed)
+        return 0;
+    return enter_new_world(options->seed);
+}
+
+void sley__simulation_end(void)
+{
+    sley__world *world = sley__sim;
+    sley__sim_declined = false;
+    sley__world_enter(lasting);
+    if (world && world != lasting)
+        sley__world_destroy(world);
+}
+
+__attribute__((constructor(101))) static void heed_environment(void)
+{
+    sley__sim_demanded = sley__backend_is_sim(getenv("SLEY_BACKEND"));
+    if (sley__sim_demanded && enter_new_world(0) == 0)
+        lasting = sley__sim;
+}
+
+/* The sockets are the parent's, and so are the requests that they hold. */
+static void start_afresh(void)
+{
+    sley__world *inherited = lasting;
+    lasting = NULL;
+    if (inherited && inherited != sley__sim)
+        sley__world_destroy(inherited);
+    sley__simulation_end();
+    if (inherited)
+        heed_environment();
+}
+
+SLEY__AT_FORK(NULL, NULL, start_afresh)

@@ -1,8 +1,0 @@
-/* Stream conformance over a pair of Unix sockets. */
-#include "support/conformance.h"
-
-int main(int argc, char **argv)
-{
-    static const struct stream_kind pair = {sley_stream_pair, .duplex = true};
-    return run_stream_conformance(&pair, argc, argv);
-}
