@@ -1,31 +1,65 @@
-"""Check that each of the given files in src/ includes only its own layer and lower ones."""
+"""Check the given files of src/: what each includes, and that only platforms know the system."""
 
-import os
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = ["base", "sim", "os", "backend", "core", "sync", "io", "inspect"]  # lowest first
-INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
+# Lowest first. The folders on one line are one layer.
+LAYERS = [
+    ["base"],
+    ["platform/host", "platform/linux/host"],
+    ["memory"],
+    ["platform"],
+    ["core"],
+    ["sync"],
+    ["io"],
+    ["inspect"],
+    ["simulation"],
+]
+# Each of these is private: only files inside it, and those named here, include from it.
+PLATFORMS = {"platform/linux": [], "platform/sim": ["simulation"]}
+ISO_C = set("""assert ctype errno fenv float inttypes limits locale math setjmp stdalign stdarg
+    stdatomic stdbool stddef stdint stdio stdlib stdnoreturn string time uchar wchar""".split())
+INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)[">]')
+SIMULATION_TEST = re.compile(r"\bsley__(simulated|sim_\w+|backend_is_sim)\b")
 
 
-def layer_of(path: Path) -> str | None:
-    parts = Path(os.path.normpath(path)).parts
-    return parts[1] if len(parts) > 2 and parts[0] == "src" and parts[1] in LAYERS else None
+def is_in(path: str, *folders: str) -> bool:
+    return any(path.startswith(folder + "/") for folder in folders)
 
 
-def findings(path: Path) -> Iterator[str]:
+def layer_of(path: str) -> int | None:
+    return next((rank for rank, folders in enumerate(LAYERS) if is_in(path, *folders)), None)
+
+
+def fault_of_include(path: str, own: int, quote: str, header: str) -> str | None:
+    if quote == "<":
+        portable = header.startswith("sley/") or header.removesuffix(".h") in ISO_C
+        return None if portable or is_in(path, "platform") else "is a header of the system"
+    layer = layer_of(header)
+    if layer is None:
+        return "is not named from src/"
+    if layer > own:
+        return "is in a higher layer"
+    for platform, users in PLATFORMS.items():
+        if is_in(header, platform) and not is_in(path, platform, *users):
+            return f"is private to {platform}"
+    return None
+
+
+def findings(file: Path) -> Iterator[str]:
+    path = file.resolve().relative_to(Path("src").resolve()).as_posix()
     own = layer_of(path)
     if own is None:
-        yield f"{path}: is in none of the layers ({', '.join(LAYERS)})"
+        yield f"{file}: is in none of the layers"
         return
-    higher = LAYERS[LAYERS.index(own) + 1:]
-    for number, line in enumerate(path.read_text().splitlines(), 1):
+    for number, line in enumerate(file.read_text().splitlines(), 1):
         if include := INCLUDE.match(line):
-            for layer in {layer_of(folder / include[1]) for folder in (path.parent, Path("src"))}:
-                if layer in higher:
-                    yield f"{path}:{number}: {own} includes {include[1]} from {layer}, above it"
+            if fault := fault_of_include(path, own, include[1], include[2]):
+                yield f"{file}:{number}: {include[2]} {fault}"
+        elif SIMULATION_TEST.search(line) and not is_in(path, "platform/sim", "simulation"):
+            yield f"{file}:{number}: only the simulation may ask about the simulation"
 
 
 def main() -> int:
