@@ -85,7 +85,7 @@ class Task:
     name: str | None
 
     def thread(self) -> Any:
-        thread_id = int(self.loop["sight"]["thread_id"])
+        thread_id = int(self.loop["inspect"]["thread_id"])
         return next((t for t in gdb.selected_inferior().threads() if t.ptid[1] == thread_id), None)
 
     def waits_for(self) -> str:
@@ -121,7 +121,7 @@ class Task:
             words.append(repr(self.name))
         state = "running" if self.loop["task"] == self.task else self.waits_for()
         cancelled = " [cancelled]" if self.task["op"]["flags"] & 1 else ""
-        thread_id = int(self.loop["sight"]["thread_id"])
+        thread_id = int(self.loop["inspect"]["thread_id"])
         return f"thread {thread_id}  {' '.join(words)}: {state}{cancelled}"
 
 
@@ -131,7 +131,7 @@ def tasks() -> Iterator[Task]:
     except gdb.error as error:
         raise gdb.GdbError(f"sley is not loaded, or was built without -g: {error}") from None
     for link in links(loops):
-        loop = owner(link, "sley_loop", "presence", "link")
+        loop = owner(link, "sley_loop", "exit_state", "link")
         pending: list[tuple[Value, str | None]] = [(loop["root"]["branch"]["op"].address, None)]
         while pending:
             op, name = pending.pop()

@@ -19,15 +19,15 @@ static size_t length_of(const sley__queue *queue)
 
 /* Timing each sleep would slow every wake-up, so that begins with the first reading. Until then the
  * thread's CPU time stands in. */
-static void read_times(sley_counters *out, sley__sight *sight, sley_ns now)
+static void read_times(sley_counters *out, sley__inspect_state *inspect, sley_ns now)
 {
-    out->elapsed_ns = now - sight->opened_at;
-    if (!sight->times_sleep) {
-        sley_ns used = sley__clock_read(CLOCK_THREAD_CPUTIME_ID) - sight->cpu_at_open;
-        sight->asleep = used < out->elapsed_ns ? out->elapsed_ns - used : 0;
-        sight->times_sleep = true;
+    out->elapsed_ns = now - inspect->opened_at;
+    if (!inspect->times_sleep) {
+        sley_ns used = sley__clock_read(CLOCK_THREAD_CPUTIME_ID) - inspect->cpu_at_open;
+        inspect->asleep = used < out->elapsed_ns ? out->elapsed_ns - used : 0;
+        inspect->times_sleep = true;
     }
-    out->busy_ns = out->elapsed_ns - sight->asleep;
+    out->busy_ns = out->elapsed_ns - inspect->asleep;
 }
 
 typedef struct probe {
@@ -45,12 +45,12 @@ static ssize_t probe_start(sley_op *op, sley_loop *loop)
         .turns = loop->turns,
         .tasks = sley__stacks_in_use(&loop->stacks),
         .queued = length_of(&loop->tick) + length_of(&loop->ready),
-        .system_calls = sley__tally.calls,
-        .bytes_received = sley__tally.received,
-        .bytes_sent = sley__tally.sent,
+        .system_calls = sley__io_counts.calls,
+        .bytes_received = sley__io_counts.received,
+        .bytes_sent = sley__io_counts.sent,
         .lag_ns = now - self->sent_at,
     };
-    read_times(self->out, &loop->sight, now);
+    read_times(self->out, &loop->inspect, now);
     return 0;
 }
 

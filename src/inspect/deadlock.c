@@ -66,16 +66,16 @@ static void hold_up(stuck *s, const void *key)
 /* False if the wait may be cancelled from above, or that cannot be told. */
 static bool survey(stuck *s, const sley_op *op)
 {
-    sley__portrait portrait;
-    sley__portray(&portrait, op, false);
-    s->awaits = portrait.awaits;
-    s->holder = portrait.holder;
+    sley__op_info info;
+    sley__portray(&info, op, false);
+    s->awaits = info.awaits;
+    s->holder = info.holder;
     const sley__task *owner = NULL;
     for (size_t steps = 0; op; op = op->parent) {
-        sley__portray(&portrait, op, false);
-        if (portrait.may_cancel || sley__op_cancelled(op) || ++steps > MOST_ANCESTORS)
+        sley__portray(&info, op, false);
+        if (info.may_cancel || sley__op_cancelled(op) || ++steps > MOST_ANCESTORS)
             return false;
-        if (portrait.joinable)
+        if (info.joinable)
             hold_up(s, op);
         if (op->cls == &sley__task_class) {
             owner = owner ? owner : (const sley__task *)op;
@@ -142,7 +142,7 @@ static stuck *enter(const sley_op *op, sley_loop *loop)
         free(s);
         return NULL;
     }
-    s->thread_id = loop->sight.thread_id;
+    s->thread_id = loop->inspect.thread_id;
     search way = {0};
     lock();
     for (size_t i = 0; i < s->count; i++)
@@ -162,44 +162,46 @@ static stuck *enter(const sley_op *op, sley_loop *loop)
 
 static void examine(sley__alarm *alarm, sley_loop *loop)
 {
-    sley__sight *sight = &loop->sight;
-    for (size_t done = 0; !sley__list_empty(&sight->suspects); done++) {
-        sley__suspect *suspect = sley__container_of(sight->suspects.first, sley__suspect, link);
-        bool young = suspect->round == (sight->round | 1);
+    sley__inspect_state *inspect = &loop->inspect;
+    for (size_t done = 0; !sley__list_empty(&inspect->candidates); done++) {
+        sley__deadlock_candidate *candidate =
+            sley__container_of(inspect->candidates.first, sley__deadlock_candidate, link);
+        bool young = candidate->round == (inspect->round | 1);
         if (young || done == BATCH) {
-            sight->round += young ? 2 : 0;
+            inspect->round += young ? 2 : 0;
             sley__alarm_set(alarm, loop, sley__clock_steady() + (young ? PERIOD : SLEY_MS(1)),
                             examine);
             return;
         }
-        sley__list_pop(&sight->suspects);
-        suspect->round = 0;
-        suspect->verdict = enter((sley_op *)(void *)((char *)suspect - suspect->offset), loop);
+        sley__list_pop(&inspect->candidates);
+        candidate->round = 0;
+        candidate->verdict =
+            enter((sley_op *)(void *)((char *)candidate - candidate->offset), loop);
     }
 }
 
-void sley__suspect_add(sley__suspect *suspect, sley_op *op, sley_loop *loop)
+void sley__deadlock_candidate_add(sley__deadlock_candidate *candidate, sley_op *op, sley_loop *loop)
 {
-    sley__sight *sight = &loop->sight;
-    suspect->round = sight->round | 1;
-    suspect->offset = (uint32_t)((char *)suspect - (char *)op);
-    sley__list_push(&sight->suspects, &suspect->link);
-    if (!sley__alarm_is_set(&sight->examine))
-        sley__alarm_set_after(&sight->examine, loop, PERIOD, examine);
+    sley__inspect_state *inspect = &loop->inspect;
+    candidate->round = inspect->round | 1;
+    candidate->offset = (uint32_t)((char *)candidate - (char *)op);
+    sley__list_push(&inspect->candidates, &candidate->link);
+    if (!sley__alarm_is_set(&inspect->examine))
+        sley__alarm_set_after(&inspect->examine, loop, PERIOD, examine);
 }
 
-void sley__suspect_remove(sley__suspect *suspect, sley_loop *loop)
+void sley__deadlock_candidate_remove(sley__deadlock_candidate *candidate, sley_loop *loop)
 {
-    if (suspect->round) {
-        sley__list_remove(&loop->sight.suspects, &suspect->link);
-        if (sley__list_empty(&loop->sight.suspects))
-            sley__alarm_clear(&loop->sight.examine, loop);
-    } else if (suspect->verdict) {
+    if (candidate->round) {
+        sley__list_remove(&loop->inspect.candidates, &candidate->link);
+        if (sley__list_empty(&loop->inspect.candidates))
+            sley__alarm_clear(&loop->inspect.examine, loop);
+    } else if (candidate->verdict) {
         lock();
-        for (size_t i = 0; i < suspect->verdict->count; i++)
-            sley__table_remove(&table, &suspect->verdict->held[i].entry);
+        for (size_t i = 0; i < candidate->verdict->count; i++)
+            sley__table_remove(&table, &candidate->verdict->held[i].entry);
         unlock();
-        free(suspect->verdict);
+        free(candidate->verdict);
     }
 }
 
@@ -226,18 +228,18 @@ bool sley__deadlock_report_idle(void)
 
 sley_ns sley__deadlock_look(sley_loop *loop)
 {
-    sley__sight *sight = &loop->sight;
+    sley__inspect_state *inspect = &loop->inspect;
     sley_ns now = sley__clock_steady();
-    if (!sight->look_at || sight->look_turns != loop->turns) {
-        sight->look_turns = loop->turns;
-        sight->look_pause = 4 * PERIOD;
-        sight->look_at = now + sight->look_pause;
+    if (!inspect->look_at || inspect->look_turns != loop->turns) {
+        inspect->look_turns = loop->turns;
+        inspect->look_pause = 4 * PERIOD;
+        inspect->look_at = now + inspect->look_pause;
     }
-    if (now < sight->look_at)
-        return sight->look_at;
+    if (now < inspect->look_at)
+        return inspect->look_at;
     if (sley__deadlock_report_idle())
-        return sight->look_at = SLEY_FOREVER;
-    if (sight->look_pause < LONGEST_PAUSE)
-        sight->look_pause *= 2;
-    return sight->look_at = now + sight->look_pause;
+        return inspect->look_at = SLEY_FOREVER;
+    if (inspect->look_pause < LONGEST_PAUSE)
+        inspect->look_pause *= 2;
+    return inspect->look_at = now + inspect->look_pause;
 }

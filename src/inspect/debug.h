@@ -5,8 +5,8 @@
 #include "core/task/task.h"
 
 /* Before the first record is allocated. */
-void sley__ledger_begin(void);
-void sley__ledger_report(void);
+void sley__op_tracker_begin(void);
+void sley__op_tracker_report(void);
 
 /* Notes the depth of the stack that `task` is on. */
 void sley__depths_note(const sley__task *task);

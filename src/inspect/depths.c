@@ -48,7 +48,7 @@ void sley__depths_note(const sley__task *task)
     if (d && used > d->used) {
         sley__name_copy(d->name, sizeof d->name, sley__op_given_name(&task->op));
         d->used = used;
-        d->size = (size_t)1 << task->fiber->shelf;
+        d->size = (size_t)1 << task->fiber->size_class;
     }
     unlock();
 }

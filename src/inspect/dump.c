@@ -95,8 +95,8 @@ static void take_answer(sley__text *text, question *q, sley_ns asked_at)
         text->cut |= q->answer.cut;
         return;
     }
-    bool running = atomic_load_explicit(&q->loop->presence.running, memory_order_relaxed);
-    sley__text_add_thread(text, q->loop->sight.thread_id);
+    bool running = atomic_load_explicit(&q->loop->exit_state.running, memory_order_relaxed);
+    sley__text_add_thread(text, q->loop->inspect.thread_id);
     sley__text_add(text, ": stalled: no answer in 1 s, since %s\n",
                    running ? "a task or callback holds its loop" : "it is not running its loop");
 }
@@ -105,7 +105,7 @@ void sley_dump_process(int fd)
 {
     sley__list questions = {0};
     sley__text text = {0};
-    sley__process_each(ask, &questions);
+    sley__loops_each(ask, &questions);
     sley_ns asked_at = sley__clock_real();
     sley__text_add(&text, "sley: dump of process %d\n", (int)getpid());
     if (sley__here)

@@ -28,7 +28,7 @@ __attribute__((constructor(101))) static void read_settings(void)
     settings = sley__settings_read();
     sley__observing = settings.debug || settings.trace_path;
     if (settings.debug)
-        sley__ledger_begin();
+        sley__op_tracker_begin();
     else if (sley__under_memcheck())
         sley__records_source = &plain;
 }
@@ -36,22 +36,22 @@ __attribute__((constructor(101))) static void read_settings(void)
 __attribute__((destructor(102))) static void report_at_exit(void)
 {
     if (settings.debug) {
-        sley__ledger_report();
+        sley__op_tracker_report();
         sley__depths_report();
     }
     if (settings.trace_path)
         sley__trace_close();
 }
 
-void sley__sight_open(sley_loop *loop)
+void sley__inspect_open(sley_loop *loop)
 {
-    sley__sight *sight = &loop->sight;
-    sight->thread_id = sley__thread_id();
-    sight->opened_at = sley__clock_steady();
-    sight->cpu_at_open = sley__clock_read(CLOCK_THREAD_CPUTIME_ID);
-    sight->times_sleep = sley__observing;
+    sley__inspect_state *inspect = &loop->inspect;
+    inspect->thread_id = sley__thread_id();
+    inspect->opened_at = sley__clock_steady();
+    inspect->cpu_at_open = sley__clock_read(CLOCK_THREAD_CPUTIME_ID);
+    inspect->times_sleep = sley__observing;
     loop->thread.op.flags |= (uint16_t)sley__op_watch;
-    sley__tally = (sley__tallies){0};
+    sley__io_counts = (sley__io_counters){0};
     if (settings.dump_signal)
         sley__dump_on_signal(settings.dump_signal);
     if (settings.trace_path) {
@@ -61,9 +61,9 @@ void sley__sight_open(sley_loop *loop)
     }
 }
 
-void sley__sight_close(sley_loop *loop)
+void sley__inspect_close(sley_loop *loop)
 {
-    sley__alarm_clear(&loop->sight.examine, loop);
+    sley__alarm_clear(&loop->inspect.examine, loop);
     if (settings.trace_path)
         sley__trace_flush();
 }
@@ -85,31 +85,31 @@ static void trace_arrow(char phase, const char *name, uint64_t id)
     sley__trace_add(&event);
 }
 
-void sley__sight_wake(sley_loop *loop)
+void sley__inspect_wake(sley_loop *loop)
 {
     static _Atomic uint64_t arrows;
     if (settings.trace_path) {
         uint64_t id = ++arrows;
         trace_arrow('s', "wake", id);
-        loop->sight.arrow = id;
+        loop->inspect.arrow = id;
     }
 }
 
 static void end_arrow(sley_loop *loop)
 {
-    if (loop->sight.arrow)
-        trace_arrow('f', "woken", atomic_exchange(&loop->sight.arrow, 0));
+    if (loop->inspect.arrow)
+        trace_arrow('f', "woken", atomic_exchange(&loop->inspect.arrow, 0));
 }
 
-bool sley__sight_sleep(sley_loop *loop, bool (*begin_tick)(sley_loop *loop))
+bool sley__inspect_sleep(sley_loop *loop, bool (*begin_tick)(sley_loop *loop))
 {
     if (settings.trace_path)
         sley__trace_flush(); /* A server is more often killed than ended. */
     sley_ns began = sley__clock_steady();
-    loop->sight.times_sleep = false;
+    loop->inspect.times_sleep = false;
     bool has_work = begin_tick(loop);
-    loop->sight.times_sleep = true;
-    loop->sight.asleep += sley__clock_steady() - began;
+    loop->inspect.times_sleep = true;
+    loop->inspect.asleep += sley__clock_steady() - began;
     end_arrow(loop);
     return has_work;
 }
@@ -120,14 +120,14 @@ static void begin(sley__turn *turn, sley_loop *loop, const char *kind, uintptr_t
                   const char *name)
 {
     end_arrow(loop);
-    turn->outer = loop->sight.turn;
+    turn->outer = loop->inspect.turn;
     turn->kind = kind;
     turn->function = function;
     turn->inner = 0;
     turn->explained = false;
     sley__name_copy(turn->name, sizeof turn->name, name);
     turn->began = sley__clock_steady();
-    loop->sight.turn = turn;
+    loop->inspect.turn = turn;
 }
 
 void sley__turn_of_task(sley__turn *turn, sley_loop *loop, const sley__task *task)
@@ -161,7 +161,7 @@ void sley__turn_end(sley__turn *turn, sley_loop *loop)
 {
     sley_ns length = sley__clock_steady() - turn->began;
     sley_ns own = turn->outer || turn->explained ? length - turn->inner : length;
-    loop->sight.turn = turn->outer;
+    loop->inspect.turn = turn->outer;
     if (settings.trace_path)
         sley__trace_add(&(sley__trace_event){.phase = 'X',
                                              .category = turn->kind,
@@ -179,7 +179,7 @@ void sley__turn_end(sley__turn *turn, sley_loop *loop)
     }
 }
 
-void sley__sight_run(sley__job *job, sley_loop *loop)
+void sley__inspect_run(sley__job *job, sley_loop *loop)
 {
     sley__turn turn;
     turn_of_job(&turn, loop, job);
@@ -188,10 +188,10 @@ void sley__sight_run(sley__job *job, sley_loop *loop)
     sley__turn_end(&turn, loop);
 }
 
-void sley__sight_thread_runs(sley_loop *loop, const sley__task *task)
+void sley__inspect_thread_runs(sley_loop *loop, const sley__task *task)
 {
-    sley__turn *turn = &loop->sight.thread_turn;
-    if (loop->sight.turn == turn)
+    sley__turn *turn = &loop->inspect.thread_turn;
+    if (loop->inspect.turn == turn)
         sley__turn_end(turn, loop);
     if (task && task != &loop->thread)
         sley__turn_of_task(turn, loop, task);
@@ -199,13 +199,13 @@ void sley__sight_thread_runs(sley_loop *loop, const sley__task *task)
 
 /* ---- Stacks and waits ---- */
 
-void sley__sight_launch(sley__fiber *fiber)
+void sley__inspect_launch(sley__fiber *fiber)
 {
     if (settings.debug)
         sley__stack_untouch(&fiber->stack);
 }
 
-void sley__sight_pause(const sley__task *task)
+void sley__inspect_pause(const sley__task *task)
 {
     if (settings.debug && task->fiber->stack.bottom)
         sley__depths_note(task);
@@ -213,17 +213,17 @@ void sley__sight_pause(const sley__task *task)
 
 static const char *what_is_awaited(const sley__task *task)
 {
-    sley__portrait portrait = {.kind = "yield", .child = task->awaited};
-    for (const sley_op *op; (op = portrait.child) && op->cls != &sley__task_class;)
-        sley__portray(&portrait, op, false);
-    return portrait.child ? "task" : portrait.kind;
+    sley__op_info info = {.kind = "yield", .child = task->awaited};
+    for (const sley_op *op; (op = info.child) && op->cls != &sley__task_class;)
+        sley__portray(&info, op, false);
+    return info.child ? "task" : info.kind;
 }
 
-ssize_t sley__sight_park(sley_loop *loop, sley__fiber *fiber,
-                         ssize_t (*park)(sley_loop *loop, sley__fiber *fiber))
+ssize_t sley__inspect_park(sley_loop *loop, sley__fiber *fiber,
+                           ssize_t (*park)(sley_loop *loop, sley__fiber *fiber))
 {
     const sley__task *task = fiber->task;
-    sley__sight_pause(task);
+    sley__inspect_pause(task);
     if (!settings.trace_path)
         return park(loop, fiber);
     char what[SLEY__KEPT_NAME_SIZE];

@@ -1,4 +1,4 @@
-/* Keeps a ledger of ops, to name those that are never run and those that are run twice. */
+/* Keeps a op tracker of ops, to name those that are never run and those that are run twice. */
 #include "core/op/op.h"
 #include "inspect/debug.h"
 #include "inspect/text.h"
@@ -119,7 +119,7 @@ static void release(void *record)
     free(e);
 }
 
-void sley__ledger_begin(void)
+void sley__op_tracker_begin(void)
 {
     static const sley__record_source source = {allocate, release};
     sley__records_source = &source;
@@ -136,7 +136,7 @@ static bool never_run(entry *e)
            strcmp(op->cls->name, "future") != 0;
 }
 
-void sley__ledger_report(void)
+void sley__op_tracker_report(void)
 {
     struct place {
         entry first;

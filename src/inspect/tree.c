@@ -58,7 +58,7 @@ static void note_turns(tree *t, const sley__task *task)
 static bool is_running(const tree *t, const sley__task *task)
 {
     if (task->fiber == &t->loop->thread_fiber)
-        return !atomic_load_explicit(&t->loop->presence.running, memory_order_relaxed);
+        return !atomic_load_explicit(&t->loop->exit_state.running, memory_order_relaxed);
     return sley__table_find(&t->running, (uintptr_t)task->fiber) != NULL;
 }
 
@@ -74,7 +74,7 @@ static size_t backtrace_of(const tree *t, const node *n, uintptr_t frames[MOST_F
                                    : 0;
     if ((t->loop->thread.awaited ? fiber->task : &t->loop->thread) != task)
         return 0;
-    return sley__backtrace(t->thread_context, t->loop->sight.run_frame, frames, MOST_FRAMES);
+    return sley__backtrace(t->thread_context, t->loop->inspect.run_frame, frames, MOST_FRAMES);
 }
 
 /* ---- Shapes ---- */
@@ -86,10 +86,10 @@ static uint64_t mix(uint64_t hash, uint64_t value)
 }
 
 /* Numbers in a name do not count, so that "client 7" is like "client 12". */
-static uint64_t own_shape(const tree *t, const node *n, const sley__portrait *portrait)
+static uint64_t own_shape(const tree *t, const node *n, const sley__op_info *info)
 {
-    uint64_t hash = mix(mix((uintptr_t)portrait->kind, sley__op_cancelled(n->op)), n->running);
-    for (const char *c = portrait->name; c && *c; c++)
+    uint64_t hash = mix(mix((uintptr_t)info->kind, sley__op_cancelled(n->op)), n->running);
+    for (const char *c = info->name; c && *c; c++)
         if (*c < '0' || *c > '9')
             hash = mix(hash, (unsigned char)*c);
     if (as_task(n->op))
@@ -120,18 +120,18 @@ static void copy_tree(tree *t)
 {
     add_node(t, &t->loop->root.branch.op);
     for (size_t i = 0; i < t->count && !t->text->cut; i++) {
-        sley__portrait portrait;
-        sley__portray(&portrait, t->nodes[i].op, false);
+        sley__op_info info;
+        sley__portray(&info, t->nodes[i].op, false);
         size_t first = t->count;
-        if (portrait.child)
-            add_node(t, portrait.child);
-        if (portrait.children)
-            sley__list_for_each (link, portrait.children)
+        if (info.child)
+            add_node(t, info.child);
+        if (info.children)
+            sley__list_for_each (link, info.children)
                 add_node(t, sley__child_at(link));
         node *n = &t->nodes[i];
         n->first = first;
         n->count = t->count - first;
-        n->own = own_shape(t, n, &portrait);
+        n->own = own_shape(t, n, &info);
     }
 }
 
@@ -184,16 +184,16 @@ static void show_task(const tree *t, const node *n, const char *name)
 
 static void show_op(const tree *t, const node *n, const char *name)
 {
-    sley__portrait portrait;
-    sley__portray(&portrait, n->op, true);
-    sley__text_add_escaped(t->text, portrait.kind);
-    if (name || portrait.name)
-        sley__text_add_name(t->text, name ? name : portrait.name);
-    if (portrait.size > 0) {
+    sley__op_info info;
+    sley__portray(&info, n->op, true);
+    sley__text_add_escaped(t->text, info.kind);
+    if (name || info.name)
+        sley__text_add_name(t->text, name ? name : info.name);
+    if (info.size > 0) {
         sley__text_add(t->text, ": ");
-        sley__text_add_escaped(t->text, portrait.details);
+        sley__text_add_escaped(t->text, info.details);
     }
-    const sley__fiber *holder = portrait.holder ? sley__holder_in(portrait.holder) : NULL;
+    const sley__fiber *holder = info.holder ? sley__holder_in(info.holder) : NULL;
     if (holder)
         show_holder(t, holder);
 }
@@ -231,9 +231,9 @@ static void show(const tree *t, const node *n, int depth)
     sley__text_add(t->text, "%*s", 2 * depth, "");
     if (n->alike > 1)
         sley__text_add(t->text, "%zu x ", n->alike);
-    sley__portrait portrait;
-    sley__portray(&portrait, n->op, false);
-    const char *name = n->count == 1 ? portrait.name : NULL;
+    sley__op_info info;
+    sley__portray(&info, n->op, false);
+    const char *name = n->count == 1 ? info.name : NULL;
     if (name && t->nodes[n->first].op->cls != n->op->cls)
         n = &t->nodes[n->first];
     size_t nesting;
@@ -268,7 +268,7 @@ void sley__tree_describe(sley__text *text, sley_loop *loop)
     if (!text->cut) {
         for (size_t i = t.count; i-- > 0;)
             fold_children(&t, &t.nodes[i]);
-        sley__text_add_thread(text, loop->sight.thread_id);
+        sley__text_add_thread(text, loop->inspect.thread_id);
         sley__text_add(text, ": tasks %zu, other ops %zu, turns %zu\n", t.tasks,
                        t.count - t.tasks - 2, loop->turns);
         show(&t, t.nodes, 1);

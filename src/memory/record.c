@@ -1,4 +1,4 @@
-/* The depot behind the per-thread record caches. */
+/* The global cache behind the per-thread record caches. */
 #include "memory/record.h"
 
 #include "memory/bulk.h"
@@ -9,8 +9,9 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-enum { BATCH = 128, FIRST_BATCH = 8, DEPOT_BYTES = 2 << 20 };
-/* Of each kind, a thread keeps this much. Records that pass through the depot may change cores. */
+enum { BATCH = 128, FIRST_BATCH = 8, GLOBAL_BYTES = 2 << 20 };
+/* Of each kind, a thread keeps this much. Records that pass through the global cache may change
+ * cores. */
 enum { SPARE_BYTES = 1 << 20 };
 
 /* The first of a list of exactly BATCH records. */
@@ -24,13 +25,13 @@ typedef struct pile {
     size_t count;
 } pile;
 
-typedef struct depot {
+typedef struct global_cache {
     pile batches;
     sley__slabs slabs;
-} depot;
+} global_cache;
 
-static pthread_mutex_t depot_mutex = PTHREAD_MUTEX_INITIALIZER;
-static depot depots[SLEY__RECORD_KINDS];
+static pthread_mutex_t global_mutex = PTHREAD_MUTEX_INITIALIZER;
+static global_cache global_caches[SLEY__RECORD_KINDS];
 static atomic_uint surpluses; /* Only a hint, so every access is relaxed. */
 
 const sley__record_source *sley__records_source;
@@ -66,7 +67,7 @@ static sley__record *unpile(pile *p)
 
 static void return_to_slabs(sley__record *records, unsigned kind)
 {
-    sley__slabs_return(&depots[kind].slabs, size_of(kind), records);
+    sley__slabs_return(&global_caches[kind].slabs, size_of(kind), records);
 }
 
 static void return_pile(pile *p, unsigned kind)
@@ -78,8 +79,8 @@ static void return_pile(pile *p, unsigned kind)
 /* Fills the thread's empty list as far as memory allows. */
 static void withdraw(unsigned kind)
 {
-    depot *d = &depots[kind];
-    pthread_mutex_lock(&depot_mutex);
+    global_cache *d = &global_caches[kind];
+    pthread_mutex_lock(&global_mutex);
     if (d->batches.top) {
         sley__records.first[kind] = unpile(&d->batches);
         sley__records.room[kind] = 0;
@@ -93,7 +94,7 @@ static void withdraw(unsigned kind)
         *end = NULL;
         sley__records.room[kind] = room;
     }
-    pthread_mutex_unlock(&depot_mutex);
+    pthread_mutex_unlock(&global_mutex);
 }
 
 static unsigned surplus_count(void)
@@ -108,27 +109,27 @@ void sley__records_note_surplus(void)
 
 static void deposit(batch *b, unsigned kind)
 {
-    depot *d = &depots[kind];
-    pthread_mutex_lock(&depot_mutex);
-    if (bytes_in(&d->batches, kind) < DEPOT_BYTES)
+    global_cache *d = &global_caches[kind];
+    pthread_mutex_lock(&global_mutex);
+    if (bytes_in(&d->batches, kind) < GLOBAL_BYTES)
         pile_up(&d->batches, b);
     else
         return_to_slabs(&b->record, kind);
     /* The end of a burst may leave few records here, but one in each of its slabs. */
-    if (d->slabs.count * SLEY__SLAB_SIZE > DEPOT_BYTES)
+    if (d->slabs.count * SLEY__SLAB_SIZE > GLOBAL_BYTES)
         sley__records_note_surplus();
-    pthread_mutex_unlock(&depot_mutex);
+    pthread_mutex_unlock(&global_mutex);
 }
 
 static void empty_thread_cache(void *unused)
 {
     (void)unused;
-    pthread_mutex_lock(&depot_mutex);
+    pthread_mutex_lock(&global_mutex);
     for (unsigned kind = 0; kind < SLEY__RECORD_KINDS; kind++) {
         return_to_slabs(sley__records.first[kind], kind);
         return_pile(&spares[kind], kind);
     }
-    pthread_mutex_unlock(&depot_mutex);
+    pthread_mutex_unlock(&global_mutex);
     sley__records = (sley__record_cache){0};
     enrolled = false;
 }
@@ -138,10 +139,10 @@ __attribute__((constructor(101))) static void make_thread_key(void)
     pthread_key_create(&thread_key, empty_thread_cache);
 }
 
-static void lock_depot(void) { pthread_mutex_lock(&depot_mutex); }
-static void unlock_depot(void) { pthread_mutex_unlock(&depot_mutex); }
+static void lock_global(void) { pthread_mutex_lock(&global_mutex); }
+static void unlock_global(void) { pthread_mutex_unlock(&global_mutex); }
 
-SLEY__AT_FORK(lock_depot, unlock_depot, unlock_depot)
+SLEY__AT_FORK(lock_global, unlock_global, unlock_global)
 
 /* Has the cache emptied when the thread ends. */
 static void enrol(void)
@@ -204,10 +205,10 @@ bool sley__records_surplus(void) { return surplus_count() != surpluses_trimmed; 
 void sley__records_trim(void)
 {
     empty_thread_cache(NULL);
-    pthread_mutex_lock(&depot_mutex);
+    pthread_mutex_lock(&global_mutex);
     for (unsigned kind = 0; kind < SLEY__RECORD_KINDS; kind++)
-        return_pile(&depots[kind].batches, kind);
+        return_pile(&global_caches[kind].batches, kind);
     surpluses_trimmed = surplus_count();
-    pthread_mutex_unlock(&depot_mutex);
+    pthread_mutex_unlock(&global_mutex);
     sley__bulk_trim();
 }

@@ -23,7 +23,8 @@ typedef struct sley__record_cache {
 
 extern SLEY__THREAD_LOCAL sley__record_cache sley__records;
 
-/* Takes the place of the depot, for checking. The caches then stay empty and without room. */
+/* Takes the place of the global cache, for checking. The caches then stay empty and without room.
+ */
 typedef struct sley__record_source {
     void *(*allocate)(size_t size, bool is_op);
     void (*release)(void *record);
@@ -43,7 +44,7 @@ bool sley__records_surplus(void);
 /* Makes that so, for every thread. */
 void sley__records_note_surplus(void);
 
-/* Gives the depot's idle records, this thread's, and idle bulk memory back to the system. */
+/* Gives the global cache's idle records, this thread's, and idle bulk memory back to the system. */
 void sley__records_trim(void);
 
 SLEY__INLINE unsigned sley__record_kind(size_t size)

@@ -72,12 +72,13 @@ static int64_t try_seeds(search *s, int64_t first, int64_t count)
 {
     sley__command_line(s->command, sizeof s->command);
     sley__last_words(s->last_words);
-    sley__landing *landing = sley__landing_hold(); /* For the same reason as the stacks. */
+    sley__recv_scratch *scratch =
+        sley__recv_scratch_hold(); /* For the same reason as the stacks. */
     int64_t result = 0;
     for (int64_t i = 0; i < count && result == 0; i++)
         result = try_seed(s, first + i);
-    if (landing)
-        sley__landing_release(landing);
+    if (scratch)
+        sley__recv_scratch_release(scratch);
     sley__stacks_unmap(&s->stacks);
     sley__last_words(NULL);
     return result;

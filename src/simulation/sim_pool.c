@@ -15,7 +15,7 @@ typedef struct sim_pool {
     sley_pool pool; /* Has no worker. Its counts, flags and shared queue are used without locks. */
     const void *thread; /* Tells the simulation's thread from others. */
     size_t workers;
-    sley__tenant root;
+    sley__executor_scope root;
     sley__job pump;
     bool pump_queued;
     sley_ns last_call;
@@ -42,7 +42,7 @@ static bool is_over(const sim_pool *self, wait_kind kind)
 {
     const sley_pool *pool = &self->pool;
     bool drained = sley__queue_empty(&pool->shared.jobs) && pool->reserved == 0 &&
-                   sley__tenant_vacant(&self->root);
+                   sley__executor_scope_empty(&self->root);
     if (kind == DESTROY)
         return drained;
     return pool->stopped || (pool->joined && drained && pool->guards == 0);
@@ -84,7 +84,7 @@ static sley__job *take_job(sim_pool *self)
 
 static void cancel_ops(sim_pool *self, sley_loop *loop)
 {
-    if (!sley__tenant_vacant(&self->root))
+    if (!sley__executor_scope_empty(&self->root))
         sley__op_cancel(&self->root.scope.branch.op, loop);
 }
 
@@ -98,7 +98,7 @@ static void run_cancelled(sim_pool *self, sley_loop *loop, sley__job *job)
     sley_op member = {.cls = &cls};
     sley__scope_adopt(&self->root.scope, loop, &member);
     cancel_ops(self, loop);
-    sley__tenant_run(&self->root, loop, job);
+    sley__executor_scope_run(&self->root, loop, job);
     sley__op_end(&member, loop, 0);
 }
 
@@ -126,7 +126,7 @@ static void pump(sley__job *job, sley_loop *loop)
         if (self->pool.closed)
             run_cancelled(self, loop, take_job(self));
         else
-            sley__tenant_run(&self->root, loop, take_job(self));
+            sley__executor_scope_run(&self->root, loop, take_job(self));
         if (!sley__loop_next_turn(loop))
             break;
     }
@@ -138,13 +138,13 @@ static void pump(sley__job *job, sley_loop *loop)
     sley_executor_unref(&self->pool.executor);
 }
 
-static void move_in(sley__tenant *root, sley_loop *loop)
+static void attach(sley__executor_scope *root, sley_loop *loop)
 {
     (void)loop;
     sley_executor_ref(&sley__container_of(root, sim_pool, root)->pool.executor);
 }
 
-static void move_out(sley__tenant *root)
+static void detach(sley__executor_scope *root)
 {
     sim_pool *self = sley__container_of(root, sim_pool, root);
     stir(self);
@@ -280,8 +280,8 @@ int sley__sim_pool_create(sley_pool **out, int threads)
     self->thread = (const void *)&sley__here;
     self->workers = threads < 0 ? CPUS : (size_t)threads;
     self->pump.run = pump;
-    self->root = (sley__tenant){.move_in = move_in, .move_out = move_out};
-    sley__tenant_init(&self->root);
+    self->root = (sley__executor_scope){.attach = attach, .detach = detach};
+    sley__executor_scope_init(&self->root);
     *out = &self->pool;
     return 0;
 }

@@ -23,7 +23,7 @@ typedef struct side {
     /* `moved`, for the other side, which looks only when it has reached its limit. */
     _Alignas(SLEY__CACHE_LINE) atomic_size_t published;
     atomic_size_t ran_dry_at; /* What it was when this side last had to wait. */
-    sley__turnstile turnstile;
+    sley__permit_queue permits;
 } side;
 
 struct sley_channel {
@@ -35,7 +35,7 @@ struct sley_channel {
 };
 
 typedef struct transfer {
-    sley__taker taker;
+    sley__acquirer acquirer;
     sley_channel *channel;
     void *item;
     role role;
@@ -93,7 +93,7 @@ SLEY__INLINE int move_alone(sley_channel *c, role who, void *item)
     sley__biased_lock_acquire(&self->lock);
     if (sley__unlikely(self->moved == self->limit)) {
         if (self->alone)
-            self->limit += ready_for(c, who) - self->turnstile.kept;
+            self->limit += ready_for(c, who) - self->permits.kept;
         if (self->moved == self->limit)
             result = self->alone ? -EAGAIN : -EBUSY;
     }
@@ -132,17 +132,17 @@ SLEY__INLINE int take(sley_channel *c, role who, void *item)
 
 SLEY__INLINE void notify(sley_channel *c, role who, sley__queue *notices)
 {
-    sley__turnstile *turnstile = &c->sides[who].turnstile;
-    if (sley__turnstile_has_queue(turnstile) && available(c, who) > turnstile->notified)
-        sley__turnstile_notify(turnstile, available(c, who), notices);
+    sley__permit_queue *permits = &c->sides[who].permits;
+    if (sley__permit_queue_has_queue(permits) && available(c, who) > permits->notified)
+        sley__permit_queue_notify(permits, available(c, who), notices);
 }
 
 SLEY__INLINE void reset_limit(sley_channel *c, role who)
 {
     side *self = &c->sides[who];
     self->limit = self->moved;
-    self->alone = !c->closed && sley__list_empty(&self->turnstile.losers) &&
-                  !sley__turnstile_has_queue(&c->sides[!who].turnstile);
+    self->alone = !c->closed && sley__list_empty(&self->permits.losers) &&
+                  !sley__permit_queue_has_queue(&c->sides[!who].permits);
 }
 
 static void unlock_both(sley_channel *c)
@@ -161,8 +161,8 @@ static void unlock_both(sley_channel *c)
 /* A destroyed channel goes with its last waiter. */
 static void unlock_or_free(sley_channel *c)
 {
-    bool unused = c->destroyed && sley__turnstile_deserted(&c->sides[SENDER].turnstile) &&
-                  sley__turnstile_deserted(&c->sides[RECEIVER].turnstile);
+    bool unused = c->destroyed && sley__permit_queue_deserted(&c->sides[SENDER].permits) &&
+                  sley__permit_queue_deserted(&c->sides[RECEIVER].permits);
     unlock_both(c);
     if (unused)
         free(c);
@@ -171,7 +171,7 @@ static void unlock_or_free(sley_channel *c)
 SLEY__INLINE int move_with_both(sley_channel *c, role who, void *item)
 {
     lock_both(c);
-    bool admitted = sley__turnstile_admits(&c->sides[who].turnstile, available(c, who), 1);
+    bool admitted = sley__permit_queue_admits(&c->sides[who].permits, available(c, who), 1);
     int result = admitted ? take(c, who, item) : -EAGAIN;
     unlock_both(c);
     return result;
@@ -238,7 +238,7 @@ static sley_ns pause_for(sley_channel *c, role who)
 __attribute__((noinline)) static ssize_t persist(sley_op *op, sley_loop *loop)
 {
     transfer *self = (transfer *)op;
-    return sley__taker_persist(op, loop, transfer_attempt, pause_for(self->channel, self->role));
+    return sley__acquirer_persist(op, loop, transfer_attempt, pause_for(self->channel, self->role));
 }
 
 __attribute__((noinline)) static ssize_t start_slowly(sley_op *op, sley_loop *loop)
@@ -246,7 +246,7 @@ __attribute__((noinline)) static ssize_t start_slowly(sley_op *op, sley_loop *lo
     ssize_t result = transfer_attempt(op);
     if (result != -EAGAIN)
         return result;
-    return sley__taker_may_persist(loop) ? persist(op, loop) : sley__taker_start(op, loop);
+    return sley__acquirer_may_persist(loop) ? persist(op, loop) : sley__acquirer_start(op, loop);
 }
 
 SLEY__INLINE ssize_t transfer_start(sley_op *op, sley_loop *loop, role who)
@@ -262,38 +262,41 @@ static ssize_t recv_start(sley_op *op, sley_loop *loop)
     return transfer_start(op, loop, RECEIVER);
 }
 
-static size_t transfer_lock(sley__taker *taker)
+static size_t transfer_lock(sley__acquirer *acquirer)
 {
-    transfer *self = (transfer *)taker;
+    transfer *self = (transfer *)acquirer;
     lock_both(self->channel);
     return available(self->channel, self->role);
 }
 
-static ssize_t transfer_take(sley__taker *taker)
+static ssize_t transfer_take(sley__acquirer *acquirer)
 {
-    transfer *self = (transfer *)taker;
+    transfer *self = (transfer *)acquirer;
     return take(self->channel, self->role, self->item);
 }
 
-static void transfer_unlock(sley__taker *taker) { unlock_or_free(((transfer *)taker)->channel); }
+static void transfer_unlock(sley__acquirer *acquirer)
+{
+    unlock_or_free(((transfer *)acquirer)->channel);
+}
 
 #define TRANSFER_CLASS(op_name, op_start)                 \
     {                                                     \
         {.name = (op_name),                               \
          .start = (op_start),                             \
-         .cancel = sley__taker_cancel,                    \
-         .describe = sley__taker_describe},               \
+         .cancel = sley__acquirer_cancel,                 \
+         .describe = sley__acquirer_describe},            \
             transfer_lock, transfer_take, transfer_unlock \
     }
 
-static const sley__taker_class classes[] = {
+static const sley__acquirer_class classes[] = {
     [SENDER] = TRANSFER_CLASS("channel_send", send_start),
     [RECEIVER] = TRANSFER_CLASS("channel_recv", recv_start),
 };
 
 SLEY__INLINE sley_op *transfer_new(sley_channel *c, role who, void *item)
 {
-    transfer *self = sley__taker_new(&classes[who], sizeof *self, &c->sides[who].turnstile, 1);
+    transfer *self = sley__acquirer_new(&classes[who], sizeof *self, &c->sides[who].permits, 1);
     if (self) {
         self->channel = c;
         self->item = item;

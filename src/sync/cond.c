@@ -12,7 +12,7 @@ static_assert(sizeof(sley__wait_list) <= sizeof(sley_cond), "a condition fits it
 
 /* First its child waits for a notify; then it takes the mutex. */
 typedef struct cond_wait {
-    sley__taker taker;
+    sley__acquirer acquirer;
     sley__waiter child;
     sley_mutex *mutex;
     const sley__fiber *holder;
@@ -32,7 +32,7 @@ void sley_cond_notify_all(sley_cond *c) { notify(c, SIZE_MAX); }
 /* Where the lock or the wait is not awaited there is nobody to compare, and any holder will do. */
 static bool has_its_lock(const cond_wait *self)
 {
-    const sley_op *op = &self->taker.op;
+    const sley_op *op = &self->acquirer.op;
     if (!self->holder || !(op->flags & SLEY__OP_AWAITED))
         return sley__mutex_is_locked(self->mutex);
     for (; op; op = op->parent)
@@ -69,33 +69,33 @@ static ssize_t wait_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ss
 {
     (void)index;
     ((cond_wait *)op)->result = result;
-    return sley__taker_start(op, loop);
+    return sley__acquirer_start(op, loop);
 }
 
-static ssize_t wait_take(sley__taker *taker)
+static ssize_t wait_take(sley__acquirer *acquirer)
 {
-    cond_wait *self = (cond_wait *)taker;
-    sley__mutex_take(taker, self->holder);
+    cond_wait *self = (cond_wait *)acquirer;
+    sley__mutex_take(acquirer, self->holder);
     return self->result;
 }
 
-static void describe(const sley_op *op, sley__portrait *out)
+static void describe(const sley_op *op, sley__op_info *out)
 {
     const cond_wait *self = (const cond_wait *)op;
     if (self->result == SLEY__PENDING)
-        sley__portrait_add(out, "condition %p", (void *)self->child.list);
+        sley__op_info_add(out, "condition %p", (void *)self->child.list);
     else
         sley__mutex_describe(op, out);
 }
 
 sley_op *sley_cond_wait(sley_cond *c, sley_mutex *m)
 {
-    static const sley__taker_class cls = {
+    static const sley__acquirer_class cls = {
         {"cond_wait", wait_start, wait_cancel, NULL, wait_child_ended, false, describe},
-        sley__mutex_taker_lock,
+        sley__mutex_acquirer_lock,
         wait_take,
-        sley__mutex_taker_unlock};
-    cond_wait *self = sley__taker_new(&cls, sizeof *self, &sley__mutex_inside(m)->turnstile, 1);
+        sley__mutex_acquirer_unlock};
+    cond_wait *self = sley__acquirer_new(&cls, sizeof *self, &sley__mutex_inside(m)->permits, 1);
     if (self) {
         self->child.list = inside(c);
         self->mutex = m;

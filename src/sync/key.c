@@ -22,9 +22,9 @@ static void wait_cancel(sley_op *op, sley_loop *loop)
     sley__op_end(op, loop, -ECANCELED);
 }
 
-static void describe(const sley_op *op, sley__portrait *out)
+static void describe(const sley_op *op, sley__op_info *out)
 {
-    sley__portrait_add(out, "key %llu", (unsigned long long)((const key_wait *)op)->entry.key);
+    sley__op_info_add(out, "key %llu", (unsigned long long)((const key_wait *)op)->entry.key);
 }
 
 sley_op *sley_key_wait(uint64_t key)

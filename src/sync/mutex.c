@@ -5,7 +5,7 @@
 
 #include <assert.h>
 
-/* In the lock word. Unless it is CROWDED, the turnstile has no say and one exchange will do. */
+/* In the lock word. Unless it is CROWDED, the permit queue has no say and one exchange will do. */
 enum { HELD = 2, CROWDED = 4 };
 
 /* Between attempts. Long, because each change of thread costs the holder its cache lines. */
@@ -14,9 +14,9 @@ enum { HELD = 2, CROWDED = 4 };
 static_assert(sizeof(sley__mutex) <= sizeof(sley_mutex), "a mutex fits its public struct");
 static_assert(_Alignof(sley__fiber) > CROWDED, "a holder leaves room for the bits");
 
-static sley__mutex *mutex_of(sley__taker *taker)
+static sley__mutex *mutex_of(sley__acquirer *acquirer)
 {
-    return sley__container_of(taker->turnstile, sley__mutex, turnstile);
+    return sley__container_of(acquirer->permits, sley__mutex, permits);
 }
 
 static uintptr_t held_by(const sley__fiber *holder) { return (uintptr_t)holder | HELD; }
@@ -26,9 +26,9 @@ static uintptr_t hold_in(uintptr_t bits) { return bits & ~(uintptr_t)(SLEY__LOCK
 
 SLEY__INLINE void publish(sley__mutex *self, uintptr_t hold)
 {
-    sley__turnstile *turnstile = &self->turnstile;
-    bool crowded = turnstile->kept || sley__turnstile_has_queue(turnstile);
-    sley__turnstile_unlock(turnstile, !hold, &self->lock, hold | (crowded ? CROWDED : 0U));
+    sley__permit_queue *permits = &self->permits;
+    bool crowded = permits->kept || sley__permit_queue_has_queue(permits);
+    sley__permit_queue_unlock(permits, !hold, &self->lock, hold | (crowded ? CROWDED : 0U));
 }
 
 bool sley__mutex_is_locked(sley_mutex *m)
@@ -36,27 +36,27 @@ bool sley__mutex_is_locked(sley_mutex *m)
     return sley__lock_peek(&sley__mutex_inside(m)->lock) & HELD;
 }
 
-size_t sley__mutex_taker_lock(sley__taker *taker)
+size_t sley__mutex_acquirer_lock(sley__acquirer *acquirer)
 {
-    return !(sley__lock_acquire(&mutex_of(taker)->lock) & HELD);
+    return !(sley__lock_acquire(&mutex_of(acquirer)->lock) & HELD);
 }
 
-void sley__mutex_take(sley__taker *taker, const sley__fiber *holder)
+void sley__mutex_take(sley__acquirer *acquirer, const sley__fiber *holder)
 {
     /* Relaxed: the word stays locked, and unlocking publishes it. */
-    atomic_store_explicit(&mutex_of(taker)->lock, SLEY__LOCKED | held_by(holder),
+    atomic_store_explicit(&mutex_of(acquirer)->lock, SLEY__LOCKED | held_by(holder),
                           memory_order_relaxed);
 }
 
-void sley__mutex_taker_unlock(sley__taker *taker)
+void sley__mutex_acquirer_unlock(sley__acquirer *acquirer)
 {
-    publish(mutex_of(taker), hold_in(sley__lock_peek(&mutex_of(taker)->lock)));
+    publish(mutex_of(acquirer), hold_in(sley__lock_peek(&mutex_of(acquirer)->lock)));
 }
 
 __attribute__((noinline)) static bool try_lock_in_crowd(sley__mutex *self, uintptr_t mine)
 {
     uintptr_t hold = hold_in(sley__lock_acquire(&self->lock));
-    bool admitted = sley__turnstile_admits(&self->turnstile, !hold, 1);
+    bool admitted = sley__permit_queue_admits(&self->permits, !hold, 1);
     publish(self, admitted ? mine : hold);
     return admitted;
 }
@@ -75,50 +75,50 @@ bool sley_mutex_try_lock(sley_mutex *m)
 
 SLEY__INLINE ssize_t lock_attempt(sley_op *op)
 {
-    return try_lock(mutex_of((sley__taker *)op), sley__fiber_awaiting(op)) ? 0 : -EAGAIN;
+    return try_lock(mutex_of((sley__acquirer *)op), sley__fiber_awaiting(op)) ? 0 : -EAGAIN;
 }
 
-static ssize_t lock_take(sley__taker *taker)
+static ssize_t lock_take(sley__acquirer *acquirer)
 {
-    sley__mutex_take(taker, sley__fiber_awaiting(&taker->op));
+    sley__mutex_take(acquirer, sley__fiber_awaiting(&acquirer->op));
     return 0;
 }
 
 typedef struct locker {
-    sley__taker taker;
-    sley__suspect suspect;
+    sley__acquirer acquirer;
+    sley__deadlock_candidate candidate;
 } locker;
 
-void sley__mutex_describe(const sley_op *op, sley__portrait *out)
+void sley__mutex_describe(const sley_op *op, sley__op_info *out)
 {
-    const sley__mutex *self = mutex_of((sley__taker *)op);
+    const sley__mutex *self = mutex_of((sley__acquirer *)op);
     out->awaits = self;
     out->holder = &self->lock;
-    sley__portrait_add(out, "mutex %p", out->awaits);
+    sley__op_info_add(out, "mutex %p", out->awaits);
 }
 
 static void waiting_destroy(sley_op *op)
 {
-    sley__suspect_remove(&((locker *)op)->suspect, ((locker *)op)->taker.loop);
+    sley__deadlock_candidate_remove(&((locker *)op)->candidate, ((locker *)op)->acquirer.loop);
     sley__op_free(op);
 }
 
 /* Only a lock that has to wait pays for being watched, by changing its class. */
 __attribute__((noinline)) static ssize_t lock_slowly(sley_op *op, sley_loop *loop)
 {
-    static const sley__taker_class waiting = {{.name = "mutex_lock",
-                                               .cancel = sley__taker_cancel,
-                                               .destroy = waiting_destroy,
-                                               .describe = sley__mutex_describe},
-                                              sley__mutex_taker_lock,
-                                              lock_take,
-                                              sley__mutex_taker_unlock};
-    ssize_t result = sley__taker_may_persist(loop)
-                         ? sley__taker_persist(op, loop, lock_attempt, PAUSE)
-                         : sley__taker_start(op, loop);
+    static const sley__acquirer_class waiting = {{.name = "mutex_lock",
+                                                  .cancel = sley__acquirer_cancel,
+                                                  .destroy = waiting_destroy,
+                                                  .describe = sley__mutex_describe},
+                                                 sley__mutex_acquirer_lock,
+                                                 lock_take,
+                                                 sley__mutex_acquirer_unlock};
+    ssize_t result = sley__acquirer_may_persist(loop)
+                         ? sley__acquirer_persist(op, loop, lock_attempt, PAUSE)
+                         : sley__acquirer_start(op, loop);
     if (result == SLEY__PENDING) {
         op->cls = &waiting.op;
-        sley__suspect_add(&((locker *)op)->suspect, op, loop);
+        sley__deadlock_candidate_add(&((locker *)op)->candidate, op, loop);
     }
     return result;
 }
@@ -130,12 +130,12 @@ static ssize_t lock_start(sley_op *op, sley_loop *loop)
 
 sley_op *sley_mutex_lock(sley_mutex *m)
 {
-    static const sley__taker_class cls = {
-        {.name = "mutex_lock", .start = lock_start, .cancel = sley__taker_cancel},
-        sley__mutex_taker_lock,
+    static const sley__acquirer_class cls = {
+        {.name = "mutex_lock", .start = lock_start, .cancel = sley__acquirer_cancel},
+        sley__mutex_acquirer_lock,
         lock_take,
-        sley__mutex_taker_unlock};
-    return sley__taker_new(&cls, sizeof(locker), &sley__mutex_inside(m)->turnstile, 1);
+        sley__mutex_acquirer_unlock};
+    return sley__acquirer_new(&cls, sizeof(locker), &sley__mutex_inside(m)->permits, 1);
 }
 
 __attribute__((noinline)) static void unlock_in_crowd(sley__mutex *self)

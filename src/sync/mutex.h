@@ -9,7 +9,7 @@
 
 typedef struct sley__mutex {
     sley__lock lock; /* Its word also has the holder, so locking is one exchange and no store. */
-    sley__turnstile turnstile;
+    sley__permit_queue permits;
 } sley__mutex;
 
 static inline sley__mutex *sley__mutex_inside(sley_mutex *m) { return (sley__mutex *)(void *)m; }
@@ -38,12 +38,12 @@ static inline const sley__fiber *sley__fiber_running(void)
     return loop && loop->task ? loop->task->fiber : NULL;
 }
 
-/* The `lock` and `unlock` of a taker of a mutex, and what its `take` calls. */
-size_t sley__mutex_taker_lock(sley__taker *taker);
-void sley__mutex_taker_unlock(sley__taker *taker);
-void sley__mutex_take(sley__taker *taker, const sley__fiber *holder);
+/* The `lock` and `unlock` of an acquirer of a mutex, and what its `take` calls. */
+size_t sley__mutex_acquirer_lock(sley__acquirer *acquirer);
+void sley__mutex_acquirer_unlock(sley__acquirer *acquirer);
+void sley__mutex_take(sley__acquirer *acquirer, const sley__fiber *holder);
 
 /* Its `describe`. */
-void sley__mutex_describe(const sley_op *op, struct sley__portrait *out);
+void sley__mutex_describe(const sley_op *op, struct sley__op_info *out);
 
 #endif

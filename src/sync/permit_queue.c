@@ -6,79 +6,79 @@
 
 #define PERSISTENCE SLEY_US(10)
 
-static const sley__taker_class *class_of(const sley__taker *taker)
+static const sley__acquirer_class *class_of(const sley__acquirer *acquirer)
 {
-    return (const sley__taker_class *)taker->op.cls;
+    return (const sley__acquirer_class *)acquirer->op.cls;
 }
 
-static sley__list *list_of(const sley__taker *taker)
+static sley__list *list_of(const sley__acquirer *acquirer)
 {
-    return taker->lost ? &taker->turnstile->losers : &taker->turnstile->waiters;
+    return acquirer->lost ? &acquirer->permits->losers : &acquirer->permits->waiters;
 }
 
-static void enlist(sley__taker *taker, bool lost)
+static void enlist(sley__acquirer *acquirer, bool lost)
 {
-    taker->lost = lost;
-    taker->listed = true;
-    sley__list_push(list_of(taker), &taker->link);
+    acquirer->lost = lost;
+    acquirer->listed = true;
+    sley__list_push(list_of(acquirer), &acquirer->link);
 }
 
-static void unlist(sley__taker *taker)
+static void unlist(sley__acquirer *acquirer)
 {
-    taker->listed = false;
-    sley__list_remove(list_of(taker), &taker->link);
+    acquirer->listed = false;
+    sley__list_remove(list_of(acquirer), &acquirer->link);
 }
 
 static void heed_notice(sley__job *job, sley_loop *loop)
 {
-    sley__taker *taker = sley__container_of(job, sley__taker, notice);
-    sley__turnstile *turnstile = taker->turnstile;
-    const sley__taker_class *cls = class_of(taker);
-    size_t available = cls->lock(taker);
-    turnstile->notified -= taker->want;
-    if (taker->lost)
-        turnstile->kept -= taker->want;
+    sley__acquirer *acquirer = sley__container_of(job, sley__acquirer, notice);
+    sley__permit_queue *permits = acquirer->permits;
+    const sley__acquirer_class *cls = class_of(acquirer);
+    size_t available = cls->lock(acquirer);
+    permits->notified -= acquirer->want;
+    if (acquirer->lost)
+        permits->kept -= acquirer->want;
     ssize_t result = SLEY__PENDING;
-    if (taker->withdrawn)
+    if (acquirer->withdrawn)
         result = -ECANCELED;
-    else if (taker->lost || sley__turnstile_spares(turnstile, available, taker->want))
-        result = cls->take(taker);
+    else if (acquirer->lost || sley__permit_queue_spares(permits, available, acquirer->want))
+        result = cls->take(acquirer);
     else
-        enlist(taker, true);
-    cls->unlock(taker);
+        enlist(acquirer, true);
+    cls->unlock(acquirer);
     if (result != SLEY__PENDING)
-        sley__op_end(&taker->op, loop, result);
+        sley__op_end(&acquirer->op, loop, result);
 }
 
-ssize_t sley__taker_start(sley_op *op, sley_loop *loop)
+ssize_t sley__acquirer_start(sley_op *op, sley_loop *loop)
 {
-    sley__taker *taker = (sley__taker *)op;
-    const sley__taker_class *cls = class_of(taker);
+    sley__acquirer *acquirer = (sley__acquirer *)op;
+    const sley__acquirer_class *cls = class_of(acquirer);
     ssize_t result = SLEY__PENDING;
-    if (sley__turnstile_admits(taker->turnstile, cls->lock(taker), taker->want)) {
-        result = cls->take(taker);
+    if (sley__permit_queue_admits(acquirer->permits, cls->lock(acquirer), acquirer->want)) {
+        result = cls->take(acquirer);
     } else {
-        taker->loop = loop;
-        taker->notice.run = heed_notice;
-        taker->withdrawn = false;
-        enlist(taker, false);
+        acquirer->loop = loop;
+        acquirer->notice.run = heed_notice;
+        acquirer->withdrawn = false;
+        enlist(acquirer, false);
     }
-    cls->unlock(taker);
+    cls->unlock(acquirer);
     return result;
 }
 
 /* Tells whether the loop would spin, with nothing else to do, as soon as `op` waited. */
 static bool would_only_spin(const sley_op *op, const sley_loop *loop)
 {
-    return sley__taker_may_persist(loop) && op->flags & SLEY__OP_AWAITED &&
+    return sley__acquirer_may_persist(loop) && op->flags & SLEY__OP_AWAITED &&
            (loop->task->fiber == &loop->thread_fiber || loop->task->fiber->parked_before) &&
            sley__queue_empty(&loop->tick) && sley__queue_empty(&loop->ready) &&
-           sley__queue_empty(&loop->deferred) && sley__list_empty(&loop->chores) &&
+           sley__queue_empty(&loop->deferred) && sley__list_empty(&loop->tick_hooks) &&
            sley__inbox_empty(&loop->inbox);
 }
 
-ssize_t sley__taker_persist(sley_op *op, sley_loop *loop, ssize_t (*attempt)(sley_op *op),
-                            sley_ns pause)
+ssize_t sley__acquirer_persist(sley_op *op, sley_loop *loop, ssize_t (*attempt)(sley_op *op),
+                               sley_ns pause)
 {
     for (sley_ns spent = 0; spent < PERSISTENCE && would_only_spin(op, loop); spent += pause) {
         sley__spin_for(pause);
@@ -88,56 +88,56 @@ ssize_t sley__taker_persist(sley_op *op, sley_loop *loop, ssize_t (*attempt)(sle
             return result;
         }
     }
-    return sley__taker_start(op, loop);
+    return sley__acquirer_start(op, loop);
 }
 
-void sley__taker_cancel(sley_op *op, sley_loop *loop)
+void sley__acquirer_cancel(sley_op *op, sley_loop *loop)
 {
-    sley__taker *taker = (sley__taker *)op;
-    class_of(taker)->lock(taker);
-    bool listed = taker->listed;
+    sley__acquirer *acquirer = (sley__acquirer *)op;
+    class_of(acquirer)->lock(acquirer);
+    bool listed = acquirer->listed;
     if (listed)
-        unlist(taker);
+        unlist(acquirer);
     else /* A queued job cannot be taken back, so that job ends the op and passes the notice on. */
-        taker->withdrawn = true;
-    class_of(taker)->unlock(taker);
+        acquirer->withdrawn = true;
+    class_of(acquirer)->unlock(acquirer);
     if (listed)
         sley__op_end(op, loop, -ECANCELED);
 }
 
-void sley__taker_describe(const sley_op *op, sley__portrait *out)
+void sley__acquirer_describe(const sley_op *op, sley__op_info *out)
 {
-    const sley__taker *taker = (const sley__taker *)op;
-    sley__portrait_add(out, "wants %zu from queue %p", taker->want, (void *)taker->turnstile);
+    const sley__acquirer *acquirer = (const sley__acquirer *)op;
+    sley__op_info_add(out, "wants %zu from queue %p", acquirer->want, (void *)acquirer->permits);
 }
 
-void sley__turnstile_notify(sley__turnstile *self, size_t available, sley__queue *notices)
+void sley__permit_queue_notify(sley__permit_queue *self, size_t available, sley__queue *notices)
 {
-    while (available > self->notified && sley__turnstile_has_queue(self)) {
+    while (available > self->notified && sley__permit_queue_has_queue(self)) {
         sley__list *list = sley__list_empty(&self->losers) ? &self->waiters : &self->losers;
-        sley__taker *taker = sley__container_of(list->first, sley__taker, link);
-        if (taker->want > available - self->notified)
+        sley__acquirer *acquirer = sley__container_of(list->first, sley__acquirer, link);
+        if (acquirer->want > available - self->notified)
             return;
-        unlist(taker);
-        self->notified += taker->want;
-        if (taker->lost)
-            self->kept += taker->want;
-        sley__queue_push(notices, &taker->notice);
+        unlist(acquirer);
+        self->notified += acquirer->want;
+        if (acquirer->lost)
+            self->kept += acquirer->want;
+        sley__queue_push(notices, &acquirer->notice);
     }
 }
 
 void sley__notices_send(sley__queue *notices)
 {
     for (sley__job *job; (job = sley__queue_pop(notices));)
-        sley__loop_send(sley__container_of(job, sley__taker, notice)->loop, job);
+        sley__loop_send(sley__container_of(job, sley__acquirer, notice)->loop, job);
 }
 
-__attribute__((flatten)) void sley__turnstile_notify_and_unlock(sley__turnstile *self,
-                                                                size_t available, sley__lock *lock,
-                                                                uintptr_t bits)
+__attribute__((flatten)) void sley__permit_queue_notify_and_unlock(sley__permit_queue *self,
+                                                                   size_t available,
+                                                                   sley__lock *lock, uintptr_t bits)
 {
     sley__queue notices = {0};
-    sley__turnstile_notify(self, available, &notices);
+    sley__permit_queue_notify(self, available, &notices);
     sley__lock_release(lock, bits);
     sley__notices_send(&notices);
 }

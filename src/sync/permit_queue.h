@@ -6,105 +6,107 @@
 #include "platform/host/lock.h"
 
 /* Nothing is taken on a waiter's behalf. It gets a notice, and takes on its own thread in the same
- * step that ends its op, so a cancelled waiter has nothing to give back. Until then a running taker
- * may overtake it. If it wakes and finds too little it is a loser: losers come first, and what they
- * are notified of is kept for them.
+ * step that ends its op, so a cancelled waiter has nothing to give back. Until then a running
+ * acquirer may overtake it. If it wakes and finds too little it is a loser: losers come first, and
+ * what they are notified of is kept for them.
  *
  * The owner counts the units that are `available`, and holds its lock around every call. */
-typedef struct sley__turnstile {
+typedef struct sley__permit_queue {
     sley__list losers, waiters; /* Without a notice, oldest first. */
     size_t notified;            /* Units that the notices under way are for. */
     size_t kept;                /* The part of those that is for losers. */
-} sley__turnstile;
+} sley__permit_queue;
 
 /* The first member of an op that takes. */
-typedef struct sley__taker {
+typedef struct sley__acquirer {
     sley_op op;
-    sley__turnstile *turnstile;
+    sley__permit_queue *permits;
     size_t want; /* At least 1. */
     sley_loop *loop;
     sley__link link;
     sley__job notice;
     bool listed, lost; /* Under the lock. */
     bool withdrawn;    /* Cancelled with a notice under way. */
-} sley__taker;
+} sley__acquirer;
 
-typedef struct sley__taker_class {
+typedef struct sley__acquirer_class {
     sley__op_class op;
     /* Gives how many units are available. */
-    size_t (*lock)(sley__taker *taker);
+    size_t (*lock)(sley__acquirer *acquirer);
     /* Takes what it wants, and gives the op's result. */
-    ssize_t (*take)(sley__taker *taker);
+    ssize_t (*take)(sley__acquirer *acquirer);
     /* Also notifies. The owner may be gone afterwards. */
-    void (*unlock)(sley__taker *taker);
-} sley__taker_class;
+    void (*unlock)(sley__acquirer *acquirer);
+} sley__acquirer_class;
 
-/* The `start`, `cancel` and `describe` of a taker. */
-ssize_t sley__taker_start(sley_op *op, sley_loop *loop);
-void sley__taker_cancel(sley_op *op, sley_loop *loop);
-void sley__taker_describe(const sley_op *op, struct sley__portrait *out);
+/* The `start`, `cancel` and `describe` of an acquirer. */
+ssize_t sley__acquirer_start(sley_op *op, sley_loop *loop);
+void sley__acquirer_cancel(sley_op *op, sley_loop *loop);
+void sley__acquirer_describe(const sley_op *op, struct sley__op_info *out);
 
-/* If not, the next call is just sley__taker_start(). */
-SLEY__INLINE bool sley__taker_may_persist(const sley_loop *loop) { return loop->inbox.spin.on; }
+/* If not, the next call is just sley__acquirer_start(). */
+SLEY__INLINE bool sley__acquirer_may_persist(const sley_loop *loop) { return loop->inbox.spin.on; }
 
-/* sley__taker_start() for one whose quick `attempt` has just given -EAGAIN. If its thread would
+/* sley__acquirer_start() for one whose quick `attempt` has just given -EAGAIN. If its thread would
  * only spin, it first makes a few more, `pause` apart: a notice slows its giver down too. */
-ssize_t sley__taker_persist(sley_op *op, sley_loop *loop, ssize_t (*attempt)(sley_op *op),
-                            sley_ns pause);
+ssize_t sley__acquirer_persist(sley_op *op, sley_loop *loop, ssize_t (*attempt)(sley_op *op),
+                               sley_ns pause);
 
-SLEY__INLINE void *sley__taker_new(const sley__taker_class *cls, size_t size,
-                                   sley__turnstile *turnstile, size_t want)
+SLEY__INLINE void *sley__acquirer_new(const sley__acquirer_class *cls, size_t size,
+                                      sley__permit_queue *permits, size_t want)
 {
-    sley__taker *taker = sley__op_new(&cls->op, size);
-    if (sley__likely(taker)) {
-        taker->turnstile = turnstile;
-        taker->want = want;
+    sley__acquirer *acquirer = sley__op_new(&cls->op, size);
+    if (sley__likely(acquirer)) {
+        acquirer->permits = permits;
+        acquirer->want = want;
     }
-    return taker;
+    return acquirer;
 }
 
 /* Tells whether anyone still waits for a notice. */
-SLEY__INLINE bool sley__turnstile_has_queue(const sley__turnstile *self)
+SLEY__INLINE bool sley__permit_queue_has_queue(const sley__permit_queue *self)
 {
     return !sley__list_empty(&self->waiters) || !sley__list_empty(&self->losers);
 }
 
 /* Tells whether nobody waits, with or without a notice. */
-static inline bool sley__turnstile_deserted(const sley__turnstile *self)
+static inline bool sley__permit_queue_deserted(const sley__permit_queue *self)
 {
-    return !self->notified && !sley__turnstile_has_queue(self);
+    return !self->notified && !sley__permit_queue_has_queue(self);
 }
 
-/* Tells whether a taker that is no loser would leave the losers their due. */
-SLEY__INLINE bool sley__turnstile_spares(const sley__turnstile *self, size_t available, size_t want)
+/* Tells whether an acquirer that is no loser would leave the losers their due. */
+SLEY__INLINE bool sley__permit_queue_spares(const sley__permit_queue *self, size_t available,
+                                            size_t want)
 {
     return sley__list_empty(&self->losers) && available - self->kept >= want;
 }
 
-/* Tells whether a running taker may take. It overtakes only while a notice is under way: otherwise
- * small takers could keep a large waiter from ever getting one. */
-SLEY__INLINE bool sley__turnstile_admits(const sley__turnstile *self, size_t available, size_t want)
+/* Tells whether a running acquirer may take. It overtakes only while a notice is under way:
+ * otherwise small acquirers could keep a large waiter from ever getting one. */
+SLEY__INLINE bool sley__permit_queue_admits(const sley__permit_queue *self, size_t available,
+                                            size_t want)
 {
-    return sley__turnstile_spares(self, available, want) &&
+    return sley__permit_queue_spares(self, available, want) &&
            (self->notified || sley__list_empty(&self->waiters));
 }
 
 /* Adds to `notices` those whom the units will do for. Due after every change, before unlocking. */
-void sley__turnstile_notify(sley__turnstile *self, size_t available, sley__queue *notices);
+void sley__permit_queue_notify(sley__permit_queue *self, size_t available, sley__queue *notices);
 
 /* After unlocking. It only queues jobs: no op ends inside it. */
 void sley__notices_send(sley__queue *notices);
 
 /* Notifies, releases `lock` with `bits`, and sends. */
-void sley__turnstile_notify_and_unlock(sley__turnstile *self, size_t available, sley__lock *lock,
-                                       uintptr_t bits);
+void sley__permit_queue_notify_and_unlock(sley__permit_queue *self, size_t available,
+                                          sley__lock *lock, uintptr_t bits);
 
 /* The same, with the common case inline. */
-SLEY__INLINE void sley__turnstile_unlock(sley__turnstile *self, size_t available, sley__lock *lock,
-                                         uintptr_t bits)
+SLEY__INLINE void sley__permit_queue_unlock(sley__permit_queue *self, size_t available,
+                                            sley__lock *lock, uintptr_t bits)
 {
-    if (available > self->notified && sley__turnstile_has_queue(self))
-        sley__turnstile_notify_and_unlock(self, available, lock, bits);
+    if (available > self->notified && sley__permit_queue_has_queue(self))
+        sley__permit_queue_notify_and_unlock(self, available, lock, bits);
     else
         sley__lock_release(lock, bits);
 }

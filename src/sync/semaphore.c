@@ -9,56 +9,56 @@
 typedef struct semaphore {
     sley__lock lock;
     size_t units;
-    sley__turnstile turnstile;
+    sley__permit_queue permits;
 } semaphore;
 
 static_assert(sizeof(semaphore) <= sizeof(sley_semaphore), "a semaphore fits its public struct");
 
 static semaphore *inside(sley_semaphore *s) { return (semaphore *)(void *)s; }
 
-static semaphore *semaphore_of(sley__taker *taker)
+static semaphore *semaphore_of(sley__acquirer *acquirer)
 {
-    return sley__container_of(taker->turnstile, semaphore, turnstile);
+    return sley__container_of(acquirer->permits, semaphore, permits);
 }
 
 static void unlock(semaphore *self)
 {
-    sley__turnstile_unlock(&self->turnstile, self->units, &self->lock, 0);
+    sley__permit_queue_unlock(&self->permits, self->units, &self->lock, 0);
 }
 
-static size_t acquire_lock(sley__taker *taker)
+static size_t acquire_lock(sley__acquirer *acquirer)
 {
-    sley__lock_acquire(&semaphore_of(taker)->lock);
-    return semaphore_of(taker)->units;
+    sley__lock_acquire(&semaphore_of(acquirer)->lock);
+    return semaphore_of(acquirer)->units;
 }
 
-static ssize_t acquire_take(sley__taker *taker)
+static ssize_t acquire_take(sley__acquirer *acquirer)
 {
-    semaphore_of(taker)->units -= taker->want;
+    semaphore_of(acquirer)->units -= acquirer->want;
     return 0;
 }
 
-static void acquire_unlock(sley__taker *taker) { unlock(semaphore_of(taker)); }
+static void acquire_unlock(sley__acquirer *acquirer) { unlock(semaphore_of(acquirer)); }
 
 sley_op *sley_semaphore_acquire(sley_semaphore *s, size_t n)
 {
-    static const sley__taker_class cls = {{.name = "semaphore_acquire",
-                                           .start = sley__taker_start,
-                                           .cancel = sley__taker_cancel,
-                                           .describe = sley__taker_describe},
-                                          acquire_lock,
-                                          acquire_take,
-                                          acquire_unlock};
+    static const sley__acquirer_class cls = {{.name = "semaphore_acquire",
+                                              .start = sley__acquirer_start,
+                                              .cancel = sley__acquirer_cancel,
+                                              .describe = sley__acquirer_describe},
+                                             acquire_lock,
+                                             acquire_take,
+                                             acquire_unlock};
     if (n == 0)
         return sley__op_ready(0);
-    return sley__taker_new(&cls, sizeof(sley__taker), &inside(s)->turnstile, n);
+    return sley__acquirer_new(&cls, sizeof(sley__acquirer), &inside(s)->permits, n);
 }
 
 bool sley_semaphore_try_acquire(sley_semaphore *s, size_t n)
 {
     semaphore *self = inside(s);
     sley__lock_acquire(&self->lock);
-    bool admitted = n == 0 || sley__turnstile_admits(&self->turnstile, self->units, n);
+    bool admitted = n == 0 || sley__permit_queue_admits(&self->permits, self->units, n);
     if (admitted)
         self->units -= n;
     sley__lock_release(&self->lock, 0);

@@ -5,25 +5,25 @@
 #include "base/job.h"
 #include "core/loop/loop.h"
 
-/* While a tenant has members, it is itself a member of its host's root scope. */
-typedef struct sley__tenant {
+/* While an executor scope has members, it is itself a member of its host's root scope. */
+typedef struct sley__executor_scope {
     sley__scope scope;
     sley_executor *host; /* NULL: the loop. */
     /* Called as it gets its first member, and when the last has ended. */
-    void (*move_in)(struct sley__tenant *tenant, sley_loop *loop);
-    void (*move_out)(struct sley__tenant *tenant);
-} sley__tenant;
+    void (*attach)(struct sley__executor_scope *root, sley_loop *loop);
+    void (*detach)(struct sley__executor_scope *root);
+} sley__executor_scope;
 
 /* Sets up `scope`. The caller sets the rest. */
-void sley__tenant_init(sley__tenant *tenant);
+void sley__executor_scope_init(sley__executor_scope *root);
 
-static inline bool sley__tenant_vacant(const sley__tenant *tenant)
+static inline bool sley__executor_scope_empty(const sley__executor_scope *root)
 {
-    return tenant->scope.branch.live == 0;
+    return root->scope.branch.live == 0;
 }
 
-/* Runs `job` as a turn in the tenant's scope. */
-void sley__tenant_run(sley__tenant *tenant, sley_loop *loop, sley__job *job);
+/* Runs `job` as a turn in the executor scope's scope. */
+void sley__executor_scope_run(sley__executor_scope *root, sley_loop *loop, sley__job *job);
 
 /* The `running_in` of an executor that is known by its scopes: asks `within` about the scope of the
  * running code, and those of all that called it. */

@@ -40,7 +40,7 @@ typedef struct heritage {
 typedef struct crossing {
     sley__wrapper near;
     sley_op bridge;
-    sley__vigil vigil;
+    sley__remote_wait remote_wait;
     sley_executor *ex;
     bool near_ended, withdrawn;
     atomic_bool one_left; /* After a withdrawal: of the job that is still queued, and the bridge. */
@@ -145,10 +145,10 @@ static void far_drained(sley__scope *far)
     }
 }
 
-static void far_describe(const sley_op *op, sley__portrait *out)
+static void far_describe(const sley_op *op, sley__op_info *out)
 {
     out->may_cancel = true; /* Whatever lies above it at home may. */
-    sley__portrait_add(out, "crossing %p", (void *)of_far((sley_op *)op));
+    sley__op_info_add(out, "crossing %p", (void *)of_far((sley_op *)op));
 }
 
 static ssize_t far_start(sley_op *op, sley_loop *loop)
@@ -254,7 +254,7 @@ static void hear_at_home(sley__job *job, sley_loop *loop)
     if (news & RELAYED)
         sley__scope_cancel_at((sley__scope *)self->bridge.parent, loop, cancel_at, failure);
     if (news & WAITING)
-        sley__scope_keep_vigil((sley__scope *)self->bridge.parent, loop, &self->vigil);
+        sley__scope_add_remote_wait((sley__scope *)self->bridge.parent, loop, &self->remote_wait);
     if (news & BODY_ENDED && !self->near_ended)
         sley__op_end(&self->near.op, loop, self->result);
     if (news & ALL_ENDED)
@@ -275,9 +275,9 @@ static void tell_away(crossing *self, unsigned news)
     tell_away_and_unlock(self, news);
 }
 
-static void end_vigil(sley__vigil *vigil)
+static void end_remote_wait(sley__remote_wait *remote_wait)
 {
-    tell_away(sley__container_of(vigil, crossing, vigil), WAIT_OVER);
+    tell_away(sley__container_of(remote_wait, crossing, remote_wait), WAIT_OVER);
 }
 
 static void bridge_cancel(sley_op *op, sley_loop *loop)
@@ -307,7 +307,7 @@ static ssize_t near_start(sley_op *op, sley_loop *loop)
         return -ECANCELED;
     sley__scope *scope = sley__scope_of(op);
 
-    self->vigil.end = end_vigil;
+    self->remote_wait.end = end_remote_wait;
     self->near_ended = self->withdrawn = self->far_ended = false;
     atomic_init(&self->one_left, false);
     atomic_init(&self->lock, 0);
@@ -356,9 +356,9 @@ static void near_destroy(sley_op *op)
         self->near_ended = true; /* The bridge ends later, and frees the record. */
 }
 
-static void near_describe(const sley_op *op, sley__portrait *out)
+static void near_describe(const sley_op *op, sley__op_info *out)
 {
-    sley__portrait_add(out, "crossing %p", (const void *)op);
+    sley__op_info_add(out, "crossing %p", (const void *)op);
 }
 
 sley_op *sley_on(sley_executor *ex, sley_op *op)

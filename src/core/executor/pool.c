@@ -135,7 +135,7 @@ static void *thread_main(void *arg)
     pthread_cond_broadcast(&pool->changed);
     pthread_mutex_unlock(&pool->mutex);
     if (worker) {
-        loop->presence.pool = pool;
+        loop->exit_state.pool = pool;
         serve(worker);
         close_worker(worker);
     }

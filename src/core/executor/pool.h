@@ -30,7 +30,7 @@ typedef struct sley__worker {
     unsigned refs;  /* The thread's work, a queued pump and an occupied root. */
     unsigned ticks;
     sley_ns patrolled_at;
-    sley__tenant root;
+    sley__executor_scope root;
 
     /* Under the pool's mutex. */
     sley__link link, idle_link;

@@ -27,7 +27,7 @@ struct sley_strand {
     size_t pins;
     bool guarded; /* The inner executor does not see the job, so a work guard tells it. */
     sley__job job;
-    sley__tenant root; /* Its host is the inner executor. */
+    sley__executor_scope root; /* Its host is the inner executor. */
 };
 
 static const sley__executor_class strand_class;
@@ -104,7 +104,7 @@ static void run_batch(sley__job *job, sley_loop *loop)
         sley__lock_release(&strand->lock, bits);
         if (!job)
             break;
-        sley__tenant_run(&strand->root, loop, job);
+        sley__executor_scope_run(&strand->root, loop, job);
         if (!sley__loop_next_turn(loop))
             break;
     }
@@ -224,12 +224,12 @@ static void free_strand(sley_executor *ex)
 static const sley__executor_class strand_class = {submit,   reserve, deliver, running_in,
                                                   try_call, root,    guard,   free_strand};
 
-static void move_in(sley__tenant *tenant, sley_loop *loop)
+static void attach(sley__executor_scope *root, sley_loop *loop)
 {
-    sley__strand_pin(tenant->scope.strand, loop);
+    sley__strand_pin(root->scope.strand, loop);
 }
 
-static void move_out(sley__tenant *tenant) { sley__strand_unpin(tenant->scope.strand); }
+static void detach(sley__executor_scope *root) { sley__strand_unpin(root->scope.strand); }
 
 int sley_strand_create(sley_strand **out, sley_executor *inner)
 {
@@ -251,9 +251,9 @@ int sley_strand_create(sley_strand **out, sley_executor *inner)
         return -ENOMEM;
     strand->executor.closing = inner->closing;
     strand->job.run = run_batch;
-    strand->root =
-        (sley__tenant){.host = sley_executor_ref(inner), .move_in = move_in, .move_out = move_out};
-    sley__tenant_init(&strand->root);
+    strand->root = (sley__executor_scope){
+        .host = sley_executor_ref(inner), .attach = attach, .detach = detach};
+    sley__executor_scope_init(&strand->root);
     strand->root.scope.strand = strand;
     *out = strand;
     return 0;

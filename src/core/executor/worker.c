@@ -86,7 +86,7 @@ static void set_idle(sley__worker *worker, bool idle)
         sley__list_remove(&pool->idle, &worker->idle_link);
     pool->idle_count += (size_t)idle - (size_t)worker->idle;
     worker->idle = idle;
-    set_busy(worker, !idle || !sley__tenant_vacant(&worker->root));
+    set_busy(worker, !idle || !sley__executor_scope_empty(&worker->root));
 }
 
 static sley__wake_up begin_call(sley_pool *pool)
@@ -214,7 +214,7 @@ static void pump(sley__job *job, sley_loop *loop)
     }
     worker->pumping = worker->in_demand = true;
     for (int left = BATCH; left > 0 && (job = next_job(worker)); left--) {
-        sley__tenant_run(&worker->root, loop, job);
+        sley__executor_scope_run(&worker->root, loop, job);
         if (!sley__loop_next_turn(loop))
             break;
     }
@@ -222,7 +222,7 @@ static void pump(sley__job *job, sley_loop *loop)
     /* A deferred job was left for this pump alone, but now other turns come first. */
     if (length_of(&worker->own) > 0 &&
         (!sley__queue_empty(&loop->tick) || !sley__queue_empty(&loop->ready) ||
-         !sley__tenant_vacant(&worker->root)))
+         !sley__executor_scope_empty(&worker->root)))
         call_one(pool);
     unref(worker);
 }
@@ -306,13 +306,16 @@ void sley__worker_rise(sley__worker *worker)
     pthread_mutex_unlock(&worker->pool->mutex);
 }
 
-static void move_in(sley__tenant *root, sley_loop *loop)
+static void attach(sley__executor_scope *root, sley_loop *loop)
 {
     (void)loop;
     sley__container_of(root, sley__worker, root)->refs++;
 }
 
-static void move_out(sley__tenant *root) { unref(sley__container_of(root, sley__worker, root)); }
+static void detach(sley__executor_scope *root)
+{
+    unref(sley__container_of(root, sley__worker, root));
+}
 
 sley__worker *sley__worker_hire(sley_pool *pool, sley_loop *loop, bool attached)
 {
@@ -325,8 +328,8 @@ sley__worker *sley__worker_hire(sley_pool *pool, sley_loop *loop, bool attached)
     worker->pump.run = pump;
     worker->refs = 1;
     worker->attached = attached;
-    worker->root = (sley__tenant){.move_in = move_in, .move_out = move_out};
-    sley__tenant_init(&worker->root);
+    worker->root = (sley__executor_scope){.attach = attach, .detach = detach};
+    sley__executor_scope_init(&worker->root);
     loop->worker = worker;
 
     lock_pool(pool);

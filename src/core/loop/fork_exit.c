@@ -27,30 +27,30 @@ static void unlock(void) { pthread_mutex_unlock(&mutex); }
 
 static sley_loop *loop_at(sley__link *link)
 {
-    return sley__container_of(link, sley_loop, presence.link);
+    return sley__container_of(link, sley_loop, exit_state.link);
 }
 
-void sley__process_add(sley_loop *loop)
+void sley__loops_add(sley_loop *loop)
 {
     lock();
     if (!exiting)
-        sley__list_push(&sley__loops, &loop->presence.link);
+        sley__list_push(&sley__loops, &loop->exit_state.link);
     unlock();
 }
 
-void sley__process_remove(sley_loop *loop)
+void sley__loops_remove(sley_loop *loop)
 {
     lock();
     if (exiting) {
         sley_executor_ref(&loop->executor);
-        sley_executor_ref(sley_pool_executor(loop->presence.pool));
+        sley_executor_ref(sley_pool_executor(loop->exit_state.pool));
     } else {
-        sley__list_remove(&sley__loops, &loop->presence.link);
+        sley__list_remove(&sley__loops, &loop->exit_state.link);
     }
     unlock();
 }
 
-void sley__process_each(void (*fn)(sley_loop *loop, void *arg), void *arg)
+void sley__loops_each(void (*fn)(sley_loop *loop, void *arg), void *arg)
 {
     lock();
     sley__list_for_each (link, &sley__loops)
@@ -66,8 +66,8 @@ static void freeze(sley_loop *loop)
     loop->frozen = true;
     sley__wall_forget(loop);
     sley__alarms_forget(&loop->alarms);
-    sley__list_for_each (link, &loop->patiences) {
-        sley__alarm *alarm = &sley__container_of(link, sley__patience, link)->alarm;
+    sley__list_for_each (link, &loop->hold_timeouts) {
+        sley__alarm *alarm = &sley__container_of(link, sley__hold_timeout, link)->alarm;
         /* A deadline below zero is a wait that has not been stamped with its start. */
         if (alarm->ring && alarm->deadline < 0)
             sley__alarm_set_after(alarm, loop, -alarm->deadline, alarm->ring);
@@ -80,19 +80,19 @@ static void flush(sley_loop *loop)
 {
     freeze(loop);
     /* First, so that no waiting op is served: its buffer may have gone with the stack of main(). */
-    sley__loop_evict_residents(loop, true);
+    sley__loop_evict_resources(loop, true);
     do
         sley__loop_tick_without_jobs(loop);
     while (loop->holds > 0);
     loop->frozen = false; /* A later destructor may await. */
 }
 
-bool sley__exit_asked(const sley_loop *loop) { return loop->presence.exit_stage == ASKED; }
+bool sley__exit_asked(const sley_loop *loop) { return loop->exit_state.exit_stage == ASKED; }
 
 /* Its ops can never end now, so the thread stays here. */
 void sley__exit_comply(sley_loop *loop)
 {
-    _Atomic uint32_t *stage = &loop->presence.exit_stage;
+    _Atomic uint32_t *stage = &loop->exit_state.exit_stage;
     *stage = FLUSHING;
     flush(loop);
     *stage = FLUSHED;
@@ -109,35 +109,35 @@ static void run_exit_job(sley__job *job, sley_loop *loop)
 
 static void ask(sley_loop *loop)
 {
-    sley__presence *presence = &loop->presence;
-    if (!atomic_load_explicit(&presence->has_residents, memory_order_relaxed))
+    sley__exit_state *exit_state = &loop->exit_state;
+    if (!atomic_load_explicit(&exit_state->has_resources, memory_order_relaxed))
         return;
-    presence->exit_job.run = run_exit_job;
-    presence->exit_stage = ASKED;
-    if (!sley__loop_send(loop, &presence->exit_job))
-        presence->exit_stage = UNASKED;
-    else if (presence->pool)
-        sley__pool_rouse(presence->pool);
+    exit_state->exit_job.run = run_exit_job;
+    exit_state->exit_stage = ASKED;
+    if (!sley__loop_send(loop, &exit_state->exit_job))
+        exit_state->exit_stage = UNASKED;
+    else if (exit_state->pool)
+        sley__pool_rouse(exit_state->pool);
 }
 
 /* A thread of the user's that is away from its loop may never come back. */
-static bool within_reach(const sley__presence *presence)
+static bool within_reach(const sley__exit_state *exit_state)
 {
-    return presence->pool || atomic_load_explicit(&presence->running, memory_order_relaxed);
+    return exit_state->pool || atomic_load_explicit(&exit_state->running, memory_order_relaxed);
 }
 
-static void wait_for(sley__presence *presence, sley_ns deadline)
+static void wait_for(sley__exit_state *exit_state, sley_ns deadline)
 {
-    for (uint32_t stage; (stage = presence->exit_stage) == ASKED || stage == FLUSHING;) {
+    for (uint32_t stage; (stage = exit_state->exit_stage) == ASKED || stage == FLUSHING;) {
         sley_ns now = sley__clock_real();
-        if (stage == ASKED && !within_reach(presence))
+        if (stage == ASKED && !within_reach(exit_state))
             return;
         if (stage == ASKED && now >= deadline) {
             sley_log("exit waited 1 s for a thread that is busy in a task or callback: any "
                      "output that it has not sent is lost");
             return;
         }
-        sley__futex_wait(&presence->exit_stage, stage,
+        sley__futex_wait(&exit_state->exit_stage, stage,
                          stage == ASKED ? now + GLANCE : SLEY_FOREVER);
     }
 }
@@ -155,7 +155,7 @@ __attribute__((destructor(101))) static void flush_at_exit(void)
     if (sley__here)
         flush(sley__here);
     sley__list_for_each (link, &sley__loops)
-        wait_for(&loop_at(link)->presence, deadline);
+        wait_for(&loop_at(link)->exit_state, deadline);
     sley__fd_stop_listeners_in_rings();
 }
 

@@ -10,25 +10,25 @@
 #include <stdatomic.h>
 
 /* What a thread that forks or exits knows of a loop. */
-typedef struct sley__presence {
+typedef struct sley__exit_state {
     sley__link link;
     sley__job exit_job;
     _Atomic(struct sley_pool *) pool; /* Whose own thread this is. */
     /* Hints for exit, and so relaxed. */
     atomic_bool running;
-    atomic_bool has_residents;
+    atomic_bool has_resources;
     _Atomic uint32_t exit_stage; /* A futex. */
-} sley__presence;
+} sley__exit_state;
 
-/* Of every loop's presence. Not static, so that the gdb script finds it by name. */
+/* Of every loop's exit state. Not static, so that the gdb script finds it by name. */
 extern sley__list sley__loops;
 
 /* From when a loop is whole until it begins to come apart. */
-void sley__process_add(sley_loop *loop);
-void sley__process_remove(sley_loop *loop);
+void sley__loops_add(sley_loop *loop);
+void sley__loops_remove(sley_loop *loop);
 
 /* Calls `fn` for each loop, under a lock that keeps them from opening or closing. */
-void sley__process_each(void (*fn)(sley_loop *loop, void *arg), void *arg);
+void sley__loops_each(void (*fn)(sley_loop *loop, void *arg), void *arg);
 
 /* For a pool's thread that waits outside its loop. */
 bool sley__exit_asked(const sley_loop *loop);

@@ -29,7 +29,7 @@ SLEY__INLINE void rouse(sley_loop *loop, const sley__job *mark)
 
 SLEY__COLD static void wake_observed(sley_loop *loop, const sley__job *mark)
 {
-    sley__sight_wake(loop);
+    sley__inspect_wake(loop);
     rouse(loop, mark);
 }
 
@@ -103,7 +103,7 @@ static void spin(sley_loop *loop, sley_ns deadline, bool (*must_wake)(sley_loop 
     while (now < deadline) {
         if (sley__loop_has_io(loop))
             sley__backend_wait(loop->backend, 0);
-        if (!sley__queue_empty(&loop->ready) || !sley__list_empty(&loop->chores))
+        if (!sley__queue_empty(&loop->ready) || !sley__list_empty(&loop->tick_hooks))
             break;
         now = sley__spin_until(now + SLEY__GLANCE);
         if (!sley__inbox_empty(&loop->inbox) || must_wake(loop)) {

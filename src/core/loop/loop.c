@@ -44,30 +44,31 @@ const char *sley_loop_backend(sley_loop *loop)
     return loop ? loop->backend_name : NULL;
 }
 
-void sley__loop_add_resident(sley_loop *loop, sley__resident *resident)
+void sley__loop_add_resource(sley_loop *loop, sley__loop_resource *resource)
 {
-    sley__list_push(&loop->residents, &resident->link);
-    atomic_store_explicit(&loop->presence.has_residents, true, memory_order_relaxed);
-    resident->strand = sley__loop_scope(loop)->strand;
-    if (resident->strand)
-        sley__strand_pin(resident->strand, loop);
+    sley__list_push(&loop->resources, &resource->link);
+    atomic_store_explicit(&loop->exit_state.has_resources, true, memory_order_relaxed);
+    resource->strand = sley__loop_scope(loop)->strand;
+    if (resource->strand)
+        sley__strand_pin(resource->strand, loop);
 }
 
-void sley__loop_remove_resident(sley_loop *loop, sley__resident *resident)
+void sley__loop_remove_resource(sley_loop *loop, sley__loop_resource *resource)
 {
-    sley__list_remove(&loop->residents, &resident->link);
-    if (sley__list_empty(&loop->residents) && !loop->closing) /* Evicted ones may still send. */
-        atomic_store_explicit(&loop->presence.has_residents, false, memory_order_relaxed);
-    if (resident->strand)
-        sley__strand_unpin(resident->strand);
+    sley__list_remove(&loop->resources, &resource->link);
+    if (sley__list_empty(&loop->resources) && !loop->closing) /* Evicted ones may still send. */
+        atomic_store_explicit(&loop->exit_state.has_resources, false, memory_order_relaxed);
+    if (resource->strand)
+        sley__strand_unpin(resource->strand);
 }
 
-void sley__loop_evict_residents(sley_loop *loop, bool exiting)
+void sley__loop_evict_resources(sley_loop *loop, bool exiting)
 {
-    while (!sley__list_empty(&loop->residents)) {
-        sley__resident *resident = sley__container_of(loop->residents.first, sley__resident, link);
-        sley__loop_remove_resident(loop, resident);
-        resident->evict(resident, loop, exiting);
+    while (!sley__list_empty(&loop->resources)) {
+        sley__loop_resource *resource =
+            sley__container_of(loop->resources.first, sley__loop_resource, link);
+        sley__loop_remove_resource(loop, resource);
+        resource->evict(resource, loop, exiting);
     }
 }
 
@@ -100,8 +101,9 @@ int sley_loop_open(const sley_loop_options *options)
     sley_loop_options chosen = options ? *options : (sley_loop_options){0};
     if (sley__here)
         return -EBUSY;
-    unsigned shelf = chosen.stack_size ? sley__shelf_for(chosen.stack_size) : SLEY__SHELF_DEFAULT;
-    if (!shelf || !sley__options_known(options))
+    unsigned size_class =
+        chosen.stack_size ? sley__stack_class_for(chosen.stack_size) : SLEY__STACK_CLASS_DEFAULT;
+    if (!size_class || !sley__options_known(options))
         return -EINVAL;
     sley_loop *loop = aligned_alloc(_Alignof(sley_loop), sizeof *loop);
     if (!loop)
@@ -110,7 +112,7 @@ int sley_loop_open(const sley_loop_options *options)
     loop->executor.cls = &sley__loop_executor_class;
     atomic_init(&loop->executor.refs, 1);
     loop->executor.closing = &loop->closing;
-    loop->stacks.default_shelf = shelf;
+    loop->stacks.default_class = size_class;
     loop->exceptions = sley__exceptions_here();
     init_root(loop);
     sley__context_prepare_thread();
@@ -129,8 +131,8 @@ int sley_loop_open(const sley_loop_options *options)
         return error;
     }
     sley__here = loop;
-    sley__sight_open(loop);
-    sley__process_add(loop);
+    sley__inspect_open(loop);
+    sley__loops_add(loop);
     return 0;
 }
 
@@ -161,14 +163,14 @@ int sley_loop_close(void)
     do {
         loop->last_call = 0;
         sley__locals_close_states(loop);
-        sley__loop_evict_residents(loop, false);
+        sley__loop_evict_resources(loop, false);
         sley__loop_run(loop, SLEY__GOAL_CLOSE, SIZE_MAX);
-    } while (!sley__list_empty(&loop->residents) || !sley__list_empty(&loop->locals.states) ||
+    } while (!sley__list_empty(&loop->resources) || !sley__list_empty(&loop->locals.states) ||
              !sley__inbox_close(loop));
 
     sley__locals_clear_alarms(loop);
-    sley__sight_close(loop);
-    sley__process_remove(loop);
+    sley__inspect_close(loop);
+    sley__loops_remove(loop);
     sley__wall_close(loop);
     if (loop->backend)
         sley__backend_close(loop->backend);

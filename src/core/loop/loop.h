@@ -15,23 +15,24 @@
 #include "platform/io/backend.h"
 
 /* Something to do when the tick ends, before the loop polls: sending output, mostly. Not queued
- * when zeroed. It runs no task or handler. Queued from a chore, it runs in the next tick. */
-typedef struct sley__chore {
+ * when zeroed. It runs no task or handler. Queued from a tick hook, it runs in the next tick. */
+typedef struct sley__tick_hook {
     sley__link link;
-    void (*run)(struct sley__chore *chore, sley_loop *loop); /* NULL while not queued. */
+    void (*run)(struct sley__tick_hook *tick_hook, sley_loop *loop); /* NULL while not queued. */
     unsigned round;
-} sley__chore;
+} sley__tick_hook;
 
 /* Something bound to a loop that outlives single ops, such as a socket. */
-typedef struct sley__resident {
+typedef struct sley__loop_resource {
     sley__link link;
-    /* The loop is going, and has removed the resident. What is left to do, such as sending and
+    /* The loop is going, and has removed the resource. What is left to do, such as sending and
      * cancelling requests, it does under a hold. At loop close every op has ended. When `exiting`,
-     * the process is: ops are still pending, and chores, alarms and the back end run, but no job.
+     * the process is: ops are still pending, and tick hooks, alarms and the back end run, but no
+     * job.
      */
-    void (*evict)(struct sley__resident *resident, sley_loop *loop, bool exiting);
+    void (*evict)(struct sley__loop_resource *resource, sley_loop *loop, bool exiting);
     struct sley_strand *strand; /* Kept on this loop meanwhile. */
-} sley__resident;
+} sley__loop_resource;
 
 /* A callback under way that is not simply the loop's own. */
 typedef struct sley__call {
@@ -77,14 +78,14 @@ struct sley_loop {
     sley__queue tick;  /* What is left of this tick. */
     sley__queue ready; /* For the next. */
     sley__queue deferred;
-    sley__list chores;
+    sley__list tick_hooks;
     sley__backend *backend; /* NULL until the first I/O. */
     struct sley__worker *worker;
     size_t turns;
     size_t halt_at;          /* The call that runs the loop returns at this many turns. */
     sley__task *inline_task; /* For the await under way to call. */
     unsigned nesting;        /* Of cancels and wake-ups. */
-    unsigned chore_round;
+    unsigned hook_round;
     uint16_t small_pieces; /* Of input that its streams have received. It wraps round. */
     sley__goal goal;
     bool frozen; /* For exit: the ends of ops go no further. */
@@ -94,7 +95,7 @@ struct sley_loop {
     sley__cut last_cut;
     size_t holds;
     sley_ns last_call; /* When a closing loop stops taking its own callbacks' posts, or 0. */
-    sley__list residents, patiences;
+    sley__list resources, hold_timeouts;
     sley__scope root;
     sley__task thread; /* The thread itself, as the root's body. */
     sley__fiber thread_fiber;
@@ -102,8 +103,8 @@ struct sley_loop {
     struct sley__wall *wall;
     sley__stacks stacks;
     sley__locals locals;
-    sley__presence presence;
-    sley__sight sight;
+    sley__exit_state exit_state;
+    sley__inspect_state inspect;
     sley__alarms alarms; /* Last: the pages of its slots are touched only as they are used. */
 };
 
@@ -138,25 +139,25 @@ SLEY__INLINE void sley__task_wake(sley__task *task, sley_loop *loop, ssize_t res
     task->last_await = SLEY__TASK_AWAKE;
 }
 
-/* Queues `chore`, unless it is queued. */
-static inline void sley__loop_flush_later(sley_loop *loop, sley__chore *chore,
-                                          void (*run)(sley__chore *chore, sley_loop *loop))
+/* Queues `tick_hook`, unless it is queued. */
+static inline void sley__tick_hook_queue(sley_loop *loop, sley__tick_hook *tick_hook,
+                                         void (*run)(sley__tick_hook *tick_hook, sley_loop *loop))
 {
-    if (!chore->run) {
-        chore->run = run;
-        chore->round = loop->chore_round;
-        sley__list_push(&loop->chores, &chore->link);
+    if (!tick_hook->run) {
+        tick_hook->run = run;
+        tick_hook->round = loop->hook_round;
+        sley__list_push(&loop->tick_hooks, &tick_hook->link);
         if (sley__unlikely(loop->watched))
             sley__embed_stir(loop);
     }
 }
 
-/* Takes `chore` out, if it is queued. */
-static inline void sley__chore_cancel(sley__chore *chore, sley_loop *loop)
+/* Takes `tick_hook` out, if it is queued. */
+static inline void sley__tick_hook_cancel(sley__tick_hook *tick_hook, sley_loop *loop)
 {
-    if (chore->run) {
-        chore->run = NULL;
-        sley__list_remove(&loop->chores, &chore->link);
+    if (tick_hook->run) {
+        tick_hook->run = NULL;
+        sley__list_remove(&loop->tick_hooks, &tick_hook->link);
     }
 }
 
@@ -166,30 +167,30 @@ static inline void sley__loop_hold(sley_loop *loop) { loop->holds++; }
 static inline void sley__loop_release(sley_loop *loop) { loop->holds--; }
 
 /* The alarm that bounds a hold. No other rings during exit. */
-typedef struct sley__patience {
+typedef struct sley__hold_timeout {
     sley__alarm alarm;
     sley__link link;
-} sley__patience;
+} sley__hold_timeout;
 
 /* Takes a hold. The caller sets the alarm, as often as it likes. */
-static inline void sley__patience_begin(sley__patience *patience, sley_loop *loop)
+static inline void sley__hold_timeout_begin(sley__hold_timeout *hold_timeout, sley_loop *loop)
 {
     sley__loop_hold(loop);
-    sley__list_push(&loop->patiences, &patience->link);
+    sley__list_push(&loop->hold_timeouts, &hold_timeout->link);
 }
 
-static inline void sley__patience_end(sley__patience *patience, sley_loop *loop)
+static inline void sley__hold_timeout_end(sley__hold_timeout *hold_timeout, sley_loop *loop)
 {
-    sley__alarm_clear(&patience->alarm, loop);
-    sley__list_remove(&loop->patiences, &patience->link);
+    sley__alarm_clear(&hold_timeout->alarm, loop);
+    sley__list_remove(&loop->hold_timeouts, &hold_timeout->link);
     sley__loop_release(loop);
 }
 
 /* The caller has set `evict`. */
-void sley__loop_add_resident(sley_loop *loop, sley__resident *resident);
-void sley__loop_remove_resident(sley_loop *loop, sley__resident *resident);
+void sley__loop_add_resource(sley_loop *loop, sley__loop_resource *resource);
+void sley__loop_remove_resource(sley_loop *loop, sley__loop_resource *resource);
 
-void sley__loop_evict_residents(sley_loop *loop, bool exiting);
+void sley__loop_evict_resources(sley_loop *loop, bool exiting);
 
 /* Leaves the calling thread without a loop. */
 void sley__loop_disown(void);

@@ -3,16 +3,17 @@
 
 #include <sley/library.h>
 
-static void run_chores(sley_loop *loop)
+static void run_tick_hooks(sley_loop *loop)
 {
-    unsigned round = loop->chore_round++;
-    while (!sley__list_empty(&loop->chores)) {
-        sley__chore *chore = sley__container_of(loop->chores.first, sley__chore, link);
-        void (*run)(sley__chore *, sley_loop *) = chore->run;
-        if (chore->round != round)
+    unsigned round = loop->hook_round++;
+    while (!sley__list_empty(&loop->tick_hooks)) {
+        sley__tick_hook *tick_hook =
+            sley__container_of(loop->tick_hooks.first, sley__tick_hook, link);
+        void (*run)(sley__tick_hook *, sley_loop *) = tick_hook->run;
+        if (tick_hook->round != round)
             return;
-        sley__chore_cancel(chore, loop);
-        run(chore, loop);
+        sley__tick_hook_cancel(tick_hook, loop);
+        run(tick_hook, loop);
     }
 }
 
@@ -65,21 +66,21 @@ static void sleep_until_needed(sley_loop *loop)
 
 static bool idle(const sley_loop *loop)
 {
-    return sley__queue_empty(&loop->ready) && sley__list_empty(&loop->chores) &&
+    return sley__queue_empty(&loop->ready) && sley__list_empty(&loop->tick_hooks) &&
            sley__queue_empty(&loop->deferred);
 }
 
 /* Goes from one tick to the next. False if there is no work left to wait for. */
 static bool begin_tick(sley_loop *loop)
 {
-    run_chores(loop);
+    run_tick_hooks(loop);
     if (loop->worker)
         sley__worker_look(loop->worker);
     if (idle(loop) && out_of_work(loop))
         return false;
     if (idle(loop) && loop->goal != SLEY__GOAL_POLL && sley__inbox_empty(&loop->inbox)) {
-        if (sley__unlikely(loop->sight.times_sleep))
-            return sley__sight_sleep(loop, begin_tick);
+        if (sley__unlikely(loop->inspect.times_sleep))
+            return sley__inspect_sleep(loop, begin_tick);
         sleep_until_needed(loop);
     } else if (sley__loop_has_io(loop)) {
         look_for_surplus(loop); /* A busy server may never sleep. */
@@ -99,7 +100,7 @@ static void run_observed(sley_loop *loop, sley__job *job)
 {
     size_t halt_at = loop->halt_at;
     loop->halt_at = loop->turns + 1;
-    sley__sight_run(job, loop);
+    sley__inspect_run(job, loop);
     if (loop->halt_at != 0)
         loop->halt_at = halt_at;
 }
@@ -122,7 +123,7 @@ SLEY__INLINE void run_jobs(sley_loop *loop, sley__goal goal, bool observed)
 
 SLEY__COLD static void run_observed_jobs(sley_loop *loop, sley__goal goal)
 {
-    sley__sight_thread_runs(loop, NULL);
+    sley__inspect_thread_runs(loop, NULL);
     run_jobs(loop, goal, true);
 }
 
@@ -134,10 +135,10 @@ void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns)
         handling ? sley__exceptions_take(loop->exceptions) : (sley__exceptions){0};
     loop->task = NULL;
     loop->goal = goal;
-    loop->sight.run_frame = __builtin_dwarf_cfa();
+    loop->inspect.run_frame = __builtin_dwarf_cfa();
     if (sley__unlikely(loop->embedding))
         sley__embed_enter(loop);
-    atomic_store_explicit(&loop->presence.running, true, memory_order_relaxed);
+    atomic_store_explicit(&loop->exit_state.running, true, memory_order_relaxed);
     loop->halt_at = turns == SIZE_MAX ? turns : loop->turns + turns;
     if (goal == SLEY__GOAL_POLL && !sley__loop_halted(loop))
         begin_tick(loop);
@@ -145,7 +146,7 @@ void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns)
         run_observed_jobs(loop, goal);
     else
         run_jobs(loop, goal, false);
-    atomic_store_explicit(&loop->presence.running, false, memory_order_relaxed);
+    atomic_store_explicit(&loop->exit_state.running, false, memory_order_relaxed);
     loop->task = task;
     if (handling)
         *loop->exceptions = aside;
@@ -156,8 +157,8 @@ void sley__loop_leave(sley_loop *loop)
     if (!sley__queue_empty(&loop->deferred))
         sley__deferred_deliver(loop);
     sley__alarms_settle(&loop->alarms);
-    if (!sley__list_empty(&loop->chores))
-        run_chores(loop);
+    if (!sley__list_empty(&loop->tick_hooks))
+        run_tick_hooks(loop);
     if (loop->backend)
         sley__backend_submit(loop->backend);
     if (sley__unlikely(loop->embedding))
@@ -169,7 +170,7 @@ void sley__loop_leave(sley_loop *loop)
 void sley__loop_tick_without_jobs(sley_loop *loop)
 {
     sley__loop_leave(loop);
-    if (loop->backend && loop->holds > 0 && sley__list_empty(&loop->chores))
+    if (loop->backend && loop->holds > 0 && sley__list_empty(&loop->tick_hooks))
         sley__backend_wait(loop->backend, sley__alarms_next(&loop->alarms));
     sley__alarms_ring(loop);
 }

@@ -11,7 +11,7 @@ void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns);
 /* Does what must not wait while the thread is away from its loop. */
 void sley__loop_leave(sley_loop *loop);
 
-/* Runs the chores, waits for the back end or an alarm, and runs no job. For exit. */
+/* Runs the tick hooks, waits for the back end or an alarm, and runs no job. For exit. */
 void sley__loop_tick_without_jobs(sley_loop *loop);
 
 /* Makes sley__loop_run() return after the job that is running. */
@@ -33,7 +33,7 @@ static inline bool sley__loop_has_io(const sley_loop *loop)
 /* Begins the next tick, if there is nothing to do between the two. Any stack may call it. */
 SLEY__INLINE bool sley__loop_roll_over(sley_loop *loop)
 {
-    if (sley__queue_empty(&loop->ready) || !sley__list_empty(&loop->chores) ||
+    if (sley__queue_empty(&loop->ready) || !sley__list_empty(&loop->tick_hooks) ||
         loop->goal == SLEY__GOAL_POLL || sley__loop_has_io(loop) ||
         !sley__inbox_empty(&loop->inbox) || !sley__alarms_calm(&loop->alarms))
         return false;

@@ -66,10 +66,10 @@ static void future_destroy(sley_op *op)
     sley__waiters_wake(joins);
 }
 
-static void future_describe(const sley_op *op, sley__portrait *out)
+static void future_describe(const sley_op *op, sley__op_info *out)
 {
     out->joinable = true;
-    sley__portrait_add(out, "%p", (const void *)op);
+    sley__op_info_add(out, "%p", (const void *)op);
 }
 
 SLEY__INLINE sley_future *future_alloc(size_t size, bool shared)
@@ -218,8 +218,8 @@ void sley_future_cancel(sley_future *f)
 
 typedef struct join {
     sley__waiter waiter;
-    sley__suspect suspect;
-    bool suspected;
+    sley__deadlock_candidate candidate;
+    bool is_candidate;
 } join;
 
 static sley_future *joined_by(const sley_op *op)
@@ -240,33 +240,33 @@ static ssize_t join_start(sley_op *op, sley_loop *loop)
 static void join_destroy(sley_op *op)
 {
     join *self = (join *)op;
-    if (self->suspected)
-        sley__suspect_remove(&self->suspect, self->waiter.loop);
+    if (self->is_candidate)
+        sley__deadlock_candidate_remove(&self->candidate, self->waiter.loop);
     sley_future_release(joined_by(op));
     sley__op_free(op);
 }
 
-static void join_describe(const sley_op *op, sley__portrait *out)
+static void join_describe(const sley_op *op, sley__op_info *out)
 {
     out->awaits = joined_by(op);
-    sley__portrait_add(out, "future %p", out->awaits);
+    sley__op_info_add(out, "future %p", out->awaits);
 }
 
 /* A join that has to wait for an op could be part of a deadlock. */
-static ssize_t join_start_suspect(sley_op *op, sley_loop *loop)
+static ssize_t join_start_as_candidate(sley_op *op, sley_loop *loop)
 {
     join *self = (join *)op;
     ssize_t result = join_start(op, loop);
-    self->suspected = result == SLEY__PENDING && !joined_by(op)->promise;
-    if (self->suspected)
-        sley__suspect_add(&self->suspect, op, loop);
+    self->is_candidate = result == SLEY__PENDING && !joined_by(op)->promise;
+    if (self->is_candidate)
+        sley__deadlock_candidate_add(&self->candidate, op, loop);
     return result;
 }
 
 sley_op *sley_join(sley_future *f)
 {
     static const sley__op_class cls = {.name = "join",
-                                       .start = join_start_suspect,
+                                       .start = join_start_as_candidate,
                                        .cancel = sley__waiter_cancel,
                                        .destroy = join_destroy,
                                        .describe = join_describe};
@@ -275,7 +275,7 @@ sley_op *sley_join(sley_future *f)
         return sley__op_ready(result);
     join *self = sley__waiter_new(&cls, sizeof *self, &f->joins);
     if (self) {
-        self->suspected = false;
+        self->is_candidate = false;
         sley__lock_release(&f->joins.lock, sley__lock_acquire(&f->joins.lock) + REFERENCE);
     }
     return (sley_op *)self;

@@ -126,13 +126,13 @@ static void group_destroy(sley_op *op)
     sley__op_free(op);
 }
 
-static void describe(const sley_op *op, sley__portrait *out)
+static void describe(const sley_op *op, sley__op_info *out)
 {
     const group *self = (const group *)op;
     out->children = &self->branch.children;
     out->may_cancel = self->rule != ALL_OF && self->branch.live > 1;
     if (!sley__list_empty(&self->unstarted))
-        sley__portrait_add(out, "more to start");
+        sley__op_info_add(out, "more to start");
 }
 
 #define GROUP_CLASS(text)                                                                       \

@@ -14,7 +14,7 @@ typedef struct named {
     char name[];
 } named;
 
-static void describe(const sley_op *op, sley__portrait *out)
+static void describe(const sley_op *op, sley__op_info *out)
 {
     out->name = ((const named *)op)->name;
 }

@@ -47,7 +47,7 @@ static ssize_t make_call(void *arg)
 
 void sley__op_call_on_new_stack(void (*fn)(sley_op *op), sley_op *op, sley_loop *loop)
 {
-    sley__fiber *fiber = sley__stacks_take(loop, SLEY__SHELF_DEFAULT);
+    sley__fiber *fiber = sley__stacks_take(loop, SLEY__STACK_CLASS_DEFAULT);
     if (!fiber) {
         fn(op);
         return;

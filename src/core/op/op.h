@@ -17,7 +17,7 @@
 
 #define SLEY__PENDING (-(ssize_t)(SIZE_MAX / 2) - 1)
 
-struct sley__portrait;
+struct sley__op_info;
 
 typedef struct sley__op_class {
     const char *name;
@@ -33,7 +33,7 @@ typedef struct sley__op_class {
     /* `start` is called even if the op is already cancelled. */
     bool starts_cancelled;
     /* Says what the pending op waits for; see core/op/op_info.h. Optional. */
-    void (*describe)(const sley_op *op, struct sley__portrait *out);
+    void (*describe)(const sley_op *op, struct sley__op_info *out);
 } sley__op_class;
 
 enum {

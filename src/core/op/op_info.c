@@ -15,20 +15,20 @@ static bool is_wrapper(const sley__op_class *cls)
            cls->child_ended == sley__wrapper_child_ended;
 }
 
-static void portray_scope(sley__portrait *out, const sley__scope *scope)
+static void portray_scope(sley__op_info *out, const sley__scope *scope)
 {
     out->child = scope->body;
     out->children = &scope->branch.children;
     out->may_cancel = scope->fail_fast || sley__alarm_is_set(&scope->alarm);
     if (scope->strand)
-        sley__portrait_add(out, "in strand %p", (void *)scope->strand);
-    sley__portrait_add_alarm(out, "to be cancelled", &scope->alarm);
+        sley__op_info_add(out, "in strand %p", (void *)scope->strand);
+    sley__op_info_add_alarm(out, "to be cancelled", &scope->alarm);
 }
 
-void sley__portray(sley__portrait *out, const sley_op *op, bool detailed)
+void sley__portray(sley__op_info *out, const sley_op *op, bool detailed)
 {
     const sley__op_class *cls = op->cls;
-    *out = (sley__portrait){.kind = cls->name, .detailed = detailed};
+    *out = (sley__op_info){.kind = cls->name, .detailed = detailed};
     if (cls == &sley__task_class)
         out->child = ((const sley__task *)op)->awaited;
     else if (sley__op_is_scope(op))
@@ -39,7 +39,7 @@ void sley__portray(sley__portrait *out, const sley_op *op, bool detailed)
         cls->describe(op, out);
 }
 
-void sley__portrait_add(sley__portrait *out, const char *format, ...)
+void sley__op_info_add(sley__op_info *out, const char *format, ...)
 {
     if (!out->detailed || out->size + sizeof ", " >= sizeof out->details)
         return;
@@ -54,19 +54,19 @@ void sley__portrait_add(sley__portrait *out, const char *format, ...)
     out->size += size > 0 ? (size_t)size : 0;
 }
 
-void sley__portrait_add_time(sley__portrait *out, const char *what, sley_ns left)
+void sley__op_info_add_time(sley__op_info *out, const char *what, sley_ns left)
 {
     long long ms = left > 0 ? left / SLEY_MS(1) : 0;
-    sley__portrait_add(out, "%s in %lld.%03lld s", what, ms / 1000, ms % 1000);
+    sley__op_info_add(out, "%s in %lld.%03lld s", what, ms / 1000, ms % 1000);
 }
 
-void sley__portrait_add_alarm(sley__portrait *out, const char *what, const sley__alarm *alarm)
+void sley__op_info_add_alarm(sley__op_info *out, const char *what, const sley__alarm *alarm)
 {
     if (!out->detailed || !sley__alarm_is_set(alarm))
         return;
     sley_ns deadline = alarm->deadline; /* Minus the length of a wait that is not stamped yet. */
     if (deadline == SLEY_FOREVER || deadline == -SLEY_FOREVER)
-        sley__portrait_add(out, "never %s", what);
+        sley__op_info_add(out, "never %s", what);
     else
-        sley__portrait_add_time(out, what, deadline < 0 ? -deadline : deadline - sley_now());
+        sley__op_info_add_time(out, what, deadline < 0 ? -deadline : deadline - sley_now());
 }

@@ -9,7 +9,7 @@
 
 struct sley__fiber;
 
-typedef struct sley__portrait {
+typedef struct sley__op_info {
     const char *kind; /* Its class's name, unless the hook has a better one. */
     const char *name; /* From sley_named(). */
     const sley_op *child;
@@ -21,7 +21,7 @@ typedef struct sley__portrait {
     bool detailed; /* The caller wants `details`, which may cost system calls. */
     size_t size;
     char details[200];
-} sley__portrait;
+} sley__op_info;
 
 /* A mutex keeps its holder in a word, above three bits of its own. The holder is only to be
  * compared. Relaxed: a stack finds itself there only by its own thread's store. */
@@ -32,17 +32,17 @@ static inline const struct sley__fiber *sley__holder_in(const atomic_uintptr_t *
 }
 
 /* On the thread of the op's loop. */
-void sley__portray(sley__portrait *out, const sley_op *op, bool detailed);
+void sley__portray(sley__op_info *out, const sley_op *op, bool detailed);
 
 /* ---- For `describe` hooks: each adds one detail ---- */
 
-__attribute__((format(printf, 2, 3))) void sley__portrait_add(sley__portrait *out,
-                                                              const char *format, ...);
+__attribute__((format(printf, 2, 3))) void sley__op_info_add(sley__op_info *out, const char *format,
+                                                             ...);
 
 /* "`what` in 1.5 s". */
-void sley__portrait_add_time(sley__portrait *out, const char *what, sley_ns left);
+void sley__op_info_add_time(sley__op_info *out, const char *what, sley_ns left);
 
 /* The same for an alarm on the steady clock, if it is set. */
-void sley__portrait_add_alarm(sley__portrait *out, const char *what, const sley__alarm *alarm);
+void sley__op_info_add_alarm(sley__op_info *out, const char *what, const sley__alarm *alarm);
 
 #endif

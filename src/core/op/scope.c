@@ -123,21 +123,21 @@ typedef struct waiter {
     sley__link link;
 } waiter;
 
-/* Tells whether there are waits or vigils, and no member that they wait for. */
+/* Tells whether there are waits or remote waits, and no member that they wait for. */
 SLEY__INLINE bool waits_can_end(const sley__scope *scope)
 {
-    return scope->members == scope->vigil_count &&
+    return scope->members == scope->remote_wait_count &&
            (scope->members > 0 || !sley__list_empty(&scope->waiters));
 }
 
 void sley__scope_end_waits(sley__scope *scope, sley_loop *loop)
 {
     scope->branch.live++;
-    if (scope->members == scope->vigil_count) {
-        scope->vigil_count = 0;
-        for (sley__link *link; (link = sley__list_pop(&scope->vigils));) {
-            sley__vigil *vigil = sley__container_of(link, sley__vigil, link);
-            vigil->end(vigil);
+    if (scope->members == scope->remote_wait_count) {
+        scope->remote_wait_count = 0;
+        for (sley__link *link; (link = sley__list_pop(&scope->remote_waits));) {
+            sley__remote_wait *remote_wait = sley__container_of(link, sley__remote_wait, link);
+            remote_wait->end(remote_wait);
         }
     }
     for (sley__link *link; scope->members == 0 && (link = sley__list_pop(&scope->waiters));)
@@ -153,10 +153,11 @@ SLEY__COLD static void serve_waits(sley__scope *scope, sley_loop *loop)
         sley__scope_end_waits(scope, loop);
 }
 
-void sley__scope_keep_vigil(sley__scope *scope, sley_loop *loop, sley__vigil *vigil)
+void sley__scope_add_remote_wait(sley__scope *scope, sley_loop *loop,
+                                 sley__remote_wait *remote_wait)
 {
-    sley__list_push(&scope->vigils, &vigil->link);
-    scope->vigil_count++;
+    sley__list_push(&scope->remote_waits, &remote_wait->link);
+    scope->remote_wait_count++;
     if (waits_can_end(scope))
         serve_waits(scope, loop);
 }

@@ -7,7 +7,7 @@
 
 typedef struct sley__scope sley__scope;
 
-/* How the kinds of scope differ: a user's, a thread's root, a tenant, and the stand-in for
+/* How the kinds of scope differ: a user's, a thread's root, an executor scope, and the stand-in for
  * a scope on another executor. Every hook is optional. */
 typedef struct sley__scope_kind {
     /* It has no member and is about to get one. */
@@ -28,10 +28,10 @@ typedef enum __attribute__((packed)) sley__reach {
 } sley__reach;
 
 /* A wait for all other members, by one that stands for a part of the body on another executor. */
-typedef struct sley__vigil {
+typedef struct sley__remote_wait {
     sley__link link;
-    void (*end)(struct sley__vigil *vigil);
-} sley__vigil;
+    void (*end)(struct sley__remote_wait *remote_wait);
+} sley__remote_wait;
 
 struct sley__scope {
     sley__branch branch; /* Its children are the members: all that was started but the body. */
@@ -39,8 +39,8 @@ struct sley__scope {
     const sley__scope_kind *kind;
     struct sley_strand *strand; /* That its ops run in, if any. */
     size_t members;
-    sley__list waiters, vigils;
-    size_t vigil_count;
+    sley__list waiters, remote_waits;
+    size_t remote_wait_count;
     sley__alarm alarm;
     ssize_t result;
     bool cancelled; /* Its members are, and new ones will be. */
@@ -86,10 +86,11 @@ void sley__scope_cancel_members(sley__scope *scope, sley_loop *loop);
 /* Cancels the scope at `deadline` (0: now), because of `failure` if that is not 0. */
 void sley__scope_cancel_at(sley__scope *scope, sley_loop *loop, sley_ns deadline, ssize_t failure);
 
-/* Calls `vigil->end`, perhaps at once, when every member that is left keeps a vigil. */
-void sley__scope_keep_vigil(sley__scope *scope, sley_loop *loop, sley__vigil *vigil);
+/* Calls `remote_wait->end`, perhaps at once, when every member that is left keeps a remote wait. */
+void sley__scope_add_remote_wait(sley__scope *scope, sley_loop *loop,
+                                 sley__remote_wait *remote_wait);
 
-/* Ends the waits and vigils that have no member left to wait for. */
+/* Ends the waits and remote waits that have no member left to wait for. */
 void sley__scope_end_waits(sley__scope *scope, sley_loop *loop);
 
 /* What cancelling the scope of a started op would reach, if that op were its body. */

@@ -83,11 +83,11 @@ static ssize_t shield_start(sley_op *op, sley_loop *loop)
     return result;
 }
 
-static void describe(const sley_op *op, sley__portrait *out)
+static void describe(const sley_op *op, sley__op_info *out)
 {
     const limit *self = (const limit *)op;
     out->may_cancel = sley__alarm_is_set(&self->alarm);
-    sley__portrait_add_alarm(out, "due", &self->alarm);
+    sley__op_info_add_alarm(out, "due", &self->alarm);
 }
 
 static const sley__op_class timeout_class = {.name = "timeout",

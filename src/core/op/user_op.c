@@ -54,7 +54,7 @@ static void user_destroy(sley_op *op)
     sley__op_free(op);
 }
 
-static void describe(const sley_op *op, sley__portrait *out)
+static void describe(const sley_op *op, sley__op_info *out)
 {
     const char *name = ((const user_op *)op)->hooks->name;
     if (name)

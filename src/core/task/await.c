@@ -13,7 +13,7 @@ enum { STREAK_LIMIT = 256, SHORT_STREAK = 32, CLOCK_STRIDE = 4 };
 static bool delays_requests(const sley_loop *loop, const sley__fiber *fiber)
 {
     return loop->last_cut.small_pieces != loop->small_pieces && loop->last_cut.fiber == fiber &&
-           loop->last_cut.round + 1 == loop->chore_round;
+           loop->last_cut.round + 1 == loop->hook_round;
 }
 
 static bool streak_is_over(sley_loop *loop, sley__fiber *fiber)
@@ -25,7 +25,7 @@ static bool streak_is_over(sley_loop *loop, sley__fiber *fiber)
                                               : fiber->streak >= STREAK_LIMIT;
     if (!over && now - fiber->streak_began <= STREAK_TIME)
         return false;
-    loop->last_cut = (sley__cut){fiber, loop->chore_round, loop->small_pieces};
+    loop->last_cut = (sley__cut){fiber, loop->hook_round, loop->small_pieces};
     return true;
 }
 
@@ -33,11 +33,11 @@ SLEY__COLD static ssize_t call_observed(sley_loop *loop, const sley__task *task)
 {
     bool on_thread = task->fiber == &loop->thread_fiber;
     if (on_thread)
-        sley__sight_thread_runs(loop, task);
+        sley__inspect_thread_runs(loop, task);
     ssize_t result = task->fn(task->arg);
     sley__bar_exceptions();
     if (on_thread)
-        sley__sight_thread_runs(loop, sley__task_awaiting(&task->op));
+        sley__inspect_thread_runs(loop, sley__task_awaiting(&task->op));
     return result;
 }
 

@@ -38,7 +38,7 @@ static void report(const sley__task *task)
     add_text(&out, "\" (function 0x");
     add_number(&out, (uintptr_t)task->fn, 16);
     add_text(&out, "): it needs more than ");
-    add_number(&out, ((uintptr_t)1 << task->fiber->shelf) / 1024, 10);
+    add_number(&out, ((uintptr_t)1 << task->fiber->size_class) / 1024, 10);
     add_text(&out, " KiB; see sley_stack_size");
     out.text[out.size++] = '\n';
     ssize_t written = write(STDERR_FILENO, out.text, out.size);

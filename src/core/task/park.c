@@ -47,13 +47,13 @@ SLEY__COLD static ssize_t park_observed(sley_loop *loop, sley__fiber *fiber)
     if (fiber != &loop->thread_fiber)
         return park_any(loop, fiber);
     ssize_t result = park_thread(loop);
-    sley__sight_thread_runs(loop, fiber->task);
+    sley__inspect_thread_runs(loop, fiber->task);
     return result;
 }
 
 __attribute__((noinline)) ssize_t sley__fiber_park_with_care(sley_loop *loop, sley__fiber *fiber)
 {
     if (sley__unlikely(sley__observing))
-        return sley__sight_park(loop, fiber, park_observed);
+        return sley__inspect_park(loop, fiber, park_observed);
     return park_any(loop, fiber);
 }

@@ -9,7 +9,7 @@
 #define TRIM_PERIOD SLEY_MS(250)
 
 enum {
-    KEPT = 16,         /* Idle stacks that a shelf keeps however long they go unused. */
+    KEPT = 16,         /* Idle stacks that a size class keeps however long they go unused. */
     MOST_IDLE = 16384, /* That it keeps while the thread is away from its loop, and cannot trim. */
     SHED_TOGETHER = 64,
     TRIMMED_IN_A_TICK = 512,
@@ -18,60 +18,62 @@ enum {
     HEADROOM = (STAGGERS + 3) * SLEY__CACHE_LINE,
 };
 
-unsigned sley__shelf_for(size_t bytes)
+unsigned sley__stack_class_for(size_t bytes)
 {
-    for (unsigned shelf = SLEY__SHELF_LEAST; shelf <= SLEY__SHELF_MOST; shelf++)
-        if (bytes <= (size_t)1 << shelf)
-            return shelf;
+    for (unsigned size_class = SLEY__STACK_CLASS_LEAST; size_class <= SLEY__STACK_CLASS_MOST;
+         size_class++)
+        if (bytes <= (size_t)1 << size_class)
+            return size_class;
     sley_log("a stack of %zu bytes is too large: the most is 1 GiB", bytes);
     return 0;
 }
 
 /* A fiber lies at the top of its own stack. */
-static sley__fiber *fiber_on(sley__stack stack, unsigned shelf, size_t stagger)
+static sley__fiber *fiber_on(sley__stack stack, unsigned size_class, size_t stagger)
 {
     char *top = stack.bottom + stack.size - HEADROOM + stagger % STAGGERS * SLEY__CACHE_LINE;
     sley__fiber *fiber = (sley__fiber *)(void *)top;
-    *fiber = (sley__fiber){.shelf = (uint8_t)shelf, .stack = stack};
+    *fiber = (sley__fiber){.size_class = (uint8_t)size_class, .stack = stack};
     return fiber;
 }
 
-SLEY__COLD static sley__fiber *make_fiber(sley_loop *loop, unsigned shelf)
+SLEY__COLD static sley__fiber *make_fiber(sley_loop *loop, unsigned size_class)
 {
     sley__stacks *stacks = &loop->stacks;
     sley__stack stack;
     if (stacks->made == 0 && sley__faults_watch(&stacks->signal_stack, sley__overflow_report) < 0)
         return NULL;
     size_t expected = stacks->made - stacks->unmapped + 1;
-    if (sley__stack_map(&stack, ((size_t)1 << shelf) + HEADROOM, &stacks->plot, expected) < 0)
+    if (sley__stack_map(&stack, ((size_t)1 << size_class) + HEADROOM, &stacks->plot, expected) < 0)
         return NULL;
-    return fiber_on(stack, shelf, stacks->made++);
+    return fiber_on(stack, size_class, stacks->made++);
 }
 
 /* Gives back the stacks that have been idle longest. */
 static void shed(sley__stacks *stacks, unsigned index, size_t count)
 {
-    sley__shelf *shelf = &stacks->shelves[index];
+    sley__stack_class *size_class = &stacks->classes[index];
     for (size_t step; count > 0; count -= step) {
         sley__stack some[SHED_TOGETHER];
         step = count < SHED_TOGETHER ? count : SHED_TOGETHER;
         for (size_t i = 0; i < step; i++)
-            some[i] = sley__container_of(sley__list_pop(&shelf->idle), sley__fiber, link)->stack;
+            some[i] =
+                sley__container_of(sley__list_pop(&size_class->idle), sley__fiber, link)->stack;
         size_t kept = sley__stack_unmap(some, step);
         for (size_t i = 0; i < kept; i++)
-            sley__list_push(&shelf->idle, &fiber_on(some[i], index, i)->link);
-        shelf->count -= step - kept;
+            sley__list_push(&size_class->idle, &fiber_on(some[i], index, i)->link);
+        size_class->count -= step - kept;
         stacks->unmapped += step - kept;
     }
-    if (shelf->unused > shelf->count)
-        shelf->unused = shelf->count;
+    if (size_class->unused > size_class->count)
+        size_class->unused = size_class->count;
 }
 
 /* Sheds some of the stacks that have gone unused since the last trim. False if none are left. */
 static bool shed_unused(sley__stacks *stacks)
 {
-    for (unsigned index = SLEY__SHELF_LEAST; index <= SLEY__SHELF_MOST; index++) {
-        size_t *unused = &stacks->shelves[index].unused;
+    for (unsigned index = SLEY__STACK_CLASS_LEAST; index <= SLEY__STACK_CLASS_MOST; index++) {
+        size_t *unused = &stacks->classes[index].unused;
         if (*unused > KEPT) {
             size_t count = *unused - KEPT < TRIMMED_IN_A_TICK ? *unused - KEPT : TRIMMED_IN_A_TICK;
             *unused -= count;
@@ -88,11 +90,11 @@ static void trim(sley__alarm *alarm, sley_loop *loop)
         sley__alarm_set_after(alarm, loop, SLEY_US(1), trim);
         return;
     }
-    for (unsigned index = SLEY__SHELF_LEAST; index <= SLEY__SHELF_MOST; index++) {
-        sley__shelf *shelf = &loop->stacks.shelves[index];
-        if (shelf->count > KEPT + shelf->unused)
+    for (unsigned index = SLEY__STACK_CLASS_LEAST; index <= SLEY__STACK_CLASS_MOST; index++) {
+        sley__stack_class *size_class = &loop->stacks.classes[index];
+        if (size_class->count > KEPT + size_class->unused)
             sley__trim_later(loop);
-        shelf->unused = shelf->count;
+        size_class->unused = size_class->count;
     }
     sley__plot_free(&loop->stacks.plot);
     if (sley__records_surplus())
@@ -108,47 +110,48 @@ void sley__trim_later(sley_loop *loop)
 
 void sley__stacks_put(sley_loop *loop, sley__fiber *fiber)
 {
-    sley__shelf *shelf = &loop->stacks.shelves[fiber->shelf];
-    sley__list_push(&shelf->idle, &fiber->link);
-    if (++shelf->count > (size_t)2 * KEPT) {
-        loop->stacks.crowded |= shelf->count > MOST_IDLE;
+    sley__stack_class *size_class = &loop->stacks.classes[fiber->size_class];
+    sley__list_push(&size_class->idle, &fiber->link);
+    if (++size_class->count > (size_t)2 * KEPT) {
+        loop->stacks.crowded |= size_class->count > MOST_IDLE;
         sley__trim_later(loop);
     }
 }
 
 void sley__stacks_leave(sley__stacks *stacks)
 {
-    for (unsigned index = SLEY__SHELF_LEAST; index <= SLEY__SHELF_MOST; index++)
-        if (stacks->shelves[index].count > MOST_IDLE)
-            shed(stacks, index, stacks->shelves[index].count - MOST_IDLE);
+    for (unsigned index = SLEY__STACK_CLASS_LEAST; index <= SLEY__STACK_CLASS_MOST; index++)
+        if (stacks->classes[index].count > MOST_IDLE)
+            shed(stacks, index, stacks->classes[index].count - MOST_IDLE);
     stacks->crowded = false;
 }
 
 sley__fiber *sley__stacks_take(sley_loop *loop, unsigned index)
 {
-    sley__shelf *shelf = &loop->stacks.shelves[index];
-    return sley__likely(shelf->idle.last) ? sley__shelf_take(shelf) : make_fiber(loop, index);
+    sley__stack_class *size_class = &loop->stacks.classes[index];
+    return sley__likely(size_class->idle.last) ? sley__stack_class_take(size_class)
+                                               : make_fiber(loop, index);
 }
 
 size_t sley__stacks_in_use(const sley__stacks *stacks)
 {
     size_t count = stacks->made - stacks->unmapped;
-    for (unsigned index = SLEY__SHELF_LEAST; index <= SLEY__SHELF_MOST; index++)
-        count -= stacks->shelves[index].count;
+    for (unsigned index = SLEY__STACK_CLASS_LEAST; index <= SLEY__STACK_CLASS_MOST; index++)
+        count -= stacks->classes[index].count;
     return count;
 }
 
 void sley__stacks_borrow(sley_loop *loop, sley__stacks *lender)
 {
-    lender->default_shelf = loop->stacks.default_shelf;
+    lender->default_class = loop->stacks.default_class;
     loop->stacks = *lender;
     loop->stacks.lender = lender;
 }
 
 void sley__stacks_unmap(sley__stacks *stacks)
 {
-    for (unsigned index = SLEY__SHELF_LEAST; index <= SLEY__SHELF_MOST; index++)
-        shed(stacks, index, stacks->shelves[index].count);
+    for (unsigned index = SLEY__STACK_CLASS_LEAST; index <= SLEY__STACK_CLASS_MOST; index++)
+        shed(stacks, index, stacks->classes[index].count);
     sley__plot_free(&stacks->plot);
     sley__faults_unwatch(&stacks->signal_stack);
 }

@@ -5,40 +5,40 @@
 #include "core/task/task.h"
 #include "core/time/wheel.h"
 
-/* Shelf n holds stacks of 2^n bytes. */
-enum { SLEY__SHELF_LEAST = 16, SLEY__SHELF_DEFAULT = 18, SLEY__SHELF_MOST = 30 };
+/* Size class n holds stacks of 2^n bytes. */
+enum { SLEY__STACK_CLASS_LEAST = 16, SLEY__STACK_CLASS_DEFAULT = 18, SLEY__STACK_CLASS_MOST = 30 };
 
-typedef struct sley__shelf {
+typedef struct sley__stack_class {
     sley__list idle; /* The most recently used is last. */
     size_t count;
     size_t unused; /* The least `count` since the last trim. */
-} sley__shelf;
+} sley__stack_class;
 
 typedef struct sley__stacks {
-    unsigned default_shelf;
+    unsigned default_class;
     size_t made, unmapped;
     bool crowded; /* sley__stacks_leave() is due. */
     sley__alarm trim;
     sley__plot plot;
     sley__stack signal_stack;
-    sley__shelf shelves[SLEY__SHELF_MOST + 1];
+    sley__stack_class classes[SLEY__STACK_CLASS_MOST + 1];
     struct sley__stacks *lender;
 } sley__stacks;
 
-/* The shelf for a stack of `bytes`, or 0, with a log line, if that is too large. */
-unsigned sley__shelf_for(size_t bytes);
+/* The size class for a stack of `bytes`, or 0, with a log line, if that is too large. */
+unsigned sley__stack_class_for(size_t bytes);
 
-/* The shelf is not empty. */
-SLEY__INLINE sley__fiber *sley__shelf_take(sley__shelf *shelf)
+/* The size class is not empty. */
+SLEY__INLINE sley__fiber *sley__stack_class_take(sley__stack_class *size_class)
 {
-    sley__link *link = sley__list_pop_last(&shelf->idle);
-    if (--shelf->count < shelf->unused)
-        shelf->unused = shelf->count;
+    sley__link *link = sley__list_pop_last(&size_class->idle);
+    if (--size_class->count < size_class->unused)
+        size_class->unused = size_class->count;
     __builtin_prefetch(link->prev);
     return sley__container_of(link, sley__fiber, link);
 }
 
-/* From the shelf of that index. NULL if there is no memory. */
+/* From the size class of that index. NULL if there is no memory. */
 sley__fiber *sley__stacks_take(sley_loop *loop, unsigned index);
 
 /* The caller may still be running on the fiber, if it takes none before it leaves. */

@@ -17,7 +17,7 @@ SLEY__INLINE ssize_t run(sley__task *task, bool observed, bool member)
     ssize_t result = sley__result(task->fn(task->arg));
     sley__bar_exceptions();
     if (observed)
-        sley__sight_pause(task);
+        sley__inspect_pause(task);
     if (!fiber->parked_before) {
         sley__fiber_return_to_starter(loop, fiber);
         if (member)
@@ -51,7 +51,7 @@ SLEY__COLD static ssize_t launch_with_care(sley_loop *loop, sley__task *task)
         handling ? sley__exceptions_take(loop->exceptions) : (sley__exceptions){0};
     if (observed) {
         task->fiber->care = &sley__always_careful;
-        sley__sight_launch(task->fiber);
+        sley__inspect_launch(task->fiber);
         sley__turn_of_task(&turn, loop, task);
     }
     ssize_t result = launch(task->fiber, observed ? run_observed_task : run_task, task);
@@ -67,12 +67,12 @@ SLEY__INLINE bool needs_care(const sley_loop *loop)
     return sley__unlikely(sley__observing) || sley__exceptions_active(loop->exceptions);
 }
 
-SLEY__INLINE unsigned shelf_of(const sley__task *task, const sley_loop *loop)
+SLEY__INLINE unsigned class_of(const sley__task *task, const sley_loop *loop)
 {
-    return task->shelf ? task->shelf : loop->stacks.default_shelf;
+    return task->size_class ? task->size_class : loop->stacks.default_class;
 }
 
-SLEY__INLINE void move_in(sley__task *task, sley_loop *loop, sley__fiber *fiber)
+SLEY__INLINE void attach(sley__task *task, sley_loop *loop, sley__fiber *fiber)
 {
     fiber->job.run = sley__fiber_resume;
     fiber->parked_before = false;
@@ -88,21 +88,21 @@ static ssize_t task_start(sley_op *op, sley_loop *loop)
     sley__task *task = (sley__task *)op;
     task->scope = sley__scope_of(op);
     sley__alarms_settle(&loop->alarms);
-    if (op->flags & SLEY__OP_AWAITED && !task->shelf) {
+    if (op->flags & SLEY__OP_AWAITED && !task->size_class) {
         loop->inline_task = task;
         return SLEY__PENDING;
     }
-    sley__fiber *fiber = sley__stacks_take(loop, shelf_of(task, loop));
+    sley__fiber *fiber = sley__stacks_take(loop, class_of(task, loop));
     if (sley__unlikely(!fiber))
         return loop->refusal = -ENOMEM;
-    move_in(task, loop, fiber);
+    attach(task, loop, fiber);
     return needs_care(loop) ? launch_with_care(loop, task) : launch(fiber, run_task, task);
 }
 
 bool sley__task_can_launch(const sley_op *op, const sley_loop *loop)
 {
     return op->cls == &sley__task_class && sley__loop_in_turn(loop) && !needs_care(loop) &&
-           loop->stacks.shelves[shelf_of((const sley__task *)op, loop)].idle.last;
+           loop->stacks.classes[class_of((const sley__task *)op, loop)].idle.last;
 }
 
 static_assert((int)SLEY__PENDING == 0, "a member that parks gives its starter 0");
@@ -115,8 +115,8 @@ int sley__task_launch(sley_op *op, sley_loop *loop)
     op->flags |= (uint16_t)sley__scope_admit(scope, loop);
     sley__branch_list(&scope->branch, op);
     sley__alarms_settle(&loop->alarms);
-    sley__fiber *fiber = sley__shelf_take(&loop->stacks.shelves[shelf_of(task, loop)]);
-    move_in(task, loop, fiber);
+    sley__fiber *fiber = sley__stack_class_take(&loop->stacks.classes[class_of(task, loop)]);
+    attach(task, loop, fiber);
     return sley__context_launch_int(&fiber->starter, &fiber->stack, fiber, run_member, task);
 }
 
@@ -140,7 +140,7 @@ SLEY__INLINE sley__task *task_new(sley_task_fn *fn, void *arg, size_t size)
         task->awaited = NULL;
         task->fn = fn;
         task->arg = arg;
-        task->shelf = 0;
+        task->size_class = 0;
         task->last_await = SLEY__TASK_AWAKE;
     }
     return task;
@@ -184,7 +184,7 @@ sley_op *sley_stack_size(size_t bytes, sley_op *task)
         sley_discard(task);
         return misused("sley_stack_size takes a task itself: put other wrappers around it");
     }
-    if ((((sley__task *)task)->shelf = (uint8_t)sley__shelf_for(bytes)))
+    if ((((sley__task *)task)->size_class = (uint8_t)sley__stack_class_for(bytes)))
         return task;
     sley_discard(task);
     return sley__op_ready(-EINVAL);

@@ -20,13 +20,13 @@ typedef struct sley__fiber {
      * for the thread's own fiber, and for those that are observed. */
     const sley__exceptions *care;
     bool parked_before;
-    uint8_t shelf;
+    uint8_t size_class;
     unsigned streak; /* Awaits that have ended at once in this turn. */
     /* Who goes on when it first parks, and that code's task, if any. */
     sley__context starter;
     struct sley__task *starter_task;
     sley_ns streak_began;
-    sley__link link; /* On its shelf, while idle. */
+    sley__link link; /* On its size class, while idle. */
     sley__stack stack;
 } sley__fiber;
 
@@ -38,7 +38,7 @@ typedef struct sley__task {
     ssize_t result;   /* Of what it awaited. */
     sley_task_fn *fn;
     void *arg;
-    uint8_t shelf; /* The stack size that it asked for, or 0. */
+    uint8_t size_class; /* The stack size that it asked for, or 0. */
     enum { SLEY__TASK_AWAKE, SLEY__TASK_PARKED, SLEY__TASK_YIELDED } last_await;
 } sley__task;
 

@@ -49,15 +49,15 @@ static void cancel_wall(sley_op *op, sley_loop *loop)
     sley__op_end(op, loop, -ECANCELED);
 }
 
-static void describe(const sley_op *op, sley__portrait *out)
+static void describe(const sley_op *op, sley__op_info *out)
 {
-    sley__portrait_add_alarm(out, "due", &((const sleep_op *)op)->alarm);
+    sley__op_info_add_alarm(out, "due", &((const sleep_op *)op)->alarm);
 }
 
-static void describe_wall(const sley_op *op, sley__portrait *out)
+static void describe_wall(const sley_op *op, sley__op_info *out)
 {
     sley_ns left = sley__ns_add(((const sleep_op *)op)->time, -sley_wall_now());
-    sley__portrait_add_time(out, "due", left);
+    sley__op_info_add_time(out, "due", left);
 }
 
 SLEY__INLINE sley_op *sleep_new(const sley__op_class *cls, sley_ns time)

@@ -125,11 +125,11 @@ static void wait_cancel(sley_op *op, sley_loop *loop)
     sley__op_end(op, loop, -ECANCELED);
 }
 
-static void describe(const sley_op *op, sley__portrait *out)
+static void describe(const sley_op *op, sley__op_info *out)
 {
     const timer *t = ((const wait_op *)op)->timer;
     if (t)
-        sley__portrait_add_time(
+        sley__op_info_add_time(
             out, "due",
             sley__ns_add(t->alarm.deadline, t->on_wall ? -sley_wall_now() : -sley_now()));
 }

@@ -42,20 +42,20 @@ void sley__udp_leave_if_done(sley_udp *u, sley_loop *loop)
     if (why == SLEY__UDP_STAYING || !sley__outbox_empty(&u->outbox) || job_in_the_way)
         return;
     u->leaving = SLEY__UDP_STAYING;
-    sley__chore_cancel(&u->send_chore, loop);
+    sley__tick_hook_cancel(&u->send_hook, loop);
     sley__backend_cancel(loop->backend, &u->writable);
     sley__backend_release(loop->backend, u->fd);
-    sley__intake_leave_thread(&u->intake);
-    sley__patience_end(&u->patience, loop);
+    sley__recv_queue_leave_thread(&u->recv_queue);
+    sley__hold_timeout_end(&u->hold_timeout, loop);
     if (why == SLEY__UDP_CLOSED)
         finish_close(u);
     else if (why == SLEY__UDP_EVICTED)
         sley__binding_unbind(&u->binding);
 }
 
-static void lose_patience(sley__alarm *alarm, sley_loop *loop)
+static void give_up(sley__alarm *alarm, sley_loop *loop)
 {
-    sley_udp *u = sley__container_of(alarm, sley_udp, patience.alarm);
+    sley_udp *u = sley__container_of(alarm, sley_udp, hold_timeout.alarm);
     sley__binding_ref(&u->binding);
     sley__udp_drop_queued(u, -ETIMEDOUT);
     sley__udp_fail_sends(u, loop, -ETIMEDOUT);
@@ -66,8 +66,8 @@ static void lose_patience(sley__alarm *alarm, sley_loop *loop)
 static void leave(sley_udp *u, sley_loop *loop, sley__udp_leaving why)
 {
     if (u->leaving == SLEY__UDP_STAYING) {
-        sley__patience_begin(&u->patience, loop);
-        sley__alarm_set_after(&u->patience.alarm, loop, PATIENCE, lose_patience);
+        sley__hold_timeout_begin(&u->hold_timeout, loop);
+        sley__alarm_set_after(&u->hold_timeout.alarm, loop, PATIENCE, give_up);
     }
     if (why > u->leaving)
         u->leaving = why;
@@ -84,7 +84,7 @@ static void on_close(sley__binding *binding, sley_loop *loop)
     }
     sley__udp_fail_receives(u, loop, -EBADF);
     sley__udp_fail_sends(u, loop, -EBADF);
-    sley__lanes_fail(u, loop, -EBADF);
+    sley__send_queues_fail(u, loop, -EBADF);
     leave(u, loop, SLEY__UDP_CLOSED);
 }
 
@@ -96,9 +96,9 @@ static void on_evict(sley__binding *binding, sley_loop *loop, bool exiting)
 static void on_free(sley__binding *binding)
 {
     sley_udp *u = udp_of(binding);
-    sley__intake_free(&u->intake);
+    sley__recv_queue_free(&u->recv_queue);
     sley__outbox_free(&u->outbox);
-    sley__table_free(&u->lanes);
+    sley__table_free(&u->send_queues);
     free(u);
 }
 

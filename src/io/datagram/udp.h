@@ -25,27 +25,28 @@ struct sley_udp {
     bool is_wildcard; /* It is told which address each datagram came to. */
     sley__socket_file file;
     sley__udp_leaving leaving;
-    sley__patience patience;
+    sley__hold_timeout hold_timeout;
     int held_error; /* For the next op: an ICMP error, or the lack of memory to receive. */
 
     sley__list receives;
     sley__demux_source source;
-    sley__intake intake;
+    sley__recv_queue recv_queue;
     sley__request readable;
     sley__job sort_job;
     bool sort_queued;
-    bool sort_is_last; /* That job is behind every task that was ready when the intake filled. */
+    bool sort_is_last; /* That job is behind every task that was ready when the receive queue
+                          filled. */
 
     sley__list sends; /* And flushes. Empty whenever the outbox is. */
     size_t flushes;
-    sley__chore send_chore;
+    sley__tick_hook send_hook;
     sley__request writable;
     int send_failure; /* The first since the last flush. */
     sley_ns quiet_until;
     sley__outbox outbox;
 
-    sley__list lane_ops; /* A Unix socket's waiting sends and flushes, oldest first. */
-    sley__table lanes;
+    sley__list queue_ops; /* A Unix socket's waiting sends and flushes, oldest first. */
+    sley__table send_queues;
     sley_addr unix_peer; /* Zero unless it is connected. */
 };
 
@@ -120,9 +121,10 @@ void sley__udp_drop_queued(sley_udp *u, int error);
 /* ---- udp_lanes.c ---- */
 
 /* As sley_udp_sendv() and sley_udp_flush(), for a Unix socket and parts that have been checked. */
-sley_op *sley__lanes_send(sley_udp *u, const struct iovec parts[], size_t n, const sley_addr *to);
-sley_op *sley__lanes_flush(sley_udp *u);
-void sley__lanes_fail(sley_udp *u, sley_loop *loop, int error);
+sley_op *sley__send_queues_send(sley_udp *u, const struct iovec parts[], size_t n,
+                                const sley_addr *to);
+sley_op *sley__send_queues_flush(sley_udp *u);
+void sley__send_queues_fail(sley_udp *u, sley_loop *loop, int error);
 
 /* ---- udp_recv.c ---- */
 

@@ -19,10 +19,10 @@ static bool is_wanted(const sley_udp *u)
     return (u->source.demux || !sley__list_empty(&u->receives)) && !u->leaving;
 }
 
-/* Tells whether it has left a datagram in `*lone`, as sley__intake_fill() may. */
-static bool fill_intake(sley_udp *u, sley__datagram *lone)
+/* Tells whether it has left a datagram in `*lone`, as sley__recv_queue_fill() may. */
+static bool fill_recv_queue(sley_udp *u, sley__datagram *lone)
 {
-    int status = sley__intake_fill(&u->intake, u->fd, u->is_unix, lone);
+    int status = sley__recv_queue_fill(&u->recv_queue, u->fd, u->is_unix, lone);
     if (status < 0)
         u->held_error = status;
     u->sort_is_last = false;
@@ -31,7 +31,7 @@ static bool fill_intake(sley_udp *u, sley__datagram *lone)
 
 static bool has_result(const sley_udp *u)
 {
-    return u->held_error || !sley__intake_empty(&u->intake);
+    return u->held_error || !sley__recv_queue_empty(&u->recv_queue);
 }
 
 static void store_sender(const sley__datagram *datagram, sley_addr *out)
@@ -54,8 +54,8 @@ static ssize_t take_result(sley_udp *u, const recv_op *recv)
 {
     if (u->held_error)
         return sley__udp_take_held_error(u);
-    sley__datagram datagram = sley__intake_oldest(&u->intake);
-    sley__intake_remove(&u->intake);
+    sley__datagram datagram = sley__recv_queue_oldest(&u->recv_queue);
+    sley__recv_queue_remove(&u->recv_queue);
     return deliver(recv, &datagram);
 }
 
@@ -74,17 +74,17 @@ static bool sort_one(sley_udp *u, sley_loop *loop, bool *settled)
     sley_demux *demux = u->source.demux;
     recv_op *recv = sley__udp_oldest(&u->receives);
     if (!(recv && u->held_error)) {
-        if (sley__intake_empty(&u->intake))
+        if (sley__recv_queue_empty(&u->recv_queue))
             return false;
-        sley__datagram datagram = sley__intake_oldest(&u->intake);
+        sley__datagram datagram = sley__recv_queue_oldest(&u->recv_queue);
         if (demux && sley__demux_match(demux, loop, datagram.data, datagram.size)) {
-            sley__intake_remove(&u->intake);
+            sley__recv_queue_remove(&u->recv_queue);
             return true;
         }
         if (demux && !*settled)
             return false;
         if (!recv) {
-            sley__intake_remove(&u->intake);
+            sley__recv_queue_remove(&u->recv_queue);
             sley__demux_unmatched(demux, loop, datagram.data, datagram.size);
             return true;
         }
@@ -121,7 +121,7 @@ static void on_readable(sley__request *request, ssize_t result, const void *data
 {
     (void)data;
     sley_udp *u = sley__container_of(request, sley_udp, readable);
-    u->intake.drained = false;
+    u->recv_queue.drained = false;
     sley__binding_ref(&u->binding);
     if (result < 0) {
         sley__udp_fail_receives(u, sley__here, (int)result);
@@ -129,21 +129,22 @@ static void on_readable(sley__request *request, ssize_t result, const void *data
         recv_op *recv = u->source.demux || u->held_error ? NULL : sley__udp_oldest(&u->receives);
         sley__datagram lone;
         if (!recv)
-            fill_intake(u, NULL);
-        else if (fill_intake(u, &lone))
+            fill_recv_queue(u, NULL);
+        else if (fill_recv_queue(u, &lone))
             sley__udp_op_end(&recv->base, &u->receives, sley__here, deliver(recv, &lone));
         sort(u, sley__here, false);
     }
     sley__binding_unref(&u->binding);
 }
 
-/* The poll is active only while the intake is empty. */
+/* The poll is active only while the receive queue is empty. */
 int sley__udp_listen(sley_udp *u, sley_loop *loop)
 {
-    if (sley__intake_empty(&u->intake) && (!u->held_error || sley__list_empty(&u->receives))) {
+    if (sley__recv_queue_empty(&u->recv_queue) &&
+        (!u->held_error || sley__list_empty(&u->receives))) {
         if (sley__request_active(&u->readable))
             return 0;
-        int events = POLLIN | (u->intake.drained ? SLEY__POLL_DRAINED : 0);
+        int events = POLLIN | (u->recv_queue.drained ? SLEY__POLL_DRAINED : 0);
         return sley__backend_poll(loop->backend, &u->readable, u->fd, events, on_readable);
     }
     if (!u->sort_queued) {
@@ -167,8 +168,8 @@ static ssize_t recv_start(sley_op *op, sley_loop *loop)
         return status;
     if (!is_wanted(u)) {
         sley__datagram lone;
-        if (!has_result(u) && !u->intake.drained && !sley__request_active(&u->readable) &&
-            fill_intake(u, &lone))
+        if (!has_result(u) && !u->recv_queue.drained && !sley__request_active(&u->readable) &&
+            fill_recv_queue(u, &lone))
             return deliver(recv, &lone);
         if (has_result(u))
             return take_result(u, recv);
@@ -187,7 +188,7 @@ static void recv_cancel(sley_op *op, sley_loop *loop)
     sley__udp_op_end(recv, &recv->u->receives, loop, -ECANCELED);
 }
 
-static void describe(const sley_op *op, sley__portrait *out)
+static void describe(const sley_op *op, sley__op_info *out)
 {
     sley__describe_socket(out, ((const sley__udp_op *)op)->u->fd);
 }

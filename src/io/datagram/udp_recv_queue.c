@@ -48,57 +48,58 @@ static size_t put(entry *e, const sley__datagram *d)
     return sizeof *e + at;
 }
 
-static int append(sley__intake *intake, const sley__datagram batch[], int count)
+static int append(sley__recv_queue *recv_queue, const sley__datagram batch[], int count)
 {
-    size_t needed = intake->used;
+    size_t needed = recv_queue->used;
     for (int i = 0; i < count; i++)
         needed += entry_size(&batch[i]);
-    if (needed > intake->capacity) {
-        char *bytes = realloc(intake->bytes, 2 * needed);
+    if (needed > recv_queue->capacity) {
+        char *bytes = realloc(recv_queue->bytes, 2 * needed);
         if (!bytes)
             return -ENOMEM;
-        intake->bytes = bytes;
-        intake->capacity = 2 * needed;
+        recv_queue->bytes = bytes;
+        recv_queue->capacity = 2 * needed;
     }
     for (int i = 0; i < count; i++)
-        intake->used += put((entry *)(intake->bytes + intake->used), &batch[i]);
+        recv_queue->used += put((entry *)(recv_queue->bytes + recv_queue->used), &batch[i]);
     return 0;
 }
 
-int sley__intake_fill(sley__intake *intake, int fd, bool is_unix, sley__datagram *lone)
+int sley__recv_queue_fill(sley__recv_queue *recv_queue, int fd, bool is_unix, sley__datagram *lone)
 {
-    assert(sley__intake_empty(intake));
-    if (intake->capacity > 4 * BYTE_MARK && intake->used < BYTE_MARK)
-        sley__intake_free(intake); /* A burst of large datagrams is over. */
-    intake->taken = intake->used = 0;
-    intake->drained = false;
-    if (!intake->landing)
-        intake->landing = sley__landing_hold();
-    if (!intake->landing)
+    assert(sley__recv_queue_empty(recv_queue));
+    if (recv_queue->capacity > 4 * BYTE_MARK && recv_queue->used < BYTE_MARK)
+        sley__recv_queue_free(recv_queue); /* A burst of large datagrams is over. */
+    recv_queue->taken = recv_queue->used = 0;
+    recv_queue->drained = false;
+    if (!recv_queue->scratch)
+        recv_queue->scratch = sley__recv_scratch_hold();
+    if (!recv_queue->scratch)
         return -ENOMEM;
 
     int error = 0, most = is_unix ? 1 : SLEY__UDP_BATCH;
-    for (int n = 0; n < COUNT_MARK && intake->used < BYTE_MARK && !intake->drained && !error;
+    for (int n = 0;
+         n < COUNT_MARK && recv_queue->used < BYTE_MARK && !recv_queue->drained && !error;
          n += most) {
         sley__datagram batch[SLEY__UDP_BATCH];
-        int count = is_unix ? sley__unix_receive(fd, intake->landing, batch)
-                            : sley__udp_receive(fd, intake->landing, batch);
+        int count = is_unix ? sley__unix_receive(fd, recv_queue->scratch, batch)
+                            : sley__udp_receive(fd, recv_queue->scratch, batch);
         if (count < 0 && count != -EAGAIN)
             return count;
-        intake->drained = count < most;
-        if (lone && n == 0 && count == 1 && intake->drained && !batch[0].segment) {
+        recv_queue->drained = count < most;
+        if (lone && n == 0 && count == 1 && recv_queue->drained && !batch[0].segment) {
             *lone = batch[0];
             return 1;
         }
-        error = append(intake, batch, count);
+        error = append(recv_queue, batch, count);
     }
     return error;
 }
 
-sley__datagram sley__intake_oldest(const sley__intake *intake)
+sley__datagram sley__recv_queue_oldest(const sley__recv_queue *recv_queue)
 {
-    assert(!sley__intake_empty(intake));
-    const entry *e = (const entry *)(intake->bytes + intake->taken);
+    assert(!sley__recv_queue_empty(recv_queue));
+    const entry *e = (const entry *)(recv_queue->bytes + recv_queue->taken);
     return (sley__datagram){.from = e->rest,
                             .from_length = e->from_length,
                             .local = e->local,
@@ -106,26 +107,26 @@ sley__datagram sley__intake_oldest(const sley__intake *intake)
                             .size = least(e->segment, e->size)};
 }
 
-void sley__intake_remove(sley__intake *intake)
+void sley__recv_queue_remove(sley__recv_queue *recv_queue)
 {
-    entry *e = (entry *)(intake->bytes + intake->taken);
+    entry *e = (entry *)(recv_queue->bytes + recv_queue->taken);
     size_t size = least(e->segment, e->size);
     e->at += (uint32_t)aligned(size);
     e->size -= (uint32_t)size;
     if (e->size == 0)
-        intake->taken += sizeof *e + e->at;
+        recv_queue->taken += sizeof *e + e->at;
 }
 
-void sley__intake_leave_thread(sley__intake *intake)
+void sley__recv_queue_leave_thread(sley__recv_queue *recv_queue)
 {
-    if (intake->landing)
-        sley__landing_release(intake->landing);
-    intake->landing = NULL;
-    intake->drained = false;
+    if (recv_queue->scratch)
+        sley__recv_scratch_release(recv_queue->scratch);
+    recv_queue->scratch = NULL;
+    recv_queue->drained = false;
 }
 
-void sley__intake_free(sley__intake *intake)
+void sley__recv_queue_free(sley__recv_queue *recv_queue)
 {
-    free(intake->bytes);
-    *intake = (sley__intake){.landing = intake->landing};
+    free(recv_queue->bytes);
+    *recv_queue = (sley__recv_queue){.scratch = recv_queue->scratch};
 }

@@ -5,32 +5,32 @@
 #include "platform/io/datagram.h"
 
 /* Empty when zeroed. */
-typedef struct sley__intake {
+typedef struct sley__recv_queue {
     char *bytes;
     size_t taken, used, capacity;
-    sley__landing *landing;
+    sley__recv_scratch *scratch;
     bool drained; /* The last fill left the kernel with nothing. */
-} sley__intake;
+} sley__recv_queue;
 
-static inline bool sley__intake_empty(const sley__intake *intake)
+static inline bool sley__recv_queue_empty(const sley__recv_queue *recv_queue)
 {
-    return intake->taken == intake->used;
+    return recv_queue->taken == recv_queue->used;
 }
 
-/* Takes a bounded part of what the kernel has into an empty intake. Returns 0, or the error that
- * stopped it: an ICMP error, or -ENOMEM.
+/* Takes a bounded part of what the kernel has into an empty receive queue. Returns 0, or the error
+ * that stopped it: an ICMP error, or -ENOMEM.
  *
  * Given `lone`, it returns 1 if there was just one datagram. That is then in `*lone` and not in the
- * intake, and stays valid until the thread's next fill. */
-int sley__intake_fill(sley__intake *intake, int fd, bool is_unix, sley__datagram *lone);
+ * receive queue, and stays valid until the thread's next fill. */
+int sley__recv_queue_fill(sley__recv_queue *recv_queue, int fd, bool is_unix, sley__datagram *lone);
 
 /* The datagram is aligned for 64-bit reads, and stays valid until the next fill. */
-sley__datagram sley__intake_oldest(const sley__intake *intake);
-void sley__intake_remove(sley__intake *intake);
+sley__datagram sley__recv_queue_oldest(const sley__recv_queue *recv_queue);
+void sley__recv_queue_remove(sley__recv_queue *recv_queue);
 
 /* Due on the thread that filled it, before the socket leaves that thread. The datagrams stay. */
-void sley__intake_leave_thread(sley__intake *intake);
+void sley__recv_queue_leave_thread(sley__recv_queue *recv_queue);
 
-void sley__intake_free(sley__intake *intake);
+void sley__recv_queue_free(sley__recv_queue *recv_queue);
 
 #endif

@@ -141,9 +141,9 @@ void sley__udp_send_queued(sley_udp *u, sley_loop *loop)
     sley__binding_unref(&u->binding);
 }
 
-static void on_tick_end(sley__chore *chore, sley_loop *loop)
+static void on_tick_end(sley__tick_hook *tick_hook, sley_loop *loop)
 {
-    sley__udp_send_queued(sley__container_of(chore, sley_udp, send_chore), loop);
+    sley__udp_send_queued(sley__container_of(tick_hook, sley_udp, send_hook), loop);
 }
 
 /* ---- The ops ---- */
@@ -215,7 +215,7 @@ static ssize_t send_start(sley_op *op, sley_loop *loop)
     if (send->for_thread)
         return transmit(u, loop) ? (ssize_t)send->size : wait_in_line(u, send);
     if (!sley__request_active(&u->writable))
-        sley__loop_flush_later(loop, &u->send_chore, on_tick_end);
+        sley__tick_hook_queue(loop, &u->send_hook, on_tick_end);
     return (ssize_t)send->size;
 }
 
@@ -262,7 +262,7 @@ SLEY__INLINE sley_op *new_send(sley_udp *u, const struct iovec parts[], size_t n
     if (size < 0)
         return sley__op_ready(size);
     if (u->is_unix)
-        return sley__lanes_send(u, parts, n, to);
+        return sley__send_queues_send(u, parts, n, to);
     send_op *send = sley__udp_op_new(&send_class, sizeof *send + n * sizeof *parts, u);
     if (!send)
         return NULL;
@@ -312,7 +312,7 @@ sley_op *sley_udp_flush(sley_udp *u)
     if (!u)
         return sley__op_ready(-EBADF);
     if (u->is_unix)
-        return sley__lanes_flush(u);
+        return sley__send_queues_flush(u);
     send_op *flush = sley__udp_op_new(&flush_class, sizeof *flush, u);
     if (!flush)
         return NULL;

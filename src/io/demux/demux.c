@@ -71,9 +71,9 @@ static void wait_destroy(sley_op *op)
     sley__op_free(op);
 }
 
-static void describe(const sley_op *op, sley__portrait *out)
+static void describe(const sley_op *op, sley__op_info *out)
 {
-    sley__portrait_add(out, "reply %llu", (unsigned long long)((const seq_wait *)op)->seq);
+    sley__op_info_add(out, "reply %llu", (unsigned long long)((const seq_wait *)op)->seq);
 }
 
 static const sley__op_class wait_class = {.name = "recv_by_seq",

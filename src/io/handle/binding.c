@@ -16,9 +16,9 @@ void sley__binding_add_shared(sley__binding *binding, ptrdiff_t change)
         binding->cls->free(binding);
 }
 
-static void evict(sley__resident *resident, sley_loop *loop, bool exiting)
+static void evict(sley__loop_resource *resource, sley_loop *loop, bool exiting)
 {
-    sley__binding *binding = sley__container_of(resident, sley__binding, resident);
+    sley__binding *binding = sley__container_of(resource, sley__binding, resource);
     binding->resides = false;
     sley__binding_ref(binding);
     binding->cls->evict(binding, loop, exiting);
@@ -27,7 +27,7 @@ static void evict(sley__resident *resident, sley_loop *loop, bool exiting)
 
 void sley__binding_init(sley__binding *binding, const sley__binding_class *cls)
 {
-    *binding = (sley__binding){.cls = cls, .shared_refs = 1, .resident = {.evict = evict}};
+    *binding = (sley__binding){.cls = cls, .shared_refs = 1, .resource = {.evict = evict}};
     binding->generation = sley__generation;
 }
 
@@ -37,7 +37,7 @@ static void attach(sley__binding *binding, sley_loop *loop)
     sley__binding_add_shared(binding, BOUND_BIAS);
     atomic_store_explicit(&binding->loop, loop, memory_order_relaxed);
     binding->resides = true;
-    sley__loop_add_resident(loop, &binding->resident);
+    sley__loop_add_resource(loop, &binding->resource);
 }
 
 static int refusal(const sley__binding *binding)
@@ -86,7 +86,7 @@ sley_loop *sley__binding_adopt(sley__binding *binding)
 void sley__binding_unbind(sley__binding *binding)
 {
     if (binding->resides)
-        sley__loop_remove_resident(sley__binding_loop(binding), &binding->resident);
+        sley__loop_remove_resource(sley__binding_loop(binding), &binding->resource);
     ptrdiff_t local_refs = binding->local_refs;
     binding->resides = false;
     binding->local_refs = 0;

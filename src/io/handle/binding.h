@@ -15,7 +15,7 @@ typedef struct sley__binding_class {
     /* On a thread that closes the object while it is bound to another, before `close` is sent
      * there: what must be done by the time that the close call returns. Optional. */
     void (*close_from_afar)(sley__binding *binding);
-    /* As a resident's, also after `close`. At loop close, an object that is still open calls
+    /* As a resource's, also after `close`. At loop close, an object that is still open calls
      * sley__binding_unbind(), at once or later under a hold. */
     void (*evict)(sley__binding *binding, sley_loop *loop, bool exiting);
     /* The last reference has gone. On any thread. */
@@ -33,7 +33,7 @@ struct sley__binding {
     const sley__binding_class *cls;
     atomic_ptrdiff_t shared_refs;
     sley__lock lock;
-    sley__resident resident;
+    sley__loop_resource resource;
     sley__job close_job;
 };
 
@@ -85,7 +85,8 @@ static inline int sley__binding_check_thread(sley__binding *binding)
  * fails. */
 sley_loop *sley__binding_adopt(sley__binding *binding);
 
-/* The loop has no request, chore or alarm for the object. Another thread may bind it at once. */
+/* The loop has no request, tick hook or alarm for the object. Another thread may bind it at once.
+ */
 void sley__binding_unbind(sley__binding *binding);
 
 /* If the object is bound to another thread's loop, queues `job` there and says so. */

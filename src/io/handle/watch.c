@@ -66,10 +66,10 @@ static ssize_t wait_start(sley_op *op, sley_loop *loop)
 
 static void wait_cancel(sley_op *op, sley_loop *loop) { wait_end((fd_wait *)op, loop, -ECANCELED); }
 
-static void describe(const sley_op *op, sley__portrait *out)
+static void describe(const sley_op *op, sley__op_info *out)
 {
     const fd_wait *self = (const fd_wait *)op;
-    sley__portrait_add(out, "fd %d, events %#x", self->fd, (unsigned)self->events);
+    sley__op_info_add(out, "fd %d, events %#x", self->fd, (unsigned)self->events);
 }
 
 sley_op *sley_fd_wait(int fd, int events)
@@ -157,7 +157,7 @@ static void report(sley_watch *w, sley_loop *loop)
         return;
     loop->turns++;
     /* A handler that destroys its watch must not let the strand move while it runs. */
-    sley_strand *strand = w->binding.resident.strand;
+    sley_strand *strand = w->binding.resource.strand;
     sley__strand_pin(strand, loop);
     sley_executor *host = loop->worker ? &loop->worker->pool->executor : &loop->executor;
     sley__executor_call(strand ? sley_strand_executor(strand) : host, loop, call_handler, w);

@@ -23,7 +23,7 @@ typedef struct connector {
     sley__request poll;
     sley__alarm retry;
     sley_ns pause; /* Before the last retry. */
-    sley__resident resident;
+    sley__loop_resource resource;
     bool resides;
     sley_addr peer;
     sley__origin origin;
@@ -64,7 +64,7 @@ static bool reached_itself(const connector *c)
 static int conclude(connector *c, sley_loop *loop, int status)
 {
     if (c->resides)
-        sley__loop_remove_resident(loop, &c->resident);
+        sley__loop_remove_resource(loop, &c->resource);
     sley__backend_cancel(loop->backend, &c->poll);
     sley__alarm_clear(&c->retry, loop);
     sley__backend_release(loop->backend, c->fd);
@@ -120,10 +120,10 @@ static void on_retry(sley__alarm *alarm, sley_loop *loop)
 }
 
 /* Only exit finds a connect pending, and `out` may be gone by then. */
-static void evict(sley__resident *resident, sley_loop *loop, bool exiting)
+static void evict(sley__loop_resource *resource, sley_loop *loop, bool exiting)
 {
     (void)exiting;
-    connector *c = sley__container_of(resident, connector, resident);
+    connector *c = sley__container_of(resource, connector, resource);
     c->resides = false;
     sley__alarm_clear(&c->retry, loop);
     sley__backend_cancel(loop->backend, &c->poll);
@@ -145,7 +145,7 @@ static ssize_t connect_start(sley_op *op, sley_loop *loop)
     if (status < 0)
         return conclude(c, loop, status);
     c->resides = true;
-    sley__loop_add_resident(loop, &c->resident);
+    sley__loop_add_resource(loop, &c->resource);
     return try_connect(c, loop);
 }
 
@@ -161,7 +161,7 @@ static void connect_destroy(sley_op *op)
     sley__op_free(op);
 }
 
-static void describe(const sley_op *op, sley__portrait *out)
+static void describe(const sley_op *op, sley__op_info *out)
 {
     sley__describe_addr(out, "peer", &((const connector *)op)->peer);
 }
@@ -179,6 +179,6 @@ sley_op *sley__connect(sley_stream **out, const sley_addr *peer, const sley__ori
     if (!c)
         return NULL;
     *c = (connector){
-        .op = c->op, .out = out, .resident = {.evict = evict}, .peer = *peer, .origin = *origin};
+        .op = c->op, .out = out, .resource = {.evict = evict}, .peer = *peer, .origin = *origin};
     return &c->op;
 }

@@ -25,7 +25,7 @@ typedef struct race {
     ssize_t result;
     bool decided;
     bool resides;
-    sley__resident resident;
+    sley__loop_resource resource;
     sley__alarm alarm;
     sley__origin origin;
 } race;
@@ -118,7 +118,7 @@ static ssize_t advance(race *self, sley_loop *loop)
     if (--self->branch.live)
         return SLEY__PENDING;
     if (self->resides)
-        sley__loop_remove_resident(loop, &self->resident);
+        sley__loop_remove_resource(loop, &self->resource);
     return self->result;
 }
 
@@ -137,10 +137,10 @@ static void on_delay_over(sley__alarm *alarm, sley_loop *loop)
 }
 
 /* Only exit finds a race pending, and alarms still ring then. */
-static void evict(sley__resident *resident, sley_loop *loop, bool exiting)
+static void evict(sley__loop_resource *resource, sley_loop *loop, bool exiting)
 {
     (void)exiting;
-    race *self = sley__container_of(resident, race, resident);
+    race *self = sley__container_of(resource, race, resource);
     self->resides = false;
     sley__alarm_clear(&self->alarm, loop);
 }
@@ -152,7 +152,7 @@ static ssize_t race_start(sley_op *op, sley_loop *loop)
     self->lookup = NULL;
     self->branch.live = 1;
     self->resides = true;
-    sley__loop_add_resident(loop, &self->resident);
+    sley__loop_add_resource(loop, &self->resource);
     (void)start_child(self, loop, lookup, LOOKUP);
     return advance(self, loop);
 }
@@ -179,7 +179,7 @@ static void race_destroy(sley_op *op)
     sley__op_free(op);
 }
 
-static void describe(const sley_op *op, sley__portrait *out)
+static void describe(const sley_op *op, sley__op_info *out)
 {
     out->children = &((const race *)op)->branch.children;
 }
@@ -198,7 +198,7 @@ static sley_op *race_new(sley_stream **out, const sley__name *name, const sley__
     *self = (race){.branch.op = self->branch.op,
                    .lookup = sley__resolve_all(name, &self->peers),
                    .out = out,
-                   .resident.evict = evict,
+                   .resource.evict = evict,
                    .origin = *origin};
     return &self->branch.op;
 }

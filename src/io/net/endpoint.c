@@ -33,17 +33,17 @@ int sley__endpoint_local_addr(int fd, sley_addr *out)
     return status;
 }
 
-void sley__describe_addr(sley__portrait *out, const char *what, const sley_addr *addr)
+void sley__describe_addr(sley__op_info *out, const char *what, const sley_addr *addr)
 {
     char text[SLEY_ADDR_TEXT];
     if (out->detailed)
-        sley__portrait_add(out, "%s %s", what, sley_addr_format(addr, text));
+        sley__op_info_add(out, "%s %s", what, sley_addr_format(addr, text));
 }
 
-void sley__describe_socket(sley__portrait *out, int fd)
+void sley__describe_socket(sley__op_info *out, int fd)
 {
     sley_addr local;
-    sley__portrait_add(out, "fd %d", fd);
+    sley__op_info_add(out, "fd %d", fd);
     if (out->detailed && sley__endpoint_local_addr(fd, &local) == 0)
         sley__describe_addr(out, "at", &local);
 }

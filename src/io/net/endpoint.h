@@ -13,8 +13,8 @@ int sley__endpoint_open(sley_addr *addr, int type);
 int sley__endpoint_local_addr(int fd, sley_addr *out);
 
 /* For a `describe` hook: adds "`what` ADDRESS", and a socket's descriptor and own address. */
-struct sley__portrait;
-void sley__describe_addr(struct sley__portrait *out, const char *what, const sley_addr *addr);
-void sley__describe_socket(struct sley__portrait *out, int fd);
+struct sley__op_info;
+void sley__describe_addr(struct sley__op_info *out, const char *what, const sley_addr *addr);
+void sley__describe_socket(struct sley__op_info *out, int fd);
 
 #endif

@@ -62,7 +62,7 @@ static int take_client(sley__source *source, sley__source_wait *wait)
     return 0;
 }
 
-static void describe(const sley_op *op, sley__portrait *out)
+static void describe(const sley_op *op, sley__op_info *out)
 {
     sley__describe_socket(out, ((const acceptor *)op)->wait.source->fd);
 }

@@ -130,8 +130,8 @@ static void stop(command *c)
     c->stopping = true;
     (void)sley_process_kill(c->process, SIGTERM);
     (void)sley_process_kill(c->process, SIGCONT); /* A stopped child could not act on it. */
-    sley_op *patience = sley_timeout(c->options.grace, sley_task(follow, c));
-    (void)sley_await(sley_shield(SLEY_FOREVER, patience));
+    sley_op *hold_timeout = sley_timeout(c->options.grace, sley_task(follow, c));
+    (void)sley_await(sley_shield(SLEY_FOREVER, hold_timeout));
     /* A child that has changed its user is out of reach, and might never end. */
     if (sley_process_kill(c->process, SIGKILL) == -EPERM)
         sley_log("cannot stop \"%s\": it may not be signalled", c->argv[0]);

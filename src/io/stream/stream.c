@@ -12,7 +12,7 @@ static sley_stream *stream_of(sley__binding *binding)
     return sley__container_of(binding, sley_stream, binding);
 }
 
-void sley__stream_op_describe(const sley_op *op, sley__portrait *out)
+void sley__stream_op_describe(const sley_op *op, sley__op_info *out)
 {
     const sley_stream *s = ((const sley__stream_op *)op)->stream;
     sley_addr peer;
@@ -21,7 +21,7 @@ void sley__stream_op_describe(const sley_op *op, sley__portrait *out)
     if (s->transport->peer_addr && s->transport->peer_addr(s, &peer) == 0)
         sley__describe_addr(out, "peer", &peer);
     if (s->transport->fd(s) >= 0)
-        sley__portrait_add(out, "fd %d", s->transport->fd(s));
+        sley__op_info_add(out, "fd %d", s->transport->fd(s));
 }
 
 void sley__stream_op_destroy(sley_op *op)
@@ -83,11 +83,11 @@ void sley__stream_leave(sley_stream *s, sley_loop *loop)
 {
     s->transport->detach(s, loop);
     s->blocked = false;
-    sley__chore_cancel(&s->chore, loop);
+    sley__tick_hook_cancel(&s->tick_hook, loop);
     /* Ops that exit has left waiting keep the stream here, where nothing serves them. */
     if (sley__stream_has_waiting_ops(s) || s->unbinder)
         return;
-    s->parting = SLEY__STAYING;
+    s->close_state = SLEY__STAYING;
     sley__binding_unbind(&s->binding);
 }
 
@@ -137,15 +137,15 @@ sley_op *sley_stream_unbind(sley_stream *s)
     return s ? sley__stream_op_new(&cls, sizeof(sley__stream_op), s) : sley__op_ready(-EBADF);
 }
 
-void sley__stream_run_chore(sley__chore *chore, sley_loop *loop)
+void sley__stream_at_tick_end(sley__tick_hook *tick_hook, sley_loop *loop)
 {
-    sley_stream *s = sley__container_of(chore, sley_stream, chore);
+    sley_stream *s = sley__container_of(tick_hook, sley_stream, tick_hook);
     sley__binding_ref(&s->binding);
-    if (s->parting == SLEY__STAYING)
+    if (s->close_state == SLEY__STAYING)
         sley__input_tend(s, loop);
-    if (s->parting == SLEY__STAYING)
+    if (s->close_state == SLEY__STAYING)
         sley__output_tend(s, loop);
-    if (s->parting == SLEY__STAYING && s->unbinder)
+    if (s->close_state == SLEY__STAYING && s->unbinder)
         tend_unbinder(s, loop);
     sley__binding_unref(&s->binding);
 }
@@ -163,7 +163,7 @@ void sley__stream_unread(sley_stream *s)
 static void close_stream(sley__binding *binding, sley_loop *loop)
 {
     sley_stream *s = stream_of(binding);
-    s->parting = s->broken ? SLEY__CLOSING_BROKEN : SLEY__CLOSING;
+    s->close_state = s->broken ? SLEY__CLOSING_BROKEN : SLEY__CLOSING;
     sley__stream_unread(s);
     if (!loop && s->layers && s->layers->top->open) /* For the closing messages. */
         loop = sley__binding_adopt(binding);
@@ -199,7 +199,7 @@ static void evict(sley__binding *binding, sley_loop *loop, bool exiting)
     sley_stream *s = stream_of(binding);
     s->exiting = exiting;
     if (!sley__stream_closed(s)) {
-        s->parting = exiting ? SLEY__EXITING : SLEY__EVICTED;
+        s->close_state = exiting ? SLEY__EXITING : SLEY__EVICTED;
         if (s->frames)
             sley__frames_part(s->frames, loop);
         sley__output_abandon(s, loop);

@@ -15,13 +15,13 @@ enum { SLEY__STREAM_MARK = 64 * 1024 };
 enum { SLEY__PEEK_LIMIT = 16 * 1024 * 1024 };
 
 /* Why a stream is leaving its loop. */
-typedef enum sley__parting {
+typedef enum sley__close_state {
     SLEY__STAYING,
     SLEY__CLOSING,
     SLEY__CLOSING_BROKEN, /* The peer is to get what was written, and then a reset. */
     SLEY__EVICTED,        /* The loop is closing, and the stream is still open. */
     SLEY__EXITING,        /* The process is, likewise. */
-} sley__parting;
+} sley__close_state;
 
 /* What differs between kinds of stream. Buffering, framing and cancelling lie above it. No call
  * blocks, or calls back before it returns. Failures are negative errno values. */
@@ -44,7 +44,7 @@ typedef struct sley__transport {
      * `send`, at any time, which takes all or fails. */
     ssize_t (*write)(sley_stream *s, const struct iovec parts[], size_t count);
     /* As `write`, but together with the rest of the tick's, and then calls sley__stream_sent().
-     * For chores only, and for output that no op waits for. Optional. */
+     * For tick hooks only, and for output that no op waits for. Optional. */
     void (*send)(sley_stream *s, sley_loop *loop, const void *data, size_t size);
     /* Calls sley__stream_has_room() once a write is worth trying. */
     int (*await_room)(sley_stream *s, sley_loop *loop);
@@ -55,8 +55,8 @@ typedef struct sley__transport {
     void (*reset)(sley_stream *s, sley_loop *loop);
     /* While no `send` is out: lets go of the loop, with no further call. */
     void (*detach)(sley_stream *s, sley_loop *loop);
-    /* `s->parting` has changed. Sees the output delivered, and calls sley__binding_finish() if the
-     * stream is closed, else sley__stream_leave(). `loop` is NULL if the stream is unbound. */
+    /* `s->close_state` has changed. Sees the output delivered, and calls sley__binding_finish() if
+     * the stream is closed, else sley__stream_leave(). `loop` is NULL if the stream is unbound. */
     void (*part)(sley_stream *s, sley_loop *loop);
     /* A descriptor whose bytes the kernel can move without blocking, or a failure. Optional. */
     int (*splice_fd)(const sley_stream *s);
@@ -71,14 +71,14 @@ typedef struct sley__transport {
  *
  * Ending an op can cancel others on the same stream, and can even close it. So ops are ended one
  * at a time and under a reference, and never from another op's `start` or `cancel`: those leave it
- * to the chore. */
+ * to the tick hook. */
 struct sley_stream {
     sley__binding binding;
     const sley__transport *transport;
     struct sley__layers *layers; /* NULL if it has none. */
-    sley__chore chore;
+    sley__tick_hook tick_hook;
     sley_op *unbinder;
-    sley__parting parting;
+    sley__close_state close_state;
     bool broken;  /* The close is to be SLEY__CLOSING_BROKEN. */
     bool exiting; /* The process is, whether or not the stream is closed. */
 
@@ -90,9 +90,10 @@ struct sley_stream {
     uint64_t searched_for;
     size_t placed; /* Input after the buffered, in the first reader's memory: see stream_pull.c. */
     bool receiving;
-    bool polling;     /* While it is receiving: that is by `await_input`. */
-    uint8_t bulk;     /* Input is pulled until this many more small pieces have come in a row. */
-    uint8_t courtesy; /* How many more pulls make way for the small pieces of other streams. */
+    bool polling; /* While it is receiving: that is by `await_input`. */
+    uint8_t bulk; /* Input is pulled until this many more small pieces have come in a row. */
+    uint8_t
+        throttled_reads; /* How many more pulls make way for the small pieces of other streams. */
     bool input_ended;
     bool backlog; /* It is not receiving, and the transport probably has more. */
     bool loan_in_use : 1;
@@ -120,7 +121,7 @@ void sley__stream_received(sley_stream *s, sley_loop *loop, const char *data, si
 /* `result` is 0 at the end of the stream, -EAGAIN after a pause, or a failure. */
 void sley__stream_receive_ended(sley_stream *s, sley_loop *loop, int result);
 /* In place of those two: receiving has ended, and the transport's `read` is worth trying. It is
- * tried if an op waits, or to `drain` a stream that is parting. */
+ * tried if an op waits, or to `drain` a stream that is closing. */
 void sley__stream_readable(sley_stream *s, sley_loop *loop, bool drain);
 void sley__stream_sent(sley_stream *s, sley_loop *loop, ssize_t result);
 void sley__stream_has_room(sley_stream *s, sley_loop *loop);
@@ -153,7 +154,7 @@ void sley__stream_leave(sley_stream *s, sley_loop *loop);
 
 static inline bool sley__stream_closed(const sley_stream *s)
 {
-    return s->parting == SLEY__CLOSING || s->parting == SLEY__CLOSING_BROKEN;
+    return s->close_state == SLEY__CLOSING || s->close_state == SLEY__CLOSING_BROKEN;
 }
 
 /* ---- For sley_serve() ---- */
@@ -183,7 +184,7 @@ SLEY__INLINE void *sley__stream_op_new(const sley__op_class *cls, size_t size, s
 }
 
 void sley__stream_op_destroy(sley_op *op);
-void sley__stream_op_describe(const sley_op *op, struct sley__portrait *out);
+void sley__stream_op_describe(const sley_op *op, struct sley__op_info *out);
 
 static inline bool sley__stream_has_waiting_ops(const sley_stream *s)
 {
@@ -191,11 +192,11 @@ static inline bool sley__stream_has_waiting_ops(const sley_stream *s)
            !sley__list_empty(&s->flushers);
 }
 
-void sley__stream_run_chore(sley__chore *chore, sley_loop *loop);
+void sley__stream_at_tick_end(sley__tick_hook *tick_hook, sley_loop *loop);
 
 static inline void sley__stream_tend_later(sley_stream *s, sley_loop *loop)
 {
-    sley__loop_flush_later(loop, &s->chore, sley__stream_run_chore);
+    sley__tick_hook_queue(loop, &s->tick_hook, sley__stream_at_tick_end);
 }
 
 /* Records what broke the stream, if nothing has yet, and drops the output. */
@@ -221,7 +222,7 @@ sley_op *sley__stream_push(sley_stream *s, sley__push_fn *push, struct iovec byt
 /* Whether a failed transfer speaks of the connection, rather than of the call. */
 bool sley__connection_is_broken(ssize_t result);
 
-/* The halves of the chore. */
+/* The halves of the tick hook. */
 void sley__input_tend(sley_stream *s, sley_loop *loop);
 void sley__output_tend(sley_stream *s, sley_loop *loop);
 

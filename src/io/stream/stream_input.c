@@ -129,7 +129,8 @@ __attribute__((noinline)) static ssize_t fetch(sley_stream *s, sley_loop *loop,
         if (s->receiving && !s->input.block)
             return SLEY__PENDING;
     }
-    /* Reads whose rival is always ready are never there when a poll ends, or when the chore runs.
+    /* Reads whose rival is always ready are never there when a poll ends, or when the tick hook
+     * runs.
      */
     if (sley__unlikely(s->read_cancelled) && s->backlog && r->kind != SLEY__READ_AWAIT) {
         s->read_cancelled = false;
@@ -172,7 +173,7 @@ static void end_reader(sley_stream *s, sley_loop *loop, sley__reader *r, ssize_t
 
 static void serve_readers(sley_stream *s, sley_loop *loop)
 {
-    for (sley__reader *r; s->parting == SLEY__STAYING && (r = sley__first_reader(s));) {
+    for (sley__reader *r; s->close_state == SLEY__STAYING && (r = sley__first_reader(s));) {
         ssize_t result = serve(s, loop, r, false);
         if (result == SLEY__PENDING)
             return;
@@ -184,7 +185,7 @@ static void serve_readers(sley_stream *s, sley_loop *loop)
 
 static bool discards_input(const sley_stream *s)
 {
-    return s->parting != SLEY__STAYING && s->parting != SLEY__EVICTED;
+    return s->close_state != SLEY__STAYING && s->close_state != SLEY__EVICTED;
 }
 
 static bool writer_awaits_handshake(const sley_stream *s)
@@ -195,7 +196,7 @@ static bool writer_awaits_handshake(const sley_stream *s)
 
 bool sley__stream_wants_input(const sley_stream *s)
 {
-    return s->parting == SLEY__STAYING && (sley__first_reader(s) || writer_awaits_handshake(s));
+    return s->close_state == SLEY__STAYING && (sley__first_reader(s) || writer_awaits_handshake(s));
 }
 
 static void pause_if_full(sley_stream *s, sley_loop *loop, size_t buffered)
@@ -280,7 +281,7 @@ void sley__stream_readable(sley_stream *s, sley_loop *loop, bool drain)
 {
     s->receiving = false;
     s->backlog = true;
-    sley__reader *r = s->parting == SLEY__STAYING ? sley__first_reader(s) : NULL;
+    sley__reader *r = s->close_state == SLEY__STAYING ? sley__first_reader(s) : NULL;
     if (r && r->kind == SLEY__READ_AWAIT)
         end_reader(s, loop, r, 0);
     else if (r ? !sley__reader_pulls(s, r) : drain || sley__stream_wants_input(s))
@@ -315,7 +316,7 @@ ssize_t sley__read_start(sley_op *op, sley_loop *loop)
     int status = sley__binding_bind(&s->binding, loop);
     if (status < 0)
         return status;
-    if (sley__unlikely(s->parting != SLEY__STAYING))
+    if (sley__unlikely(s->close_state != SLEY__STAYING))
         return -ESHUTDOWN;
     if (sley__unlikely(s->claimed) && r->kind < SLEY__READ_FILL) {
         sley_log("a stream was read while a demux or a copy has its input: end that first, "

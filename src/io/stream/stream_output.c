@@ -150,7 +150,7 @@ static bool serve_one(sley_stream *s, sley_loop *loop)
 void sley__output_pump(sley_stream *s, sley_loop *loop)
 {
     sley__output_transmit(s, loop, NULL);
-    while (s->parting == SLEY__STAYING && serve_one(s, loop))
+    while (s->close_state == SLEY__STAYING && serve_one(s, loop))
         continue;
     if (sley__layers_finishing(s) && !sley__stream_closed(s))
         (void)sley__output_end(s, loop);
@@ -240,7 +240,7 @@ SLEY__INLINE int begin_writing(sley_stream *s, sley_loop *loop)
     int status = sley__binding_bind(&s->binding, loop);
     if (status < 0)
         return status;
-    if (sley__unlikely(s->parting != SLEY__STAYING))
+    if (sley__unlikely(s->close_state != SLEY__STAYING))
         return -ESHUTDOWN;
     if (atomic_load_explicit(&s->writing, memory_order_relaxed))
         return 0;
@@ -306,7 +306,7 @@ __attribute__((noinline)) static ssize_t try_write(sley_stream *s, const void *b
 static bool may_join_output(const sley_stream *s, size_t size)
 {
     return sley__binding_is_here(&s->binding) && !sley__binding_closed(&s->binding) &&
-           s->parting == SLEY__STAYING && !s->layers && sley__list_empty(&s->writers) &&
+           s->close_state == SLEY__STAYING && !s->layers && sley__list_empty(&s->writers) &&
            s->output.size != 0 && s->output.size < SLEY__STREAM_MARK &&
            size <= sley__buffer_room(&s->output);
 }

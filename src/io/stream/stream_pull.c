@@ -6,7 +6,7 @@
 #include "io/stream/reader.h"
 
 enum {
-    COURTESY = 64,
+    THROTTLED_READS = 64,
     LEAST_PIECE = 4 * 1024,
     ROOMY_PIECE = 512 * 1024,
 };
@@ -19,17 +19,17 @@ static size_t clamp(size_t value, size_t least, size_t most)
 bool sley__stream_makes_way(sley_stream *s, const sley_loop *loop)
 {
     if (s->bulk && s->small_pieces != loop->small_pieces)
-        s->courtesy = COURTESY;
+        s->throttled_reads = THROTTLED_READS;
     s->small_pieces = loop->small_pieces;
-    return s->courtesy != 0;
+    return s->throttled_reads != 0;
 }
 
 static ssize_t read_piece(sley_stream *s, void *to, size_t room)
 {
     ssize_t count = s->transport->read(s, to, room);
     s->backlog = count == (ssize_t)room || (count > 0 && !s->transport->await_input);
-    if (s->courtesy != 0)
-        s->courtesy--;
+    if (s->throttled_reads != 0)
+        s->throttled_reads--;
     if (count >= SLEY__BULK)
         s->bulk = SLEY__BULK_PATIENCE;
     else if (count > 0 && s->bulk != 0)
@@ -69,7 +69,7 @@ static size_t piece_size(const sley_stream *s, const sley__reader *r)
         return SLEY__STREAM_MARK;
     size_t wanted = r->size - s->input.size;
     bool takes_all = r->kind == SLEY__READ_PEEK || r->kind == SLEY__READ_FILL;
-    if (s->courtesy != 0)
+    if (s->throttled_reads != 0)
         return clamp(wanted, takes_all ? SLEY__LARGE_PIECE : LEAST_PIECE, SLEY__STREAM_MARK);
     return clamp(wanted, SLEY__STREAM_MARK, clamp(8 * s->input.size, ROOMY_PIECE, SIZE_MAX));
 }
@@ -104,11 +104,11 @@ ssize_t sley__reader_pull(sley_stream *s, const sley__reader *r, ssize_t *result
     return count;
 }
 
-/* A stream that is parting has no use for them, and at exit the reader's memory may be gone. */
+/* A stream that is closing has no use for them, and at exit the reader's memory may be gone. */
 void sley__reader_give_back(sley_stream *s)
 {
     const char *target = sley__first_reader(s)->target;
-    if (s->parting == SLEY__STAYING)
+    if (s->close_state == SLEY__STAYING)
         sley__buffer_put(&s->input, target + s->input.size, s->placed);
     s->placed = 0;
     sley__buffer_pack(&s->input);

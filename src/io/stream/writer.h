@@ -83,7 +83,7 @@ ssize_t sley__layers_advance(sley_stream *s, sley_loop *loop, sley__writer *w);
 ssize_t sley__layers_write_copy(sley_stream *s, sley_loop *loop, const struct iovec *parts,
                                 size_t size);
 
-/* Their part of the chore. */
+/* Their part of the tick hook. */
 void sley__layers_tend(sley_stream *s, sley_loop *loop);
 
 #endif

@@ -8,9 +8,9 @@
 #include <sley/pipe.h>
 
 void sley__fd_stream_init(sley__fd_stream *f, const sley__transport *transport,
-                          const sley__farewell *farewell, int fd)
+                          const sley__close_ops *close_ops, int fd)
 {
-    *f = (sley__fd_stream){.fd = fd, .farewell = farewell};
+    *f = (sley__fd_stream){.fd = fd, .close_ops = close_ops};
     sley__stream_init(&f->stream, transport);
 }
 

@@ -11,7 +11,7 @@ typedef struct sley__fd_stream {
     atomic_int fd; /* -EBADF once it is closed. */
     /* Others may hold the descriptor, so a close neither drains it nor shuts it down. */
     atomic_bool shared;
-    const sley__farewell *farewell;
+    const sley__close_ops *close_ops;
     sley__request receive; /* Or the poll for input. */
     sley__request send;    /* Or the poll for room. */
     sley__linger linger;
@@ -29,7 +29,7 @@ static inline int sley__fd_stream_fd(const sley_stream *s)
 }
 
 void sley__fd_stream_init(sley__fd_stream *f, const sley__transport *transport,
-                          const sley__farewell *farewell, int fd);
+                          const sley__close_ops *close_ops, int fd);
 
 /* Closes the descriptor, which no request uses. */
 void sley__fd_stream_close(sley__fd_stream *f);

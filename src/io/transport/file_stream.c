@@ -29,7 +29,7 @@ struct file_stream {
     bool cached;
     bool written;
     bool read_dropped; /* The read that is out has nobody to go to. */
-    sley__chore read_chore;
+    sley__tick_hook read_hook;
     transfer read, write;
 };
 
@@ -131,13 +131,13 @@ static void took_input(file_stream *f, sley_loop *loop, ssize_t result)
     free(data);
     if (s->receiving)
         sley__stream_receive_ended(s, loop, result > 0 ? -EAGAIN : (int)result);
-    if (s->parting == SLEY__EVICTED)
+    if (s->close_state == SLEY__EVICTED)
         try_to_part(f, loop);
 }
 
-static void begin_read(sley__chore *chore, sley_loop *loop)
+static void begin_read(sley__tick_hook *tick_hook, sley_loop *loop)
 {
-    file_stream *f = sley__container_of(chore, file_stream, read_chore);
+    file_stream *f = sley__container_of(tick_hook, file_stream, read_hook);
     sley_stream *s = &f->stream;
     bool wanted = sley__stream_wants_input(s);
     ssize_t result = wanted ? file_read(s, f->read.call.data, f->read.call.size) : -EAGAIN;
@@ -156,7 +156,7 @@ static int file_receive(sley_stream *s, sley_loop *loop)
     f->read.call = call_on(f, SLEY__FILE_READ, malloc(SLEY__STREAM_MARK), SLEY__STREAM_MARK);
     if (!f->read.call.data)
         return -ENOMEM;
-    sley__loop_flush_later(loop, &f->read_chore, begin_read);
+    sley__tick_hook_queue(loop, &f->read_hook, begin_read);
     return 0;
 }
 
@@ -165,11 +165,11 @@ static void stop_reading(sley_stream *s, sley_loop *loop)
     file_stream *f = file_of(s);
     if (!s->receiving)
         return;
-    if (f->read_chore.run)
+    if (f->read_hook.run)
         free(f->read.call.data);
     else
         f->read_dropped = f->read.call.data != NULL;
-    sley__chore_cancel(&f->read_chore, loop);
+    sley__tick_hook_cancel(&f->read_hook, loop);
     s->receiving = false;
 }
 
@@ -192,7 +192,7 @@ static void note_written(file_stream *f, sley_loop *loop, ssize_t result)
 {
     sley_stream *s = &f->stream;
     bool awaited = !sley__list_empty(&s->writers) || !sley__list_empty(&s->flushers);
-    if (result < 0 && s->error == 0 && (!awaited || s->parting != SLEY__STAYING))
+    if (result < 0 && s->error == 0 && (!awaited || s->close_state != SLEY__STAYING))
         sley_log("lost %zu bytes for the file on descriptor %d: %s",
                  s->output.size - f->write.call.moved, f->fd, sley_strerror(result));
     sley__stream_sent(s, loop, result == -EAGAIN ? -EIO : result); /* No poll tells of room. */
@@ -200,9 +200,10 @@ static void note_written(file_stream *f, sley_loop *loop, ssize_t result)
 
 static void gave_output(file_stream *f, sley_loop *loop, ssize_t result)
 {
-    bool parting = f->stream.parting != SLEY__STAYING; /* Or an op's end may begin to part. */
+    bool close_state =
+        f->stream.close_state != SLEY__STAYING; /* Or an op's end may begin to part. */
     note_written(f, loop, result);
-    if (parting)
+    if (close_state)
         try_to_part(f, loop);
 }
 
@@ -214,7 +215,7 @@ static void check_close(const file_stream *f)
                  sley_strerror(error));
 }
 
-/* ---- Parting ---- */
+/* ---- Closing ---- */
 
 /* No job comes home any more, so this thread waits, as stdio would. */
 static void finish_at_exit(file_stream *f, sley_loop *loop)
@@ -237,13 +238,13 @@ static void try_to_part(file_stream *f, sley_loop *loop)
         return;
     }
     if (loop)
-        sley__chore_cancel(&s->chore, loop);
+        sley__tick_hook_cancel(&s->tick_hook, loop);
     sley__binding_finish(&s->binding);
 }
 
 static void file_part(sley_stream *s, sley_loop *loop)
 {
-    if (s->parting != SLEY__EVICTED)
+    if (s->close_state != SLEY__EVICTED)
         stop_reading(s, loop);
     if (s->exiting)
         finish_at_exit(file_of(s), loop);

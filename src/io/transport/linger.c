@@ -24,7 +24,7 @@ SLEY__AT_FORK(NULL, NULL, forget_lingers)
 static atomic_uint shortages;
 
 /* A pipe or a terminal is waited for as stdio would: however long it takes. */
-static bool is_patient(const sley__fd_stream *f) { return !f->farewell->undelivered; }
+static bool is_patient(const sley__fd_stream *f) { return !f->close_ops->undelivered; }
 
 /* Whether nothing is left to wait for. */
 static bool delivered(sley__fd_stream *f)
@@ -32,12 +32,13 @@ static bool delivered(sley__fd_stream *f)
     const sley_stream *s = &f->stream;
     if (s->output.size != 0)
         return false;
-    return s->error != 0 || s->parting == SLEY__EVICTED || f->farewell->delivered(f);
+    return s->error != 0 || s->close_state == SLEY__EVICTED || f->close_ops->delivered(f);
 }
 
 bool sley__linger_drains(const sley__fd_stream *f)
 {
-    return f->stream.parting != SLEY__STAYING && f->stream.parting != SLEY__EVICTED && !f->shared;
+    return f->stream.close_state != SLEY__STAYING && f->stream.close_state != SLEY__EVICTED &&
+           !f->shared;
 }
 
 static void close_descriptor(sley__fd_stream *f, sley_loop *loop)
@@ -46,9 +47,9 @@ static void close_descriptor(sley__fd_stream *f, sley_loop *loop)
     if (loop) {
         s->transport->detach(s, loop);
         s->receiving = false;
-        sley__chore_cancel(&s->chore, loop);
+        sley__tick_hook_cancel(&s->tick_hook, loop);
     }
-    f->farewell->close(f);
+    f->close_ops->close(f);
     sley__binding_finish(&s->binding);
 }
 
@@ -70,7 +71,7 @@ static void deactivate(sley__fd_stream *f, sley_loop *loop)
     if (!f->linger.active)
         return;
     delist(f);
-    sley__patience_end(&f->linger.patience, loop);
+    sley__hold_timeout_end(&f->linger.hold_timeout, loop);
     f->linger = (sley__linger){0};
 }
 
@@ -82,7 +83,7 @@ static bool try_to_end(sley__fd_stream *f, sley_loop *loop)
         /* A peer that is stuck writing to us would never read. */
         if (sley__linger_drains(f))
             (void)sley__stream_receive(s, loop);
-        else if (s->parting != SLEY__EVICTED)
+        else if (s->close_state != SLEY__EVICTED)
             (void)sley__stream_pause(s, loop);
         return false;
     }
@@ -124,16 +125,16 @@ static void look(sley__alarm *alarm, sley_loop *loop);
 static void look_later(sley__linger *linger, sley_loop *loop, sley_ns now)
 {
     sley_ns pause = FIRST_LOOK + (now - linger->began) / 2;
-    sley__alarm_set(&linger->patience.alarm, loop,
+    sley__alarm_set(&linger->hold_timeout.alarm, loop,
                     now + (pause < LONGEST_LOOK ? pause : LONGEST_LOOK), look);
 }
 
 static void look(sley__alarm *alarm, sley_loop *loop)
 {
-    sley__fd_stream *f = sley__container_of(alarm, sley__fd_stream, linger.patience.alarm);
+    sley__fd_stream *f = sley__container_of(alarm, sley__fd_stream, linger.hold_timeout.alarm);
     sley__linger *linger = &f->linger;
     sley_ns now = sley__clock_steady();
-    size_t outstanding = f->stream.output.size + f->farewell->undelivered(f);
+    size_t outstanding = f->stream.output.size + f->close_ops->undelivered(f);
     if (outstanding < linger->outstanding) {
         linger->outstanding = outstanding;
         linger->progressed = now;
@@ -160,7 +161,7 @@ static void activate(sley__fd_stream *f, sley_loop *loop, sley_ns now)
         .active = true,
     };
     enlist(f);
-    sley__patience_begin(&f->linger.patience, loop);
+    sley__hold_timeout_begin(&f->linger.hold_timeout, loop);
     if (!is_patient(f))
         look_later(&f->linger, loop, now);
 }

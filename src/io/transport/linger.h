@@ -7,19 +7,19 @@
 struct sley__fd_stream;
 
 /* What differs between kinds of descriptor. */
-typedef struct sley__farewell {
+typedef struct sley__close_ops {
     /* How much the kernel still holds for the peer. NULL if the wait has no time limit. */
     size_t (*undelivered)(const struct sley__fd_stream *f);
     /* The kernel has all the output. Ends the sending side if that is due, and tells whether the
      * descriptor may now be closed. */
     bool (*delivered)(struct sley__fd_stream *f);
     void (*close)(struct sley__fd_stream *f);
-} sley__farewell;
+} sley__close_ops;
 
 /* Inactive when zeroed. While it is active, it has a hold on the loop. */
 typedef struct sley__linger {
     sley__link link;
-    sley__patience patience;
+    sley__hold_timeout hold_timeout;
     sley_ns began;
     sley_ns deadline;
     sley_ns progressed;

@@ -109,14 +109,14 @@ static int pipe_shutdown(sley_stream *s)
  * waits for its end, may be the one that has yet to read another. */
 static bool pipe_delivered(sley__fd_stream *f)
 {
-    if (f->stream.parting == SLEY__EXITING)
+    if (f->stream.close_state == SLEY__EXITING)
         close_early(&f->stream, sley__binding_loop(&f->stream.binding));
     return true;
 }
 
 static void pipe_free(sley_stream *s) { free(pipe_of(s)); }
 
-static const sley__farewell farewell = {.delivered = pipe_delivered, .close = pipe_close};
+static const sley__close_ops close_ops = {.delivered = pipe_delivered, .close = pipe_close};
 
 static const sley__transport transport = {
     .await_input = pipe_await_input,
@@ -155,7 +155,7 @@ sley_stream *sley__pipe_stream_new(int fd, int original, const sley__fd_facts *f
     if (!p)
         return NULL;
     *p = (pipe_stream){.facts = *facts, .transfer_fd = fd, .original = original};
-    sley__fd_stream_init(&p->base, &transport, &farewell, fd);
+    sley__fd_stream_init(&p->base, &transport, &close_ops, fd);
     p->base.shared = true;
     avoid_blocking(p);
     return &p->base.stream;

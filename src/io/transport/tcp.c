@@ -9,7 +9,7 @@ static sley__tcp *tcp_of(const sley_stream *s)
     return sley__container_of(s, sley__tcp, base.stream);
 }
 
-/* ---- Parting ----
+/* ---- Closing ----
  *
  * Closing a socket with unread input, or input that comes later, resets the connection and drops
  * what the peer has not acknowledged. So the socket stays open, discarding input, until the peer
@@ -24,7 +24,7 @@ static size_t unacknowledged(const sley__fd_stream *f)
 static bool tcp_delivered(sley__fd_stream *f)
 {
     sley_stream *s = &f->stream;
-    if (s->parting == SLEY__CLOSING_BROKEN)
+    if (s->close_state == SLEY__CLOSING_BROKEN)
         return unacknowledged(f) == 0;
     if (f->shared) /* Its peer sees the end only at the close, which must not wait in vain. */
         return s->input_ended || !sley__fd_readable(f->fd) || unacknowledged(f) == 0;
@@ -37,12 +37,12 @@ static bool tcp_delivered(sley__fd_stream *f)
 static void tcp_close(sley__fd_stream *f)
 {
     const sley_stream *s = &f->stream;
-    if (s->parting == SLEY__CLOSING_BROKEN && !f->shared && s->error != -ECONNRESET)
+    if (s->close_state == SLEY__CLOSING_BROKEN && !f->shared && s->error != -ECONNRESET)
         sley__tcp_reset(f->fd);
     sley__fd_stream_close(f);
 }
 
-static const sley__farewell farewell = {
+static const sley__close_ops close_ops = {
     .undelivered = unacknowledged,
     .delivered = tcp_delivered,
     .close = tcp_close,
@@ -102,6 +102,6 @@ sley_stream *sley__tcp_init(sley__tcp *tcp, int fd, sley_addr *peer)
     sley__addr_unmap(peer);
     tcp->peer_length = peer->length;
     memcpy(&tcp->peer, &peer->storage, sizeof tcp->peer);
-    sley__fd_stream_init(&tcp->base, &transport, &farewell, fd);
+    sley__fd_stream_init(&tcp->base, &transport, &close_ops, fd);
     return &tcp->base.stream;
 }

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-/* ---- Parting ---- */
+/* ---- Closing ---- */
 
 static size_t unread_by_peer(const sley__fd_stream *f) { return sley__socket_undelivered(f->fd); }
 
@@ -29,7 +29,7 @@ static void unix_close(sley__fd_stream *f)
     sley__fd_stream_close(f);
 }
 
-static const sley__farewell farewell = {
+static const sley__close_ops close_ops = {
     .undelivered = unread_by_peer,
     .delivered = unix_delivered,
     .close = unix_close,
@@ -79,7 +79,7 @@ static const sley__transport transport = {
 sley_stream *sley__unix_init(sley__unix *u, int fd, const sley_addr *peer)
 {
     *u = (sley__unix){.peer = *peer};
-    sley__fd_stream_init(&u->base, &transport, &farewell, fd);
+    sley__fd_stream_init(&u->base, &transport, &close_ops, fd);
     return &u->base.stream;
 }
 

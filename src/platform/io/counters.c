@@ -1,4 +1,4 @@
 /* What each thread counts of its dealings with the kernel. */
 #include "platform/io/counters.h"
 
-SLEY__THREAD_LOCAL sley__tallies sley__tally;
+SLEY__THREAD_LOCAL sley__io_counters sley__io_counts;

@@ -8,29 +8,29 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-typedef struct sley__tallies {
+typedef struct sley__io_counters {
     uint64_t calls, received, sent;
-} sley__tallies;
+} sley__io_counters;
 
-extern SLEY__THREAD_LOCAL sley__tallies sley__tally;
+extern SLEY__THREAD_LOCAL sley__io_counters sley__io_counts;
 
 /* Counts the system call that gave `result`. A failure becomes a negative errno. */
-SLEY__INLINE ssize_t sley__tally_call(ssize_t result)
+SLEY__INLINE ssize_t sley__count_call(ssize_t result)
 {
-    sley__tally.calls++;
+    sley__io_counts.calls++;
     return result < 0 ? -errno : result;
 }
 
 /* These take the result of a transfer, and give it back. */
-SLEY__INLINE ssize_t sley__tally_received(ssize_t result)
+SLEY__INLINE ssize_t sley__count_received(ssize_t result)
 {
-    sley__tally.received += result > 0 ? (uint64_t)result : 0;
+    sley__io_counts.received += result > 0 ? (uint64_t)result : 0;
     return result;
 }
 
-SLEY__INLINE ssize_t sley__tally_sent(ssize_t result)
+SLEY__INLINE ssize_t sley__count_sent(ssize_t result)
 {
-    sley__tally.sent += result > 0 ? (uint64_t)result : 0;
+    sley__io_counts.sent += result > 0 ? (uint64_t)result : 0;
     return result;
 }
 

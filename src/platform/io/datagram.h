@@ -56,9 +56,9 @@ int sley__udp_send(int fd, const sley__parcel parcels[], size_t count);
 
 /* Room for one batch of the largest datagrams, committed only as far as they reach. A thread has
  * one, for all its sockets, for as long as any of them holds it. */
-typedef struct sley__landing sley__landing;
-sley__landing *sley__landing_hold(void); /* NULL without memory. */
-void sley__landing_release(sley__landing *landing);
+typedef struct sley__recv_scratch sley__recv_scratch;
+sley__recv_scratch *sley__recv_scratch_hold(void); /* NULL without memory. */
+void sley__recv_scratch_release(sley__recv_scratch *scratch);
 
 typedef struct sley__datagram {
     const void *from;
@@ -69,11 +69,11 @@ typedef struct sley__datagram {
     size_t size;
 } sley__datagram;
 
-/* Gives how many arrived. They stay valid until `landing` is used again. */
-int sley__udp_receive(int fd, sley__landing *landing, sley__datagram out[SLEY__UDP_BATCH]);
+/* Gives how many arrived. They stay valid until `scratch` is used again. */
+int sley__udp_receive(int fd, sley__recv_scratch *scratch, sley__datagram out[SLEY__UDP_BATCH]);
 
 /* The same for a Unix socket, but one at a time, because it may be megabytes large. */
-int sley__unix_receive(int fd, sley__landing *landing, sley__datagram *out);
+int sley__unix_receive(int fd, sley__recv_scratch *scratch, sley__datagram *out);
 
 /* Gives the datagram's size. `length` is 0 for the connected peer. */
 ssize_t sley__unix_send(int fd, const struct sockaddr_storage *to, socklen_t length,

@@ -5,29 +5,29 @@
 
 #include <sley/base.h>
 
-typedef struct sley__beacon {
+typedef struct sley__notifier {
     int fd;
     int bell_fd; /* An eventfd. */
     int timer_fd;
     sley_ns deadline;
-} sley__beacon;
+} sley__notifier;
 
 /* 0, or a negative errno with nothing left open. */
-int sley__beacon_open(sley__beacon *beacon);
-void sley__beacon_close(sley__beacon *beacon);
+int sley__notifier_open(sley__notifier *notifier);
+void sley__notifier_close(sley__notifier *notifier);
 
 /* 0 or a negative errno. */
-int sley__beacon_relay(const sley__beacon *beacon, int fd);
+int sley__notifier_relay(const sley__notifier *notifier, int fd);
 /* Pauses and resumes that, and cannot fail. */
-void sley__beacon_mute(const sley__beacon *beacon, int fd, bool muted);
+void sley__notifier_mute(const sley__notifier *notifier, int fd, bool muted);
 
 /* From any thread. */
-void sley__beacon_ring(const sley__beacon *beacon);
+void sley__notifier_signal(const sley__notifier *notifier);
 
 /* Forgets that the bell was rung. */
-void sley__beacon_silence(const sley__beacon *beacon);
+void sley__notifier_reset(const sley__notifier *notifier);
 
 /* On the steady clock. */
-void sley__beacon_set(sley__beacon *beacon, sley_ns deadline);
+void sley__notifier_set(sley__notifier *notifier, sley_ns deadline);
 
 #endif

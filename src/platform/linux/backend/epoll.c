@@ -53,7 +53,7 @@ static sley__request *request_of(sley__link *link)
 static int control(poller *p, int action, int fd, uint32_t events, void *tag)
 {
     struct epoll_event event = {.events = events | (uint32_t)EPOLLET, .data.ptr = tag};
-    sley__tally.calls++;
+    sley__io_counts.calls++;
     return epoll_ctl(p->epoll_fd, action, fd, &event) < 0 ? -errno : 0;
 }
 
@@ -269,7 +269,7 @@ static void wake_by(poller *p, sley_ns deadline)
     if (deadline >= p->timer_deadline)
         return;
     struct itimerspec when = {.it_value = sley__timespec(deadline)};
-    sley__tally.calls++;
+    sley__io_counts.calls++;
     (void)timerfd_settime(p->timer_fd, TFD_TIMER_ABSTIME, &when, NULL);
     p->timer_deadline = deadline;
 }
@@ -288,7 +288,7 @@ static void poller_wait(sley__backend *backend, sley_ns deadline)
         wake_by(p, deadline);
     else if (!sley__backend_busy(backend))
         return;
-    sley__tally.calls++;
+    sley__io_counts.calls++;
     int count = epoll_wait(p->epoll_fd, p->events, MAX_EVENTS, block ? -1 : 0);
     for (int i = 0; i < count; i++) {
         void *tag = p->events[i].data.ptr;

@@ -183,7 +183,7 @@ static void on_receive(uring *u, sley__request *request, int result, const void 
 {
     if (result > 0) {
         uint32_t index = request->slot;
-        request->done(request, sley__tally_received(result), data);
+        request->done(request, sley__count_received(result), data);
         if (more)
             return;
         if (!u->slots.at[index].request) {
@@ -238,7 +238,7 @@ static void on_completion(uring *u, const struct io_uring_cqe *cqe)
     case TAG_SEND: {
         sley__request *request = io_uring_cqe_get_data(cqe);
         sley__list_remove(&u->sends, &request->link);
-        sley__request_end(&u->base, request, sley__tally_sent(cqe->res));
+        sley__request_end(&u->base, request, sley__count_sent(cqe->res));
         break;
     }
     case TAG_WAKE:
@@ -284,7 +284,7 @@ static void uring_wait(sley__backend *backend, sley_ns deadline)
         if (request->slot == u->round) /* A callback has queued it for the next wait. */
             break;
         sley__list_remove(&u->sends, &request->link);
-        sley__request_end(backend, request, sley__tally_sent(request->size));
+        sley__request_end(backend, request, sley__count_sent(request->size));
     }
 }
 

@@ -146,13 +146,13 @@ size_t sley__stack_unmap(sley__stack stacks[], size_t count)
 
 size_t sley__stack_touched(const sley__stack *stack)
 {
-    unsigned char resident[128];
+    unsigned char resource[128];
     size_t page = (size_t)getpagesize(), pages = stack->size / page;
     for (size_t i = 0; i < pages; i++) {
-        size_t count = pages - i < sizeof resident ? pages - i : sizeof resident;
-        if (i % sizeof resident == 0 && mincore(stack->bottom + i * page, count * page, resident))
+        size_t count = pages - i < sizeof resource ? pages - i : sizeof resource;
+        if (i % sizeof resource == 0 && mincore(stack->bottom + i * page, count * page, resource))
             return 0;
-        if (resident[i % sizeof resident] & 1)
+        if (resource[i % sizeof resource] & 1)
             return (pages - i) * page;
     }
     return 0;

@@ -61,12 +61,12 @@ void sley__futex_wait(_Atomic uint32_t *word, uint32_t seen, sley_ns deadline)
         until = sley__timespec(without_slack(deadline));
         limit = &until;
     }
-    sley__tally.calls++;
+    sley__io_counts.calls++;
     syscall(SYS_futex, word, FUTEX_WAIT_UNTIL_OWN, seen, limit, NULL, UINT32_MAX);
 }
 
 void sley__futex_wake(_Atomic uint32_t *word)
 {
-    sley__tally.calls++;
+    sley__io_counts.calls++;
     syscall(SYS_futex, word, FUTEX_WAKE_OWN, 1);
 }

@@ -33,7 +33,7 @@ ssize_t sley__unix_send_fds(int fd, struct iovec bytes, const int fds[], size_t 
        */
     ssize_t sent = syscall(SYS_sendmsg, (long)fd, &message, (long)(MSG_DONTWAIT | MSG_NOSIGNAL));
 #endif
-    return sley__tally_sent(sley__tally_call(sent));
+    return sley__count_sent(sley__count_call(sent));
 }
 
 ssize_t sley__unix_recv(int fd, struct iovec room, sley__rights *rights, bool peek)
@@ -47,7 +47,7 @@ ssize_t sley__unix_recv(int fd, struct iovec room, sley__rights *rights, bool pe
     struct msghdr message = {
         .msg_iov = &room, .msg_iovlen = 1, .msg_control = &c, .msg_controllen = sizeof c};
     ssize_t size = recvmsg(fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC | (peek ? MSG_PEEK : 0));
-    size = sley__tally_call(size);
+    size = sley__count_call(size);
     rights->count = 0;
     rights->truncated = size > 0 && message.msg_flags & MSG_CTRUNC;
     if (size < 0)
@@ -60,7 +60,7 @@ ssize_t sley__unix_recv(int fd, struct iovec room, sley__rights *rights, bool pe
     }
     for (size_t i = 0; i < rights->count; i++)
         (void)sley__fd_own(rights->fds[i]);
-    return peek ? size : sley__tally_received(size);
+    return peek ? size : sley__count_received(size);
 }
 
 ssize_t sley__unix_recv_bytes(int fd, struct iovec room, bool *dropped)
@@ -72,7 +72,7 @@ ssize_t sley__unix_recv_bytes(int fd, struct iovec room, bool *dropped)
     struct msghdr message = {.msg_iov = &room, .msg_iovlen = 1};
     ssize_t size = recvmsg(fd, &message, MSG_DONTWAIT);
     *dropped = size > 0 && message.msg_flags & MSG_CTRUNC;
-    return sley__tally_received(sley__tally_call(size));
+    return sley__count_received(sley__count_call(size));
 }
 
 int sley__unix_credentials(int fd, sley_credentials *out)

@@ -22,7 +22,7 @@ enum {
     CONTROL_ROOM = 256,      /* Also for what a user's socket options add, such as timestamps. */
 };
 
-struct sley__landing {
+struct sley__recv_scratch {
     size_t holders;
     struct mmsghdr messages[SLEY__UDP_BATCH];
     struct iovec parts[SLEY__UDP_BATCH];
@@ -32,7 +32,7 @@ struct sley__landing {
     _Alignas(64) char slots[SLEY__UDP_BATCH + SPARE_SLOTS][SLOT_SIZE];
 };
 
-static SLEY__THREAD_LOCAL sley__landing *thread_landing;
+static SLEY__THREAD_LOCAL sley__recv_scratch *thread_scratch;
 
 /* The kernel doubles what it is asked for, and reports the doubled size. */
 static void grow_buffer(int fd, int option)
@@ -111,8 +111,8 @@ static int send_plain(int fd, const sley__parcel *parcel)
     const sley__ip_addr *to = parcel->to;
     ssize_t sent = sendto(fd, parcel->data, parcel->size, MSG_DONTWAIT | MSG_NOSIGNAL,
                           to ? &to->any : NULL, to ? sley__ip_addr_length(to) : 0);
-    sley__tally.calls++;
-    return sley__tally_sent(sent) < 0 ? -errno : 1;
+    sley__io_counts.calls++;
+    return sley__count_sent(sent) < 0 ? -errno : 1;
 }
 
 int sley__udp_send(int fd, const sley__parcel parcels[], size_t count)
@@ -141,9 +141,9 @@ int sley__udp_send(int fd, const sley__parcel parcels[], size_t count)
             leave_from(&messages[i].msg_hdr, &controls[i], parcel->local);
     }
     int sent = sendmmsg(fd, messages, (unsigned)count, MSG_DONTWAIT | MSG_NOSIGNAL);
-    sley__tally.calls++;
+    sley__io_counts.calls++;
     for (int i = 0; i < sent; i++)
-        sley__tally.sent += messages[i].msg_len;
+        sley__io_counts.sent += messages[i].msg_len;
     return sent < 0 ? -errno : sent;
 }
 
@@ -156,50 +156,50 @@ ssize_t sley__unix_send(int fd, const struct sockaddr_storage *to, socklen_t len
                              .msg_iovlen = count};
     if (sley__simulated())
         return sley__sim_send_datagram(fd, &message, NULL);
-    ssize_t sent = sley__tally_sent(sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
-    sley__tally.calls++;
+    ssize_t sent = sley__count_sent(sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
+    sley__io_counts.calls++;
     return sent < 0 ? -errno : sent;
 }
 
 /* ---- Receiving ---- */
 
-static sley__landing *map_landing(void)
+static sley__recv_scratch *map_scratch(void)
 {
-    sley__landing *landing = mmap(NULL, sizeof *landing, PROT_READ | PROT_WRITE,
-                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (landing == MAP_FAILED)
+    sley__recv_scratch *scratch = mmap(NULL, sizeof *scratch, PROT_READ | PROT_WRITE,
+                                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (scratch == MAP_FAILED)
         return NULL;
-    (void)madvise(landing, sizeof *landing, MADV_NOHUGEPAGE);
+    (void)madvise(scratch, sizeof *scratch, MADV_NOHUGEPAGE);
     for (size_t i = 0; i < SLEY__UDP_BATCH; i++) {
-        landing->parts[i] = (struct iovec){landing->slots[i], SLOT_SIZE};
-        landing->messages[i].msg_hdr = (struct msghdr){
-            .msg_name = &landing->senders[i],
-            .msg_namelen = sizeof landing->senders[i],
-            .msg_iov = &landing->parts[i],
+        scratch->parts[i] = (struct iovec){scratch->slots[i], SLOT_SIZE};
+        scratch->messages[i].msg_hdr = (struct msghdr){
+            .msg_name = &scratch->senders[i],
+            .msg_namelen = sizeof scratch->senders[i],
+            .msg_iov = &scratch->parts[i],
             .msg_iovlen = 1,
-            .msg_control = landing->controls[i],
+            .msg_control = scratch->controls[i],
             .msg_controllen = CONTROL_ROOM,
         };
     }
-    return landing;
+    return scratch;
 }
 
-sley__landing *sley__landing_hold(void)
+sley__recv_scratch *sley__recv_scratch_hold(void)
 {
-    if (!thread_landing)
-        thread_landing = map_landing();
-    if (thread_landing)
-        thread_landing->holders++;
-    return thread_landing;
+    if (!thread_scratch)
+        thread_scratch = map_scratch();
+    if (thread_scratch)
+        thread_scratch->holders++;
+    return thread_scratch;
 }
 
-void sley__landing_release(sley__landing *landing)
+void sley__recv_scratch_release(sley__recv_scratch *scratch)
 {
-    assert(landing == thread_landing);
-    if (--landing->holders > 0)
+    assert(scratch == thread_scratch);
+    if (--scratch->holders > 0)
         return;
-    (void)munmap(landing, sizeof *landing);
-    thread_landing = NULL;
+    (void)munmap(scratch, sizeof *scratch);
+    thread_scratch = NULL;
 }
 
 /* IPv4's report is preferred on a socket of both families: for a broadcast or a multicast, it names
@@ -236,57 +236,58 @@ static int receive_one_simulated(int fd, void *from, struct iovec room, sley__da
 }
 
 /* An error is left for a call of its own. */
-static int receive_simulated(int fd, sley__landing *landing, sley__datagram out[SLEY__UDP_BATCH])
+static int receive_simulated(int fd, sley__recv_scratch *scratch,
+                             sley__datagram out[SLEY__UDP_BATCH])
 {
     int count = 0;
     do {
         int status =
-            receive_one_simulated(fd, &landing->senders[count], landing->parts[count], &out[count]);
+            receive_one_simulated(fd, &scratch->senders[count], scratch->parts[count], &out[count]);
         if (status < 0)
             return status;
     } while (++count < SLEY__UDP_BATCH && sley__sim_events(fd, POLLIN) & POLLIN);
     return count;
 }
 
-int sley__udp_receive(int fd, sley__landing *landing, sley__datagram out[SLEY__UDP_BATCH])
+int sley__udp_receive(int fd, sley__recv_scratch *scratch, sley__datagram out[SLEY__UDP_BATCH])
 {
     if (sley__simulated())
-        return receive_simulated(fd, landing, out);
-    int count = recvmmsg(fd, landing->messages, SLEY__UDP_BATCH, MSG_DONTWAIT, NULL);
-    sley__tally.calls++;
+        return receive_simulated(fd, scratch, out);
+    int count = recvmmsg(fd, scratch->messages, SLEY__UDP_BATCH, MSG_DONTWAIT, NULL);
+    sley__io_counts.calls++;
     if (count < 0)
         return -errno;
     for (int i = 0; i < count; i++) {
-        struct msghdr *message = &landing->messages[i].msg_hdr;
-        out[i] = (sley__datagram){.from = &landing->senders[i],
+        struct msghdr *message = &scratch->messages[i].msg_hdr;
+        out[i] = (sley__datagram){.from = &scratch->senders[i],
                                   .from_length = message->msg_namelen,
-                                  .data = landing->slots[i],
-                                  .size = landing->messages[i].msg_len};
-        sley__tally.received += out[i].size;
+                                  .data = scratch->slots[i],
+                                  .size = scratch->messages[i].msg_len};
+        sley__io_counts.received += out[i].size;
         for (struct cmsghdr *c = CMSG_FIRSTHDR(message); c; c = CMSG_NXTHDR(message, c))
             read_control(c, &out[i]);
-        message->msg_namelen = sizeof landing->senders[i];
+        message->msg_namelen = sizeof scratch->senders[i];
         message->msg_controllen = CONTROL_ROOM;
     }
     return count;
 }
 
-int sley__unix_receive(int fd, sley__landing *landing, sley__datagram *out)
+int sley__unix_receive(int fd, sley__recv_scratch *scratch, sley__datagram *out)
 {
-    struct sockaddr_un *from = &landing->unix_sender;
+    struct sockaddr_un *from = &scratch->unix_sender;
     if (sley__simulated())
         return receive_one_simulated(fd, from,
-                                     (struct iovec){landing->slots, sizeof landing->slots}, out);
+                                     (struct iovec){scratch->slots, sizeof scratch->slots}, out);
     socklen_t length = sizeof *from;
-    ssize_t size = recvfrom(fd, landing->slots, sizeof landing->slots, MSG_DONTWAIT | MSG_TRUNC,
+    ssize_t size = recvfrom(fd, scratch->slots, sizeof scratch->slots, MSG_DONTWAIT | MSG_TRUNC,
                             (struct sockaddr *)from, &length);
-    sley__tally.calls++;
-    if (sley__tally_received(size) < 0 || (size_t)size > sizeof landing->slots)
+    sley__io_counts.calls++;
+    if (sley__count_received(size) < 0 || (size_t)size > sizeof scratch->slots)
         return size < 0 ? -errno : -EMSGSIZE;
     from->sun_family = AF_UNIX; /* For a sender with no name, the kernel stores nothing. */
     if (length < sizeof from->sun_family || length > sizeof *from)
         length = length > sizeof *from ? sizeof *from : sizeof from->sun_family;
     *out = (sley__datagram){
-        .from = from, .from_length = length, .data = landing->slots, .size = (size_t)size};
+        .from = from, .from_length = length, .data = scratch->slots, .size = (size_t)size};
     return 1;
 }

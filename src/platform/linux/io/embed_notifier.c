@@ -8,63 +8,67 @@
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 
-static int control(const sley__beacon *beacon, int action, int fd, uint32_t events)
+static int control(const sley__notifier *notifier, int action, int fd, uint32_t events)
 {
-    return epoll_ctl(beacon->fd, action, fd, &(struct epoll_event){.events = events}) ? -errno : 0;
+    return epoll_ctl(notifier->fd, action, fd, &(struct epoll_event){.events = events}) ? -errno
+                                                                                        : 0;
 }
 
 /* Passes on a negative errno in place of `fd`. */
-int sley__beacon_relay(const sley__beacon *beacon, int fd)
+int sley__notifier_relay(const sley__notifier *notifier, int fd)
 {
-    return fd < 0 ? fd : control(beacon, EPOLL_CTL_ADD, fd, EPOLLIN);
+    return fd < 0 ? fd : control(notifier, EPOLL_CTL_ADD, fd, EPOLLIN);
 }
 
-void sley__beacon_mute(const sley__beacon *beacon, int fd, bool muted)
+void sley__notifier_mute(const sley__notifier *notifier, int fd, bool muted)
 {
-    (void)control(beacon, EPOLL_CTL_MOD, fd, muted ? 0 : EPOLLIN);
+    (void)control(notifier, EPOLL_CTL_MOD, fd, muted ? 0 : EPOLLIN);
 }
 
-int sley__beacon_open(sley__beacon *beacon)
+int sley__notifier_open(sley__notifier *notifier)
 {
-    beacon->fd = sley__fd_own(epoll_create1(EPOLL_CLOEXEC));
-    if (beacon->fd < 0)
-        return beacon->fd;
-    beacon->bell_fd = sley__fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    beacon->timer_fd = sley__fd_own(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
-    beacon->deadline = SLEY_FOREVER;
-    int status = sley__beacon_relay(beacon, beacon->bell_fd);
+    notifier->fd = sley__fd_own(epoll_create1(EPOLL_CLOEXEC));
+    if (notifier->fd < 0)
+        return notifier->fd;
+    notifier->bell_fd = sley__fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    notifier->timer_fd = sley__fd_own(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+    notifier->deadline = SLEY_FOREVER;
+    int status = sley__notifier_relay(notifier, notifier->bell_fd);
     if (status == 0)
-        status = sley__beacon_relay(beacon, beacon->timer_fd);
+        status = sley__notifier_relay(notifier, notifier->timer_fd);
     if (status < 0)
-        sley__beacon_close(beacon);
+        sley__notifier_close(notifier);
     return status;
 }
 
-void sley__beacon_close(sley__beacon *beacon)
+void sley__notifier_close(sley__notifier *notifier)
 {
-    sley__fd_close(beacon->fd);
-    if (beacon->bell_fd >= 0)
-        sley__fd_close(beacon->bell_fd);
-    if (beacon->timer_fd >= 0)
-        sley__fd_close(beacon->timer_fd);
+    sley__fd_close(notifier->fd);
+    if (notifier->bell_fd >= 0)
+        sley__fd_close(notifier->bell_fd);
+    if (notifier->timer_fd >= 0)
+        sley__fd_close(notifier->timer_fd);
 }
 
-void sley__beacon_ring(const sley__beacon *beacon) { (void)eventfd_write(beacon->bell_fd, 1); }
+void sley__notifier_signal(const sley__notifier *notifier)
+{
+    (void)eventfd_write(notifier->bell_fd, 1);
+}
 
-void sley__beacon_silence(const sley__beacon *beacon)
+void sley__notifier_reset(const sley__notifier *notifier)
 {
     eventfd_t rings;
-    (void)eventfd_read(beacon->bell_fd, &rings);
+    (void)eventfd_read(notifier->bell_fd, &rings);
 }
 
 /* Setting the timer also makes it unreadable. A time of zero would unset it. */
-void sley__beacon_set(sley__beacon *beacon, sley_ns deadline)
+void sley__notifier_set(sley__notifier *notifier, sley_ns deadline)
 {
-    if (deadline == beacon->deadline)
+    if (deadline == notifier->deadline)
         return;
-    beacon->deadline = deadline;
+    notifier->deadline = deadline;
     struct itimerspec when = {0};
     if (deadline != SLEY_FOREVER)
         when.it_value = sley__timespec(deadline > 0 ? deadline : 1);
-    (void)timerfd_settime(beacon->timer_fd, TFD_TIMER_ABSTIME, &when, NULL);
+    (void)timerfd_settime(notifier->timer_fd, TFD_TIMER_ABSTIME, &when, NULL);
 }

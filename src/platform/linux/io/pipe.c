@@ -30,7 +30,7 @@
 
 static ssize_t counted(ssize_t result)
 {
-    sley__tally.calls++;
+    sley__io_counts.calls++;
     if (result >= 0)
         return result;
     return errno == EINTR ? -EAGAIN : -errno;
@@ -196,12 +196,12 @@ static void unmuffle(const muffler *m, bool maybe_raised)
 
 ssize_t sley__fd_read(int fd, void *buffer, size_t capacity)
 {
-    return sley__tally_received(counted(read(fd, buffer, capacity)));
+    return sley__count_received(counted(read(fd, buffer, capacity)));
 }
 
 ssize_t sley__fd_write(int fd, const struct iovec parts[], size_t count)
 {
-    return sley__tally_sent(counted(writev(fd, parts, (int)count)));
+    return sley__count_sent(counted(writev(fd, parts, (int)count)));
 }
 
 ssize_t sley__pipe_write(int fd, const struct iovec parts[], size_t count)
@@ -209,7 +209,7 @@ ssize_t sley__pipe_write(int fd, const struct iovec parts[], size_t count)
     static atomic_bool flag_is_unknown; /* Relaxed: it guards no other data. */
     if (!atomic_load_explicit(&flag_is_unknown, memory_order_relaxed)) {
         ssize_t result =
-            sley__tally_sent(counted(pwritev2(fd, parts, (int)count, -1, RWF_NOSIGNAL)));
+            sley__count_sent(counted(pwritev2(fd, parts, (int)count, -1, RWF_NOSIGNAL)));
         if (result != -EOPNOTSUPP && result != -ENOSYS)
             return result;
         atomic_store_explicit(&flag_is_unknown, true, memory_order_relaxed);
@@ -224,9 +224,10 @@ ssize_t sley__pipe_write(int fd, const struct iovec parts[], size_t count)
 int sley__write_whole(int fd, const char *data, size_t size)
 {
     for (size_t done = 0; done < size;) {
-        sley__tallies before = sley__tally; /* A report is no part of the program's traffic. */
+        sley__io_counters before =
+            sley__io_counts; /* A report is no part of the program's traffic. */
         ssize_t count = sley__pipe_write(fd, &(struct iovec){(char *)data + done, size - done}, 1);
-        sley__tally = before;
+        sley__io_counts = before;
         if (count == -EAGAIN)
             (void)poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
         else if (count <= 0 && count != -EINTR)
@@ -249,7 +250,7 @@ void sley__pipe_resize(int fd, int size) { (void)fcntl(fd, F_SETPIPE_SZ, size); 
 
 ssize_t sley__splice_in(int pipe, int from, size_t most)
 {
-    return sley__tally_received(counted(splice(from, NULL, pipe, NULL, most, SPLICE_F_NONBLOCK)));
+    return sley__count_received(counted(splice(from, NULL, pipe, NULL, most, SPLICE_F_NONBLOCK)));
 }
 
 /* These calls can move some bytes and then raise the signal. */
@@ -258,7 +259,7 @@ ssize_t sley__splice_out(int to, int pipe, size_t size)
     muffler m;
     muffle(&m);
     ssize_t result =
-        sley__tally_sent(counted(splice(pipe, NULL, to, NULL, size, SPLICE_F_NONBLOCK)));
+        sley__count_sent(counted(splice(pipe, NULL, to, NULL, size, SPLICE_F_NONBLOCK)));
     unmuffle(&m, result != (ssize_t)size && result != -EAGAIN);
     return result;
 }
@@ -286,7 +287,7 @@ ssize_t sley__send_cached_file(int to, int file, size_t most)
         return -ENODATA;
     muffler m;
     muffle(&m);
-    ssize_t result = sley__tally_sent(counted(sendfile(to, file, NULL, (size_t)size)));
+    ssize_t result = sley__count_sent(counted(sendfile(to, file, NULL, (size_t)size)));
     unmuffle(&m, result != size && result != -EAGAIN);
     return result;
 }

@@ -14,7 +14,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-static int checked(int result) { return (int)sley__tally_call(result); }
+static int checked(int result) { return (int)sley__count_call(result); }
 
 /* Gives `fd` if `status` is a success, and otherwise closes it and gives the failure. */
 static int keep_if_ok(int fd, int status)
@@ -185,14 +185,14 @@ ssize_t sley__socket_recv(int fd, void *buffer, size_t capacity)
 {
     if (sley__simulated())
         return sley__sim_recv(fd, buffer, capacity);
-    return sley__tally_received(sley__tally_call(recv(fd, buffer, capacity, MSG_DONTWAIT)));
+    return sley__count_received(sley__count_call(recv(fd, buffer, capacity, MSG_DONTWAIT)));
 }
 
 ssize_t sley__socket_send(int fd, const void *data, size_t size)
 {
     if (sley__simulated())
         return sley__sim_send(fd, &(struct iovec){(void *)data, size}, 1);
-    return sley__tally_sent(sley__tally_call(send(fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL)));
+    return sley__count_sent(sley__count_call(send(fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL)));
 }
 
 ssize_t sley__socket_sendv(int fd, const struct iovec parts[], size_t count)
@@ -200,7 +200,7 @@ ssize_t sley__socket_sendv(int fd, const struct iovec parts[], size_t count)
     if (sley__simulated())
         return sley__sim_send(fd, parts, count);
     struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = count};
-    return sley__tally_sent(sley__tally_call(sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL)));
+    return sley__count_sent(sley__count_call(sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL)));
 }
 
 int sley__socket_shutdown(int fd, int how)
