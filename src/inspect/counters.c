@@ -45,9 +45,9 @@ static ssize_t probe_start(sley_op *op, sley_loop *loop)
         .turns = loop->turns,
         .tasks = sley__stacks_in_use(&loop->stacks),
         .queued = length_of(&loop->tick) + length_of(&loop->ready),
-        .system_calls = sley__io_counts.calls,
-        .bytes_received = sley__io_counts.received,
-        .bytes_sent = sley__io_counts.sent,
+        .system_calls = sley__tls.counters.calls,
+        .bytes_received = sley__tls.counters.received,
+        .bytes_sent = sley__tls.counters.sent,
         .lag_ns = now - self->sent_at,
     };
     read_times(self->out, &loop->inspect, now);
@@ -101,7 +101,7 @@ static ssize_t read_workers(sley_counters *sum, reading readings[], size_t count
 static ssize_t read_pool(sley_counters *sum, sley_pool *pool)
 {
     size_t count = 0;
-    pthread_mutex_lock(&pool->mutex);
+    sley__host_lock(&pool->mutex);
     reading *readings = calloc(pool->worker_count + 1, sizeof *readings);
     sum->queued = pool->shared.length;
     sley__list_for_each (link, &pool->workers) {
@@ -110,7 +110,7 @@ static ssize_t read_pool(sley_counters *sum, sley_pool *pool)
         if (readings)
             readings[count++].loop = sley_executor_ref(&worker->loop->executor);
     }
-    pthread_mutex_unlock(&pool->mutex);
+    sley__host_unlock(&pool->mutex);
     ssize_t result = readings ? read_workers(sum, readings, count) : -ENOMEM;
     free(readings);
     return result;

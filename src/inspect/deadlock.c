@@ -9,6 +9,7 @@
 #include "inspect/dump.h"
 #include "inspect/tree.h"
 #include "platform/host/fork.h"
+#include "platform/host/mutex.h"
 #include "platform/host/self.h"
 
 #include <stdlib.h>
@@ -34,11 +35,11 @@ typedef struct sley__stuck {
     held_up held[MOST_HELD_UP];
 } stuck;
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static sley__host_mutex mutex;
 static sley__table table;
 
-static void lock(void) { pthread_mutex_lock(&mutex); }
-static void unlock(void) { pthread_mutex_unlock(&mutex); }
+static void lock(void) { sley__host_lock(&mutex); }
+static void unlock(void) { sley__host_unlock(&mutex); }
 
 static void forget_waits(void)
 {
@@ -217,12 +218,12 @@ static bool beyond_help(sley_loop *loop)
 
 bool sley__deadlock_report_idle(void)
 {
-    if (!beyond_help(sley__here))
+    if (!beyond_help(sley__tls.loop))
         return false;
     sley__text text = {0};
     sley__text_add(&text, "deadlock: nothing can end these waits, since the process has no "
                           "other thread, no timer and no I/O\n");
-    report(&text, sley__here);
+    report(&text, sley__tls.loop);
     return true;
 }
 

@@ -4,6 +4,7 @@
 #include "inspect/debug.h"
 #include "inspect/text.h"
 #include "platform/host/fork.h"
+#include "platform/host/mutex.h"
 
 #include <stdlib.h>
 
@@ -15,12 +16,12 @@ typedef struct depth {
     char name[64]; /* Of the task that went deepest. */
 } depth;
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static sley__host_mutex mutex;
 static sley__table by_function;
 static sley__list depths;
 
-static void lock(void) { pthread_mutex_lock(&mutex); }
-static void unlock(void) { pthread_mutex_unlock(&mutex); }
+static void lock(void) { sley__host_lock(&mutex); }
+static void unlock(void) { sley__host_unlock(&mutex); }
 
 static void forget_depths(void)
 {

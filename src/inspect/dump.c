@@ -5,8 +5,8 @@
 #include "inspect/tree.h"
 #include "platform/host/fork.h"
 #include "platform/host/self.h"
-#include "platform/host/thread.h"
 #include "platform/io/signal.h"
+#include "platform/io/threads.h"
 
 #include <sley/inspect.h>
 #include <sley/library.h>
@@ -21,8 +21,8 @@
 void sley_dump(int fd)
 {
     sley__text text = {0};
-    if (sley__here) {
-        sley__tree_describe(&text, sley__here);
+    if (sley__tls.loop) {
+        sley__tree_describe(&text, sley__tls.loop);
     } else {
         sley__text_add_thread(&text, sley__thread_id());
         sley__text_add(&text, ": has no loop\n");
@@ -65,7 +65,7 @@ static void answer(sley__job *job, sley_loop *loop)
 
 static void ask(sley_loop *loop, void *questions)
 {
-    if (loop == sley__here)
+    if (loop == sley__tls.loop)
         return;
     question *q = malloc(sizeof *q);
     if (!q) {
@@ -108,8 +108,8 @@ void sley_dump_process(int fd)
     sley__loops_each(ask, &questions);
     sley_ns asked_at = sley__clock_real();
     sley__text_add(&text, "sley: dump of process %d\n", (int)getpid());
-    if (sley__here)
-        sley__tree_describe(&text, sley__here);
+    if (sley__tls.loop)
+        sley__tree_describe(&text, sley__tls.loop);
     for (sley__link *link; (link = sley__list_pop(&questions));) {
         question *q = sley__container_of(link, question, link);
         take_answer(&text, q, asked_at);
@@ -142,12 +142,9 @@ void sley__dump_on_signal(int signo)
 {
     if (atomic_exchange(&started, true))
         return;
-    pthread_t thread;
     int status = sley__catcher_start(&catcher, &signo, 1);
     if (status >= 0)
-        status = sley__thread_start(&thread, "sley-dump", dump_at_each_signal, NULL);
-    if (status == 0)
-        pthread_detach(thread);
+        status = sley__thread_start(NULL, "sley-dump", dump_at_each_signal, NULL);
     else
         sley_log("SLEY_DUMP_SIGNAL has no effect: %s", strerror(-status));
 }

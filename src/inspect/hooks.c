@@ -51,7 +51,7 @@ void sley__inspect_open(sley_loop *loop)
     inspect->cpu_at_open = sley__clock_read(CLOCK_THREAD_CPUTIME_ID);
     inspect->times_sleep = sley__observing;
     loop->thread.op.flags |= (uint16_t)sley__op_watch;
-    sley__io_counts = (sley__io_counters){0};
+    sley__tls.counters = (sley__io_counters){0};
     if (settings.dump_signal)
         sley__dump_on_signal(settings.dump_signal);
     if (settings.trace_path) {

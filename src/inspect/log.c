@@ -1,43 +1,44 @@
 /* Writes lines to the log hook. */
 #include "platform/host/fork.h"
+#include "platform/host/stderr.h"
 
 #include <sley/library.h>
 
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { TEXT_SIZE = 400, END_SIZE = 160, ESCAPE_SIZE = 4 };
 
 static void log_to_stderr(const char *line, void *arg)
 {
     (void)arg;
-    fprintf(stderr, "sley: %s\n", line);
+    sley__stderr_log(line);
 }
 
 static struct {
-    pthread_rwlock_t lock;
+    sley__host_rwlock lock;
     sley_log_fn *fn;
     void *arg;
-} hook = {PTHREAD_RWLOCK_INITIALIZER, log_to_stderr, NULL};
+} hook = {.fn = log_to_stderr};
 
 void sley_log_set_hook(sley_log_fn *fn, void *arg)
 {
-    pthread_rwlock_wrlock(&hook.lock);
+    sley__host_write_lock(&hook.lock);
     hook.fn = fn ? fn : log_to_stderr;
     hook.arg = arg;
-    pthread_rwlock_unlock(&hook.lock);
+    sley__host_write_unlock(&hook.lock);
 }
 
-static void hold_hook(void) { pthread_rwlock_rdlock(&hook.lock); }
-static void release_hook(void) { pthread_rwlock_unlock(&hook.lock); }
+static void hold_hook(void) { sley__host_read_lock(&hook.lock); }
+static void release_hook(void) { sley__host_read_unlock(&hook.lock); }
 
 /* Threads that the child does not have may be in the hook. */
 static void renew_lock(void)
 {
     release_hook();
-    hook.lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
+    memset(&hook.lock, 0, sizeof hook.lock);
 }
 
 SLEY__AT_FORK(hold_hook, release_hook, renew_lock)
@@ -54,13 +55,10 @@ static void escape(char *line, const char *text)
 }
 
 /* A user's text in a line may be of any length, and the cause or the advice comes after it. */
-static void keep_the_end(char text[TEXT_SIZE], const char *format, va_list args)
+static void keep_the_end(char text[TEXT_SIZE], size_t size, const char *format, va_list args)
 {
-    char *whole;
-    int size = vasprintf(&whole, format, args);
-    if (size < 0)
-        return;
-    if (size >= TEXT_SIZE)
+    char *whole = malloc(size + 1);
+    if (whole && vsnprintf(whole, size + 1, format, args) == (int)size)
         snprintf(text + TEXT_SIZE - END_SIZE - sizeof "...", END_SIZE + sizeof "...", "...%s",
                  whole + size - END_SIZE);
     free(whole);
@@ -76,13 +74,13 @@ void sley_log(const char *format, ...)
     va_end(args);
     if (size >= TEXT_SIZE) {
         va_start(args, format);
-        keep_the_end(text, format, args);
+        keep_the_end(text, (size_t)size, format, args);
         va_end(args);
     }
     escape(line, text);
 
-    pthread_rwlock_rdlock(&hook.lock);
+    sley__host_read_lock(&hook.lock);
     hook.fn(line, hook.arg);
-    pthread_rwlock_unlock(&hook.lock);
+    sley__host_read_unlock(&hook.lock);
     errno = saved_errno;
 }

@@ -3,6 +3,7 @@
 #include "inspect/debug.h"
 #include "inspect/text.h"
 #include "platform/host/fork.h"
+#include "platform/host/mutex.h"
 #include "platform/host/symbols.h"
 #include "platform/io/descriptor.h"
 
@@ -20,14 +21,14 @@ typedef struct entry {
     uintptr_t frames[FRAMES];
 } entry;
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static sley__host_mutex mutex;
 static sley__list live, freed;
 static size_t freed_count;
 
 unsigned sley__op_watch;
 
-static void lock(void) { pthread_mutex_lock(&mutex); }
-static void unlock(void) { pthread_mutex_unlock(&mutex); }
+static void lock(void) { sley__host_lock(&mutex); }
+static void unlock(void) { sley__host_unlock(&mutex); }
 
 SLEY__AT_FORK(lock, unlock, unlock)
 

@@ -4,8 +4,10 @@
 #include "base/table.h"
 #include "inspect/json.h"
 #include "platform/host/fork.h"
+#include "platform/host/mutex.h"
 #include "platform/host/self.h"
 #include "platform/host/symbols.h"
+#include "platform/host/thread.h"
 #include "platform/host/trace_file.h"
 #include "platform/io/descriptor.h"
 
@@ -20,7 +22,7 @@ enum { BUFFER_SIZE = 64 * 1024, EVENT_SIZE = 2 * SLEY__JSON_STRING_SIZE + 256, L
 
 static const char ending[] = "\n]}\n";
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static sley__host_mutex mutex;
 static struct {
     enum { UNOPENED, OPEN, CLOSED } state;
     int fd, pid;
@@ -32,10 +34,16 @@ static struct {
     sley__table functions;
 } trace;
 
-/* The process in which this thread's track has been named, and the thread's id there. */
-static SLEY__THREAD_LOCAL int named_in, thread_id;
+/* Holds the id of the process in which the thread's track has been named, and the thread's id. */
+static sley__thread_key track_key;
+static int thread_id; /* Of the thread that holds the mutex. */
 
-static void lock(void) { pthread_mutex_lock(&mutex); }
+__attribute__((constructor(101))) static void make_thread_key(void)
+{
+    sley__thread_key_create(&track_key, NULL);
+}
+
+static void lock(void) { sley__host_lock(&mutex); }
 
 static void unlock(void)
 {
@@ -43,7 +51,7 @@ static void unlock(void)
     bool filled = trace.filled;
     trace.error = 0;
     trace.filled = false;
-    pthread_mutex_unlock(&mutex);
+    sley__host_unlock(&mutex);
     if (error)
         sley_log("the trace ends here, since it cannot be written: %s", strerror(-error));
     if (filled)
@@ -162,10 +170,13 @@ static int put_event(const sley__trace_event *e)
 void sley__trace_add(const sley__trace_event *event)
 {
     lock();
-    if (trace.state == OPEN && named_in != trace.pid) {
+    uintptr_t track = (uintptr_t)sley__thread_key_get(track_key);
+    thread_id = (int)(uint32_t)track;
+    if (trace.state == OPEN && (int)(track >> 32) != trace.pid) {
         char name[SLEY__THREAD_NAME_SIZE];
-        named_in = trace.pid;
         thread_id = sley__thread_id();
+        track = (uintptr_t)trace.pid << 32 | (uint32_t)thread_id;
+        (void)sley__thread_key_set(track_key, (void *)track); /* NOLINT(*-int-to-ptr) */
         keep(put_name_event(",", "thread_name", sley__thread_name(thread_id, name)), event->time);
     }
     if (trace.state == OPEN)

@@ -3,20 +3,20 @@
 
 #include "memory/record.h"
 #include "platform/host/fork.h"
-
-#include <sys/mman.h>
+#include "platform/host/mutex.h"
+#include "platform/host/pages.h"
 
 /* Bulk memory comes in powers of two, up to 32 MiB. malloc gives back whatever is larger. */
 enum { BULK_KINDS = 9 };
 /* The most that is kept idle, since no trim comes while every thread is away from its loop. */
 enum { IDLE_BULK_BYTES = 64 << 20 };
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static sley__host_mutex mutex;
 static sley__record *idle_bulk[BULK_KINDS];
 static size_t idle_bulk_bytes;
 
-static void lock(void) { pthread_mutex_lock(&mutex); }
-static void unlock(void) { pthread_mutex_unlock(&mutex); }
+static void lock(void) { sley__host_lock(&mutex); }
+static void unlock(void) { sley__host_unlock(&mutex); }
 
 SLEY__AT_FORK(lock, unlock, unlock)
 
@@ -43,11 +43,7 @@ void *sley__bulk_alloc(size_t size)
         idle_bulk_bytes -= size_of(kind);
     }
     unlock();
-    if (idle)
-        return idle;
-    void *mapped =
-        mmap(NULL, size_of(kind), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return mapped == MAP_FAILED ? NULL : mapped;
+    return idle ? idle : sley__pages_map(size_of(kind));
 }
 
 void sley__bulk_free(void *memory, size_t size)
@@ -68,7 +64,7 @@ void sley__bulk_free(void *memory, size_t size)
     }
     unlock();
     if (!kept)
-        munmap(memory, size_of(kind));
+        sley__pages_unmap(memory, size_of(kind));
 }
 
 void sley__bulk_trim(void)
@@ -77,7 +73,7 @@ void sley__bulk_trim(void)
     for (unsigned kind = 0; kind < BULK_KINDS; kind++) {
         for (sley__record *idle; (idle = idle_bulk[kind]);) {
             idle_bulk[kind] = idle->next;
-            munmap(idle, size_of(kind));
+            sley__pages_unmap(idle, size_of(kind));
         }
     }
     idle_bulk_bytes = 0;

@@ -4,8 +4,9 @@
 #include "memory/bulk.h"
 #include "memory/slab.h"
 #include "platform/host/fork.h"
+#include "platform/host/mutex.h"
+#include "platform/host/thread.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -30,18 +31,21 @@ typedef struct global_cache {
     sley__slabs slabs;
 } global_cache;
 
-static pthread_mutex_t global_mutex = PTHREAD_MUTEX_INITIALIZER;
+static sley__host_mutex global_mutex;
 static global_cache global_caches[SLEY__RECORD_KINDS];
 static atomic_uint surpluses; /* Only a hint, so every access is relaxed. */
 
 const sley__record_source *sley__records_source;
 
-SLEY__THREAD_LOCAL sley__record_cache sley__records;
-static SLEY__THREAD_LOCAL pile spares[SLEY__RECORD_KINDS];
-static SLEY__THREAD_LOCAL bool enrolled;
-static SLEY__THREAD_LOCAL unsigned own_number; /* Picks its quarry. */
-static SLEY__THREAD_LOCAL unsigned surpluses_trimmed;
-static pthread_key_t thread_key;
+typedef struct thread_cache {
+    sley__record_cache lists; /* First, so that sley__tls.records points to both. */
+    pile spares[SLEY__RECORD_KINDS];
+    unsigned number; /* Picks the thread's arena. */
+    unsigned surpluses_trimmed;
+} thread_cache;
+
+sley__record_cache sley__no_record_cache;
+static sley__thread_key thread_key;
 
 static size_t size_of(unsigned kind) { return (size_t)(kind + 1) * SLEY__RECORD_STEP; }
 
@@ -77,24 +81,24 @@ static void return_pile(pile *p, unsigned kind)
 }
 
 /* Fills the thread's empty list as far as memory allows. */
-static void withdraw(unsigned kind)
+static void withdraw(thread_cache *cache, unsigned kind)
 {
     global_cache *d = &global_caches[kind];
-    pthread_mutex_lock(&global_mutex);
+    sley__host_lock(&global_mutex);
     if (d->batches.top) {
-        sley__records.first[kind] = unpile(&d->batches);
-        sley__records.room[kind] = 0;
+        cache->lists.first[kind] = unpile(&d->batches);
+        cache->lists.room[kind] = 0;
     } else {
-        sley__record **end = &sley__records.first[kind];
+        sley__record **end = &cache->lists.first[kind];
         /* The very first are few, so that a program's start touches one page of each kind. */
         size_t room = BATCH, spared = d->slabs.count == 0 ? BATCH - FIRST_BATCH : 0;
-        for (; room > spared && (*end = sley__slabs_take(&d->slabs, size_of(kind), own_number));
+        for (; room > spared && (*end = sley__slabs_take(&d->slabs, size_of(kind), cache->number));
              room--)
             end = &(*end)->next;
         *end = NULL;
-        sley__records.room[kind] = room;
+        cache->lists.room[kind] = room;
     }
-    pthread_mutex_unlock(&global_mutex);
+    sley__host_unlock(&global_mutex);
 }
 
 static unsigned surplus_count(void)
@@ -110,7 +114,7 @@ void sley__records_note_surplus(void)
 static void deposit(batch *b, unsigned kind)
 {
     global_cache *d = &global_caches[kind];
-    pthread_mutex_lock(&global_mutex);
+    sley__host_lock(&global_mutex);
     if (bytes_in(&d->batches, kind) < GLOBAL_BYTES)
         pile_up(&d->batches, b);
     else
@@ -118,41 +122,58 @@ static void deposit(batch *b, unsigned kind)
     /* The end of a burst may leave few records here, but one in each of its slabs. */
     if (d->slabs.count * SLEY__SLAB_SIZE > GLOBAL_BYTES)
         sley__records_note_surplus();
-    pthread_mutex_unlock(&global_mutex);
+    sley__host_unlock(&global_mutex);
 }
 
-static void empty_thread_cache(void *unused)
+static void empty_thread_cache(thread_cache *cache)
 {
-    (void)unused;
-    pthread_mutex_lock(&global_mutex);
+    sley__host_lock(&global_mutex);
     for (unsigned kind = 0; kind < SLEY__RECORD_KINDS; kind++) {
-        return_to_slabs(sley__records.first[kind], kind);
-        return_pile(&spares[kind], kind);
+        return_to_slabs(cache->lists.first[kind], kind);
+        return_pile(&cache->spares[kind], kind);
     }
-    pthread_mutex_unlock(&global_mutex);
-    sley__records = (sley__record_cache){0};
-    enrolled = false;
+    sley__host_unlock(&global_mutex);
+    cache->lists = (sley__record_cache){0};
+}
+
+static void destroy_thread_cache(void *cache)
+{
+    empty_thread_cache(cache);
+    sley__tls.records = &sley__no_record_cache;
+    free(cache);
 }
 
 __attribute__((constructor(101))) static void make_thread_key(void)
 {
-    pthread_key_create(&thread_key, empty_thread_cache);
+    sley__thread_key_create(&thread_key, destroy_thread_cache);
 }
 
-static void lock_global(void) { pthread_mutex_lock(&global_mutex); }
-static void unlock_global(void) { pthread_mutex_unlock(&global_mutex); }
+static void lock_global(void) { sley__host_lock(&global_mutex); }
+static void unlock_global(void) { sley__host_unlock(&global_mutex); }
 
 SLEY__AT_FORK(lock_global, unlock_global, unlock_global)
 
-/* Has the cache emptied when the thread ends. */
-static void enrol(void)
+/* The calling thread's cache, or NULL if it has none yet. */
+static thread_cache *present_cache(void)
+{
+    return sley__tls.records == &sley__no_record_cache ? NULL : (thread_cache *)sley__tls.records;
+}
+
+/* The same, made if need be. NULL if there is no memory. */
+static thread_cache *own_cache(void)
 {
     static atomic_uint threads;
-    if (enrolled)
-        return;
-    enrolled = pthread_setspecific(thread_key, &enrolled) == 0;
-    if (!own_number)
-        own_number = ++threads;
+    thread_cache *cache = present_cache();
+    if (cache)
+        return cache;
+    cache = calloc(1, sizeof *cache);
+    if (!cache || sley__thread_key_set(thread_key, cache) < 0) {
+        free(cache);
+        return NULL;
+    }
+    cache->number = ++threads;
+    sley__tls.records = &cache->lists;
+    return cache;
 }
 
 void *sley__record_alloc_op_slowly(size_t size)
@@ -169,14 +190,16 @@ void *sley__record_alloc_slowly(size_t size)
     unsigned kind = sley__record_kind(size);
     if (kind == SLEY__RECORD_LARGE)
         return malloc(size);
-    if (spares[kind].top) {
-        sley__records.first[kind] = unpile(&spares[kind]);
-        sley__records.room[kind] = 0;
+    thread_cache *cache = own_cache();
+    if (!cache)
+        return NULL;
+    if (cache->spares[kind].top) {
+        cache->lists.first[kind] = unpile(&cache->spares[kind]);
+        cache->lists.room[kind] = 0;
     } else {
-        enrol();
-        withdraw(kind);
+        withdraw(cache, kind);
     }
-    return sley__records.first[kind] ? sley__record_pop(kind) : NULL;
+    return cache->lists.first[kind] ? sley__record_pop(kind) : NULL;
 }
 
 void sley__record_free_slowly(void *record, unsigned kind)
@@ -189,26 +212,40 @@ void sley__record_free_slowly(void *record, unsigned kind)
         free(record);
         return;
     }
-    enrol();
-    batch *full = (batch *)sley__records.first[kind]; /* NULL in a cache that is new. */
-    if (full && bytes_in(&spares[kind], kind) < SPARE_BYTES)
-        pile_up(&spares[kind], full);
+    thread_cache *cache = own_cache();
+    if (!cache) {
+        ((sley__record *)record)->next = NULL;
+        sley__host_lock(&global_mutex);
+        return_to_slabs(record, kind);
+        sley__host_unlock(&global_mutex);
+        return;
+    }
+    batch *full = (batch *)cache->lists.first[kind]; /* NULL in a cache that is new. */
+    if (full && bytes_in(&cache->spares[kind], kind) < SPARE_BYTES)
+        pile_up(&cache->spares[kind], full);
     else if (full)
         deposit(full, kind);
-    sley__records.first[kind] = NULL;
-    sley__records.room[kind] = BATCH;
+    cache->lists.first[kind] = NULL;
+    cache->lists.room[kind] = BATCH;
     sley__record_push(record, kind);
 }
 
-bool sley__records_surplus(void) { return surplus_count() != surpluses_trimmed; }
+bool sley__records_surplus(void)
+{
+    const thread_cache *cache = present_cache();
+    return surplus_count() != (cache ? cache->surpluses_trimmed : 0);
+}
 
 void sley__records_trim(void)
 {
-    empty_thread_cache(NULL);
-    pthread_mutex_lock(&global_mutex);
+    thread_cache *cache = own_cache();
+    if (cache)
+        empty_thread_cache(cache);
+    sley__host_lock(&global_mutex);
     for (unsigned kind = 0; kind < SLEY__RECORD_KINDS; kind++)
         return_pile(&global_caches[kind].batches, kind);
-    surpluses_trimmed = surplus_count();
-    pthread_mutex_unlock(&global_mutex);
+    if (cache)
+        cache->surpluses_trimmed = surplus_count();
+    sley__host_unlock(&global_mutex);
     sley__bulk_trim();
 }

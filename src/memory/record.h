@@ -2,7 +2,7 @@
 #ifndef SLEY_MEMORY_RECORD_H
 #define SLEY_MEMORY_RECORD_H
 
-#include "base/compiler.h"
+#include "platform/host/thread_state.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -15,13 +15,16 @@ typedef struct sley__record {
     struct sley__record *next;
 } sley__record;
 
+/* A thread's free records. Allocating from an empty list, or freeing to one without room, takes the
+ * slow path. So does all of SLEY__RECORD_LARGE, whose entries stay zero. */
 typedef struct sley__record_cache {
-    /* Those for SLEY__RECORD_LARGE stay zero. */
     sley__record *first[SLEY__RECORD_KINDS + 1];
     size_t room[SLEY__RECORD_KINDS + 1];
 } sley__record_cache;
 
-extern SLEY__THREAD_LOCAL sley__record_cache sley__records;
+/* Stands in, empty and without room, until a thread has a cache of its own. Nothing writes to it.
+ */
+extern sley__record_cache sley__no_record_cache;
 
 /* Takes the place of the global cache, for checking. The caches then stay empty and without room.
  */
@@ -55,23 +58,25 @@ SLEY__INLINE unsigned sley__record_kind(size_t size)
 
 SLEY__INLINE void *sley__record_pop(unsigned kind)
 {
-    sley__record *record = sley__records.first[kind];
-    sley__records.first[kind] = record->next;
-    sley__records.room[kind]++;
+    sley__record_cache *cache = sley__tls.records;
+    sley__record *record = cache->first[kind];
+    cache->first[kind] = record->next;
+    cache->room[kind]++;
     return record;
 }
 
 SLEY__INLINE void sley__record_push(sley__record *record, unsigned kind)
 {
-    record->next = sley__records.first[kind];
-    sley__records.first[kind] = record;
-    sley__records.room[kind]--;
+    sley__record_cache *cache = sley__tls.records;
+    record->next = cache->first[kind];
+    cache->first[kind] = record;
+    cache->room[kind]--;
 }
 
 SLEY__INLINE void *sley__record_alloc_as(size_t size, bool is_op)
 {
     unsigned kind = sley__record_kind(size);
-    if (sley__unlikely(!sley__records.first[kind]))
+    if (sley__unlikely(!sley__tls.records->first[kind]))
         return is_op ? sley__record_alloc_op_slowly(size) : sley__record_alloc_slowly(size);
     return sley__record_pop(kind);
 }
@@ -89,11 +94,11 @@ SLEY__INLINE void sley__record_prefetch(const void *record, unsigned lines)
 /* The same for the next record of that kind which this thread will allocate. */
 SLEY__INLINE void sley__record_prefetch_next(unsigned kind, unsigned lines)
 {
-    sley__record_prefetch(sley__records.first[kind], lines);
+    sley__record_prefetch(sley__tls.records->first[kind], lines);
 }
 
 /* Tells whether this thread's cache can take one more. */
-SLEY__INLINE bool sley__record_fits(unsigned kind) { return sley__records.room[kind] != 0; }
+SLEY__INLINE bool sley__record_fits(unsigned kind) { return sley__tls.records->room[kind] != 0; }
 
 SLEY__INLINE void sley__record_free_kind(void *record, unsigned kind)
 {

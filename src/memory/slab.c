@@ -1,11 +1,7 @@
 /* Carves records of one size from large mappings, and unmaps those that are empty again. */
 #include "memory/slab.h"
 
-#include <sys/mman.h>
-
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23
-#endif
+#include "platform/host/pages.h"
 
 /* Aligned to its size, so that a record's address tells its slab. */
 typedef struct slab {
@@ -21,27 +17,14 @@ static bool exhausted(const slab *s, size_t size)
     return !s->returned && s->carved + size > SLEY__SLAB_SIZE;
 }
 
-/* Maps `size` bytes that are aligned to that size. */
-static void *map_aligned(size_t size)
-{
-    char *mapped = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapped == MAP_FAILED)
-        return NULL;
-    size_t lead = size - (uintptr_t)mapped % size;
-    munmap(mapped, lead);
-    if (lead < size)
-        munmap(mapped + lead + size, size - lead);
-    return mapped + lead;
-}
-
 static bool add_slab(sley__slabs *slabs, sley__quarry *quarry)
 {
-    slab *s = map_aligned(SLEY__SLAB_SIZE);
+    slab *s = sley__pages_map_aligned(SLEY__SLAB_SIZE);
     if (!s)
         return false;
-    /* Whoever has filled one slab will fill the next, and one call is cheaper than its faults. */
+    /* Whoever has filled one slab will fill the next. */
     if (quarry->count++ > 0)
-        madvise(s, SLEY__SLAB_SIZE, MADV_POPULATE_WRITE);
+        sley__pages_populate(s, SLEY__SLAB_SIZE);
     slabs->count++;
     s->quarry = quarry;
     s->carved = sizeof *s;
@@ -54,7 +37,7 @@ static void remove_slab(sley__slabs *slabs, slab *s)
     sley__list_remove(&s->quarry->open, &s->link);
     s->quarry->count--;
     slabs->count--;
-    munmap(s, SLEY__SLAB_SIZE);
+    sley__pages_unmap(s, SLEY__SLAB_SIZE);
 }
 
 sley__record *sley__slabs_take(sley__slabs *slabs, size_t size, unsigned thread)

@@ -48,7 +48,7 @@ static int64_t try_seed(search *s, int64_t seed)
     int error = sley_loop_open(&(sley_loop_options){.backend = "sim", .seed = seed});
     if (error)
         return error;
-    sley__stacks_borrow(sley__here, &s->stacks);
+    sley__stacks_borrow(sley__tls.loop, &s->stacks);
     sley_future *run = sley_spawn(sley_task(s->test, s->arg));
     ssize_t result = 0;
     /* Shielded, since the test may cancel the root scope, which this await is part of. */
@@ -96,7 +96,7 @@ int64_t sley_sim_search(sley_task_fn *test, void *arg, const sley_sim_search_opt
         sley_log("%s needs a test, seeds from 1 to INT64_MAX, and no negative limit", __func__);
         return -EINVAL;
     }
-    if (sley__here) {
+    if (sley__tls.loop) {
         sley_log("%s opens a loop for each seed: call sley_loop_close first", __func__);
         return -EBUSY;
     }

@@ -33,7 +33,8 @@ typedef struct pool_wait {
 
 static int check_thread(const sim_pool *self)
 {
-    return self->thread == &sley__here ? 0 : sley__sim_refuse("a second thread's use of a pool");
+    return self->thread == &sley__tls.loop ? 0
+                                           : sley__sim_refuse("a second thread's use of a pool");
 }
 
 /* ---- Running jobs ---- */
@@ -277,7 +278,7 @@ int sley__sim_pool_create(sley_pool **out, int threads)
     if (!self)
         return -ENOMEM;
     self->pool.executor.closing = &self->pool.closed;
-    self->thread = (const void *)&sley__here;
+    self->thread = (const void *)&sley__tls.loop;
     self->workers = threads < 0 ? CPUS : (size_t)threads;
     self->pump.run = pump;
     self->root = (sley__executor_scope){.attach = attach, .detach = detach};
@@ -289,7 +290,7 @@ int sley__sim_pool_create(sley_pool **out, int threads)
 ssize_t sley__sim_pool_attach(sley_pool *pool)
 {
     sim_pool *self = (sim_pool *)sley_executor_ref(&pool->executor);
-    size_t before = sley__here->turns;
+    size_t before = sley__tls.loop->turns;
     ssize_t result = check_thread(self);
     if (result == 0) {
         self->workers++;
@@ -297,7 +298,7 @@ ssize_t sley__sim_pool_attach(sley_pool *pool)
         self->workers--;
     }
     sley_executor_unref(&pool->executor);
-    return result < 0 ? result : (ssize_t)(sley__here->turns - before);
+    return result < 0 ? result : (ssize_t)(sley__tls.loop->turns - before);
 }
 
 sley_op *sley__sim_pool_join(sley_pool *pool) { return wait_new(pool, JOIN); }
@@ -322,11 +323,11 @@ void sley__sim_pool_destroy(sley_pool *pool)
         return;
     pool->stopped = true;
     pool->closed = true;
-    cancel_ops(self, sley__here);
+    cancel_ops(self, sley__tls.loop);
     stir(self);
     pool_wait wait = {
         .op = {.cls = &cls, .flags = SLEY__OP_RESISTS}, .self = self, .kind = DESTROY};
-    if (!is_over(self, DESTROY) && sley__here && sley__here->task)
+    if (!is_over(self, DESTROY) && sley__tls.loop && sley__tls.loop->task)
         sley_await(&wait.op);
     sley_executor_unref(&pool->executor);
 }

@@ -2,6 +2,7 @@
 #include "simulation/simulation.h"
 
 #include "platform/host/fork.h"
+#include "platform/host/thread.h"
 #include "platform/io/backend.h"
 #include "platform/sim/sim.h"
 
@@ -15,7 +16,12 @@
 
 /* With SLEY_BACKEND=sim, the main thread is in this world from its start and between its loops: a
  * program may read the clock and open sockets before it has one. */
-static SLEY__THREAD_LOCAL sley__world *lasting;
+static sley__thread_key lasting_key;
+
+static sley__world *lasting_world(void) { return sley__thread_key_get(lasting_key); }
+
+/* The system's table as it was before it went offline, for loops that ask for a real back end. */
+static sley__io online_io;
 
 int64_t sley__seed_from_environment(void)
 {
@@ -55,44 +61,53 @@ int sley__simulation_begin(const sley_loop_options *options)
             sley_log("a seed has no effect but on the back end sim: set `backend` to \"sim\"");
             return -EINVAL;
         }
-        sley__sim_declined = true;
         sley__world_enter(NULL);
+        if (sley__default_io.offline)
+            sley__tls.io = &online_io;
         return 0;
     }
-    if (lasting && !options->seed)
+    if (lasting_world() && !options->seed)
         return 0;
     /* A second thread could reach none of the first one's sockets, so it gets no world unasked. */
-    if (sley__sim_demanded && !options->backend && !options->seed)
+    if (sley__default_io.offline && !options->backend && !options->seed)
         return 0;
     return enter_new_world(options->seed);
 }
 
 void sley__simulation_end(void)
 {
-    sley__world *world = sley__sim;
-    sley__sim_declined = false;
+    sley__world *world = sley__sim, *lasting = lasting_world();
     sley__world_enter(lasting);
     if (world && world != lasting)
         sley__world_destroy(world);
 }
 
+static void enter_lasting_world(void)
+{
+    if (enter_new_world(0) == 0)
+        (void)sley__thread_key_set(lasting_key, sley__sim);
+}
+
 __attribute__((constructor(101))) static void heed_environment(void)
 {
-    sley__sim_demanded = sley__backend_is_sim(getenv("SLEY_BACKEND"));
-    if (sley__sim_demanded && enter_new_world(0) == 0)
-        lasting = sley__sim;
+    sley__thread_key_create(&lasting_key, NULL);
+    if (!sley__backend_is_sim(getenv("SLEY_BACKEND")))
+        return;
+    online_io = sley__default_io;
+    sley__sim_take_offline(&sley__default_io);
+    enter_lasting_world();
 }
 
 /* The sockets are the parent's, and so are the requests that they hold. */
 static void start_afresh(void)
 {
-    sley__world *inherited = lasting;
-    lasting = NULL;
+    sley__world *inherited = lasting_world();
+    (void)sley__thread_key_set(lasting_key, NULL);
     if (inherited && inherited != sley__sim)
         sley__world_destroy(inherited);
     sley__simulation_end();
     if (inherited)
-        heed_environment();
+        enter_lasting_world();
 }
 
 SLEY__AT_FORK(NULL, NULL, start_afresh)

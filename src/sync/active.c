@@ -3,8 +3,8 @@
 
 #include "base/options.h"
 #include "core/loop/loop.h"
-#include "platform/host/thread.h"
 #include "platform/io/descriptor.h"
+#include "platform/io/threads.h"
 
 #include <sley/library.h>
 
@@ -49,7 +49,7 @@ static int start_own_thread(sley_active *a)
     while (!error && !a->thread_ready)
         sley__futex_wait(&a->thread_ready, 0, SLEY_FOREVER);
     if (!error && !a->executor) {
-        pthread_join(a->thread, NULL);
+        sley__thread_join(a->thread);
         error = -ENOMEM;
     }
     if (error)
@@ -97,7 +97,7 @@ int sley_active_create(sley_active **out, void *servant, const sley_active_optio
 /* False if waiting is impossible here. */
 static bool wait_for_end(sley_active *a)
 {
-    sley_loop *here = sley__here;
+    sley_loop *here = sley__tls.loop;
     if (!a->ended) {
         bool may_await = !here || (here->task && !sley__active_within_method(&here->task->op, a));
         if (may_await)
@@ -105,12 +105,12 @@ static bool wait_for_end(sley_active *a)
         return sley_future_done(a->drained, NULL);
     }
     if (sley_loop_executor(here) == a->executor) {
-        pthread_detach(a->thread);
+        sley__thread_detach(a->thread);
         return false;
     }
     if (here && here->task)
         sley_future_stop(a->ended);
-    pthread_join(a->thread, NULL);
+    sley__thread_join(a->thread);
     return true;
 }
 

@@ -5,9 +5,8 @@
 #include "core/op/promise.h"
 #include "core/task/task.h"
 #include "platform/host/lock.h"
+#include "platform/host/thread.h"
 #include "sync/active_list.h"
-
-#include <pthread.h>
 
 /* Plain calls gather at the door, and the server fetches them in batches. Each side has its own
  * lock and cache line, so they meet once for a batch. All else takes both locks, the inner first.
@@ -38,7 +37,7 @@ struct sley_active {
     sley__job start_job, cancel_job;
     sley_future *drained; /* It is closed, and has no call left. */
     sley_future *ended;   /* Its own thread has closed its loop. NULL if it has none. */
-    pthread_t thread;
+    sley__thread thread;
     _Atomic uint32_t thread_ready;
 };
 

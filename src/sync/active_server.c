@@ -168,7 +168,7 @@ static ssize_t run_method(void *arg)
 {
     call *c = arg;
     sley_active *a = c->active;
-    a->method = sley__here->task;
+    a->method = sley__tls.loop->task;
     ssize_t result = c->method(a->servant, c->arg);
     a->method = NULL;
     return result;
@@ -177,7 +177,7 @@ static ssize_t run_method(void *arg)
 static ssize_t serve(void *arg)
 {
     sley_active *a = arg;
-    sley_loop *loop = sley__here;
+    sley_loop *loop = sley__tls.loop;
     for (bool changed = false; !sley__op_cancelled(&loop->task->op);) {
         call *c = take_next(a, loop, changed);
         if (!c)

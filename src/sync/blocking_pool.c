@@ -4,7 +4,7 @@
 #include "core/loop/loop.h"
 #include "platform/host/fork.h"
 #include "platform/host/spin.h"
-#include "platform/host/thread.h"
+#include "platform/io/threads.h"
 
 #include <sley/library.h>
 
@@ -145,12 +145,9 @@ static void *work_for(void *arg);
 /* The threads that there are will get to the queue. With none, its jobs fail. */
 static void start_thread(sley__blocking_pool *pool)
 {
-    pthread_t thread;
-    int error = sley__thread_start(&thread, pool->name, work_for, pool);
-    if (!error) {
-        pthread_detach(thread);
+    int error = sley__thread_start(NULL, pool->name, work_for, pool);
+    if (!error)
         return;
-    }
     sley__queue failed = {0};
     lock(pool);
     pool->seekers--;

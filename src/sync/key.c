@@ -39,7 +39,7 @@ sley_op *sley_key_wait(uint64_t key)
 
 size_t sley_key_notify(uint64_t key, ssize_t value)
 {
-    sley_loop *loop = sley__here;
+    sley_loop *loop = sley__tls.loop;
     size_t woken = 0;
     for (sley__entry *entry; loop && (entry = sley__table_find(&loop->keys, key));) {
         bool last = entry->newer == entry;

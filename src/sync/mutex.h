@@ -34,7 +34,7 @@ static inline const sley__fiber *sley__fiber_awaiting(const sley_op *op)
 /* The caller's stack; NULL in a callback, or on a thread that has no loop. */
 static inline const sley__fiber *sley__fiber_running(void)
 {
-    const sley_loop *loop = sley__here;
+    const sley_loop *loop = sley__tls.loop;
     return loop && loop->task ? loop->task->fiber : NULL;
 }
 

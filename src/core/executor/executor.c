@@ -82,13 +82,14 @@ SLEY__INLINE bool too_late(const sley_executor *ex, sley_loop *here)
            sley__last_call_is_past(&here->last_call, here->root.members > 0);
 }
 
-bool sley__executor_too_late(const sley_executor *ex) { return too_late(ex, sley__here); }
+bool sley__executor_too_late(const sley_executor *ex) { return too_late(ex, sley__tls.loop); }
 
 int sley__executor_submit(sley_executor *ex, sley__job *job, const char *call)
 {
     if (!ex)
         return refused(call, -EINVAL);
-    int error = too_late(ex, sley__here) ? -ESHUTDOWN : ex->cls->submit(ex, sley__here, job);
+    int error =
+        too_late(ex, sley__tls.loop) ? -ESHUTDOWN : ex->cls->submit(ex, sley__tls.loop, job);
     return error ? refused(call, error) : 0;
 }
 
@@ -110,7 +111,7 @@ int sley_post(sley_executor *ex, sley_fn *fn, void *arg)
     posted->job.run = run_posted;
     posted->fn = fn;
     posted->arg = arg;
-    if ((sley_loop *)ex != sley__here || is_closing(sley__here))
+    if ((sley_loop *)ex != sley__tls.loop || is_closing(sley__tls.loop))
         return post_elsewhere(ex, posted);
     sley__loop_queue((sley_loop *)ex, &posted->job);
     return 0;
@@ -119,7 +120,7 @@ int sley_post(sley_executor *ex, sley_fn *fn, void *arg)
 /* The calling thread's loop, if the caller is a task or a callback. */
 static sley_loop *loop_in_turn(void)
 {
-    sley_loop *here = sley__here;
+    sley_loop *here = sley__tls.loop;
     return here && sley__loop_in_turn(here) ? here : NULL;
 }
 

@@ -3,7 +3,7 @@
 
 #include "core/loop/tick.h"
 #include "platform/host/fork.h"
-#include "platform/host/thread.h"
+#include "platform/io/threads.h"
 #include "simulation/sim_pool.h"
 
 #include <sley/library.h>
@@ -19,11 +19,11 @@ static sley__worker *worker_at(sley__link *link)
 
 /* ---- Forks ---- */
 
-static pthread_mutex_t pools_mutex = PTHREAD_MUTEX_INITIALIZER;
+static sley__host_mutex pools_mutex;
 static sley__list pools;
 
-static void lock_pools(void) { pthread_mutex_lock(&pools_mutex); }
-static void unlock_pools(void) { pthread_mutex_unlock(&pools_mutex); }
+static void lock_pools(void) { sley__host_lock(&pools_mutex); }
+static void unlock_pools(void) { sley__host_unlock(&pools_mutex); }
 
 /* Each is left closed, with no thread and no job, so that destroying it waits for nothing. */
 static void forget_pools(void)
@@ -32,8 +32,6 @@ static void forget_pools(void)
         sley_pool *pool = sley__container_of(link, sley_pool, link);
         *pool = (sley_pool){.executor = pool->executor,
                             .closed = true,
-                            .mutex = PTHREAD_MUTEX_INITIALIZER,
-                            .changed = PTHREAD_COND_INITIALIZER,
                             .stopped = true,
                             .threads = pool->threads,
                             .link = pool->link};
@@ -71,7 +69,7 @@ void sley__pool_settle_and_unlock(sley_pool *pool)
         dismiss(pool, true);
         joins = sley__wait_list_lock_and_latch(&pool->joins, SIZE_MAX);
     }
-    pthread_mutex_unlock(&pool->mutex);
+    sley__host_unlock(&pool->mutex);
     sley__waiters_wake(joins);
 }
 
@@ -83,14 +81,14 @@ static void serve(sley__worker *worker)
     sley_pool *pool = worker->pool;
     sley_loop *loop = worker->loop;
     bool was_stopped = loop->stopped;
-    pthread_mutex_lock(&pool->mutex);
+    sley__host_lock(&pool->mutex);
     pool->serving++;
     while (!worker->dismissed && !pool->stopped) {
         loop->stopped = false;
-        pthread_mutex_unlock(&pool->mutex);
+        sley__host_unlock(&pool->mutex);
         sley__loop_run(loop, SLEY__GOAL_SERVE, SIZE_MAX);
         sley__loop_leave(loop);
-        pthread_mutex_lock(&pool->mutex);
+        sley__host_lock(&pool->mutex);
     }
     worker->dismissed = true; /* So that its loop is not stopped again. */
     loop->stopped = was_stopped;
@@ -102,10 +100,10 @@ static void serve(sley__worker *worker)
 static void close_worker(sley__worker *worker)
 {
     sley_pool *pool = worker->pool;
-    pthread_mutex_lock(&pool->mutex);
+    sley__host_lock(&pool->mutex);
     while ((!pool->closed || pool->reserved > 0) && !sley__exit_asked(worker->loop))
-        pthread_cond_wait(&pool->changed, &pool->mutex);
-    pthread_mutex_unlock(&pool->mutex);
+        sley__condvar_wait(&pool->changed, &pool->mutex);
+    sley__host_unlock(&pool->mutex);
     if (sley__exit_asked(worker->loop))
         sley__exit_comply(worker->loop);
     sley_loop_close();
@@ -114,9 +112,9 @@ static void close_worker(sley__worker *worker)
 
 void sley__pool_rouse(sley_pool *pool)
 {
-    pthread_mutex_lock(&pool->mutex);
-    pthread_cond_broadcast(&pool->changed);
-    pthread_mutex_unlock(&pool->mutex);
+    sley__host_lock(&pool->mutex);
+    sley__condvar_broadcast(&pool->changed);
+    sley__host_unlock(&pool->mutex);
 }
 
 static void *thread_main(void *arg)
@@ -128,23 +126,23 @@ static void *thread_main(void *arg)
         error = sley__loop_open_backend(loop);
     sley__worker *worker = error ? NULL : sley__worker_hire(pool, loop, false);
 
-    pthread_mutex_lock(&pool->mutex);
+    sley__host_lock(&pool->mutex);
     if (!worker)
         pool->start_error = error ? error : -ENOMEM;
     pool->starting--;
-    pthread_cond_broadcast(&pool->changed);
-    pthread_mutex_unlock(&pool->mutex);
+    sley__condvar_broadcast(&pool->changed);
+    sley__host_unlock(&pool->mutex);
     if (worker) {
         loop->exit_state.pool = pool;
         serve(worker);
         close_worker(worker);
     }
 
-    pthread_mutex_lock(&pool->mutex);
+    sley__host_lock(&pool->mutex);
     sley__list ends = {0};
     if (--pool->running == 0)
         ends = sley__wait_list_lock_and_latch(&pool->ends, SIZE_MAX);
-    pthread_mutex_unlock(&pool->mutex);
+    sley__host_unlock(&pool->mutex);
     sley__waiters_wake(ends);
     return NULL;
 }
@@ -152,18 +150,18 @@ static void *thread_main(void *arg)
 /* Returns when each thread has a loop, or has failed to make one. */
 static int start_threads(sley_pool *pool, size_t count)
 {
-    pthread_mutex_lock(&pool->mutex);
+    sley__host_lock(&pool->mutex);
     pool->start_error = 0;
     while (pool->thread_count < count && !pool->start_error) {
-        pthread_t *thread = &pool->threads[pool->thread_count];
+        sley__thread *thread = &pool->threads[pool->thread_count];
         pool->start_error = sley__thread_start(thread, "sley-worker", thread_main, pool);
         if (!pool->start_error)
             pool->thread_count++, pool->starting++, pool->running++;
     }
     while (pool->starting > 0)
-        pthread_cond_wait(&pool->changed, &pool->mutex);
+        sley__condvar_wait(&pool->changed, &pool->mutex);
     int error = pool->start_error;
-    pthread_mutex_unlock(&pool->mutex);
+    sley__host_unlock(&pool->mutex);
     return error;
 }
 
@@ -191,8 +189,6 @@ int sley_pool_create(sley_pool **out, int threads)
     if (!pool)
         return -ENOMEM;
     pool->executor.closing = &pool->closed;
-    pthread_mutex_init(&pool->mutex, NULL);
-    pthread_cond_init(&pool->changed, NULL);
     pool->threads = calloc(count ? count : 1, sizeof *pool->threads);
     lock_pools();
     sley__list_push(&pools, &pool->link);
@@ -235,7 +231,7 @@ void sley_pool_stop(sley_pool *pool)
         sley__sim_pool_stop(pool);
         return;
     }
-    pthread_mutex_lock(&pool->mutex);
+    sley__host_lock(&pool->mutex);
     if (!pool->stopped)
         dismiss(pool, false);
     pool->stopped = true;
@@ -262,7 +258,7 @@ static ssize_t join_start(sley_op *op, sley_loop *loop)
     sley_pool *pool = joined_by(op);
     if (sley__pool_holds_caller(pool, "sley_pool_join"))
         return -EDEADLK;
-    pthread_mutex_lock(&pool->mutex);
+    sley__host_lock(&pool->mutex);
     pool->joined = true;
     if (nothing_outstanding(pool)) {
         ((sley__waiter *)op)->listed = false; /* The end of an earlier join may cancel this one. */
@@ -271,7 +267,7 @@ static ssize_t join_start(sley_op *op, sley_loop *loop)
     }
     /* Guards go without the mutex, so settling here could end this op inside its own start. */
     sley__waiter_lock_and_add((sley__waiter *)op, loop);
-    pthread_mutex_unlock(&pool->mutex);
+    sley__host_unlock(&pool->mutex);
     return SLEY__PENDING;
 }
 
@@ -301,11 +297,11 @@ static ssize_t end_start(sley_op *op, sley_loop *loop)
 {
     sley__waiter *self = (sley__waiter *)op;
     sley_pool *pool = sley__container_of(self->list, sley_pool, ends);
-    pthread_mutex_lock(&pool->mutex);
+    sley__host_lock(&pool->mutex);
     bool waits = pool->running > 0;
     if (waits)
         sley__waiter_lock_and_add(self, loop);
-    pthread_mutex_unlock(&pool->mutex);
+    sley__host_unlock(&pool->mutex);
     return waits ? SLEY__PENDING : 0;
 }
 
@@ -317,20 +313,20 @@ static void join_threads(sley_pool *pool)
                                        .destroy = sley__op_leave_on_stack,
                                        .starts_cancelled = true};
     sley__waiter wait = {.op = {.cls = &cls, .flags = SLEY__OP_RESISTS}, .list = &pool->ends};
-    if (sley__here && sley__here->task)
+    if (sley__tls.loop && sley__tls.loop->task)
         sley_await(&wait.op);
     for (; pool->thread_count > 0; pool->thread_count--)
-        pthread_join(pool->threads[pool->thread_count - 1], NULL);
+        sley__thread_join(pool->threads[pool->thread_count - 1]);
 }
 
 /* Waits for the attached threads to leave, and tells whether jobs are left with no worker. */
 static bool jobs_are_left(sley_pool *pool)
 {
-    pthread_mutex_lock(&pool->mutex);
+    sley__host_lock(&pool->mutex);
     while (pool->worker_count > 0 || pool->reserved > 0)
-        pthread_cond_wait(&pool->changed, &pool->mutex);
+        sley__condvar_wait(&pool->changed, &pool->mutex);
     bool left = !sley__queue_empty(&pool->shared.jobs);
-    pthread_mutex_unlock(&pool->mutex);
+    sley__host_unlock(&pool->mutex);
     return left;
 }
 
@@ -338,17 +334,17 @@ void sley_pool_destroy(sley_pool *pool)
 {
     if (!pool || sley__pool_holds_caller(pool, __func__))
         return;
-    if (sley__here) /* Or it would wait for what the caller itself has deferred. */
-        sley__deferred_deliver(sley__here);
+    if (sley__tls.loop) /* Or it would wait for what the caller itself has deferred. */
+        sley__deferred_deliver(sley__tls.loop);
     if (sley__pool_is_simulated(pool)) {
         sley__sim_pool_destroy(pool);
         return;
     }
     sley_pool_stop(pool);
-    pthread_mutex_lock(&pool->mutex);
+    sley__host_lock(&pool->mutex);
     pool->closed = true;
-    pthread_cond_broadcast(&pool->changed);
-    pthread_mutex_unlock(&pool->mutex);
+    sley__condvar_broadcast(&pool->changed);
+    sley__host_unlock(&pool->mutex);
     join_threads(pool);
     for (unsigned tries = 0; jobs_are_left(pool); tries++) {
         int error = start_threads(pool, 1);

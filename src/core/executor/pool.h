@@ -5,10 +5,9 @@
 #include "core/executor/executor.h"
 #include "core/executor/executor_scope.h"
 #include "core/op/waiter.h"
+#include "platform/io/threads.h"
 
 #include <sley/pool.h>
-
-#include <pthread.h>
 
 /* A queue with a length that any thread may read. That read is only a hint, so it is relaxed. */
 typedef struct sley__backlog {
@@ -48,8 +47,8 @@ struct sley_pool {
     /* Read by every post, and written under the mutex. */
     _Alignas(SLEY__CACHE_LINE) atomic_size_t idle_count;
 
-    _Alignas(SLEY__CACHE_LINE) pthread_mutex_t mutex;
-    pthread_cond_t changed;
+    _Alignas(SLEY__CACHE_LINE) sley__host_mutex mutex;
+    sley__condvar changed;
     sley__backlog shared; /* From threads that are no workers. */
     sley__list workers;
     sley__list idle; /* Called in turn, which spreads connections over them. */
@@ -62,7 +61,7 @@ struct sley_pool {
     int start_error;
     sley__wait_list joins, ends;
     size_t thread_count;
-    pthread_t *threads;
+    sley__thread *threads;
     sley__link link; /* Among the process's pools, until it is destroyed. */
 };
 

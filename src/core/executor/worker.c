@@ -7,6 +7,7 @@
 #include "core/executor/pool.h"
 
 #include "core/loop/tick.h"
+#include "platform/io/threads.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -62,11 +63,11 @@ static bool any_idle(const sley_pool *pool)
 static void lock_pool(sley_pool *pool)
 {
     for (int tries = 0; tries < MUTEX_TRIES; tries++) {
-        if (pthread_mutex_trylock(&pool->mutex) == 0)
+        if (sley__host_try_lock(&pool->mutex))
             return;
         sley__spin_for(MUTEX_PAUSE_NS);
     }
-    pthread_mutex_lock(&pool->mutex);
+    sley__host_lock(&pool->mutex);
 }
 
 /* ---- Under the pool's mutex ---- */
@@ -105,7 +106,7 @@ static void call_one_locked(sley_pool *pool) { sley__nudge_end(begin_call(pool))
 static void call_one_and_unlock(sley_pool *pool)
 {
     sley__wake_up owed = begin_call(pool);
-    pthread_mutex_unlock(&pool->mutex);
+    sley__host_unlock(&pool->mutex);
     sley__nudge_end(owed);
 }
 
@@ -210,7 +211,7 @@ static void pump(sley__job *job, sley_loop *loop)
     if (loop->worker == worker && length_of(&pool->shared) > 0) {
         lock_pool(pool);
         take_share(worker, &pool->shared, pool->worker_count);
-        pthread_mutex_unlock(&pool->mutex);
+        sley__host_unlock(&pool->mutex);
     }
     worker->pumping = worker->in_demand = true;
     for (int left = BATCH; left > 0 && (job = next_job(worker)); left--) {
@@ -246,7 +247,7 @@ __attribute__((noinline)) static void patrol_if_due(sley__worker *worker)
     worker->patrolled_at = now;
     lock_pool(pool);
     patrol(worker);
-    pthread_mutex_unlock(&pool->mutex);
+    sley__host_unlock(&pool->mutex);
 }
 
 void sley__worker_look(sley__worker *worker)
@@ -303,7 +304,7 @@ void sley__worker_rise(sley__worker *worker)
     }
     worker->in_demand = worker->called;
     worker->called = false;
-    pthread_mutex_unlock(&worker->pool->mutex);
+    sley__host_unlock(&worker->pool->mutex);
 }
 
 static void attach(sley__executor_scope *root, sley_loop *loop)
@@ -336,7 +337,7 @@ sley__worker *sley__worker_hire(sley_pool *pool, sley_loop *loop, bool attached)
     sley__list_push(&pool->workers, &worker->link);
     pool->worker_count++;
     set_busy(worker, true);
-    pthread_mutex_unlock(&pool->mutex);
+    sley__host_unlock(&pool->mutex);
     return worker;
 }
 
@@ -351,7 +352,7 @@ void sley__worker_quit(sley__worker *worker)
     sley__list_remove(&pool->workers, &worker->link);
     pool->worker_count--;
     set_busy(worker, false);
-    pthread_cond_broadcast(&pool->changed);
+    sley__condvar_broadcast(&pool->changed);
     sley__pool_settle_and_unlock(pool);
     worker->loop->worker = NULL;
     sley_executor_unref(&worker->loop->executor);
@@ -387,7 +388,7 @@ static int submit(sley_executor *ex, sley_loop *here, sley__job *job)
     }
     lock_pool(pool);
     if (pool->closed) {
-        pthread_mutex_unlock(&pool->mutex);
+        sley__host_unlock(&pool->mutex);
         return -ESHUTDOWN;
     }
     backlog_push(&pool->shared, job);
@@ -411,7 +412,7 @@ static void deliver(sley_executor *ex, sley_loop *here, sley__job *job)
         owed = begin_call(pool);
     }
     if (--pool->reserved == 0 && pool->closed)
-        pthread_cond_broadcast(&pool->changed);
+        sley__condvar_broadcast(&pool->changed);
     sley__pool_settle_and_unlock(pool);
     sley__nudge_end(owed);
     sley_executor_unref(ex);
@@ -447,7 +448,7 @@ static void guard(sley_executor *ex, int change)
     sley_pool *pool = (sley_pool *)ex;
     /* A worker that is awake settles the pool when it next rests. */
     if (atomic_fetch_add(&pool->guards, (size_t)change) == (size_t)-change &&
-        !worker_here(ex, sley__here)) {
+        !worker_here(ex, sley__tls.loop)) {
         lock_pool(pool);
         sley__pool_settle_and_unlock(pool);
     }
@@ -456,8 +457,6 @@ static void guard(sley_executor *ex, int change)
 static void free_pool(sley_executor *ex)
 {
     sley_pool *pool = (sley_pool *)ex;
-    pthread_cond_destroy(&pool->changed);
-    pthread_mutex_destroy(&pool->mutex);
     free(pool->threads);
     free(pool);
 }

@@ -18,7 +18,7 @@ typedef struct sley__embedding {
     bool away; /* The inbox has been marked. */
 } embedding;
 
-static void stir_here(void) { sley__embed_stir(sley__here); }
+static void stir_here(void) { sley__embed_stir(sley__tls.loop); }
 
 static void set_watched(sley_loop *loop, bool watched)
 {
@@ -114,7 +114,7 @@ static int embed(sley_loop *loop)
 
 int sley_loop_fd(sley_loop *loop)
 {
-    if (!loop || loop != sley__here) {
+    if (!loop || loop != sley__tls.loop) {
         sley_log("sley_loop_fd needs the calling thread's own loop, from sley_this_loop()");
         return loop ? -EXDEV : -EINVAL;
     }

@@ -4,8 +4,8 @@
 #include "core/loop/tick.h"
 #include "core/time/wall.h"
 #include "platform/host/fork.h"
-#include "platform/host/thread.h"
 #include "platform/io/descriptor.h"
+#include "platform/io/threads.h"
 
 #include <sley/library.h>
 
@@ -17,13 +17,13 @@
 
 enum { UNASKED, ASKED, FLUSHING, FLUSHED };
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static sley__host_mutex mutex;
 sley__list sley__loops;
 static bool
     exiting; /* From then on `sley__loops` does not change, and its members are not freed. */
 
-static void lock(void) { pthread_mutex_lock(&mutex); }
-static void unlock(void) { pthread_mutex_unlock(&mutex); }
+static void lock(void) { sley__host_lock(&mutex); }
+static void unlock(void) { sley__host_unlock(&mutex); }
 
 static sley_loop *loop_at(sley__link *link)
 {
@@ -150,10 +150,10 @@ __attribute__((destructor(101))) static void flush_at_exit(void)
     unlock();
     sley_ns deadline = sley__clock_real() + PATIENCE;
     sley__list_for_each (link, &sley__loops)
-        if (loop_at(link) != sley__here)
+        if (loop_at(link) != sley__tls.loop)
             ask(loop_at(link));
-    if (sley__here)
-        flush(sley__here);
+    if (sley__tls.loop)
+        flush(sley__tls.loop);
     sley__list_for_each (link, &sley__loops)
         wait_for(&loop_at(link)->exit_state, deadline);
     sley__fd_stop_listeners_in_rings();
@@ -205,8 +205,8 @@ static void forget_loops(void)
         sley__inbox_forget(&loop_at(link)->inbox);
     }
     exiting = false;
-    if (sley__here && sley__loop_in_turn(sley__here))
-        bar_the_way_back(sley__here);
+    if (sley__tls.loop && sley__loop_in_turn(sley__tls.loop))
+        bar_the_way_back(sley__tls.loop);
     sley__loop_disown();
     unlock();
 }

@@ -3,7 +3,7 @@
 
 #include "core/loop/tick.h"
 #include "platform/host/lock.h"
-#include "platform/host/thread.h"
+#include "platform/io/threads.h"
 
 static sley__job marks[4];
 static sley__job *const on_futex = &marks[0], *const in_backend = &marks[1],
@@ -43,7 +43,7 @@ static void wake(sley_loop *loop, const sley__job *mark)
 
 bool sley__loop_send(sley_loop *loop, sley__job *job)
 {
-    if (loop == sley__here) {
+    if (loop == sley__tls.loop) {
         sley__loop_queue(loop, job);
         return true;
     }

@@ -6,19 +6,18 @@
 #include "core/loop/tick.h"
 #include "core/task/park.h"
 #include "core/time/wall.h"
+#include "platform/host/thread.h"
 #include "simulation/simulation.h"
 
 #include <sley/library.h>
 
 #include <assert.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 static_assert(offsetof(sley_loop, executor) == 0, "a loop and its executor share an address");
 
-SLEY__THREAD_LOCAL sley_loop *sley__here;
-static pthread_key_t thread_key;
+static sley__thread_key thread_key;
 
 static int open_named_backend(sley_loop *loop, const char *name)
 {
@@ -39,7 +38,7 @@ int sley__loop_open_backend(sley_loop *loop)
 
 const char *sley_loop_backend(sley_loop *loop)
 {
-    if (loop && loop == sley__here)
+    if (loop && loop == sley__tls.loop)
         sley__loop_open_backend(loop);
     return loop ? loop->backend_name : NULL;
 }
@@ -99,7 +98,7 @@ static void init_root(sley_loop *loop)
 int sley_loop_open(const sley_loop_options *options)
 {
     sley_loop_options chosen = options ? *options : (sley_loop_options){0};
-    if (sley__here)
+    if (sley__tls.loop)
         return -EBUSY;
     unsigned size_class =
         chosen.stack_size ? sley__stack_class_for(chosen.stack_size) : SLEY__STACK_CLASS_DEFAULT;
@@ -117,7 +116,7 @@ int sley_loop_open(const sley_loop_options *options)
     init_root(loop);
     sley__context_prepare_thread();
 
-    int error = -pthread_setspecific(thread_key, loop);
+    int error = sley__thread_key_set(thread_key, loop);
     if (!error)
         error = sley__simulation_begin(&chosen);
     if (!error && (chosen.backend || sley__simulated()))
@@ -126,11 +125,11 @@ int sley_loop_open(const sley_loop_options *options)
         loop->inbox.spin.cpus = 1; /* A spin would wait for a clock that stands still. */
     if (error) {
         sley__simulation_end();
-        pthread_setspecific(thread_key, NULL);
+        sley__thread_key_set(thread_key, NULL);
         free(loop);
         return error;
     }
-    sley__here = loop;
+    sley__tls.loop = loop;
     sley__inspect_open(loop);
     sley__loops_add(loop);
     return 0;
@@ -138,20 +137,20 @@ int sley_loop_open(const sley_loop_options *options)
 
 sley_loop *sley_this_loop(void)
 {
-    if (!sley__here)
+    if (!sley__tls.loop)
         sley_loop_open(NULL);
-    return sley__here;
+    return sley__tls.loop;
 }
 
 void sley__loop_disown(void)
 {
-    sley__here = NULL;
-    pthread_setspecific(thread_key, NULL);
+    sley__tls.loop = NULL;
+    sley__thread_key_set(thread_key, NULL);
 }
 
 int sley_loop_close(void)
 {
-    sley_loop *loop = sley__here;
+    sley_loop *loop = sley__tls.loop;
     if (!loop)
         return 0;
     if (!sley__loop_may_run(loop, __func__))
@@ -195,5 +194,5 @@ static void close_at_thread_end(void *loop)
 
 __attribute__((constructor(101))) static void make_thread_key(void)
 {
-    pthread_key_create(&thread_key, close_at_thread_end);
+    sley__thread_key_create(&thread_key, close_at_thread_end);
 }

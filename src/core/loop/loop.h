@@ -108,13 +108,10 @@ struct sley_loop {
     sley__alarms alarms; /* Last: the pages of its slots are touched only as they are used. */
 };
 
-/* The calling thread's loop, or NULL if it has none. */
-extern SLEY__THREAD_LOCAL sley_loop *sley__here;
-
-/* The same, made if need be. NULL if there is no memory. */
+/* The calling thread's loop, made if need be. NULL if there is no memory. */
 SLEY__INLINE sley_loop *sley__loop_get(void)
 {
-    return sley__likely(sley__here) ? sley__here : sley_this_loop();
+    return sley__likely(sley__tls.loop) ? sley__tls.loop : sley_this_loop();
 }
 
 /* Opens `loop->backend` if it is not open: 0 or a negative errno. */

@@ -201,17 +201,17 @@ void sley_future_cancel(sley_future *f)
         return;
     uintptr_t bits = sley__lock_acquire(&f->joins.lock);
     sley_loop *loop = bits & (DONE | CANCEL_ASKED) ? NULL : f->loop;
-    if (loop && loop != sley__here) {
+    if (loop && loop != sley__tls.loop) {
         /* Sent under the lock: until the future is done, its loop cannot close. */
         f->job.run = cancel_at_home;
         sley__loop_send(loop, &f->job);
         bits += REFERENCE;
     }
     bool cancel_promise = f->promise && f->promise->cancel && !(bits & (DONE | CANCEL_ASKED));
-    bool at_home = f->loop && f->loop == sley__here && !(bits & DONE);
+    bool at_home = f->loop && f->loop == sley__tls.loop && !(bits & DONE);
     sley__lock_release(&f->joins.lock, bits | CANCEL_ASKED);
     if (at_home)
-        sley__op_cancel(&f->wrapper.op, sley__here);
+        sley__op_cancel(&f->wrapper.op, sley__tls.loop);
     else if (cancel_promise)
         f->promise->cancel(sley__promise_state(f));
 }

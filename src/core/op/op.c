@@ -57,7 +57,7 @@ void sley__op_call_on_new_stack(void (*fn)(sley_op *op), sley_op *op, sley_loop 
     sley__stacks_put(loop, fiber);
 }
 
-static void go_on_cancelling(sley_op *op) { op->cls->cancel(op, sley__here); }
+static void go_on_cancelling(sley_op *op) { op->cls->cancel(op, sley__tls.loop); }
 
 void sley__op_cancel(sley_op *op, sley_loop *loop)
 {

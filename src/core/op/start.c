@@ -28,7 +28,7 @@ __attribute__((noinline)) static int start_any(sley_op *op, const char *call)
 
 int sley_start(sley_op *op)
 {
-    sley_loop *loop = sley__here;
+    sley_loop *loop = sley__tls.loop;
     if (sley__likely(loop && op && sley__task_can_launch(op, loop)))
         return sley__task_launch(op, loop);
     return start_any(op, __func__);

@@ -93,7 +93,7 @@ void sley_op_complete(sley_op *op, ssize_t result)
     user_op *self = (user_op *)op;
     if (!op || op->cls != &user_class || !self->loop) {
         sley_log("sley_op_complete is for an op from sley_op_new that has started");
-    } else if (self->loop != sley__here) {
+    } else if (self->loop != sley__tls.loop) {
         sley_log("sley_op_complete was called on the wrong thread: sley_post it to the op's loop");
     } else if (self->result != SLEY__PENDING) {
         sley_log("sley_op_complete was called twice for one op: the first result stands");

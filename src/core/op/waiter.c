@@ -32,7 +32,7 @@ static void end_latched(sley__job *job, sley_loop *loop)
 
 void sley__waiters_wake(sley__list latched)
 {
-    sley_loop *here = sley__here;
+    sley_loop *here = sley__tls.loop;
     for (sley__link *link; (link = sley__list_pop(&latched));) {
         sley__waiter *waiter = sley__waiter_at(link);
         /* One end can wake the next, as in a chain of futures. The queue bounds that recursion. */

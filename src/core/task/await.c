@@ -67,7 +67,7 @@ SLEY__INLINE ssize_t give_way(sley_loop *loop, sley__task *task, ssize_t result)
  * gives way, or a task that tries again would hold up those that can free some. */
 SLEY__COLD static ssize_t await_oddly(sley_op *op)
 {
-    sley_loop *loop = op ? sley_this_loop() : sley__here;
+    sley_loop *loop = op ? sley_this_loop() : sley__tls.loop;
     if (loop && loop->task)
         return op ? sley_await(op) : give_way(loop, loop->task, -ENOMEM);
     if (!op)
@@ -81,7 +81,7 @@ SLEY__COLD static ssize_t await_oddly(sley_op *op)
 
 ssize_t sley_await(sley_op *op)
 {
-    sley_loop *loop = sley__here;
+    sley_loop *loop = sley__tls.loop;
     if (sley__unlikely(!loop || !op || !loop->task))
         return await_oddly(op);
     sley__task *task = loop->task;

@@ -47,7 +47,7 @@ static void report(const sley__task *task)
 
 void sley__overflow_report(const char *address)
 {
-    const sley_loop *loop = sley__here;
+    const sley_loop *loop = sley__tls.loop;
     if (!loop)
         return;
     const sley__task *task = loop->task;

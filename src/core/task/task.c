@@ -12,7 +12,7 @@
 /* A `member` is one whose starter does not hear of its end, even if that comes at once. */
 SLEY__INLINE ssize_t run(sley__task *task, bool observed, bool member)
 {
-    sley_loop *loop = sley__here;
+    sley_loop *loop = sley__tls.loop;
     sley__fiber *fiber = task->fiber;
     ssize_t result = sley__result(task->fn(task->arg));
     sley__bar_exceptions();
@@ -192,7 +192,7 @@ sley_op *sley_stack_size(size_t bytes, sley_op *task)
 
 bool sley_cancelled(void)
 {
-    sley_loop *loop = sley__here;
+    sley_loop *loop = sley__tls.loop;
     if (!loop)
         return false;
     if (loop->task)

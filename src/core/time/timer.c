@@ -45,7 +45,7 @@ static void set_loop(timer *t, sley_loop *loop)
 static bool used_elsewhere(const timer *t)
 {
     sley_loop *loop = loop_of(t);
-    if (sley__likely(loop == sley__here || !loop))
+    if (sley__likely(loop == sley__tls.loop || !loop))
         return false;
     sley_log("a timer was used while another thread waits on it: sley_post the call to that loop");
     return true;
@@ -159,12 +159,12 @@ static size_t set_expiry(timer *t, sley_ns expiry, bool on_wall)
         return 0;
     sley__list waits = sley__list_take(&t->waits);
     if (!sley__list_empty(&waits))
-        disarm(t, sley__here);
+        disarm(t, sley__tls.loop);
     sley__list_for_each (link, &waits)
         latch(wait_at(link), -ECANCELED);
     t->alarm.deadline = expiry > 0 ? expiry : 0;
     t->on_wall = on_wall;
-    return end_latched(waits, sley__here);
+    return end_latched(waits, sley__tls.loop);
 }
 
 size_t sley_timer_expires_after(sley_timer *t, sley_ns duration)
@@ -193,7 +193,7 @@ size_t sley_timer_cancel_one(sley_timer *t)
     timer *self = inside(t);
     if (used_elsewhere(self) || sley__list_empty(&self->waits))
         return 0;
-    wait_cancel(&wait_at(self->waits.first)->op, sley__here);
+    wait_cancel(&wait_at(self->waits.first)->op, sley__tls.loop);
     return 1;
 }
 
@@ -206,10 +206,10 @@ void sley_timer_move(sley_timer *t, sley_ns when)
     if (!sley__alarm_is_set(&self->alarm)) {
         self->alarm.deadline = when;
     } else if (self->on_wall) {
-        sley__wall_move(&self->alarm, sley__here, when);
+        sley__wall_move(&self->alarm, sley__tls.loop, when);
     } else {
-        sley__alarm_remove(&self->alarm, sley__here);
-        sley__alarm_set(&self->alarm, sley__here, when, expire);
+        sley__alarm_remove(&self->alarm, sley__tls.loop);
+        sley__alarm_set(&self->alarm, sley__tls.loop, when, expire);
     }
 }
 

@@ -62,7 +62,7 @@ static void fall_due(sley__alarm *alarm, sley_loop *loop)
 
 static bool take_back(user_alarm *a, const char *call)
 {
-    if (a->list && a->loop != sley__here) {
+    if (a->list && a->loop != sley__tls.loop) {
         sley_log("%s was called on a thread other than the alarm's: post it there", call);
         return false;
     }

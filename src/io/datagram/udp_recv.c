@@ -124,15 +124,15 @@ static void on_readable(sley__request *request, ssize_t result, const void *data
     u->recv_queue.drained = false;
     sley__binding_ref(&u->binding);
     if (result < 0) {
-        sley__udp_fail_receives(u, sley__here, (int)result);
+        sley__udp_fail_receives(u, sley__tls.loop, (int)result);
     } else if (is_wanted(u)) {
         recv_op *recv = u->source.demux || u->held_error ? NULL : sley__udp_oldest(&u->receives);
         sley__datagram lone;
         if (!recv)
             fill_recv_queue(u, NULL);
         else if (fill_recv_queue(u, &lone))
-            sley__udp_op_end(&recv->base, &u->receives, sley__here, deliver(recv, &lone));
-        sort(u, sley__here, false);
+            sley__udp_op_end(&recv->base, &u->receives, sley__tls.loop, deliver(recv, &lone));
+        sort(u, sley__tls.loop, false);
     }
     sley__binding_unref(&u->binding);
 }

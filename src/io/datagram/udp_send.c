@@ -58,7 +58,7 @@ static void on_writable(sley__request *request, ssize_t result, const void *data
     sley_udp *u = sley__container_of(request, sley_udp, writable);
     if (result < 0)
         sley__udp_drop_queued(u, (int)result);
-    sley__udp_send_queued(u, sley__here);
+    sley__udp_send_queued(u, sley__tls.loop);
 }
 
 static void hold_icmp_error(sley_udp *u, sley_loop *loop, int error)

@@ -93,7 +93,7 @@ static void on_room(sley__request *request, ssize_t result, const void *data)
 {
     (void)result;
     (void)data;
-    serve(sley__container_of(request, queue, poll), sley__here);
+    serve(sley__container_of(request, queue, poll), sley__tls.loop);
 }
 
 static void on_pause_over(sley__alarm *alarm, sley_loop *loop)

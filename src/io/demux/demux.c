@@ -207,7 +207,7 @@ int sley__demux_create(sley_demux **out, sley__demux_source *source,
         return -EBUSY;
     int status = options->unmatched ? sley__binding_bind_here(source->binding) : 0;
     if (status == 0 && options->unmatched)
-        status = source->listen(source, sley__here);
+        status = source->listen(source, sley__tls.loop);
     if (status < 0)
         return status;
     sley_demux *d = malloc(sizeof *d);

@@ -12,9 +12,9 @@ static void on_done(sley__request *request, ssize_t result, const void *data)
     (void)data;
     sley__blocking_job *job = &sley__container_of(request, sley__file_op, request)->job;
     const sley__blocking_class *cls = (const sley__blocking_class *)job->op.cls;
-    if (cls->finish && !sley__here->frozen) /* At exit, its out-pointers may lead nowhere. */
+    if (cls->finish && !sley__tls.loop->frozen) /* At exit, its out-pointers may lead nowhere. */
         result = cls->finish(job, result);
-    sley__op_end(&job->op, sley__here, result);
+    sley__op_end(&job->op, sley__tls.loop, result);
 }
 
 /* Not inlined, to keep its callees' frames out of a cached read. */

@@ -122,7 +122,7 @@ static bool send_if_afar(sley__binding *binding, sley__job *job, void (*first)(s
 {
     sley__lock_acquire(&binding->lock);
     sley_loop *loop = sley__binding_loop(binding);
-    bool afar = loop && loop != sley__here;
+    bool afar = loop && loop != sley__tls.loop;
     if (afar && first)
         first(binding);
     if (afar)

@@ -49,7 +49,7 @@ static inline sley_loop *sley__binding_loop(const sley__binding *binding)
 SLEY__INLINE bool sley__binding_is_here(const sley__binding *binding)
 {
     sley_loop *loop = sley__binding_loop(binding);
-    return loop && loop == sley__here;
+    return loop && loop == sley__tls.loop;
 }
 
 static inline bool sley__binding_closed(const sley__binding *binding)

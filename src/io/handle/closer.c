@@ -47,7 +47,7 @@ static void report(sley__blocking_job *job)
 void sley__close_aside(int fd, atomic_size_t *pending)
 {
     static const sley__blocking_class cls = {.work = close_now, .report = report};
-    sley_loop *loop = sley__here;
+    sley_loop *loop = sley__tls.loop;
     bool exiting = loop && loop->frozen;
     closing *c = exiting ? NULL : malloc(sizeof *c);
     if (!c) {

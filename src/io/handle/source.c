@@ -39,7 +39,7 @@ static void on_readable(sley__request *request, ssize_t result, const void *data
 {
     (void)data;
     sley__source *source = sley__container_of(request, sley__source, readable);
-    sley_loop *loop = sley__here;
+    sley_loop *loop = sley__tls.loop;
     sley__binding_ref(&source->binding);
     if (class_of(source)->woken)
         class_of(source)->woken(source);

@@ -48,7 +48,7 @@ static void wait_end(fd_wait *self, sley_loop *loop, ssize_t result)
 static void wait_done(sley__request *request, ssize_t result, const void *data)
 {
     (void)data;
-    wait_end(sley__container_of(request, fd_wait, request), sley__here, result);
+    wait_end(sley__container_of(request, fd_wait, request), sley__tls.loop, result);
 }
 
 static ssize_t wait_start(sley_op *op, sley_loop *loop)
@@ -129,7 +129,7 @@ static void on_ready(sley__request *request, ssize_t result, const void *data)
     w->found = (int)result;
     w->due = true;
     sley__binding_ref(&w->binding);
-    sley__loop_queue(sley__here, &w->job);
+    sley__loop_queue(sley__tls.loop, &w->job);
 }
 
 static int arm(sley_watch *w, sley_loop *loop)
@@ -225,7 +225,7 @@ int sley_watch_create(sley_watch **out, int fd, int events, sley_watch_fn *fn, v
     sley__binding_init(&w->binding, &cls);
     int status = sley__binding_bind_here(&w->binding);
     if (status == 0)
-        status = change(w, sley__here, events);
+        status = change(w, sley__tls.loop, events);
     if (status == 0)
         *out = w;
     else
@@ -244,7 +244,7 @@ int sley_watch_modify(sley_watch *w, int events)
         sley_log("sley_watch_modify: the watch's loop has closed, so it can only be destroyed");
         return -ESHUTDOWN;
     }
-    if (loop != sley__here) {
+    if (loop != sley__tls.loop) {
         sley_log("sley_watch_modify was called on a thread other than the watch's: post it there");
         return -EXDEV;
     }

@@ -2,7 +2,7 @@
 #include "io/layer/layer.h"
 
 #include "platform/host/fork.h"
-#include "platform/host/thread.h"
+#include "platform/io/threads.h"
 
 #include <stdlib.h>
 

@@ -106,9 +106,9 @@ static void on_writable(sley__request *request, ssize_t result, const void *data
 {
     (void)data;
     connector *c = sley__container_of(request, connector, poll);
-    result = result < 0 ? conclude(c, sley__here, (int)result) : try_connect(c, sley__here);
+    result = result < 0 ? conclude(c, sley__tls.loop, (int)result) : try_connect(c, sley__tls.loop);
     if (result != SLEY__PENDING)
-        sley__op_end(&c->op, sley__here, result);
+        sley__op_end(&c->op, sley__tls.loop, result);
 }
 
 static void on_retry(sley__alarm *alarm, sley_loop *loop)

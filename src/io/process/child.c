@@ -3,6 +3,7 @@
 
 #include "base/options.h"
 #include "core/op/parent.h"
+#include "platform/host/mutex.h"
 #include "platform/io/child.h"
 #include "platform/io/descriptor.h"
 
@@ -11,7 +12,6 @@
 #include <sley/watch.h>
 
 #include <poll.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -22,8 +22,8 @@
 struct sley_process {
     sley__orphan orphan; /* For when the handle is gone. */
     atomic_size_t refs;
-    pthread_mutex_t mutex; /* Keeps a signal from following the reaping. */
-    int status;            /* -EAGAIN until it is reaped. */
+    sley__host_mutex mutex; /* Keeps a signal from following the reaping. */
+    int status;             /* -EAGAIN until it is reaped. */
     pid_t pid;
     int fd; /* Negative if there is none. */
     unsigned generation;
@@ -122,7 +122,6 @@ int sley_process_spawn(sley_process **out, const char *const argv[],
         return pid;
     }
     *p = (sley_process){.refs = 1,
-                        .mutex = PTHREAD_MUTEX_INITIALIZER,
                         .status = -EAGAIN,
                         .pid = pid,
                         .fd = sley__child_descriptor(pid),
@@ -142,12 +141,12 @@ int sley_process_kill(sley_process *p, int signo)
 {
     if (!is_ours(p))
         return -ESRCH;
-    pthread_mutex_lock(&p->mutex);
+    sley__host_lock(&p->mutex);
     int result = -ESRCH;
     /* The program may have reaped it behind our back. */
     if (p->status == -EAGAIN && sley__child_status(p->pid, false) != -ECHILD)
         result = kill(p->group ? -p->pid : p->pid, signo) < 0 ? -errno : 0;
-    pthread_mutex_unlock(&p->mutex);
+    sley__host_unlock(&p->mutex);
     return result;
 }
 
@@ -168,12 +167,12 @@ void sley_process_release(sley_process *p)
 
 int sley__process_status(sley_process *p, bool reap)
 {
-    pthread_mutex_lock(&p->mutex);
+    sley__host_lock(&p->mutex);
     bool known = p->status != -EAGAIN;
     int status = known ? p->status : sley__child_status(p->pid, reap);
     if (reap || status < 0)
         p->status = status;
-    pthread_mutex_unlock(&p->mutex);
+    sley__host_unlock(&p->mutex);
     if (!known && status == -ECHILD)
         sley_log("the status of process %d is lost: do not ignore SIGCHLD, or wait for any child",
                  p->pid);

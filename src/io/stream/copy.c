@@ -147,7 +147,7 @@ static ssize_t fill_pipe(copy *c)
         if (!s->receiving)
             size = sley__splice_in(c->pipe[1], c->from_fd, allowance(c, ROOMY_PIPE_SIZE));
         if (sley__connection_is_broken(size)) { /* The kernel says that only once. */
-            sley__stream_receive_ended(s, sley__here, (int)size);
+            sley__stream_receive_ended(s, sley__tls.loop, (int)size);
             return 0;
         }
         if (size != -EAGAIN || waited)
@@ -185,7 +185,8 @@ static void empty_pipe(copy *c)
         sley__fd_read(c->pipe[0], sley__buffer_data(input), size) == (ssize_t)size)
         input->size = size;
     else
-        sley__stream_abort(c->from, sley__here, -ENOMEM); /* A gap must not pass for the stream. */
+        sley__stream_abort(c->from, sley__tls.loop,
+                           -ENOMEM); /* A gap must not pass for the stream. */
 }
 
 static ssize_t splice_through_pipe(copy *c)
@@ -216,7 +217,7 @@ static ssize_t copy_in_kernel(copy *c)
         return 0;
     if (!s->transport->await_input)
         return send_file(c);
-    if (!sley__stream_pause(s, sley__here)) {
+    if (!sley__stream_pause(s, sley__tls.loop)) {
         ssize_t result = sley_await(sley_timeout(LULL, sley__stream_await_input(s)));
         if (result < 0 || !may_bypass_buffers(c))
             return result == -ECANCELED ? result : 0;

@@ -69,7 +69,7 @@ void sley__stream_abort(sley_stream *s, sley_loop *loop, int error)
 void sley_stream_reset(sley_stream *s)
 {
     if (s && sley__binding_bind_here(&s->binding) == 0)
-        sley__stream_abort(s, sley__here, -ECONNABORTED);
+        sley__stream_abort(s, sley__tls.loop, -ECONNABORTED);
 }
 
 /* ---- Unbinding ---- */

@@ -190,8 +190,8 @@ static bool shed_from(const sley__list *list)
     sley__list_for_each (link, list) {
         sley__fd_stream *f = sley__container_of(link, sley__fd_stream, linger.link);
         if (sley__stream_closed(&f->stream) && !f->stream.in_flight && !is_patient(f)) {
-            give_up(f, sley__here, "the process is out of descriptors");
-            return try_to_end(f, sley__here);
+            give_up(f, sley__tls.loop, "the process is out of descriptors");
+            return try_to_end(f, sley__tls.loop);
         }
     }
     return false;

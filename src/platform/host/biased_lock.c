@@ -1,7 +1,7 @@
 /* Grants and ends a biased lock's favour. */
 #include "platform/host/biased_lock.h"
 
-#include "platform/io/clock.h"
+#include "platform/host/thread.h"
 
 #include <sys/syscall.h>
 #include <time.h>
@@ -12,10 +12,6 @@ enum { BARRIER_OWN_THREADS = 1 << 3, REGISTER_OWN_THREADS = 1 << 4 };
 
 /* Ending a favour costs about as much as FIRST_STREAK atomic updates. */
 enum { FIRST_STREAK = 1024, MOST_DOUBLINGS = 6, LASTING_US = 500, DRAIN_NS = 20 * 1000 * 1000 };
-
-#define NO_NUMBER UINT32_MAX
-
-SLEY__THREAD_LOCAL uint32_t sley__thread_number = NO_NUMBER;
 
 static atomic_bool have_barrier;
 
@@ -54,15 +50,15 @@ SLEY__COLD static void number_this_thread(void)
 {
     static _Atomic uint64_t threads;
     uint64_t number = ++threads;
-    if (number < NO_NUMBER)
-        sley__thread_number = (uint32_t)number;
+    if (number < SLEY__NO_THREAD_NUMBER)
+        sley__tls.number = (uint32_t)number;
 }
 
 void sley__biased_lock_acquire_plainly(sley__biased_lock *lock)
 {
-    if (sley__unlikely(sley__thread_number == NO_NUMBER))
+    if (sley__unlikely(sley__tls.number == SLEY__NO_THREAD_NUMBER))
         number_this_thread();
-    uint32_t me = sley__thread_number;
+    uint32_t me = sley__tls.number;
     sley__lock_acquire(&lock->plain);
     /* Relaxed: it changes only under the plain lock. */
     if (sley__unlikely(atomic_load_explicit(&lock->favourite, memory_order_relaxed)))
@@ -72,7 +68,7 @@ void sley__biased_lock_acquire_plainly(sley__biased_lock *lock)
         lock->last = me;
         lock->streak = 0;
     } else if (++lock->streak == (uint32_t)FIRST_STREAK << lock->doublings && have_barrier &&
-               me != NO_NUMBER && (!lock->chosen || lock->chosen == me)) {
+               me != SLEY__NO_THREAD_NUMBER && (!lock->chosen || lock->chosen == me)) {
         lock->favourite = lock->chosen = me;
         lock->granted_at = now_us();
     }

@@ -3,6 +3,7 @@
 #define SLEY_PLATFORM_HOST_BIASED_LOCK_H
 
 #include "platform/host/lock.h"
+#include "platform/host/thread_state.h"
 
 #include <stdbool.h>
 
@@ -21,9 +22,6 @@ typedef struct sley__biased_lock {
     uint32_t granted_at; /* Microseconds, wrapping around. */
 } sley__biased_lock;
 
-/* Never 0. Threads that have not needed a number share one that is never favoured. */
-extern SLEY__THREAD_LOCAL uint32_t sley__thread_number;
-
 void sley__biased_lock_acquire_plainly(sley__biased_lock *lock);
 
 /* Takes the lock if the calling thread is the favourite.
@@ -34,7 +32,7 @@ void sley__biased_lock_acquire_plainly(sley__biased_lock *lock);
  * What others wrote earlier was acquired with the plain lock, under which the favour was won. */
 SLEY__INLINE bool sley__biased_lock_enter(sley__biased_lock *lock)
 {
-    uint32_t me = sley__thread_number;
+    uint32_t me = sley__tls.number;
     if (atomic_load_explicit(&lock->favourite, memory_order_relaxed) != me)
         return false;
     atomic_store_explicit(&lock->inside, true, memory_order_relaxed);

@@ -5,7 +5,7 @@
 #include "base/compiler.h"
 #include "platform/host/stack.h"
 
-#include <sys/types.h>
+#include <sley/base.h>
 
 /* Where a stack was left. The floating-point environment and the signal mask are the thread's. */
 typedef struct sley__context {

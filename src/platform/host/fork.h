@@ -1,11 +1,13 @@
 /* How a module keeps its state sound across fork().
  *
  * A descriptor needs only sley__fd_own(), and an object with a binding needs nothing. A module
- * with a process-wide lock, list or thread, or a thread-local list, says SLEY__AT_FORK once. */
+ * with a process-wide lock, list or thread, says SLEY__AT_FORK once. */
 #ifndef SLEY_PLATFORM_HOST_FORK_H
 #define SLEY_PLATFORM_HOST_FORK_H
 
-#include <pthread.h>
+#include "platform/host/mutex.h"
+
+void sley__at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
 
 /* `before` takes the module's lock and `in_parent` releases it. `in_child` also forgets what the
  * parent had, and touches nothing that the two share. Any may be NULL. Modules take turns in no
@@ -15,7 +17,7 @@
 #define SLEY__AT_FORK(before, in_parent, in_child)                        \
     __attribute__((constructor(101))) static void prepare_for_forks(void) \
     {                                                                     \
-        (void)pthread_atfork(before, in_parent, in_child);                \
+        sley__at_fork(before, in_parent, in_child);                       \
     }
 
 #endif

@@ -1,19 +1,16 @@
 /* Waits for a lock that another thread holds. */
 #include "platform/host/lock.h"
 
-#include <sched.h>
-#include <time.h>
+#include "platform/host/thread.h"
 
-enum { SPINS = 100, YIELDS = 200, NAP_NS = 50 * 1000 };
+enum { SPINS = 100, YIELDS = 200 };
 
 void sley__back_off(unsigned tries)
 {
     if (tries < SPINS)
         sley__relax();
-    else if (tries < YIELDS)
-        sched_yield();
-    else /* Yielding does not let a thread of lower real-time priority run. */
-        nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
+    else
+        sley__thread_yield(tries >= YIELDS);
 }
 
 uintptr_t sley__lock_contend(sley__lock *lock)

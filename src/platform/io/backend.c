@@ -111,7 +111,7 @@ void sley__backend_deinit(sley__backend *backend)
 /* Back ends watch the eventfd for edges and never read it: its 64-bit count cannot fill up. */
 void sley__backend_wake(sley__backend *backend)
 {
-    sley__io_counts.calls++;
+    sley__tls.counters.calls++;
     (void)eventfd_write(backend->wake_fd, 1);
 }
 

@@ -2,6 +2,7 @@
 #ifndef SLEY_PLATFORM_IO_CLOCK_H
 #define SLEY_PLATFORM_IO_CLOCK_H
 
+#include "platform/host/thread.h"
 #include "platform/sim/sim.h"
 
 #include <time.h>
@@ -19,23 +20,11 @@ static inline sley_ns sley__clock_read(clockid_t clock)
     return sley__clock_read_with(sley__get_time, clock);
 }
 
-/* The system's steady clock even in a simulation, for waits on other threads. */
-static inline sley_ns sley__clock_real(void)
-{
-    return sley__clock_read_with(clock_gettime, CLOCK_MONOTONIC);
-}
-
 static inline sley_ns sley__clock_steady(void) { return sley__clock_read(CLOCK_MONOTONIC); }
 static inline sley_ns sley__clock_wall(void) { return sley__clock_read(CLOCK_REALTIME); }
 
 /* The steady clock as of the kernel's last tick, 1 to 10 ms apart. Several times cheaper. */
 static inline sley_ns sley__clock_coarse(void) { return sley__clock_read(CLOCK_MONOTONIC_COARSE); }
-
-/* `time` is zero or more. */
-static inline struct timespec sley__timespec(sley_ns time)
-{
-    return (struct timespec){.tv_sec = time / SLEY_S(1), .tv_nsec = time % SLEY_S(1)};
-}
 
 /* Saturates. */
 static inline sley_ns sley__ns_add(sley_ns a, sley_ns b)

@@ -4,6 +4,7 @@
 
 #include "platform/io/clock.h"
 #include "platform/io/descriptor.h"
+#include "platform/linux/host/timespec.h"
 #include "platform/sim/sim.h"
 
 #include <sys/timerfd.h>

@@ -7,6 +7,7 @@
 #define SLEY_PLATFORM_SIM_SIM_H
 
 #include "base/list.h"
+#include "platform/io.h"
 
 #include <sley/sim.h>
 
@@ -20,7 +21,7 @@ typedef struct sley__world sley__world;
 /* ---- Worlds ---- */
 
 /* The calling thread's, or NULL. */
-extern SLEY__THREAD_LOCAL sley__world *sley__sim;
+#define sley__sim (sley__tls.world)
 
 SLEY__INLINE bool sley__simulated(void) { return sley__unlikely(sley__sim); }
 
@@ -36,15 +37,13 @@ void sley__world_enter(sley__world *world);
 /* Logs that `what` cannot be simulated, and gives -ENOTSUP. */
 SLEY__COLD int sley__sim_refuse(const char *what);
 
-/* Whether a thread in no world must keep off the real network too: the process was started as a
- * simulation, and the thread has not asked for another back end. */
-extern bool sley__sim_demanded;
-extern SLEY__THREAD_LOCAL bool sley__sim_declined;
+/* The table of a thread that is in a world. */
+extern const sley__io sley__sim_io;
 
-static inline bool sley__sim_offline(void)
-{
-    return sley__sim || (sley__sim_demanded && !sley__sim_declined);
-}
+/* Makes a table of the system's refuse whatever would reach the network. */
+void sley__sim_take_offline(sley__io *io);
+
+static inline bool sley__sim_offline(void) { return sley__tls.io->offline; }
 
 /* ---- Time ---- */
 

@@ -4,18 +4,16 @@
 #include <sley/library.h>
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #define FIRST_STEADY SLEY_S(1000)
 #define FIRST_WALL SLEY_S(1893456000) /* 2030-01-01. */
 
-SLEY__THREAD_LOCAL sley__world *sley__sim;
 SLEY__THREAD_LOCAL int (*sley__get_time)(clockid_t clock, struct timespec *out) = clock_gettime;
-SLEY__THREAD_LOCAL bool sley__sim_declined;
-bool sley__sim_demanded;
 
 /* Descriptors that outlive their world must not name another's sockets. */
-static SLEY__THREAD_LOCAL int numbers_spent;
+static atomic_uint numbers_spent;
 
 int sley__sim_refuse(const char *what)
 {
@@ -134,13 +132,14 @@ sley__world *sley__world_create(int64_t seed)
     w->random = (uint64_t)seed * UINT64_C(0xd1342543de82ef95);
     w->now = FIRST_STEADY;
     w->wall_offset = FIRST_WALL - FIRST_STEADY;
-    w->first_fd = SLEY__SIM_FIRST_FD + (sley__sim ? NESTED : 0) + numbers_spent % MOST_SPENT;
+    w->first_fd = SLEY__SIM_FIRST_FD + (sley__sim ? NESTED : 0) + (int)(numbers_spent % MOST_SPENT);
     return w;
 }
 
 void sley__world_enter(sley__world *world)
 {
     sley__sim = world;
+    sley__tls.io = world ? &sley__sim_io : &sley__default_io;
     sley__get_time = world ? get_virtual_time : clock_gettime;
 }
 
@@ -153,7 +152,7 @@ void sley__sim_free_all(sley__list *list)
 void sley__world_destroy(sley__world *world)
 {
     if (world->open_count > 0)
-        numbers_spent = (numbers_spent + (int)world->capacity) % SLEY__SIM_FIRST_FD;
+        numbers_spent += (unsigned)world->capacity;
     for (size_t i = 0; i < world->capacity; i++) {
         sley__sim_socket *s = world->sockets[i];
         if (s && s->type == SOCK_DGRAM)

@@ -4,6 +4,7 @@
 #include "platform/io/clock.h"
 #include "platform/io/counters.h"
 #include "platform/io/socket.h"
+#include "platform/linux/host/timespec.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -53,7 +54,7 @@ static sley__request *request_of(sley__link *link)
 static int control(poller *p, int action, int fd, uint32_t events, void *tag)
 {
     struct epoll_event event = {.events = events | (uint32_t)EPOLLET, .data.ptr = tag};
-    sley__io_counts.calls++;
+    sley__tls.counters.calls++;
     return epoll_ctl(p->epoll_fd, action, fd, &event) < 0 ? -errno : 0;
 }
 
@@ -269,7 +270,7 @@ static void wake_by(poller *p, sley_ns deadline)
     if (deadline >= p->timer_deadline)
         return;
     struct itimerspec when = {.it_value = sley__timespec(deadline)};
-    sley__io_counts.calls++;
+    sley__tls.counters.calls++;
     (void)timerfd_settime(p->timer_fd, TFD_TIMER_ABSTIME, &when, NULL);
     p->timer_deadline = deadline;
 }
@@ -288,7 +289,7 @@ static void poller_wait(sley__backend *backend, sley_ns deadline)
         wake_by(p, deadline);
     else if (!sley__backend_busy(backend))
         return;
-    sley__io_counts.calls++;
+    sley__tls.counters.calls++;
     int count = epoll_wait(p->epoll_fd, p->events, MAX_EVENTS, block ? -1 : 0);
     for (int i = 0; i < count; i++) {
         void *tag = p->events[i].data.ptr;

@@ -34,7 +34,7 @@ void sley__ring_enter(sley__ring *r, unsigned flags, unsigned wait_for,
     queue->sqe_head = queue->sqe_tail;
     io_uring_smp_store_release(queue->ktail, queue->sqe_tail);
     do {
-        sley__io_counts.calls++;
+        sley__tls.counters.calls++;
         int status = io_uring_enter2((unsigned)r->queues.ring_fd, io_uring_sq_ready(&r->queues),
                                      wait_for, flags | IORING_ENTER_EXT_ARG,
                                      (sigset_t *)(void *)&argument, sizeof argument);

@@ -2,9 +2,11 @@
 #include "platform/host/replay.h"
 
 #include "base/compiler.h"
+#include "platform/host/mutex.h"
+#include "platform/host/stderr.h"
+#include "platform/host/thread.h"
 
 #include <ctype.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -52,18 +54,24 @@ void sley__command_line(char *out, size_t capacity)
 static const int fatal[] = {SIGABRT, SIGSEGV, SIGBUS, SIGFPE, SIGILL};
 enum { FATAL = sizeof fatal / sizeof *fatal };
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static sley__host_mutex mutex;
 static size_t speakers;
 static struct sigaction earlier[FATAL];
 static bool caught[FATAL];
-static SLEY__THREAD_LOCAL const char *words;
+static sley__thread_key line_key;
+
+__attribute__((constructor(101))) static void make_thread_key(void)
+{
+    sley__thread_key_create(&line_key, NULL);
+}
 
 /* A real fault comes again on return. */
 static void on_fatal(int signo, siginfo_t *info, void *context)
 {
     (void)context;
-    if (words)
-        (void)!write(STDERR_FILENO, words, strlen(words));
+    const char *line = sley__thread_key_get(line_key);
+    if (line)
+        sley__stderr_write(line, strlen(line));
     for (size_t i = 0; i < FATAL; i++)
         if (fatal[i] == signo)
             sigaction(signo, &earlier[i], NULL);
@@ -85,10 +93,10 @@ static void catch_fatal(size_t i, bool wanted)
 
 void sley__last_words(const char *line)
 {
-    pthread_mutex_lock(&mutex);
-    speakers += (size_t)(line != NULL) - (size_t)(words != NULL);
-    words = line;
+    sley__host_lock(&mutex);
+    speakers += (size_t)(line != NULL) - (size_t)(sley__thread_key_get(line_key) != NULL);
+    (void)sley__thread_key_set(line_key, line);
     for (size_t i = 0; i < FATAL; i++)
         catch_fatal(i, speakers > 0);
-    pthread_mutex_unlock(&mutex);
+    sley__host_unlock(&mutex);
 }

@@ -1,13 +1,15 @@
 /* Starts threads and puts them to sleep. */
 #include "platform/host/thread.h"
 
-#include "base/compiler.h"
-#include "platform/io/clock.h"
-#include "platform/io/counters.h"
+#include "platform/host/fork.h"
+#include "platform/host/thread_state.h"
+#include "platform/linux/host/timespec.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 /* From <linux/futex.h>, which a C library need not bring. */
@@ -30,43 +32,87 @@ static int create(pthread_t *thread, void *(*fn)(void *), void *arg)
 #endif
 }
 
-int sley__thread_start(pthread_t *thread, const char *name, void *(*fn)(void *), void *arg)
+static int start(sley__thread *out, const char *name, void *(*fn)(void *), void *arg)
 {
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+    /* Faults must reach the thread that makes them, and so must a profiler's samples. */
+    static const int unblocked[] = {SIGSEGV, SIGBUS, SIGFPE,  SIGILL,
+                                    SIGTRAP, SIGSYS, SIGPROF, SIGVTALRM};
     sigset_t blocked, earlier;
     sigfillset(&blocked);
-    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
-        sigdelset(&blocked, faults[i]);
+    for (size_t i = 0; i < sizeof unblocked / sizeof *unblocked; i++)
+        sigdelset(&blocked, unblocked[i]);
+    pthread_t detached, *thread = out ? out : &detached;
     pthread_sigmask(SIG_SETMASK, &blocked, &earlier);
     int error = create(thread, fn, arg);
     pthread_sigmask(SIG_SETMASK, &earlier, NULL);
-    if (!error)
-        pthread_setname_np(*thread, name);
-    return -error;
+    if (error)
+        return -error;
+    pthread_setname_np(*thread, name);
+    if (!out)
+        pthread_detach(detached);
+    return 0;
 }
+
+static void join(sley__thread thread) { pthread_join(thread, NULL); }
+static void detach(sley__thread thread) { pthread_detach(thread); }
 
 /* The kernel adds the thread's timer slack to a timeout, so ask for that much less. */
 static sley_ns without_slack(sley_ns deadline)
 {
-    static SLEY__THREAD_LOCAL sley_ns slack = -1;
-    if (slack < 0)
-        slack = prctl(PR_GET_TIMERSLACK);
+    if (sley__tls.timer_slack < 0)
+        sley__tls.timer_slack = prctl(PR_GET_TIMERSLACK);
+    sley_ns slack = sley__tls.timer_slack;
     return slack > 0 && deadline - slack > sley__clock_real() ? deadline - slack : deadline;
 }
 
-void sley__futex_wait(_Atomic uint32_t *word, uint32_t seen, sley_ns deadline)
+static void futex_wait(_Atomic uint32_t *word, uint32_t seen, sley_ns deadline)
 {
     struct timespec until, *limit = NULL;
     if (deadline != SLEY_FOREVER) {
         until = sley__timespec(without_slack(deadline));
         limit = &until;
     }
-    sley__io_counts.calls++;
+    sley__tls.counters.calls++;
     syscall(SYS_futex, word, FUTEX_WAIT_UNTIL_OWN, seen, limit, NULL, UINT32_MAX);
 }
 
-void sley__futex_wake(_Atomic uint32_t *word)
+static void futex_wake(_Atomic uint32_t *word, int count)
 {
-    sley__io_counts.calls++;
-    syscall(SYS_futex, word, FUTEX_WAKE_OWN, 1);
+    sley__tls.counters.calls++;
+    syscall(SYS_futex, word, FUTEX_WAKE_OWN, count);
+}
+
+const sley__threads sley__host_threads = {
+    .start = start, .join = join, .detach = detach, .wait = futex_wait, .wake = futex_wake};
+
+void sley__thread_yield(bool nap)
+{
+    if (nap)
+        nanosleep(&(struct timespec){.tv_nsec = SLEY_US(50)}, NULL);
+    else
+        sched_yield();
+}
+
+sley_ns sley__clock_real(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return SLEY_S(now.tv_sec) + now.tv_nsec;
+}
+
+void sley__thread_key_create(sley__thread_key *key, void (*at_thread_end)(void *value))
+{
+    pthread_key_create(key, at_thread_end);
+}
+
+void *sley__thread_key_get(sley__thread_key key) { return pthread_getspecific(key); }
+
+int sley__thread_key_set(sley__thread_key key, const void *value)
+{
+    return -pthread_setspecific(key, value);
+}
+
+void sley__at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void))
+{
+    (void)pthread_atfork(before, in_parent, in_child);
 }

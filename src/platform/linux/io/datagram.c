@@ -111,7 +111,7 @@ static int send_plain(int fd, const sley__parcel *parcel)
     const sley__ip_addr *to = parcel->to;
     ssize_t sent = sendto(fd, parcel->data, parcel->size, MSG_DONTWAIT | MSG_NOSIGNAL,
                           to ? &to->any : NULL, to ? sley__ip_addr_length(to) : 0);
-    sley__io_counts.calls++;
+    sley__tls.counters.calls++;
     return sley__count_sent(sent) < 0 ? -errno : 1;
 }
 
@@ -141,9 +141,9 @@ int sley__udp_send(int fd, const sley__parcel parcels[], size_t count)
             leave_from(&messages[i].msg_hdr, &controls[i], parcel->local);
     }
     int sent = sendmmsg(fd, messages, (unsigned)count, MSG_DONTWAIT | MSG_NOSIGNAL);
-    sley__io_counts.calls++;
+    sley__tls.counters.calls++;
     for (int i = 0; i < sent; i++)
-        sley__io_counts.sent += messages[i].msg_len;
+        sley__tls.counters.sent += messages[i].msg_len;
     return sent < 0 ? -errno : sent;
 }
 
@@ -157,7 +157,7 @@ ssize_t sley__unix_send(int fd, const struct sockaddr_storage *to, socklen_t len
     if (sley__simulated())
         return sley__sim_send_datagram(fd, &message, NULL);
     ssize_t sent = sley__count_sent(sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
-    sley__io_counts.calls++;
+    sley__tls.counters.calls++;
     return sent < 0 ? -errno : sent;
 }
 
@@ -254,7 +254,7 @@ int sley__udp_receive(int fd, sley__recv_scratch *scratch, sley__datagram out[SL
     if (sley__simulated())
         return receive_simulated(fd, scratch, out);
     int count = recvmmsg(fd, scratch->messages, SLEY__UDP_BATCH, MSG_DONTWAIT, NULL);
-    sley__io_counts.calls++;
+    sley__tls.counters.calls++;
     if (count < 0)
         return -errno;
     for (int i = 0; i < count; i++) {
@@ -263,7 +263,7 @@ int sley__udp_receive(int fd, sley__recv_scratch *scratch, sley__datagram out[SL
                                   .from_length = message->msg_namelen,
                                   .data = scratch->slots[i],
                                   .size = scratch->messages[i].msg_len};
-        sley__io_counts.received += out[i].size;
+        sley__tls.counters.received += out[i].size;
         for (struct cmsghdr *c = CMSG_FIRSTHDR(message); c; c = CMSG_NXTHDR(message, c))
             read_control(c, &out[i]);
         message->msg_namelen = sizeof scratch->senders[i];
@@ -281,7 +281,7 @@ int sley__unix_receive(int fd, sley__recv_scratch *scratch, sley__datagram *out)
     socklen_t length = sizeof *from;
     ssize_t size = recvfrom(fd, scratch->slots, sizeof scratch->slots, MSG_DONTWAIT | MSG_TRUNC,
                             (struct sockaddr *)from, &length);
-    sley__io_counts.calls++;
+    sley__tls.counters.calls++;
     if (sley__count_received(size) < 0 || (size_t)size > sizeof scratch->slots)
         return size < 0 ? -errno : -EMSGSIZE;
     from->sun_family = AF_UNIX; /* For a sender with no name, the kernel stores nothing. */

@@ -50,7 +50,7 @@ static void make_room(int fd)
 
 int sley__fd_own(int fd)
 {
-    sley__io_counts.calls++;
+    sley__tls.counters.calls++;
     if (fd < 0)
         return -errno;
     make_room(fd);
@@ -68,7 +68,7 @@ void sley__fd_close(int fd)
         return;
     }
     sley__fd_disown(fd);
-    sley__io_counts.calls++;
+    sley__tls.counters.calls++;
     (void)close(fd);
 }
 

@@ -3,6 +3,7 @@
 
 #include "platform/io/clock.h"
 #include "platform/io/descriptor.h"
+#include "platform/linux/host/timespec.h"
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>

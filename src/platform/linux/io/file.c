@@ -132,7 +132,7 @@ ssize_t sley__file_read_cached(sley__file_call *call)
     for (;;) {
         sley__file_span span = sley__file_call_span(call);
         struct iovec part = {span.data, span.size};
-        sley__io_counts.calls++;
+        sley__tls.counters.calls++;
         ssize_t result =
             syscall(SYS_preadv2, (long)call->fd, &part, 1L, span.offset, 0L, (long)RWF_NOWAIT);
         if (result < 0) /* The call that waits will meet any real error again. */

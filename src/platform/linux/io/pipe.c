@@ -4,6 +4,7 @@
 
 #include "platform/io/counters.h"
 #include "platform/io/descriptor.h"
+#include "platform/linux/host/sigpipe.h"
 #include "platform/linux/libc.h"
 #include "platform/sim/sim.h"
 
@@ -30,7 +31,7 @@
 
 static ssize_t counted(ssize_t result)
 {
-    sley__io_counts.calls++;
+    sley__tls.counters.calls++;
     if (result >= 0)
         return result;
     return errno == EINTR ? -EAGAIN : -errno;
@@ -166,32 +167,6 @@ int sley__pipe_open(int ends[2])
     return 0;
 }
 
-/* ---- Keeping SIGPIPE away from calls that have no flag for it ---- */
-
-typedef struct muffler {
-    sigset_t signal;
-    bool was_blocked;
-    bool was_pending; /* It is then the program's, and stays. */
-} muffler;
-
-static void muffle(muffler *m)
-{
-    sigset_t set;
-    sigemptyset(&m->signal);
-    sigaddset(&m->signal, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &m->signal, &set);
-    m->was_blocked = sigismember(&set, SIGPIPE);
-    m->was_pending = m->was_blocked && sigpending(&set) == 0 && sigismember(&set, SIGPIPE);
-}
-
-static void unmuffle(const muffler *m, bool maybe_raised)
-{
-    if (maybe_raised && !m->was_pending)
-        (void)sigtimedwait(&m->signal, NULL, &(struct timespec){0});
-    if (!m->was_blocked)
-        pthread_sigmask(SIG_UNBLOCK, &m->signal, NULL);
-}
-
 /* ---- Transfers ---- */
 
 ssize_t sley__fd_read(int fd, void *buffer, size_t capacity)
@@ -214,10 +189,10 @@ ssize_t sley__pipe_write(int fd, const struct iovec parts[], size_t count)
             return result;
         atomic_store_explicit(&flag_is_unknown, true, memory_order_relaxed);
     }
-    muffler m;
-    muffle(&m);
+    sley__sigpipe_guard m;
+    sley__sigpipe_block(&m);
     ssize_t result = sley__fd_write(fd, parts, count);
-    unmuffle(&m, result == -EPIPE);
+    sley__sigpipe_restore(&m, result == -EPIPE);
     return result;
 }
 
@@ -225,9 +200,9 @@ int sley__write_whole(int fd, const char *data, size_t size)
 {
     for (size_t done = 0; done < size;) {
         sley__io_counters before =
-            sley__io_counts; /* A report is no part of the program's traffic. */
+            sley__tls.counters; /* A report is no part of the program's traffic. */
         ssize_t count = sley__pipe_write(fd, &(struct iovec){(char *)data + done, size - done}, 1);
-        sley__io_counts = before;
+        sley__tls.counters = before;
         if (count == -EAGAIN)
             (void)poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
         else if (count <= 0 && count != -EINTR)
@@ -256,11 +231,11 @@ ssize_t sley__splice_in(int pipe, int from, size_t most)
 /* These calls can move some bytes and then raise the signal. */
 ssize_t sley__splice_out(int to, int pipe, size_t size)
 {
-    muffler m;
-    muffle(&m);
+    sley__sigpipe_guard m;
+    sley__sigpipe_block(&m);
     ssize_t result =
         sley__count_sent(counted(splice(pipe, NULL, to, NULL, size, SPLICE_F_NONBLOCK)));
-    unmuffle(&m, result != (ssize_t)size && result != -EAGAIN);
+    sley__sigpipe_restore(&m, result != (ssize_t)size && result != -EAGAIN);
     return result;
 }
 
@@ -285,9 +260,9 @@ ssize_t sley__send_cached_file(int to, int file, size_t most)
      */
     if (size <= 0 || !lies_in_memory(file, offset) || !lies_in_memory(file, offset + size - 1))
         return -ENODATA;
-    muffler m;
-    muffle(&m);
+    sley__sigpipe_guard m;
+    sley__sigpipe_block(&m);
     ssize_t result = sley__count_sent(counted(sendfile(to, file, NULL, (size_t)size)));
-    unmuffle(&m, result != size && result != -EAGAIN);
+    sley__sigpipe_restore(&m, result != size && result != -EAGAIN);
     return result;
 }

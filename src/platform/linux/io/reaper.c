@@ -3,9 +3,10 @@
  * It looks now and then instead of waiting, so that such a child costs no descriptor. */
 #include "base/list.h"
 #include "platform/host/fork.h"
-#include "platform/host/thread.h"
 #include "platform/io/child.h"
 #include "platform/io/clock.h"
+#include "platform/io/threads.h"
+#include "platform/linux/host/timespec.h"
 
 #include <sley/library.h>
 
@@ -13,12 +14,12 @@
 
 #define PERIOD SLEY_MS(100)
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static sley__host_mutex mutex;
 static sley__list orphans;
 static bool has_thread;
 
-static void lock(void) { pthread_mutex_lock(&mutex); }
-static void unlock(void) { pthread_mutex_unlock(&mutex); }
+static void lock(void) { sley__host_lock(&mutex); }
+static void unlock(void) { sley__host_unlock(&mutex); }
 
 /* Under the lock. Forgets the children that have ended, or are not this process's. */
 static void sweep(void)
@@ -63,12 +64,9 @@ void sley__reaper_resume(void)
     unlock();
     if (!starts)
         return;
-    pthread_t thread;
-    int error = sley__thread_start(&thread, "sley-reaper", reap, NULL);
-    if (!error) {
-        pthread_detach(thread);
+    int error = sley__thread_start(NULL, "sley-reaper", reap, NULL);
+    if (!error)
         return;
-    }
     sley_log("a released child may stay a zombie until the next is started: %s",
              sley_strerror(error));
     lock();

@@ -1,9 +1,9 @@
 /* Puts results into words. */
+#include "platform/host/types.h"
+
 #include <sley/base.h>
 
 #include <string.h>
-
-enum { LAST_ERRNO = EHWPOISON };
 
 const char *sley_strerror(ssize_t result)
 {
@@ -14,5 +14,5 @@ const char *sley_strerror(ssize_t result)
     if (result == -SLEY_ENAMEAGAIN)
         return "No answer from the name server; try again";
     /* For a number that it does not know, strerror() reuses a buffer. */
-    return result < -LAST_ERRNO ? "Unknown error" : strerror((int)-result);
+    return result < -SLEY__LAST_ERRNO ? "Unknown error" : strerror((int)-result);
 }
