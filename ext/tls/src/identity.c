@@ -28,15 +28,11 @@ static int no_password(char *password, int cap, int writing, void *asked)
     return -1;
 }
 
-static int read_chain(identity *id, FILE *file, const char *path, char *why)
+int sley__tls_read_certificates(STACK_OF(X509) * out, FILE *file, const char *path, char *why)
 {
     bool asked = false;
-    id->leaf = PEM_read_X509_AUX(file, NULL, no_password, &asked);
-    if (!id->leaf)
-        return sley__tls_say(why, -EINVAL, "%s holds no PEM certificate: %s", path,
-                             sley__tls_take_reason());
-    for (X509 *next; (next = PEM_read_X509(file, NULL, no_password, &asked));) {
-        if (sk_X509_push(id->chain, next) <= 0) {
+    for (X509 *next; (next = PEM_read_X509_AUX(file, NULL, no_password, &asked));) {
+        if (sk_X509_push(out, next) <= 0) {
             X509_free(next);
             return -ENOMEM;
         }
@@ -45,7 +41,18 @@ static int read_chain(identity *id, FILE *file, const char *path, char *why)
     if (ERR_GET_LIB(end) != ERR_LIB_PEM || ERR_GET_REASON(end) != PEM_R_NO_START_LINE)
         return sley__tls_say(why, -EINVAL, "the chain in %s is damaged: %s", path,
                              sley__tls_take_reason());
+    ERR_clear_error();
     return 0;
+}
+
+static int read_chain(identity *id, FILE *file, const char *path, char *why)
+{
+    bool asked = false;
+    id->leaf = PEM_read_X509_AUX(file, NULL, no_password, &asked);
+    if (!id->leaf)
+        return sley__tls_say(why, -EINVAL, "%s holds no PEM certificate: %s", path,
+                             sley__tls_take_reason());
+    return sley__tls_read_certificates(id->chain, file, path, why);
 }
 
 static int read_key(identity *id, FILE *file, const char *path, char *why)

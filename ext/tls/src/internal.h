@@ -14,6 +14,18 @@
 /* Room for any host name. */
 enum { SLEY__TLS_HOST = 254 };
 
+/* As SSL_CTX_get_tlsext_ticket_keys() lays it out. */
+typedef struct sley__tls_ticket_key {
+    unsigned char name[16], mac[32], cipher[32];
+} sley__tls_ticket_key;
+
+typedef struct sley__tls_ticket_keys {
+    sley__tls_ticket_key current, previous; /* They are the same if there is only one. */
+    sley_ns current_since;
+    bool in_use; /* The first key's time counts from the first ticket. */
+    bool fixed;  /* `prepare` has set the key, which other servers may share. */
+} sley__tls_ticket_keys;
+
 struct sley_tls {
     atomic_size_t references;
     SSL_CTX *ctx;
@@ -27,8 +39,9 @@ struct sley_tls {
     struct sley__tls_identity *fallback;
     struct sley__tls_identity **named; /* Sorted by host. */
     size_t named_count;
-    struct sley__tls_ticket *tickets; /* A client's, made at first use. */
-    uint64_t generation;              /* Of a client's identity, which its sessions carry. */
+    struct sley__tls_ticket *tickets;  /* A client's, made at first use. */
+    uint64_t generation;               /* Of a client's identity, which its sessions carry. */
+    sley__tls_ticket_keys ticket_keys; /* A server's. */
 };
 
 /* Shared by the layer and by the op that pushes it, since either may end first. */
@@ -56,6 +69,12 @@ sley_tls *sley__tls_ref(sley_tls *tls);
 /* The client with the default options, which lasts as long as the process. It may await. */
 int sley__tls_default_client(sley_tls **out, char *why);
 
+/* ---- identity.c ---- */
+
+/* Appends the certificates in the rest of a PEM file, those saved with trust settings included.
+ * Gives 0 or a negative errno. Only -ENOMEM comes without words. */
+int sley__tls_read_certificates(STACK_OF(X509) * out, FILE *file, const char *path, char *why);
+
 /* ---- identities.c ---- */
 
 /* As sley_tls_set_certificate(), with a `why` and no log line. */
@@ -72,6 +91,12 @@ void sley__tls_resumption_init(sley_tls *tls, bool enabled);
 void sley__tls_resume(sley__tls_connection *c);
 /* With the lock held, or the last reference. */
 void sley__tls_forget_sessions(sley_tls *tls);
+
+/* ---- ticket_keys.c. These fail only if OpenSSL does. ---- */
+
+/* For a server, before `prepare`, and after it. */
+bool sley__tls_ticket_keys_init(sley_tls *tls);
+bool sley__tls_ticket_keys_settle(sley_tls *tls);
 
 /* ---- connection.c ---- */
 

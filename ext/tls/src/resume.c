@@ -85,7 +85,7 @@ void sley__tls_resume(sley__tls_connection *c)
     SSL_SESSION_free(session);
 }
 
-/* ---- Servers. They keep nothing: each has its own keys for the tickets that it gives out. ---- */
+/* ---- Servers. They keep no sessions, but seal each into a ticket for the client. ---- */
 
 /* OpenSSL resumes only within one "session id context", so the name asked for becomes that. */
 static int on_client_hello(SSL *ssl, int *alert, void *arg)

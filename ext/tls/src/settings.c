@@ -47,21 +47,34 @@ static int set_versions(SSL_CTX *ctx, const sley_tls_options *o, char *why)
     return sley__tls_say(why, -EINVAL, "this OpenSSL lacks the versions asked for");
 }
 
+/* A server tells its clients which authorities it trusts, so that they can pick a certificate.
+ * SSL_load_client_CA_file() would skip those that are saved as TRUSTED CERTIFICATE. */
+static int name_authorities(SSL_CTX *ctx, FILE *file, const char *path, char *why)
+{
+    STACK_OF(X509) *all = sk_X509_new_null();
+    int result = all ? sley__tls_read_certificates(all, file, path, why) : -ENOMEM;
+    for (int i = 0; result == 0 && i < sk_X509_num(all); i++)
+        if (SSL_CTX_add_client_CA(ctx, sk_X509_value(all, i)) != 1)
+            result = -ENOMEM;
+    sk_X509_pop_free(all, X509_free);
+    return result;
+}
+
 static int load_authorities(const sley_tls *tls, const char *path, char *why)
 {
     FILE *file;
-    int error = sley__tls_open(&file, path, why); /* OpenSSL would not say why it cannot. */
-    if (error)
-        return error;
-    (void)fclose(file);
+    int result = sley__tls_open(&file, path, why); /* OpenSSL would not say why it cannot. */
+    if (result < 0)
+        return result;
     if (SSL_CTX_load_verify_file(tls->ctx, path) != 1)
-        return sley__tls_say(why, -EINVAL, "%s holds no PEM certificates: %s", path,
-                             sley__tls_take_reason());
+        result = sley__tls_say(why, -EINVAL, "%s holds no PEM certificates: %s", path,
+                               sley__tls_take_reason());
+    else if (tls->server)
+        result = name_authorities(tls->ctx, file, path, why);
+    (void)fclose(file);
     /* What the file names is trusted, whether or not it is a root. */
     (void)X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(tls->ctx), X509_V_FLAG_PARTIAL_CHAIN);
-    if (tls->server)
-        SSL_CTX_set_client_CA_list(tls->ctx, SSL_load_client_CA_file(path));
-    return 0;
+    return result;
 }
 
 static int set_trust(const sley_tls *tls, const sley_tls_options *o, char *why)
@@ -117,7 +130,7 @@ static int configure(sley_tls *tls, const sley_tls_options *o, char *why)
     ERR_clear_error();
     tls->ctx = SSL_CTX_new(tls->server ? TLS_server_method() : TLS_client_method());
     tls->bio_method = sley__tls_bio_method_new();
-    if (!tls->ctx || !tls->bio_method)
+    if (!tls->ctx || !tls->bio_method || (tls->server && !sley__tls_ticket_keys_init(tls)))
         return sley__tls_say(why, -ENOMEM, "cannot set up OpenSSL: %s", sley__tls_take_reason());
     (void)SSL_CTX_set_options(tls->ctx, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION);
     (void)SSL_CTX_set_mode(tls->ctx,
@@ -136,6 +149,8 @@ static int configure(sley_tls *tls, const sley_tls_options *o, char *why)
     /* Before the certificate, which is checked against the security level. */
     if (result == 0 && o->prepare && (result = o->prepare(tls->ctx, o->arg)) < 0)
         (void)sley__tls_say(why, result, "the prepare function failed: %s", sley_strerror(result));
+    if (result >= 0 && tls->server && !sley__tls_ticket_keys_settle(tls))
+        result = sley__tls_say(why, -ENOMEM, "cannot make a key: %s", sley__tls_take_reason());
     if (result >= 0 && (tls->server || o->cert_file || o->key_file))
         result = sley__tls_identity_set(tls, NULL, o->cert_file, o->key_file, why);
     ERR_clear_error();
@@ -149,6 +164,7 @@ static void settings_free(sley_tls *tls)
     SSL_CTX_free(tls->ctx);
     BIO_meth_free(tls->bio_method);
     pthread_mutex_destroy(&tls->lock);
+    OPENSSL_cleanse(&tls->ticket_keys, sizeof tls->ticket_keys);
     free(tls->alpn);
     free(tls);
 }

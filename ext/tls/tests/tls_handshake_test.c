@@ -298,6 +298,66 @@ static void a_server_resumes_only_for_the_same_name(void **state)
     assert_string_equal(f->server.info.server_name, "b.test");
 }
 
+/* Sleeps that long on a simulated clock, by which keys age and OpenSSL's sessions do not. */
+static bool resumes_after(struct fixture *f, sley_ns pause, sley_tls *client, sley_tls *server)
+{
+    assert_int_equal(sley_await(sley_sleep(pause)), 0);
+    assert_int_equal(sley_stream_pair(&f->client.s, &f->server.s), 0);
+    assert_true(secure_ends(f, "localhost", client, server));
+    sley_stream_close(f->client.s);
+    sley_stream_close(f->server.s);
+    f->client.s = f->server.s = NULL;
+    return f->server.info.resumed;
+}
+
+static void simulate(void)
+{
+    sley_loop_close();
+    assert_int_equal(sley_loop_open(&(sley_loop_options){.backend = "sim"}), 0);
+}
+
+#define MINUTES(n) SLEY_S(60 * (n))
+
+static void a_ticket_key_seals_for_two_hours_and_opens_for_two_more(void **state)
+{
+    struct fixture *f = *state;
+    sley_tls *server = server_with("good", DEFAULTS);
+    sley_tls *first = client_with(NULL, DEFAULTS), *second = client_with(NULL, DEFAULTS),
+             *late = client_with(NULL, DEFAULTS);
+    simulate();
+    assert_false(resumes_after(f, 0, first, server));
+    assert_false(resumes_after(f, MINUTES(119), second, server));
+    assert_false(resumes_after(f, MINUTES(2), late, server));
+    assert_true(resumes_after(f, MINUTES(118), first, server));
+    assert_false(resumes_after(f, MINUTES(2), second, server));
+    assert_true(resumes_after(f, 0, late, server));
+
+    /* No handshake comes for two periods, and then both keys have expired. */
+    assert_false(resumes_after(f, MINUTES(240), second, server));
+    assert_true(resumes_after(f, 0, second, server));
+    sley_loop_close();
+}
+
+static int set_ticket_key(void *ctx, void *arg)
+{
+    (void)arg;
+    char key[80] = "one key for a whole fleet";
+    return SSL_CTX_set_tlsext_ticket_keys(ctx, key, sizeof key) == 1 ? 0 : -EINVAL;
+}
+
+static void a_ticket_key_from_prepare_is_kept(void **state)
+{
+    struct fixture *f = *state;
+    sley_tls *client = client_with(NULL, DEFAULTS);
+    sley_tls *one = server_with("good", OPTIONS(.prepare = set_ticket_key));
+    sley_tls *another = server_with("good", OPTIONS(.prepare = set_ticket_key));
+    simulate();
+    assert_false(resumes_after(f, 0, client, one));
+    assert_true(resumes_after(f, 0, client, another));
+    assert_true(resumes_after(f, MINUTES(600), client, one));
+    sley_loop_close();
+}
+
 /* Writes brief.pem: the good certificate, with its key, signed again to expire then. */
 static void issue_until(time_t end)
 {
@@ -466,6 +526,19 @@ static void one_file_can_hold_the_chain_and_the_key(void **state)
     assert_int_equal(sk_X509_num(SSL_get_peer_cert_chain(sley_tls_ssl(f->client.s))), 2);
 }
 
+static void certificates_may_be_saved_with_trust_settings(void **state)
+{
+    struct fixture *f = *state;
+    const char *chain = pem_of("chain"), *trusted = pem_of("trusted");
+    run_shell("openssl x509 -in ca.pem -trustout -addtrust clientAuth >trusted.pem && "
+              "cat good.key good.pem trusted.pem >chain.pem");
+    assert_links(f, "localhost", client_with("client", DEFAULTS),
+                 server_with(NULL, OPTIONS(.cert_file = chain, .ca_file = trusted)));
+    const SSL *ssl = sley_tls_ssl(f->client.s);
+    assert_int_equal(sk_X509_num(SSL_get_peer_cert_chain(ssl)), 2);
+    assert_int_equal(sk_X509_NAME_num(SSL_get0_peer_CA_list(ssl)), 1);
+}
+
 static void settings_of_the_other_side_are_refused(void **state)
 {
     struct fixture *f = *state;
@@ -495,8 +568,11 @@ RUN_TESTS(tls_test(hosts_are_verified_as_people_type_them),
           tls_test(either_end_can_forbid_resuming),
           tls_test(a_session_never_crosses_hosts_or_settings),
           tls_test(a_server_resumes_only_for_the_same_name),
+          tls_test(a_ticket_key_seals_for_two_hours_and_opens_for_two_more),
+          tls_test(a_ticket_key_from_prepare_is_kept),
           tls_test_once(a_session_ends_with_the_certificate_that_it_rests_on),
           tls_test(a_certificate_is_replaced_while_a_pool_serves),
           tls_test_once(bad_settings_are_refused_with_their_cause),
           tls_test_once(one_file_can_hold_the_chain_and_the_key),
+          tls_test(certificates_may_be_saved_with_trust_settings),
           tls_test_once(settings_of_the_other_side_are_refused))

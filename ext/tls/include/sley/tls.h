@@ -37,8 +37,8 @@ typedef struct sley_tls_options {
     int min_version, max_version;
     /** 10 s by default for a server, and no limit for a client. */
     sley_ns handshake_timeout;
-    /** Gets the SSL_CTX once sley has set it up, and must keep the callbacks that are set. A
-     * negative errno fails the creation. */
+    /** Gets the SSL_CTX once sley has set it up, and must keep the callbacks that are set, except
+     * that for ticket keys. A negative errno fails the creation. */
     int (*prepare)(void *ssl_ctx, void *arg);
     /** For `prepare`. */
     void *arg;
