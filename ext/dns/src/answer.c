@@ -1,13 +1,14 @@
-/* Turns what c-ares parses into records. */
+/* Turns a server's reply into records.
+ *
+ * c-ares only expands the names. Its parsers differ between releases, and the older ones refuse a
+ * whole answer for one name that is no host name, as those of service discovery are not. */
 #include "query.h"
 
 #include <arpa/inet.h>
-#include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* No record of a reply is shorter. */
-enum { LEAST_RECORD_SIZE = 11 };
+enum { HEADER_SIZE = 12, QUESTION_TAIL = 4, RECORD_FIELDS = 10, TYPE_CNAME = 5 };
 
 void sley_dns_answer_free(sley_dns_answer *answer)
 {
@@ -56,9 +57,9 @@ static int add(sley_dns_answer *answer, sley_dns_record record, const char *text
     return add_text(&answer->records[count], text, strlen(text));
 }
 
-static int add_address(sley__dns_query *q, const void *address, int ttl)
+static int add_address(sley__dns_query *q, const void *address, uint32_t ttl_s)
 {
-    sley_dns_record record = {.ttl = ttl > 0 ? SLEY_S(ttl) : 0};
+    sley_dns_record record = {.ttl = SLEY_S(ttl_s)};
     struct sockaddr_in v4 = {.sin_family = AF_INET};
     struct sockaddr_in6 v6 = {.sin6_family = AF_INET6};
     if (q->type == SLEY_DNS_A) {
@@ -73,91 +74,129 @@ static int add_address(sley__dns_query *q, const void *address, int ttl)
     return add(q->answer, record, text);
 }
 
-/* ---- Each type ---- */
+/* ---- Reading ---- */
 
-static int read_addresses(sley__dns_query *q, const unsigned char *reply, int size)
+/* A part of a reply. Its names may point anywhere in the whole. */
+typedef struct cursor {
+    const unsigned char *at, *end;
+    const unsigned char *reply;
+    int reply_size;
+} cursor;
+
+/* Gives the next `size` bytes, or NULL if there are fewer. */
+static const unsigned char *take(cursor *c, size_t size)
 {
-    int count = size / LEAST_RECORD_SIZE + 1;
-    void *found = calloc((size_t)count, sizeof(struct ares_addr6ttl));
-    if (!found)
-        return ARES_ENOMEM;
-    struct ares_addrttl *v4 = found;
-    struct ares_addr6ttl *v6 = found;
-    bool is_v4 = q->type == SLEY_DNS_A;
-    int status = is_v4 ? ares_parse_a_reply(reply, size, NULL, v4, &count)
-                       : ares_parse_aaaa_reply(reply, size, NULL, v6, &count);
-    for (int i = 0; status == ARES_SUCCESS && i < count; i++)
-        status = is_v4 ? add_address(q, &v4[i].ipaddr, v4[i].ttl)
-                       : add_address(q, &v6[i].ip6addr, v6[i].ttl);
-    free(found);
-    return status;
+    if (size > (size_t)(c->end - c->at))
+        return NULL;
+    c->at += size;
+    return c->at - size;
 }
 
-static int read_ptr(sley_dns_answer *answer, const unsigned char *reply, int size)
+static uint16_t number_at(const unsigned char *bytes)
 {
-    struct hostent *host;
-    struct in_addr unused = {0};
-    int status = ares_parse_ptr_reply(reply, size, &unused, sizeof unused, AF_INET, &host);
+    return (uint16_t)(bytes[0] << 8 | bytes[1]);
+}
+
+/* A name ends with an empty label, or with a pointer of two bytes. */
+static bool skip_name(cursor *c)
+{
+    enum { LONGEST_LABEL = 63, POINTER = 0xc0 };
+    for (const unsigned char *length; (length = take(c, 1));) {
+        if (*length == 0 || *length >= POINTER)
+            return *length == 0 || take(c, 1);
+        if (*length > LONGEST_LABEL || !take(c, *length))
+            break;
+    }
+    return false;
+}
+
+static int read_host(sley_dns_answer *answer, sley_dns_record record, cursor *data)
+{
+    const unsigned char *start = data->at;
+    if (!skip_name(data))
+        return ARES_EBADRESP;
+    char *host;
+    long encoded_size;
+    int status = ares_expand_name(start, data->reply, data->reply_size, &host, &encoded_size);
     if (status != ARES_SUCCESS)
         return status;
-    /* The aliases are all of the names, h_name included. */
-    for (char **name = host->h_aliases; status == ARES_SUCCESS && *name; name++)
-        status = add(answer, (sley_dns_record){0}, *name);
-    ares_free_hostent(host);
+    status = add(answer, record, host);
+    ares_free_string(host);
     return status;
 }
 
-static int read_mx(sley_dns_answer *answer, const unsigned char *reply, int size)
+static int read_strings(sley_dns_answer *answer, cursor *data)
 {
-    struct ares_mx_reply *all = NULL;
-    int status = ares_parse_mx_reply(reply, size, &all);
-    for (struct ares_mx_reply *mx = all; status == ARES_SUCCESS && mx; mx = mx->next)
-        status = add(answer, (sley_dns_record){.priority = mx->priority}, mx->host);
-    ares_free_data(all);
-    return status;
-}
-
-static int read_srv(sley_dns_answer *answer, const unsigned char *reply, int size)
-{
-    struct ares_srv_reply *all = NULL;
-    int status = ares_parse_srv_reply(reply, size, &all);
-    for (struct ares_srv_reply *srv = all; status == ARES_SUCCESS && srv; srv = srv->next) {
-        sley_dns_record record = {
-            .priority = srv->priority, .weight = srv->weight, .port = srv->port};
-        status = add(answer, record, srv->host);
+    int status = add(answer, (sley_dns_record){0}, "");
+    for (const unsigned char *length; status == ARES_SUCCESS && (length = take(data, 1));) {
+        const unsigned char *text = take(data, *length);
+        status =
+            text ? add_text(&answer->records[answer->count - 1], text, *length) : ARES_EBADRESP;
     }
-    ares_free_data(all);
     return status;
 }
 
-static int read_txt(sley_dns_answer *answer, const unsigned char *reply, int size)
+/* `data` is that of a record of the query's type. */
+static int read_data(sley__dns_query *q, cursor *data, uint32_t ttl_s)
 {
-    struct ares_txt_ext *all = NULL;
-    int status = ares_parse_txt_reply_ext(reply, size, &all);
-    for (struct ares_txt_ext *part = all; status == ARES_SUCCESS && part; part = part->next) {
-        if (part->record_start || answer->count == 0)
-            status = add(answer, (sley_dns_record){0}, "");
-        if (status == ARES_SUCCESS)
-            status = add_text(&answer->records[answer->count - 1], part->txt, part->length);
+    sley_dns_record record = {0};
+    const unsigned char *fixed;
+    switch (q->type) {
+    case SLEY_DNS_TXT:
+        return read_strings(q->answer, data);
+    case SLEY_DNS_PTR:
+        return read_host(q->answer, record, data);
+    case SLEY_DNS_MX:
+        if (!(fixed = take(data, 2)))
+            return ARES_EBADRESP;
+        record.priority = number_at(fixed);
+        return read_host(q->answer, record, data);
+    case SLEY_DNS_SRV:
+        if (!(fixed = take(data, 6)))
+            return ARES_EBADRESP;
+        record.priority = number_at(fixed);
+        record.weight = number_at(fixed + 2);
+        record.port = number_at(fixed + 4);
+        return read_host(q->answer, record, data);
+    default:
+        fixed =
+            take(data, q->type == SLEY_DNS_A ? sizeof(struct in_addr) : sizeof(struct in6_addr));
+        return fixed && data->at == data->end ? add_address(q, fixed, ttl_s) : ARES_EBADRESP;
     }
-    ares_free_data(all);
-    return status;
+}
+
+/* `*alias_ttl_s` is the shortest time to live of the aliases that lead to the records. */
+static int read_record(sley__dns_query *q, cursor *c, uint32_t *alias_ttl_s)
+{
+    const unsigned char *fields = skip_name(c) ? take(c, RECORD_FIELDS) : NULL;
+    cursor data = *c;
+    if (!fields || !take(c, number_at(fields + 8)))
+        return ARES_EBADRESP;
+    data.end = c->at;
+    unsigned type = number_at(fields);
+    uint32_t ttl_s = (uint32_t)number_at(fields + 4) << 16 | number_at(fields + 6);
+    if (ttl_s > INT32_MAX) /* RFC 2181, section 8. */
+        ttl_s = 0;
+    if (type == TYPE_CNAME && ttl_s < *alias_ttl_s)
+        *alias_ttl_s = ttl_s;
+    bool is_wanted = type == q->type && number_at(fields + 2) == SLEY__DNS_CLASS_IN;
+    return is_wanted ? read_data(q, &data, ttl_s) : ARES_SUCCESS;
 }
 
 static int read_reply(sley__dns_query *q, const unsigned char *reply, int size)
 {
-    switch (q->type) {
-    case SLEY_DNS_PTR:
-        return read_ptr(q->answer, reply, size);
-    case SLEY_DNS_MX:
-        return read_mx(q->answer, reply, size);
-    case SLEY_DNS_SRV:
-        return read_srv(q->answer, reply, size);
-    case SLEY_DNS_TXT:
-        return read_txt(q->answer, reply, size);
-    default:
-        return read_addresses(q, reply, size);
-    }
+    cursor c = {reply, reply + size, reply, size};
+    if (!take(&c, HEADER_SIZE) || number_at(reply + 4) != 1 || !skip_name(&c) ||
+        !take(&c, QUESTION_TAIL))
+        return ARES_EBADRESP;
+    int status = ARES_SUCCESS;
+    uint32_t alias_ttl_s = INT32_MAX;
+    for (unsigned left = number_at(reply + 6); status == ARES_SUCCESS && left > 0; left--)
+        status = read_record(q, &c, &alias_ttl_s);
+    for (size_t i = 0; i < q->answer->count; i++)
+        if (q->answer->records[i].ttl > SLEY_S(alias_ttl_s))
+            q->answer->records[i].ttl = SLEY_S(alias_ttl_s);
+    return status;
 }
 
 /* ---- Results ---- */
@@ -190,7 +229,9 @@ static int conclude(sley__dns_query *q, int status)
     case ARES_ENOTIMP:
         return sley__dns_fail(q, -ECONNREFUSED, "every server is down, or refused, or failed");
     case ARES_EBADNAME:
-        return sley__dns_fail(q, -EINVAL, "the name is too long, or has an empty or long label");
+        return sley__dns_fail(q, -EINVAL,
+                              "the name is too long, or has an empty or long label, or a character "
+                              "that c-ares refuses");
     case ARES_EBADRESP:
     case ARES_EFORMERR:
         return sley__dns_fail(q, -EPROTO, ares_strerror(status));
@@ -201,11 +242,11 @@ static int conclude(sley__dns_query *q, int status)
 
 int sley__dns_answer(sley__dns_query *q, int status, const unsigned char *reply, int size)
 {
-    if (status != ARES_SUCCESS)
-        return conclude(q, status);
-    status = read_reply(q, reply, size);
-    /* Here a bad name is one of the reply's, not the user's. */
-    return conclude(q, status == ARES_EBADNAME ? ARES_EBADRESP : status);
+    bool replied = status == ARES_SUCCESS || q->answer->sent;
+    if (status == ARES_SUCCESS)
+        status = read_reply(q, reply, size);
+    /* Once the query has gone out, a bad name is one of the reply's, not the user's. */
+    return conclude(q, replied && status == ARES_EBADNAME ? ARES_EBADRESP : status);
 }
 
 int sley__dns_answer_literal(sley__dns_query *q, const void *address)

@@ -14,7 +14,7 @@
 #include <string.h>
 
 /* A batch's queries, and its replies, fit a socket's default buffer. */
-enum { BATCH_SIZE = 64, CLASS_IN = 1 };
+enum { BATCH_SIZE = 64 };
 /* A batch waits this long at most for the one before it, lest a burst flood a server. */
 #define BATCH_GAP SLEY_MS(10)
 /* A channel that is older is not taken over, since the system's settings may have changed. */
@@ -84,7 +84,7 @@ static void on_reply(void *arg, int status, int timeouts, unsigned char *reply, 
      * shorten their waits once a server has been quick, and would give up after a few seconds. */
     if (s->query && error && (status == ARES_ECONNREFUSED || status == ARES_ETIMEOUT))
         s->result = sley__dns_fail(s->query, error, "cannot open, use or watch a socket");
-    else if (s->query && status != ARES_ETIMEOUT)
+    else if (s->query && status != ARES_ETIMEOUT && status != ARES_EDESTRUCTION)
         s->result = sley__dns_answer(s->query, status, reply, size);
 }
 
@@ -108,7 +108,8 @@ static void ask_queries(batch *b)
             continue;
         s->asked = true;
         if (b->status == ARES_SUCCESS)
-            ares_query(b->channel.ares, s->query->name, CLASS_IN, (int)s->query->type, on_reply, s);
+            ares_query(b->channel.ares, s->query->name, SLEY__DNS_CLASS_IN, (int)s->query->type,
+                       on_reply, s);
         else
             on_reply(s, b->status, 0, NULL, 0);
         s->query->answer->sent |= s->result == 0;
@@ -182,6 +183,11 @@ static void advance(void *arg)
         nudge_next(b);
     }
     if (b->waiting > 0 && b->began) {
+        if (b->channel.edns == SLEY__EDNS_REFUSED) { /* The queries that are left are asked anew. */
+            sley__dns_channel_close(&b->channel);
+            b->channel.edns = SLEY__EDNS_OFF;
+            b->status = sley__dns_channel_open(&b->channel, &b->servers, b->timeout);
+        }
         if (b->status == ARES_SUCCESS)
             ares_process_fd(b->channel.ares, ARES_SOCKET_BAD, ARES_SOCKET_BAD); /* Its timeouts. */
         ask_queries(b);

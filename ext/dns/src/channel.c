@@ -94,10 +94,25 @@ static int connect_socket(ares_socket_t fd, const struct sockaddr *to, ares_sock
     return (int)noting_shortage(arg, connect(fd, to, size));
 }
 
+static bool is_format_error(const unsigned char *reply, ssize_t size)
+{
+    enum { HEADER_SIZE = 12, IS_REPLY = 0x80, CODE = 0x0f, FORMERR = 1 };
+    return size >= HEADER_SIZE && (reply[2] & IS_REPLY) && (reply[3] & CODE) == FORMERR;
+}
+
+/* A server without EDNS answers FORMERR, which c-ares must not see: 1.18 repeats only one query of
+ * a channel, and every release ignores an error that does not quote the question. Only datagrams
+ * are received with a `from`. */
 static ares_ssize_t receive(ares_socket_t fd, void *buffer, size_t cap, int flags,
                             struct sockaddr *from, ares_socklen_t *from_size, void *arg)
 {
-    return noting_shortage(arg, recvfrom(fd, buffer, cap, flags, from, from_size));
+    sley__dns_channel *c = arg;
+    ssize_t size = noting_shortage(c, recvfrom(fd, buffer, cap, flags, from, from_size));
+    if (!from || c->edns == SLEY__EDNS_OFF || !is_format_error(buffer, size))
+        return size;
+    c->edns = SLEY__EDNS_REFUSED;
+    errno = EAGAIN;
+    return -1;
 }
 
 /* ---- The channel ---- */
@@ -112,7 +127,7 @@ int sley__dns_channel_open(sley__dns_channel *c, sley__dns_servers *servers, sle
     pthread_once(&once, initialise);
     sley_ns wait_ms = timeout / SLEY_MS(FIRST_WAITS_IN_TIMEOUT) + 1;
     bool capped = wait_ms > LONGEST_FIRST_WAIT_MS;
-    struct ares_options options = {.flags = ARES_FLAG_EDNS,
+    struct ares_options options = {.flags = c->edns == SLEY__EDNS_ON ? ARES_FLAG_EDNS : 0,
                                    .ednspsz = UDP_REPLY_SIZE,
                                    .timeout = capped ? LONGEST_FIRST_WAIT_MS : (int)wait_ms,
                                    .tries = TRIES,

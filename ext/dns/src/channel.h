@@ -4,10 +4,14 @@
 
 #include "servers.h"
 
+/* Whether queries offer EDNS. After REFUSED, the channel's owner opens it again with OFF. */
+typedef enum sley__dns_edns { SLEY__EDNS_ON, SLEY__EDNS_REFUSED, SLEY__EDNS_OFF } sley__dns_edns;
+
 /* Closed when zeroed. */
 typedef struct sley__dns_channel {
     ares_channel ares;
     struct sley__dns_socket *sockets;
+    sley__dns_edns edns;
     int error; /* Why a socket could not be opened or watched, or 0. */
     /* Called after c-ares has dealt with a socket. It may close the channel. */
     sley_fn *processed;

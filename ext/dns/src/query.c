@@ -27,6 +27,28 @@ static void use_reverse_name(sley__dns_query *q, int family, const uint8_t *byte
     q->name = q->reverse_name;
 }
 
+/* Answers write a byte that cannot be printed as \DDD, which c-ares 1.18 does not read back. It and
+ * later releases all take the byte itself, so this puts that in its place. */
+static void decode_numeric_escapes(char *name)
+{
+    char *out = name;
+    for (const char *in = name; *in;) {
+        bool numeric = in[0] == '\\' && strspn(in + 1, "0123456789") >= 3;
+        int byte = numeric ? (in[1] - '0') * 100 + (in[2] - '0') * 10 + (in[3] - '0') : 0;
+        if (byte > 0 && byte <= UINT8_MAX) {
+            if (byte == '.' || byte == '\\')
+                *out++ = '\\';
+            *out++ = (char)byte;
+            in += strlen("\\DDD");
+        } else {
+            if (in[0] == '\\' && in[1])
+                *out++ = *in++;
+            *out++ = *in++;
+        }
+    }
+    *out = '\0';
+}
+
 static bool is_known(sley_dns_type type)
 {
     return type == SLEY_DNS_A || type == SLEY_DNS_AAAA || type == SLEY_DNS_PTR ||
@@ -97,6 +119,8 @@ sley_op *sley_dns_query(const char *name, sley_dns_type type, sley_dns_answer *a
         q->options = *options;
     char *room = (char *)(q + 1);
     q->name = sley__text_keep(&room, name);
+    if (name)
+        decode_numeric_escapes((char *)(q + 1));
     q->options.servers = sley__text_keep(&room, servers);
     if (q->options.timeout == 0)
         q->options.timeout = DEFAULT_TIMEOUT;

@@ -11,6 +11,8 @@
 #define CARES_NO_DEPRECATED
 #include <ares.h>
 
+enum { SLEY__DNS_CLASS_IN = 1 };
+
 /* The state of the query's op. Its strings follow it. */
 typedef struct sley__dns_query {
     sley_op *op;

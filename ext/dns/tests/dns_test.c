@@ -31,6 +31,9 @@ static int set_up(void **state)
                                "mx-host=mail.test,third.test,30\n"
                                "srv-host=_db._tcp.test,one.test,5432,1,60\n"
                                "ptr-record=both.test,a.test\nptr-record=both.test,b.test\n"
+                               "dns-rr=_ipp.test,12,0a4d79205072696e746572047465737400\n"
+                               "dns-rr=_ipp.test,12,06c3a92e2b5c7a047465737400\n"
+                               "cname=brief.test,one.test,20\n"
                                "txt-record=note.test,\"in two \",\"parts\"\n"
                                "txt-record=notes.test,same\ntxt-record=notes.test,size\n"
                                "dns-rr=zero.test,16,03610062");
@@ -123,6 +126,30 @@ static void ptr_takes_an_address_or_a_name(void **state)
     }
     assert_int_equal(ask(&real, "both.test", SLEY_DNS_PTR), 2);
     assert_string_not_equal(answer.records[0].text, answer.records[1].text);
+}
+
+static void a_name_in_an_answer_need_not_be_a_host_name(void **state)
+{
+    (void)state;
+    assert_int_equal(ask(&real, "_ipp.test", SLEY_DNS_PTR), 2);
+    size_t printer = answer.records[0].text[0] != 'M';
+    assert_string_equal(answer.records[printer].text, "My Printer.test");
+    assert_string_equal(answer.records[!printer].text, "\\195\\169\\.+\\\\z.test");
+}
+
+static void a_name_is_asked_for_as_answers_write_it(void **state)
+{
+    (void)state;
+    assert_int_equal(ask(&real, "\\111n\\e.t\\101st", SLEY_DNS_A), 1);
+    assert_string_equal(answer.records[0].text, "127.0.0.7");
+    assert_true(ask(&real, "one\\046test", SLEY_DNS_A) < 0); /* That is one label. */
+}
+
+static void an_address_lasts_no_longer_than_its_alias(void **state)
+{
+    (void)state;
+    assert_int_equal(ask(&real, "brief.test", SLEY_DNS_A), 1);
+    assert_int_equal(answer.records[0].ttl, SLEY_S(20));
 }
 
 static void an_answer_too_large_for_udp_comes_whole(void **state)
@@ -256,6 +283,45 @@ static void a_record_that_overruns_its_reply_is_an_error(void **state)
     }
 }
 
+enum refusal { QUOTING_THE_QUESTION, HEADER_ALONE, EVEN_WITHOUT_EDNS };
+
+/* Answers the waiting query, if there is one, as a server that does not know EDNS. */
+static void serve_without_edns(enum refusal how)
+{
+    enum { HEADER = 12, TYPE_AND_CLASS = 4 };
+    static const uint8_t record[] = {0xc0, 12, 0, SLEY_DNS_A, 0, 1, 0, 0, 0, 9, 0, 4, 127, 0, 0, 5};
+    char packet[512];
+    sley_addr from = {.length = sizeof from.storage};
+    struct sockaddr *address = (struct sockaddr *)&from.storage;
+    if (recvfrom(silent.fd, packet, sizeof packet, MSG_DONTWAIT, address, &from.length) < 0)
+        return;
+    bool refuses = packet[HEADER - 1] != 0 || how == EVEN_WITHOUT_EDNS;
+    bool quotes = !refuses || how != HEADER_ALONE;
+    size_t size = quotes ? HEADER + strlen(packet + HEADER) + 1 + TYPE_AND_CLASS : HEADER;
+    memcpy(packet + 2, (uint8_t[]){0x81, refuses ? 0x81 : 0x80, 0, quotes, 0, !refuses, 0, 0, 0, 0},
+           HEADER - 2);
+    memcpy(packet + size, record, sizeof record);
+    size += refuses ? 0 : sizeof record;
+    assert_true(sendto(silent.fd, packet, size, 0, address, from.length) > 0);
+}
+
+static void a_server_without_edns_answers_a_whole_batch(void **state)
+{
+    (void)state;
+    for (enum refusal how = 0; how <= EVEN_WITHOUT_EDNS; how++) {
+        sley_dns_answer answers[8];
+        sley_future *asking[COUNT_OF(answers)];
+        for (size_t i = 0; i < COUNT_OF(answers); i++)
+            asking[i] = sley_spawn(sley_dns_query("one.test", SLEY_DNS_A, &answers[i], &mute));
+        for (size_t i = 0; i < COUNT_OF(answers); i++) {
+            run_until((serve_without_edns(how), sley_future_done(asking[i], NULL)));
+            assert_int_equal(join_and_release(asking[i]), how == EVEN_WITHOUT_EDNS ? -EPROTO : 1);
+            sley_dns_answer_free(&answers[i]);
+        }
+        sley_loop_close(); /* The next round's channel must not remember this one's server. */
+    }
+}
+
 static void a_cancel_leaves_nothing_behind(void **state)
 {
     (void)state;
@@ -375,6 +441,10 @@ RUN_TESTS(dns_test(addresses_come_as_text_and_as_values),
           dns_test(mx_and_srv_records_come_by_priority),
           dns_test(txt_strings_are_joined_within_each_record),
           dns_test(ptr_takes_an_address_or_a_name),
+          dns_test(a_name_in_an_answer_need_not_be_a_host_name),
+          dns_test(a_name_is_asked_for_as_answers_write_it),
+          dns_test(an_address_lasts_no_longer_than_its_alias),
+          dns_test(a_server_without_edns_answers_a_whole_batch),
           dns_test(an_answer_too_large_for_udp_comes_whole),
           dns_test(each_kind_of_absence_has_its_error),
           dns_test(literals_and_bad_input_ask_no_server),
