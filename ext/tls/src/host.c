@@ -49,11 +49,23 @@ int sley__tls_host_parse(char out[SLEY__TLS_HOST], const char *text, bool with_p
     return sley__tls_say(why, -EINVAL, "\"%.100s\" gives no ASCII host name or IP address", text);
 }
 
+#if OPENSSL_VERSION_MAJOR >= 4
+/* sley has checked the name. OpenSSL's own check refuses some that resolve, such as "b". */
+static int accept_name(const char *name, size_t size)
+{
+    (void)name, (void)size;
+    return 1;
+}
+#endif
+
 bool sley__tls_host_expect(SSL *ssl, const char *host)
 {
     X509_VERIFY_PARAM *checks = SSL_get0_param(ssl);
     if (is_address(host)) /* RFC 6066 allows no address as a server name. */
         return X509_VERIFY_PARAM_set1_ip_asc(checks, host) == 1;
+#if OPENSSL_VERSION_MAJOR >= 4
+    X509_VERIFY_PARAM_set1_host_input_validation(checks, accept_name);
+#endif
     X509_VERIFY_PARAM_set_hostflags(checks, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS |
                                                 X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
     return X509_VERIFY_PARAM_set1_host(checks, host, 0) == 1 &&

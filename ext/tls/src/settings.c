@@ -66,12 +66,12 @@ static int load_authorities(const sley_tls *tls, const char *path, char *why)
     int result = sley__tls_open(&file, path, why); /* OpenSSL would not say why it cannot. */
     if (result < 0)
         return result;
-    if (SSL_CTX_load_verify_file(tls->ctx, path) != 1)
-        result = sley__tls_say(why, -EINVAL, "%s holds no PEM certificates: %s", path,
-                               sley__tls_take_reason());
-    else if (tls->server)
+    if (tls->server)
         result = name_authorities(tls->ctx, file, path, why);
     (void)fclose(file);
+    if (result == 0 && SSL_CTX_load_verify_file(tls->ctx, path) != 1)
+        result = sley__tls_say(why, -EINVAL, "%s holds no PEM certificates: %s", path,
+                               sley__tls_take_reason());
     /* What the file names is trusted, whether or not it is a root. */
     (void)X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(tls->ctx), X509_V_FLAG_PARTIAL_CHAIN);
     return result;

@@ -183,12 +183,20 @@ static void a_close_behind_half_a_ticket_is_no_clean_end(void **state)
     assert_int_equal(read_end(f->server.s), -ECONNRESET);
 }
 
+/* From 3.5 on, OpenSSL prefers a post-quantum group, whose keys are as large as a record buffer. */
+static int use_small_keys(void *ctx, void *arg)
+{
+    (void)arg;
+    return SSL_CTX_set1_groups_list(ctx, "X25519:P-256") == 1 ? 0 : -EINVAL;
+}
+
 static void an_idle_connection_holds_no_record_buffers(void **state)
 {
     struct fixture *f = *state;
     if (UNDER_SANITIZER)
         skip();
-    sley_tls *client = client_with(NULL, DEFAULTS), *server = server_with("good", DEFAULTS);
+    sley_tls *client = client_with(NULL, OPTIONS(.prepare = use_small_keys));
+    sley_tls *server = server_with("good", DEFAULTS);
     sley_stream *ends[100];
     assert_links(f, "localhost", client, server);
     size_t before = mallinfo2().uordblks;

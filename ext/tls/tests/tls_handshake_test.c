@@ -37,6 +37,17 @@ static void hosts_are_verified_as_people_type_them(void **state)
     }
 }
 
+static void a_short_or_odd_name_is_verified_too(void **state)
+{
+    struct fixture *f = *state;
+    sley_tls *client = client_with(NULL, DEFAULTS), *server = server_with("good", DEFAULTS);
+    const char *hosts[] = {"b", "a-.test"};
+    for (size_t i = 0; i < COUNT_OF(hosts); i++) {
+        assert_false(link_ends(f, hosts[i], client, server));
+        assert_failed(&f->client, -EKEYREJECTED, "wrong name");
+    }
+}
+
 static void each_bad_certificate_is_refused_with_its_reason(void **state)
 {
     struct fixture *f = *state;
@@ -555,6 +566,7 @@ static void settings_of_the_other_side_are_refused(void **state)
 }
 
 RUN_TESTS(tls_test(hosts_are_verified_as_people_type_them),
+          tls_test_once(a_short_or_odd_name_is_verified_too),
           tls_test(each_bad_certificate_is_refused_with_its_reason),
           tls_test_once(the_default_is_to_trust_only_the_system),
           tls_test(an_insecure_client_takes_anything_and_vouches_for_nothing),
