@@ -17,13 +17,43 @@ typedef struct sley__dns_socket {
     struct sley__dns_socket *next;
     int fd;
     sley_watch *watch;
+    int wanted; /* The events that c-ares has asked for. */
+    bool full;  /* A send has found no room. Newer releases keep the datagram, but ask for no
+                   POLLOUT. */
 } watched;
+
+/* Gives the link that points to the socket, or the one at the end of the list. */
+static watched **link_to(sley__dns_channel *c, int fd)
+{
+    watched **link = &c->sockets;
+    while (*link && (*link)->fd != fd)
+        link = &(*link)->next;
+    return link;
+}
+
+static int update_watch(const watched *w)
+{
+    return sley_watch_modify(w->watch, w->wanted | (w->full ? POLLOUT : 0));
+}
+
+static void note_full(sley__dns_channel *c, int fd, bool full)
+{
+    watched *w = *link_to(c, fd);
+    if (!w || !w->watch || w->full == full)
+        return;
+    w->full = full;
+    int status = update_watch(w);
+    if (status < 0)
+        c->error = status;
+}
 
 static void on_ready(int fd, int events, void *arg)
 {
     sley__dns_channel *c = arg;
     if (events == POLLNVAL) /* The watch has lapsed, so a timeout is not the server's doing. */
         c->error = -ENOMEM;
+    if (events & POLLOUT)
+        note_full(c, fd, false);
     ares_process_fd(c->ares, events & ~POLLOUT ? fd : ARES_SOCKET_BAD,
                     events & POLLOUT ? fd : ARES_SOCKET_BAD);
     c->processed(c->arg);
@@ -31,12 +61,11 @@ static void on_ready(int fd, int events, void *arg)
 
 static int set_events(sley__dns_channel *c, int fd, int events)
 {
-    watched **link = &c->sockets;
-    while (*link && (*link)->fd != fd)
-        link = &(*link)->next;
-    watched *w = *link;
-    if (w && events && w->watch)
-        return sley_watch_modify(w->watch, events);
+    watched **link = link_to(c, fd), *w = *link;
+    if (w && events && w->watch) {
+        w->wanted = events;
+        return update_watch(w);
+    }
     if (w) {
         *link = w->next;
         sley_watch_destroy(w->watch);
@@ -47,7 +76,7 @@ static int set_events(sley__dns_channel *c, int fd, int events)
     w = malloc(sizeof *w);
     if (!w)
         return -ENOMEM;
-    *w = (watched){.next = c->sockets, .fd = fd};
+    *w = (watched){.next = c->sockets, .fd = fd, .wanted = events};
     c->sockets = w;
     return sley_watch_create(&w->watch, fd, events, on_ready, c);
 }
@@ -74,7 +103,12 @@ static ssize_t noting_shortage(sley__dns_channel *c, ssize_t result)
 static ares_ssize_t send_to_server(ares_socket_t fd, const struct iovec *parts, int n, void *arg)
 {
     struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = (size_t)n};
-    return noting_shortage(arg, sendmsg(fd, &message, MSG_NOSIGNAL));
+    ssize_t sent = noting_shortage(arg, sendmsg(fd, &message, MSG_NOSIGNAL));
+    if (sent < 0 && errno == EAGAIN) {
+        note_full(arg, fd, true);
+        errno = EAGAIN;
+    }
+    return sent;
 }
 
 static ares_socket_t open_socket(int family, int type, int protocol, void *arg)

@@ -277,7 +277,10 @@ static void a_record_that_overruns_its_reply_is_an_error(void **state)
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         uint8_t record[] = {0xc0, 12, 0, (uint8_t)types[i], 0, 1, 0, 0, 0, 9, 0xff, 0xff, 1};
         sley_future *asking = sley_spawn(sley_dns_query("one.test", types[i], &answer, &mute));
-        reply_with(record, sizeof record);
+        /* Newer releases of c-ares ask again a few times before they give up. */
+        for (; !sley_future_done(asking, NULL); let_others_run())
+            if (raw_ready(silent.fd, POLLIN))
+                reply_with(record, sizeof record);
         assert_int_equal(join_and_release(asking), -EPROTO);
         assert_int_equal(answer.count, 0);
     }
@@ -325,7 +328,7 @@ static void a_server_without_edns_answers_a_whole_batch(void **state)
 static void a_cancel_leaves_nothing_behind(void **state)
 {
     (void)state;
-    assert_int_equal(ask(&real, "one.test", SLEY_DNS_A), 1);
+    assert_true(sley_await(sley_fd_wait(silent.fd, POLLOUT)) > 0); /* The loop opens its own. */
     sley_dns_answer_free(&answer);
     size_t descriptors = open_descriptor_count();
     for (int sent = 0; sent < 2; sent++) {
