@@ -16,7 +16,7 @@ out=build/fuzz
 parsers=(
     src/io/{net/addr,stream/{buffer,stream_input,stream_take},demux/{demux,frames,length_prefix}}.c
     src/{inspect/log,simulation/simulation,inspect/settings}.c
-    ext/{dns/src/answer,redis/src/reader,tls/src/failure,tls/src/host}.c
+    ext/{dns/src/answer,redis/src/{reader,value},tls/src/failure,tls/src/host}.c
     examples/http_server/{folder,request}.c
 )
 
