@@ -19,7 +19,7 @@ static struct scene {
     sley_monitor monitor;
     sley_event event;
     sley_timer timer;
-    sley_ns expiry;
+    sley_ns expiry, wall_expiry;
     sley_future *helpers[2];
     sley_active *active;
     sley_counters counters;
@@ -347,11 +347,16 @@ static void audit_own(ssize_t result)
 
 #define NAP SLEY_US(30)
 
-static void open_clock(void) { s.expiry = sley_now() + NAP; }
+static void open_clock(void)
+{
+    s.expiry = sley_now() + NAP;
+    s.wall_expiry = sley_wall_now() + NAP;
+}
+
 MAKER(make_yield, (s.expiry = 0, sley_yield()))
 MAKER(make_sleep, sley_sleep(NAP))
 MAKER(make_sleep_until, sley_sleep_until(s.expiry))
-MAKER(make_sleep_until_wall, sley_sleep_until_wall(sley_wall_now() + NAP))
+MAKER(make_sleep_until_wall, sley_sleep_until_wall(s.wall_expiry))
 static void audit_sleep(ssize_t result)
 {
     check(!took_effect(result, 0) || sley_now() >= s.expiry);
@@ -479,8 +484,8 @@ static const struct row rows[] = {
     ROW(sley_deadline, "", TAKING(make_deadline, audit_one, EXCLUSIVE)),
     ROW(sley_shield, "", TAKING(make_shield, audit_one, STUBBORN)),
     ROW(sley_shield, "_with_grace", TAKING(make_grace, audit_one, STARTS)),
-    ROW(sley_on, "", TAKING(make_on, audit_one, 0)),
-    ROW(sley_then, "", TAKING(make_then, audit_handled, 0)),
+    ROW(sley_on, "", TAKING(make_on, audit_one, WORKS)),
+    ROW(sley_then, "", TAKING(make_then, audit_handled, WORKS)),
     ROW(sley_finally, "", TAKING(make_finally, audit_called, EXCLUSIVE)),
     ROW(sley_named, "", TAKING(make_named, audit_one, EXCLUSIVE)),
     ROW(sley_scope, "", TAKING(make_scope, audit_one, 0)),
@@ -503,22 +508,25 @@ static const struct row rows[] = {
     ROW(sley_event_wait, "", open_empty, make_event_wait, set_event, audit_event, ANY_THREAD),
     ROW(sley_key_wait, "", open_empty, make_key_wait, notify_key, audit_key, EDGE),
     ROW(sley_op_new, "", open_empty, make_own, finish_own, audit_own, EDGE),
-    ROW(sley_yield, "", open_clock, make_yield, NULL, audit_sleep, ANY_THREAD),
-    ROW(sley_sleep, "", open_clock, make_sleep, NULL, audit_sleep, ANY_THREAD),
-    ROW(sley_sleep_until, "", open_clock, make_sleep_until, NULL, audit_sleep, ANY_THREAD),
+    ROW(sley_yield, "", open_clock, make_yield, NULL, audit_sleep, ANY_THREAD | WORKS),
+    ROW(sley_sleep, "", open_clock, make_sleep, NULL, audit_sleep, ANY_THREAD | WORKS),
+    ROW(sley_sleep_until, "", open_clock, make_sleep_until, NULL, audit_sleep, ANY_THREAD | WORKS),
     ROW(sley_sleep_until_wall, "", open_clock, make_sleep_until_wall, NULL, audit_sleep,
-        ANY_THREAD),
-    ROW(sley_timer_wait, "", open_timer, make_timer_wait, expire_timer, audit_timer, 0),
-    ROW(sley_timer_tick, "", open_timer, make_timer_tick, expire_timer, audit_timer, 0),
-    ROW(sley_blocking, "", open_empty, make_blocking, NULL, audit_ran, ANY_THREAD | REAL),
+        ANY_THREAD | WORKS),
+    ROW(sley_timer_wait, "", open_timer, make_timer_wait, expire_timer, audit_timer, WORKS),
+    ROW(sley_timer_tick, "", open_timer, make_timer_tick, expire_timer, audit_timer, WORKS),
+    ROW(sley_blocking, "", open_empty, make_blocking, NULL, audit_ran, ANY_THREAD | REAL | WORKS),
     ROW(sley_blocking, "_in_a_full_queue", open_busy_threads, make_blocking, open_gate,
-        audit_busy_threads, STUBBORN | REAL),
+        audit_busy_threads, STUBBORN | REAL | WORKS),
     ROW(sley_blocking_room, "", open_busy_threads, make_room_wait, open_gate, audit_busy_threads,
         STUBBORN | REAL),
-    ROW(sley_active_call, "_that_is_listed", open_busy_active, make_call, set_event, audit_call, 0),
-    ROW(sley_active_call, "_that_waits", open_active, make_waiting_call, set_event, audit_call, 0),
+    ROW(sley_active_call, "_that_is_listed", open_busy_active, make_call, set_event, audit_call,
+        WORKS),
+    ROW(sley_active_call, "_that_waits", open_active, make_waiting_call, set_event, audit_call,
+        WORKS),
     ROW(sley_pool_join, "", begin_work, make_pool_join, end_work, audit_pool_join, 0),
-    ROW(sley_counters_read, "", open_empty, make_counters, NULL, audit_counters, ANY_THREAD),
+    ROW(sley_counters_read, "", open_empty, make_counters, NULL, audit_counters,
+        ANY_THREAD | WORKS),
 };
 
 RUN_ROWS(rows, NULL, NULL)

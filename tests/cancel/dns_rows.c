@@ -69,7 +69,8 @@ static void audit_query(ssize_t result)
 }
 
 static const struct row rows[] = {
-    ROW(sley_dns_query, "", hold_answers, make_query, release_answers, audit_query, ANY_THREAD),
+    ROW(sley_dns_query, "", hold_answers, make_query, release_answers, audit_query,
+        ANY_THREAD | WORKS),
 };
 
 RUN_ROWS(rows, set_up, tear_down)

@@ -23,7 +23,8 @@ enum way {
     IN_CANCELLED_TASK,
     IN_CANCELLED_SCOPE,
     AFTER_WINNER,
-    WAYS
+    WAYS,
+    BEFORE_READY_RIVAL /* It has no points: the op is run again and again, until it wins. */
 };
 
 enum order {
@@ -293,8 +294,7 @@ static bool applies(struct point at)
     }
 }
 
-/* Tells whether the op succeeded. */
-static bool run_trial(struct point at)
+static void begin_trial(struct point at)
 {
     trial = (struct trial){.at = at, .result = -ECANCELED};
     (void)snprintf(where, sizeof where, "in %s: way %d, order %d, wait %d, gap %d\n",
@@ -304,10 +304,16 @@ static bool run_trial(struct point at)
         this_row->open();
     if (at.order == READY)
         release(NULL);
-    sley_op *op = sley_into(&trial.result, sley_finally(this_row->make(), end_loans, NULL));
-    ssize_t outer = at.way < AWAITED_WITH_TIMEOUT ? run_beside(op) : run_at_once(op);
-    release(NULL);
-    check_results(outer, trial.result);
+}
+
+static sley_op *make_op(void)
+{
+    return sley_into(&trial.result, sley_finally(this_row->make(), end_loans, NULL));
+}
+
+/* Tells whether the op succeeded. */
+static bool end_trial(void)
+{
     this_row->audit(trial.result);
     if (trial.follower)
         (void)join_and_release(trial.follower);
@@ -317,6 +323,42 @@ static bool run_trial(struct point at)
     if (failed_checks_take() + log_report_untaken() != 0)
         fail_msg("the op gave %zd %s", trial.result, where);
     return trial.result >= 0;
+}
+
+static bool run_trial(struct point at)
+{
+    begin_trial(at);
+    ssize_t outer = at.way < AWAITED_WITH_TIMEOUT ? run_beside(make_op()) : run_at_once(make_op());
+    release(NULL);
+    check_results(outer, trial.result);
+    return end_trial();
+}
+
+/* The usual select loop, with a second branch that is always ready. The task never parks of its own
+ * accord. Tells whether the op had its turn. */
+static ssize_t race_ready_rival(void *unused)
+{
+    (void)unused;
+    sley_event ready = {0};
+    sley_event_set(&ready, 0);
+    sley_ns deadline = steady_now() + SLEY_S(5) + SLACK;
+    while (steady_now() < deadline) {
+        if (sley_await(sley_any_of(make_op(), sley_event_wait(&ready))) == 0)
+            return trial.result >= 0;
+        /* A large write that has begun is completed when it loses, so it does not starve. */
+        if (has(LOOSE) && trial.result != -ECANCELED)
+            return true;
+    }
+    return false;
+}
+
+static void run_starvation_trial(void)
+{
+    begin_trial((struct point){.way = BEFORE_READY_RIVAL, .order = READY});
+    bool had_its_turn = join_and_release(sley_spawn(sley_task(race_ready_rival, NULL))) == true;
+    check(had_its_turn);
+    start_follower();
+    (void)end_trial();
 }
 
 static bool is_drawn(struct point at)
@@ -350,6 +392,8 @@ static void run_row(void **state)
                 run_gaps((struct point){way, order, wait, 0});
     printf("%zu trials: %zu cancelled, %zu succeeded\n", trials, cancels, successes);
     assert_true(cancels != 0 && (successes != 0 || has(ENDLESS)));
+    if (!has(EDGE | ENDLESS | WORKS))
+        run_starvation_trial();
 }
 
 static int set_up(void **state)

@@ -1,6 +1,7 @@
 /* Cancels an op in every way and at every point, and has its row audit what came of it.
  *
- * A trial is: open, make, then release and the cancel in some order, then audit. */
+ * A trial is: open, make, then release and the cancel in some order, then audit. One more trial
+ * checks that the op does not starve: released and named first, it wins against a ready rival. */
 #ifndef SLEY_TESTS_CANCEL_DRIVER_H
 #define SLEY_TESTS_CANCEL_DRIVER_H
 
@@ -18,6 +19,7 @@ enum trait {
     ENDLESS = 1 << 6,    /* Only a cancel ends it. */
     LINGERS = 1 << 7,    /* Its loop cannot close before the release, which then comes first. */
     STARTS = 1 << 8,     /* It starts even if it is cancelled already. */
+    WORKS = 1 << 9,      /* It waits for work that its start sets off, so it is never ready. */
 };
 
 struct row {

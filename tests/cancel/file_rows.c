@@ -8,6 +8,8 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -114,6 +116,28 @@ static void audit_stream_read(ssize_t result)
     audit_read(result);
 }
 
+/* tmpfs and procfs cannot say whether a read would wait, so their reads go to another thread. */
+static void open_tmpfs_stream(void)
+{
+    open_file();
+    int fd = memfd_create("file", MFD_CLOEXEC);
+    check_equal(pwrite(fd, OLD, SIZE, 0), SIZE);
+    check_equal(sley_stream_from_fd(&s.stream, fd), 0);
+}
+
+static void open_procfs_stream(void)
+{
+    open_file();
+    check_equal(prctl(PR_SET_NAME, OLD), 0);
+    check_equal(sley_await(sley_file_open_stream(&s.stream, "/proc/self/comm", O_RDONLY, 0)), 0);
+}
+
+static void audit_procfs_read(ssize_t result)
+{
+    check(receives(s.stream, result >= 0 ? "\n" : OLD "\n"));
+    audit_read(result);
+}
+
 static void open_writing_stream(void)
 {
     open_file();
@@ -173,18 +197,20 @@ static void audit_list(ssize_t result)
     clear(OLD);
 }
 
-#define ON_FILE(make, audit) open_file, make, NULL, audit, ANY_THREAD, 2
+#define ON_FILE(make, audit) open_file, make, NULL, audit, ANY_THREAD | WORKS, 2
 
 static const struct row rows[] = {
     ROW(sley_file_open, "", ON_FILE(make_open, audit_open)),
     ROW(sley_file_open, "_that_creates", ON_FILE(make_create, audit_open)),
     ROW(sley_file_open_stream, "", ON_FILE(make_open_stream, audit_open)),
     ROW(sley_file_open_stream, "_that_truncates", ON_FILE(make_empty, audit_open)),
-    ROW(sley_file_close, "", open_file, make_close, NULL, audit_close, ANY_THREAD | STARTS, 2),
+    ROW(sley_file_close, "", open_file, make_close, NULL, audit_close, ANY_THREAD | STARTS | WORKS,
+        2),
     ROW(sley_file_read, "", ON_FILE(make_read, audit_read)),
-    ROW(sley_file_read, "_from_disk", open_cold, make_read, NULL, audit_read, ANY_THREAD, 8),
+    ROW(sley_file_read, "_from_disk", open_cold, make_read, NULL, audit_read, ANY_THREAD | WORKS,
+        8),
     ROW(sley_file_write, "", ON_FILE(make_write, audit_write)),
-    ROW(sley_file_sync, "", open_file, make_sync, NULL, audit_sync, ANY_THREAD, 8),
+    ROW(sley_file_sync, "", open_file, make_sync, NULL, audit_sync, ANY_THREAD | WORKS, 8),
     ROW(sley_file_truncate, "", ON_FILE(make_truncate, audit_truncate)),
     ROW(sley_file_stat, "", ON_FILE(make_file_stat, audit_stat)),
     ROW(sley_path_stat, "", ON_FILE(make_stat, audit_stat)),
@@ -196,9 +222,13 @@ static const struct row rows[] = {
     ROW(sley_dir_list, "", ON_FILE(make_list, audit_list)),
     ROW(sley_read_exact, "_on_file", open_cold_stream, make_stream_read, NULL, audit_stream_read,
         EXCLUSIVE, 8),
+    ROW(sley_read_exact, "_on_tmpfs", open_tmpfs_stream, make_stream_read, NULL, audit_stream_read,
+        EXCLUSIVE, 4),
+    ROW(sley_read_exact, "_on_procfs", open_procfs_stream, make_stream_read, NULL,
+        audit_procfs_read, EXCLUSIVE, 4),
     ROW(sley_write, "_on_file", open_writing_stream, make_stream_write, NULL, audit_write, 0, 2),
     ROW(sley_write, "_large_on_file", open_writing_stream, make_large_write, NULL,
-        audit_large_write, 0, 8),
+        audit_large_write, WORKS, 8),
 };
 
 RUN_ROWS(rows, scratch_enter, scratch_leave)

@@ -112,7 +112,7 @@ static void audit_fetch(ssize_t result)
         check_equal(sley_await(sley_http_get(url_for(0), NULL)), 200);
 }
 
-#define FETCHING(make, traits) hold_answers, make, release_answers, audit_fetch, traits, 3
+#define FETCHING(make, traits) hold_answers, make, release_answers, audit_fetch, WORKS | (traits), 3
 
 static const struct row rows[] = {
     ROW(sley_http_get, "", FETCHING(make_get, ANY_THREAD)),

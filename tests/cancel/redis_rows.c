@@ -117,11 +117,12 @@ static void audit_receive(ssize_t result)
 }
 
 static const struct row rows[] = {
-    ROW(sley_redis_command_n, "", open_connected, make_command, NULL, audit_count, 0, 2),
+    ROW(sley_redis_command_n, "", open_connected, make_command, NULL, audit_count, WORKS, 2),
     ROW(sley_redis_command_n, "_that_connects", open_unconnected, make_command, NULL, audit_count,
-        0, 2),
-    ROW(sley_redis_command_n, "_that_blocks", open_connected, make_pop, push, audit_pop, 0, 3),
-    ROW(sley_redis_transaction_n, "", open_connected, make_transaction, NULL, audit_count, 0, 2),
+        WORKS, 2),
+    ROW(sley_redis_command_n, "_that_blocks", open_connected, make_pop, push, audit_pop, WORKS, 3),
+    ROW(sley_redis_transaction_n, "", open_connected, make_transaction, NULL, audit_count, WORKS,
+        2),
     ROW(sley_redis_receive, "", open_subscribed, make_receive, publish, audit_receive, EXCLUSIVE,
         3),
 };

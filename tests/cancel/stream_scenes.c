@@ -182,7 +182,8 @@ sley_op *make_writev(void)
 
 sley_op *make_write_fds(void)
 {
-    s.fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (s.fd == 0) /* A trial may make the op many times. */
+        s.fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
     return sley_write_fds(s.writer, next_bytes(LARGE), LARGE, &s.fd, 1);
 }
 

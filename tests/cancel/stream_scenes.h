@@ -60,11 +60,12 @@ void drop_streams(sley_stream *first, sley_stream *second);
             .pair = (fn)),                                                                         \
         ROW(sley_stream_shutdown, kind,                                                            \
             WRITING(open_stalled, make_shutdown, audit_shutdown, traits), fewer, .pair = (fn)),    \
-        ROW(sley_stream_unbind, kind, WRITING(open_stalled, make_unbind, audit_unbind, traits),    \
-            fewer, .pair = (fn)),                                                                  \
-        ROW(sley_copy, kind, WRITING(open_copy, make_copy, audit_copy, traits), (size_t)(fewer)*2, \
+        ROW(sley_stream_unbind, kind,                                                              \
+            WRITING(open_stalled, make_unbind, audit_unbind, WORKS | (traits)), fewer,             \
             .pair = (fn)),                                                                         \
-        ROW(sley_copy_n, kind, WRITING(open_copy, make_copy_n, audit_copy, traits), fewer,         \
-            .pair = (fn))
+        ROW(sley_copy, kind, WRITING(open_copy, make_copy, audit_copy, WORKS | (traits)),          \
+            (size_t)(fewer)*2, .pair = (fn)),                                                      \
+        ROW(sley_copy_n, kind, WRITING(open_copy, make_copy_n, audit_copy, WORKS | (traits)),      \
+            fewer, .pair = (fn))
 
 #endif

@@ -181,8 +181,8 @@ static const struct row rows[] = {
         EXCLUSIVE),
     ROW(sley_process_wait, "", open_child, make_process_wait, end_input, audit_process_wait,
         ANY_THREAD, 5),
-    ROW(sley_process_run, "", open_capture, make_process_run, NULL, audit_process_run, ANY_THREAD,
-        3),
+    ROW(sley_process_run, "", open_capture, make_process_run, NULL, audit_process_run,
+        ANY_THREAD | WORKS, 3),
 };
 
 RUN_ROWS(rows, scratch_enter, tear_down)

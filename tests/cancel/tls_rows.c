@@ -85,10 +85,10 @@ static void audit_handshake(ssize_t result)
 }
 
 static const struct row rows[] = {
-    ROW(sley_tls_start, "", open_plain, make_start, start_server, audit_handshake, 0, 4),
-    ROW(sley_tls_accept, "", open_plain, make_accept, start_client, audit_handshake, 0, 4),
-    ROW(sley_tls_connect, "", open_listener, make_connect, start_server, audit_handshake, EXCLUSIVE,
-        4),
+    ROW(sley_tls_start, "", open_plain, make_start, start_server, audit_handshake, WORKS, 4),
+    ROW(sley_tls_accept, "", open_plain, make_accept, start_client, audit_handshake, WORKS, 4),
+    ROW(sley_tls_connect, "", open_listener, make_connect, start_server, audit_handshake,
+        EXCLUSIVE | WORKS, 4),
     ROWS_OF_STREAM("_on_tls", tls_pair, 0, 16, 32),
 };
 

@@ -3,6 +3,7 @@
 #include "core/executor/strand.h"
 #include "core/op/op_info.h"
 #include "io/handle/binding.h"
+#include "platform/io/pipe.h"
 #include "platform/io/socket.h"
 
 #include <sley/library.h>
@@ -54,6 +55,10 @@ static void wait_done(sley__request *request, ssize_t result, const void *data)
 static ssize_t wait_start(sley_op *op, sley_loop *loop)
 {
     fd_wait *self = (fd_wait *)op;
+    /* A rival that is ready would cancel this wait before the back end had looked. */
+    int ready = sley__op_in_race(op) ? sley__fd_events(self->fd, self->events) : 0;
+    if (ready && !(ready & POLLNVAL))
+        return ready;
     /* Opening the back end could give a closed descriptor's number a new meaning. */
     if (!loop->backend && !sley__fd_is_open(self->fd))
         return -EBADF;

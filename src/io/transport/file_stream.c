@@ -103,7 +103,7 @@ static ssize_t take_over(transfer *t)
     return t->job.result;
 }
 
-/* ---- Input: each receive is one read, so nothing is taken unless an op waits. ---- */
+/* ---- Input: each receive is one read, so nothing is taken unless an op has asked. ---- */
 
 static ssize_t file_read(sley_stream *s, void *buffer, size_t capacity)
 {
@@ -139,7 +139,9 @@ static void begin_read(sley__tick_hook *tick_hook, sley_loop *loop)
 {
     file_stream *f = sley__container_of(tick_hook, file_stream, read_hook);
     sley_stream *s = &f->stream;
-    bool wanted = sley__stream_wants_input(s);
+    /* The op that asked may have lost a race by now. The read is made all the same, or an op whose
+     * rival is always ready would never find any input. */
+    bool wanted = s->close_state == SLEY__STAYING;
     ssize_t result = wanted ? file_read(s, f->read.call.data, f->read.call.size) : -EAGAIN;
     if (wanted && result == -EAGAIN) {
         send_out(f, loop, &f->read);
