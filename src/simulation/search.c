@@ -2,7 +2,6 @@
 #include "base/options.h"
 #include "core/loop/loop.h"
 #include "platform/host/replay.h"
-#include "platform/io/datagram.h"
 #include "simulation/simulation.h"
 
 #include <sley/combine.h>
@@ -72,13 +71,9 @@ static int64_t try_seeds(search *s, int64_t first, int64_t count)
 {
     sley__command_line(s->command, sizeof s->command);
     sley__last_words(s->last_words);
-    sley__recv_scratch *scratch =
-        sley__recv_scratch_hold(); /* For the same reason as the stacks. */
     int64_t result = 0;
     for (int64_t i = 0; i < count && result == 0; i++)
         result = try_seed(s, first + i);
-    if (scratch)
-        sley__recv_scratch_release(scratch);
     sley__stacks_unmap(&s->stacks);
     sley__last_words(NULL);
     return result;

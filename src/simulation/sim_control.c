@@ -4,7 +4,6 @@
 
 #include <sley/addr.h>
 
-#include <arpa/inet.h>
 #include <errno.h>
 
 #define LONGEST_DELAY SLEY_S(365 * 86400)
@@ -20,11 +19,11 @@ static int need_world(const char *call)
 static int read_place(sley__place *out, const char *text)
 {
     *out = (sley__place){0};
-    if (!text || inet_pton(AF_INET6, text, &out->host) == 1)
+    if (!text || sley__ip_parse(&out->host, AF_INET6, text))
         return 0;
     sley_addr addr = {.storage.ss_family = AF_INET};
     sley__sim_name name;
-    if (inet_pton(AF_INET, text, &((struct sockaddr_in *)&addr.storage)->sin_addr) != 1 &&
+    if (!sley__ip_parse(&((struct sockaddr_in *)&addr.storage)->sin_addr, AF_INET, text) &&
         sley_addr_parse(&addr, text) < 0)
         return -EINVAL;
     if (sley__sim_name_read(&name, AF_INET6, &addr.storage, addr.length) < 0) {

@@ -101,6 +101,7 @@ struct sley_loop {
     sley__fiber thread_fiber;
     sley__table keys;
     struct sley__wall *wall;
+    struct sley__udp_scratch *udp_scratch;
     sley__stacks stacks;
     sley__locals locals;
     sley__exit_state exit_state;

@@ -137,11 +137,12 @@ static int init(sley_udp *u, int fd, const sley_addr *local)
         return 0;
     u->speaks_ipv6 = local->storage.ss_family == AF_INET6;
     u->speaks_ipv4 = !u->speaks_ipv6;
-    u->outbox.can_segment = sley__udp_can_segment(fd);
+    u->outbox.can_segment = sley__datagram_calls()->can_segment(fd);
     if (!is_wildcard(local))
         return 0;
-    int only_ipv6 = u->speaks_ipv6 ? sley__socket_get(fd, IPPROTO_IPV6, IPV6_V6ONLY) : 0;
-    int status = only_ipv6 < 0 ? only_ipv6 : sley__udp_report_local(fd, u->speaks_ipv6, true);
+    int only_ipv6 = u->speaks_ipv6 ? sley__datagram_calls()->is_ipv6_only(fd) : 0;
+    int status =
+        only_ipv6 < 0 ? only_ipv6 : sley__datagram_calls()->report_local(fd, u->speaks_ipv6, true);
     u->speaks_ipv4 = only_ipv6 == 0;
     u->is_wildcard = status == 0;
     return status == -ENOPROTOOPT ? 0 : status; /* An emulator may lack the report. */
@@ -154,12 +155,10 @@ static int open_at(sley_udp *u, sley_addr *local, bool reuse_port)
     if (fd < 0)
         return fd;
     int status = init(u, fd, local);
-    sley__udp_grow_buffers(fd);
-    if (!u->is_unix)
-        sley__udp_receive_joined(fd);
+    sley__datagram_calls()->tune(fd, u->is_unix);
     if (status == 0)
-        status = u->is_unix ? sley__socket_file_bind(&u->file, fd, &local->storage, local->length)
-                            : sley__socket_bind(fd, &local->storage, local->length, reuse_port);
+        status = u->is_unix ? sley__unix_bind(&u->file, fd, local)
+                            : sley__socket_bind(fd, local, SLEY__BIND_PLAINLY, reuse_port);
     if (status < 0)
         sley__fd_close(fd);
     return status;
@@ -198,7 +197,7 @@ int sley_udp_pair(sley_udp **first, sley_udp **second)
     for (size_t i = 0; i < 2; i++) {
         if (status == 0) {
             (void)init(ends[i], fds[i], &any_unix_name);
-            sley__udp_grow_buffers(fds[i]);
+            sley__datagram_calls()->tune(fds[i], true);
             ends[i]->unix_peer = any_unix_name;
         } else {
             free(ends[i]);
@@ -212,15 +211,9 @@ int sley_udp_pair(sley_udp **first, sley_udp **second)
 
 static int check_foreign(int fd, sley_addr *local)
 {
-    int type = sley__socket_get(fd, SOL_SOCKET, SO_TYPE);
-    int status = type < 0 ? type : sley__endpoint_local_addr(fd, local);
-    if (status < 0)
-        return status;
-    int protocol = sley__socket_get(fd, SOL_SOCKET, SO_PROTOCOL);
-    if (protocol < 0 && local->storage.ss_family != AF_UNIX)
-        return protocol;
-    if (type == SOCK_DGRAM && (local->storage.ss_family == AF_UNIX || protocol == IPPROTO_UDP))
-        return 0;
+    int kind = sley__socket_kind_of(fd);
+    if (kind < 0 || kind == SLEY__SOCKET_DATAGRAM)
+        return kind < 0 ? kind : sley__endpoint_local_addr(fd, local);
     return sley__adopt_refuse("sley_udp_from_fd", fd, -EPROTOTYPE,
                               "it is neither a UDP socket nor a Unix datagram socket");
 }
@@ -228,7 +221,7 @@ static int check_foreign(int fd, sley_addr *local)
 static void learn_peer(sley_udp *u)
 {
     sley_addr peer = {0};
-    if (sley__socket_peer_addr(u->fd, &peer.storage, &peer.length) < 0)
+    if (sley__socket_peer_addr(u->fd, &peer) < 0)
         return;
     if (u->is_unix)
         u->unix_peer = peer;

@@ -7,7 +7,7 @@
 #include "io/datagram/udp_outbox.h"
 #include "io/datagram/udp_recv_queue.h"
 #include "io/demux/demux.h"
-#include "platform/io/socket_file.h"
+#include "platform/io/socket.h"
 
 /* Why a socket is leaving its loop. Meanwhile it receives nothing, and holds the loop until its
  * outbox is empty. A later reason overrides an earlier one. */

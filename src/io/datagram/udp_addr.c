@@ -55,7 +55,7 @@ static int connect_unix(sley_udp *u, const sley_addr *peer)
 {
     if (peer->storage.ss_family != AF_UNIX)
         return sley__udp_refuse_family(peer);
-    int status = sley__socket_connect(u->fd, &peer->storage, peer->length);
+    int status = sley__socket_connect(u->fd, peer);
     if (status == 0)
         u->unix_peer = *peer;
     return status;
@@ -73,12 +73,12 @@ int sley_udp_connect(sley_udp *u, const sley_addr *peer)
         return status;
     sley_addr addr;
     sley__addr_store(&addr, &ip, sley__ip_addr_length(&ip));
-    status = sley__socket_connect(u->fd, &addr.storage, addr.length);
+    status = sley__socket_connect(u->fd, &addr);
     if (status < 0)
         return status;
     u->outbox.peer = ip;
     if (u->is_wildcard) /* Connecting has given it one address. */
-        (void)sley__udp_report_local(u->fd, u->speaks_ipv6, false);
+        (void)sley__datagram_calls()->report_local(u->fd, u->speaks_ipv6, false);
     u->is_wildcard = false;
     return 0;
 }

@@ -2,12 +2,10 @@
 #include "io/datagram/udp.h"
 
 #include "base/options.h"
-#include "platform/io/multicast.h"
-#include "platform/io/socket.h"
+#include "platform/io/names.h"
 
 #include <sley/library.h>
 
-#include <arpa/inet.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -22,7 +20,7 @@ static int refuse_family(const char *what)
 /* Gives its number, or 0 for NULL. */
 static int find_interface(const char *name)
 {
-    int index = name ? sley__interface_find(name) : 0;
+    int index = name ? sley__interface_index(name) : 0;
     if (index == -ENODEV)
         sley_log("there is no network interface \"%s\": give a name such as eth0", name);
     return index;
@@ -68,7 +66,7 @@ static int set_membership(sley_udp *u, const char *text, const char *interface, 
     int index = !interface && ipv6 ? (int)ip.ipv6.sin6_scope_id : find_interface(interface);
     if (index < 0)
         return index;
-    status = sley__multicast_member(u->fd, &group.storage, index, joins);
+    status = sley__datagram_calls()->set_membership(u->fd, &group, index, joins);
     if (status == -ENODEV && index == 0)
         sley_log("no route leads to the group %s: name an interface", text);
     return status;
@@ -96,13 +94,14 @@ int sley_udp_set_multicast(sley_udp *u, const sley_multicast_options *options)
         sley_log("a multicast cannot make %d hops: give 1 to %d, or 0 for 1", o.hops, MOST_HOPS);
         return -EINVAL;
     }
-    int hops = o.hops != 0 ? o.hops : 1, index = find_interface(o.interface);
+    int index = find_interface(o.interface);
     if (index < 0)
         return index;
+    sley__multicast_route route = {index, o.hops != 0 ? o.hops : 1, !o.no_loopback};
     if (u->speaks_ipv4)
-        status = sley__multicast_route(u->fd, AF_INET, index, hops, !o.no_loopback);
+        status = sley__datagram_calls()->route_multicast(u->fd, AF_INET, &route);
     if (status == 0 && u->speaks_ipv6)
-        status = sley__multicast_route(u->fd, AF_INET6, index, hops, !o.no_loopback);
+        status = sley__datagram_calls()->route_multicast(u->fd, AF_INET6, &route);
     return status;
 }
 
@@ -113,5 +112,5 @@ int sley_udp_allow_broadcast(sley_udp *u, bool allow)
         return status;
     if (!u->speaks_ipv4)
         return refuse_family("broadcast");
-    return sley__socket_set(u->fd, SOL_SOCKET, SO_BROADCAST, allow);
+    return sley__datagram_calls()->allow_broadcast(u->fd, allow);
 }

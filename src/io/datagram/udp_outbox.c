@@ -20,7 +20,7 @@ enum {
 /* Datagrams for one destination, back to back. Only the last may be shorter than `segment`. */
 typedef struct sley__run {
     sley__ip_addr to;
-    struct in6_addr local;
+    sley__local_ip local;
     uint32_t at; /* In `bytes`. */
     uint16_t size, room, segment;
     uint16_t next; /* In its bucket. Links are an index plus one, and 0 ends a chain. */
@@ -102,14 +102,14 @@ static bool make_room(sley__outbox *outbox, run *r, size_t size)
     return true;
 }
 
-static bool can_join(const run *r, const struct in6_addr *local, size_t size)
+static bool can_join(const run *r, const sley__local_ip *local, size_t size)
 {
     return r->joins_left > 0 && size > 0 && size <= r->segment &&
            r->size + size <= SLEY__UDP_MAX_IPV4 && memcmp(&r->local, local, sizeof *local) == 0;
 }
 
 /* The run that has room for the datagram at its end, or NULL without memory. */
-static run *run_for(sley__outbox *outbox, const sley__ip_addr *to, const struct in6_addr *local,
+static run *run_for(sley__outbox *outbox, const sley__ip_addr *to, const sley__local_ip *local,
                     size_t size)
 {
     if (!reserve_run(outbox)) /* First, because it moves the links. */
@@ -137,7 +137,7 @@ static run *run_for(sley__outbox *outbox, const sley__ip_addr *to, const struct 
     return fresh;
 }
 
-int sley__outbox_add(sley__outbox *outbox, const sley__ip_addr *to, const struct in6_addr *local,
+int sley__outbox_add(sley__outbox *outbox, const sley__ip_addr *to, const sley__local_ip *local,
                      const struct iovec parts[], size_t count, size_t size)
 {
     assert(!sley__outbox_full(outbox) && size <= SLEY__UDP_MAX_IPV6);
@@ -155,41 +155,42 @@ int sley__outbox_add(sley__outbox *outbox, const sley__ip_addr *to, const struct
 
 /* ---- Sending ---- */
 
-static uint16_t next_parcel_size(const run *r)
+static uint16_t next_transmit_size(const run *r)
 {
     return r->one_by_one && r->size > r->segment ? r->segment : r->size;
 }
 
 /* Naming no address lets the kernel use the connected socket's cached route. */
-static sley__parcel addressed(const sley__outbox *outbox, const sley__ip_addr *to,
-                              const struct in6_addr *local)
+static sley__transmit addressed(const sley__outbox *outbox, const sley__ip_addr *to,
+                                const sley__local_ip *local)
 {
-    return (sley__parcel){.to = same_addr(to, &outbox->peer) ? NULL : to,
-                          .local = IN6_IS_ADDR_UNSPECIFIED(local) ? NULL : local};
+    return (sley__transmit){.to = same_addr(to, &outbox->peer) ? NULL : to,
+                            .local = IN6_IS_ADDR_UNSPECIFIED(&local->ip) ? NULL : local};
 }
 
 /* Describes the next sends, and gives their number. */
-static size_t next_parcels(const sley__outbox *outbox, sley__parcel parcels[SLEY__UDP_BATCH])
+static size_t next_transmits(const sley__outbox *outbox, sley__transmit transmits[SLEY__UDP_BATCH])
 {
     size_t count = 0;
     for (uint32_t i = outbox->sent; i < outbox->count && count < SLEY__UDP_BATCH; i++) {
         const run *r = &outbox->runs[i];
-        sley__parcel ends = addressed(outbox, &r->to, &r->local);
-        size_t step = next_parcel_size(r);
+        sley__transmit ends = addressed(outbox, &r->to, &r->local);
+        size_t step = next_transmit_size(r);
         size_t done = 0;
         do {
-            parcels[count++] = (sley__parcel){ends.to, ends.local, outbox->bytes + r->at + done,
-                                              (uint16_t)least(step, r->size - done), r->segment};
+            transmits[count++] =
+                (sley__transmit){ends.to, ends.local, outbox->bytes + r->at + done,
+                                 (uint16_t)least(step, r->size - done), r->segment};
             done += step;
         } while (done < r->size && count < SLEY__UDP_BATCH);
     }
     return count;
 }
 
-static void remove_parcel(sley__outbox *outbox)
+static void remove_transmit(sley__outbox *outbox)
 {
     run *r = &outbox->runs[outbox->sent];
-    uint16_t size = next_parcel_size(r);
+    uint16_t size = next_transmit_size(r);
     r->at += size;
     r->size -= size;
     r->room -= size;
@@ -198,15 +199,15 @@ static void remove_parcel(sley__outbox *outbox)
 }
 
 /* A connected socket fails a send with the ICMP error of an earlier one, and then forgets it. */
-static int send_past_icmp_errors(const sley__outbox *outbox, int fd, const sley__parcel parcels[],
-                                 size_t count, int *icmp_error)
+static int send_past_icmp_errors(const sley__outbox *outbox, int fd,
+                                 const sley__transmit transmits[], size_t count, int *icmp_error)
 {
-    int first = sley__udp_send(fd, parcels, count);
+    int first = sley__datagram_calls()->send(fd, transmits, count);
     if (first >= 0 || first == -EAGAIN || outbox->peer.any.sa_family == AF_UNSPEC)
         return first;
     int result = first;
     for (int i = 1; i < ATTEMPTS && result < 0 && result != -EAGAIN; i++)
-        result = sley__udp_send(fd, parcels, count);
+        result = sley__datagram_calls()->send(fd, transmits, count);
     if (result != first && !*icmp_error)
         *icmp_error = first;
     return result;
@@ -215,34 +216,34 @@ static int send_past_icmp_errors(const sley__outbox *outbox, int fd, const sley_
 static void on_refusal(sley__outbox *outbox, int error, sley__outbox_report *report)
 {
     run *r = &outbox->runs[outbox->sent];
-    if (next_parcel_size(r) > r->segment) {
-        r->one_by_one = true; /* Some routes take the datagrams, but not as one parcel. */
+    if (next_transmit_size(r) > r->segment) {
+        r->one_by_one = true; /* Some routes take the datagrams, but not as one transmit. */
         return;
     }
-    if (!IN6_IS_ADDR_UNSPECIFIED(&r->local) && error != -ENOMEM && error != -ENOBUFS) {
-        r->local = in6addr_any; /* The machine may have lost that address. */
+    if (!IN6_IS_ADDR_UNSPECIFIED(&r->local.ip) && error != -ENOMEM && error != -ENOBUFS) {
+        r->local = (sley__local_ip){0}; /* The machine may have lost that address. */
         return;
     }
     if (report->failures++ == 0) {
         report->failure = error;
         report->failed_to = r->to;
     }
-    remove_parcel(outbox);
+    remove_transmit(outbox);
 }
 
 sley__outbox_report sley__outbox_send(sley__outbox *outbox, int fd)
 {
     sley__outbox_report report = {0};
     while (outbox->sent < outbox->count) {
-        sley__parcel parcels[SLEY__UDP_BATCH];
-        size_t count = next_parcels(outbox, parcels);
-        int result = send_past_icmp_errors(outbox, fd, parcels, count, &report.icmp_error);
+        sley__transmit transmits[SLEY__UDP_BATCH];
+        size_t count = next_transmits(outbox, transmits);
+        int result = send_past_icmp_errors(outbox, fd, transmits, count, &report.icmp_error);
         if (result == -EAGAIN)
             return report;
         if (result < 0)
             on_refusal(outbox, result, &report);
         for (; result > 0; result--)
-            remove_parcel(outbox);
+            remove_transmit(outbox);
     }
     memset(outbox->newest, 0, sizeof outbox->newest);
     outbox->sent = outbox->count = outbox->used = 0;
@@ -250,13 +251,13 @@ sley__outbox_report sley__outbox_send(sley__outbox *outbox, int fd)
 }
 
 bool sley__outbox_bypass(const sley__outbox *outbox, int fd, const sley__ip_addr *to,
-                         const struct in6_addr *local, struct iovec datagram, int *icmp_error)
+                         const sley__local_ip *local, struct iovec datagram, int *icmp_error)
 {
     assert(sley__outbox_empty(outbox));
-    sley__parcel parcel = addressed(outbox, to, local);
-    parcel.data = datagram.iov_base;
-    parcel.size = parcel.segment = (uint16_t)datagram.iov_len;
-    return send_past_icmp_errors(outbox, fd, &parcel, 1, icmp_error) > 0;
+    sley__transmit transmit = addressed(outbox, to, local);
+    transmit.data = datagram.iov_base;
+    transmit.size = transmit.segment = (uint16_t)datagram.iov_len;
+    return send_past_icmp_errors(outbox, fd, &transmit, 1, icmp_error) > 0;
 }
 
 size_t sley__outbox_free(sley__outbox *outbox)

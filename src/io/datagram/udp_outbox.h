@@ -4,8 +4,6 @@
 
 #include "platform/io/datagram.h"
 
-#include <sys/uio.h>
-
 enum { SLEY__OUTBOX_BUCKETS = 256 };
 
 /* Empty when zeroed. Addresses are compared byte for byte, so their unused bytes must be zero. */
@@ -34,7 +32,7 @@ bool sley__outbox_full(const sley__outbox *outbox);
 
 /* Copies a datagram of `size` bytes into an outbox that is not full. It is to leave from `local`,
  * unless that is zero or cannot be used. Returns 0 or -ENOMEM. */
-int sley__outbox_add(sley__outbox *outbox, const sley__ip_addr *to, const struct in6_addr *local,
+int sley__outbox_add(sley__outbox *outbox, const sley__ip_addr *to, const sley__local_ip *local,
                      const struct iovec parts[], size_t count, size_t size);
 
 /* Sends until the outbox is empty or the socket has no room. */
@@ -43,7 +41,7 @@ sley__outbox_report sley__outbox_send(sley__outbox *outbox, int fd);
 /* Tries to send a datagram from where it lies, past an empty outbox. Any reason why it could not
  * will be met again once it has been added, except an ICMP error, which is stored. */
 bool sley__outbox_bypass(const sley__outbox *outbox, int fd, const sley__ip_addr *to,
-                         const struct in6_addr *local, struct iovec datagram, int *icmp_error);
+                         const sley__local_ip *local, struct iovec datagram, int *icmp_error);
 
 /* Drops what is left, and gives how many datagrams that was. */
 size_t sley__outbox_free(sley__outbox *outbox);

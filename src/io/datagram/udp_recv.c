@@ -40,7 +40,7 @@ static void store_sender(const sley__datagram *datagram, sley_addr *out)
     memcpy(&out->storage, datagram->from, out->length);
     if (out->storage.ss_family == AF_INET6)
         sley__addr_unmap(out);
-    out->local = datagram->local;
+    out->local = datagram->local.ip;
 }
 
 static ssize_t deliver(const recv_op *recv, const sley__datagram *datagram)

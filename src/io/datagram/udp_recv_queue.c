@@ -17,7 +17,7 @@ enum {
 /* One datagram, or what is left of several that arrived joined. The sender's address follows, and
  * then each datagram, all of them aligned. */
 typedef struct entry {
-    struct in6_addr local;
+    sley__local_ip local;
     uint32_t from_length;
     uint32_t size, segment;
     uint32_t at; /* Of the next datagram, in `rest`. */
@@ -73,7 +73,7 @@ int sley__recv_queue_fill(sley__recv_queue *recv_queue, int fd, bool is_unix, sl
     recv_queue->taken = recv_queue->used = 0;
     recv_queue->drained = false;
     if (!recv_queue->scratch)
-        recv_queue->scratch = sley__recv_scratch_hold();
+        recv_queue->scratch = sley__udp_scratch_ref(sley__tls.loop);
     if (!recv_queue->scratch)
         return -ENOMEM;
 
@@ -82,8 +82,9 @@ int sley__recv_queue_fill(sley__recv_queue *recv_queue, int fd, bool is_unix, sl
          n < COUNT_MARK && recv_queue->used < BYTE_MARK && !recv_queue->drained && !error;
          n += most) {
         sley__datagram batch[SLEY__UDP_BATCH];
-        int count = is_unix ? sley__unix_receive(fd, recv_queue->scratch, batch)
-                            : sley__udp_receive(fd, recv_queue->scratch, batch);
+        int count = is_unix
+                        ? sley__datagram_calls()->receive_unix(fd, recv_queue->scratch->room, batch)
+                        : sley__datagram_calls()->receive(fd, recv_queue->scratch->room, batch);
         if (count < 0 && count != -EAGAIN)
             return count;
         recv_queue->drained = count < most;
@@ -120,7 +121,7 @@ void sley__recv_queue_remove(sley__recv_queue *recv_queue)
 void sley__recv_queue_leave_thread(sley__recv_queue *recv_queue)
 {
     if (recv_queue->scratch)
-        sley__recv_scratch_release(recv_queue->scratch);
+        sley__udp_scratch_unref(sley__tls.loop);
     recv_queue->scratch = NULL;
     recv_queue->drained = false;
 }

@@ -2,13 +2,13 @@
 #ifndef SLEY_IO_DATAGRAM_UDP_RECV_QUEUE_H
 #define SLEY_IO_DATAGRAM_UDP_RECV_QUEUE_H
 
-#include "platform/io/datagram.h"
+#include "io/datagram/udp_scratch.h"
 
 /* Empty when zeroed. */
 typedef struct sley__recv_queue {
     char *bytes;
     size_t taken, used, capacity;
-    sley__recv_scratch *scratch;
+    sley__udp_scratch *scratch;
     bool drained; /* The last fill left the kernel with nothing. */
 } sley__recv_queue;
 

@@ -17,7 +17,7 @@ typedef enum send_stage {
 typedef struct send_op {
     sley__udp_op base;
     sley__ip_addr to; /* Of no family for the connected peer, until the op starts. */
-    struct in6_addr local;
+    sley__local_ip local;
     uint32_t size;
     uint16_t count;
     uint8_t stage;
@@ -243,14 +243,14 @@ static ssize_t measure(const struct iovec parts[], size_t n, size_t most)
 /* A reply leaves from the address that was asked. */
 static int address(send_op *send, const sley_udp *u, const sley_addr *to)
 {
-    send->local = (struct in6_addr){0};
+    send->local = (sley__local_ip){0};
     if (!to) {
         send->to.any.sa_family = AF_UNSPEC;
         return 0;
     }
     int status = sley__udp_destination(u, to, &send->to);
     if (u->is_wildcard && IN6_IS_ADDR_V4MAPPED(&to->local) == (send->to.any.sa_family == AF_INET))
-        send->local = to->local;
+        send->local.ip = to->local;
     return status;
 }
 

@@ -110,8 +110,7 @@ static bool probe_finds_it_full(queue *l)
         return false;
     if (l->probe < 0)
         l->probe = sley__socket_open(AF_UNIX, SOCK_DGRAM);
-    return l->probe >= 0 && sley__socket_connect(l->probe, &l->to.storage, l->to.length) == 0 &&
-           is_full(l->probe);
+    return l->probe >= 0 && sley__socket_connect(l->probe, &l->to) == 0 && is_full(l->probe);
 }
 
 /* Room can also come with no event: the sender's buffer polls as writable only once three quarters
@@ -158,7 +157,7 @@ void sley__send_queues_fail(sley_udp *u, sley_loop *loop, int error)
 
 static ssize_t try_send(const queue_op *op)
 {
-    return sley__unix_send(op->base.u->fd, &op->to.storage, op->to.length, op->parts, op->count);
+    return sley__datagram_calls()->send_unix(op->base.u->fd, &op->to, op->parts, op->count);
 }
 
 static void serve(queue *l, sley_loop *loop)

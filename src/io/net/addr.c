@@ -1,9 +1,8 @@
 /* Socket addresses as values: their text, their families and their equality. */
 #include "io/net/addr.h"
 
-#include <arpa/inet.h>
-#include <net/if.h>
-#include <netinet/in.h>
+#include "platform/io/names.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -38,12 +37,11 @@ typedef struct unix_name {
 
 static unix_name name_of(const sley_addr *addr)
 {
-    const size_t most = sizeof(struct sockaddr_un) - SLEY__UNIX_PATH_AT;
-    unix_name name = {(const char *)&addr->storage + SLEY__UNIX_PATH_AT, 0};
+    unix_name name = {sley__addr_unix_path(addr), 0};
     if (addr->length > SLEY__UNIX_PATH_AT)
         name.size = addr->length - SLEY__UNIX_PATH_AT;
-    if (name.size > most)
-        name.size = most;
+    if (name.size > SLEY__UNIX_PATH_SIZE)
+        name.size = SLEY__UNIX_PATH_SIZE;
     if (*name.at)
         name.size = strnlen(name.at, name.size);
     return name;
@@ -62,17 +60,17 @@ static void format_unix(const sley_addr *addr, char *text)
 
 static void format_ipv4(struct sockaddr_in in, char *text)
 {
-    char host[INET_ADDRSTRLEN];
-    inet_ntop(AF_INET, &in.sin_addr, host, sizeof host);
+    char host[SLEY__HOST_TEXT];
+    sley__ip_format(&in.sin_addr, AF_INET, host);
     (void)snprintf(text, SLEY_ADDR_TEXT, "%s:%u", host, ntohs(in.sin_port));
 }
 
 static void format_ipv6(struct sockaddr_in6 in6, char *text)
 {
-    char host[INET6_ADDRSTRLEN];
-    char scope[IF_NAMESIZE] = "";
-    inet_ntop(AF_INET6, &in6.sin6_addr, host, sizeof host);
-    if (in6.sin6_scope_id && !if_indextoname(in6.sin6_scope_id, scope))
+    char host[SLEY__HOST_TEXT];
+    char scope[SLEY__HOST_TEXT] = "";
+    sley__ip_format(&in6.sin6_addr, AF_INET6, host);
+    if (in6.sin6_scope_id && !sley__interface_name(in6.sin6_scope_id, scope))
         (void)snprintf(scope, sizeof scope, "%u", in6.sin6_scope_id);
     (void)snprintf(text, SLEY_ADDR_TEXT, "[%s%s%s]:%u", host, *scope ? "%" : "", scope,
                    ntohs(in6.sin6_port));

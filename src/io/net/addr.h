@@ -5,11 +5,16 @@
 #include <sley/addr.h>
 
 #include <stddef.h>
-#include <sys/un.h>
 
 #define SLEY__UNIX_PREFIX "unix:"
 
-enum { SLEY__UNIX_PATH_AT = offsetof(struct sockaddr_un, sun_path) };
+enum { SLEY__UNIX_PATH_AT = sizeof(sa_family_t) };
+
+/* Of a Unix address. An abstract name begins with a zero byte. */
+static inline const char *sley__addr_unix_path(const sley_addr *addr)
+{
+    return (const char *)&addr->storage + SLEY__UNIX_PATH_AT;
+}
 
 /* ---- addr_parse.c ---- */
 

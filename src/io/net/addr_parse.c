@@ -1,13 +1,11 @@
 /* Reads socket addresses and names from text. */
 #include "io/net/addr.h"
 
-#include "platform/io/multicast.h"
+#include "platform/io/names.h"
 
 #include <sley/library.h>
 
-#include <arpa/inet.h>
 #include <errno.h>
-#include <netinet/in.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -105,24 +103,24 @@ static int split(host_port *out, const char *text)
 
 static const char *parse_unix(sley_addr *out, span path)
 {
-    struct sockaddr_un un = {.sun_family = AF_UNIX};
     bool abstract = path.size > 0 && *path.at == '@';
     size_t size = path.size + !abstract; /* Only a file's name ends in a zero byte. */
     if (size == 1)
         return "it has no path; write unix:PATH or unix:@NAME";
-    if (size > sizeof un.sun_path)
+    if (size > SLEY__UNIX_PATH_SIZE)
         return "the path is longer than 107 bytes";
-    memcpy(un.sun_path, path.at, path.size);
-    if (abstract)
-        un.sun_path[0] = '\0';
-    sley__addr_store(out, &un, SLEY__UNIX_PATH_AT + size);
+    *out =
+        (sley_addr){.storage.ss_family = AF_UNIX, .length = (socklen_t)(SLEY__UNIX_PATH_AT + size)};
+    size_t skipped = abstract; /* The "@" stays a zero byte. */
+    memcpy((char *)&out->storage + SLEY__UNIX_PATH_AT + skipped, path.at + skipped,
+           path.size - skipped);
     return NULL;
 }
 
 static const char *parse_ipv4(sley_addr *out, const char *host, in_port_t port)
 {
     struct sockaddr_in in = {.sin_family = AF_INET, .sin_port = port};
-    if (inet_pton(AF_INET, host, &in.sin_addr) == 1) {
+    if (sley__ip_parse(&in.sin_addr, AF_INET, host)) {
         sley__addr_store(out, &in, sizeof in);
         return NULL;
     }
@@ -137,10 +135,10 @@ static const char *parse_ipv6(sley_addr *out, char *host, in_port_t port)
     char *scope = strchr(host, '%');
     if (scope)
         *scope++ = '\0';
-    if (inet_pton(AF_INET6, host, &in6.sin6_addr) != 1)
+    if (!sley__ip_parse(&in6.sin6_addr, AF_INET6, host))
         return "what the brackets hold is not an IPv6 address";
     if (scope) {
-        int64_t index = sley__interface_find(scope);
+        int64_t index = sley__interface_index(scope);
         if (index < 0 && consists_of(scope, DIGITS))
             index = decimal(scope, UINT32_MAX);
         if (index == -EMFILE)

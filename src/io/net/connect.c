@@ -10,7 +10,6 @@
 #include <sley/library.h>
 
 #include <stdlib.h>
-#include <sys/un.h>
 
 #define FIRST_PAUSE SLEY_US(250)
 #define LONGEST_PAUSE SLEY_MS(50)
@@ -41,15 +40,14 @@ static int bind_origin(connector *c)
     sley_addr *local = &c->origin.addr;
     if (local->length == 0)
         return 0;
-    const struct sockaddr_un *name = (const void *)&local->storage;
-    if (name->sun_family == AF_UNIX && name->sun_path[0] != '\0') {
+    if (local->storage.ss_family == AF_UNIX && *sley__addr_unix_path(local) != '\0') {
         sley_log(
             "a connection cannot leave from a socket file: use unix:@NAME as its local address");
         return -EINVAL;
     }
     if (local->storage.ss_family != c->peer.storage.ss_family)
         sley__addr_narrow_to_ipv4(local);
-    return sley__tcp_bind_origin(c->fd, &local->storage, local->length, c->origin.reuse_port);
+    return sley__socket_bind(c->fd, local, SLEY__BIND_TO_CONNECT, c->origin.reuse_port);
 }
 
 /* With nobody listening on a local port, the kernel may pick that very port for this end, and the
@@ -87,7 +85,7 @@ static void on_retry(sley__alarm *alarm, sley_loop *loop);
 /* Gives the op's result, or SLEY__PENDING. */
 static ssize_t try_connect(connector *c, sley_loop *loop)
 {
-    int status = sley__socket_connect(c->fd, &c->peer.storage, c->peer.length);
+    int status = sley__socket_connect(c->fd, &c->peer);
     /* A Unix listener's backlog is full. No attempt is under way, and no event tells of room. */
     if (status == -EAGAIN && c->peer.storage.ss_family == AF_UNIX) {
         c->pause = c->pause < LONGEST_PAUSE / 2 ? (2 * c->pause) + FIRST_PAUSE : LONGEST_PAUSE;

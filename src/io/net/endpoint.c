@@ -8,10 +8,9 @@
 
 static int open_family(int family, int type)
 {
-    bool tcp = type == SOCK_STREAM && family != AF_UNIX;
     int fd;
     do
-        fd = tcp ? sley__tcp_open(family) : sley__socket_open(family, type);
+        fd = sley__socket_open(family, type);
     while (sley__out_of_descriptors(fd) && sley__linger_shed());
     return fd;
 }
@@ -28,7 +27,7 @@ int sley__endpoint_open(sley_addr *addr, int type)
 int sley__endpoint_local_addr(int fd, sley_addr *out)
 {
     *out = (sley_addr){0};
-    int status = sley__socket_local_addr(fd, &out->storage, &out->length);
+    int status = sley__socket_local_addr(fd, out);
     sley__addr_unmap(out);
     return status;
 }

@@ -33,7 +33,7 @@ static int accept_descriptor(sley_listener *l, sley_addr *peer)
     l->caught_up = l->told_of_client;
     l->told_of_client = false;
     for (;;) {
-        int fd = sley__socket_accept(listening, &peer->storage, &peer->length);
+        int fd = sley__socket_accept(listening, peer);
         if (!sley__out_of_descriptors(fd))
             return fd;
         /* The kernel says so even when no client is waiting. */
@@ -102,13 +102,13 @@ static int listen_at(int fd, sley__socket_file *file, const sley_addr *addr,
                      const sley_socket_options *options)
 {
     int backlog = options->backlog != 0 ? options->backlog : INT_MAX;
-    if (addr->storage.ss_family != AF_UNIX)
-        return sley__tcp_listen(fd, &addr->storage, addr->length, options->reuse_port, backlog);
-    if (options->reuse_port) {
+    bool is_unix = addr->storage.ss_family == AF_UNIX;
+    if (is_unix && options->reuse_port) {
         sley_log("Unix sockets cannot share an address: leave reuse_port off");
         return -EINVAL;
     }
-    int status = sley__socket_file_bind(file, fd, &addr->storage, addr->length);
+    int status = is_unix ? sley__unix_bind(file, fd, addr)
+                         : sley__socket_bind(fd, addr, SLEY__BIND_TO_LISTEN, options->reuse_port);
     return status < 0 ? status : sley__socket_listen(fd, backlog);
 }
 
@@ -144,13 +144,14 @@ static int new_listener(sley_listener **out, int fd)
         .woken = note_client,
         .drains = true,
     };
-    int family = sley__socket_get(fd, SOL_SOCKET, SO_DOMAIN);
-    if (family < 0)
-        return family;
+    sley_addr local;
+    int status = sley__socket_local_addr(fd, &local);
+    if (status < 0)
+        return status;
     sley_listener *l = *out = malloc(sizeof *l);
     if (!l)
         return -ENOMEM;
-    *l = (sley_listener){.family = family};
+    *l = (sley_listener){.family = local.storage.ss_family};
     sley__source_init(&l->source, &cls, fd);
     return 0;
 }

@@ -3,7 +3,7 @@
 #define SLEY_IO_NET_LISTENER_H
 
 #include "io/handle/source.h"
-#include "platform/io/socket_file.h"
+#include "platform/io/socket.h"
 
 #include <sley/tcp.h>
 

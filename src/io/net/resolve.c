@@ -7,7 +7,7 @@
 
 #include "core/loop/loop.h"
 #include "platform/host/fork.h"
-#include "platform/io/resolver.h"
+#include "platform/io/names.h"
 #include "sync/blocking.h"
 
 #include <sley/library.h>
@@ -23,6 +23,7 @@ typedef struct query {
     sley__blocking_job job;
     sley__entry entry;
     sley__name name;
+    const sley__names *names; /* The table of the thread that asked. */
     sley__list lookups;
     bool answered;
     sley_addr *addrs;
@@ -72,7 +73,7 @@ static void release(query *q)
 static ssize_t ask(sley__blocking_job *job)
 {
     query *q = (query *)job;
-    return sley__resolver_ask(&q->addrs, q->name.host, q->name.service);
+    return q->names->resolve(&q->addrs, q->name.host, q->name.service);
 }
 
 static ssize_t store_answer(const lookup *self, const query *q)
@@ -127,8 +128,9 @@ static query *find(const sley__name *name, uint64_t key)
 {
     sley__entry *entry = sley__table_find(&queries, key);
     query *q = entry ? sley__container_of(entry, query, entry) : NULL;
-    return q && !strcmp(q->name.host, name->host) && !strcmp(q->name.service, name->service) ? q
-                                                                                             : NULL;
+    bool same = q && q->names == sley__tls.io->names && !strcmp(q->name.host, name->host) &&
+                !strcmp(q->name.service, name->service);
+    return same ? q : NULL;
 }
 
 /* ---- Ops ---- */
@@ -137,12 +139,13 @@ static ssize_t lookup_start(sley_op *op, sley_loop *loop)
 {
     static const sley__blocking_class cls = {.op.name = "query", .work = ask, .report = announce};
     lookup *self = (lookup *)op;
-    if (sley__sim_offline() && !sley__simulated())
-        return sley__sim_refuse("looking up a name outside the simulated thread");
     query *fresh = sley__blocking_new(&cls, sizeof *fresh, &pool);
     if (!fresh)
         return -ENOMEM;
-    *fresh = (query){.job = {.op = fresh->job.op, .pool = &pool}, .name = self->name, .readers = 1};
+    *fresh = (query){.job = {.op = fresh->job.op, .pool = &pool},
+                     .name = self->name,
+                     .names = sley__tls.io->names,
+                     .readers = 1};
     self->loop = loop;
     uint64_t key = key_of(&self->name);
 

@@ -17,15 +17,12 @@ int sley__adopt_refuse(const char *call, int fd, int error, const char *why)
 
 int sley__adopt_check_socket(const char *call, int fd, bool listening)
 {
-    int type = sley__socket_get(fd, SOL_SOCKET, SO_TYPE);
-    if (type < 0)
-        return type;
-    if (type != SOCK_STREAM)
+    int kind = sley__socket_kind_of(fd);
+    if (kind < 0)
+        return kind;
+    if (kind != SLEY__SOCKET_STREAM && kind != SLEY__SOCKET_LISTENER)
         return sley__adopt_refuse(call, fd, -EPROTOTYPE, "it is a socket for messages, not bytes");
-    int listens = sley__socket_get(fd, SOL_SOCKET, SO_ACCEPTCONN);
-    if (listens < 0)
-        return listens;
-    if ((listens != 0) == listening)
+    if ((kind == SLEY__SOCKET_LISTENER) == listening)
         return 0;
     return sley__adopt_refuse(call, fd, -EINVAL,
                               listening ? "it is not listening; call listen() first"
@@ -38,7 +35,7 @@ static int adopt_socket(sley_stream **out, int fd, int original)
     sley_addr peer = {0};
     int status = sley__adopt_check_socket("sley_stream_from_fd", original, false);
     if (status == 0)
-        status = sley__socket_peer_addr(fd, &peer.storage, &peer.length);
+        status = sley__socket_peer_addr(fd, &peer);
     if (status < 0)
         return status;
     void *memory = sley__connection_alloc(peer.storage.ss_family);

@@ -1,7 +1,6 @@
 /* The transport of a Unix stream socket, which also serves the families that have none. */
 #include "io/transport/unix.h"
 
-#include "platform/io/ancillary.h"
 #include "platform/io/socket.h"
 
 #include <stdlib.h>

@@ -1,8 +1,7 @@
 /* Passes descriptors over a Unix stream. Those that arrive wait in a queue beside the input, so no
  * way of reading or cancelling can lose them. */
 #include "io/transport/unix.h"
-#include "platform/io/ancillary.h"
-#include "platform/io/descriptor.h"
+#include "platform/io/socket.h"
 
 #include <sley/library.h>
 
@@ -10,13 +9,13 @@
 
 /* ---- Receiving ---- */
 
-static void close_rights(const sley__rights *rights)
+static void close_rights(const sley__received_fds *rights)
 {
     for (size_t i = 0; i < rights->count; i++)
         sley__fd_close(rights->fds[i]);
 }
 
-static int make_room(sley__unix *u, const sley__rights *rights)
+static int make_room(sley__unix *u, const sley__received_fds *rights)
 {
     if (rights->truncated)
         return -EMFILE;
@@ -36,7 +35,7 @@ SLEY__COLD static int lost(void)
 
 /* Takes the `size` bytes that a peek has shown, and leaves their descriptors in `*rights`. A peek
  * that fills its room may show those of later bytes. After any other, the kernel's own can go. */
-static ssize_t take_peeked(int fd, struct iovec room, size_t size, sley__rights *rights)
+static ssize_t take_peeked(int fd, struct iovec room, size_t size, sley__received_fds *rights)
 {
     struct iovec bytes = {room.iov_base, size};
     size_t seen = rights->count;
@@ -54,7 +53,7 @@ static ssize_t take_peeked(int fd, struct iovec room, size_t size, sley__rights 
  * keep its array off the stack of other reads. */
 __attribute__((noinline)) static ssize_t read_with_fds(sley__unix *u, struct iovec room)
 {
-    sley__rights rights;
+    sley__received_fds rights;
     ssize_t size = sley__unix_recv(u->base.fd, room, &rights, true);
     if (size > 0) {
         int status = make_room(u, &rights);

@@ -13,6 +13,11 @@ void sley__fd_disown(int fd);
 /* Closes any descriptor. */
 void sley__fd_close(int fd);
 
+bool sley__fd_is_open(int fd);
+
+/* Whether a read or an accept would find something now. */
+bool sley__fd_readable(int fd);
+
 /* How many forks lie between the program's start and this process. The descriptors of an object
  * that was made in another generation are closed, and their numbers may be in use again. */
 extern unsigned sley__generation;

@@ -9,7 +9,6 @@
 enum {
     BUFFER = 4 << 20,
     OVERHEAD = 512, /* What a datagram takes of a buffer beside its bytes. */
-    MOST_UDP = 65527,
 };
 
 typedef struct packet {
@@ -23,13 +22,13 @@ typedef struct packet {
     char bytes[];
 } packet;
 
-static packet *packet_new(const struct msghdr *message, size_t size)
+static packet *packet_new(const struct iovec parts[], size_t size)
 {
     packet *p = malloc(sizeof *p + size);
     if (p) {
         p->last_on_path = false;
         p->size = size;
-        sley__parts_gather(p->bytes, message->msg_iov, size);
+        sley__parts_gather(p->bytes, parts, size);
     }
     return p;
 }
@@ -120,20 +119,22 @@ static int take_error(sley__sim_socket *s)
     return error;
 }
 
-static int send_udp(sley__sim_socket *s, sley__place to, const struct in6_addr *local,
-                    const struct msghdr *message, size_t size)
+static int send_one(sley__sim_socket *s, const sley__transmit *t)
 {
-    sley__place from;
-    int status = size > MOST_UDP ? -EMSGSIZE : sley__sim_route(s, &to, &from);
-    if (status < 0 || (status = take_error(s)) < 0)
+    sley__sim_name name = s->peer;
+    int status = t->to          ? sley__sim_name_read(&name, s->family, t->to, sizeof *t->to)
+                 : s->connected ? 0
+                                : -EDESTADDRREQ;
+    sley__place from, to = name.place;
+    if (status < 0 || (status = sley__sim_route(s, &to, &from)) < 0 || (status = take_error(s)) < 0)
         return status;
-    if (local)
-        from.host = *local;
+    if (t->local)
+        from.host = t->local->ip;
     const sley_sim_faults *faults = sley__sim_faults(&from, &to);
     if (sley__sim_chance(faults->loss))
         return 0;
     for (int copies = 1 + sley__sim_chance(faults->duplication); copies > 0; copies--) {
-        packet *p = packet_new(message, size);
+        packet *p = packet_new(&(struct iovec){(void *)t->data, t->size}, t->size);
         if (!p)
             return -ENOMEM;
         p->from.place = from;
@@ -141,6 +142,16 @@ static int send_udp(sley__sim_socket *s, sley__place to, const struct in6_addr *
         launch(p, faults);
     }
     return 0;
+}
+
+/* A simulated socket cannot segment, so each transmit is one datagram. */
+static int send_udp(int fd, const sley__transmit transmits[], size_t count)
+{
+    sley__sim_socket *s;
+    int status = sley__sim_socket_get(&s, fd), sent = 0;
+    while (status == 0 && (size_t)sent < count && (status = send_one(s, &transmits[sent])) == 0)
+        sent++;
+    return sent > 0 ? sent : status;
 }
 
 /* ---- Unix ---- */
@@ -159,8 +170,8 @@ void sley__sim_datagram_join(sley__sim_socket *s, const sley__sim_socket *peer)
     s->peer_serial = peer->serial;
 }
 
-static int send_unix(const sley__sim_socket *s, const sley__sim_name *to,
-                     const struct msghdr *message, size_t size)
+static int deliver_unix(const sley__sim_socket *s, const sley__sim_name *to,
+                        const struct iovec parts[], size_t size)
 {
     sley__sim_socket *receiver = to ? sley__sim_find(SOCK_DGRAM, to, NULL) : unix_peer(s);
     if (!receiver)
@@ -169,12 +180,27 @@ static int send_unix(const sley__sim_socket *s, const sley__sim_name *to,
         return -EPERM;
     if (size > BUFFER || is_full(receiver))
         return size > BUFFER ? -EMSGSIZE : -EAGAIN;
-    packet *p = packet_new(message, size);
+    packet *p = packet_new(parts, size);
     if (!p)
         return -ENOMEM;
     p->from = s->name;
     enqueue(receiver, p);
     return 0;
+}
+
+static ssize_t send_unix(int fd, const sley_addr *to, const struct iovec parts[], size_t count)
+{
+    sley__sim_socket *s;
+    sley__sim_name name;
+    int status = sley__sim_socket_get(&s, fd);
+    if (status == 0 && to->length != 0)
+        status = sley__sim_name_read(&name, s->family, &to->storage, to->length);
+    else if (status == 0 && !s->connected)
+        status = -EDESTADDRREQ;
+    size_t size = sley__parts_size(parts, count);
+    if (status == 0)
+        status = deliver_unix(s, to->length != 0 ? &name : NULL, parts, size);
+    return status < 0 ? status : (ssize_t)size;
 }
 
 static void tell_of_room(const sley__sim_socket *receiver)
@@ -207,43 +233,53 @@ int sley__sim_datagram_connect(sley__sim_socket *s, sley__sim_name *to)
     return status;
 }
 
-ssize_t sley__sim_send_datagram(int fd, const struct msghdr *message, const struct in6_addr *local)
+/* Keeps the packets of the last receive, which its datagrams point into. */
+typedef struct scratch {
+    sley__list packets;
+    struct sockaddr_storage senders[SLEY__UDP_BATCH];
+} scratch;
+
+static sley__recv_scratch *create_scratch(void) { return calloc(1, sizeof(scratch)); }
+
+static void destroy_scratch(sley__recv_scratch *room)
 {
-    sley__sim_socket *s;
-    sley__sim_name to;
-    int status = sley__sim_socket_get(&s, fd);
-    if (status == 0 && message->msg_name)
-        status = sley__sim_name_read(&to, s->family, message->msg_name, message->msg_namelen);
-    else if (status == 0 && !s->connected)
-        status = -EDESTADDRREQ;
-    if (status < 0)
-        return status;
-    size_t size = sley__parts_size(message->msg_iov, (size_t)message->msg_iovlen);
-    if (s->family == AF_UNIX)
-        status = send_unix(s, message->msg_name ? &to : NULL, message, size);
-    else
-        status = send_udp(s, message->msg_name ? to.place : s->peer.place, local, message, size);
-    return status < 0 ? status : (ssize_t)size;
+    sley__sim_free_all(&((scratch *)room)->packets);
+    free(room);
 }
 
-ssize_t sley__sim_recv_datagram(int fd, struct msghdr *message, struct in6_addr *local)
+/* An error waits until the socket's queue is empty. */
+static int receive(int fd, scratch *room, sley__datagram out[], int most)
 {
     sley__sim_socket *s;
-    int status = sley__sim_socket_get(&s, fd);
+    int status = sley__sim_socket_get(&s, fd), count = 0;
     if (status < 0)
         return status;
-    if (sley__list_empty(&s->queue))
-        return s->error ? take_error(s) : -EAGAIN;
-    packet *p = sley__container_of(sley__list_pop(&s->queue), packet, link);
-    if (is_full(s))
-        tell_of_room(s);
-    s->queued -= p->size + OVERHEAD;
-    size_t size = p->size < message->msg_iov->iov_len ? p->size : message->msg_iov->iov_len;
-    memcpy(message->msg_iov->iov_base, p->bytes, size);
-    message->msg_namelen = sley__sim_name_write(message->msg_name, s->family, &p->from);
-    *local = s->reports_local ? p->to.host : in6addr_any;
-    free(p);
-    return (ssize_t)size;
+    sley__sim_free_all(&room->packets);
+    for (; count < most && !sley__list_empty(&s->queue); count++) {
+        packet *p = sley__container_of(sley__list_pop(&s->queue), packet, link);
+        sley__list_push(&room->packets, &p->link);
+        if (is_full(s))
+            tell_of_room(s);
+        s->queued -= p->size + OVERHEAD;
+        out[count] = (sley__datagram){
+            .from = &room->senders[count],
+            .from_length = sley__sim_name_write(&room->senders[count], s->family, &p->from),
+            .local.ip = s->reports_local ? p->to.host : in6addr_any,
+            .data = p->bytes,
+            .size = p->size,
+        };
+    }
+    return count > 0 ? count : s->error ? take_error(s) : -EAGAIN;
+}
+
+static int receive_udp(int fd, sley__recv_scratch *room, sley__datagram out[SLEY__UDP_BATCH])
+{
+    return receive(fd, (scratch *)room, out, SLEY__UDP_BATCH);
+}
+
+static int receive_unix(int fd, sley__recv_scratch *room, sley__datagram *out)
+{
+    return receive(fd, (scratch *)room, out, 1);
 }
 
 int sley__sim_datagram_events(const sley__sim_socket *s)
@@ -259,3 +295,72 @@ void sley__sim_datagram_close(sley__sim_socket *s)
         tell_of_room(s);
     sley__sim_free_all(&s->queue);
 }
+
+/* ---- Options ---- */
+
+static void tune(int fd, bool is_unix) { (void)fd, (void)is_unix; }
+static void discard_error_reports(int fd) { (void)fd; }
+
+static bool can_segment(int fd)
+{
+    (void)fd;
+    return false;
+}
+
+static size_t capacity(int fd)
+{
+    (void)fd;
+    return BUFFER;
+}
+
+static int is_ipv6_only(int fd)
+{
+    sley__sim_socket *s;
+    return sley__sim_socket_get(&s, fd);
+}
+
+static int report_local(int fd, bool ipv6, bool on)
+{
+    (void)ipv6;
+    sley__sim_socket *s;
+    int status = sley__sim_socket_get(&s, fd);
+    if (status == 0)
+        s->reports_local = on;
+    return status;
+}
+
+static int allow_broadcast(int fd, bool allow)
+{
+    (void)fd;
+    return allow ? sley__sim_refuse("broadcast") : 0;
+}
+
+static int set_membership(int fd, const sley_addr *group, int interface_index, bool joins)
+{
+    (void)fd, (void)group, (void)interface_index, (void)joins;
+    return sley__sim_refuse("multicast");
+}
+
+static int route_multicast(int fd, int family, const sley__multicast_route *route)
+{
+    (void)fd, (void)family, (void)route;
+    return sley__sim_refuse("multicast");
+}
+
+const sley__datagrams sley__sim_datagrams = {
+    .tune = tune,
+    .can_segment = can_segment,
+    .is_ipv6_only = is_ipv6_only,
+    .report_local = report_local,
+    .capacity = capacity,
+    .send = send_udp,
+    .send_unix = send_unix,
+    .create_scratch = create_scratch,
+    .destroy_scratch = destroy_scratch,
+    .receive = receive_udp,
+    .receive_unix = receive_unix,
+    .discard_error_reports = discard_error_reports,
+    .allow_broadcast = allow_broadcast,
+    .set_membership = set_membership,
+    .route_multicast = route_multicast,
+};

@@ -33,12 +33,12 @@ int sley__sim_name_read(sley__sim_name *out, int family, const void *address, so
     if (given != family && (family != AF_INET6 || given != AF_INET))
         return -EAFNOSUPPORT;
     if (given == AF_UNIX) {
-        const struct sockaddr_un *un = address;
-        if (length < sizeof given || length > sizeof *un)
+        const char *path = (const char *)address + sizeof given;
+        if (length < sizeof given || length > sizeof given + SLEY__UNIX_PATH_SIZE)
             return -EINVAL;
         size_t size = length - sizeof given;
-        out->path.length = (uint8_t)(size && un->sun_path[0] ? strnlen(un->sun_path, size) : size);
-        memcpy(out->path.bytes, un->sun_path, out->path.length);
+        out->path.length = (uint8_t)(size && path[0] ? strnlen(path, size) : size);
+        memcpy(out->path.bytes, path, out->path.length);
     } else if (given == AF_INET) {
         const struct sockaddr_in *in = address;
         out->place = (sley__place){any_ipv4, ntohs(in->sin_port)};
@@ -53,12 +53,13 @@ int sley__sim_name_read(sley__sim_name *out, int family, const void *address, so
 socklen_t sley__sim_name_write(void *address, int family, const sley__sim_name *name)
 {
     if (family == AF_UNIX) {
-        struct sockaddr_un *un = address;
+        char *path = (char *)address + sizeof(sa_family_t);
         size_t size = name->path.length;
-        *un = (struct sockaddr_un){.sun_family = AF_UNIX};
-        memcpy(un->sun_path, name->path.bytes, size);
-        size += size && size < sizeof un->sun_path && un->sun_path[0];
-        return (socklen_t)(sizeof un->sun_family + size);
+        ((struct sockaddr *)address)->sa_family = AF_UNIX;
+        memset(path, 0, SLEY__UNIX_PATH_SIZE);
+        memcpy(path, name->path.bytes, size);
+        size += size && size < SLEY__UNIX_PATH_SIZE && path[0];
+        return (socklen_t)(sizeof(sa_family_t) + size);
     }
     if (family == AF_INET) {
         struct sockaddr_in *in = address;
@@ -192,14 +193,18 @@ static int bind_to(sley__sim_socket *s, sley__sim_name *name)
     return 0;
 }
 
-int sley__sim_bind(int fd, const struct sockaddr_storage *address, socklen_t length)
+int sley__sim_bind(int fd, const sley_addr *addr, sley__bind_purpose purpose, bool reuse_port)
 {
+    (void)purpose;
     sley__sim_socket *s;
     sley__sim_name name = {0};
     int status = sley__sim_socket_get(&s, fd);
     if (status == 0)
-        status = sley__sim_name_read(&name, s->family, address, length);
-    return status < 0 ? status : bind_to(s, &name);
+        status = sley__sim_name_read(&name, s->family, &addr->storage, addr->length);
+    if (status < 0)
+        return status;
+    s->reuses_port = reuse_port;
+    return bind_to(s, &name);
 }
 
 void sley__sim_unbind(sley__sim_socket *s)

@@ -7,13 +7,12 @@
 #define SLEY_PLATFORM_SIM_SIM_H
 
 #include "base/list.h"
-#include "platform/io.h"
+#include "platform/io/datagram.h"
+#include "platform/io/names.h"
+#include "platform/io/socket.h"
 
 #include <sley/sim.h>
 
-#include <netinet/in.h>
-#include <sys/socket.h>
-#include <sys/uio.h>
 #include <time.h>
 
 typedef struct sley__world sley__world;
@@ -42,8 +41,6 @@ extern const sley__io sley__sim_io;
 
 /* Makes a table of the system's refuse whatever would reach the network. */
 void sley__sim_take_offline(sley__io *io);
-
-static inline bool sley__sim_offline(void) { return sley__tls.io->offline; }
 
 /* ---- Time ---- */
 
@@ -84,29 +81,14 @@ sley__list *sley__sim_requests(int fd);
 void sley__sim_stir(int fd);
 int sley__sim_take_stirred(void);
 
-/* ---- Sockets ---- */
+/* ---- The network ---- */
 
+extern const sley__sockets sley__sim_sockets;
+extern const sley__datagrams sley__sim_datagrams;
+extern const sley__names sley__sim_names, sley__sim_offline_names;
+
+/* Entries of those tables that the rest of the simulation calls too. */
 int sley__sim_open(int family, int type);
-int sley__sim_open_pair(int type, int ends[2]);
-int sley__sim_get(int fd, int level, int option);
-int sley__sim_set(int fd, int level, int option, int value);
-int sley__sim_bind(int fd, const struct sockaddr_storage *address, socklen_t length);
-int sley__sim_addr(int fd, bool of_peer, struct sockaddr_storage *address, socklen_t *length);
-int sley__sim_connect(int fd, const struct sockaddr_storage *address, socklen_t length);
-
-int sley__sim_listen(int fd, int backlog);
-int sley__sim_accept(int fd, struct sockaddr_storage *peer, socklen_t *length);
 ssize_t sley__sim_recv(int fd, void *buffer, size_t capacity);
-ssize_t sley__sim_send(int fd, const struct iovec parts[], size_t count);
-int sley__sim_shutdown(int fd, int how);
-void sley__sim_abort(int fd);
-size_t sley__sim_undelivered(int fd);
-
-/* Sends one datagram to `msg_name`, or to the peer; from `local`, unless that is NULL. */
-ssize_t sley__sim_send_datagram(int fd, const struct msghdr *message, const struct in6_addr *local);
-
-/* Takes one into the first part, and its sender into `msg_name`. `*local` is where it came to, or
- * zero unless the socket has asked for that. */
-ssize_t sley__sim_recv_datagram(int fd, struct msghdr *message, struct in6_addr *local);
 
 #endif

@@ -4,26 +4,8 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { LEAST_CAPACITY = 32, MOST_SOCKETS = 1 << 24 };
-
-size_t sley__parts_size(const struct iovec parts[], size_t count)
-{
-    size_t size = 0;
-    for (size_t i = 0; i < count; i++)
-        size += parts[i].iov_len;
-    return size;
-}
-
-void sley__parts_gather(char *to, const struct iovec parts[], size_t size)
-{
-    for (size_t piece; size > 0; parts++, to += piece, size -= piece) {
-        piece = parts->iov_len < size ? parts->iov_len : size;
-        if (piece)
-            memcpy(to, parts->iov_base, piece);
-    }
-}
 
 /* ---- The table ---- */
 
@@ -103,7 +85,7 @@ void sley__sim_close(int fd)
     free(s);
 }
 
-int sley__sim_open_pair(int type, int ends[2])
+static int open_pair(int type, int ends[2])
 {
     ends[0] = sley__sim_open(AF_UNIX, type);
     ends[1] = ends[0] < 0 ? ends[0] : sley__sim_open(AF_UNIX, type);
@@ -163,45 +145,32 @@ int sley__sim_take_stirred(void)
     return s->fd;
 }
 
-/* ---- Options and addresses ---- */
+/* ---- The calls on sockets ---- */
 
-int sley__sim_get(int fd, int level, int option)
+static int kind_of(int fd)
 {
     sley__sim_socket *s;
     int status = sley__sim_socket_get(&s, fd);
-    if (status < 0 || (level == IPPROTO_IPV6 && option == IPV6_V6ONLY))
-        return status;
-    switch (level == SOL_SOCKET ? option : 0) {
-    case SO_TYPE:
-        return s->type;
-    case SO_DOMAIN:
-        return s->family;
-    case SO_ACCEPTCONN:
-        return s->listening;
-    case SO_PROTOCOL:
-        return s->type == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP;
-    default:
-        return -ENOPROTOOPT;
-    }
+    if (status < 0 || s->type == SOCK_DGRAM)
+        return status < 0 ? status : SLEY__SOCKET_DATAGRAM;
+    return s->listening ? SLEY__SOCKET_LISTENER : SLEY__SOCKET_STREAM;
 }
 
-/* The other options that sley sets only tune the kernel. */
-int sley__sim_set(int fd, int level, int option, int value)
+/* A simulated connection has nothing to tune. */
+static int tune(int fd)
 {
     sley__sim_socket *s;
-    int status = sley__sim_socket_get(&s, fd);
-    if (status < 0)
-        return status;
-    if (level == SOL_SOCKET && option == SO_BROADCAST && value)
-        return sley__sim_refuse("broadcast");
-    if (level == SOL_SOCKET && option == SO_REUSEPORT)
-        s->reuses_port = value;
-    if (level == IPPROTO_IP && option == IP_PKTINFO)
-        s->reports_local = value;
-    return 0;
+    return sley__sim_socket_get(&s, fd);
 }
 
-int sley__sim_addr(int fd, bool of_peer, struct sockaddr_storage *address, socklen_t *length)
+/* A simulated name makes no file. */
+static int bind_unix(sley__socket_file *made, int fd, const sley_addr *addr)
+{
+    *made = (sley__socket_file){0};
+    return sley__sim_bind(fd, addr, SLEY__BIND_PLAINLY, false);
+}
+
+static int store_addr(int fd, bool of_peer, sley_addr *out)
 {
     sley__sim_socket *s;
     int status = sley__sim_socket_get(&s, fd);
@@ -214,19 +183,77 @@ int sley__sim_addr(int fd, bool of_peer, struct sockaddr_storage *address, sockl
         name = s->connected ? &s->peer : NULL;
     if (!name)
         return -ENOTCONN;
-    *length = sley__sim_name_write(address, s->family, name);
+    out->length = sley__sim_name_write(&out->storage, s->family, name);
     return 0;
 }
 
-int sley__sim_connect(int fd, const struct sockaddr_storage *address, socklen_t length)
+static int local_addr(int fd, sley_addr *out) { return store_addr(fd, false, out); }
+static int peer_addr(int fd, sley_addr *out) { return store_addr(fd, true, out); }
+
+static int connect_to(int fd, const sley_addr *peer)
 {
     sley__sim_socket *s;
     sley__sim_name to = {0};
     int status = sley__sim_socket_get(&s, fd);
     if (status == 0)
-        status = sley__sim_name_read(&to, s->family, address, length);
+        status = sley__sim_name_read(&to, s->family, &peer->storage, peer->length);
     if (status < 0)
         return status;
     return s->type == SOCK_STREAM ? sley__sim_stream_connect(s, &to)
                                   : sley__sim_datagram_connect(s, &to);
 }
+
+static ssize_t send_bytes(int fd, const void *data, size_t size)
+{
+    return sley__sim_send(fd, &(struct iovec){(void *)data, size}, 1);
+}
+
+static ssize_t recv_bytes(int fd, struct iovec room, bool *dropped)
+{
+    *dropped = false;
+    return sley__sim_recv(fd, room.iov_base, room.iov_len);
+}
+
+static ssize_t send_fds(int fd, struct iovec bytes, const int fds[], size_t count)
+{
+    (void)fd, (void)bytes, (void)fds, (void)count;
+    return sley__sim_refuse("passing descriptors");
+}
+
+static ssize_t recv_fds(int fd, struct iovec room, sley__received_fds *out, bool peek)
+{
+    (void)fd, (void)room, (void)peek;
+    out->count = 0;
+    out->truncated = false;
+    return sley__sim_refuse("passing descriptors");
+}
+
+static int peer_credentials(int fd, sley_credentials *out)
+{
+    (void)fd, (void)out;
+    return sley__sim_refuse("a peer's credentials");
+}
+
+const sley__sockets sley__sim_sockets = {
+    .open = sley__sim_open,
+    .open_pair = open_pair,
+    .kind = kind_of,
+    .tune = tune,
+    .bind = sley__sim_bind,
+    .bind_unix = bind_unix,
+    .listen = sley__sim_listen,
+    .accept = sley__sim_accept,
+    .connect = connect_to,
+    .local_addr = local_addr,
+    .peer_addr = peer_addr,
+    .recv = sley__sim_recv,
+    .send = send_bytes,
+    .sendv = sley__sim_send,
+    .shutdown = sley__sim_shutdown,
+    .reset = sley__sim_abort,
+    .undelivered = sley__sim_undelivered,
+    .send_fds = send_fds,
+    .recv_fds = recv_fds,
+    .recv_bytes = recv_bytes,
+    .peer_credentials = peer_credentials,
+};

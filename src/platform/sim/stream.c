@@ -413,7 +413,7 @@ int sley__sim_listen(int fd, int backlog)
     return status;
 }
 
-int sley__sim_accept(int fd, struct sockaddr_storage *peer, socklen_t *length)
+int sley__sim_accept(int fd, sley_addr *peer)
 {
     sley__sim_socket *listener;
     int status = sley__sim_socket_get(&listener, fd);
@@ -428,7 +428,7 @@ int sley__sim_accept(int fd, struct sockaddr_storage *peer, socklen_t *length)
     listener->queued--;
     e->fd = accepted;
     sley__sim_socket_at(accepted)->end = e;
-    *length = sley__sim_name_write(peer, listener->family, &e->peer->name);
+    peer->length = sley__sim_name_write(&peer->storage, listener->family, &e->peer->name);
     return accepted;
 }
 

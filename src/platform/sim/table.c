@@ -4,7 +4,18 @@
 
 const sley__io sley__sim_io = {
     .threads = &sley__host_threads,
+    .sockets = &sley__sim_sockets,
+    .datagrams = &sley__sim_datagrams,
+    .names = &sley__sim_names,
     .offline = true,
 };
 
-void sley__sim_take_offline(sley__io *io) { io->offline = true; }
+void sley__sim_take_offline(sley__io *io)
+{
+    static sley__sockets sockets;
+    sockets = *io->sockets;
+    sockets.open = sley__sim_open; /* It refuses a thread that is in no world. */
+    io->sockets = &sockets;
+    io->names = &sley__sim_offline_names;
+    io->offline = true;
+}

@@ -21,7 +21,7 @@ int sley__sim_refuse(const char *what)
     return -ENOTSUP;
 }
 
-bool sley_sim_offline(void) { return sley__sim_offline(); }
+bool sley_sim_offline(void) { return sley__tls.io->offline; }
 
 /* ---- Random numbers ---- */
 

@@ -3,9 +3,8 @@
 #define SLEY_PLATFORM_SIM_WORLD_H
 
 #include "base/table.h"
+#include "platform/io/parts.h"
 #include "platform/sim/sim.h"
-
-#include <sys/un.h>
 
 /* Something that happens at a time. It cannot be taken back. */
 typedef struct sley__happening {
@@ -23,7 +22,7 @@ typedef struct sley__place {
 
 typedef struct sley__unix_name {
     uint8_t length; /* 0 for none. */
-    char bytes[sizeof(struct sockaddr_un) - sizeof(sa_family_t)];
+    char bytes[SLEY__UNIX_PATH_SIZE];
 } sley__unix_name;
 
 /* The family of its socket tells which. */
@@ -103,6 +102,7 @@ sley__sim_socket *sley__sim_find(int type, const sley__sim_name *to, const sley_
 /* Why a socket of `type` cannot reach a Unix name that sley__sim_find() does not find. */
 int sley__sim_why_absent(int type, const sley__sim_name *name);
 
+int sley__sim_bind(int fd, const sley_addr *addr, sley__bind_purpose purpose, bool reuse_port);
 void sley__sim_unbind(sley__sim_socket *s);
 
 /* ---- socket.c ---- */
@@ -112,9 +112,6 @@ sley__sim_socket *sley__sim_socket_at(int fd);
 
 /* The same, with the error for a call on it: 0, -EBADF, or -ENOTSUP for a real descriptor. */
 int sley__sim_socket_get(sley__sim_socket **out, int fd);
-
-size_t sley__parts_size(const struct iovec parts[], size_t count);
-void sley__parts_gather(char *to, const struct iovec parts[], size_t size);
 
 /* ---- faults.c ---- */
 
@@ -140,6 +137,14 @@ bool sley__places_between(const sley__place patterns[2], const sley__place *a,
                           const sley__place *b);
 
 /* ---- stream.c and datagram.c ---- */
+
+/* For sley__sim_sockets. */
+int sley__sim_listen(int fd, int backlog);
+int sley__sim_accept(int fd, sley_addr *peer);
+ssize_t sley__sim_send(int fd, const struct iovec parts[], size_t count);
+int sley__sim_shutdown(int fd, int how);
+void sley__sim_abort(int fd);
+size_t sley__sim_undelivered(int fd);
 
 int sley__sim_stream_connect(sley__sim_socket *s, sley__sim_name *to);
 int sley__sim_stream_pair(sley__sim_socket *a, sley__sim_socket *b);

@@ -6,7 +6,9 @@
 #include "platform/sim/sim.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -70,6 +72,19 @@ void sley__fd_close(int fd)
     sley__fd_disown(fd);
     sley__tls.counters.calls++;
     (void)close(fd);
+}
+
+bool sley__fd_is_open(int fd)
+{
+    return sley__sim_owns(fd) ? sley__sim_requests(fd) != NULL : fcntl(fd, F_GETFD) >= 0;
+}
+
+bool sley__fd_readable(int fd)
+{
+    if (sley__sim_owns(fd))
+        return sley__sim_events(fd, POLLIN) != 0;
+    struct pollfd query = {.fd = fd, .events = POLLIN};
+    return poll(&query, 1, 0) != 0;
 }
 
 void sley__fd_note_listening(int fd) { set_state(fd, LISTENING); }

@@ -1,56 +1,43 @@
-/* The socket options of multicast. */
-#include "platform/io/multicast.h"
+/* Linux's socket options for multicast and broadcast. */
+#include "platform/linux/io/socket.h"
 
-#include "platform/io/socket.h"
-#include "platform/sim/sim.h"
-
-#include <errno.h>
-#include <net/if.h>
-#include <netinet/in.h>
-
-int sley__interface_find(const char *name)
+int sley__linux_allow_broadcast(int fd, bool allow)
 {
-    unsigned index = if_nametoindex(name);
-    if (index != 0)
-        return (int)index;
-    /* That is what glibc says when it cannot open the socket to ask through. */
-    return errno == ENOENT ? -EMFILE : -errno;
+    return sley__setsockopt(fd, SOL_SOCKET, SO_BROADCAST, allow);
 }
 
-int sley__multicast_member(int fd, const struct sockaddr_storage *group, int interface, bool joins)
+int sley__linux_set_membership(int fd, const sley_addr *group, int interface_index, bool joins)
 {
-    if (sley__simulated())
-        return sley__sim_refuse("multicast");
-    bool ipv6 = group->ss_family == AF_INET6;
+    bool ipv6 = group->storage.ss_family == AF_INET6;
     int level = ipv6 ? IPPROTO_IPV6 : IPPROTO_IP;
-    struct group_req request = {.gr_interface = (uint32_t)interface, .gr_group = *group};
+    struct group_req request = {.gr_interface = (uint32_t)interface_index,
+                                .gr_group = group->storage};
     if (setsockopt(fd, level, joins ? MCAST_JOIN_GROUP : MCAST_LEAVE_GROUP, &request,
                    sizeof request) < 0)
         return -errno;
-    /* Or it would hear every group that any socket on the machine has joined. */
-    (void)sley__socket_set(fd, level, ipv6 ? IPV6_MULTICAST_ALL : IP_MULTICAST_ALL, 0);
+    /* By default a socket hears every group that any socket on the machine has joined. */
+    (void)sley__setsockopt(fd, level, ipv6 ? IPV6_MULTICAST_ALL : IP_MULTICAST_ALL, 0);
     return 0;
 }
 
-static int set_interface(int fd, bool ipv6, int interface)
+static int set_interface(int fd, bool ipv6, int index)
 {
     if (ipv6)
-        return sley__socket_set(fd, IPPROTO_IPV6, IPV6_MULTICAST_IF, interface);
-    struct ip_mreqn request = {.imr_ifindex = interface};
+        return sley__setsockopt(fd, IPPROTO_IPV6, IPV6_MULTICAST_IF, index);
+    struct ip_mreqn request = {.imr_ifindex = index};
     return setsockopt(fd, IPPROTO_IP, IP_MULTICAST_IF, &request, sizeof request) < 0 ? -errno : 0;
 }
 
-int sley__multicast_route(int fd, int family, int interface, int hops, bool loops_back)
+int sley__linux_route_multicast(int fd, int family, const sley__multicast_route *route)
 {
-    if (sley__simulated())
-        return sley__sim_refuse("multicast");
     bool ipv6 = family == AF_INET6;
     int level = ipv6 ? IPPROTO_IPV6 : IPPROTO_IP;
-    int status = set_interface(fd, ipv6, interface);
-    if (status == 0)
-        status = sley__socket_set(fd, level, ipv6 ? IPV6_MULTICAST_HOPS : IP_MULTICAST_TTL, hops);
+    int status = set_interface(fd, ipv6, route->interface_index);
     if (status == 0)
         status =
-            sley__socket_set(fd, level, ipv6 ? IPV6_MULTICAST_LOOP : IP_MULTICAST_LOOP, loops_back);
+            sley__setsockopt(fd, level, ipv6 ? IPV6_MULTICAST_HOPS : IP_MULTICAST_TTL, route->hops);
+    if (status == 0)
+        status = sley__setsockopt(fd, level, ipv6 ? IPV6_MULTICAST_LOOP : IP_MULTICAST_LOOP,
+                                  route->loops_back);
     return status;
 }

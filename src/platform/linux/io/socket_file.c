@@ -1,8 +1,5 @@
 /* Binds Unix sockets of any type, and looks after the files that they leave. */
-#include "platform/io/socket_file.h"
-
-#include "platform/io/socket.h"
-#include "platform/sim/sim.h"
+#include "platform/linux/io/socket.h"
 
 #include <sley/library.h>
 
@@ -23,16 +20,17 @@ typedef struct path {
     char text[sizeof(struct sockaddr_un) - PATH_AT + 1]; /* Empty if there is no file. */
 } path;
 
-static path path_of(const struct sockaddr_storage *address, socklen_t length)
+static path path_of(const sley_addr *addr)
 {
     path p = {0};
-    if (length > PATH_AT && length <= sizeof(struct sockaddr_un))
-        memcpy(p.text, (const char *)address + PATH_AT, length - PATH_AT);
+    if (addr->length > PATH_AT && addr->length <= sizeof(struct sockaddr_un))
+        memcpy(p.text, (const char *)&addr->storage + PATH_AT, addr->length - PATH_AT);
     return p;
 }
 
-/* Keeps one of two restarts from removing the other's new file. The lock is held for microseconds,
- * so whoever holds it for long has another purpose. Gives a descriptor to close, or a failure. */
+/* When two servers restart at once, this keeps one from removing the other's new file. A server
+ * holds the lock for microseconds, so a process that holds it for long has another purpose, and is
+ * not waited for. Gives a descriptor to close, or a negative errno. */
 static int lock_folder(path p)
 {
     int fd = sley__fd_own(open(dirname(p.text), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -44,9 +42,9 @@ static int lock_folder(path p)
     return fd;
 }
 
-/* A datagram socket's connect disturbs no live socket, and tells of one whatever its type, also
- * before it listens. Returns 0 if the path is free. */
-static int remove_if_stale(const path *p, const struct sockaddr_storage *address, socklen_t length)
+/* Returns 0 if the path is free afterwards. The probe is a datagram socket: its connect disturbs no
+ * live socket, and detects one of any type, even one that does not listen yet. */
+static int remove_if_stale(const path *p, const sley_addr *addr)
 {
     struct stat status;
     if (lstat(p->text, &status) < 0)
@@ -58,7 +56,7 @@ static int remove_if_stale(const path *p, const struct sockaddr_storage *address
     int probe = sley__socket_open(AF_UNIX, SOCK_DGRAM);
     if (probe < 0)
         return probe;
-    int answer = sley__socket_connect(probe, address, length);
+    int answer = sley__socket_connect(probe, addr);
     sley__fd_close(probe);
     if (answer == -ENOMEM || answer == -ENOBUFS)
         return answer;
@@ -67,29 +65,28 @@ static int remove_if_stale(const path *p, const struct sockaddr_storage *address
     return unlink(p->text) == 0 || errno == ENOENT ? 0 : -errno;
 }
 
-int sley__socket_file_bind(sley__socket_file *out, int fd, const struct sockaddr_storage *address,
-                           socklen_t length)
+int sley__linux_bind_unix(sley__socket_file *made, int fd, const sley_addr *addr)
 {
-    *out = (sley__socket_file){0};
-    path p = path_of(address, length);
-    int status = sley__socket_bind(fd, address, length, false);
-    if (p.text[0] == '\0' || sley__simulated())
+    *made = (sley__socket_file){0};
+    path p = path_of(addr);
+    int status = sley__socket_bind(fd, addr, SLEY__BIND_PLAINLY, false);
+    if (p.text[0] == '\0')
         return status;
     if (status == -EADDRINUSE) {
         int lock = lock_folder(p);
-        status = remove_if_stale(&p, address, length);
+        status = remove_if_stale(&p, addr);
         if (status == 0)
-            status = sley__socket_bind(fd, address, length, false);
+            status = sley__socket_bind(fd, addr, SLEY__BIND_PLAINLY, false);
         if (lock >= 0)
             sley__fd_close(lock);
     }
-    struct stat made;
-    if (status < 0 || lstat(p.text, &made) < 0)
+    struct stat file;
+    if (status < 0 || lstat(p.text, &file) < 0)
         return status;
-    *out = (sley__socket_file){realpath(p.text, NULL), made.st_dev, made.st_ino};
-    if (out->path || errno != ENOMEM)
+    *made = (sley__socket_file){realpath(p.text, NULL), file.st_dev, file.st_ino};
+    if (made->path || errno != ENOMEM)
         return 0;
-    (void)unlink(p.text); /* Closing could not find it. */
+    (void)unlink(p.text); /* Without its absolute path, closing could not remove the file. */
     return -ENOMEM;
 }
 

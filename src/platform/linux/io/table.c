@@ -2,7 +2,11 @@
 #include "platform/io.h"
 
 #include "platform/host/thread.h"
+#include "platform/linux/io/socket.h"
 
 sley__io sley__default_io = {
     .threads = &sley__host_threads,
+    .sockets = &sley__linux_sockets,
+    .datagrams = &sley__linux_datagrams,
+    .names = &sley__linux_names,
 };
