@@ -1,15 +1,16 @@
-/* Ties a socket object to the loop that first uses it, and counts the references to it. */
+/* Ties a handle (a stream, a socket, a listener) to the loop that first uses it, counts the
+ * references to it, and takes it through closing. */
 #include "io/handle/binding.h"
 
 #include "platform/io/descriptor.h"
 
 #include <sley/library.h>
 
-/* Added to the shared count while the object is bound. Only the sum of the two counts has meaning
+/* Added to the shared count while the handle is bound. Only the sum of the two counts has meaning
  * then, and the shared one alone must not reach zero. */
 #define BOUND_BIAS (PTRDIFF_MAX / 2)
 
-/* Acquire and release: whoever frees the object sees all that other holders did to it. */
+/* Acquire and release: whoever frees the handle sees all that other holders did to it. */
 void sley__binding_add_shared(sley__binding *binding, ptrdiff_t change)
 {
     if (atomic_fetch_add_explicit(&binding->shared_refs, change, memory_order_acq_rel) == -change)
@@ -20,6 +21,8 @@ static void evict(sley__loop_resource *resource, sley_loop *loop, bool exiting)
 {
     sley__binding *binding = sley__container_of(resource, sley__binding, resource);
     binding->resides = false;
+    if (binding->close_state != SLEY__CLOSING)
+        binding->close_state = exiting ? SLEY__EXITING : SLEY__EVICTED;
     sley__binding_ref(binding);
     binding->cls->evict(binding, loop, exiting);
     sley__binding_unref(binding);
@@ -90,6 +93,8 @@ void sley__binding_unbind(sley__binding *binding)
     ptrdiff_t local_refs = binding->local_refs;
     binding->resides = false;
     binding->local_refs = 0;
+    if (binding->close_state != SLEY__CLOSING)
+        binding->close_state = SLEY__OPEN;
     sley__lock_acquire(&binding->lock);
     atomic_store_explicit(&binding->loop, NULL, memory_order_relaxed);
     sley__lock_release(&binding->lock, 0);
@@ -103,14 +108,23 @@ void sley__binding_finish(sley__binding *binding)
     sley__binding_add_shared(binding, -1);
 }
 
+void sley__binding_leave(sley__binding *binding, bool has_waiting_ops)
+{
+    if (binding->close_state == SLEY__CLOSING)
+        sley__binding_finish(binding);
+    else if (!has_waiting_ops)
+        sley__binding_unbind(binding);
+}
+
 static void close_here(sley__binding *binding)
 {
+    binding->close_state = SLEY__CLOSING;
     sley__binding_ref(binding);
     binding->cls->close(binding, sley__binding_loop(binding));
     sley__binding_unref(binding);
 }
 
-/* A closed object binds to no other loop, though it may have left this one meanwhile. */
+/* A closed handle binds to no other loop, though it may have left this one meanwhile. */
 static void run_close_job(sley__job *job, sley_loop *loop)
 {
     (void)loop;

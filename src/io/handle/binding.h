@@ -1,4 +1,5 @@
-/* Ties a socket object to the loop that first uses it, and counts the references to it. */
+/* Ties a handle (a stream, a socket, a listener) to the loop that first uses it, counts the
+ * references to it, and takes it through closing. */
 #ifndef SLEY_IO_HANDLE_BINDING_H
 #define SLEY_IO_HANDLE_BINDING_H
 
@@ -7,29 +8,42 @@
 
 typedef struct sley__binding sley__binding;
 
+/* Whether a handle is leaving its loop, and why. The binding sets the state before it calls the
+ * handle's `close` or `evict`. The handle then sends what output it has, under a hold on the loop
+ * if that takes time, and calls sley__binding_leave().
+ *
+ * The exit rule: a handle that is not open starts no op and serves none. At exit, ops are left
+ * waiting, and the memory that they borrow may have gone with the stack of main(). */
+typedef enum __attribute__((packed)) sley__close_state {
+    SLEY__OPEN,
+    SLEY__EVICTED, /* The loop is closing. The handle may be used on another loop afterwards. */
+    SLEY__EXITING, /* The process is exiting. */
+    SLEY__CLOSING, /* The user has closed the handle. This state is final. */
+} sley__close_state;
+
 typedef struct sley__binding_class {
     const char *noun; /* For log lines: "stream". */
-    /* Once, on the thread of `loop`, or with NULL on any thread if the object is unbound. Fails the
-     * waiting ops. Calls sley__binding_finish(), at once or later under a hold. */
+    /* Fails the waiting ops, and begins to leave the loop. Called once: on the thread of `loop`, or
+     * with NULL on any thread if the handle is unbound. */
     void (*close)(sley__binding *binding, sley_loop *loop);
-    /* On a thread that closes the object while it is bound to another, before `close` is sent
-     * there: what must be done by the time that the close call returns. Optional. */
+    /* Called on a thread that closes the handle while it is bound to another, before `close` is
+     * sent there. Does what must be done by the time that the close call returns. Optional. */
     void (*close_from_afar)(sley__binding *binding);
-    /* As a resource's, also after `close`. At loop close, an object that is still open calls
-     * sley__binding_unbind(), at once or later under a hold. */
+    /* The loop is closing or the process is exiting: begins to leave the loop. It is also called
+     * for a handle that is still closing. */
     void (*evict)(sley__binding *binding, sley_loop *loop, bool exiting);
-    /* The last reference has gone. On any thread. */
+    /* The last reference has gone. Called on any thread. */
     void (*free)(sley__binding *binding);
 } sley__binding_class;
 
-/* An op holds a reference from its constructor to its `destroy`, so one that starts after the close
- * finds the object and gives -EBADF. The loop's own thread counts without atomic updates. */
+/* The loop's own thread counts references in `local_refs`, without atomic updates. */
 struct sley__binding {
     _Atomic(sley_loop *) loop; /* Changed under the lock, and only by that loop's thread. */
     ptrdiff_t local_refs;
-    atomic_bool closed;
-    bool resides;
-    unsigned generation; /* In any other, it refuses ops and closing does nothing. */
+    atomic_bool closed; /* Set by the closing thread, before the loop's thread sets the state. */
+    sley__close_state close_state;
+    bool resides;        /* `resource` is in the loop's list. */
+    unsigned generation; /* After a fork, the child's handle refuses ops and ignores a close. */
     const sley__binding_class *cls;
     atomic_ptrdiff_t shared_refs;
     sley__lock lock;
@@ -57,9 +71,15 @@ static inline bool sley__binding_closed(const sley__binding *binding)
     return atomic_load(&binding->closed);
 }
 
+/* On the handle's own thread: whether it may start and serve ops. */
+SLEY__INLINE bool sley__binding_is_open(const sley__binding *binding)
+{
+    return sley__likely(binding->close_state == SLEY__OPEN);
+}
+
 int sley__binding_bind_slowly(sley__binding *binding, sley_loop *loop);
 
-/* For an op's `start`: 0 if the object is now bound to `loop`, and `loop->backend` is open.
+/* Gives 0 if the handle is now bound to `loop`, and `loop->backend` is open.
  * Otherwise -EBADF, -EXDEV (logged), or why the back end did not open. */
 SLEY__INLINE int sley__binding_bind(sley__binding *binding, sley_loop *loop)
 {
@@ -68,14 +88,21 @@ SLEY__INLINE int sley__binding_bind(sley__binding *binding, sley_loop *loop)
     return sley__binding_bind_slowly(binding, loop);
 }
 
-/* The same for a call that is no op, with the calling thread's loop. */
+/* For an op's `start`: as sley__binding_bind(), or -ESHUTDOWN if the handle is leaving its loop. */
+SLEY__INLINE int sley__binding_admit(sley__binding *binding, sley_loop *loop)
+{
+    int status = sley__binding_bind(binding, loop);
+    return status < 0 || sley__binding_is_open(binding) ? status : -ESHUTDOWN;
+}
+
+/* As sley__binding_bind(), for a call that is no op, with the calling thread's loop. */
 static inline int sley__binding_bind_here(sley__binding *binding)
 {
     sley_loop *loop = sley__loop_get();
     return loop ? sley__binding_bind(binding, loop) : -ENOMEM;
 }
 
-/* For a call that may change the object but does not bind it: 0 if it is unbound or bound here. */
+/* For a call that may change the handle but does not bind it: 0 if it is unbound or bound here. */
 static inline int sley__binding_check_thread(sley__binding *binding)
 {
     return sley__binding_loop(binding) ? sley__binding_bind_here(binding) : 0;
@@ -85,11 +112,11 @@ static inline int sley__binding_check_thread(sley__binding *binding)
  * fails. */
 sley_loop *sley__binding_adopt(sley__binding *binding);
 
-/* The loop has no request, tick hook or alarm for the object. Another thread may bind it at once.
+/* The loop has no request, tick hook or alarm for the handle. Another thread may bind it at once.
  */
 void sley__binding_unbind(sley__binding *binding);
 
-/* If the object is bound to another thread's loop, queues `job` there and says so. */
+/* If the handle is bound to another thread's loop, queues `job` there and says so. */
 bool sley__binding_send_if_afar(sley__binding *binding, sley__job *job);
 
 /* From any thread. Only the first call counts; a later one needs a reference of its own. */
@@ -97,6 +124,11 @@ void sley__binding_close(sley__binding *binding);
 
 /* Ends a close: unbinds, and drops the first reference. */
 void sley__binding_finish(sley__binding *binding);
+
+/* The loop has no request, tick hook or alarm for the handle any more. A closed handle is finished.
+ * Any other is unbound, and may be another thread's when this returns; but if exit has left ops
+ * waiting, it stays with them and goes on refusing new ones. */
+void sley__binding_leave(sley__binding *binding, bool has_waiting_ops);
 
 void sley__binding_add_shared(sley__binding *binding, ptrdiff_t change);
 

@@ -82,7 +82,7 @@ void sley__layers_close(sley_stream *s)
     if (status == 0 && bound && !s->broken && s->error == 0 && all->top->open)
         status = sley__layers_finish(s);
     if (status < 0)
-        s->close_state = SLEY__CLOSING_BROKEN;
+        s->broken = true;
     for (sley_layer *layer = all->top; layer; layer = layer->below) {
         if (layer->cls->destroy)
             layer->cls->destroy(layer->state);

@@ -50,7 +50,7 @@ static inline bool sley__layers_ready(const sley__layers *all)
 static inline bool sley__layers_hold_output(const sley_stream *s)
 {
     return s->layers && s->layers->stalled != 0 && s->layers->failure == 0 && s->error == 0 &&
-           s->close_state == SLEY__STAYING;
+           sley__binding_is_open(&s->binding);
 }
 
 /* A shutdown has written the closing messages, and the transport has yet to follow. */

@@ -3,10 +3,10 @@
 
 #include <limits.h>
 
-#define READ_CLASS(text)                                                         \
-    {                                                                            \
-        .name = (text), .start = sley__read_start, .cancel = sley__read_cancel,  \
-        .destroy = sley__stream_op_destroy, .describe = sley__stream_op_describe \
+#define READ_CLASS(text)                                                        \
+    {                                                                           \
+        .name = (text), .start = sley__read_start, .cancel = sley__read_cancel, \
+        .destroy = sley__bound_op_destroy, .describe = sley__stream_op_describe \
     }
 
 static const sley__op_class read_classes[] = {
@@ -19,7 +19,7 @@ static const sley__op_class read_classes[] = {
 SLEY__INLINE sley_op *new_reader(sley_stream *s, sley__read_kind kind, void *target, size_t size,
                                  size_t record_size)
 {
-    sley__reader *r = sley__stream_op_new(&read_classes[kind], record_size, s);
+    sley__reader *r = sley__bound_op_new(&read_classes[kind], record_size, &s->binding);
     if (!r)
         return NULL;
     r->target = target;

@@ -15,7 +15,7 @@ typedef enum sley__read_kind {
 } sley__read_kind;
 
 typedef struct sley__reader {
-    sley__stream_op base;
+    sley__bound_op base;
     void *target; /* The buffer, or where a peek stores its pointer. */
     size_t size;
     sley__read_kind kind;
@@ -81,7 +81,7 @@ void sley__reader_give_back(sley_stream *s);
 
 static inline sley__reader *sley__first_reader(const sley_stream *s)
 {
-    return s->readers.first ? sley__container_of(s->readers.first, sley__reader, base.link) : NULL;
+    return sley__bound_op_first(&s->readers);
 }
 
 #endif

@@ -14,7 +14,7 @@ static sley_stream *stream_of(sley__binding *binding)
 
 void sley__stream_op_describe(const sley_op *op, sley__op_info *out)
 {
-    const sley_stream *s = ((const sley__stream_op *)op)->stream;
+    const sley_stream *s = sley__stream_of_op(op);
     sley_addr peer;
     if (!out->detailed)
         return;
@@ -22,13 +22,6 @@ void sley__stream_op_describe(const sley_op *op, sley__op_info *out)
         sley__describe_addr(out, "peer", &peer);
     if (s->transport->fd(s) >= 0)
         sley__op_info_add(out, "fd %d", s->transport->fd(s));
-}
-
-void sley__stream_op_destroy(sley_op *op)
-{
-    sley_stream *s = ((sley__stream_op *)op)->stream;
-    sley__op_free(op);
-    sley__binding_unref(&s->binding);
 }
 
 /* ---- Failing ---- */
@@ -84,11 +77,7 @@ void sley__stream_leave(sley_stream *s, sley_loop *loop)
     s->transport->detach(s, loop);
     s->blocked = false;
     sley__tick_hook_cancel(&s->tick_hook, loop);
-    /* Ops that exit has left waiting keep the stream here, where nothing serves them. */
-    if (sley__stream_has_waiting_ops(s) || s->unbinder)
-        return;
-    s->close_state = SLEY__STAYING;
-    sley__binding_unbind(&s->binding);
+    sley__binding_leave(&s->binding, sley__stream_has_waiting_ops(s) || s->unbinder);
 }
 
 /* The stream may be another thread's when this returns. */
@@ -107,7 +96,7 @@ static void tend_unbinder(sley_stream *s, sley_loop *loop)
 
 static ssize_t unbind_start(sley_op *op, sley_loop *loop)
 {
-    sley_stream *s = ((sley__stream_op *)op)->stream;
+    sley_stream *s = sley__stream_of_op(op);
     if (!sley__binding_loop(&s->binding) && !sley__binding_closed(&s->binding))
         return 0;
     int status = sley__binding_bind(&s->binding, loop);
@@ -122,7 +111,7 @@ static ssize_t unbind_start(sley_op *op, sley_loop *loop)
 
 static void unbind_cancel(sley_op *op, sley_loop *loop)
 {
-    ((sley__stream_op *)op)->stream->unbinder = NULL;
+    sley__stream_of_op(op)->unbinder = NULL;
     sley__op_end(op, loop, -ECANCELED);
 }
 
@@ -132,20 +121,21 @@ sley_op *sley_stream_unbind(sley_stream *s)
         .name = "unbind",
         .start = unbind_start,
         .cancel = unbind_cancel,
-        .destroy = sley__stream_op_destroy,
+        .destroy = sley__bound_op_destroy,
     };
-    return s ? sley__stream_op_new(&cls, sizeof(sley__stream_op), s) : sley__op_ready(-EBADF);
+    return s ? sley__bound_op_new(&cls, sizeof(sley__bound_op), &s->binding)
+             : sley__op_ready(-EBADF);
 }
 
 void sley__stream_at_tick_end(sley__tick_hook *tick_hook, sley_loop *loop)
 {
     sley_stream *s = sley__container_of(tick_hook, sley_stream, tick_hook);
     sley__binding_ref(&s->binding);
-    if (s->close_state == SLEY__STAYING)
+    if (sley__binding_is_open(&s->binding))
         sley__input_tend(s, loop);
-    if (s->close_state == SLEY__STAYING)
+    if (sley__binding_is_open(&s->binding))
         sley__output_tend(s, loop);
-    if (s->close_state == SLEY__STAYING && s->unbinder)
+    if (sley__binding_is_open(&s->binding) && s->unbinder)
         tend_unbinder(s, loop);
     sley__binding_unref(&s->binding);
 }
@@ -163,7 +153,6 @@ void sley__stream_unread(sley_stream *s)
 static void close_stream(sley__binding *binding, sley_loop *loop)
 {
     sley_stream *s = stream_of(binding);
-    s->close_state = s->broken ? SLEY__CLOSING_BROKEN : SLEY__CLOSING;
     sley__stream_unread(s);
     if (!loop && s->layers && s->layers->top->open) /* For the closing messages. */
         loop = sley__binding_adopt(binding);
@@ -199,7 +188,6 @@ static void evict(sley__binding *binding, sley_loop *loop, bool exiting)
     sley_stream *s = stream_of(binding);
     s->exiting = exiting;
     if (!sley__stream_closed(s)) {
-        s->close_state = exiting ? SLEY__EXITING : SLEY__EVICTED;
         if (s->frames)
             sley__frames_part(s->frames, loop);
         sley__output_abandon(s, loop);

@@ -3,7 +3,7 @@
 #define SLEY_IO_STREAM_STREAM_H
 
 #include "io/demux/frames.h"
-#include "io/handle/binding.h"
+#include "io/handle/bound_op.h"
 #include "io/stream/buffer.h"
 
 #include <sley/stream.h>
@@ -13,15 +13,6 @@ enum { SLEY__STREAM_MARK = 64 * 1024 };
 
 /* The most that a peek may ask for, and by default the largest frame. */
 enum { SLEY__PEEK_LIMIT = 16 * 1024 * 1024 };
-
-/* Why a stream is leaving its loop. */
-typedef enum sley__close_state {
-    SLEY__STAYING,
-    SLEY__CLOSING,
-    SLEY__CLOSING_BROKEN, /* The peer is to get what was written, and then a reset. */
-    SLEY__EVICTED,        /* The loop is closing, and the stream is still open. */
-    SLEY__EXITING,        /* The process is, likewise. */
-} sley__close_state;
 
 /* What differs between kinds of stream. Buffering, framing and cancelling lie above it. No call
  * blocks, or calls back before it returns. Failures are negative errno values. */
@@ -55,8 +46,9 @@ typedef struct sley__transport {
     void (*reset)(sley_stream *s, sley_loop *loop);
     /* While no `send` is out: lets go of the loop, with no further call. */
     void (*detach)(sley_stream *s, sley_loop *loop);
-    /* `s->close_state` has changed. Sees the output delivered, and calls sley__binding_finish() if
-     * the stream is closed, else sley__stream_leave(). `loop` is NULL if the stream is unbound. */
+    /* `s->binding.close_state` has changed. Sees the output delivered, and calls
+     * sley__binding_finish() if the stream is closed, else sley__stream_leave(). `loop` is NULL if
+     * the stream is unbound. */
     void (*part)(sley_stream *s, sley_loop *loop);
     /* A descriptor whose bytes the kernel can move without blocking, or a failure. Optional. */
     int (*splice_fd)(const sley_stream *s);
@@ -78,8 +70,7 @@ struct sley_stream {
     struct sley__layers *layers; /* NULL if it has none. */
     sley__tick_hook tick_hook;
     sley_op *unbinder;
-    sley__close_state close_state;
-    bool broken;  /* The close is to be SLEY__CLOSING_BROKEN. */
+    bool broken;  /* After the close, the peer is to get what was written, and then a reset. */
     bool exiting; /* The process is, whether or not the stream is closed. */
 
     uint16_t small_pieces; /* The loop's count of them, when this stream last looked. */
@@ -154,7 +145,7 @@ void sley__stream_leave(sley_stream *s, sley_loop *loop);
 
 static inline bool sley__stream_closed(const sley_stream *s)
 {
-    return s->close_state == SLEY__CLOSING || s->close_state == SLEY__CLOSING_BROKEN;
+    return s->binding.close_state == SLEY__CLOSING;
 }
 
 /* ---- For sley_serve() ---- */
@@ -165,25 +156,11 @@ void sley__stream_close_broken(sley_stream *s);
 
 /* ---- Between the stream's own files ---- */
 
-/* How each of a stream's ops begins. */
-typedef struct sley__stream_op {
-    sley_op op;
-    sley__link link;
-    sley_stream *stream;
-} sley__stream_op;
-
-/* Allocates `size` bytes that begin with one, and takes a reference. NULL if there is no memory. */
-SLEY__INLINE void *sley__stream_op_new(const sley__op_class *cls, size_t size, sley_stream *s)
+SLEY__INLINE sley_stream *sley__stream_of_op(const sley_op *op)
 {
-    sley__stream_op *op = sley__op_new(cls, size);
-    if (sley__likely(op)) {
-        op->stream = s;
-        sley__binding_ref(&s->binding);
-    }
-    return op;
+    return sley__container_of(((const sley__bound_op *)op)->binding, sley_stream, binding);
 }
 
-void sley__stream_op_destroy(sley_op *op);
 void sley__stream_op_describe(const sley_op *op, struct sley__op_info *out);
 
 static inline bool sley__stream_has_waiting_ops(const sley_stream *s)

@@ -173,7 +173,7 @@ static void end_reader(sley_stream *s, sley_loop *loop, sley__reader *r, ssize_t
 
 static void serve_readers(sley_stream *s, sley_loop *loop)
 {
-    for (sley__reader *r; s->close_state == SLEY__STAYING && (r = sley__first_reader(s));) {
+    for (sley__reader *r; (r = sley__bound_op_next(&s->binding, &s->readers));) {
         ssize_t result = serve(s, loop, r, false);
         if (result == SLEY__PENDING)
             return;
@@ -185,7 +185,7 @@ static void serve_readers(sley_stream *s, sley_loop *loop)
 
 static bool discards_input(const sley_stream *s)
 {
-    return s->close_state != SLEY__STAYING && s->close_state != SLEY__EVICTED;
+    return !sley__binding_is_open(&s->binding) && s->binding.close_state != SLEY__EVICTED;
 }
 
 static bool writer_awaits_handshake(const sley_stream *s)
@@ -196,7 +196,8 @@ static bool writer_awaits_handshake(const sley_stream *s)
 
 bool sley__stream_wants_input(const sley_stream *s)
 {
-    return s->close_state == SLEY__STAYING && (sley__first_reader(s) || writer_awaits_handshake(s));
+    return sley__binding_is_open(&s->binding) &&
+           (sley__first_reader(s) || writer_awaits_handshake(s));
 }
 
 static void pause_if_full(sley_stream *s, sley_loop *loop, size_t buffered)
@@ -281,7 +282,7 @@ void sley__stream_readable(sley_stream *s, sley_loop *loop, bool drain)
 {
     s->receiving = false;
     s->backlog = true;
-    sley__reader *r = s->close_state == SLEY__STAYING ? sley__first_reader(s) : NULL;
+    sley__reader *r = sley__bound_op_next(&s->binding, &s->readers);
     if (r && r->kind == SLEY__READ_AWAIT)
         end_reader(s, loop, r, 0);
     else if (r ? !sley__reader_pulls(s, r) : drain || sley__stream_wants_input(s))
@@ -312,12 +313,10 @@ void sley__input_close(sley_stream *s, sley_loop *loop)
 ssize_t sley__read_start(sley_op *op, sley_loop *loop)
 {
     sley__reader *r = (sley__reader *)op;
-    sley_stream *s = r->base.stream;
-    int status = sley__binding_bind(&s->binding, loop);
+    sley_stream *s = sley__stream_of_op(op);
+    int status = sley__binding_admit(&s->binding, loop);
     if (status < 0)
         return status;
-    if (sley__unlikely(s->close_state != SLEY__STAYING))
-        return -ESHUTDOWN;
     if (sley__unlikely(s->claimed) && r->kind < SLEY__READ_FILL) {
         sley_log("a stream was read while a demux or a copy has its input: end that first, "
                  "or take other messages through the demux's option `unmatched`");
@@ -339,7 +338,7 @@ ssize_t sley__read_start(sley_op *op, sley_loop *loop)
 void sley__read_cancel(sley_op *op, sley_loop *loop)
 {
     sley__reader *r = (sley__reader *)op;
-    sley_stream *s = r->base.stream;
+    sley_stream *s = sley__stream_of_op(op);
     /* The next in line may be a loser of the same race, about to be cancelled too. */
     if (s->readers.first != s->readers.last)
         sley__stream_tend_later(s, loop);

@@ -10,11 +10,6 @@ enum {
     RESCUE_LIMIT = 1024 * 1024
 }; /* How much of an interrupted write is copied to complete it. */
 
-static sley__writer *first_of(const sley__list *list)
-{
-    return list->first ? sley__container_of(list->first, sley__writer, base.link) : NULL;
-}
-
 static sley__list *list_of(sley_stream *s, const sley__writer *w)
 {
     return w->kind == SLEY__WRITE_FLUSHER ? &s->flushers : &s->writers;
@@ -121,14 +116,13 @@ SLEY__INLINE ssize_t advance(sley_stream *s, sley_loop *loop, sley__writer *w)
 
 static void end_writer(sley_stream *s, sley_loop *loop, sley__writer *w, ssize_t result)
 {
-    sley__list_remove(list_of(s, w), &w->base.link);
-    sley__op_end(&w->base.op, loop, result);
+    sley__bound_op_end(&w->base, list_of(s, w), loop, result);
 }
 
 /* Ends or moves on one op, and tells whether there was one. */
 static bool serve_one(sley_stream *s, sley_loop *loop)
 {
-    sley__writer *w = first_of(&s->writers);
+    sley__writer *w = sley__bound_op_next(&s->binding, &s->writers);
     if (w) {
         ssize_t result = advance(s, loop, w);
         if (result != SLEY__PENDING || w->kind == SLEY__WRITE_FLUSHER) {
@@ -140,7 +134,7 @@ static bool serve_one(sley_stream *s, sley_loop *loop)
             return true;
         }
     }
-    w = first_of(&s->flushers);
+    w = sley__bound_op_next(&s->binding, &s->flushers);
     if (!w || (s->sent < w->size && s->error == 0))
         return false;
     end_writer(s, loop, w, s->sent < w->size ? s->error : 0);
@@ -150,7 +144,7 @@ static bool serve_one(sley_stream *s, sley_loop *loop)
 void sley__output_pump(sley_stream *s, sley_loop *loop)
 {
     sley__output_transmit(s, loop, NULL);
-    while (s->close_state == SLEY__STAYING && serve_one(s, loop))
+    while (serve_one(s, loop))
         continue;
     if (sley__layers_finishing(s) && !sley__stream_closed(s))
         (void)sley__output_end(s, loop);
@@ -217,14 +211,15 @@ static void interrupt(sley_stream *s, sley_loop *loop, sley__writer *w, int reas
 
 void sley__output_close(sley_stream *s, sley_loop *loop)
 {
-    for (sley__writer *w; (w = first_of(&s->writers)) || (w = first_of(&s->flushers));)
+    for (sley__writer *w;
+         (w = sley__bound_op_first(&s->writers)) || (w = sley__bound_op_first(&s->flushers));)
         interrupt(s, loop, w, -EBADF);
 }
 
 /* The write's memory may be gone, with the stack of main(), and so may a layer's library. */
 void sley__output_abandon(sley_stream *s, sley_loop *loop)
 {
-    const sley__writer *w = first_of(&s->writers);
+    const sley__writer *w = sley__bound_op_first(&s->writers);
     bool unencoded = s->exiting && s->layers && (sley__layers_forget(s) || s->layers->stalled);
     if (!(unencoded || (w && half_done(w) && w->left != 0)) || s->error != 0)
         return;
@@ -237,11 +232,9 @@ void sley__output_abandon(sley_stream *s, sley_loop *loop)
 /* Binds the stream, and marks it as being written to before looking whether it is closed. */
 SLEY__INLINE int begin_writing(sley_stream *s, sley_loop *loop)
 {
-    int status = sley__binding_bind(&s->binding, loop);
+    int status = sley__binding_admit(&s->binding, loop);
     if (status < 0)
         return status;
-    if (sley__unlikely(s->close_state != SLEY__STAYING))
-        return -ESHUTDOWN;
     if (atomic_load_explicit(&s->writing, memory_order_relaxed))
         return 0;
     atomic_store(&s->writing, true);
@@ -259,7 +252,7 @@ SLEY__INLINE void finish_writing(sley_stream *s, sley_loop *loop)
 ssize_t sley__write_start(sley_op *op, sley_loop *loop)
 {
     sley__writer *w = (sley__writer *)op;
-    sley_stream *s = w->base.stream;
+    sley_stream *s = sley__stream_of_op(op);
     int status = begin_writing(s, loop);
     if (status < 0)
         return status;
@@ -277,8 +270,8 @@ ssize_t sley__write_start(sley_op *op, sley_loop *loop)
 void sley__write_cancel(sley_op *op, sley_loop *loop)
 {
     sley__writer *w = (sley__writer *)op;
-    sley__stream_tend_later(w->base.stream, loop);
-    interrupt(w->base.stream, loop, w, -ECANCELED);
+    sley__stream_tend_later(sley__stream_of_op(op), loop);
+    interrupt(sley__stream_of_op(op), loop, w, -ECANCELED);
 }
 
 /* Not inlined, so that a write which only joins others saves no registers. */
@@ -306,7 +299,7 @@ __attribute__((noinline)) static ssize_t try_write(sley_stream *s, const void *b
 static bool may_join_output(const sley_stream *s, size_t size)
 {
     return sley__binding_is_here(&s->binding) && !sley__binding_closed(&s->binding) &&
-           s->close_state == SLEY__STAYING && !s->layers && sley__list_empty(&s->writers) &&
+           sley__binding_is_open(&s->binding) && !s->layers && sley__list_empty(&s->writers) &&
            s->output.size != 0 && s->output.size < SLEY__STREAM_MARK &&
            size <= sley__buffer_room(&s->output);
 }

@@ -108,7 +108,7 @@ ssize_t sley__reader_pull(sley_stream *s, const sley__reader *r, ssize_t *result
 void sley__reader_give_back(sley_stream *s)
 {
     const char *target = sley__first_reader(s)->target;
-    if (s->close_state == SLEY__STAYING)
+    if (sley__binding_is_open(&s->binding))
         sley__buffer_put(&s->input, target + s->input.size, s->placed);
     s->placed = 0;
     sley__buffer_pack(&s->input);

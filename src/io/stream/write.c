@@ -8,7 +8,7 @@
 #define WRITE_CLASS(text)                                                         \
     {                                                                             \
         .name = (text), .start = sley__write_start, .cancel = sley__write_cancel, \
-        .destroy = sley__stream_op_destroy, .describe = sley__stream_op_describe  \
+        .destroy = sley__bound_op_destroy, .describe = sley__stream_op_describe   \
     }
 
 static const sley__op_class write_class = WRITE_CLASS("write");
@@ -28,7 +28,7 @@ SLEY__INLINE sley_op *new_writer(const sley__op_class *cls, sley__write_kind kin
             return sley__op_ready(-EINVAL);
         size += parts[i].iov_len;
     }
-    sley__writer *w = sley__stream_op_new(cls, sizeof *w + count * sizeof *parts, s);
+    sley__writer *w = sley__bound_op_new(cls, sizeof *w + count * sizeof *parts, &s->binding);
     if (!w)
         return NULL;
     w->kind = size < SLEY__STREAM_MARK ? kind : SLEY__WRITE_DIRECT;
@@ -58,8 +58,8 @@ sley_op *sley__stream_push(sley_stream *s, sley__push_fn *push, struct iovec byt
 {
     if (bytes.iov_len > SSIZE_MAX)
         return sley__op_ready(-EINVAL);
-    sley__writer *w = sley__stream_op_new(
-        &write_class, sizeof *w + sizeof bytes + sizeof(sley__pusher) + size, s);
+    sley__writer *w = sley__bound_op_new(
+        &write_class, sizeof *w + sizeof bytes + sizeof(sley__pusher) + size, &s->binding);
     if (!w)
         return NULL;
     w->kind = SLEY__WRITE_PUSH;

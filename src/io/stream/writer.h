@@ -14,7 +14,7 @@ typedef enum sley__write_kind {
 } sley__write_kind;
 
 typedef struct sley__writer {
-    sley__stream_op base;
+    sley__bound_op base;
     sley__write_kind kind;
     uint64_t size;      /* For a flusher: what `sent` has to reach. */
     size_t left;        /* The bytes in the parts from `next` on. */

@@ -131,7 +131,7 @@ static void took_input(file_stream *f, sley_loop *loop, ssize_t result)
     free(data);
     if (s->receiving)
         sley__stream_receive_ended(s, loop, result > 0 ? -EAGAIN : (int)result);
-    if (s->close_state == SLEY__EVICTED)
+    if (s->binding.close_state == SLEY__EVICTED)
         try_to_part(f, loop);
 }
 
@@ -194,7 +194,7 @@ static void note_written(file_stream *f, sley_loop *loop, ssize_t result)
 {
     sley_stream *s = &f->stream;
     bool awaited = !sley__list_empty(&s->writers) || !sley__list_empty(&s->flushers);
-    if (result < 0 && s->error == 0 && (!awaited || s->close_state != SLEY__STAYING))
+    if (result < 0 && s->error == 0 && (!awaited || !sley__binding_is_open(&s->binding)))
         sley_log("lost %zu bytes for the file on descriptor %d: %s",
                  s->output.size - f->write.call.moved, f->fd, sley_strerror(result));
     sley__stream_sent(s, loop, result == -EAGAIN ? -EIO : result); /* No poll tells of room. */
@@ -203,7 +203,7 @@ static void note_written(file_stream *f, sley_loop *loop, ssize_t result)
 static void gave_output(file_stream *f, sley_loop *loop, ssize_t result)
 {
     bool close_state =
-        f->stream.close_state != SLEY__STAYING; /* Or an op's end may begin to part. */
+        !sley__binding_is_open(&f->stream.binding); /* Or an op's end may begin to part. */
     note_written(f, loop, result);
     if (close_state)
         try_to_part(f, loop);
@@ -246,7 +246,7 @@ static void try_to_part(file_stream *f, sley_loop *loop)
 
 static void file_part(sley_stream *s, sley_loop *loop)
 {
-    if (s->close_state != SLEY__EVICTED)
+    if (s->binding.close_state != SLEY__EVICTED)
         stop_reading(s, loop);
     if (s->exiting)
         finish_at_exit(file_of(s), loop);

@@ -32,13 +32,13 @@ static bool delivered(sley__fd_stream *f)
     const sley_stream *s = &f->stream;
     if (s->output.size != 0)
         return false;
-    return s->error != 0 || s->close_state == SLEY__EVICTED || f->close_ops->delivered(f);
+    return s->error != 0 || s->binding.close_state == SLEY__EVICTED || f->close_ops->delivered(f);
 }
 
 bool sley__linger_drains(const sley__fd_stream *f)
 {
-    return f->stream.close_state != SLEY__STAYING && f->stream.close_state != SLEY__EVICTED &&
-           !f->shared;
+    return !sley__binding_is_open(&f->stream.binding) &&
+           f->stream.binding.close_state != SLEY__EVICTED && !f->shared;
 }
 
 static void close_descriptor(sley__fd_stream *f, sley_loop *loop)
@@ -83,7 +83,7 @@ static bool try_to_end(sley__fd_stream *f, sley_loop *loop)
         /* A peer that is stuck writing to us would never read. */
         if (sley__linger_drains(f))
             (void)sley__stream_receive(s, loop);
-        else if (s->close_state != SLEY__EVICTED)
+        else if (s->binding.close_state != SLEY__EVICTED)
             (void)sley__stream_pause(s, loop);
         return false;
     }
@@ -124,9 +124,8 @@ static void look(sley__alarm *alarm, sley_loop *loop);
 /* No event tells of an acknowledgement, so it looks, less often as time passes. */
 static void look_later(sley__linger *linger, sley_loop *loop, sley_ns now)
 {
-    sley_ns pause = FIRST_LOOK + (now - linger->began) / 2;
-    sley__alarm_set(&linger->hold_timeout.alarm, loop,
-                    now + (pause < LONGEST_LOOK ? pause : LONGEST_LOOK), look);
+    sley_ns pause = sley__backoff_next(&linger->backoff, FIRST_LOOK, LONGEST_LOOK);
+    sley__alarm_set(&linger->hold_timeout.alarm, loop, now + pause, look);
 }
 
 static void look(sley__alarm *alarm, sley_loop *loop)
@@ -153,7 +152,6 @@ static void look(sley__alarm *alarm, sley_loop *loop)
 static void activate(sley__fd_stream *f, sley_loop *loop, sley_ns now)
 {
     f->linger = (sley__linger){
-        .began = now,
         .deadline = now + TOTAL_LIMIT,
         .progressed = now,
         .outstanding = SIZE_MAX,

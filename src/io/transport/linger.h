@@ -2,6 +2,7 @@
 #ifndef SLEY_IO_TRANSPORT_LINGER_H
 #define SLEY_IO_TRANSPORT_LINGER_H
 
+#include "base/backoff.h"
 #include "core/loop/loop.h"
 
 struct sley__fd_stream;
@@ -20,7 +21,7 @@ typedef struct sley__close_ops {
 typedef struct sley__linger {
     sley__link link;
     sley__hold_timeout hold_timeout;
-    sley_ns began;
+    sley__backoff backoff;
     sley_ns deadline;
     sley_ns progressed;
     size_t outstanding; /* Unsent and unacknowledged bytes, when that last went down. */

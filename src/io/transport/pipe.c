@@ -109,7 +109,7 @@ static int pipe_shutdown(sley_stream *s)
  * waits for its end, may be the one that has yet to read another. */
 static bool pipe_delivered(sley__fd_stream *f)
 {
-    if (f->stream.close_state == SLEY__EXITING)
+    if (f->stream.binding.close_state == SLEY__EXITING)
         close_early(&f->stream, sley__binding_loop(&f->stream.binding));
     return true;
 }

@@ -24,7 +24,7 @@ static size_t unacknowledged(const sley__fd_stream *f)
 static bool tcp_delivered(sley__fd_stream *f)
 {
     sley_stream *s = &f->stream;
-    if (s->close_state == SLEY__CLOSING_BROKEN)
+    if (sley__stream_closed(s) && s->broken)
         return unacknowledged(f) == 0;
     if (f->shared) /* Its peer sees the end only at the close, which must not wait in vain. */
         return s->input_ended || !sley__fd_readable(f->fd) || unacknowledged(f) == 0;
@@ -37,7 +37,7 @@ static bool tcp_delivered(sley__fd_stream *f)
 static void tcp_close(sley__fd_stream *f)
 {
     const sley_stream *s = &f->stream;
-    if (s->close_state == SLEY__CLOSING_BROKEN && !f->shared && s->error != -ECONNRESET)
+    if (sley__stream_closed(s) && s->broken && !f->shared && s->error != -ECONNRESET)
         sley__tcp_reset(f->fd);
     sley__fd_stream_close(f);
 }

@@ -70,7 +70,7 @@ ssize_t sley__unix_read(sley_stream *s, void *buffer, size_t capacity)
 {
     sley__unix *u = sley__unix_of(s);
     struct iovec room = {buffer, capacity};
-    bool staying = s->close_state == SLEY__STAYING;
+    bool staying = sley__binding_is_open(&s->binding);
     if (u->most_fds != 0 && staying && !s->layers)
         return read_with_fds(u, room);
     bool dropped;
