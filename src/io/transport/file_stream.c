@@ -141,7 +141,7 @@ static void begin_read(sley__tick_hook *tick_hook, sley_loop *loop)
     sley_stream *s = &f->stream;
     /* The op that asked may have lost a race by now. The read is made all the same, or an op whose
      * rival is always ready would never find any input. */
-    bool wanted = s->close_state == SLEY__STAYING;
+    bool wanted = sley__binding_is_open(&s->binding);
     ssize_t result = wanted ? file_read(s, f->read.call.data, f->read.call.size) : -EAGAIN;
     if (wanted && result == -EAGAIN) {
         send_out(f, loop, &f->read);
