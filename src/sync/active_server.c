@@ -266,10 +266,10 @@ static void cancel_method(sley__job *job, sley_loop *loop)
     sley__lock_acquire(&a->inner);
     bool asked = a->current && a->cancel_asked;
     bool moved = asked && a->loop != loop;
-    if (moved)
-        sley__loop_send(a->loop, job);
+    sley__wake_up owed = moved ? sley__loop_send_begin(a->loop, job) : (sley__wake_up){0};
     a->cancel_sent = moved;
     sley__lock_release(&a->inner, 0);
+    sley__nudge_end(owed);
     if (moved)
         return;
     if (asked && a->method)
@@ -280,6 +280,7 @@ static void cancel_method(sley__job *job, sley_loop *loop)
 bool sley__active_withdraw(call *c)
 {
     sley_active *a = c->active;
+    sley__wake_up owed = {0};
     lock_both(a);
     sley__activation_place place = c->entry.place;
     if (place != SLEY__ACTIVATION_TAKEN) {
@@ -291,10 +292,11 @@ bool sley__active_withdraw(call *c)
         if (!a->cancel_sent) { /* Under the lock: the server keeps its loop open. */
             a->refs++;
             a->cancel_sent = true;
-            sley__loop_send(a->loop, &a->cancel_job);
+            owed = sley__loop_send_begin(a->loop, &a->cancel_job);
         }
     }
     unlock_both_and_serve(a);
+    sley__nudge_end(owed);
     return place != SLEY__ACTIVATION_TAKEN;
 }
 

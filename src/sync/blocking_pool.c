@@ -184,13 +184,14 @@ static void staff_and_unlock(sley__blocking_pool *pool)
 
 static void spin_for_job(const sley__blocking_pool *pool, worker *self)
 {
-    for (sley_ns until = sley__clock_steady() + SLEY__SPIN; queued(pool) == 0; sley__relax()) {
-        if (sley__clock_steady() >= until) {
-            sley__spin_in_vain(&self->spin);
+    sley__spinner spinner = sley__spinner_start(SLEY__SPIN_LIMIT, 0);
+    while (queued(pool) == 0) {
+        if (!sley__spinner_pause(&spinner)) {
+            sley__spin_failed(&self->spin);
             return;
         }
     }
-    sley__spin_paid(&self->spin);
+    sley__spin_succeeded(&self->spin);
 }
 
 /* The thread is among the sleepers. False if nobody called it, and it has left the pool. */

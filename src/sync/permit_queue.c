@@ -73,18 +73,19 @@ static bool would_only_spin(const sley_op *op, const sley_loop *loop)
     return sley__acquirer_may_persist(loop) && op->flags & SLEY__OP_AWAITED &&
            (loop->task->fiber == &loop->thread_fiber || loop->task->fiber->parked_before) &&
            sley__queue_empty(&loop->tick) && sley__queue_empty(&loop->ready) &&
-           sley__queue_empty(&loop->deferred) && sley__list_empty(&loop->tick_hooks) &&
-           sley__inbox_empty(&loop->inbox);
+           sley__queue_empty(&loop->deferred) && sley__list_empty(&loop->tick_hooks);
 }
 
 ssize_t sley__acquirer_persist(sley_op *op, sley_loop *loop, ssize_t (*attempt)(sley_op *op),
                                sley_ns pause)
 {
-    for (sley_ns spent = 0; spent < PERSISTENCE && would_only_spin(op, loop); spent += pause) {
-        sley__spin_for(pause);
+    if (!would_only_spin(op, loop))
+        return sley__acquirer_start(op, loop);
+    sley__spinner spinner = sley__spinner_start(PERSISTENCE, pause);
+    while (sley__inbox_empty(&loop->inbox) && sley__spinner_pause(&spinner)) {
         ssize_t result = attempt(op);
         if (result != -EAGAIN) {
-            sley__spin_paid(&loop->inbox.spin);
+            sley__spin_succeeded(&loop->inbox.spin);
             return result;
         }
     }

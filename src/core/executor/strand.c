@@ -66,12 +66,14 @@ static void schedule_and_unlock(sley_strand *strand, uintptr_t bits, sley_loop *
     sley_executor *inner = strand->root.host;
     /* An inner strand is pinned as well, and must keep its own order. */
     bool direct = strand->pinned && !inner_strand(strand);
+    sley__wake_up owed = {0};
     if (direct) { /* Under the lock: the pin keeps that loop open. */
         strand->guarded = true;
         sley_work_begin(inner);
-        sley__loop_send(strand->pinned, &strand->job);
+        owed = sley__loop_send_begin(strand->pinned, &strand->job);
     }
     sley__lock_release(&strand->lock, bits | ACTIVE);
+    sley__nudge_end(owed);
     inner->cls->deliver(inner, here, direct ? NULL : &strand->job);
 }
 

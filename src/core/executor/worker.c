@@ -19,8 +19,8 @@ enum { PATROL_STRIDE = 16 };
 
 /* How long a worker that has run dry waits before it turns idle. */
 #define LINGER SLEY_US(4)
-/* Tries for the pool's mutex before sleeping on it. */
-enum { MUTEX_TRIES = 16, MUTEX_PAUSE_NS = 200 };
+/* How long to spin for the pool's mutex before sleeping on it. */
+enum { MUTEX_SPIN_NS = 3200, MUTEX_PAUSE_NS = 200 };
 
 static size_t length_of(const sley__backlog *backlog)
 {
@@ -62,11 +62,12 @@ static bool any_idle(const sley_pool *pool)
 /* The mutex is held for far less than a sleep on it costs both threads. */
 static void lock_pool(sley_pool *pool)
 {
-    for (int tries = 0; tries < MUTEX_TRIES; tries++) {
+    if (sley__host_try_lock(&pool->mutex))
+        return;
+    sley__spinner spinner = sley__spinner_start(MUTEX_SPIN_NS, MUTEX_PAUSE_NS);
+    while (sley__spinner_pause(&spinner))
         if (sley__host_try_lock(&pool->mutex))
             return;
-        sley__spin_for(MUTEX_PAUSE_NS);
-    }
     sley__host_lock(&pool->mutex);
 }
 
@@ -267,10 +268,10 @@ static bool linger(sley__worker *worker)
     if (!worker->in_demand || !inbox->spin.on)
         return false;
     worker->in_demand = false;
-    for (sley_ns now = sley__clock_real(), until = now + LINGER; now < until;) {
-        now = sley__spin_until(now + SLEY__GLANCE);
+    sley__spinner spinner = sley__spinner_start(LINGER, SLEY__SPIN_PAUSE);
+    while (sley__spinner_pause(&spinner)) {
         if (length_of(&worker->pool->shared) > 0 || !sley__inbox_empty(inbox)) {
-            sley__spin_paid(&inbox->spin);
+            sley__spin_succeeded(&inbox->spin);
             return true;
         }
     }

@@ -41,22 +41,35 @@ static void wake(sley_loop *loop, const sley__job *mark)
         rouse(loop, mark);
 }
 
-bool sley__loop_send(sley_loop *loop, sley__job *job)
+/* Gives the head that `job` has replaced, or `closed` if the job is refused. */
+SLEY__INLINE const sley__job *push(sley_loop *loop, sley__job *job)
 {
     if (loop == sley__tls.loop) {
         sley__loop_queue(loop, job);
-        return true;
+        return NULL;
     }
     /* Relaxed: only a first guess for the exchange. */
     sley__job *head = atomic_load_explicit(&loop->inbox.head, memory_order_relaxed);
     do {
         if (head == closed)
-            return false;
+            break;
         job->next = is_sleep_mark(head) ? NULL : head;
     } while (!atomic_compare_exchange_weak(&loop->inbox.head, &head, job));
+    return head;
+}
+
+bool sley__loop_send(sley_loop *loop, sley__job *job)
+{
+    const sley__job *head = push(loop, job);
     if (is_sleep_mark(head))
         wake(loop, head);
-    return true;
+    return head != closed;
+}
+
+sley__wake_up sley__loop_send_begin(sley_loop *loop, sley__job *job)
+{
+    const sley__job *head = push(loop, job);
+    return (sley__wake_up){is_sleep_mark(head) ? loop : NULL, head};
 }
 
 sley__wake_up sley__nudge_begin(sley_loop *loop)
@@ -95,28 +108,29 @@ void sley__inbox_collect(sley_loop *loop)
     sley__queue_append(&loop->ready, in_order);
 }
 
-/* Anything but another thread that ends the spin also ends the habit. */
+/* Spins in place of a sleep. If local I/O or a deadline ends the spin, the loop stops spinning
+ * before later sleeps too. */
 static void spin(sley_loop *loop, sley_ns deadline, bool (*must_wake)(sley_loop *loop))
 {
-    sley__spin *habit = &loop->inbox.spin;
-    sley_ns now = sley__clock_real(), until = now + SLEY__SPIN;
-    while (now < deadline) {
+    sley__spin *policy = &loop->inbox.spin;
+    sley__spinner spinner = sley__spinner_start(SLEY__SPIN_LIMIT, SLEY__SPIN_PAUSE);
+    while (spinner.now < deadline) {
         if (sley__loop_has_io(loop))
             sley__backend_wait(loop->backend, 0);
         if (!sley__queue_empty(&loop->ready) || !sley__list_empty(&loop->tick_hooks))
             break;
-        now = sley__spin_until(now + SLEY__GLANCE);
+        bool in_time = sley__spinner_pause(&spinner);
         if (!sley__inbox_empty(&loop->inbox) || must_wake(loop)) {
-            if (now < until) /* Otherwise this thread may have lost its CPU to that one. */
-                sley__spin_paid(habit);
+            if (in_time) /* Otherwise this thread may have lost its CPU to the sender. */
+                sley__spin_succeeded(policy);
             return;
         }
-        if (now >= until) {
-            sley__spin_in_vain(habit);
+        if (!in_time) {
+            sley__spin_failed(policy);
             return;
         }
     }
-    habit->on = false;
+    policy->on = false;
 }
 
 void sley__inbox_sleep(sley_loop *loop, sley_ns deadline, bool (*must_wake)(sley_loop *loop))

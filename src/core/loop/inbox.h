@@ -4,6 +4,7 @@
 
 #include "base/job.h"
 #include "platform/host/spin.h"
+#include "platform/io/clock.h"
 
 #include <sley/loop.h>
 
@@ -37,6 +38,9 @@ typedef struct sley__wake_up {
 
 sley__wake_up sley__nudge_begin(sley_loop *loop);
 void sley__nudge_end(sley__wake_up owed);
+
+/* sley__loop_send() for a caller under a spin lock, who calls sley__nudge_end() after unlocking. */
+sley__wake_up sley__loop_send_begin(sley_loop *loop, sley__job *job);
 
 /* Relaxed: a job that this misses is seen in the next tick, or stops the thread from sleeping. */
 static inline bool sley__inbox_empty(const sley__inbox *inbox)

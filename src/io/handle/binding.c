@@ -131,18 +131,29 @@ static void run_close_job(sley__job *job, sley_loop *loop)
     close_here(sley__container_of(job, sley__binding, close_job));
 }
 
-/* The lock keeps the loop from closing. The caller's reference keeps the lock valid. */
-static bool send_if_afar(sley__binding *binding, sley__job *job, void (*first)(sley__binding *))
+/* Takes the lock, and gives the object's loop if that is another thread's. The lock keeps that loop
+ * from closing, and the caller's reference keeps the lock valid. */
+static sley_loop *lock_and_find_other_loop(sley__binding *binding)
 {
     sley__lock_acquire(&binding->lock);
     sley_loop *loop = sley__binding_loop(binding);
-    bool afar = loop && loop != sley__tls.loop;
-    if (afar && first)
+    return loop == sley__tls.loop ? NULL : loop;
+}
+
+/* `first` and the wake-up make system calls, so neither runs under the spin lock. If the object
+ * leaves its loop during `first`, the caller goes on as for any unbound object. */
+static bool send_if_afar(sley__binding *binding, sley__job *job, void (*first)(sley__binding *))
+{
+    sley_loop *loop = lock_and_find_other_loop(binding);
+    if (loop && first) {
+        sley__lock_release(&binding->lock, 0);
         first(binding);
-    if (afar)
-        (void)sley__loop_send(loop, job);
+        loop = lock_and_find_other_loop(binding);
+    }
+    sley__wake_up owed = loop ? sley__loop_send_begin(loop, job) : (sley__wake_up){0};
     sley__lock_release(&binding->lock, 0);
-    return afar;
+    sley__nudge_end(owed);
+    return loop != NULL;
 }
 
 bool sley__binding_send_if_afar(sley__binding *binding, sley__job *job)

@@ -44,6 +44,8 @@ SLEY__INLINE void sley__relax(void)
 {
 #ifdef __x86_64__
     __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb" ::: "memory"); /* `yield` takes no time on cores without SMT. */
 #else
     atomic_signal_fence(memory_order_seq_cst);
 #endif

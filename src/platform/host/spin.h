@@ -1,59 +1,73 @@
-/* Decides whether a thread spins before it sleeps. */
+/* Spinning: the one way to do it, and the policy that decides whether a thread spins at all. */
 #ifndef SLEY_PLATFORM_HOST_SPIN_H
 #define SLEY_PLATFORM_HOST_SPIN_H
 
 #include "platform/host/lock.h"
-#include "platform/io/clock.h"
+#include "platform/host/thread.h"
 
 /* The longest spin: about what sleeping and waking cost when the CPU halts in between. */
-#define SLEY__SPIN SLEY_US(50)
+#define SLEY__SPIN_LIMIT SLEY_US(50)
 
-/* Between a spinning thread's looks at a queue: each takes the cache line away from a sender. */
-#define SLEY__GLANCE 500
+/* The pause between two checks of a queue. Each check takes the cache line away from a sender. */
+#define SLEY__SPIN_PAUSE 500
 
-/* Spins until sley__clock_real() has reached `until`, and gives its time. A simulated thread's own
- * clock would stand still meanwhile. */
-static inline sley_ns sley__spin_until(sley_ns until)
+/* One spin, timed by the system's clock, since a simulated clock would stand still:
+ *
+ *     sley__spinner spinner = sley__spinner_start(limit_ns, pause_ns);
+ *     while (!condition && sley__spinner_pause(&spinner))
+ *         continue;
+ */
+typedef struct sley__spinner {
+    sley_ns now, until, pause_ns;
+} sley__spinner;
+
+static inline sley__spinner sley__spinner_start(sley_ns limit_ns, sley_ns pause_ns)
 {
-    sley_ns now;
-    do
-        sley__relax();
-    while ((now = sley__clock_real()) < until);
-    return now;
+    sley_ns now = sley__clock_real();
+    return (sley__spinner){now, now + limit_ns, pause_ns};
 }
 
-static inline void sley__spin_for(sley_ns pause) { sley__spin_until(sley__clock_real() + pause); }
+/* Pauses once, and tells whether the spin is still within its limit. */
+static inline bool sley__spinner_pause(sley__spinner *spinner)
+{
+    sley_ns resume_at = spinner->now + spinner->pause_ns;
+    do
+        sley__relax();
+    while ((spinner->now = sley__clock_real()) < resume_at);
+    return spinner->now < spinner->until;
+}
 
-/* A thread takes the habit up when another wakes it quickly, and drops it when a spin is in vain.
- * On a crowded machine the two share a CPU, so wake-ups are quick and yet every spin is in vain:
- * the other cannot run during it. So each such spin doubles the sleeps that pass before the next
- * try. Ready when zeroed, and for one thread. */
+/* Whether one thread spins before it sleeps. Ready when zeroed.
+ *
+ * Spinning is turned on when another thread ends a sleep quickly, and off when a spin fails. If the
+ * two threads share a CPU, wake-ups are quick and yet every spin fails, since the other thread
+ * cannot run during it. So each failure doubles the sleeps that pass before the next try. */
 typedef struct sley__spin {
     bool on;
-    uint16_t penalty; /* The sleeps that the next spin in vain will cost. */
-    uint16_t to_sit_out;
-    int cpus; /* Usable ones; 0 until it matters. With 1 it never spins. */
+    uint16_t penalty; /* What the next failure sets `sleeps_to_skip` to. */
+    uint16_t sleeps_to_skip;
+    int cpus; /* Usable CPUs, or 0 if they are not counted yet. With 1 the thread never spins. */
 } sley__spin;
 
-/* Before a sleep. Gives what sley__spin_woken() takes. */
+/* Before a sleep. Gives its start for sley__spin_woken(), or 0 if this sleep is not timed. */
 static inline sley_ns sley__spin_before_sleep(sley__spin *spin)
 {
-    if (spin->to_sit_out == 0)
-        return spin->cpus == 1 ? 0 : sley__clock_steady();
-    spin->to_sit_out--;
+    if (spin->sleeps_to_skip == 0)
+        return spin->cpus == 1 ? 0 : sley__clock_real();
+    spin->sleeps_to_skip--;
     return 0;
 }
 
-/* Another thread has ended that sleep. With 0, it does nothing. */
+/* Another thread has ended the sleep that `began` then. Does nothing if `began` is 0. */
 void sley__spin_woken(sley__spin *spin, sley_ns began);
 
-/* What a spin waited for has come in time. */
-static inline void sley__spin_paid(sley__spin *spin)
+/* What a spin waited for has come within the limit. */
+static inline void sley__spin_succeeded(sley__spin *spin)
 {
     spin->penalty = (uint16_t)(spin->penalty * 3 / 4);
 }
 
-/* A whole spin has gone by without that. */
-void sley__spin_in_vain(sley__spin *spin);
+/* A spin has reached SLEY__SPIN_LIMIT. */
+void sley__spin_failed(sley__spin *spin);
 
 #endif
