@@ -20,7 +20,8 @@ SLEY_API sley_ns sley_wall_now(void);
  * Cancel:  yields -ECANCELED. */
 SLEY_API SLEY_USE sley_op *sley_sleep(sley_ns duration);
 
-/** As sley_sleep(), until sley_now() reaches `steady`. A past time ends when the tick does. */
+/** As sley_sleep(), until sley_now() reaches `steady`. A past time ends in the next tick, or at
+ * once where an any_of or any_ok names other ops after it. */
 SLEY_API SLEY_USE sley_op *sley_sleep_until(sley_ns steady);
 
 /** As sley_sleep_until(), on the wall clock, whose steps it follows at once. It needs a back end
@@ -59,7 +60,7 @@ SLEY_API void sley_timer_move(sley_timer *t, sley_ns when);
 /** The expiry, on the timer's clock. */
 SLEY_API sley_ns sley_timer_expiry(const sley_timer *t);
 
-/** Describes a wait until the timer expires.
+/** Describes a wait until the timer expires. An expiry in the past is as for sley_sleep_until().
  *
  * Yields:  0; -ECANCELED if the timer is set or cancelled first; -EXDEV while another thread waits
  *          on it; on the wall clock, also as sley_sleep_until_wall().

@@ -23,7 +23,7 @@ static void read_times(sley_counters *out, sley__inspect_state *inspect, sley_ns
 {
     out->elapsed_ns = now - inspect->opened_at;
     if (!inspect->times_sleep) {
-        sley_ns used = sley__clock_read(CLOCK_THREAD_CPUTIME_ID) - inspect->cpu_at_open;
+        sley_ns used = sley__clock_thread_cpu() - inspect->cpu_at_open;
         inspect->asleep = used < out->elapsed_ns ? out->elapsed_ns - used : 0;
         inspect->times_sleep = true;
     }

@@ -48,7 +48,7 @@ void sley__inspect_open(sley_loop *loop)
     sley__inspect_state *inspect = &loop->inspect;
     inspect->thread_id = sley__thread_id();
     inspect->opened_at = sley__clock_steady();
-    inspect->cpu_at_open = sley__clock_read(CLOCK_THREAD_CPUTIME_ID);
+    inspect->cpu_at_open = sley__clock_thread_cpu();
     inspect->times_sleep = sley__observing;
     loop->thread.op.flags |= (uint16_t)sley__op_watch;
     sley__tls.counters = (sley__io_counters){0};

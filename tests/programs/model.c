@@ -236,12 +236,12 @@ static void set_own_alarm(node_ref node)
         set_alarm(node, node->kind == DEADLINE ? node->time : world.now + node->time);
 }
 
-static node_ref next_due(void)
+static node_ref next_due(int last_order)
 {
     node_ref first = NULL;
     for (int i = 0; i < world.started_count; i++) {
         const struct state *it = of(started[i]);
-        if (it->alarm_order && it->alarm_time <= world.now &&
+        if (it->alarm_order && it->alarm_order <= last_order && it->alarm_time <= world.now &&
             (!first || it->alarm_time < of(first)->alarm_time ||
              (it->alarm_time == of(first)->alarm_time && it->alarm_order < of(first)->alarm_order)))
             first = started[i];
@@ -549,10 +549,15 @@ static void await(node_ref task, node_ref step)
         continue_or_park(task);
 }
 
+static node_ref yielding_task(node_ref yield)
+{
+    return yield->parent->kind == AWAIT && !yield->watched ? yield->parent->parent : NULL;
+}
+
 /* Open: a bare yield that is awaited takes one turn with its task, and any other yield its own. */
 static void end_yield(node_ref node)
 {
-    node_ref task = node->parent->kind == AWAIT && !node->watched ? node->parent->parent : NULL;
+    node_ref task = yielding_task(node);
     if (task)
         of(task)->parked = false;
     end(node, is_cancelled(node) ? -ECANCELED : 0);
@@ -759,12 +764,41 @@ void model_begin(const struct program *program, struct history *history)
     take_step(program->nodes);
 }
 
-void model_poll(void)
+static bool only_yielded_tasks(const struct queue *queue)
 {
-    for (node_ref node; (node = next_due());)
-        ring(node);
+    for (int i = queue->first; i < queue->end; i++)
+        if (queue->jobs[i].run != end_yield || !yielding_task(queue->jobs[i].node))
+            return false;
+    return true;
+}
+
+static void take_turns(void)
+{
     for (int last = queues[LOOP].end; queues[LOOP].first < last;)
         take_turn(LOOP);
+}
+
+/* The alarms that were due ring after the jobs that were ready. What they queue runs before what
+ * those jobs queued, which waits for the next poll. */
+void model_poll(void)
+{
+    static struct queue next;
+    struct queue *queue = &queues[LOOP];
+    int last_order = world.alarms_set;
+    next.end = 0;
+    if (!only_yielded_tasks(queue)) {
+        take_turns();
+        for (int i = queue->first; i < queue->end; i++)
+            next.jobs[next.end++] = queue->jobs[i];
+        queue->end = queue->first;
+    }
+    for (node_ref node; (node = next_due(last_order));)
+        ring(node);
+    take_turns();
+    memmove(queue->jobs + queue->first + next.end, queue->jobs + queue->first,
+            (size_t)(queue->end - queue->first) * sizeof next.jobs[0]);
+    memcpy(queue->jobs + queue->first, next.jobs, (size_t)next.end * sizeof next.jobs[0]);
+    queue->end += next.end;
 }
 
 void model_move_clock(void) { world.now += CLOCK_STEP; }

@@ -242,7 +242,7 @@ static void queue_pump(sley__worker *worker, sley__queue *queue)
 __attribute__((noinline)) static void patrol_if_due(sley__worker *worker)
 {
     sley_pool *pool = worker->pool;
-    sley_ns now = sley__coarse_now();
+    sley_ns now = sley__clock_coarse();
     if (now == worker->patrolled_at || any_idle(pool) || worker->loop->goal != SLEY__GOAL_SERVE)
         return;
     worker->patrolled_at = now;

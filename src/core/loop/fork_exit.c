@@ -65,13 +65,10 @@ static void freeze(sley_loop *loop)
 {
     loop->frozen = true;
     sley__wall_forget(loop);
-    sley__alarms_forget(&loop->alarms);
+    sley__wheel_forget(&loop->alarms.wheel);
     sley__list_for_each (link, &loop->hold_timeouts) {
         sley__alarm *alarm = &sley__container_of(link, sley__hold_timeout, link)->alarm;
-        /* A deadline below zero is a wait that has not been stamped with its start. */
-        if (alarm->ring && alarm->deadline < 0)
-            sley__alarm_set_after(alarm, loop, -alarm->deadline, alarm->ring);
-        else if (alarm->ring)
+        if (alarm->ring)
             sley__alarm_set(alarm, loop, alarm->deadline, alarm->ring);
     }
 }

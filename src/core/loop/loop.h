@@ -88,8 +88,9 @@ struct sley_loop {
     unsigned hook_round;
     uint16_t small_pieces; /* Of input that its streams have received. It wraps round. */
     sley__goal goal;
-    bool frozen; /* For exit: the ends of ops go no further. */
-    int refusal; /* Why the op that was started last could not begin, or 0. */
+    bool poll_again; /* See sley__loop_poll_again(). */
+    bool frozen;     /* For exit: the ends of ops go no further. */
+    int refusal;     /* Why the op that was started last could not begin, or 0. */
     sley__exceptions *exceptions;
 
     sley__cut last_cut;
@@ -158,6 +159,10 @@ static inline void sley__tick_hook_cancel(sley__tick_hook *tick_hook, sley_loop 
         sley__list_remove(&loop->tick_hooks, &tick_hook->link);
     }
 }
+
+/* Tells the loop that a waiting op has made progress, and that the tick hooks and another poll may
+ * finish it. If alarms are due, the loop tries that before they ring. */
+static inline void sley__loop_poll_again(sley_loop *loop) { loop->poll_again = true; }
 
 /* A hold is outstanding work that is no op. sley_run(), closing and exit wait for it, so whoever
  * takes one bounds its time. */

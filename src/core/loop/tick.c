@@ -1,4 +1,9 @@
-/* Runs a loop: the jobs that are ready, then output, a poll and the alarms. */
+/* Runs a loop, one tick after another.
+ *
+ * A tick notes which alarms are due, polls for I/O, collects the inbox, runs the jobs that are then
+ * ready, rings the alarms that it noted, runs the jobs that those queued, and runs the tick hooks.
+ * The clock is read before the poll, and the alarms ring after the jobs, so that whatever arrived
+ * before a deadline beats its timeout however late the tick is. */
 #include "core/loop/tick.h"
 
 #include <sley/library.h>
@@ -45,23 +50,18 @@ static sley_ns deadline_or_look(sley_loop *loop)
     return deadline;
 }
 
-static void look_for_surplus(sley_loop *loop)
+/* Gives false if a worker found work in its pool, and so did not sleep. */
+static bool sleep_until_needed(sley_loop *loop)
 {
-    if (sley__records_surplus())
-        sley__trim_later(loop);
-}
-
-static void sleep_until_needed(sley_loop *loop)
-{
-    look_for_surplus(loop);
     if (loop->goal != SLEY__GOAL_SERVE) {
         sley__inbox_sleep(loop, deadline_or_look(loop), must_wake);
     } else if (sley__worker_rest(loop->worker)) {
         sley__inbox_sleep(loop, sley__alarms_next(&loop->alarms), must_wake);
         sley__worker_rise(loop->worker);
-    } else if (sley__loop_has_io(loop)) {
-        sley__backend_wait(loop->backend, 0);
+    } else {
+        return false;
     }
+    return true;
 }
 
 static bool idle(const sley_loop *loop)
@@ -70,7 +70,44 @@ static bool idle(const sley_loop *loop)
            sley__queue_empty(&loop->deferred);
 }
 
-/* Goes from one tick to the next. False if there is no work left to wait for. */
+static void add_ready_to_tick(sley_loop *loop)
+{
+    if (!sley__queue_empty(&loop->ready))
+        sley__queue_append(&loop->tick, sley__queue_take(&loop->ready));
+}
+
+/* What the alarms wake runs in this tick. What was queued before stays for the next. */
+static void ring_alarms(sley_loop *loop)
+{
+    sley__queue next_tick = sley__queue_take(&loop->ready);
+    sley__wheel_ring(&loop->alarms.wheel, loop);
+    add_ready_to_tick(loop);
+    loop->ready = next_tick;
+}
+
+static bool only_yielded_tasks(const sley__queue *jobs)
+{
+    for (const sley__job *job = jobs->first; job; job = job->next) {
+        const sley__task *task = sley__job_task(job);
+        if (!task || task->last_await != SLEY__TASK_YIELDED)
+            return false;
+    }
+    return true;
+}
+
+/* No job runs between these polls, so no new op starts and the work is bounded. */
+static void finish_partial_io(sley_loop *loop)
+{
+    enum { MOST_POLLS = 128 };
+    for (int polls = 0; loop->poll_again && polls < MOST_POLLS; polls++) {
+        loop->poll_again = false;
+        run_tick_hooks(loop);
+        if (sley__loop_has_io(loop))
+            sley__backend_wait(loop->backend, 0);
+    }
+}
+
+/* Ends one tick and begins the next. False if there is no work left to wait for. */
 static bool begin_tick(sley_loop *loop)
 {
     run_tick_hooks(loop);
@@ -78,20 +115,25 @@ static bool begin_tick(sley_loop *loop)
         sley__worker_look(loop->worker);
     if (idle(loop) && out_of_work(loop))
         return false;
-    if (idle(loop) && loop->goal != SLEY__GOAL_POLL && sley__inbox_empty(&loop->inbox)) {
-        if (sley__unlikely(loop->inspect.times_sleep))
-            return sley__inspect_sleep(loop, begin_tick);
-        sleep_until_needed(loop);
-    } else if (sley__loop_has_io(loop)) {
-        look_for_surplus(loop); /* A busy server may never sleep. */
+    bool sleeps = idle(loop) && loop->goal != SLEY__GOAL_POLL && sley__inbox_empty(&loop->inbox);
+    if (sleeps && sley__unlikely(loop->inspect.times_sleep))
+        return sley__inspect_sleep(loop, begin_tick);
+    /* A loop that polls looks for spare memory too, because a busy server may never sleep. */
+    if ((sleeps || loop->goal == SLEY__GOAL_POLL || sley__loop_has_io(loop)) &&
+        sley__records_surplus())
+        sley__trim_later(loop);
+    bool slept = sleeps && sleep_until_needed(loop);
+    sley__alarms_expire(loop);
+    /* A sleep has polled, but before the clock was read. The thread may have stalled since. */
+    if (sley__loop_has_io(loop) && (!slept || sley__alarms_expired(&loop->alarms)))
         sley__backend_wait(loop->backend, 0);
-    } else if (loop->goal == SLEY__GOAL_POLL) {
-        look_for_surplus(loop);
-    }
+    if (sley__alarms_expired(&loop->alarms))
+        finish_partial_io(loop);
     sley__inbox_collect(loop);
-    sley__alarms_ring(loop);
-    if (!sley__queue_empty(&loop->ready))
-        sley__queue_append(&loop->tick, sley__queue_take(&loop->ready));
+    add_ready_to_tick(loop);
+    /* A task that yielded has received nothing, so it gets no further turn past its timeout. */
+    if (sley__alarms_expired(&loop->alarms) && only_yielded_tasks(&loop->tick))
+        ring_alarms(loop);
     return true;
 }
 
@@ -115,6 +157,8 @@ SLEY__INLINE void run_jobs(sley_loop *loop, sley__goal goal, bool observed)
             else
                 job->run(job, loop);
             sley__bar_exceptions();
+        } else if (sley__alarms_expired(&loop->alarms)) {
+            ring_alarms(loop);
         } else if (goal == SLEY__GOAL_POLL || !begin_tick(loop)) {
             break;
         }
@@ -140,8 +184,10 @@ void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns)
         sley__embed_enter(loop);
     atomic_store_explicit(&loop->exit_state.running, true, memory_order_relaxed);
     loop->halt_at = turns == SIZE_MAX ? turns : loop->turns + turns;
-    if (goal == SLEY__GOAL_POLL && !sley__loop_halted(loop))
+    if (goal == SLEY__GOAL_POLL && !sley__loop_halted(loop)) {
+        ring_alarms(loop); /* The last call may have returned before its tick's alarms rang. */
         begin_tick(loop);
+    }
     if (sley__unlikely(sley__observing))
         run_observed_jobs(loop, goal);
     else
@@ -156,7 +202,6 @@ void sley__loop_leave(sley_loop *loop)
 {
     if (!sley__queue_empty(&loop->deferred))
         sley__deferred_deliver(loop);
-    sley__alarms_settle(&loop->alarms);
     if (!sley__list_empty(&loop->tick_hooks))
         run_tick_hooks(loop);
     if (loop->backend)
@@ -172,7 +217,8 @@ void sley__loop_tick_without_jobs(sley_loop *loop)
     sley__loop_leave(loop);
     if (loop->backend && loop->holds > 0 && sley__list_empty(&loop->tick_hooks))
         sley__backend_wait(loop->backend, sley__alarms_next(&loop->alarms));
-    sley__alarms_ring(loop);
+    sley__alarms_expire(loop);
+    sley__wheel_ring(&loop->alarms.wheel, loop);
 }
 
 bool sley__loop_may_run(const sley_loop *loop, const char *call)

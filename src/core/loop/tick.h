@@ -1,4 +1,4 @@
-/* Runs a loop: the jobs that are ready, then output, a poll and the alarms. */
+/* Runs a loop, one tick after another. */
 #ifndef SLEY_CORE_LOOP_TICK_H
 #define SLEY_CORE_LOOP_TICK_H
 
@@ -35,7 +35,7 @@ SLEY__INLINE bool sley__loop_roll_over(sley_loop *loop)
 {
     if (sley__queue_empty(&loop->ready) || !sley__list_empty(&loop->tick_hooks) ||
         loop->goal == SLEY__GOAL_POLL || sley__loop_has_io(loop) ||
-        !sley__inbox_empty(&loop->inbox) || !sley__alarms_calm(&loop->alarms))
+        !sley__inbox_empty(&loop->inbox) || !sley__alarms_none_due(&loop->alarms))
         return false;
     if (loop->worker)
         sley__worker_look(loop->worker);

@@ -147,10 +147,21 @@ static const sley__op_class classes[] = {
     [SEQUENCE] = GROUP_CLASS("sequence"),
 };
 
-bool sley__op_in_race(const sley_op *op)
+/* The nearest any_of or any_ok between `op` and its task, or NULL. */
+static const group *race_above(const sley_op *op)
 {
-    for (; op && op->cls != &sley__task_class; op = op->parent)
+    for (op = op->parent; op && op->cls != &sley__task_class; op = op->parent)
         if (op->cls == &classes[ANY_OF] || op->cls == &classes[ANY_OK])
+            return (const group *)op;
+    return NULL;
+}
+
+bool sley__op_in_race(const sley_op *op) { return race_above(op); }
+
+bool sley__op_leads_race(const sley_op *op)
+{
+    for (const group *race; (race = race_above(op)); op = &race->branch.op)
+        if (!sley__list_empty(&race->unstarted))
             return true;
     return false;
 }

@@ -64,9 +64,8 @@ void sley__op_info_add_alarm(sley__op_info *out, const char *what, const sley__a
 {
     if (!out->detailed || !sley__alarm_is_set(alarm))
         return;
-    sley_ns deadline = alarm->deadline; /* Minus the length of a wait that is not stamped yet. */
-    if (deadline == SLEY_FOREVER || deadline == -SLEY_FOREVER)
+    if (alarm->deadline == SLEY_FOREVER)
         sley__op_info_add(out, "never %s", what);
     else
-        sley__op_info_add_time(out, what, deadline < 0 ? -deadline : deadline - sley_now());
+        sley__op_info_add_time(out, what, alarm->deadline - sley_now());
 }

@@ -102,6 +102,11 @@ SLEY__INLINE ssize_t sley__branch_start(sley__branch *self, sley_loop *loop, sle
 /* Whether a started op has rivals: an any_of or any_ok lies between it and its task. */
 bool sley__op_in_race(const sley_op *op);
 
+/* Whether an op that is starting has rivals that start after it. A rival that is ready at once wins
+ * before the next tick, so an op that would learn of its result only from a tick must then check
+ * for it in its own `start`. Otherwise it could lose every race although it is named first. */
+bool sley__op_leads_race(const sley_op *op);
+
 /* Cancels the children, oldest first. The caller holds a count in `live`. */
 void sley__branch_sweep(sley__branch *self, sley_loop *loop);
 

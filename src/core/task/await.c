@@ -18,7 +18,7 @@ static bool delays_requests(const sley_loop *loop, const sley__fiber *fiber)
 
 static bool streak_is_over(sley_loop *loop, sley__fiber *fiber)
 {
-    sley_ns now = sley__coarse_now();
+    sley_ns now = sley__clock_coarse();
     if (fiber->streak == CLOCK_STRIDE)
         fiber->streak_began = now;
     bool over = fiber->streak == SHORT_STREAK ? delays_requests(loop, fiber)

@@ -10,7 +10,6 @@ void sley__fiber_resume(sley__job *job, sley_loop *loop)
     sley__context_switch(&loop->thread_fiber.context, &fiber->context,
                          sley__fiber_begin_turn(loop, fiber));
     loop->task = NULL;
-    sley__alarms_settle(&loop->alarms);
 }
 
 const sley__task *sley__job_task(const sley__job *job)

@@ -41,7 +41,6 @@ SLEY__INLINE void sley__fiber_return_to_starter(sley_loop *loop, const sley__fib
 {
     loop->task = fiber->starter_task;
     loop->refusal = 0;
-    sley__alarms_settle(&loop->alarms);
 }
 
 static inline ssize_t sley__await_leave(sley_loop *loop, const sley__task *task, ssize_t result)

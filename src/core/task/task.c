@@ -87,7 +87,6 @@ static ssize_t task_start(sley_op *op, sley_loop *loop)
 {
     sley__task *task = (sley__task *)op;
     task->scope = sley__scope_of(op);
-    sley__alarms_settle(&loop->alarms);
     if (op->flags & SLEY__OP_AWAITED && !task->size_class) {
         loop->inline_task = task;
         return SLEY__PENDING;
@@ -114,7 +113,6 @@ int sley__task_launch(sley_op *op, sley_loop *loop)
     op->parent = &scope->branch.op;
     op->flags |= (uint16_t)sley__scope_admit(scope, loop);
     sley__branch_list(&scope->branch, op);
-    sley__alarms_settle(&loop->alarms);
     sley__fiber *fiber = sley__stack_class_take(&loop->stacks.classes[class_of(task, loop)]);
     attach(task, loop, fiber);
     return sley__context_launch_int(&fiber->starter, &fiber->stack, fiber, run_member, task);

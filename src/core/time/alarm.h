@@ -1,4 +1,4 @@
-/* A loop's alarms on the steady clock. They are not outstanding work. */
+/* A loop's alarms on the steady clock. They do not keep the loop running. */
 #ifndef SLEY_CORE_TIME_ALARM_H
 #define SLEY_CORE_TIME_ALARM_H
 
@@ -6,14 +6,11 @@
 #include "platform/io/clock.h"
 
 typedef struct sley__alarms {
-    size_t count;
-    bool forgetful; /* Some alarms that are set are no longer in the wheel. */
-    /* Long waits whose start the clock has not been read for; each deadline is minus its length. */
-    sley__list unstamped;
-    /* Nothing is due while the coarse clock reads `calm_at`; that covers deadlines from
-     * `calm_until` on. */
-    sley_ns calm_at, calm_until;
-    sley_ns rung_at, rest_until; /* Dense alarms that lie between wake the thread together. */
+    /* The last tick found no deadline before `none_until`. So no alarm is due for as long as the
+     * coarse clock still reads `coarse_stamp`, which is 0 if that is not known. */
+    sley_ns coarse_stamp, none_until;
+    /* Alarms that fall due between these two times share one wake-up, at the second. */
+    sley_ns checked_at, coalesce_until;
     sley__wheel wheel;
 } sley__alarms;
 
@@ -22,6 +19,7 @@ void sley__alarm_set(sley__alarm *alarm, sley_loop *loop, sley_ns deadline, sley
 void sley__alarm_set_after(sley__alarm *alarm, sley_loop *loop, sley_ns duration,
                            sley__ring_fn *ring);
 
+/* Takes an alarm that is set. */
 void sley__alarm_remove(sley__alarm *alarm, sley_loop *loop);
 
 static inline bool sley__alarm_is_set(const sley__alarm *alarm) { return alarm->ring; }
@@ -33,32 +31,24 @@ static inline void sley__alarm_clear(sley__alarm *alarm, sley_loop *loop)
         sley__alarm_remove(alarm, loop);
 }
 
-/* For exit. Drops every alarm without touching it, since it may lie in a dead stack frame. */
-void sley__alarms_forget(sley__alarms *alarms);
+/* ---- For the loop ---- */
 
-/* For the loop. Reads the clock, and starts the unstamped waits from then. */
-sley_ns sley__alarms_stamp(sley__alarms *alarms);
-
-/* Due before running code that may take long, unless that is a task resumed by another. */
-SLEY__INLINE void sley__alarms_settle(sley__alarms *alarms)
+/* True if no alarm can be due. It is cheap, and may give false although none is. */
+SLEY__INLINE bool sley__alarms_none_due(const sley__alarms *alarms)
 {
-    if (!sley__list_empty(&alarms->unstamped))
-        sley__alarms_stamp(alarms);
-}
-
-/* The coarse clock, out of line: its buffer would keep callers from making tail calls. */
-sley_ns sley__coarse_now(void);
-
-/* Tells, cheaply, that there is no need to ring now. */
-SLEY__INLINE bool sley__alarms_calm(const sley__alarms *alarms)
-{
-    return alarms->count == 0 || (alarms->calm_at && alarms->calm_at == sley__coarse_now());
+    return alarms->wheel.count == 0 ||
+           (alarms->coarse_stamp && alarms->coarse_stamp == sley__clock_coarse());
 }
 
 /* When the thread must wake. */
-sley_ns sley__alarms_next(sley__alarms *alarms);
+sley_ns sley__alarms_next(const sley__alarms *alarms);
 
-/* Rings those that are due. */
-void sley__alarms_ring(sley_loop *loop);
+/* Reads the clock, and marks the alarms that are due as expired. sley__wheel_ring() rings them. */
+void sley__alarms_expire(sley_loop *loop);
+
+static inline bool sley__alarms_expired(const sley__alarms *alarms)
+{
+    return !sley__list_empty(&alarms->wheel.expired);
+}
 
 #endif

@@ -1,4 +1,4 @@
-/* Sleeps. */
+/* The ops that wait for a time. */
 #include "core/loop/loop.h"
 #include "core/op/op_info.h"
 #include "core/time/wall.h"
@@ -26,6 +26,8 @@ static ssize_t start_for(sley_op *op, sley_loop *loop)
 static ssize_t start_until(sley_op *op, sley_loop *loop)
 {
     sleep_op *self = (sleep_op *)op;
+    if (sley__op_leads_race(op) && self->time <= sley__clock_steady())
+        return 0;
     sley__alarm_set(&self->alarm, loop, self->time, wake_up);
     return SLEY__PENDING;
 }
@@ -33,6 +35,8 @@ static ssize_t start_until(sley_op *op, sley_loop *loop)
 static ssize_t start_until_wall(sley_op *op, sley_loop *loop)
 {
     sleep_op *self = (sleep_op *)op;
+    if (sley__op_leads_race(op) && self->time <= sley__clock_wall())
+        return 0;
     int error = sley__wall_set(&self->alarm, loop, self->time, wake_up);
     return error ? error : SLEY__PENDING;
 }

@@ -75,18 +75,30 @@ static size_t end_latched(sley__list waits, sley_loop *loop)
     return count;
 }
 
+static sley_ns now_for(const timer *t)
+{
+    return t->on_wall ? sley__clock_wall() : sley__clock_steady();
+}
+
+/* Moves the expiry on by whole periods, and gives how far the old expiry is in the past. */
+static sley_ns advance(timer *t, sley_ns period)
+{
+    sley_ns late = now_for(t) - t->alarm.deadline;
+    late = late > 0 ? late : 0;
+    t->alarm.deadline = sley__ns_add(t->alarm.deadline + late - late % period, period);
+    return late;
+}
+
+/* The oldest wait that has a period moves the expiry. */
 static void expire(sley__alarm *alarm, sley_loop *loop)
 {
     timer *t = sley__container_of(alarm, timer, alarm);
     sley__list waits = sley__list_take(&t->waits);
-    sley_ns expiry = alarm->deadline, late = -1;
+    sley_ns late = -1;
     sley__list_for_each (link, &waits) {
         sley_ns period = wait_at(link)->period;
-        if (period && late < 0) {
-            late = (t->on_wall ? sley_wall_now() : sley_now()) - expiry;
-            late = late > 0 ? late : 0;
-            alarm->deadline = sley__ns_add(expiry + late - late % period, period);
-        }
+        if (period && late < 0)
+            late = advance(t, period);
         latch(wait_at(link), period ? late / period + 1 : 0);
     }
     set_loop(t, NULL);
@@ -99,6 +111,13 @@ static ssize_t wait_start(sley_op *op, sley_loop *loop)
     timer *t = self->timer;
     if (used_elsewhere(t))
         return -EXDEV;
+    if (sley__op_leads_race(op) && t->alarm.deadline <= now_for(t)) {
+        if (!self->period)
+            return 0;
+        /* A tick moves the expiry, so older waits that share it have to end first. */
+        if (sley__list_empty(&t->waits))
+            return advance(t, self->period) / self->period + 1;
+    }
     if (sley__list_empty(&t->waits)) {
         int error = 0;
         if (t->on_wall)
@@ -129,9 +148,7 @@ static void describe(const sley_op *op, sley__op_info *out)
 {
     const timer *t = ((const wait_op *)op)->timer;
     if (t)
-        sley__op_info_add_time(
-            out, "due",
-            sley__ns_add(t->alarm.deadline, t->on_wall ? -sley_wall_now() : -sley_now()));
+        sley__op_info_add_time(out, "due", sley__ns_add(t->alarm.deadline, -now_for(t)));
 }
 
 static sley_op *wait_new(sley_timer *t, sley_ns period)

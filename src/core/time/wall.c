@@ -5,13 +5,11 @@
 #include "platform/io/wall_timer.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* The descriptor is polled while there are alarms, and is set no later than the first. */
 typedef struct sley__wall {
     sley_loop *loop;
     int fd;
-    bool forgetful; /* Some alarms that are set are no longer in the wheel. */
     sley_ns set_for;
     sley__request poll;
     sley__alarm retry;
@@ -40,7 +38,8 @@ static void ring_due(sley__alarm *retry, sley_loop *loop)
 {
     wall *self = sley__container_of(retry, wall, retry);
     sley__alarm_clear(retry, loop);
-    sley__wheel_ring(&self->wheel, loop, catch_up(self), SIZE_MAX);
+    sley__wheel_expire(&self->wheel, catch_up(self), SIZE_MAX);
+    sley__wheel_ring(&self->wheel, loop);
     self->set_for = sley__wheel_next(&self->wheel);
     sley__wall_timer_set(self->fd, self->set_for);
     if (self->wheel.count && watch(self) < 0)
@@ -84,12 +83,6 @@ static void add(wall *self, sley__alarm *alarm, sley_ns utc)
     }
 }
 
-static void take_out(wall *self, sley__alarm *alarm)
-{
-    if (!self->forgetful || sley__wheel_holds(&self->wheel, alarm))
-        sley__wheel_remove(&self->wheel, alarm);
-}
-
 int sley__wall_set(sley__alarm *alarm, sley_loop *loop, sley_ns utc, sley__ring_fn *ring)
 {
     int error = loop->wall ? 0 : open_wall(loop);
@@ -102,7 +95,7 @@ int sley__wall_set(sley__alarm *alarm, sley_loop *loop, sley_ns utc, sley__ring_
 
 void sley__wall_move(sley__alarm *alarm, sley_loop *loop, sley_ns utc)
 {
-    take_out(loop->wall, alarm);
+    sley__wheel_remove(&loop->wall->wheel, alarm);
     add(loop->wall, alarm, utc);
 }
 
@@ -110,18 +103,15 @@ void sley__wall_remove(sley__alarm *alarm, sley_loop *loop)
 {
     wall *self = loop->wall;
     alarm->ring = NULL;
-    take_out(self, alarm);
+    sley__wheel_remove(&self->wheel, alarm);
     if (self->wheel.count == 0)
         sley__backend_cancel(loop->backend, &self->poll);
 }
 
 void sley__wall_forget(sley_loop *loop)
 {
-    wall *self = loop->wall;
-    if (self) {
-        memset(&self->wheel, 0, sizeof self->wheel);
-        self->forgetful = true;
-    }
+    if (loop->wall)
+        sley__wheel_forget(&loop->wall->wheel);
 }
 
 void sley__wall_close(sley_loop *loop)

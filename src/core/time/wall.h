@@ -13,7 +13,7 @@ void sley__wall_remove(sley__alarm *alarm, sley_loop *loop);
 
 void sley__wall_close(sley_loop *loop);
 
-/* As sley__alarms_forget(). */
+/* As sley__wheel_forget(). */
 void sley__wall_forget(sley_loop *loop);
 
 #endif

@@ -1,14 +1,16 @@
 /* A hierarchical timing wheel. */
 #include "core/time/wheel.h"
 
-enum { NO_SLOT = SLEY__WHEEL_LEVELS * SLEY__WHEEL_SLOTS, LOOK_AHEAD = 12 };
+#include <string.h>
+
+enum { NO_SLOT = SLEY__WHEEL_LEVELS * SLEY__WHEEL_SLOTS };
 
 static sley__alarm *alarm_at(sley__link *link)
 {
     return sley__container_of(link, sley__alarm, link);
 }
 
-/* An alarm that is set for the past lies at the cursor. */
+/* An alarm whose deadline is before the cursor is placed as if it were due at the cursor. */
 static sley_ns due_time(const sley__wheel *wheel, const sley__alarm *alarm)
 {
     return alarm->deadline > wheel->cursor ? alarm->deadline : wheel->cursor;
@@ -54,22 +56,11 @@ SLEY__INLINE void place(sley__wheel *wheel, sley__alarm *alarm)
         slot->earliest = time;
     }
     sley__list_push(&slot->alarms, &alarm->link);
-
-    alarm->ahead = alarm;
-    if (slot->lead == LOOK_AHEAD) {
-        slot->trailer->ahead = alarm;
-        slot->trailer = alarm_at(slot->trailer->link.next);
-    } else if (slot->lead++ == 0) {
-        slot->trailer = alarm;
-    }
 }
 
 static void place_all(sley__wheel *wheel, sley__list alarms)
 {
     for (sley__link *link = alarms.first, *next; link; link = next) {
-        const sley__alarm *ahead = alarm_at(link)->ahead;
-        __builtin_prefetch(ahead);
-        __builtin_prefetch((const char *)ahead + sizeof *ahead - 1);
         next = link->next;
         place(wheel, alarm_at(link));
     }
@@ -78,6 +69,7 @@ static void place_all(sley__wheel *wheel, sley__list alarms)
 void sley__wheel_add(sley__wheel *wheel, sley__alarm *alarm)
 {
     wheel->count++;
+    alarm->expired = false;
     wheel->overdue |= alarm->deadline < wheel->cursor;
     place(wheel, alarm);
 }
@@ -105,9 +97,7 @@ static void sort_overdue(sley__wheel *wheel)
     wheel->overdue = false;
     if (!is_occupied(wheel, index))
         return;
-    sley__wheel_slot *slot = &wheel->slots[index];
-    sley__list *alarms = &slot->alarms;
-    slot->lead = 0;
+    sley__list *alarms = &wheel->slots[index].alarms;
     size_t count = 0;
     sley__list_for_each (link, alarms)
         count++;
@@ -117,60 +107,76 @@ static void sort_overdue(sley__wheel *wheel)
 
 SLEY__INLINE void unlink_from(sley__wheel *wheel, unsigned index, sley__alarm *alarm)
 {
-    wheel->count--;
     if (!alarm->link.next && !alarm->link.prev)
         vacate(wheel, index);
-    if (wheel->slots[index].trailer == alarm)
-        wheel->slots[index].lead = 0;
     sley__list_remove(&wheel->slots[index].alarms, &alarm->link);
 }
 
-void sley__wheel_remove(sley__wheel *wheel, sley__alarm *alarm)
-{
-    unlink_from(wheel, slot_for(wheel, due_time(wheel, alarm)), alarm);
-}
-
-bool sley__wheel_holds(const sley__wheel *wheel, const sley__alarm *alarm)
+SLEY__COLD static bool holds(const sley__wheel *wheel, const sley__alarm *alarm)
 {
     unsigned index = slot_for(wheel, due_time(wheel, alarm));
-    if (!is_occupied(wheel, index))
+    if (!alarm->expired && !is_occupied(wheel, index))
         return false;
-    sley__list_for_each (link, &wheel->slots[index].alarms)
+    const sley__list *list = alarm->expired ? &wheel->expired : &wheel->slots[index].alarms;
+    sley__list_for_each (link, list)
         if (link == &alarm->link)
             return true;
     return false;
 }
 
+void sley__wheel_remove(sley__wheel *wheel, sley__alarm *alarm)
+{
+    if (sley__unlikely(wheel->forgot) && !holds(wheel, alarm))
+        return;
+    wheel->count--;
+    if (sley__unlikely(alarm->expired))
+        sley__list_remove(&wheel->expired, &alarm->link);
+    else
+        unlink_from(wheel, slot_for(wheel, due_time(wheel, alarm)), alarm);
+}
+
 sley_ns sley__wheel_next(const sley__wheel *wheel)
 {
+    if (!sley__list_empty(&wheel->expired))
+        return 0;
     return wheel->count ? wheel->slots[first_slot(wheel)].earliest : SLEY_FOREVER;
 }
 
-size_t sley__wheel_ring(sley__wheel *wheel, sley_loop *loop, sley_ns now, size_t most)
+size_t sley__wheel_expire(sley__wheel *wheel, sley_ns now, size_t most)
 {
-    size_t rung = 0;
+    size_t count = 0;
     if (wheel->overdue)
         sort_overdue(wheel);
-    /* Overdue alarms ring together, or each call might sort them again. */
-    for (sley_ns began = wheel->cursor; wheel->count && (rung < most || wheel->cursor == began);) {
+    /* Overdue alarms expire together even past `most`, or each call might sort them again. */
+    for (sley_ns began = wheel->cursor; count < most || wheel->cursor == began;) {
         unsigned index = first_slot(wheel);
-        sley__wheel_slot *slot = &wheel->slots[index];
-        if (slot->earliest > now)
+        if (index == NO_SLOT || wheel->slots[index].earliest > now)
             break;
+        sley__wheel_slot *slot = &wheel->slots[index];
         wheel->cursor = slot->earliest;
         sley__alarm *alarm = alarm_at(slot->alarms.first);
         if (index < SLEY__WHEEL_SLOTS || (!alarm->link.next && alarm->deadline <= now)) {
-            sley__ring_fn *ring = alarm->ring;
             unlink_from(wheel, index, alarm);
-            alarm->ring = NULL;
-            ring(alarm, loop);
-            rung++;
-        } else {
+            alarm->expired = true;
+            sley__list_push(&wheel->expired, &alarm->link);
+            count++;
+        } else { /* The slot spans many deadlines, so its alarms move to lower levels. */
             vacate(wheel, index);
             place_all(wheel, sley__list_take(&slot->alarms));
         }
     }
-    return rung;
+    return count;
+}
+
+void sley__wheel_ring(sley__wheel *wheel, sley_loop *loop)
+{
+    for (sley__link *link; (link = sley__list_pop(&wheel->expired));) {
+        sley__alarm *alarm = alarm_at(link);
+        sley__ring_fn *ring = alarm->ring;
+        wheel->count--;
+        alarm->ring = NULL;
+        ring(alarm, loop);
+    }
 }
 
 void sley__wheel_rewind(sley__wheel *wheel)
@@ -181,4 +187,10 @@ void sley__wheel_rewind(sley__wheel *wheel)
             sley__list_push(&all, link);
     wheel->cursor = 0;
     place_all(wheel, all);
+}
+
+void sley__wheel_forget(sley__wheel *wheel)
+{
+    memset(wheel, 0, offsetof(sley__wheel, slots));
+    wheel->forgot = true;
 }

@@ -9,11 +9,9 @@
 typedef struct sley__alarm {
     sley__link link;
     sley_ns deadline;
-    /* Some places later in the list, so that a walk is no chain of cache misses. It may have been
-     * freed, and is only ever prefetched. */
-    const struct sley__alarm *ahead;
     /* NULL while the alarm is not set. Like an op's end, it runs no task or handler. */
     void (*ring)(struct sley__alarm *alarm, sley_loop *loop);
+    bool expired; /* It is in the wheel's `expired` list, and not in a slot. */
 } sley__alarm;
 
 typedef void sley__ring_fn(sley__alarm *alarm, sley_loop *loop);
@@ -22,17 +20,18 @@ enum { SLEY__WHEEL_BITS = 6, SLEY__WHEEL_SLOTS = 64, SLEY__WHEEL_LEVELS = 11 };
 
 typedef struct sley__wheel_slot {
     sley__list alarms;
-    sley_ns earliest;     /* No alarm here is earlier. */
-    sley__alarm *trailer; /* Its `ahead` is the next to be added, once `lead` is long enough. */
-    unsigned lead;
+    sley_ns earliest; /* No alarm in this slot is earlier. */
 } sley__wheel_slot;
 
-/* Empty when all but `slots` is zeroed. An alarm lies at the highest base-64 digit in which its
- * deadline differs from `cursor`. Equal deadlines therefore share a slot, and keep their order. */
+/* Empty when all but `slots` is zeroed. An alarm's level is the highest base-64 digit in which its
+ * deadline differs from `cursor`, and its slot is that digit's value. Equal deadlines therefore
+ * share a slot, and keep their order. */
 typedef struct sley__wheel {
     sley_ns cursor;
-    size_t count;
-    bool overdue; /* The cursor's slot may hold earlier deadlines, in any order. */
+    size_t count;       /* Of the alarms that are set, expired or not. */
+    sley__list expired; /* Found to be due and not yet rung, earliest first. */
+    bool overdue;       /* The cursor's slot may hold earlier deadlines, in any order. */
+    bool forgot;        /* sley__wheel_forget() has dropped alarms that are still set. */
     uint64_t occupied[SLEY__WHEEL_LEVELS];
     sley__wheel_slot slots[SLEY__WHEEL_LEVELS * SLEY__WHEEL_SLOTS];
 } sley__wheel;
@@ -40,17 +39,21 @@ typedef struct sley__wheel {
 void sley__wheel_add(sley__wheel *wheel, sley__alarm *alarm);
 void sley__wheel_remove(sley__wheel *wheel, sley__alarm *alarm);
 
-/* Searches the slot where `alarm` would lie. */
-bool sley__wheel_holds(const sley__wheel *wheel, const sley__alarm *alarm);
-
 /* No alarm is due before this time. SLEY_FOREVER if there is none. */
 sley_ns sley__wheel_next(const sley__wheel *wheel);
 
-/* Rings, in order, the alarms due by `now`, which is not before `cursor`. It may stop after `most`.
- * Returns how many. */
-size_t sley__wheel_ring(sley__wheel *wheel, sley_loop *loop, sley_ns now, size_t most);
+/* Moves the alarms that are due by `now` to `expired`, and returns how many. It may stop after
+ * `most`. Until they ring, they can still be removed. */
+size_t sley__wheel_expire(sley__wheel *wheel, sley_ns now, size_t most);
+
+/* Unsets and rings each alarm in `expired`. */
+void sley__wheel_ring(sley__wheel *wheel, sley_loop *loop);
 
 /* For a clock that has gone back to before `cursor`. Takes time in proportion to the alarms. */
 void sley__wheel_rewind(sley__wheel *wheel);
+
+/* For exit. Drops every alarm without touching it, since it may lie in a dead stack frame.
+ * Removing a dropped alarm later does nothing. */
+void sley__wheel_forget(sley__wheel *wheel);
 
 #endif

@@ -3,30 +3,31 @@
 #define SLEY_PLATFORM_IO_CLOCK_H
 
 #include "platform/host/thread.h"
+#include "platform/io.h"
 #include "platform/sim/sim.h"
 
-#include <time.h>
+typedef struct sley__clocks {
+    sley_ns (*steady)(void);
+    sley_ns (*wall)(void);
+    /* The steady clock as of the kernel's last timer interrupt, which is usually 1 to 10 ms ago.
+     * It is several times cheaper to read. */
+    sley_ns (*coarse)(void);
+    /* The processor time that the calling thread has used. */
+    sley_ns (*thread_cpu)(void);
+    /* For sley_now() and sley_wall_now(). In a simulation each of these reads takes a little time,
+     * because a program that busy-waits on the clock would otherwise never end. */
+    sley_ns (*steady_for_user)(void);
+    sley_ns (*wall_for_user)(void);
+} sley__clocks;
 
-static inline sley_ns sley__clock_read_with(int (*get)(clockid_t, struct timespec *),
-                                            clockid_t clock)
-{
-    struct timespec t;
-    get(clock, &t);
-    return SLEY_S(t.tv_sec) + t.tv_nsec;
-}
+extern const sley__clocks sley__host_clocks;
 
-static inline sley_ns sley__clock_read(clockid_t clock)
-{
-    return sley__clock_read_with(sley__get_time, clock);
-}
+static inline sley_ns sley__clock_steady(void) { return sley__tls.io->clocks->steady(); }
+static inline sley_ns sley__clock_wall(void) { return sley__tls.io->clocks->wall(); }
+static inline sley_ns sley__clock_coarse(void) { return sley__tls.io->clocks->coarse(); }
+static inline sley_ns sley__clock_thread_cpu(void) { return sley__tls.io->clocks->thread_cpu(); }
 
-static inline sley_ns sley__clock_steady(void) { return sley__clock_read(CLOCK_MONOTONIC); }
-static inline sley_ns sley__clock_wall(void) { return sley__clock_read(CLOCK_REALTIME); }
-
-/* The steady clock as of the kernel's last tick, 1 to 10 ms apart. Several times cheaper. */
-static inline sley_ns sley__clock_coarse(void) { return sley__clock_read(CLOCK_MONOTONIC_COARSE); }
-
-/* Saturates. */
+/* Adds two times, and saturates instead of overflowing. */
 static inline sley_ns sley__ns_add(sley_ns a, sley_ns b)
 {
     sley_ns sum;

@@ -44,8 +44,7 @@ void sley__sim_take_offline(sley__io *io);
 
 /* ---- Time ---- */
 
-/* clock_gettime(), or the world's. Calling through it costs the real clocks no test. */
-extern SLEY__THREAD_LOCAL int (*sley__get_time)(clockid_t clock, struct timespec *out);
+extern const struct sley__clocks sley__sim_clocks;
 
 /* Far enough from overflow for sums of times. The steady clock stops there. */
 #define SLEY__SIM_END_OF_TIME (INT64_MAX / 2)

@@ -1,6 +1,8 @@
 /* A simulated world's life, its clocks and its random numbers. */
 #include "platform/sim/world.h"
 
+#include "platform/io/clock.h"
+
 #include <sley/library.h>
 
 #include <errno.h>
@@ -9,8 +11,6 @@
 
 #define FIRST_STEADY SLEY_S(1000)
 #define FIRST_WALL SLEY_S(1893456000) /* 2030-01-01. */
-
-SLEY__THREAD_LOCAL int (*sley__get_time)(clockid_t clock, struct timespec *out) = clock_gettime;
 
 /* Descriptors that outlive their world must not name another's sockets. */
 static atomic_uint numbers_spent;
@@ -75,12 +75,30 @@ void sley__sim_plan(sley__happening *happening, sley_ns at, void (*happen)(sley_
 
 sley_ns sley__sim_now(void) { return sley__sim->now; }
 
-static int get_virtual_time(clockid_t clock, struct timespec *out)
+static sley_ns wall_now(void) { return sley__sim->now + sley__sim->wall_offset; }
+
+enum { CLOCK_READ_NS = 25 };
+
+static sley_ns steady_for_user(void)
 {
-    sley_ns time = sley__sim->now + (clock == CLOCK_REALTIME ? sley__sim->wall_offset : 0);
-    *out = (struct timespec){.tv_sec = time / SLEY_S(1), .tv_nsec = time % SLEY_S(1)};
-    return 0;
+    sley__sim_pass(CLOCK_READ_NS);
+    return sley__sim_now();
 }
+
+static sley_ns wall_for_user(void)
+{
+    sley__sim_pass(CLOCK_READ_NS);
+    return wall_now();
+}
+
+const sley__clocks sley__sim_clocks = {
+    .steady = sley__sim_now,
+    .wall = wall_now,
+    .coarse = sley__sim_now,
+    .thread_cpu = sley__sim_now,
+    .steady_for_user = steady_for_user,
+    .wall_for_user = wall_for_user,
+};
 
 sley_ns sley__sim_next(void)
 {
@@ -140,7 +158,6 @@ void sley__world_enter(sley__world *world)
 {
     sley__sim = world;
     sley__tls.io = world ? &sley__sim_io : &sley__default_io;
-    sley__get_time = world ? get_virtual_time : clock_gettime;
 }
 
 void sley__sim_free_all(sley__list *list)

@@ -2,10 +2,12 @@
 #include "platform/io.h"
 
 #include "platform/host/thread.h"
+#include "platform/io/clock.h"
 #include "platform/linux/io/socket.h"
 
 sley__io sley__default_io = {
     .threads = &sley__host_threads,
+    .clocks = &sley__host_clocks,
     .sockets = &sley__linux_sockets,
     .datagrams = &sley__linux_datagrams,
     .names = &sley__linux_names,
