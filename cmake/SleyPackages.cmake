@@ -29,6 +29,6 @@ if(SLEY_HAVE_URING)
 endif()
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS ${depends})
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_RECOMMENDS
-    "libc-ares-dev, libcurl4-openssl-dev | libcurl-dev, libssl-dev")
+    "libc-ares-dev, libcurl4-openssl-dev | libcurl-dev, libssl-dev, zlib1g-dev")
 
 include(CPack)

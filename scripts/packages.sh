@@ -17,6 +17,7 @@ extension_packages=(
     libhttp-parser-dev
     libpq-dev
     libssl-dev
+    zlib1g-dev
 )
 
 has_header() { "${CC:-cc}" -E -include "$1" -x c /dev/null &>/dev/null; }
@@ -51,6 +52,7 @@ has_package() {
     libst-dev) has_header st.h ;;
     liburing-dev) has_header liburing.h ;;
     libuv1-dev) has_header uv.h ;;
+    zlib1g-dev) pkg-config --exists zlib ;;
     *) command -v "$1" ;;
     esac &>/dev/null
 }

@@ -126,7 +126,7 @@ run_seccomp() {
 run_newest() {
     local prefixes
     prefixes=$(realpath -m "${SLEY_PEERS:-$root/build/peers}")/newest
-    install_conda_packages "$prefixes/clients" libcurl=8.23 c-ares=1.34
+    install_conda_packages "$prefixes/clients" libcurl=8.23 c-ares=1.34 zlib=1.3
     install_conda_packages "$prefixes/openssl" openssl=4.0
     export PKG_CONFIG_PATH=$prefixes/openssl/lib/pkgconfig:$prefixes/clients/lib/pkgconfig
     if ((${#programs[@]} == 0)); then

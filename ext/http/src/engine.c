@@ -1,7 +1,8 @@
-/* Drives libcurl's multi handles on each loop. */
+/* Drives one of libcurl's multi handles on a loop. */
 #include "engine.h"
 
-#include <pthread.h>
+#include "../../fork.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,10 +15,11 @@ typedef struct sley__http_watched {
     sley_watch *watch;
     int events;
     bool lapsed; /* It has no watch yet, or the kernel would not go on with that. */
-    /* It is not closed unannounced, so its watch is only paused between transfers. Such are the
-     * sockets of connections, and the multi handle's own descriptor, by which newer releases wake
-     * it. Those of a resolver are not. */
-    bool lasting;
+    /* Two kinds of descriptor are never closed without notice, so their watches are only paused
+     * between transfers: the one by which newer releases wake the multi handle, and a connection on
+     * which the server has answered. */
+    bool wakes_multi;
+    sley__http_connection *connection;
 } watched;
 
 /* NULL for the handles that libcurl makes for itself. */
@@ -103,7 +105,7 @@ static void unwatch(engine *e, int fd)
 {
     if ((size_t)fd < e->watch_count) {
         sley_watch_destroy(e->watches[fd].watch);
-        e->watches[fd] = (watched){0};
+        e->watches[fd] = (watched){.connection = e->watches[fd].connection};
     }
 }
 
@@ -128,7 +130,7 @@ static int watch(engine *e, int fd, int events)
     if (!w)
         return -ENOMEM;
     w->events = events;
-    w->lasting |= e->adding; /* No transfer has opened anything by then. */
+    w->wakes_multi |= e->adding; /* No transfer has opened anything by then. */
     if (w->watch || e->acting)
         return apply(e, fd);
     /* A watch that is made in the caller's strand would tie that to this thread while it lasts. */
@@ -138,7 +140,8 @@ static int watch(engine *e, int fd, int events)
 
 static void stop_watching(engine *e, int fd)
 {
-    if ((size_t)fd < e->watch_count && e->watches[fd].lasting && e->watches[fd].watch)
+    const watched *w = (size_t)fd < e->watch_count ? &e->watches[fd] : NULL;
+    if (w && w->watch && ((w->connection && w->connection->version) || w->wakes_multi))
         (void)watch(e, fd, 0);
     else
         unwatch(e, fd);
@@ -159,36 +162,85 @@ static int set_socket(CURL *easy, curl_socket_t fd, int what, void *e, void *unu
     return 0;
 }
 
-/* libcurl's own sockets would be inherited by child processes. */
+/* ---- Connections ---- */
+
+static sley__http_connection *connection_of(const engine *e, int fd)
+{
+    return (size_t)fd < e->watch_count ? e->watches[fd].connection : NULL;
+}
+
+static void forget_socket(engine *e, int fd)
+{
+    if (connection_of(e, fd)) {
+        sley__http_connections_remove(&e->connections, e->watches[fd].connection);
+        e->watches[fd].connection = NULL;
+    }
+    unwatch(e, fd);
+}
+
+static int adopt_socket(engine *e, int fd, const struct curl_sockaddr *peer)
+{
+    watched *w = entry_for(e, fd);
+    if (!w)
+        return -ENOMEM;
+    /* libcurl 7.88 closes a socket that is still connecting without notice. If that had the same
+     * number, libcurl may take this one to be watched already. */
+    int events = w->events;
+    forget_socket(e, fd);
+    w->connection = sley__http_connections_add(&e->connections, fd, peer);
+    if (!w->connection)
+        return -ENOMEM;
+    return events ? watch(e, fd, events) : 0;
+}
+
 curl_socket_t sley__http_open_socket(void *transfer, curlsocktype purpose,
                                      struct curl_sockaddr *address)
 {
     (void)purpose;
     sley__http_transfer *t = transfer;
-    int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
-    int error = errno;
-    if (fd < 0 && (error == EMFILE || error == ENFILE))
-        sley__http_fail(t, -error, "cannot open a socket: %s", sley_strerror(-error));
-    watched *w = fd < 0 ? NULL : entry_for(t->engine, fd);
-    if (w)
-        w->lasting = true;
-    return fd;
+    int fd = sley__open_private_socket(address->family, address->socktype, address->protocol);
+    int error = fd < 0 ? -errno : adopt_socket(t->engine, fd, address);
+    if (error == 0)
+        return fd;
+    if (fd >= 0)
+        (void)sley__http_close_socket(t->engine, fd);
+    /* After other errors, such as a family that the machine lacks, the next address may work. */
+    if (fd >= 0 || error == -EMFILE || error == -ENFILE || error == -ENOMEM)
+        sley__http_fail_unreached(t, error, "a socket cannot be opened");
+    return CURL_SOCKET_BAD;
 }
 
 /* CURL_POLL_REMOVE may come only after this. */
 int sley__http_close_socket(void *e, curl_socket_t fd)
 {
-    unwatch(e, fd);
+    forget_socket(e, fd);
     return close(fd);
+}
+
+bool sley__http_shut_if_stale(sley__http_transfer *t, int local_port, const char *ip, int port)
+{
+    engine *e = t->engine;
+    t->socket = sley__http_connections_find(&e->connections, local_port, ip, port);
+    if (t->socket < 0 && sley__http_libcurl.names_socket) /* A Unix socket has no ports. */
+        (void)curl_easy_getinfo(t->easy, CURLINFO_ACTIVESOCKET, &t->socket);
+    const sley__http_connection *c = connection_of(e, t->socket);
+    bool shared = c && c->version == 2 && e->watches[t->socket].events;
+    return c && !shared && sley__http_connection_shut_if_stale(c);
+}
+
+void sley__http_note_version(sley__http_transfer *t, int version)
+{
+    sley__http_connection *c = connection_of(t->engine, t->socket);
+    if (c)
+        c->version = version;
 }
 
 /* ---- The engine's life ---- */
 
-static void close_engine(void *arg)
+void sley__http_engine_destroy(engine *e)
 {
-    engine *e = arg;
     for (size_t fd = 0; fd < e->watch_count; fd++)
-        unwatch(e, (int)fd);
+        forget_socket(e, (int)fd);
     while (e->spare_count > 0)
         curl_easy_cleanup(e->spare[--e->spare_count].easy);
     if (e->multi)
@@ -196,32 +248,35 @@ static void close_engine(void *arg)
     sley_alarm_clear(&e->timeout);
     sley_alarm_clear(&e->retry);
     free(e->watches);
+    free(e->trust);
+    free(e);
 }
 
-static CURLcode initialised;
-static bool has_http2;
-
-static void initialise(void)
+/* From 8.20, libcurl looks names up on 20 threads, which it joins at its clean-up. A look-up that
+ * was cancelled keeps its thread, so it would hold up other look-ups, and the loop's close.
+ * Older headers lack the names of these options, and older releases refuse them. */
+static void let_lookups_run_alone(CURLM *multi)
 {
-    initialised = curl_global_init(CURL_GLOBAL_DEFAULT);
-    has_http2 = curl_version_info(CURLVERSION_NOW)->features & CURL_VERSION_HTTP2;
+    enum { RESOLVE_THREADS_MAX = CURLOPTTYPE_LONG + 20, QUICK_EXIT = CURLOPTTYPE_LONG + 21 };
+    (void)curl_multi_setopt(multi, (CURLMoption)RESOLVE_THREADS_MAX, (long)INT32_MAX);
+    (void)curl_multi_setopt(multi, (CURLMoption)QUICK_EXIT, 1L);
 }
 
-/* Each version has its own. Once a host has an HTTP/2 connection, libcurl 7.88 also shares the busy
- * HTTP/1.1 connections beside it, and requests get each other's responses. */
-engine *sley__http_this_engine(bool *http2)
+engine *sley__http_engine_create(const sley__http_authorities *authorities, bool http2)
 {
-    static const sley_local_class classes[] = {{sizeof(engine), close_engine},
-                                               {sizeof(engine), close_engine}};
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, initialise);
-    *http2 = *http2 && has_http2;
-    engine *e = sley_loop_local(&classes[*http2]);
-    if (!e || e->multi)
-        return e;
-    e->multi = initialised == CURLE_OK ? curl_multi_init() : NULL;
-    if (!e->multi)
+    engine *e = calloc(1, sizeof *e);
+    if (!e)
         return NULL;
+    e->http2 = http2;
+    e->trust = sley__http_trust_create(authorities);
+    e->multi = e->trust ? curl_multi_init() : NULL;
+    if (!e->multi) {
+        sley__http_engine_destroy(e);
+        return NULL;
+    }
+    if (!sley__http_libcurl.multiplexes_safely)
+        curl_multi_setopt(e->multi, CURLMOPT_PIPELINING, (long)CURLPIPE_NOTHING);
+    let_lookups_run_alone(e->multi);
     curl_multi_setopt(e->multi, CURLMOPT_SOCKETFUNCTION, set_socket);
     curl_multi_setopt(e->multi, CURLMOPT_SOCKETDATA, e);
     curl_multi_setopt(e->multi, CURLMOPT_TIMERFUNCTION, set_timeout);

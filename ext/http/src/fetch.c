@@ -59,21 +59,32 @@ static ssize_t run_source(void *arg)
 
 /* ---- To the sink ---- */
 
-/* libcurl fills one buffer while the sink has the other. False if the sink fails. */
+static int give_to_sink(sley__http_transfer *t, const char *data, size_t size)
+{
+    if (sley__http_count_body(t, size) < 0)
+        return t->error;
+    ssize_t result = t->request->sink(data, size, t->request->arg);
+    if (result >= 0) {
+        t->response->body_size += size;
+        /* One read can expand to many parts, which must not hold the loop or outlast a cancel. */
+        if (t->decoder && size == SLEY__HTTP_WINDOW)
+            result = sley_await(sley_yield());
+    }
+    if (result == -ECANCELED)
+        give_up(t, result);
+    else if (result < 0)
+        sley__http_fail(t, result, "the sink failed: %s", sley_strerror(result));
+    return result < 0 ? t->error : 0;
+}
+
+/* libcurl fills one buffer while the sink has the other. False if the sink can get no more. */
 static bool feed_sink(sley__http_transfer *t, sley__http_bytes *held)
 {
     sley__http_bytes emptied = {held->data, 0, held->cap};
     *held = t->incoming;
     t->incoming = emptied;
     sley__http_resume(t, CURLPAUSE_RECV);
-    ssize_t result = t->request->sink(held->data, held->size, t->request->arg);
-    if (result == -ECANCELED)
-        give_up(t, result);
-    else if (result < 0)
-        sley__http_fail(t, result, "the sink failed: %s", sley_strerror(result));
-    else
-        t->response->body_size += held->size;
-    return result >= 0;
+    return sley__http_decode(t, held->data, held->size, give_to_sink) == 0;
 }
 
 /* A sink also gets what came before a failure. */
@@ -145,7 +156,8 @@ static ssize_t run_fetch(void *arg)
     if (sley__http_acquire(&t) == 0 && sley__http_set_receivers(&t) == 0 &&
         sley__http_set_request(&t) == 0 && sley__http_begin(&t) == 0) {
         u = exchange(&t);
-        if (!t.error && sley__http_publish_head(&t) == 0 && !request->sink)
+        if (!t.error && sley__http_publish_head(&t) == 0 && sley__http_end_decoding(&t) == 0 &&
+            !request->sink)
             sley__http_publish_body(&t);
         if (request->inspect)
             request->inspect(t.easy, request->arg);
@@ -155,6 +167,7 @@ static ssize_t run_fetch(void *arg)
     if (result == -ECANCELED && t.response->sent && !t.only_reads)
         result = -EINPROGRESS;
     free(u);
+    sley__http_free_decoder(&t);
     free(t.head.data);
     free(t.incoming.data);
     sley_http_response_free(&unwanted);

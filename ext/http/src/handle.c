@@ -17,7 +17,13 @@ static void set_defaults(sley__http_transfer *t)
     sley__http_set(t, CURLOPT_PROTOCOLS_STR, "http,https"); /* This holds for redirects too. */
     sley__http_set(t, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     sley__http_set(t, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
-    sley__http_set(t, CURLOPT_ACCEPT_ENCODING, "");
+    sley__http_set(t, CURLOPT_ACCEPT_ENCODING, "gzip");
+    sley__http_set(t, CURLOPT_HTTP_CONTENT_DECODING, 0L);
+    /* With no limit at all, libcurl would ignore a length that overflows. */
+    sley__http_set(t, CURLOPT_MAXFILESIZE_LARGE, (curl_off_t)INT64_MAX);
+    sley__http_set(t, CURLOPT_HTTP_VERSION,
+                   (long)(t->engine->http2 ? CURL_HTTP_VERSION_2TLS : CURL_HTTP_VERSION_1_1));
+    sley__http_trust_apply(t->engine->trust, t);
 }
 
 /* A reset and the defaults cost a tenth of a small request, so they are spared where possible.
@@ -35,8 +41,8 @@ static sley__http_spare make_spare(const sley__http_transfer *t)
 
 int sley__http_acquire(sley__http_transfer *t)
 {
-    t->http2 = sley__http_wants_http2(t->request);
-    sley__http_engine *e = t->engine = sley__http_this_engine(&t->http2);
+    t->socket = -1;
+    sley__http_engine *e = t->engine = sley__http_join_engine(t->request);
     sley__http_spare spare = {0};
     if (e)
         spare = e->spare_count ? e->spare[--e->spare_count]
@@ -45,7 +51,7 @@ int sley__http_acquire(sley__http_transfer *t)
     if (!t->easy)
         return sley__http_fail(t, -ENOMEM, "libcurl cannot be set up");
     /* libcurl's own limit shrinks with the transfers, and would close a burst's connections. */
-    if (++e->transfers > e->most_transfers) {
+    if (e->transfers > e->most_transfers) {
         e->most_transfers = e->transfers;
         curl_multi_setopt(e->multi, CURLMOPT_MAXCONNECTS, e->transfers + SPARE_CONNECTIONS);
     }
@@ -78,14 +84,15 @@ void sley__http_resume(sley__http_transfer *t, int direction)
 void sley__http_release(sley__http_transfer *t)
 {
     sley__http_engine *e = t->engine;
-    if (!t->easy)
-        return;
-    e->transfers--;
-    curl_multi_remove_handle(e->multi, t->easy);
-    /* A reset keeps cookies and the like, which the user may have turned on. */
-    if (!t->request->prepare && !t->error && e->spare_count < SLEY__HTTP_SPARE_HANDLES)
-        e->spare[e->spare_count++] = make_spare(t);
-    else
-        curl_easy_cleanup(t->easy);
+    if (t->easy) {
+        curl_multi_remove_handle(e->multi, t->easy);
+        /* A reset keeps cookies and the like, which the user may have turned on. */
+        if (!t->request->prepare && !t->error && e->spare_count < SLEY__HTTP_SPARE_HANDLES)
+            e->spare[e->spare_count++] = make_spare(t);
+        else
+            curl_easy_cleanup(t->easy);
+    }
     curl_slist_free_all(t->header_list);
+    if (e)
+        sley__http_leave_engine(e);
 }

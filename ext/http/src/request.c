@@ -1,12 +1,14 @@
 /* Checks a request, and tells libcurl what to send. */
-#include "transfer.h"
+#include "engine.h"
+
+#include "../../text.h"
 
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
-enum { DEFAULT_REDIRECTS = 10 };
+enum { DEFAULT_REDIRECTS = 10, MAX_BODY_SENT_UNASKED = 1024 * 1024 };
+enum { MOVED_PERMANENTLY = 301, FOUND = 302, SEE_OTHER = 303 };
 
 static size_t token_length(const char *text)
 {
@@ -14,12 +16,36 @@ static size_t token_length(const char *text)
                         "0123456789!#$%&'*+-.^_`|~");
 }
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncasecmp(text, prefix, strlen(prefix)) == 0;
-}
+bool sley__http_is_plain(const char *url) { return url && sley__text_starts_nocase(url, "http:"); }
 
 /* ---- Headers ---- */
+
+/* Puts the line before the others. Gives libcurl's copy of it, or NULL after a failure. */
+static char *push_header(sley__http_transfer *t, const char *line)
+{
+    struct curl_slist *added = curl_slist_append(NULL, line);
+    if (!added) {
+        sley__http_check(t, CURLE_OUT_OF_MEMORY);
+        return NULL;
+    }
+    added->next = t->header_list;
+    t->header_list = added;
+    return added->data;
+}
+
+/* Whether the value of an Accept-Encoding header asks only for what sley can undo. */
+static bool asks_for_known_codings(const char *value)
+{
+    for (;; value += strcspn(value, ",")) {
+        value += strspn(value, ", \t");
+        if (!*value)
+            return true;
+        char name[16];
+        (void)snprintf(name, sizeof name, "%.*s", (int)token_length(value), value);
+        if (sley__http_add_coding(SLEY__HTTP_IDENTITY, name) == SLEY__HTTP_UNKNOWN_CODING)
+            return false;
+    }
+}
 
 static int add_header(sley__http_transfer *t, const char *line, size_t index)
 {
@@ -28,29 +54,86 @@ static int add_header(sley__http_transfer *t, const char *line, size_t index)
         return sley__http_fail(t, -EINVAL, "headers[%zu] holds a CR or LF", index);
     if (name == 0 || line[name] != ':')
         return sley__http_fail(t, -EINVAL, "headers[%zu] is not of the form 'Name: value'", index);
-    struct curl_slist *added = curl_slist_append(NULL, line);
-    if (!added)
-        return sley__http_check(t, CURLE_OUT_OF_MEMORY);
+    const char *value = line + name + 1;
+    if (!t->request->no_compression && sley__text_starts_nocase(line, "Accept-Encoding:") &&
+        !asks_for_known_codings(value))
+        return 0; /* sley's own header takes its place. */
+    char *copy = push_header(t, line);
     /* To libcurl "Name:" removes a header, and "Name;" sends an empty one. An empty Expect
      * has no meaning but "do not wait for 100 Continue". */
-    const char *value = line + name + 1;
-    if (!value[strspn(value, " \t")] && !starts_with(line, "Expect:"))
-        memcpy(added->data + name, ";", 2);
-    added->next = t->header_list;
-    t->header_list = added;
-    return 0;
+    if (copy && !value[strspn(value, " \t")] && !sley__text_starts_nocase(line, "Expect:"))
+        memcpy(copy + name, ";", 2);
+    return t->error;
+}
+
+static bool has_header(const sley_http_request *r, const char *name_and_colon)
+{
+    for (const char *const *line = r->headers; *line; line++)
+        if (sley__text_starts_nocase(*line, name_and_colon))
+            return true;
+    return false;
 }
 
 static int set_headers(sley__http_transfer *t)
 {
-    const char *const *headers = t->request->headers;
+    const sley_http_request *r = t->request;
     size_t count = 0;
-    while (headers[count])
+    while (r->headers[count])
         count++;
     while (count-- > 0)
-        if (add_header(t, headers[count], count) < 0)
+        if (add_header(t, r->headers[count], count) < 0)
             return t->error;
+    /* libcurl 7.88 waits for 100 Continue before the smallest PUT, and some servers send none. */
+    if (r->body_size > 0 && r->body_size <= MAX_BODY_SENT_UNASKED && !has_header(r, "Expect:"))
+        push_header(t, "Expect:");
+    /* A range would be one of the compressed body, which cannot be decompressed alone. */
+    t->asks_for_range = has_header(r, "Range:");
+    if (r->no_compression || t->asks_for_range) {
+        t->customised = true;
+        sley__http_set(t, CURLOPT_ACCEPT_ENCODING, (char *)NULL);
+    }
     return sley__http_set(t, CURLOPT_HTTPHEADER, t->header_list);
+}
+
+/* ---- Redirects ---- */
+
+void sley__http_note_redirect(sley__http_transfer *t, int status)
+{
+    t->redirect = status;
+    /* libcurl turns to GET here, but would go on calling it by the method's name. */
+    if (status == SEE_OTHER)
+        sley__http_set(t, CURLOPT_CUSTOMREQUEST, (char *)NULL);
+    char *url = NULL;
+    (void)curl_easy_getinfo(t->easy, CURLINFO_EFFECTIVE_URL, &url);
+    if (!t->request->insecure_redirects && !sley__http_is_plain(url)) {
+        t->customised = true;
+        sley__http_set(t, CURLOPT_REDIR_PROTOCOLS_STR, "https");
+    }
+}
+
+/* Whether the redirect that libcurl is following is of a kind that leaves the body behind. */
+static bool may_turn_to_get(const sley__http_transfer *t)
+{
+    return t->redirect == SEE_OTHER ||
+           (t->is_post && (t->redirect == MOVED_PERMANENTLY || t->redirect == FOUND));
+}
+
+/* `prepare` may have told libcurl to keep a POST. */
+static bool is_get_by_now(const sley__http_transfer *t)
+{
+    char *method = NULL;
+    (void)curl_easy_getinfo(t->easy, CURLINFO_EFFECTIVE_METHOD, &method);
+    return method && strcmp(method, "GET") == 0;
+}
+
+/* libcurl would send the caller's headers about the body without it. It skips an empty line. */
+static void drop_body_headers(sley__http_transfer *t)
+{
+    static const char *const prefixes[] = {"Content-", "Transfer-Encoding:", "Expect:"};
+    for (struct curl_slist *line = t->header_list; line; line = line->next)
+        for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
+            if (sley__text_starts_nocase(line->data, prefixes[i]))
+                line->data[0] = '\0';
 }
 
 /* ---- The body ---- */
@@ -72,22 +155,27 @@ static size_t give_body(char *buffer, size_t one, size_t cap, void *arg)
     return size;
 }
 
+/* For when the body must be sent from its start. Gives 0 or the transfer's error. */
+static int restart_body(sley__http_transfer *t)
+{
+    if (t->request->source && t->outgoing)
+        return sley__http_fail(t, -ESPIPE,
+                               "a redirect or a lost connection needs the source's body again");
+    t->outgoing_taken = 0;
+    return 0;
+}
+
+/* Newer releases of libcurl also rewind a body that a redirect leaves behind. */
 static int rewind_body(void *arg, curl_off_t offset, int origin)
 {
     sley__http_transfer *t = arg;
     if (offset != 0 || origin != SEEK_SET)
         return CURL_SEEKFUNC_CANTSEEK;
-    if (!t->request->source) {
-        t->outgoing_taken = 0;
-    } else if (t->outgoing) {
-        sley__http_fail(t, -ESPIPE,
-                        "a redirect or a lost connection needs the source's body again");
-        return CURL_SEEKFUNC_FAIL;
-    }
-    return CURL_SEEKFUNC_OK;
+    bool fails = !t->body_dropped && !may_turn_to_get(t) && restart_body(t) < 0;
+    return fails ? CURL_SEEKFUNC_FAIL : CURL_SEEKFUNC_OK;
 }
 
-static int set_body(sley__http_transfer *t, const char *method)
+static int set_body(sley__http_transfer *t)
 {
     const sley_http_request *r = t->request;
     curl_off_t size = r->source && r->body_size == 0 ? -1 : (curl_off_t)r->body_size;
@@ -101,7 +189,7 @@ static int set_body(sley__http_transfer *t, const char *method)
     sley__http_set(t, CURLOPT_SEEKFUNCTION, rewind_body);
     sley__http_set(t, CURLOPT_SEEKDATA, t);
     /* Only a POST may lose its body to a 301 or 302, so the other methods go as uploads. */
-    if (strcmp(method, "POST") != 0) {
+    if (!t->is_post) {
         sley__http_set(t, CURLOPT_UPLOAD, 1L);
         return sley__http_set(t, CURLOPT_INFILESIZE_LARGE, size);
     }
@@ -112,24 +200,31 @@ static int set_body(sley__http_transfer *t, const char *method)
 
 /* ---- Sending at most once ---- */
 
+/* libcurl calls this before the request, before each redirect's, and before each repeat. */
 static int before_sending(void *arg, char *ip, char *local_ip, int port, int local_port)
 {
-    (void)ip, (void)local_ip, (void)port, (void)local_port;
+    (void)local_ip;
     sley__http_transfer *t = arg;
+    /* When a reused connection dies without an answer, libcurl repeats any request on another. */
+    if (t->unanswered && !t->repeatable)
+        sley__http_fail(t, -ECONNRESET, "the connection was lost before an answer came");
+    if (may_turn_to_get(t) && is_get_by_now(t)) {
+        drop_body_headers(t);
+        t->body_dropped = t->repeatable = true;
+    } else if (may_turn_to_get(t)) {
+        restart_body(t);
+    }
     if (t->error)
         return CURL_PREREQFUNC_ABORT;
-    t->response->sent = true;
+    t->redirect = 0;
+    if (sley__http_shut_if_stale(t, local_port, ip, port)) {
+        /* The server may have closed more connections than the five that libcurl would try. */
+        t->customised = true;
+        sley__http_set(t, CURLOPT_FRESH_CONNECT, 1L);
+    } else {
+        t->unanswered = t->response->sent = true;
+    }
     return CURL_PREREQFUNC_OK;
-}
-
-/* When a reused connection dies without an answer, libcurl repeats any request on another. */
-static int before_sending_once(void *arg, char *ip, char *local_ip, int port, int local_port)
-{
-    sley__http_transfer *t = arg;
-    if (t->unanswered)
-        sley__http_fail(t, -ECONNRESET, "the connection was lost before an answer came");
-    t->unanswered = true;
-    return before_sending(arg, ip, local_ip, port, local_port);
 }
 
 static bool only_reads(const char *method)
@@ -157,14 +252,13 @@ bool sley__http_wants_http2(const sley_http_request *r)
     return !r->body && !r->source && !r->sink && (!r->method || is_idempotent(r->method));
 }
 
-static int set_version(sley__http_transfer *t)
+/* A burst waits for one handshake, to share its connection. Without TLS it would wait for the first
+ * response. */
+static int set_sharing(sley__http_transfer *t)
 {
-    long version = t->http2 ? CURL_HTTP_VERSION_2TLS : CURL_HTTP_VERSION_1_1;
-    sley__http_set(t, CURLOPT_HTTP_VERSION, version);
-    /* A burst waits for one handshake, to share its connection. Without TLS it would wait for the
-     * first response. */
-    return sley__http_set(t, CURLOPT_PIPEWAIT,
-                          (long)(t->http2 && !starts_with(t->request->url, "http:")));
+    bool shares = t->engine->http2 && sley__http_libcurl.multiplexes_safely &&
+                  !sley__http_is_plain(t->request->url);
+    return sley__http_set(t, CURLOPT_PIPEWAIT, (long)shares);
 }
 
 static int set_method(sley__http_transfer *t)
@@ -172,31 +266,29 @@ static int set_method(sley__http_transfer *t)
     const sley_http_request *r = t->request;
     bool has_body = r->body || r->source;
     const char *method = r->method ? r->method : has_body ? "POST" : "GET";
-    bool is_head = strcmp(method, "HEAD") == 0, is_post = strcmp(method, "POST") == 0;
+    t->is_head = strcmp(method, "HEAD") == 0;
+    t->is_post = strcmp(method, "POST") == 0;
     if (!method[0] || method[token_length(method)])
         return sley__http_fail(t, -EINVAL, "the method is not one word, such as GET");
     if (r->body && r->source)
         return sley__http_fail(t, -EINVAL, "a request has a body or a source, not both");
     if (r->body_size > (has_body ? (size_t)SSIZE_MAX : 0))
         return sley__http_fail(t, -EINVAL, "body_size is %zu with no such body", r->body_size);
-    if (is_head && has_body)
+    if (t->is_head && has_body)
         return sley__http_fail(t, -EINVAL, "a HEAD request has no body");
 
     t->customised |= r->method || has_body;
     t->only_reads = only_reads(method);
-    bool repeatable = is_idempotent(method);
+    t->repeatable = is_idempotent(method);
     sley__http_set(t, CURLOPT_PREREQDATA, t);
-    sley__http_set(t, CURLOPT_PREREQFUNCTION, repeatable ? before_sending : before_sending_once);
-    set_version(t);
-    if (is_head) {
-        sley__http_set(t, CURLOPT_MAXFILESIZE_LARGE, (curl_off_t)0);
+    sley__http_set(t, CURLOPT_PREREQFUNCTION, before_sending);
+    if (t->is_head)
         return sley__http_set(t, CURLOPT_NOBODY, 1L);
-    }
-    if (r->method && !is_post)
+    if (r->method && !t->is_post)
         sley__http_set(t, CURLOPT_CUSTOMREQUEST, method);
     /* Servers want these to state a length, even one of 0. */
-    if (has_body || is_post || strcmp(method, "PUT") == 0 || strcmp(method, "PATCH") == 0)
-        set_body(t, method);
+    if (has_body || t->is_post || strcmp(method, "PUT") == 0 || strcmp(method, "PATCH") == 0)
+        set_body(t);
     return t->error;
 }
 
@@ -205,7 +297,7 @@ static int set_route(sley__http_transfer *t)
     const sley_http_request *r = t->request;
     if (!r->url)
         return sley__http_fail(t, -EINVAL, "the request has no URL");
-    if (r->reserved[0] | r->reserved[1] | r->reserved[2] | r->reserved[3])
+    if (r->reserved[0] | r->reserved[1] | r->reserved[2])
         return sley__http_fail(t, -EINVAL, "the reserved words of the request are not zero");
     if (r->version < 0 || r->version > 2)
         return sley__http_fail(t, -EINVAL, "the version is %d, not 1 or 2", r->version);
@@ -213,29 +305,26 @@ static int set_route(sley__http_transfer *t)
     sley__http_set(t, CURLOPT_FOLLOWLOCATION, (long)(r->max_redirects >= 0));
     sley__http_set(t, CURLOPT_MAXREDIRS,
                    (long)(r->max_redirects > 0 ? r->max_redirects : DEFAULT_REDIRECTS));
-    return t->error;
+    return set_sharing(t);
 }
 
-static int set_tls(sley__http_transfer *t)
+static int set_client_certificate(sley__http_transfer *t)
 {
     const sley_http_request *r = t->request;
-    if (r->ca_file) {
-        sley__http_set(t, CURLOPT_CAINFO, r->ca_file);
-        sley__http_set(t, CURLOPT_CAPATH, (char *)NULL);
-    }
     if (r->key_file && !r->cert_file)
         return sley__http_fail(t, -EINVAL, "a key_file needs a cert_file");
     if (r->cert_file) {
+        t->customised = true;
         sley__http_set(t, CURLOPT_SSLCERT, r->cert_file);
         sley__http_set(t, CURLOPT_SSLKEY, r->key_file);
     }
-    t->customised |= r->ca_file || r->cert_file;
     return t->error;
 }
 
 int sley__http_set_request(sley__http_transfer *t)
 {
-    if (set_route(t) < 0 || set_method(t) < 0 || set_headers(t) < 0 || set_tls(t) < 0)
+    if (set_route(t) < 0 || set_method(t) < 0 || set_headers(t) < 0 ||
+        set_client_certificate(t) < 0)
         return t->error;
     int status = t->request->prepare ? t->request->prepare(t->easy, t->request->arg) : 0;
     return status < 0 ? sley__http_fail(t, status, "prepare failed: %s", sley_strerror(status)) : 0;

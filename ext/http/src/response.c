@@ -1,11 +1,13 @@
 /* Collects what libcurl receives, within limits. */
-#include "transfer.h"
+#include "engine.h"
+
+#include "../../text.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
-enum { DEFAULT_MAX_BODY = 16 * 1024 * 1024, MAX_HEAD = 256 * 1024, SEE_OTHER = 303 };
+enum { DEFAULT_MAX_BODY = 16 * 1024 * 1024, MAX_HEAD = 256 * 1024 };
+enum { NO_CONTENT = 204, PARTIAL_CONTENT = 206, NOT_MODIFIED = 304 };
 
 static bool resize(sley__http_bytes *bytes, size_t cap)
 {
@@ -34,6 +36,11 @@ static long info(sley__http_transfer *t, CURLINFO what)
     long value = 0;
     (void)curl_easy_getinfo(t->easy, what, &value);
     return value;
+}
+
+static int fail_for_size(sley__http_transfer *t)
+{
+    return sley__http_fail(t, -EMSGSIZE, "the body is over max_body, %zu bytes", t->max_body);
 }
 
 /* ---- The head ---- */
@@ -65,12 +72,44 @@ static void keep_field(sley__http_transfer *t, const char *line, size_t size)
     }
 }
 
+/* Learns from the head how long the body is, and how it is compressed. */
+static void describe_body(sley__http_transfer *t, long status)
+{
+    const char *length = NULL, *name = t->head.data;
+    bool chunked = false;
+    t->coding = SLEY__HTTP_IDENTITY;
+    t->stated_length = 0;
+    if (t->is_head || status < 200 || status == NO_CONTENT || status == NOT_MODIFIED)
+        return;
+    for (size_t i = 0; i < t->head_fields; i++) {
+        const char *value = name + strlen(name) + 1;
+        if (sley__text_equal_nocase(name, "Content-Length"))
+            length = value;
+        else if (sley__text_equal_nocase(name, "Content-Encoding"))
+            t->coding = sley__http_add_coding(t->coding, value);
+        else if (sley__text_equal_nocase(name, "Transfer-Encoding"))
+            chunked = true;
+        name = value + strlen(value) + 1;
+    }
+    /* A part of a file that the server keeps compressed is given as it comes. */
+    if (t->request->no_compression || (t->asks_for_range && status == PARTIAL_CONTENT))
+        t->coding = SLEY__HTTP_IDENTITY;
+    if (length && !chunked && t->coding == SLEY__HTTP_IDENTITY)
+        t->stated_length = strtoull(length, NULL, 10);
+    t->ends_at_close =
+        !length && !chunked && info(t, CURLINFO_HTTP_VERSION) < CURL_HTTP_VERSION_2_0;
+}
+
 static void end_head(sley__http_transfer *t)
 {
     long status = info(t, CURLINFO_RESPONSE_CODE);
-    /* libcurl turns to GET here, but would go on calling it by the method's name. */
-    if (status == SEE_OTHER)
-        sley__http_set(t, CURLOPT_CUSTOMREQUEST, (char *)NULL);
+    describe_body(t, status);
+    /* libcurl may drop the body of a redirect or a challenge, so that is judged only as it comes.
+     */
+    if (status / 100 == 3 && status != NOT_MODIFIED)
+        sley__http_note_redirect(t, (int)status);
+    else if (status != 401 && status != 407 && t->stated_length > t->max_body)
+        fail_for_size(t);
     if (status >= 300 && t->paused & CURLPAUSE_SEND) {
         t->turned_away = true;
         sley_event_set(&t->changed, 0);
@@ -94,6 +133,7 @@ static size_t take_line(char *line, size_t one, size_t size, void *arg)
     } else if (!t->in_head && !t->response->status && size > 5 && memcmp(line, "HTTP/", 5) == 0) {
         t->in_head = true;
         t->head.size = t->head_fields = 0;
+        sley__http_note_version(t, line[5] == '1' ? 1 : 2);
     }
     return t->error ? CURL_WRITEFUNC_ERROR : size;
 }
@@ -130,15 +170,24 @@ int sley__http_publish_head(sley__http_transfer *t)
 
 /* ---- The body ---- */
 
-/* One allocation spares the copies of growing. The length is only the server's word, so it gets no
- * more than the default limit, and the body may still outgrow it. */
-static void expect_body(sley__http_transfer *t)
+int sley__http_count_body(sley__http_transfer *t, size_t size)
 {
-    curl_off_t length = -1;
-    (void)curl_easy_getinfo(t->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
-    if (length > 0)
-        (void)resize(&t->incoming,
-                     (length < DEFAULT_MAX_BODY ? (size_t)length : DEFAULT_MAX_BODY) + 1);
+    if (size > t->max_body - t->received || t->stated_length > t->max_body)
+        return fail_for_size(t);
+    t->received += size;
+    return 0;
+}
+
+static int keep_part(sley__http_transfer *t, const char *data, size_t size)
+{
+    /* One allocation spares the copies of growing. The length is only the server's word, so it gets
+     * no more than the default limit, and the body may still outgrow it. */
+    size_t expected = t->stated_length < DEFAULT_MAX_BODY ? t->stated_length : DEFAULT_MAX_BODY;
+    if (sley__http_count_body(t, size) < 0)
+        return t->error;
+    if (!t->incoming.data && expected > 0)
+        (void)resize(&t->incoming, expected + 1);
+    return append(t, &t->incoming, data, size);
 }
 
 static size_t take_body(char *data, size_t one, size_t size, void *arg)
@@ -147,19 +196,18 @@ static size_t take_body(char *data, size_t one, size_t size, void *arg)
     sley__http_transfer *t = arg;
     if (t->error || sley__http_publish_head(t) < 0)
         return CURL_WRITEFUNC_ERROR;
-    /* What libcurl held during a pause is taken whole: it would copy the rest at each new pause. */
-    if (t->request->sink && t->incoming.size >= SLEY__HTTP_WINDOW && !t->resuming) {
+    if (size == 0)
+        return 0;
+    if (!t->request->sink)
+        return sley__http_decode(t, data, size, keep_part) < 0 ? CURL_WRITEFUNC_ERROR : size;
+    /* A sink's bytes wait compressed. What libcurl held during a pause is taken whole: it would
+     * copy the rest at each new pause. */
+    if (t->incoming.size >= SLEY__HTTP_WINDOW && !t->resuming) {
         t->paused |= CURLPAUSE_RECV;
         return CURL_WRITEFUNC_PAUSE;
     }
-    if (!t->request->sink && t->received == 0)
-        expect_body(t);
-    if (size > t->max_body - t->received)
-        sley__http_check(t, CURLE_FILESIZE_EXCEEDED);
-    else if (append(t, &t->incoming, data, size) == 0 && t->request->sink)
-        sley_event_set(&t->changed, 0);
-    t->received += size;
-    return t->error ? CURL_WRITEFUNC_ERROR : size;
+    sley_event_set(&t->changed, 0);
+    return append(t, &t->incoming, data, size) < 0 ? CURL_WRITEFUNC_ERROR : size;
 }
 
 int sley__http_publish_body(sley__http_transfer *t)
@@ -176,13 +224,6 @@ int sley__http_set_receivers(sley__http_transfer *t)
 {
     const sley_http_request *r = t->request;
     t->max_body = r->max_body ? r->max_body : r->sink ? SIZE_MAX : DEFAULT_MAX_BODY;
-    /* With no limit at all, libcurl would ignore a length that overflows. */
-    curl_off_t most = t->max_body < INT64_MAX ? (curl_off_t)t->max_body : INT64_MAX;
-    sley__http_set(t, CURLOPT_MAXFILESIZE_LARGE, most);
-    if (r->no_compression) {
-        t->customised = true;
-        sley__http_set(t, CURLOPT_ACCEPT_ENCODING, (char *)NULL);
-    }
     sley__http_set(t, CURLOPT_HEADERFUNCTION, take_line);
     sley__http_set(t, CURLOPT_HEADERDATA, t);
     sley__http_set(t, CURLOPT_WRITEFUNCTION, take_body);
@@ -192,7 +233,7 @@ int sley__http_set_receivers(sley__http_transfer *t)
 const char *sley_http_header(const sley_http_response *response, const char *name)
 {
     for (size_t i = 0; response && name && i < response->header_count; i++)
-        if (strcasecmp(response->headers[i].name, name) == 0)
+        if (sley__text_equal_nocase(response->headers[i].name, name))
             return response->headers[i].value;
     return NULL;
 }

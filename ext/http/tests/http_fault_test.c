@@ -1,79 +1,11 @@
 /* The HTTP client given bad input, and against a scripted server that misbehaves. */
-#include "client.h"
+#include "script.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
-
-#define OK "HTTP/1.1 200 OK\r\n"
-#define HELLO OK "Content-Length: 5\r\n\r\nhello"
-
-enum ending { KEEP_ALIVE, HANG_UP, STALL, REPEAT };
-
-/* After the head of each request, the server sends `reply` and goes on as `ending` says. */
-static struct {
-    struct server server;
-    sley_future *serving;
-    const char *url, *reply, *repeated;
-    enum ending ending;
-    size_t drop_request; /* It hangs up on the request with this number, from 1. */
-    size_t requests;
-    char head[1024];
-} script;
-
-static ssize_t say(sley_stream *s, const char *text)
-{
-    return sley_await(sley_write(s, text, strlen(text)));
-}
-
-static ssize_t play(sley_stream *s, void *arg)
-{
-    (void)arg;
-    do {
-        ssize_t size =
-            sley_await(sley_read_until(s, script.head, sizeof script.head - 1, "\r\n\r\n", 4));
-        if (size <= 0)
-            return 0;
-        script.head[size] = '\0';
-        if (++script.requests == script.drop_request || say(s, script.reply) < 0)
-            return 0;
-    } while (script.ending == KEEP_ALIVE);
-    while (script.ending == REPEAT && say(s, script.repeated) > 0)
-        continue;
-    if (script.ending == STALL)
-        sley_await(sley_sleep(AGES));
-    return 0;
-}
-
-static int set_up(void **state)
-{
-    (void)state;
-    static char url[256];
-    memset(&script, 0, sizeof script);
-    script.server = server_open(LOOPBACK4, NULL);
-    (void)snprintf(url, sizeof url, "%s", url_of("http", script.server.address, "/"));
-    script.url = url;
-    script.reply = HELLO;
-    script.serving = sley_spawn(sley_serve(script.server.listener, play, NULL, NULL));
-    return 0;
-}
-
-static int tear_down(void **state)
-{
-    (void)state;
-    (void)sley_future_stop(script.serving);
-    sley_future_release(script.serving);
-    server_close(&script.server);
-    return 0;
-}
-
-static const char *scripted(const char *reply, enum ending ending)
-{
-    script.reply = reply;
-    script.ending = ending;
-    return script.url;
-}
 
 static sley_future *spawn_fetch(sley_http_request request)
 {
@@ -327,6 +259,25 @@ static void a_cancel_does_not_wait_for_the_resolver(void **state)
     run_until(thread_count() <= threads);
 }
 
+static void cancelled_lookups_hold_up_neither_others_nor_the_loop(void **state)
+{
+    (void)state;
+    size_t threads = thread_count();
+    sem_init(&lookup_began, 0, 0);
+    sem_init(&lookup_may_end, 0, 0);
+    for (int i = 0; i < 24; i++) {
+        char url[32];
+        (void)snprintf(url, sizeof url, "http://slow.test:%d/", 1000 + i);
+        sley_future *fetching = spawn_fetch((sley_http_request){.url = url});
+        run_until(sem_trywait(&lookup_began) == 0);
+        assert_cancels(fetching, false, -ECANCELED);
+    }
+    assert_int_equal(FETCH(.url = "http://absent.test/"), -SLEY_ENONAME);
+    assert_int_equal(sley_loop_close(), 0);
+    sem_post(&lookup_may_end);
+    run_until(thread_count() <= threads);
+}
+
 static void a_cancel_before_the_request_goes_out_says_never_sent(void **state)
 {
     (void)state;
@@ -417,6 +368,42 @@ static void sockets_are_not_inherited_and_their_lack_is_named(void **state)
     close(port.fd);
 }
 
+static int count_connections_to(const char *address)
+{
+    int count = 0;
+    for (int fd = 0; fd < 256; fd++) {
+        char text[SLEY_ADDR_TEXT];
+        sley_addr peer = {.length = sizeof peer.storage};
+        if (getpeername(fd, (struct sockaddr *)&peer.storage, &peer.length) == 0)
+            count += strcmp(sley_addr_format(&peer, text), address) == 0;
+    }
+    return count;
+}
+
+static void a_forked_child_loses_the_connections_and_nothing_else(void **state)
+{
+    (void)state;
+    assert_int_equal(FETCH(.url = script.url), 200);
+    /* The program's own socket gets the number of one that was closed while it connected. */
+    int filler;
+    struct port full = silent_port(&filler);
+    sley_op *connecting = sley_http_get(url_of("http", full.address, "/"), NULL);
+    assert_int_equal(sley_await(sley_timeout(SLEY_MS(20), connecting)), -ETIMEDOUT);
+    int own = raw_connect(script.server.address);
+    assert_int_equal(count_connections_to(script.server.address), 2);
+
+    pid_t child = fork();
+    if (child == 0)
+        _exit(count_connections_to(script.server.address) != 1 || fcntl(own, F_GETFD) < 0);
+    int status;
+    assert_int_equal(uninterrupted(waitpid(child, &status, 0)), child);
+    assert_int_equal(status, 0);
+    assert_int_equal(FETCH(.url = script.url), 200);
+    close(own);
+    close(filler);
+    close(full.fd);
+}
+
 static void a_simulation_refuses_requests(void **state)
 {
     (void)state;
@@ -427,8 +414,6 @@ static void a_simulation_refuses_requests(void **state)
         -ENOTSUP);
     assert_logged_once("cannot be simulated");
 }
-
-#define script_test(fn) cmocka_unit_test_setup_teardown(fn, set_up, tear_down)
 
 RUN_TESTS(script_test(bad_requests_are_refused_and_never_sent),
           script_test(a_request_keeps_its_own_strings), script_test(only_the_final_head_is_kept),
@@ -442,8 +427,10 @@ RUN_TESTS(script_test(bad_requests_are_refused_and_never_sent),
           script_test(a_source_is_not_asked_to_begin_again),
           script_test(a_server_that_does_not_read_holds_the_source_back),
           script_test(a_cancel_does_not_wait_for_the_resolver),
+          cmocka_unit_test(cancelled_lookups_hold_up_neither_others_nor_the_loop),
           script_test(a_cancel_before_the_request_goes_out_says_never_sent),
           script_test(a_cancel_after_the_request_went_out_says_so),
           script_test(closing_the_loop_cancels_requests),
           script_test(sockets_are_not_inherited_and_their_lack_is_named),
+          script_test(a_forked_child_loses_the_connections_and_nothing_else),
           cmocka_unit_test(a_simulation_refuses_requests))

@@ -338,6 +338,8 @@ static void connections_are_reused_and_hold_nothing_open(void **state)
 static void a_burst_shares_one_http2_connection(void **state)
 {
     (void)state;
+    if (curl_version_info(CURLVERSION_NOW)->version_num < CURL_VERSION_BITS(8, 5, 0))
+        skip_because("libcurl before 8.5 cannot share a connection safely");
     static sley_http_response responses[50];
     sley_op *ops[COUNT_OF(responses)];
     sley_http_request request = {.url = at(SECURE, "/hello"), .ca_file = ca};

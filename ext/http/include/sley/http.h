@@ -65,9 +65,10 @@ typedef struct sley_http_request {
     /** 1: HTTP/1.1. 2: HTTP/2 where TLS offers it. By default 2 for a request that may be repeated
      * and has no body, source or sink; otherwise 1. docs/http.md says why. */
     int version;
-    /** Neither asks for compression nor undoes it. */
+    /** Neither asks for compression nor undoes it. By default gzip is asked for. */
     bool no_compression;
-    /** PEM files: the authorities to trust in place of the system's, and a client certificate. */
+    /** PEM files: the authorities to trust in place of the system's, and a client certificate.
+     * When the contents of `ca_file` change, the next https request uses the new ones. */
     const char *ca_file, *cert_file, *key_file;
 
     /** Gets libcurl's easy handle once sley has set its options. A negative errno fails the
@@ -75,14 +76,17 @@ typedef struct sley_http_request {
     int (*prepare)(void *easy, void *arg);
     /** Gets the easy handle after the transfer, however that ended, for curl_easy_getinfo(). */
     void (*inspect)(void *easy, void *arg);
-    uint64_t reserved[4];
+    /** Follows a redirect from https to http, which is otherwise refused. */
+    bool insecure_redirects;
+    uint64_t reserved[3];
 } sley_http_request;
 
 /** Describes a request. `*response` is zeroed by this call, and is to be freed whatever the result.
  * `response` may be NULL. The op is a task, and has no time limit: use sley_timeout().
  *
  * Yields:  the status, such as 200 or 404, once all of the body has come. Otherwise a negative
- *          errno, which docs/http.md lists, with the cause in `why`.
+ *          errno, which docs/http.md lists, with the cause in `why`. It is -EINPROGRESS if a
+ * request that does not only read was sent, and a redirect or a repeat then reached no server.
  * Cancel:  yields -ECANCELED if it was never sent, or only reads (GET, HEAD, OPTIONS, TRACE).
  *          Otherwise -EINPROGRESS: it may still take effect.
  * Borrows: `response`, `body` and `arg` until the op ends. The rest of `*request` is copied. */
