@@ -73,10 +73,6 @@ int sley__layers_fail(sley_stream *s, int error);
 bool sley__layers_lend(sley_stream *s, const char *data, size_t size);
 bool sley__layers_end_loan(sley_stream *s);
 
-/* Reads once to the lowest layer's input, while nothing is lent to that and the stream is not
- * receiving. Gives what the transport's `read` gave. */
-ssize_t sley__layers_pull(sley_stream *s);
-
 /* Goes on with the handshakes: 0 once all are done. */
 int sley__layers_open(sley_stream *s, sley_loop *loop);
 

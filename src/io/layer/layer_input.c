@@ -44,22 +44,6 @@ bool sley__layers_end_loan(sley_stream *s)
     return size == 0 || sley__buffer_append(&layer->input, layer->lent, size);
 }
 
-ssize_t sley__layers_pull(sley_stream *s)
-{
-    sley_layer *layer = s->layers->bottom;
-    sley__buffer *input = &layer->input;
-    if (!sley__buffer_reserve(input, SLEY__STREAM_MARK))
-        return -ENOMEM;
-    ssize_t count =
-        s->transport->read(s, sley__buffer_data(input) + input->size, SLEY__STREAM_MARK);
-    if (count > 0) {
-        input->size += (size_t)count;
-        layer->starved = false;
-    }
-    sley__buffer_pack(input);
-    return count;
-}
-
 /* ---- Through the layers ---- */
 
 /* Follows a hook that has given `result`, and gives what the layer's caller is to act on. */
@@ -90,7 +74,7 @@ static int feed(sley_layer *layer)
         return -ECONNRESET;
     if (layer->input.size > SLEY__PEEK_LIMIT)
         return -EMSGSIZE;
-    ssize_t result = s->input_ended ? s->error : -EAGAIN;
+    ssize_t result = sley__stream_input_ended(s) ? s->error : -EAGAIN;
     if (layer->below)
         result = decode_piece(layer->below, &layer->input);
     if (result < 0) {

@@ -1,11 +1,20 @@
 /* Serves the writes, flushes and shutdowns of a stream with layers. */
 #include "io/layer/layer.h"
+#include "io/stream/reader.h"
 #include "io/stream/writer.h"
 
 /* Gives 0 once the handshakes are done; else a failure or SLEY__PENDING. */
 static ssize_t await_handshakes(sley_stream *s, sley_loop *loop)
 {
     int status = s->error != 0 ? s->error : sley__layers_open(s, loop);
+    if (status == -EAGAIN && s->input_state == SLEY__INPUT_READY) {
+        ssize_t shortage = sley__reader_pull(s, loop, NULL);
+        if (shortage != SLEY__PENDING)
+            return shortage;
+        status = s->error != 0 ? s->error : sley__layers_open(s, loop);
+        sley__stream_tend_later(s, loop); /* For the reads, which that input may complete. */
+        sley__loop_poll_again(loop);
+    }
     if (status != -EAGAIN)
         return status;
     status = sley__stream_receive(s, loop);

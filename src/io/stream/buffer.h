@@ -12,6 +12,7 @@
 typedef struct sley__block {
     size_t capacity;
     size_t refs;
+    struct sley__block *older_loan; /* While a peek lends it: see `loans` in stream.h. */
     char bytes[];
 } sley__block;
 

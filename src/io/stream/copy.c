@@ -83,7 +83,7 @@ static ssize_t copy_piece(copy *c)
 
 static int splice_fd(const sley_stream *s)
 {
-    if (sley__binding_closed(&s->binding) || s->layers || !s->transport->splice_fd)
+    if (sley__binding_closed(&s->binding) || s->layers)
         return -ENOTSUP;
     return s->transport->splice_fd(s);
 }
@@ -92,7 +92,7 @@ static int splice_fd(const sley_stream *s)
 static bool may_bypass_buffers(const copy *c)
 {
     const sley_stream *s = c->from;
-    return c->copied < c->most && s->input.size == 0 && !s->input_ended &&
+    return c->copied < c->most && s->input.size == 0 && !sley__stream_input_ended(s) &&
            !sley__binding_closed(&s->binding);
 }
 
@@ -125,7 +125,7 @@ static ssize_t push_from_file(sley_stream *to, struct iovec bytes, const void *a
 static ssize_t send_file(copy *c)
 {
     ssize_t size = 0;
-    while (may_bypass_buffers(c) && !c->from->receiving &&
+    while (may_bypass_buffers(c) && !sley__stream_receiving(c->from) &&
            (size = await_push(c, push_from_file)) > 0)
         continue;
     return give_way(c, size);
@@ -144,7 +144,7 @@ static ssize_t fill_pipe(copy *c)
     sley_stream *s = c->from;
     for (bool waited = false; may_bypass_buffers(c); waited = true) {
         ssize_t size = -EAGAIN;
-        if (!s->receiving)
+        if (!sley__stream_receiving(s))
             size = sley__splice_in(c->pipe[1], c->from_fd, allowance(c, ROOMY_PIPE_SIZE));
         if (sley__connection_is_broken(size)) { /* The kernel says that only once. */
             sley__stream_receive_ended(s, sley__tls.loop, (int)size);
@@ -212,10 +212,10 @@ static ssize_t copy_in_kernel(copy *c)
         return 0;
     c->from_fd = splice_fd(s);
     c->to_fd = splice_fd(c->to);
-    c->buffered_only = c->from_fd < 0 || c->to_fd < 0 || !c->to->transport->write;
+    c->buffered_only = c->from_fd < 0 || c->to_fd < 0 || sley__stream_is_file(c->to);
     if (c->buffered_only)
         return 0;
-    if (!s->transport->await_input)
+    if (sley__stream_is_file(s))
         return send_file(c);
     if (!sley__stream_pause(s, sley__tls.loop)) {
         ssize_t result = sley_await(sley_timeout(LULL, sley__stream_await_input(s)));

@@ -10,8 +10,8 @@ typedef enum sley__read_kind {
     SLEY__READ_UNTIL,
     SLEY__READ_LINE,
     SLEY__READ_PEEK,
-    SLEY__READ_FILL,
-    SLEY__READ_AWAIT
+    SLEY__READ_FILL, /* sley__stream_fill() */
+    SLEY__READ_AWAIT /* sley__stream_await_input() */
 } sley__read_kind;
 
 typedef struct sley__reader {
@@ -28,25 +28,16 @@ typedef struct sley__delimited_reader {
     char delimiter[];
 } sley__delimited_reader;
 
-ssize_t sley__read_start(sley_op *op, sley_loop *loop);
-void sley__read_cancel(sley_op *op, sley_loop *loop);
-
-/* Each gives the op's result, or SLEY__PENDING. The first takes from the buffer. */
-ssize_t sley__reader_take(sley_stream *s, const sley__reader *r);
-
-/* For a read that the buffer alone cannot serve, on a stream with layers. */
-ssize_t sley__reader_take_decoded(sley_stream *s, sley_loop *loop, const sley__reader *r);
-
-/* For a read that nothing more will arrive for. */
-ssize_t sley__reader_take_end(sley_stream *s, const sley__reader *r, int error);
-
-/* ---- Pulling: the transport's `read` puts input straight where it is wanted ---- */
-
 enum {
     SLEY__LARGE_PIECE = 16 * 1024, /* Worth a system call of its own. */
-    SLEY__BULK = 32 * 1024,        /* Worth giving up reading ahead for. */
-    SLEY__BULK_PATIENCE = 4,       /* Small pieces in a row, after which that resumes. */
+    SLEY__BULK = 32 * 1024,        /* Worth giving up reading ahead for, to save a copy. */
+    SLEY__BULK_STREAK = 4,         /* After this many small pieces in a row, input is not bulk. */
 };
+
+static inline sley__reader *sley__first_reader(const sley_stream *s)
+{
+    return sley__bound_op_first(&s->readers);
+}
 
 /* How many more bytes than are buffered a waiting read is known to need. */
 static inline size_t sley__reader_shortfall(const sley_stream *s, const sley__reader *r)
@@ -56,32 +47,40 @@ static inline size_t sley__reader_shortfall(const sley_stream *s, const sley__re
     return sized && r->size > s->input.size ? r->size - s->input.size : 0;
 }
 
-/* Whether pulling pays, for a read that has to wait. A file's transport receives in steps of the
- * mark, so a read that has gathered that much has met a disk, and goes on that way. */
-static inline bool sley__reader_pulls(const sley_stream *s, const sley__reader *r)
-{
-    bool small = r->size < SLEY__LARGE_PIECE && !s->bulk;
-    if ((small && s->transport->await_input) || s->layers || r->kind == SLEY__READ_AWAIT)
-        return false;
-    if (!s->transport->await_input)
-        return s->input.size < SLEY__STREAM_MARK || s->placed != 0;
-    return (r->kind == SLEY__READ_SOME && r->size >= SLEY__LARGE_PIECE) || s->bulk ||
-           sley__reader_shortfall(s, r) >= SLEY__LARGE_PIECE;
-}
+/* ---- stream_input.c ---- */
 
-/* Whether a flood is to go on in small steps, one a tick, as other streams are in conversation. */
-bool sley__stream_makes_way(sley_stream *s, const sley_loop *loop);
+ssize_t sley__read_start(sley_op *op, sley_loop *loop);
+void sley__read_cancel(sley_op *op, sley_loop *loop);
 
-/* Reads once for the first reader, while the stream is not receiving. Gives what `read` gave, and
- * stores the op's result if it has one now. */
-ssize_t sley__reader_pull(sley_stream *s, const sley__reader *r, ssize_t *result);
+/* The transport has no more input. `result` is 0 for a clean end, or the failure. */
+void sley__input_end(sley_stream *s, sley_loop *loop, int result);
 
-/* Moves the bytes that were `placed` with the first reader into the buffer. It cannot fail. */
-void sley__reader_give_back(sley_stream *s);
+/* ---- stream_take.c. Each of the first four gives the op's result, or SLEY__PENDING. ---- */
 
-static inline sley__reader *sley__first_reader(const sley_stream *s)
-{
-    return sley__bound_op_first(&s->readers);
-}
+/* Takes from the buffer. */
+ssize_t sley__reader_take(sley_stream *s, const sley__reader *r);
+
+/* Takes from a piece that has just arrived, and buffers the rest. With a NULL `r` it buffers all.
+ */
+ssize_t sley__reader_take_piece(sley_stream *s, sley_loop *loop, const sley__reader *r,
+                                const char *data, size_t size);
+
+/* Has the layers decode what they hold, for a read that the buffer cannot serve. */
+ssize_t sley__reader_take_decoded(sley_stream *s, sley_loop *loop, const sley__reader *r);
+
+/* For a read that the buffer cannot serve, after the input has ended. */
+ssize_t sley__reader_take_end(sley_stream *s, sley_loop *loop, const sley__reader *r);
+
+/* Drops the blocks that peeks have lent, except for the newest `kept`. */
+void sley__loans_drop(sley_stream *s, unsigned kept);
+
+/* ---- stream_pull.c ---- */
+
+/* Calls the transport's `read` once, for the read whose turn it is. Gives the op's result, or
+ * SLEY__PENDING. With a NULL `r`, a failure is a shortage that has left the input where it was. */
+ssize_t sley__reader_pull(sley_stream *s, sley_loop *loop, const sley__reader *r);
+
+/* Moves the bytes that were `placed` in the memory of `r` into the buffer. It cannot fail. */
+void sley__reader_give_back(sley_stream *s, const sley__reader *r);
 
 #endif

@@ -4,6 +4,9 @@
 #include "core/op/op_info.h"
 #include "io/layer/layer.h"
 #include "io/net/endpoint.h"
+#include "io/stream/reader.h"
+
+#include <sley/pipe.h>
 
 #include <stdlib.h>
 
@@ -18,7 +21,7 @@ void sley__stream_op_describe(const sley_op *op, sley__op_info *out)
     sley_addr peer;
     if (!out->detailed)
         return;
-    if (s->transport->peer_addr && s->transport->peer_addr(s, &peer) == 0)
+    if (sley_stream_peer_addr(s, &peer) == 0)
         sley__describe_addr(out, "peer", &peer);
     if (s->transport->fd(s) >= 0)
         sley__op_info_add(out, "fd %d", s->transport->fd(s));
@@ -54,9 +57,7 @@ void sley__stream_fail(sley_stream *s, sley_loop *loop, int error)
 void sley__stream_abort(sley_stream *s, sley_loop *loop, int error)
 {
     s->transport->reset(s, loop);
-    s->receiving = false;
-    s->input_ended = true;
-    sley__stream_fail(s, loop, error);
+    sley__input_end(s, loop, error);
 }
 
 void sley_stream_reset(sley_stream *s)
@@ -80,12 +81,18 @@ void sley__stream_leave(sley_stream *s, sley_loop *loop)
     sley__binding_leave(&s->binding, sley__stream_has_waiting_ops(s) || s->unbinder);
 }
 
+/* Pauses the input once the output is out, and tells whether the stream may leave its loop now. */
+static bool ready_to_unbind(sley_stream *s, sley_loop *loop)
+{
+    return sley_stream_unsent(s) == 0 && !sley__layers_hold_output(s) &&
+           sley__stream_quiet(s, loop);
+}
+
 /* The stream may be another thread's when this returns. */
 static void tend_unbinder(sley_stream *s, sley_loop *loop)
 {
     bool busy = sley__stream_has_waiting_ops(s);
-    if (!busy &&
-        (s->output.size != 0 || sley__layers_hold_output(s) || !sley__stream_quiet(s, loop)))
+    if (!busy && !ready_to_unbind(s, loop))
         return;
     sley_op *op = s->unbinder;
     s->unbinder = NULL;
@@ -104,6 +111,10 @@ static ssize_t unbind_start(sley_op *op, sley_loop *loop)
         return status;
     if (s->unbinder || s->claimed || sley__stream_has_waiting_ops(s))
         return -EBUSY;
+    if (ready_to_unbind(s, loop)) {
+        sley__stream_leave(s, loop);
+        return 0;
+    }
     s->unbinder = op;
     sley__stream_tend_later(s, loop);
     return SLEY__PENDING;
@@ -144,7 +155,7 @@ void sley__stream_at_tick_end(sley__tick_hook *tick_hook, sley_loop *loop)
 
 void sley__stream_unread(sley_stream *s)
 {
-    if (s->transport->unread && !s->layers)
+    if (sley__stream_is_file(s) && !s->layers)
         s->transport->unread(s, s->input.size + s->placed);
     s->placed = 0;
     sley__buffer_clear(&s->input);
@@ -179,8 +190,9 @@ static void close_stream(sley__binding *binding, sley_loop *loop)
 static void close_from_afar(sley__binding *binding)
 {
     sley_stream *s = stream_of(binding);
-    if (s->transport->hang_up && !s->layers && !s->broken && !atomic_load(&s->writing))
-        s->transport->hang_up(s);
+    bool plain_socket = sley__stream_is_socket(s) && !s->shared && !s->layers;
+    if (plain_socket && !s->broken && !atomic_load(&s->writing))
+        (void)s->transport->shutdown(s);
 }
 
 static void evict(sley__binding *binding, sley_loop *loop, bool exiting)
@@ -199,8 +211,7 @@ static void evict(sley__binding *binding, sley_loop *loop, bool exiting)
 static void free_stream(sley__binding *binding)
 {
     sley_stream *s = stream_of(binding);
-    sley__block_drop(&s->loan);
-    sley__block_drop(&s->older_loan);
+    sley__loans_drop(s, 0);
     free(s->frames);
     if (s->layers)
         sley__layers_free(s);
@@ -234,6 +245,12 @@ void sley__stream_close_broken(sley_stream *s)
     sley__binding_close(&s->binding);
 }
 
+void sley_stream_share(sley_stream *s)
+{
+    if (s && sley__stream_is_socket(s))
+        s->shared = true;
+}
+
 /* ---- Facts ---- */
 
 int sley_stream_fd(const sley_stream *s) { return s ? s->transport->fd(s) : -EBADF; }
@@ -242,12 +259,12 @@ int sley_stream_peer_addr(const sley_stream *s, sley_addr *out)
 {
     if (!s || !out)
         return s ? -EINVAL : -EBADF;
-    return s->transport->peer_addr ? s->transport->peer_addr(s, out) : -ENOTSOCK;
+    return sley__stream_is_socket(s) ? s->transport->peer_addr(s, out) : -ENOTSOCK;
 }
 
 int sley_stream_local_addr(const sley_stream *s, sley_addr *out)
 {
     if (!s || !out)
         return s ? -EINVAL : -EBADF;
-    return s->transport->local_addr ? s->transport->local_addr(s, out) : -ENOTSOCK;
+    return sley__stream_is_socket(s) ? s->transport->local_addr(s, out) : -ENOTSOCK;
 }

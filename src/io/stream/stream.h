@@ -2,6 +2,7 @@
 #ifndef SLEY_IO_STREAM_STREAM_H
 #define SLEY_IO_STREAM_STREAM_H
 
+#include "core/task/fairness.h"
 #include "io/demux/frames.h"
 #include "io/handle/bound_op.h"
 #include "io/stream/buffer.h"
@@ -14,50 +15,85 @@ enum { SLEY__STREAM_MARK = 64 * 1024 };
 /* The most that a peek may ask for, and by default the largest frame. */
 enum { SLEY__PEEK_LIMIT = 16 * 1024 * 1024 };
 
+/* The kind says which of a transport's calls exist, and so how its bytes travel. */
+typedef enum sley__transport_kind {
+    SLEY__TRANSPORT_TCP,  /* The back end can read ahead on it. It can also be polled. */
+    SLEY__TRANSPORT_UNIX, /* Any other socket. It is polled, and then read. */
+    SLEY__TRANSPORT_PIPE, /* Or a terminal or a device. It is polled, and then read. */
+    SLEY__TRANSPORT_FILE, /* It cannot be polled. What would block is done on another thread. */
+} sley__transport_kind;
+
 /* What differs between kinds of stream. Buffering, framing and cancelling lie above it. No call
  * blocks, or calls back before it returns. Failures are negative errno values. */
 typedef struct sley__transport {
-    /* Starts calling sley__stream_received(), until sley__stream_receive_ended(). If it is NULL,
-     * all input is awaited and then read. */
-    int (*receive)(sley_stream *s, sley_loop *loop);
-    /* Calls sley__stream_readable() once `read` is worth trying. It counts as receiving. With
-     * `drained`, `read` has just given -EAGAIN. NULL for a file. */
-    int (*await_input)(sley_stream *s, sley_loop *loop, bool drained);
-    /* Asks for that end, with nothing lost. One that can stop at once clears `receiving` instead.
-     */
-    void (*pause)(sley_stream *s, sley_loop *loop);
-    /* While it is not receiving: a count, 0 at the end, or -EAGAIN. After -EMFILE, -ENOMEM or
-     * -ETOOMANYREFS nothing is lost, and only the op that waits fails. */
+    sley__transport_kind kind;
+
+    /* ---- Every kind ---- */
+
+    /* Gives a count, 0 at the end, or -EAGAIN. After -EMFILE, -ENOMEM or -ETOOMANYREFS nothing is
+     * lost, and only the op that waits fails. It is not called during a receive or a poll. */
     ssize_t (*read)(sley_stream *s, void *buffer, size_t capacity);
-    /* Gives back the last `count` bytes received, which a close finds unread. Optional. */
-    void (*unread)(sley_stream *s, size_t count);
-    /* How much it took, or -EAGAIN. If it is NULL, so is `await_room`: all output then goes through
-     * `send`, at any time, which takes all or fails. */
-    ssize_t (*write)(sley_stream *s, const struct iovec parts[], size_t count);
-    /* As `write`, but together with the rest of the tick's, and then calls sley__stream_sent().
-     * For tick hooks only, and for output that no op waits for. Optional. */
-    void (*send)(sley_stream *s, sley_loop *loop, const void *data, size_t size);
-    /* Calls sley__stream_has_room() once a write is worth trying. */
-    int (*await_room)(sley_stream *s, sley_loop *loop);
+    /* Asks a receive or a poll to end, with nothing lost. If it ends at once, this calls
+     * sley__stream_input_stopped(). */
+    void (*pause)(sley_stream *s, sley_loop *loop);
+    /* Ends the sending side. For a socket, any thread may call it. */
     int (*shutdown)(sley_stream *s);
-    /* From a thread that closes an idle stream from afar: lets the peer see the end. Optional. */
-    void (*hang_up)(sley_stream *s);
-    /* Breaks the connection, and stops receiving with no further call. */
+    /* Breaks the connection, and ends a receive or a poll without calling back. */
     void (*reset)(sley_stream *s, sley_loop *loop);
-    /* While no `send` is out: lets go of the loop, with no further call. */
+    /* Cancels its requests without calling back, and lets go of the loop. No `send` is in flight.
+     */
     void (*detach)(sley_stream *s, sley_loop *loop);
-    /* `s->binding.close_state` has changed. Sees the output delivered, and calls
-     * sley__binding_finish() if the stream is closed, else sley__stream_leave(). `loop` is NULL if
-     * the stream is unbound. */
+    /* The stream's close state has changed. Sees the output delivered, and then calls
+     * sley__binding_finish() if the stream is closed, or else sley__stream_leave(). `loop` is NULL
+     * if the stream is unbound. */
     void (*part)(sley_stream *s, sley_loop *loop);
-    /* A descriptor whose bytes the kernel can move without blocking, or a failure. Optional. */
+    /* Gives a descriptor whose bytes the kernel can move without blocking, or a failure. */
     int (*splice_fd)(const sley_stream *s);
-    /* From any thread. The addresses are optional. */
-    int (*fd)(const sley_stream *s);
+    int (*fd)(const sley_stream *s); /* From any thread. */
+    void (*free)(sley_stream *s);
+
+    /* ---- TCP and files ---- */
+
+    /* Starts calling sley__stream_received(), until sley__stream_receive_ended(). */
+    int (*receive)(sley_stream *s, sley_loop *loop);
+
+    /* ---- Every kind but files ---- */
+
+    /* Polls, and calls sley__stream_readable() once `read` is worth trying. With `drained`, the
+     * last `read` gave -EAGAIN. */
+    int (*await_input)(sley_stream *s, sley_loop *loop, bool drained);
+    /* Gives how much it took, or -EAGAIN. */
+    ssize_t (*write)(sley_stream *s, const struct iovec parts[], size_t count);
+    /* Polls, and calls sley__stream_has_room() once `write` is worth trying. */
+    int (*await_room)(sley_stream *s, sley_loop *loop);
+
+    /* ---- Every kind but pipes ---- */
+
+    /* Queues a write, and later calls sley__stream_sent(). A socket's goes out with the rest of the
+     * tick's sends, so it is used only in the tick hook, for output that no op waits for. A file
+     * has all its output written this way, at any time, and takes all or fails. */
+    void (*send)(sley_stream *s, sley_loop *loop, const void *data, size_t size);
+
+    /* ---- Sockets, from any thread ---- */
+
     int (*peer_addr)(const sley_stream *s, sley_addr *out);
     int (*local_addr)(const sley_stream *s, sley_addr *out);
-    void (*free)(sley_stream *s);
+
+    /* ---- Files ---- */
+
+    /* Moves the offset back over the last `count` bytes received, which a close finds unread. */
+    void (*unread)(sley_stream *s, size_t count);
 } sley__transport;
+
+/* What a stream has asked of its transport, or last heard from it. */
+typedef enum __attribute__((packed)) sley__input_state {
+    SLEY__INPUT_IDLE,      /* Nothing is asked, and the transport probably has no input. */
+    SLEY__INPUT_DRAINED,   /* The same, for certain: the last `read` gave -EAGAIN. */
+    SLEY__INPUT_READY,     /* Nothing is asked, and the transport probably has input. */
+    SLEY__INPUT_ENDED,     /* No more will arrive. `error` tells whether the end was clean. */
+    SLEY__INPUT_POLLING,   /* The transport will call sley__stream_readable(). */
+    SLEY__INPUT_RECEIVING, /* The transport calls sley__stream_received() as input arrives. */
+} sley__input_state;
 
 /* Part of a transport's own struct.
  *
@@ -69,27 +105,27 @@ struct sley_stream {
     const sley__transport *transport;
     struct sley__layers *layers; /* NULL if it has none. */
     sley__tick_hook tick_hook;
-    sley_op *unbinder;
-    bool broken;  /* After the close, the peer is to get what was written, and then a reset. */
-    bool exiting; /* The process is, whether or not the stream is closed. */
+    sley_op *unbinder; /* The sley_stream_unbind() that waits, if any. */
+    bool broken;       /* After the close, the peer is to get what was written, and then a reset. */
+    bool exiting;      /* The process is exiting, whether or not the stream is closed. */
+    /* Other processes may hold the descriptor. So the stream reads only for an op that waits, and
+     * its close neither discards input nor ends the sending side. */
+    atomic_bool shared;
 
-    uint16_t small_pieces; /* The loop's count of them, when this stream last looked. */
+    sley__input_state input_state;
+    sley__throttle throttle;
     sley__buffer input;
     sley__list readers;
-    sley__block *loan, *older_loan; /* What peeks have lent. */
-    size_t searched;                /* No delimiter begins within this many bytes of the input. */
-    uint64_t searched_for;
+    /* The blocks that peeks have lent, newest first. All but the first `live_loans` have expired,
+     * because another read has started since, and are dropped when the tick ends. */
+    sley__block *loans;
+    size_t searched;       /* No delimiter begins within this many bytes of the input. */
+    uint64_t searched_for; /* The key of that delimiter. */
     size_t placed; /* Input after the buffered, in the first reader's memory: see stream_pull.c. */
-    bool receiving;
-    bool polling; /* While it is receiving: that is by `await_input`. */
-    uint8_t bulk; /* Input is pulled until this many more small pieces have come in a row. */
-    uint8_t
-        throttled_reads; /* How many more pulls make way for the small pieces of other streams. */
-    bool input_ended;
-    bool backlog; /* It is not receiving, and the transport probably has more. */
-    bool loan_in_use : 1;
-    bool read_cancelled : 1; /* And no read has made up for the input that it missed. */
-    bool claimed;            /* A demux or a copy has the input. */
+    unsigned live_loans;
+    uint8_t bulk; /* Input counts as bulk until this many more small pieces have come in a row. */
+    bool read_interrupted; /* A read was cancelled, and no pull has completed a read since. */
+    bool claimed;          /* A demux or a copy has the input. */
     sley__frames *frames;
 
     sley__buffer output;
@@ -104,6 +140,27 @@ struct sley_stream {
     atomic_bool writing; /* Tells a thread that closes it that output may be unsent. */
 };
 
+static inline bool sley__stream_is_file(const sley_stream *s)
+{
+    return s->transport->kind == SLEY__TRANSPORT_FILE;
+}
+
+static inline bool sley__stream_is_socket(const sley_stream *s)
+{
+    return s->transport->kind == SLEY__TRANSPORT_TCP || s->transport->kind == SLEY__TRANSPORT_UNIX;
+}
+
+/* Whether a receive or a poll for input is under way. */
+static inline bool sley__stream_receiving(const sley_stream *s)
+{
+    return s->input_state == SLEY__INPUT_POLLING || s->input_state == SLEY__INPUT_RECEIVING;
+}
+
+static inline bool sley__stream_input_ended(const sley_stream *s)
+{
+    return s->input_state == SLEY__INPUT_ENDED;
+}
+
 /* ---- For transports. The callbacks need a reference to the stream. ---- */
 
 void sley__stream_init(sley_stream *s, const sley__transport *transport);
@@ -111,17 +168,21 @@ void sley__stream_init(sley_stream *s, const sley__transport *transport);
 void sley__stream_received(sley_stream *s, sley_loop *loop, const char *data, size_t size);
 /* `result` is 0 at the end of the stream, -EAGAIN after a pause, or a failure. */
 void sley__stream_receive_ended(sley_stream *s, sley_loop *loop, int result);
-/* In place of those two: receiving has ended, and the transport's `read` is worth trying. It is
- * tried if an op waits, or to `drain` a stream that is closing. */
+/* A poll for input has ended. The stream reads if an op waits; with `drain`, also if none does. */
 void sley__stream_readable(sley_stream *s, sley_loop *loop, bool drain);
 void sley__stream_sent(sley_stream *s, sley_loop *loop, ssize_t result);
 void sley__stream_has_room(sley_stream *s, sley_loop *loop);
 
-/* Starts receiving, unless it is or the input has ended. Returns 0 or a negative errno. */
-int sley__stream_receive(sley_stream *s, sley_loop *loop);
+/* The transport has ended its receive or poll, if it had one, and will not call back. */
+static inline void sley__stream_input_stopped(sley_stream *s)
+{
+    if (sley__stream_receiving(s))
+        s->input_state = SLEY__INPUT_IDLE;
+}
 
-/* Whether an op waits for the transport to receive. */
-bool sley__stream_wants_input(const sley_stream *s);
+/* Starts a receive, or a poll if the stream cannot receive. Does nothing if either is under way or
+ * the input has ended. Returns 0 or a negative errno. */
+int sley__stream_receive(sley_stream *s, sley_loop *loop);
 
 /* Gives the buffered input back to a transport that can take it, and drops it. */
 void sley__stream_unread(sley_stream *s);
@@ -132,9 +193,9 @@ void sley__stream_abort(sley_stream *s, sley_loop *loop, int error);
 /* Pauses the input, and tells whether the stream has stopped receiving. */
 static inline bool sley__stream_pause(sley_stream *s, sley_loop *loop)
 {
-    if (s->receiving)
+    if (sley__stream_receiving(s))
         s->transport->pause(s, loop);
-    return !s->receiving;
+    return !sley__stream_receiving(s);
 }
 
 /* Pauses the input, and tells whether the stream has stopped both receiving and sending. */
@@ -146,6 +207,12 @@ void sley__stream_leave(sley_stream *s, sley_loop *loop);
 static inline bool sley__stream_closed(const sley_stream *s)
 {
     return s->binding.close_state == SLEY__CLOSING;
+}
+
+/* An evicted stream keeps its input, for the loop that it binds to next. */
+static inline bool sley__stream_discards_input(const sley_stream *s)
+{
+    return sley__stream_closed(s) || s->binding.close_state == SLEY__EXITING;
 }
 
 /* ---- For sley_serve() ---- */
@@ -184,7 +251,7 @@ void sley__stream_fail(sley_stream *s, sley_loop *loop, int error);
 sley_op *sley__stream_fill(sley_stream *s, size_t min);
 
 /* The same for one byte, except that it also ends, with 0, once the transport has input, which it
- * leaves there. The stream has no layer, and its transport has `await_input`. */
+ * leaves there. The stream has no layer, and is no file. */
 sley_op *sley__stream_await_input(sley_stream *s);
 
 /* Writes to the stream's descriptor, without blocking. Gives a count, -EAGAIN or a failure. */
@@ -192,7 +259,7 @@ typedef ssize_t sley__push_fn(sley_stream *s, struct iovec bytes, const void *ar
 
 /* A write that calls `push`, with a copy of `arg`, when all earlier output is with the kernel, and
  * again after -EAGAIN. With no `bytes` it yields what that gives. Otherwise the count is of
- * `bytes`, and their rest follows as in any large write. The transport has `write`. */
+ * `bytes`, and their rest follows as in any large write. The stream is no file. */
 sley_op *sley__stream_push(sley_stream *s, sley__push_fn *push, struct iovec bytes, const void *arg,
                            size_t size);
 

@@ -1,314 +1,26 @@
-/* A stream's input: has the transport receive, and serves the waiting reads in their order. */
+/* Serves a stream's reads in their order, and chooses how each gets input from the transport.
+ *
+ * The file follows a read: it starts, takes buffered input or chooses a route, and is served again
+ * when the transport calls back. */
 #include "io/layer/layer.h"
 #include "io/stream/reader.h"
 
 #include <sley/library.h>
 
-/* ---- Asking the transport ---- */
+/* How a read gets the input that the buffer lacks. */
+typedef enum route {
+    ROUTE_RECEIVE,    /* The transport reads ahead, and hands over each piece as it arrives. */
+    ROUTE_POLL,       /* The transport says when it has input, which the stream then pulls. */
+    ROUTE_PULL,       /* The stream calls the transport's `read` now: see stream_pull.c. */
+    ROUTE_PULL_LATER, /* It does so when the tick ends. */
+    ROUTE_NONE,       /* The input has ended. */
+} route;
 
-static int note_receiving(sley_stream *s, bool polling, int status)
-{
-    s->receiving = status == 0;
-    s->polling = polling;
-    s->backlog = false;
-    return status;
-}
+typedef enum read_stage { STARTING, WAITING, JUST_PULLED } read_stage;
 
-int sley__stream_receive(sley_stream *s, sley_loop *loop)
-{
-    if (s->receiving || s->input_ended)
-        return 0;
-    if (!s->transport->receive)
-        return note_receiving(s, true, s->transport->await_input(s, loop, false));
-    return note_receiving(s, false, s->transport->receive(s, loop));
-}
+static ssize_t serve(sley_stream *s, sley_loop *loop, const sley__reader *r, read_stage stage);
 
-/* A receive that is under way ends first, and this is then called again. */
-static int await_input(sley_stream *s, sley_loop *loop, bool drained)
-{
-    if (s->input_ended || (s->receiving && s->polling) || !sley__stream_pause(s, loop))
-        return 0;
-    return note_receiving(s, true, s->transport->await_input(s, loop, drained));
-}
-
-static void end_input(sley_stream *s, sley_loop *loop, int result)
-{
-    s->input_ended = true;
-    if (result < 0)
-        sley__stream_fail(s, loop, result);
-}
-
-/* The transport's `read` has given no bytes. Gives the op's result, or SLEY__PENDING. */
-static ssize_t read_nothing(sley_stream *s, sley_loop *loop, ssize_t result)
-{
-    if (result == -EMFILE || result == -ENOMEM || result == -ETOOMANYREFS)
-        return result;
-    if (result != -EAGAIN)
-        end_input(s, loop, (int)result);
-    return SLEY__PENDING;
-}
-
-/* ---- Serving the first reader. Each gives its result, or SLEY__PENDING. ---- */
-
-SLEY__INLINE bool prefers_polling(const sley_stream *s, const sley__reader *r)
-{
-    if (r->kind == SLEY__READ_AWAIT || !s->transport->receive)
-        return true;
-    return s->transport->await_input && !s->layers &&
-           (s->bulk || s->placed || sley__reader_shortfall(s, r) >= SLEY__BULK);
-}
-
-/* Sees to it that more will arrive. */
-SLEY__INLINE ssize_t ask_for_more(sley_stream *s, sley_loop *loop, const sley__reader *r,
-                                  bool drained)
-{
-    if (s->input.block && s->placed == 0)
-        sley__buffer_pack(&s->input);
-    int status =
-        prefers_polling(s, r) ? await_input(s, loop, drained) : sley__stream_receive(s, loop);
-    return status < 0 ? status : SLEY__PENDING;
-}
-
-static ssize_t take_end(sley_stream *s, const sley__reader *r)
-{
-    if (s->placed != 0)
-        sley__reader_give_back(s);
-    return sley__reader_take_end(s, r, s->error);
-}
-
-/* A file cannot be awaited. What its cache lacks is received, and so comes through the buffer. */
-static ssize_t go_on_in_file(sley_stream *s, sley_loop *loop, const sley__reader *r, bool cached)
-{
-    if (cached) {
-        sley__stream_tend_later(s, loop);
-        return SLEY__PENDING;
-    }
-    if (s->placed != 0)
-        sley__reader_give_back(s);
-    return ask_for_more(s, loop, r, false);
-}
-
-/* One read at a time, so that a flood on one stream starves no other. */
-static ssize_t pull(sley_stream *s, sley_loop *loop, const sley__reader *r)
-{
-    ssize_t result = SLEY__PENDING;
-    ssize_t count = sley__reader_pull(s, r, &result);
-    if (count <= 0) {
-        if (s->placed == 0)
-            sley__buffer_pack(&s->input);
-        result = read_nothing(s, loop, count);
-    }
-    if (result != SLEY__PENDING)
-        return result;
-    if (s->input_ended)
-        return take_end(s, r);
-    return s->transport->await_input ? ask_for_more(s, loop, r, count == -EAGAIN)
-                                     : go_on_in_file(s, loop, r, count > 0);
-}
-
-static ssize_t pull_through_layers(sley_stream *s, sley_loop *loop, const sley__reader *r)
-{
-    if (s->layers->bottom->lent_size != 0)
-        return ask_for_more(s, loop, r, false);
-    ssize_t count = sley__layers_pull(s);
-    s->backlog = false;
-    ssize_t result = count > 0 ? SLEY__PENDING : read_nothing(s, loop, count);
-    if (result == SLEY__PENDING)
-        result = sley__reader_take_decoded(s, loop, r);
-    return result != SLEY__PENDING ? result : ask_for_more(s, loop, r, false);
-}
-
-/* For a read that the buffer cannot serve. Not inlined, so that the others save no registers. */
-__attribute__((noinline)) static ssize_t fetch(sley_stream *s, sley_loop *loop,
-                                               const sley__reader *r, bool starting)
-{
-    if (s->layers || s->input_ended) {
-        ssize_t result = s->layers ? sley__reader_take_decoded(s, loop, r) : take_end(s, r);
-        if (result != SLEY__PENDING)
-            return result;
-        if (s->receiving && !s->input.block)
-            return SLEY__PENDING;
-    }
-    /* Reads whose rival is always ready are never there when a poll ends, or when the tick hook
-     * runs.
-     */
-    if (sley__unlikely(s->read_cancelled) && s->backlog && r->kind != SLEY__READ_AWAIT) {
-        s->read_cancelled = false;
-        return s->layers ? pull_through_layers(s, loop, r) : pull(s, loop, r);
-    }
-    if (!s->backlog || !sley__reader_pulls(s, r))
-        return ask_for_more(s, loop, r, false);
-    if (!sley__stream_makes_way(s, loop) || !starting)
-        return pull(s, loop, r);
-    sley__stream_tend_later(s, loop);
-    return SLEY__PENDING;
-}
-
-SLEY__INLINE ssize_t serve(sley_stream *s, sley_loop *loop, const sley__reader *r, bool starting)
-{
-    ssize_t result = sley__reader_take(s, r);
-    if (result != SLEY__PENDING)
-        return result;
-    /* Between small messages the buffer is empty and the receive goes on, which is all it needs. */
-    bool idle = s->receiving && !s->input.block && !s->layers && !s->bulk;
-    if (sley__likely(idle && r->size < SLEY__BULK && r->kind != SLEY__READ_AWAIT))
-        return SLEY__PENDING;
-    return fetch(s, loop, r, starting);
-}
-
-/* ---- Taking turns ---- */
-
-SLEY__INLINE void leave_line(sley_stream *s, sley__reader *r)
-{
-    if (sley__unlikely(s->placed != 0) && r == sley__first_reader(s))
-        sley__reader_give_back(s);
-    sley__list_remove(&s->readers, &r->base.link);
-}
-
-static void end_reader(sley_stream *s, sley_loop *loop, sley__reader *r, ssize_t result)
-{
-    leave_line(s, r);
-    sley__op_end(&r->base.op, loop, result);
-}
-
-static void serve_readers(sley_stream *s, sley_loop *loop)
-{
-    for (sley__reader *r; (r = sley__bound_op_next(&s->binding, &s->readers));) {
-        ssize_t result = serve(s, loop, r, false);
-        if (result == SLEY__PENDING)
-            return;
-        end_reader(s, loop, r, result);
-    }
-}
-
-/* ---- Hearing from the transport ---- */
-
-static bool discards_input(const sley_stream *s)
-{
-    return !sley__binding_is_open(&s->binding) && s->binding.close_state != SLEY__EVICTED;
-}
-
-static bool writer_awaits_handshake(const sley_stream *s)
-{
-    return s->layers && !sley__layers_ready(s->layers) &&
-           (!sley__list_empty(&s->writers) || sley__layers_hold_output(s));
-}
-
-bool sley__stream_wants_input(const sley_stream *s)
-{
-    return sley__binding_is_open(&s->binding) &&
-           (sley__first_reader(s) || writer_awaits_handshake(s));
-}
-
-static void pause_if_full(sley_stream *s, sley_loop *loop, size_t buffered)
-{
-    if (buffered >= SLEY__STREAM_MARK && s->receiving && sley__list_empty(&s->readers))
-        s->transport->pause(s, loop);
-}
-
-static void received_for_layers(sley_stream *s, sley_loop *loop, const char *data, size_t size)
-{
-    bool kept = sley__layers_lend(s, data, size);
-    if (kept)
-        serve_readers(s, loop);
-    if (!kept || !sley__layers_end_loan(s))
-        sley__stream_abort(s, loop, -ENOMEM);
-    if (writer_awaits_handshake(s))
-        sley__stream_tend_later(s, loop);
-    pause_if_full(s, loop, s->layers->bottom->input.size);
-}
-
-void sley__stream_received(sley_stream *s, sley_loop *loop, const char *data, size_t size)
-{
-    if (discards_input(s))
-        return;
-    if (sley__unlikely(s->layers)) {
-        received_for_layers(s, loop, data, size);
-        return;
-    }
-    sley__reader *r = sley__first_reader(s);
-    size_t direct = 0;
-    if (r && r->kind <= SLEY__READ_EXACT && s->input.size == 0)
-        direct = size >= r->size ? r->size : r->kind == SLEY__READ_SOME ? size : 0;
-    if (size < SLEY__LARGE_PIECE) {
-        loop->small_pieces++;
-    } else if (s->input.size + size >= SLEY__BULK) {
-        s->bulk = SLEY__BULK_PATIENCE;
-        s->small_pieces = loop->small_pieces;
-    }
-    if (direct < size && !sley__buffer_append(&s->input, data + direct, size - direct)) {
-        sley__stream_abort(s, loop, -ENOMEM); /* A gap must not pass for the stream. */
-        return;
-    }
-    if (direct != 0) {
-        memcpy(r->target, data, direct);
-        end_reader(s, loop, r, (ssize_t)direct);
-    }
-    if (!sley__list_empty(&s->readers))
-        serve_readers(s, loop);
-    pause_if_full(s, loop, s->input.size);
-}
-
-void sley__stream_receive_ended(sley_stream *s, sley_loop *loop, int result)
-{
-    s->receiving = false;
-    if (result == -EAGAIN)
-        s->backlog = true;
-    else
-        end_input(s, loop, result);
-    serve_readers(s, loop);
-    if (s->unbinder || writer_awaits_handshake(s))
-        sley__stream_tend_later(s, loop);
-}
-
-/* For small reads, for layers, and for input that no read waits for. */
-static void read_through_scratch(sley_stream *s, sley_loop *loop, sley__reader *r)
-{
-    char *piece = loop->backend->scratch;
-    ssize_t count = s->transport->read(s, piece, SLEY__SCRATCH_SIZE);
-    s->backlog = count == SLEY__SCRATCH_SIZE;
-    if (count > 0) {
-        sley__stream_received(s, loop, piece, (size_t)count);
-        return;
-    }
-    ssize_t result = read_nothing(s, loop, count);
-    if (r && result != SLEY__PENDING)
-        end_reader(s, loop, r, result);
-    else if (result != SLEY__PENDING && writer_awaits_handshake(s))
-        sley__stream_abort(s, loop, (int)result); /* No read is there to be told. */
-}
-
-void sley__stream_readable(sley_stream *s, sley_loop *loop, bool drain)
-{
-    s->receiving = false;
-    s->backlog = true;
-    sley__reader *r = sley__bound_op_next(&s->binding, &s->readers);
-    if (r && r->kind == SLEY__READ_AWAIT)
-        end_reader(s, loop, r, 0);
-    else if (r ? !sley__reader_pulls(s, r) : drain || sley__stream_wants_input(s))
-        read_through_scratch(s, loop, r);
-    serve_readers(s, loop);
-    if (writer_awaits_handshake(s))
-        sley__stream_tend_later(s, loop);
-}
-
-void sley__input_tend(sley_stream *s, sley_loop *loop)
-{
-    /* No turn is under way, so whoever has started another read since a peek has also parked. */
-    if (!s->loan_in_use) {
-        sley__block_drop(&s->loan);
-        sley__block_drop(&s->older_loan);
-    }
-    serve_readers(s, loop);
-}
-
-void sley__input_close(sley_stream *s, sley_loop *loop)
-{
-    for (sley__reader *r; (r = sley__first_reader(s));)
-        end_reader(s, loop, r, -EBADF);
-}
-
-/* ---- The ops ---- */
+/* ---- Starting and cancelling ---- */
 
 ssize_t sley__read_start(sley_op *op, sley_loop *loop)
 {
@@ -322,26 +34,229 @@ ssize_t sley__read_start(sley_op *op, sley_loop *loop)
                  "or take other messages through the demux's option `unmatched`");
         return -EBUSY;
     }
-    if (s->loan) {
-        s->loan_in_use = false;
+    if (s->loans) {
+        s->live_loans = 0;
         sley__stream_tend_later(s, loop);
     }
-    ssize_t result = sley__list_empty(&s->readers) ? serve(s, loop, r, true) : SLEY__PENDING;
-    if (result != SLEY__PENDING && sley__likely(s->placed == 0))
-        return result;
-    sley__list_push(&s->readers, &r->base.link);
-    if (result != SLEY__PENDING) /* It could not wait for the rest. */
-        leave_line(s, r);
+    ssize_t result = sley__list_empty(&s->readers) ? serve(s, loop, r, STARTING) : SLEY__PENDING;
+    if (result == SLEY__PENDING)
+        sley__list_push(&s->readers, &r->base.link);
     return result;
+}
+
+/* Ends a read that has taken nothing. */
+static void interrupt(sley_stream *s, sley_loop *loop, sley__reader *r, int reason)
+{
+    if (sley__unlikely(s->placed != 0) && r == sley__first_reader(s))
+        sley__reader_give_back(s, r);
+    s->read_interrupted = true;
+    sley__bound_op_end(&r->base, &s->readers, loop, reason);
 }
 
 void sley__read_cancel(sley_op *op, sley_loop *loop)
 {
-    sley__reader *r = (sley__reader *)op;
     sley_stream *s = sley__stream_of_op(op);
-    /* The next in line may be a loser of the same race, about to be cancelled too. */
+    /* The next read is served later, because it may be a loser of the same race, which is about to
+     * be cancelled too. */
     if (s->readers.first != s->readers.last)
         sley__stream_tend_later(s, loop);
-    s->read_cancelled = true;
-    end_reader(s, loop, r, -ECANCELED);
+    interrupt(s, loop, (sley__reader *)op, -ECANCELED);
+}
+
+void sley__input_close(sley_stream *s, sley_loop *loop)
+{
+    for (sley__reader *r; (r = sley__first_reader(s));)
+        interrupt(s, loop, r, -EBADF);
+}
+
+/* ---- Choosing the route ---- */
+
+static bool can_receive(const sley_stream *s)
+{
+    return (s->transport->kind == SLEY__TRANSPORT_TCP && !s->shared) || sley__stream_is_file(s);
+}
+
+static route choose_route(const sley_stream *s, const sley__reader *r, read_stage stage)
+{
+    if (s->input_state == SLEY__INPUT_ENDED)
+        return ROUTE_NONE;
+    if (r->kind == SLEY__READ_AWAIT)
+        return ROUTE_POLL;
+    if (s->input_state == SLEY__INPUT_READY) {
+        /* A flood is pulled one piece at a time, so that it starves no other stream. But in
+         * any_of(read, x), with x always ready, each read is cancelled before the tick ends. So a
+         * read that follows a cancelled one ignores the throttle. */
+        bool throttled =
+            stage == STARTING && sley__throttle_is_on(&s->throttle) && !s->read_interrupted;
+        return stage == JUST_PULLED || throttled ? ROUTE_PULL_LATER : ROUTE_PULL;
+    }
+    if (!can_receive(s))
+        return ROUTE_POLL;
+    if (s->layers || sley__stream_is_file(s))
+        return ROUTE_RECEIVE;
+    /* What is received is copied once more than what is pulled. */
+    bool bulk = s->bulk || s->placed != 0 || sley__reader_shortfall(s, r) >= SLEY__BULK;
+    return bulk ? ROUTE_POLL : ROUTE_RECEIVE;
+}
+
+/* ---- Taking the route ---- */
+
+/* A receive that is under way has to end first. The read is then served again. */
+static int start_poll(sley_stream *s, sley_loop *loop)
+{
+    if (s->input_state == SLEY__INPUT_POLLING || !sley__stream_pause(s, loop))
+        return 0;
+    int status = s->transport->await_input(s, loop, s->input_state == SLEY__INPUT_DRAINED);
+    if (status == 0)
+        s->input_state = SLEY__INPUT_POLLING;
+    return status;
+}
+
+int sley__stream_receive(sley_stream *s, sley_loop *loop)
+{
+    if (sley__stream_receiving(s) || sley__stream_input_ended(s))
+        return 0;
+    if (!can_receive(s))
+        return start_poll(s, loop);
+    int status = s->transport->receive(s, loop);
+    if (status == 0)
+        s->input_state = SLEY__INPUT_RECEIVING;
+    return status;
+}
+
+/* A read has got part of what it needs. The rest may be in the kernel already, and then has to beat
+ * the read's timeout. A huge read is left out, or a fast peer could hold up every timer. */
+static void expect_more(const sley_stream *s, sley_loop *loop)
+{
+    if (s->input.size + s->placed < SLEY__PEEK_LIMIT)
+        sley__loop_poll_again(loop);
+}
+
+/* For a read that the buffer cannot serve. Not inlined, so that other reads save no registers. */
+__attribute__((noinline)) static ssize_t fetch(sley_stream *s, sley_loop *loop,
+                                               const sley__reader *r, read_stage stage)
+{
+    ssize_t result = s->layers ? sley__reader_take_decoded(s, loop, r) : SLEY__PENDING;
+    if (result != SLEY__PENDING)
+        return result;
+    if (s->input_state == SLEY__INPUT_READY)
+        sley__throttle_update(&s->throttle, loop, s->bulk != 0);
+    route way = choose_route(s, r, stage);
+    if (way == ROUTE_PULL) {
+        result = sley__reader_pull(s, loop, r);
+        if (result != SLEY__PENDING)
+            return result;
+        expect_more(s, loop);
+        way = choose_route(s, r, JUST_PULLED);
+    }
+    if (way == ROUTE_PULL_LATER) {
+        sley__stream_tend_later(s, loop);
+        return SLEY__PENDING;
+    }
+    int status = 0;
+    if (way != ROUTE_NONE)
+        status = way == ROUTE_POLL ? start_poll(s, loop) : sley__stream_receive(s, loop);
+    /* Only another pull can add to what was placed. Otherwise the buffer gives up its spare room,
+     * since the read may wait for long. */
+    if (s->placed != 0 && (way != ROUTE_POLL || status < 0))
+        sley__reader_give_back(s, r);
+    else if (s->placed == 0 && s->input.block)
+        sley__buffer_pack(&s->input);
+    if (way == ROUTE_NONE)
+        return sley__reader_take_end(s, loop, r);
+    return status < 0 ? status : SLEY__PENDING;
+}
+
+/* Gives the result of the read whose turn it is, or SLEY__PENDING. */
+SLEY__INLINE ssize_t serve(sley_stream *s, sley_loop *loop, const sley__reader *r, read_stage stage)
+{
+    ssize_t result = sley__reader_take(s, r);
+    if (result != SLEY__PENDING)
+        return result;
+    /* Between small messages the buffer is empty, and the route that is in use stays right. */
+    bool steady = sley__stream_receiving(s) && !s->input.block && !s->layers && !s->bulk;
+    if (sley__likely(steady && r->size < SLEY__BULK && r->kind != SLEY__READ_AWAIT))
+        return SLEY__PENDING;
+    return fetch(s, loop, r, stage);
+}
+
+static void serve_readers(sley_stream *s, sley_loop *loop)
+{
+    for (sley__reader *r; (r = sley__bound_op_next(&s->binding, &s->readers));) {
+        ssize_t result = serve(s, loop, r, WAITING);
+        if (result == SLEY__PENDING)
+            return;
+        sley__bound_op_end(&r->base, &s->readers, loop, result);
+    }
+}
+
+/* ---- Hearing from the transport ---- */
+
+/* Whether output waits for a layer that may need input: for its handshake, usually. */
+static bool output_awaits_layers(const sley_stream *s)
+{
+    return s->layers && (!sley__list_empty(&s->writers) || sley__layers_hold_output(s));
+}
+
+/* Serves all that may have waited for input, or for receiving to stop. */
+static void serve_waiters(sley_stream *s, sley_loop *loop)
+{
+    serve_readers(s, loop);
+    if (sley__binding_is_open(&s->binding) && (s->unbinder || output_awaits_layers(s))) {
+        sley__stream_tend_later(s, loop);
+        sley__loop_poll_again(loop);
+    }
+}
+
+void sley__stream_received(sley_stream *s, sley_loop *loop, const char *data, size_t size)
+{
+    sley__reader *r = sley__bound_op_next(&s->binding, &s->readers);
+    ssize_t result = sley__reader_take_piece(s, loop, r, data, size);
+    if (result != SLEY__PENDING)
+        sley__bound_op_end(&r->base, &s->readers, loop, result);
+    if (sley__unlikely(s->layers || !sley__list_empty(&s->readers)))
+        serve_waiters(s, loop);
+    const sley__buffer *unread = s->layers ? &s->layers->bottom->input : &s->input;
+    if (!sley__list_empty(&s->readers))
+        expect_more(s, loop);
+    else if (unread->size >= SLEY__STREAM_MARK)
+        (void)sley__stream_pause(s, loop);
+}
+
+void sley__input_end(sley_stream *s, sley_loop *loop, int result)
+{
+    s->input_state = SLEY__INPUT_ENDED;
+    if (result < 0)
+        sley__stream_fail(s, loop, result);
+}
+
+void sley__stream_receive_ended(sley_stream *s, sley_loop *loop, int result)
+{
+    if (result == -EAGAIN)
+        s->input_state = SLEY__INPUT_READY;
+    else
+        sley__input_end(s, loop, result);
+    serve_waiters(s, loop);
+}
+
+void sley__stream_readable(sley_stream *s, sley_loop *loop, bool drain)
+{
+    s->input_state = SLEY__INPUT_READY;
+    sley__reader *r = sley__bound_op_next(&s->binding, &s->readers);
+    if (r && r->kind == SLEY__READ_AWAIT)
+        sley__bound_op_end(&r->base, &s->readers, loop, 0);
+    else if (drain)
+        (void)sley__reader_pull(s, loop, NULL);
+    serve_waiters(s, loop);
+}
+
+void sley__input_tend(sley_stream *s, sley_loop *loop)
+{
+    /* At the end of a tick every caller of a peek has parked. But this hook also runs as a plain
+     * thread's await returns, and that thread may not have. */
+    if (s->loans && sley__loop_in_turn(loop))
+        sley__loans_drop(s, s->live_loans);
+    else if (s->loans && (s->live_loans == 0 || s->loans->older_loan))
+        sley__stream_tend_later(s, loop);
+    serve_readers(s, loop);
 }

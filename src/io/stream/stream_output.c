@@ -73,7 +73,7 @@ static ssize_t write_direct(sley_stream *s, sley_loop *loop, sley__writer *w)
     if (status < 0)
         return status;
     sley__output_transmit(s, loop, w);
-    if (w->left == 0 && (s->transport->write || !s->in_flight))
+    if (w->left == 0 && !(sley__stream_is_file(s) && s->in_flight))
         return (ssize_t)w->size;
     return s->error != 0 ? s->error : SLEY__PENDING;
 }
@@ -149,15 +149,17 @@ void sley__output_pump(sley_stream *s, sley_loop *loop)
     if (sley__layers_finishing(s) && !sley__stream_closed(s))
         (void)sley__output_end(s, loop);
     note_if_idle(s);
-    if (s->unbinder && s->output.size == 0)
+    if (s->unbinder && s->output.size == 0) {
         sley__stream_tend_later(s, loop);
+        sley__loop_poll_again(loop);
+    }
 }
 
 void sley__output_tend(sley_stream *s, sley_loop *loop)
 {
     if (sley__unlikely(s->layers))
         sley__layers_tend(s, loop);
-    if (has_waiters(s) || !s->transport->send || sley__layers_finishing(s)) {
+    if (has_waiters(s) || s->transport->kind == SLEY__TRANSPORT_PIPE || sley__layers_finishing(s)) {
         sley__output_pump(s, loop);
     } else if (s->unbinder) {
         sley__output_transmit(s, loop, NULL);
@@ -179,6 +181,10 @@ void sley__stream_has_room(sley_stream *s, sley_loop *loop)
 {
     s->blocked = false;
     sley__output_pump(s, loop);
+    /* A terminal, or a pipe that blocks, takes only a small piece for each poll. A write that it
+     * has room for still has to beat its timeout. */
+    if (s->blocked && s->transport->kind == SLEY__TRANSPORT_PIPE && has_waiters(s))
+        sley__loop_poll_again(loop);
 }
 
 static bool rescue(sley_stream *s, sley_loop *loop, const sley__writer *w)

@@ -1,4 +1,4 @@
-/* Takes what each kind of read asks for out of a stream's buffered input. */
+/* Takes what each kind of read asks for out of the input that has arrived. */
 #include "io/layer/layer.h"
 #include "io/stream/reader.h"
 
@@ -34,18 +34,31 @@ static ssize_t copy_line_out(sley_stream *s, const sley__reader *r, size_t count
     return (ssize_t)count;
 }
 
+/* The loan is a reference to the block, which keeps the bytes that are in it from moving. */
 static ssize_t lend(sley_stream *s, const sley__reader *r)
 {
+    sley__block *block = s->input.block;
     if (s->input.size == 0)
         return 0;
-    if (s->loan != s->input.block) {
-        sley__block_drop(&s->older_loan);
-        s->older_loan = s->loan;
-        s->loan = sley__block_ref(s->input.block);
+    if (s->loans != block || s->live_loans == 0)
+        s->live_loans++;
+    if (s->loans != block) {
+        block->older_loan = s->loans;
+        s->loans = sley__block_ref(block);
     }
-    s->loan_in_use = true;
     *(const void **)r->target = sley__buffer_data(&s->input);
     return (ssize_t)s->input.size;
+}
+
+void sley__loans_drop(sley_stream *s, unsigned kept)
+{
+    sley__block **place = &s->loans;
+    for (; kept != 0; kept--)
+        place = &(*place)->older_loan;
+    for (sley__block *block; (block = *place);) {
+        *place = block->older_loan;
+        sley__block_drop(&block);
+    }
 }
 
 /* Gives the size up to and including the delimiter, or 0. */
@@ -103,11 +116,17 @@ ssize_t sley__reader_take(sley_stream *s, const sley__reader *r)
     return SLEY__PENDING;
 }
 
-ssize_t sley__reader_take_end(sley_stream *s, const sley__reader *r, int error)
+/* Nothing more will reach the buffer. `error` is 0 after a clean end. */
+static ssize_t take_rest(sley_stream *s, const sley__reader *r, int error)
 {
     if (error != 0 || s->input.size == 0)
         return error;
     return r->kind == SLEY__READ_LINE ? copy_line_out(s, r, s->input.size) : -ENODATA;
+}
+
+ssize_t sley__reader_take_end(sley_stream *s, sley_loop *loop, const sley__reader *r)
+{
+    return s->layers ? sley__reader_take_decoded(s, loop, r) : take_rest(s, r, s->error);
 }
 
 ssize_t sley__reader_take_decoded(sley_stream *s, sley_loop *loop, const sley__reader *r)
@@ -117,10 +136,49 @@ ssize_t sley__reader_take_decoded(sley_stream *s, sley_loop *loop, const sley__r
     do {
         ssize_t count = sley__layers_decode(s, loop, direct ? r->target : NULL, r->size);
         if (count <= 0)
-            return count == -EAGAIN ? SLEY__PENDING : sley__reader_take_end(s, r, (int)count);
+            return count == -EAGAIN ? SLEY__PENDING : take_rest(s, r, (int)count);
         result = direct ? count : sley__reader_take(s, r);
     } while (result == SLEY__PENDING);
     return result;
+}
+
+/* The layers decode from the piece where it lies. Only what they leave is copied. */
+static ssize_t take_piece_through_layers(sley_stream *s, sley_loop *loop, const sley__reader *r,
+                                         const char *data, size_t size)
+{
+    bool kept = sley__layers_lend(s, data, size);
+    ssize_t result = r ? sley__reader_take(s, r) : SLEY__PENDING;
+    if (r && result == SLEY__PENDING && kept)
+        result = sley__reader_take_decoded(s, loop, r);
+    if (!kept || !sley__layers_end_loan(s))
+        sley__stream_abort(s, loop, -ENOMEM);
+    return result;
+}
+
+ssize_t sley__reader_take_piece(sley_stream *s, sley_loop *loop, const sley__reader *r,
+                                const char *data, size_t size)
+{
+    if (!r && sley__stream_discards_input(s))
+        return SLEY__PENDING;
+    if (size < SLEY__LARGE_PIECE) {
+        sley__fairness_count_small_piece(loop);
+    } else if (s->input.size + size >= SLEY__BULK && !s->layers) {
+        s->bulk = SLEY__BULK_STREAK;
+        sley__throttle_update(&s->throttle, loop, false);
+    }
+    if (sley__unlikely(s->layers))
+        return take_piece_through_layers(s, loop, r, data, size);
+    size_t direct = 0;
+    if (r && r->kind <= SLEY__READ_EXACT && s->input.size == 0)
+        direct = size >= r->size ? r->size : r->kind == SLEY__READ_SOME ? size : 0;
+    if (direct < size && !sley__buffer_append(&s->input, data + direct, size - direct)) {
+        sley__stream_abort(s, loop, -ENOMEM); /* Later input must not follow a gap. */
+        return SLEY__PENDING;
+    }
+    if (direct == 0)
+        return r ? sley__reader_take(s, r) : SLEY__PENDING;
+    memcpy(r->target, data, direct);
+    return (ssize_t)direct;
 }
 
 void sley_consume(sley_stream *s, size_t n)
@@ -128,7 +186,7 @@ void sley_consume(sley_stream *s, size_t n)
     if (!s || n == 0 || sley__binding_bind_here(&s->binding) < 0)
         return;
     if (sley__unlikely(s->placed != 0))
-        sley__reader_give_back(s);
+        sley__reader_give_back(s, sley__first_reader(s));
     if (n > s->input.size) {
         sley_log("sley_consume was asked for %zu bytes, but %zu are buffered: "
                  "consume no more than sley_peek gave",

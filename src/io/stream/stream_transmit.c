@@ -45,7 +45,7 @@ void sley__output_account(sley_stream *s, sley_loop *loop, sley__writer *w, size
         sley__stream_abort(s, loop, status);
 }
 
-/* For a transport that has no `write`: sends the output, with the next piece of `w` added. */
+/* For a file: sends the output, with the next piece of `w` added. */
 static void send_piece(sley_stream *s, sley_loop *loop, sley__writer *w)
 {
     if (!sley__output_can_transmit(s))
@@ -70,7 +70,7 @@ __attribute__((noinline)) void sley__output_transmit(sley_stream *s, sley_loop *
 {
     if (s->layers)
         (void)sley__layers_settle(s);
-    if (!s->transport->write) {
+    if (sley__stream_is_file(s)) {
         send_piece(s, loop, w);
         return;
     }

@@ -5,8 +5,6 @@
 #include "platform/io/pipe.h"
 #include "platform/io/socket.h"
 
-#include <sley/pipe.h>
-
 void sley__fd_stream_init(sley__fd_stream *f, const sley__transport *transport,
                           const sley__close_ops *close_ops, int fd)
 {
@@ -101,7 +99,7 @@ void sley__fd_stream_pause(sley_stream *s, sley_loop *loop)
         sley__backend_pause(loop->backend, request);
     } else {
         sley__backend_cancel(loop->backend, request);
-        s->receiving = false;
+        sley__stream_input_stopped(s);
     }
 }
 
@@ -145,12 +143,6 @@ int sley__fd_stream_shutdown(sley_stream *s)
     return sley__socket_shutdown(sley__fd_stream_fd(s), SHUT_WR);
 }
 
-void sley__fd_stream_hang_up(sley_stream *s)
-{
-    if (!sley__fd_stream_of(s)->shared)
-        (void)sley__fd_stream_shutdown(s);
-}
-
 int sley__fd_stream_splice_fd(const sley_stream *s)
 {
     return sley__fd_unless_blocking(sley__fd_stream_fd(s));
@@ -159,10 +151,4 @@ int sley__fd_stream_splice_fd(const sley_stream *s)
 int sley__fd_stream_local_addr(const sley_stream *s, sley_addr *out)
 {
     return sley__endpoint_local_addr(sley__fd_stream_fd(s), out);
-}
-
-void sley_stream_share(sley_stream *s)
-{
-    if (s && s->transport->hang_up == sley__fd_stream_hang_up)
-        sley__fd_stream_of(s)->shared = true;
 }

@@ -9,8 +9,6 @@
 typedef struct sley__fd_stream {
     sley_stream stream;
     atomic_int fd; /* -EBADF once it is closed. */
-    /* Others may hold the descriptor, so a close neither drains it nor shuts it down. */
-    atomic_bool shared;
     const sley__close_ops *close_ops;
     sley__request receive; /* Or the poll for input. */
     sley__request send;    /* Or the poll for room. */
@@ -50,7 +48,6 @@ void sley__fd_stream_part(sley_stream *s, sley_loop *loop);
 ssize_t sley__fd_stream_write(sley_stream *s, const struct iovec parts[], size_t count);
 void sley__fd_stream_send(sley_stream *s, sley_loop *loop, const void *data, size_t size);
 int sley__fd_stream_shutdown(sley_stream *s);
-void sley__fd_stream_hang_up(sley_stream *s);
 int sley__fd_stream_splice_fd(const sley_stream *s);
 int sley__fd_stream_local_addr(const sley_stream *s, sley_addr *out);
 

@@ -129,7 +129,7 @@ static void took_input(file_stream *f, sley_loop *loop, ssize_t result)
     if (result > 0)
         sley__stream_received(s, loop, data, (size_t)result);
     free(data);
-    if (s->receiving)
+    if (sley__stream_receiving(s))
         sley__stream_receive_ended(s, loop, result > 0 ? -EAGAIN : (int)result);
     if (s->binding.close_state == SLEY__EVICTED)
         try_to_part(f, loop);
@@ -165,14 +165,14 @@ static int file_receive(sley_stream *s, sley_loop *loop)
 static void stop_reading(sley_stream *s, sley_loop *loop)
 {
     file_stream *f = file_of(s);
-    if (!s->receiving)
+    if (!sley__stream_receiving(s))
         return;
     if (f->read_hook.run)
         free(f->read.call.data);
     else
         f->read_dropped = f->read.call.data != NULL;
     sley__tick_hook_cancel(&f->read_hook, loop);
-    s->receiving = false;
+    sley__stream_input_stopped(s);
 }
 
 static void file_unread(sley_stream *s, size_t count) { sley__file_unread(file_of(s)->fd, count); }
@@ -233,7 +233,7 @@ static void finish_at_exit(file_stream *f, sley_loop *loop)
 static void try_to_part(file_stream *f, sley_loop *loop)
 {
     sley_stream *s = &f->stream;
-    if (s->in_flight || s->receiving)
+    if (s->in_flight || sley__stream_receiving(s))
         return;
     if (!sley__stream_closed(s)) {
         sley__stream_leave(s, loop);
@@ -281,6 +281,7 @@ static int file_splice_fd(const sley_stream *s)
 }
 
 static const sley__transport transport = {
+    .kind = SLEY__TRANSPORT_FILE,
     .receive = file_receive,
     .pause = do_nothing,
     .read = file_read,
@@ -302,6 +303,6 @@ sley_stream *sley__file_stream_new(int fd)
         return NULL;
     *f = (file_stream){.fd = fd, .cached = sley__file_is_cached(fd)};
     sley__stream_init(&f->stream, &transport);
-    f->stream.backlog = true;
+    f->stream.input_state = SLEY__INPUT_READY;
     return &f->stream;
 }

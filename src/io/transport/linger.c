@@ -38,7 +38,7 @@ static bool delivered(sley__fd_stream *f)
 bool sley__linger_drains(const sley__fd_stream *f)
 {
     return !sley__binding_is_open(&f->stream.binding) &&
-           f->stream.binding.close_state != SLEY__EVICTED && !f->shared;
+           f->stream.binding.close_state != SLEY__EVICTED && !f->stream.shared;
 }
 
 static void close_descriptor(sley__fd_stream *f, sley_loop *loop)
@@ -46,7 +46,7 @@ static void close_descriptor(sley__fd_stream *f, sley_loop *loop)
     sley_stream *s = &f->stream;
     if (loop) {
         s->transport->detach(s, loop);
-        s->receiving = false;
+        sley__stream_input_stopped(s);
         sley__tick_hook_cancel(&s->tick_hook, loop);
     }
     f->close_ops->close(f);

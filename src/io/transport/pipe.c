@@ -89,7 +89,7 @@ static void pipe_close(sley__fd_stream *f)
 static void close_early(sley_stream *s, sley_loop *loop)
 {
     sley__fd_stream_detach(s, loop);
-    s->receiving = false;
+    sley__stream_input_stopped(s);
     s->blocked = false;
     pipe_close(sley__fd_stream_of(s));
 }
@@ -119,6 +119,7 @@ static void pipe_free(sley_stream *s) { free(pipe_of(s)); }
 static const sley__close_ops close_ops = {.delivered = pipe_delivered, .close = pipe_close};
 
 static const sley__transport transport = {
+    .kind = SLEY__TRANSPORT_PIPE,
     .await_input = pipe_await_input,
     .pause = sley__fd_stream_pause,
     .read = pipe_read,
@@ -156,7 +157,7 @@ sley_stream *sley__pipe_stream_new(int fd, int original, const sley__fd_facts *f
         return NULL;
     *p = (pipe_stream){.facts = *facts, .transfer_fd = fd, .original = original};
     sley__fd_stream_init(&p->base, &transport, &close_ops, fd);
-    p->base.shared = true;
+    p->base.stream.shared = true;
     avoid_blocking(p);
     return &p->base.stream;
 }

@@ -26,18 +26,19 @@ static bool tcp_delivered(sley__fd_stream *f)
     sley_stream *s = &f->stream;
     if (sley__stream_closed(s) && s->broken)
         return unacknowledged(f) == 0;
-    if (f->shared) /* Its peer sees the end only at the close, which must not wait in vain. */
-        return s->input_ended || !sley__fd_readable(f->fd) || unacknowledged(f) == 0;
+    if (f->stream
+            .shared) /* Its peer sees the end only at the close, which must not wait in vain. */
+        return sley__stream_input_ended(s) || !sley__fd_readable(f->fd) || unacknowledged(f) == 0;
     if (!s->output_ended)
         (void)sley__fd_stream_shutdown(s);
     s->output_ended = true;
-    return s->input_ended || unacknowledged(f) == 0;
+    return sley__stream_input_ended(s) || unacknowledged(f) == 0;
 }
 
 static void tcp_close(sley__fd_stream *f)
 {
     const sley_stream *s = &f->stream;
-    if (sley__stream_closed(s) && s->broken && !f->shared && s->error != -ECONNRESET)
+    if (sley__stream_closed(s) && s->broken && !f->stream.shared && s->error != -ECONNRESET)
         sley__tcp_reset(f->fd);
     sley__fd_stream_close(f);
 }
@@ -49,13 +50,6 @@ static const sley__close_ops close_ops = {
 };
 
 /* ---- The transport ---- */
-
-static int tcp_receive(sley_stream *s, sley_loop *loop)
-{
-    if (tcp_of(s)->base.shared)
-        return sley__fd_stream_await_input(s, loop, false);
-    return sley__fd_stream_receive(s, loop);
-}
 
 static ssize_t tcp_read(sley_stream *s, void *buffer, size_t capacity)
 {
@@ -78,7 +72,8 @@ static int tcp_peer_addr(const sley_stream *s, sley_addr *out)
 static void tcp_free(sley_stream *s) { sley__record_free(tcp_of(s), sizeof(sley__tcp)); }
 
 static const sley__transport transport = {
-    .receive = tcp_receive,
+    .kind = SLEY__TRANSPORT_TCP,
+    .receive = sley__fd_stream_receive,
     .await_input = sley__fd_stream_await_input,
     .pause = sley__fd_stream_pause,
     .read = tcp_read,
@@ -86,7 +81,6 @@ static const sley__transport transport = {
     .send = sley__fd_stream_send,
     .await_room = sley__fd_stream_await_room,
     .shutdown = sley__fd_stream_shutdown,
-    .hang_up = sley__fd_stream_hang_up,
     .reset = tcp_reset,
     .detach = sley__fd_stream_detach,
     .part = sley__fd_stream_part,

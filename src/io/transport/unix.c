@@ -13,11 +13,12 @@ static size_t unread_by_peer(const sley__fd_stream *f) { return sley__socket_und
  * peer's clean end into a reset. */
 static bool unix_delivered(sley__fd_stream *f)
 {
-    if (f->shared)
+    if (f->stream.shared)
         return true;
     char discarded[4096];
     (void)sley__socket_shutdown(f->fd, SHUT_RDWR);
-    while (!f->stream.input_ended && sley__socket_recv(f->fd, discarded, sizeof discarded) > 0)
+    while (!sley__stream_input_ended(&f->stream) &&
+           sley__socket_recv(f->fd, discarded, sizeof discarded) > 0)
         continue;
     return true;
 }
@@ -57,6 +58,7 @@ static int unix_peer_addr(const sley_stream *s, sley_addr *out)
 static void unix_free(sley_stream *s) { sley__record_free(sley__unix_of(s), sizeof(sley__unix)); }
 
 static const sley__transport transport = {
+    .kind = SLEY__TRANSPORT_UNIX,
     .await_input = sley__fd_stream_await_input,
     .pause = sley__fd_stream_pause,
     .read = sley__unix_read,
@@ -64,7 +66,6 @@ static const sley__transport transport = {
     .send = sley__fd_stream_send,
     .await_room = sley__fd_stream_await_room,
     .shutdown = sley__fd_stream_shutdown,
-    .hang_up = sley__fd_stream_hang_up,
     .reset = unix_reset,
     .detach = sley__fd_stream_detach,
     .part = sley__fd_stream_part,
