@@ -1,7 +1,7 @@
 /* Turns changes to watched paths into ops. */
 #include "platform/io/changes.h"
 #include "io/handle/closer.h"
-#include "io/handle/source.h"
+#include "io/handle/pollable.h"
 #include "platform/host/fork.h"
 #include "platform/io/descriptor.h"
 
@@ -20,18 +20,18 @@ static void forget_closing(void) { closing = 0; }
 SLEY__AT_FORK(NULL, NULL, forget_closing)
 
 struct sley_changes {
-    sley__source source;
+    sley__pollable pollable;
     sley__change_queue queue;
 };
 
 typedef struct change_wait {
-    sley__source_wait base;
+    sley__pollable_wait base;
     sley_change *out;
 } change_wait;
 
-static int take(sley__source *source, sley__source_wait *wait)
+static int take(sley__pollable *pollable, sley__pollable_wait *wait)
 {
-    return sley__change_queue_take(&((sley_changes *)source)->queue, ((change_wait *)wait)->out);
+    return sley__change_queue_take(&((sley_changes *)pollable)->queue, ((change_wait *)wait)->out);
 }
 
 static int open_queue(sley__change_queue *queue)
@@ -52,19 +52,19 @@ static int open_queue(sley__change_queue *queue)
 
 static void close_set(sley__binding *binding, sley_loop *loop)
 {
-    sley__source *source = (sley__source *)binding;
-    sley__source_stop(source, loop);
-    sley__close_aside(source->fd, &closing);
+    sley__pollable *pollable = (sley__pollable *)binding;
+    sley__pollable_stop(pollable, loop);
+    sley__close_aside(pollable->fd, &closing);
     sley__binding_finish(binding);
 }
 
 int sley_changes_open(sley_changes **out)
 {
-    static const sley__source_class cls = {.binding = {.noun = "set of watched paths",
-                                                       .close = close_set,
-                                                       .evict = sley__source_evict,
-                                                       .free = sley__source_free},
-                                           .take = take};
+    static const sley__pollable_class cls = {.binding = {.noun = "set of watched paths",
+                                                         .close = close_set,
+                                                         .evict = sley__pollable_evict,
+                                                         .free = sley__pollable_free},
+                                             .take = take};
     if (!out)
         return -EINVAL;
     *out = NULL;
@@ -74,14 +74,14 @@ int sley_changes_open(sley_changes **out)
         free(c);
         return status;
     }
-    sley__source_init(&c->source, &cls, c->queue.fd);
+    sley__pollable_init(&c->pollable, &cls, c->queue.fd);
     *out = c;
     return 0;
 }
 
 static bool usable(const sley_changes *c)
 {
-    return c && c->source.binding.generation == sley__generation;
+    return c && c->pollable.binding.generation == sley__generation;
 }
 
 int sley_changes_add(sley_changes *c, const char *path)
@@ -98,10 +98,10 @@ int sley_changes_remove(sley_changes *c, int watch)
 
 sley_op *sley_changes_wait(sley_changes *c, sley_change *out)
 {
-    static const sley__op_class cls = {SLEY__SOURCE_WAIT("changes_wait")};
+    static const sley__op_class cls = {SLEY__POLLABLE_WAIT("changes_wait")};
     if (!c || !out)
         return sley__op_ready(c ? -EINVAL : -EBADF);
-    change_wait *wait = sley__source_wait_new(&cls, sizeof *wait, &c->source);
+    change_wait *wait = sley__pollable_wait_new(&cls, sizeof *wait, &c->pollable);
     if (wait)
         wait->out = out;
     return (sley_op *)wait;
@@ -110,5 +110,5 @@ sley_op *sley_changes_wait(sley_changes *c, sley_change *out)
 void sley_changes_close(sley_changes *c)
 {
     if (c)
-        sley__binding_close(&c->source.binding);
+        sley__binding_close(&c->pollable.binding);
 }

@@ -15,19 +15,22 @@
 #include <stdlib.h>
 
 typedef struct acceptor {
-    sley__source_wait wait;
+    sley__pollable_wait wait;
     sley_stream **out;
 } acceptor;
 
 /* ---- Accepting ---- */
 
-static void note_client(sley__source *source) { ((sley_listener *)source)->told_of_client = true; }
+static void note_client(sley__pollable *pollable)
+{
+    ((sley_listener *)pollable)->told_of_client = true;
+}
 
 /* An accept that finds nobody has made and freed a socket by then, which costs far more than
  * asking. */
 static int accept_descriptor(sley_listener *l, sley_addr *peer)
 {
-    int listening = l->source.fd;
+    int listening = l->pollable.fd;
     if ((l->blocking || (l->caught_up && !l->told_of_client)) && !sley__fd_readable(listening))
         return -EAGAIN;
     l->caught_up = l->told_of_client;
@@ -44,9 +47,9 @@ static int accept_descriptor(sley_listener *l, sley_addr *peer)
     }
 }
 
-static int take_client(sley__source *source, sley__source_wait *wait)
+static int take_client(sley__pollable *pollable, sley__pollable_wait *wait)
 {
-    sley_listener *l = (sley_listener *)source;
+    sley_listener *l = (sley_listener *)pollable;
     void *memory = sley__connection_alloc(l->family);
     if (!memory)
         return -ENOMEM;
@@ -54,7 +57,7 @@ static int take_client(sley__source *source, sley__source_wait *wait)
     int fd = accept_descriptor(l, &peer);
     if (fd < 0) {
         sley__connection_free(memory, l->family);
-        return sley__binding_closed(&source->binding) ? -EBADF : fd;
+        return sley__binding_closed(&pollable->binding) ? -EBADF : fd;
     }
     if (l->shared && sley__family_is_ip(l->family))
         (void)sley__tcp_tune(fd);
@@ -64,17 +67,17 @@ static int take_client(sley__source *source, sley__source_wait *wait)
 
 static void describe(const sley_op *op, sley__op_info *out)
 {
-    sley__describe_socket(out, ((const acceptor *)op)->wait.source->fd);
+    sley__describe_socket(out, ((const acceptor *)op)->wait.pollable->fd);
 }
 
 sley_op *sley_accept(sley_listener *l, sley_stream **out)
 {
-    static const sley__op_class cls = {SLEY__SOURCE_WAIT("accept"), .describe = describe};
+    static const sley__op_class cls = {SLEY__POLLABLE_WAIT("accept"), .describe = describe};
     if (out)
         *out = NULL;
     if (!l || !out)
         return sley__op_ready(l ? -EINVAL : -EBADF);
-    acceptor *a = sley__source_wait_new(&cls, sizeof *a, &l->source);
+    acceptor *a = sley__pollable_wait_new(&cls, sizeof *a, &l->pollable);
     if (!a)
         return NULL;
     a->out = out;
@@ -86,7 +89,7 @@ sley_op *sley_accept(sley_listener *l, sley_stream **out)
 static void close_listener(sley__binding *binding, sley_loop *loop)
 {
     sley__socket_file_remove(&((sley_listener *)binding)->file);
-    sley__source_close(binding, loop);
+    sley__pollable_close(binding, loop);
 }
 
 /* A socket that no longer listens keeps nobody from its port. */
@@ -95,7 +98,7 @@ static void stop_listening(sley__binding *binding)
     sley_listener *l = (sley_listener *)binding;
     sley__socket_file_remove(&l->file);
     if (!l->shared)
-        (void)sley__socket_shutdown(l->source.fd, SHUT_RD);
+        (void)sley__socket_shutdown(l->pollable.fd, SHUT_RD);
 }
 
 static int listen_at(int fd, sley__socket_file *file, const sley_addr *addr,
@@ -134,12 +137,12 @@ static int open_socket(sley__socket_file *file, const char *address,
 
 static int new_listener(sley_listener **out, int fd)
 {
-    static const sley__source_class cls = {
+    static const sley__pollable_class cls = {
         .binding = {.noun = "listener",
                     .close = close_listener,
                     .close_from_afar = stop_listening,
-                    .evict = sley__source_evict,
-                    .free = sley__source_free},
+                    .evict = sley__pollable_evict,
+                    .free = sley__pollable_free},
         .take = take_client,
         .woken = note_client,
         .drains = true,
@@ -152,7 +155,7 @@ static int new_listener(sley_listener **out, int fd)
     if (!l)
         return -ENOMEM;
     *l = (sley_listener){.family = local.storage.ss_family};
-    sley__source_init(&l->source, &cls, fd);
+    sley__pollable_init(&l->pollable, &cls, fd);
     return 0;
 }
 
@@ -193,13 +196,13 @@ int sley_listener_from_fd(sley_listener **out, int fd)
     l->shared = true;
     l->blocking = sley__fd_is_standard(fd);
     if (l->blocking) {
-        l->source.fd = sley__fd_duplicate(fd);
+        l->pollable.fd = sley__fd_duplicate(fd);
     } else {
         sley__fd_take_over(fd);
         sley__fd_stop_blocking(fd);
     }
-    if (l->source.fd < 0) {
-        status = l->source.fd;
+    if (l->pollable.fd < 0) {
+        status = l->pollable.fd;
         free(l);
         return status;
     }
@@ -211,13 +214,13 @@ int sley_listener_addr(const sley_listener *l, sley_addr *out)
 {
     if (!l || !out)
         return l ? -EINVAL : -EBADF;
-    return sley__endpoint_local_addr(l->source.fd, out);
+    return sley__endpoint_local_addr(l->pollable.fd, out);
 }
 
-int sley_listener_fd(const sley_listener *l) { return l ? l->source.fd : -EBADF; }
+int sley_listener_fd(const sley_listener *l) { return l ? l->pollable.fd : -EBADF; }
 
 void sley_listener_close(sley_listener *l)
 {
     if (l)
-        sley__binding_close(&l->source.binding);
+        sley__binding_close(&l->pollable.binding);
 }

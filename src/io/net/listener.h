@@ -2,13 +2,13 @@
 #ifndef SLEY_IO_NET_LISTENER_H
 #define SLEY_IO_NET_LISTENER_H
 
-#include "io/handle/source.h"
+#include "io/handle/pollable.h"
 #include "platform/io/socket.h"
 
 #include <sley/tcp.h>
 
 struct sley_listener {
-    sley__source source;
+    sley__pollable pollable;
     int family;
     sley__socket_file file; /* Removed by whichever thread closes the listener. */
     bool shared;            /* Other processes may accept on it too. */

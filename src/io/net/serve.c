@@ -108,7 +108,7 @@ static ssize_t accept_connections(void *arg)
 static void release_listener(ssize_t result, void *arg)
 {
     (void)result;
-    sley__binding_unref(&((sley_listener *)arg)->source.binding);
+    sley__binding_unref(&((sley_listener *)arg)->pollable.binding);
 }
 
 sley_op *sley_serve(sley_listener *l, sley_serve_fn *fn, void *arg,
@@ -121,7 +121,7 @@ sley_op *sley_serve(sley_listener *l, sley_serve_fn *fn, void *arg,
     server sv = {.listener = l, .fn = fn, .arg = arg};
     if (options)
         sv.options = *options;
-    sley__binding_ref(&l->source.binding);
+    sley__binding_ref(&l->pollable.binding);
     return sley_then(sley_scope(sley_task_copy(accept_connections, &sv, sizeof sv)),
                      release_listener, l);
 }

@@ -1,6 +1,6 @@
 /* Turns caught signals into ops. */
 #include "platform/io/signal.h"
-#include "io/handle/source.h"
+#include "io/handle/pollable.h"
 
 #include <sley/library.h>
 #include <sley/signal.h>
@@ -8,29 +8,29 @@
 #include <stdlib.h>
 
 struct sley_signals {
-    sley__source source;
+    sley__pollable pollable;
     sley__catcher catcher;
 };
 
 /* ---- Sets ---- */
 
-static int take(sley__source *source, sley__source_wait *wait)
+static int take(sley__pollable *pollable, sley__pollable_wait *wait)
 {
     (void)wait;
-    int signo = sley__catcher_take(&((sley_signals *)source)->catcher);
+    int signo = sley__catcher_take(&((sley_signals *)pollable)->catcher);
     return signo ? signo : -EAGAIN;
 }
 
 /* Before any take, so that a later arrival wakes the loop again. */
-static void quieten(sley__source *source)
+static void quieten(sley__pollable *pollable)
 {
-    sley__catcher_quieten(&((sley_signals *)source)->catcher);
+    sley__catcher_quieten(&((sley_signals *)pollable)->catcher);
 }
 
 int sley_signals_create(sley_signals **out, const int signos[], size_t n)
 {
-    static const sley__source_class cls = {SLEY__SOURCE("signal set"), .take = take,
-                                           .woken = quieten};
+    static const sley__pollable_class cls = {SLEY__POLLABLE("signal set"), .take = take,
+                                             .woken = quieten};
     if (out)
         *out = NULL;
     if (!out || !signos || n == 0) {
@@ -43,7 +43,7 @@ int sley_signals_create(sley_signals **out, const int signos[], size_t n)
         free(set);
         return status;
     }
-    sley__source_init(&set->source, &cls, set->catcher.fd);
+    sley__pollable_init(&set->pollable, &cls, set->catcher.fd);
     *out = set;
     return 0;
 }
@@ -53,20 +53,20 @@ void sley_signals_destroy(sley_signals *s)
     if (!s)
         return;
     sley__catcher_stop(&s->catcher);
-    sley__binding_close(&s->source.binding);
+    sley__binding_close(&s->pollable.binding);
 }
 
 sley_op *sley_signals_wait(sley_signals *s)
 {
-    static const sley__op_class cls = {SLEY__SOURCE_WAIT("signals_wait")};
-    return s ? sley__source_wait_new(&cls, sizeof(sley__source_wait), &s->source)
+    static const sley__op_class cls = {SLEY__POLLABLE_WAIT("signals_wait")};
+    return s ? sley__pollable_wait_new(&cls, sizeof(sley__pollable_wait), &s->pollable)
              : sley__op_ready(-EBADF);
 }
 
 /* ---- A wait that makes a set of its own when it starts ---- */
 
 typedef struct single_wait {
-    sley__source_wait base;
+    sley__pollable_wait base;
     sley_signals *set;
     int signo;
 } single_wait;
@@ -77,8 +77,8 @@ static ssize_t single_start(sley_op *op, sley_loop *loop)
     int status = sley_signals_create(&wait->set, &wait->signo, 1);
     if (status < 0)
         return status;
-    wait->base.source = &wait->set->source;
-    return sley__source_wait_start(op, loop);
+    wait->base.pollable = &wait->set->pollable;
+    return sley__pollable_wait_start(op, loop);
 }
 
 /* The set goes with the wait, so an arrival that it holds would be lost unless reported. */
@@ -87,7 +87,7 @@ static void single_cancel(sley_op *op, sley_loop *loop)
     single_wait *wait = (single_wait *)op;
     sley__catcher_stop(&wait->set->catcher);
     int signo = sley__catcher_take(&wait->set->catcher);
-    sley__source_wait_end(&wait->base, loop, signo ? signo : -ECANCELED);
+    sley__pollable_wait_end(&wait->base, loop, signo ? signo : -ECANCELED);
 }
 
 static void single_destroy(sley_op *op)
