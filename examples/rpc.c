@@ -8,7 +8,6 @@
 #include "serving.h"
 
 #include <arpa/inet.h>
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,7 +35,8 @@ static ssize_t answer(void *arg)
     r->frame.text[length] = '\0';
     long delay_ms = strtol(r->frame.text, NULL, 10);
     for (size_t i = 0; i < length; i++)
-        r->frame.text[i] = (char)toupper((unsigned char)r->frame.text[i]);
+        if (r->frame.text[i] >= 'a' && r->frame.text[i] <= 'z')
+            r->frame.text[i] -= 'a' - 'A';
     ssize_t result = 0;
     if (delay_ms > 0)
         result = sley_await(

@@ -31,6 +31,7 @@ has_package() {
     ca-certificates) compgen -G '/etc/ssl/certs/*.crt' ;;
     dpkg-dev) command -v dpkg-shlibdeps ;;
     e2fsprogs) PATH=$PATH:/usr/sbin command -v mkfs.ext4 ;;
+    locales) test -e /usr/share/i18n/locales/tr_TR ;;
     musl-tools) command -v musl-gcc ;;
     qemu-system-x86) command -v qemu-system-x86_64 ;;
     qemu-user) command -v qemu-aarch64 ;;
@@ -122,6 +123,6 @@ need_to_build_all() { need_to_build "${extension_packages[@]}" "$@"; }
 # What the tests need, and the packages given. Run it from the project's root.
 need_to_test() {
     need_to_build_all g++ libcmocka-dev libglib2.0-dev libuv1-dev pkg-config \
-        python3 openssl ca-certificates curl libmemcached-tools gdb valgrind "$@"
+        python3 openssl ca-certificates curl libmemcached-tools gdb valgrind locales "$@"
     scripts/unpack_servers.sh "${SLEY_SERVERS:-build/servers}"
 }

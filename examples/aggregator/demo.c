@@ -3,7 +3,6 @@
 
 #include "server.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,7 +30,8 @@ typedef bool edit_fn(char *text, size_t size);
 static bool shout(char *text, size_t size)
 {
     for (size_t i = 0; i < size; i++)
-        text[i] = (char)toupper((unsigned char)text[i]);
+        if (text[i] >= 'a' && text[i] <= 'z')
+            text[i] -= 'a' - 'A';
     return true;
 }
 

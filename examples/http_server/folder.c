@@ -1,6 +1,8 @@
 /* Finds the file that a request's path names, never outside one folder. */
 #include "folder.h"
 
+#include "request.h"
+
 #include <ctype.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -54,7 +56,7 @@ static const char *type_of(const char *path)
     };
     const char *suffix = strrchr(path, '.');
     for (size_t i = 0; suffix && i < sizeof types / sizeof *types; i++)
-        if (strcasecmp(suffix, types[i][0]) == 0)
+        if (is_word(suffix, strlen(suffix), types[i][0]))
             return types[i][1];
     return "application/octet-stream";
 }

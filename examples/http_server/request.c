@@ -4,7 +4,6 @@
 #include <http_parser.h>
 #include <limits.h>
 #include <string.h>
-#include <strings.h>
 
 struct span {
     size_t start, end;
@@ -45,8 +44,7 @@ static int on_value(http_parser *parser, const char *piece, size_t size)
 {
     (void)piece, (void)size;
     struct head *head = parser->data;
-    if (head->field.end - head->field.start == 4 &&
-        strncasecmp(head->bytes + head->field.start, "host", 4) == 0)
+    if (is_word(head->bytes + head->field.start, head->field.end - head->field.start, "host"))
         head->hosts++;
     head->field.start = head->field.end;
     return 0;

@@ -15,6 +15,18 @@ struct request {
     size_t path_size;
 };
 
+/* Whether the text is `word`, which is in lower case, in either case. strncasecmp() would follow
+ * the locale, and in a Turkish one 'I' is not the capital of 'i'. */
+static inline bool is_word(const char *text, size_t size, const char *word)
+{
+    for (size_t i = 0; i < size; i++) {
+        int lower = text[i] >= 'A' && text[i] <= 'Z' ? text[i] - 'A' + 'a' : text[i];
+        if (!word[i] || lower != word[i])
+            return false;
+    }
+    return !word[size];
+}
+
 /* Takes the next request's head, which must be whole by `deadline`. Returns 1; 0 if the client has
  * left or gone idle between requests; or a negative errno. */
 ssize_t request_read(struct request *request, sley_stream *s, sley_ns deadline);

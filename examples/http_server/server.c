@@ -5,6 +5,7 @@
 #include "request.h"
 
 #include <http_parser.h>
+#include <stdio.h>
 #include <string.h>
 #include <time.h>
 
@@ -19,12 +20,18 @@ struct exchange {
 /* A task stays on its thread, so it can use thread-local state. */
 static const char *date_now(void)
 {
-    static _Thread_local char text[32];
+    /* strftime() would name these in the locale's language. */
+    static const char days[][4] = {"Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"};
+    static const char months[][4] = {"Jan", "Feb", "Mar", "Apr", "May", "Jun",
+                                     "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"};
+    static _Thread_local char text[80];
     static _Thread_local time_t written;
     time_t now = time(NULL);
     struct tm parts;
     if (now != written && gmtime_r(&now, &parts)) {
-        (void)strftime(text, sizeof text, "%a, %d %b %Y %H:%M:%S GMT", &parts);
+        (void)snprintf(text, sizeof text, "%s, %02d %s %d %02d:%02d:%02d GMT", days[parts.tm_wday],
+                       parts.tm_mday, months[parts.tm_mon], parts.tm_year + 1900, parts.tm_hour,
+                       parts.tm_min, parts.tm_sec);
         written = now;
     }
     return text;

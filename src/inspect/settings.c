@@ -1,13 +1,14 @@
 /* What the environment asks to be shown. It is read as the library loads. */
 #include "inspect/settings.h"
 
+#include "base/ascii.h"
+
 #include <sley/library.h>
 
 #include <ctype.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 enum { VALUE_SIZE = 64 };
 
@@ -21,7 +22,7 @@ static bool read_value(const char *name, char value[VALUE_SIZE])
 {
     size_t size = 0;
     for (const char *c = secure_getenv(name); c && *c; c++) {
-        if (isspace((unsigned char)*c))
+        if (sley__ascii_is_space(*c))
             continue;
         if (size < VALUE_SIZE - 1)
             value[size++] = *c;
@@ -35,7 +36,7 @@ static bool read_value(const char *name, char value[VALUE_SIZE])
 /* `words` ends with a NULL text, whose value is for anything else. */
 static int64_t look_up(const word *words, const char *text)
 {
-    while (words->text && strcasecmp(words->text, text) != 0)
+    while (words->text && !sley__equal_nocase(words->text, text))
         words++;
     return words->value;
 }
@@ -93,10 +94,10 @@ static long parse_signal(const char *text)
         {"KILL", SIGKILL},   {"STOP", SIGSTOP}, {"SEGV", SIGSEGV}, {"BUS", SIGBUS},
         {"FPE", SIGFPE},     {"ILL", SIGILL},   {NULL, 0}};
     text += *text == '-'; /* As kill takes it. */
-    text += strncasecmp(text, "SIG", 3) == 0 ? 3 : 0;
+    text += sley__starts_nocase(text, "SIG") ? 3 : 0;
     long base = 0;
-    if (strncasecmp(text, "RTMIN", 5) == 0 || strncasecmp(text, "RTMAX", 5) == 0) {
-        base = toupper((unsigned char)text[4]) == 'N' ? SIGRTMIN : SIGRTMAX;
+    if (sley__starts_nocase(text, "RTMIN") || sley__starts_nocase(text, "RTMAX")) {
+        base = sley__starts_nocase(text, "RTMIN") ? SIGRTMIN : SIGRTMAX;
         text += 5;
     }
     char *end;

@@ -1,7 +1,11 @@
 /* The HTTP client given bad input, and against a scripted server that misbehaves. */
 #include "script.h"
 
+#include "support/scratch.h"
+#include "support/turkish.h"
+
 #include <fcntl.h>
+#include <locale.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -89,6 +93,22 @@ static void only_the_final_head_is_kept(void **state)
     assert_string_equal(response.headers[1].value, "two more");
     assert_string_equal(sley_http_header(&response, "Empty"), "");
     assert_string_equal(response.body, "");
+}
+
+static void names_ignore_case_in_a_turkish_locale(void **state)
+{
+    enter_turkish_locale();
+    script_set_up(state);
+    script.first_reply = "HTTP/1.1 302 Moved\r\nLOCATION: /\r\nContent-Length: 0\r\n\r\n";
+    const char *reply = OK "X-ID: 7\r\nCONTENT-ENCODING: IDENTITY\r\nContent-Length: 2\r\n\r\nhi";
+    ssize_t status = FETCH(.url = scripted(reply, KEEP_ALIVE),
+                           .headers = (const char *[]){"ACCEPT-ENCODING: BR", NULL});
+    const char *id = sley_http_header(&response, "x-id");
+    (void)setlocale(LC_ALL, "C");
+    script_tear_down(state);
+    assert_int_equal(status, 200);
+    assert_true(id && strcmp(id, "7") == 0);
+    assert_null(strstr(script.head, "BR"));
 }
 
 static void a_response_cut_off_anywhere_is_a_failure(void **state)
@@ -417,6 +437,7 @@ static void a_simulation_refuses_requests(void **state)
 
 RUN_TESTS(script_test(bad_requests_are_refused_and_never_sent),
           script_test(a_request_keeps_its_own_strings), script_test(only_the_final_head_is_kept),
+          scratch_test(names_ignore_case_in_a_turkish_locale),
           script_test(a_response_cut_off_anywhere_is_a_failure),
           script_test(a_sink_gets_what_came_before_the_cut),
           script_test(hostile_lengths_are_refused_at_once),

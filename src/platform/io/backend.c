@@ -1,6 +1,7 @@
 /* Chooses a back end, and keeps the books on requests for all of them. */
 #include "platform/io/backend.h"
 
+#include "base/ascii.h"
 #include "base/valgrind.h"
 #include "platform/io/counters.h"
 #include "platform/io/socket.h"
@@ -11,7 +12,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -37,8 +37,7 @@ static bool is_named(const char *text, const char *name)
 {
     const char *word = text + strspn(text, spaces);
     size_t length = strlen(name);
-    return strncasecmp(word, name, length) == 0 &&
-           word[length + strspn(word + length, spaces)] == '\0';
+    return sley__starts_nocase(word, name) && word[length + strspn(word + length, spaces)] == '\0';
 }
 
 bool sley__backend_is_sim(const char *name) { return name && is_named(name, "sim"); }

@@ -1,12 +1,12 @@
 /* Tells how to run this program again, also when it crashes. */
 #include "platform/host/replay.h"
 
+#include "base/ascii.h"
 #include "base/compiler.h"
 #include "platform/host/mutex.h"
 #include "platform/host/stderr.h"
 #include "platform/host/thread.h"
 
-#include <ctype.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -18,7 +18,7 @@ static void put_quoted(FILE *out, const char *word)
 {
     bool plain = *word;
     for (const char *c = word; *c; c++)
-        plain &= isalnum((unsigned char)*c) || strchr("/._-+:,", *c);
+        plain &= sley__ascii_is_alnum(*c) || strchr("/._-+:,", *c);
     if (!plain)
         (void)fputc('\'', out);
     for (; *word; word++)

@@ -1,6 +1,8 @@
 /* Asks the C library about the names of hosts and of network interfaces. */
 #include "platform/linux/io/socket.h"
 
+#include "base/ascii.h"
+
 #include <arpa/inet.h>
 #include <net/if.h>
 #include <netdb.h>
@@ -84,7 +86,7 @@ static ssize_t look_up(sley_addr **out, const char *host, const char *service, i
 static ssize_t resolve(sley_addr **out, const char *host, const char *service)
 {
     /* musl matches /etc/hosts by case, and would ask a server about "LOCALHOST". */
-    return look_up(out, strcasecmp(host, "localhost") == 0 ? "localhost" : host, service, 0);
+    return look_up(out, sley__equal_nocase(host, "localhost") ? "localhost" : host, service, 0);
 }
 
 const sley__names sley__linux_names = {.resolve = resolve};
