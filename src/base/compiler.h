@@ -1,4 +1,4 @@
-/* Hints to the compiler, and which sanitizer it has switched on. */
+/* Hints to the compiler, and whether it builds for ThreadSanitizer. */
 #ifndef SLEY_BASE_COMPILER_H
 #define SLEY_BASE_COMPILER_H
 
@@ -27,12 +27,6 @@ enum { SLEY__CACHE_LINE = 64 };
 #define SLEY__HAS_FEATURE(name) __has_feature(name)
 #else
 #define SLEY__HAS_FEATURE(name) 0
-#endif
-
-#if defined(__SANITIZE_ADDRESS__) || SLEY__HAS_FEATURE(address_sanitizer)
-#define SLEY__ASAN 1
-#else
-#define SLEY__ASAN 0
 #endif
 
 #if defined(__SANITIZE_THREAD__) || SLEY__HAS_FEATURE(thread_sanitizer)

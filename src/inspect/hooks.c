@@ -1,6 +1,6 @@
 /* Switches on what the settings ask for, and passes on what observed loops tell. */
 #include "base/valgrind.h"
-#include "core/loop/loop.h"
+#include "core/loop/turn.h"
 #include "core/op/named.h"
 #include "core/op/op_info.h"
 #include "inspect/debug.h"
@@ -183,8 +183,7 @@ void sley__inspect_run(sley__job *job, sley_loop *loop)
 {
     sley__turn turn;
     turn_of_job(&turn, loop, job);
-    job->run(job, loop);
-    sley__bar_exceptions();
+    SLEY__CALL_USER(job->run(job, loop));
     sley__turn_end(&turn, loop);
 }
 

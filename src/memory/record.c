@@ -3,6 +3,7 @@
 
 #include "memory/bulk.h"
 #include "memory/slab.h"
+#include "platform/host/asan.h"
 #include "platform/host/fork.h"
 #include "platform/host/mutex.h"
 #include "platform/host/thread.h"
@@ -48,6 +49,12 @@ sley__record_cache sley__no_record_cache;
 static sley__thread_key thread_key;
 
 static size_t size_of(unsigned kind) { return (size_t)(kind + 1) * SLEY__RECORD_STEP; }
+
+/* AddressSanitizer sees neither the misuse of a record in a slab, nor what it points to. */
+static bool is_from_malloc(unsigned kind)
+{
+    return kind == SLEY__RECORD_LARGE || sley__under_asan();
+}
 
 static size_t bytes_in(const pile *p, unsigned kind) { return p->count * BATCH * size_of(kind); }
 
@@ -188,7 +195,7 @@ void *sley__record_alloc_slowly(size_t size)
     if (sley__records_source)
         return sley__records_source->allocate(size, false);
     unsigned kind = sley__record_kind(size);
-    if (kind == SLEY__RECORD_LARGE)
+    if (is_from_malloc(kind))
         return malloc(size);
     thread_cache *cache = own_cache();
     if (!cache)
@@ -208,7 +215,7 @@ void sley__record_free_slowly(void *record, unsigned kind)
         sley__records_source->release(record);
         return;
     }
-    if (kind == SLEY__RECORD_LARGE) {
+    if (is_from_malloc(kind)) {
         free(record);
         return;
     }

@@ -53,7 +53,7 @@ void sley__records_trim(void);
 SLEY__INLINE unsigned sley__record_kind(size_t size)
 {
     size_t kind = (size - 1) / SLEY__RECORD_STEP;
-    return !SLEY__ASAN && kind < SLEY__RECORD_KINDS ? (unsigned)kind : SLEY__RECORD_LARGE;
+    return kind < SLEY__RECORD_KINDS ? (unsigned)kind : SLEY__RECORD_LARGE;
 }
 
 SLEY__INLINE void *sley__record_pop(unsigned kind)
@@ -97,12 +97,9 @@ SLEY__INLINE void sley__record_prefetch_next(unsigned kind, unsigned lines)
     sley__record_prefetch(sley__tls.records->first[kind], lines);
 }
 
-/* Tells whether this thread's cache can take one more. */
-SLEY__INLINE bool sley__record_fits(unsigned kind) { return sley__tls.records->room[kind] != 0; }
-
 SLEY__INLINE void sley__record_free_kind(void *record, unsigned kind)
 {
-    if (sley__likely(sley__record_fits(kind)))
+    if (sley__likely(sley__tls.records->room[kind] != 0))
         sley__record_push(record, kind);
     else
         sley__record_free_slowly(record, kind);

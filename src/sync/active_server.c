@@ -194,7 +194,7 @@ static void start_server(sley__job *job, sley_loop *loop)
 {
     sley_active *a = sley__container_of(job, sley_active, start_job);
     sley_op *server = sley_task(serve, a);
-    loop->turns++;
+    sley__turn_enter(loop, NULL);
     if (!server || sley__start_here(loop, server) == -ENOMEM)
         give_up(a, -ENOMEM);
 }

@@ -1,7 +1,7 @@
 /* Post, dispatch and defer, on any kind of executor. */
 #include "core/executor/executor.h"
 
-#include "core/loop/loop.h"
+#include "core/loop/turn.h"
 
 #include <sley/library.h>
 
@@ -29,7 +29,7 @@ SLEY__INLINE void run_and_free(sley__job *job, sley_loop *loop, size_t size)
     sley_fn *fn = ((callback *)job)->fn;
     void *arg = ((callback *)job)->arg;
     sley__record_free(job, size);
-    loop->turns++;
+    sley__turn_enter(loop, NULL);
     fn(arg);
 }
 

@@ -1,5 +1,6 @@
 /* The root scope that a pool or a strand has on the loop that runs it. */
 #include "core/executor/executor_scope.h"
+#include "core/loop/turn.h"
 
 #include <sley/library.h>
 

@@ -1,5 +1,5 @@
 /* Runs an op on another executor, inside the caller's scope. */
-#include "core/loop/loop.h"
+#include "core/loop/turn.h"
 #include "core/op/op_info.h"
 #include "platform/host/lock.h"
 
@@ -237,7 +237,7 @@ static void arrive(sley__job *job, sley_loop *loop)
     unsigned news = take_news(self, AWAY);
     sley__lock_release(&self->lock, 0);
     make_far(self, news);
-    loop->turns++;
+    sley__turn_enter(loop, NULL);
     sley__scope_adopt(sley__loop_scope(loop), loop, &self->far.branch.op);
 }
 

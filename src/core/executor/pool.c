@@ -335,7 +335,7 @@ void sley_pool_destroy(sley_pool *pool)
     if (!pool || sley__pool_holds_caller(pool, __func__))
         return;
     if (sley__tls.loop) /* Or it would wait for what the caller itself has deferred. */
-        sley__deferred_deliver(sley__tls.loop);
+        sley__turn_leave(sley__tls.loop);
     if (sley__pool_is_simulated(pool)) {
         sley__sim_pool_destroy(pool);
         return;

@@ -1,7 +1,7 @@
 /* The state that libraries keep on a loop. */
 #include "core/loop/local.h"
 
-#include "core/loop/loop.h"
+#include "core/loop/turn.h"
 
 #include <sley/library.h>
 

@@ -91,7 +91,7 @@ static void init_root(sley_loop *loop)
     loop->thread.scope = &loop->root;
     loop->thread.fiber = &loop->thread_fiber;
     loop->thread_fiber.job.run = resume_thread;
-    loop->thread_fiber.care = &sley__always_careful;
+    loop->thread_fiber.parks_slowly = true;
     loop->task = &loop->thread;
 }
 

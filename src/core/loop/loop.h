@@ -82,16 +82,17 @@ struct sley_loop {
     sley__backend *backend; /* NULL until the first I/O. */
     struct sley__worker *worker;
     size_t turns;
-    size_t halt_at;          /* The call that runs the loop returns at this many turns. */
-    sley__task *inline_task; /* For the await under way to call. */
-    unsigned nesting;        /* Of cancels and wake-ups. */
+    size_t halt_at;   /* The call that runs the loop returns at this many turns. */
+    unsigned nesting; /* Of cancels and wake-ups. */
     unsigned hook_round;
     uint16_t small_pieces; /* Of input that its streams have received. It wraps round. */
     sley__goal goal;
     bool poll_again; /* See sley__loop_poll_again(). */
     bool frozen;     /* For exit: the ends of ops go no further. */
-    int refusal;     /* Why the op that was started last could not begin, or 0. */
-    sley__exceptions *exceptions;
+    /* Why an op could not begin, or 0. It lets sley_start() tell that from an op's own result. */
+    int start_error;
+    sley__exceptions *exceptions; /* NULL in a program without C++. */
+    sley__fp_mode fp_mode;        /* The thread's own, while a task runs on the thread's stack. */
 
     sley__cut last_cut;
     size_t holds;
@@ -210,35 +211,6 @@ SLEY__INLINE sley__scope *sley__loop_scope(sley_loop *loop)
     if (loop->task)
         return loop->task->scope;
     return loop->call ? loop->call->scope : &loop->root;
-}
-
-/* Between these two, users' code runs as a callback in `scope`. */
-SLEY__INLINE void sley__call_enter(sley__call *call, sley_loop *loop, sley__scope *scope)
-{
-    *call = (sley__call){loop->call, loop->task, scope, loop->call ? loop->call->depth + 1 : 1};
-    loop->call = call;
-    loop->task = NULL;
-}
-
-/* Inlined in every build, since it marks its caller's frame. */
-static inline __attribute__((always_inline)) void sley__call_leave(const sley__call *call,
-                                                                   sley_loop *loop)
-{
-    sley__bar_exceptions();
-    loop->call = call->outer;
-    loop->task = call->caller;
-}
-
-/* Runs a hook of the user's as a callback in the op's scope, inside whatever set it off. */
-SLEY__INLINE void sley__call_hook(void (*hook)(sley_op *op), sley_op *op, sley_loop *loop)
-{
-    sley__call call;
-    sley__call_enter(&call, loop, sley__scope_of(op));
-    if (sley__likely(call.depth % SLEY__MAX_NESTING))
-        hook(op);
-    else
-        sley__op_call_on_new_stack(hook, op, loop);
-    sley__call_leave(&call, loop);
 }
 
 #endif

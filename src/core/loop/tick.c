@@ -155,8 +155,7 @@ SLEY__INLINE void run_jobs(sley_loop *loop, sley__goal goal, bool observed)
             if (observed)
                 run_observed(loop, job);
             else
-                job->run(job, loop);
-            sley__bar_exceptions();
+                SLEY__CALL_USER(job->run(job, loop));
         } else if (sley__alarms_expired(&loop->alarms)) {
             ring_alarms(loop);
         } else if (goal == SLEY__GOAL_POLL || !begin_tick(loop)) {
@@ -174,9 +173,10 @@ SLEY__COLD static void run_observed_jobs(sley_loop *loop, sley__goal goal)
 void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns)
 {
     sley__task *task = loop->task;
-    bool handling = sley__exceptions_active(loop->exceptions);
-    sley__exceptions aside =
-        handling ? sley__exceptions_take(loop->exceptions) : (sley__exceptions){0};
+    sley__exceptions aside = sley__exceptions_set_aside(loop->exceptions);
+    /* A task that the thread has awaited runs the loop from inside itself, with its own mode. */
+    bool in_task = sley__loop_in_turn(loop);
+    sley__fp_mode fp_mode = in_task ? sley__fp_mode_exchange(loop->fp_mode) : 0;
     loop->task = NULL;
     loop->goal = goal;
     loop->inspect.run_frame = __builtin_dwarf_cfa();
@@ -194,14 +194,14 @@ void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns)
         run_jobs(loop, goal, false);
     atomic_store_explicit(&loop->exit_state.running, false, memory_order_relaxed);
     loop->task = task;
-    if (handling)
-        *loop->exceptions = aside;
+    if (in_task && sley__unlikely(fp_mode != loop->fp_mode))
+        sley__fp_mode_set(fp_mode);
+    sley__exceptions_restore(loop->exceptions, aside);
 }
 
 void sley__loop_leave(sley_loop *loop)
 {
-    if (!sley__queue_empty(&loop->deferred))
-        sley__deferred_deliver(loop);
+    sley__turn_leave(loop);
     if (!sley__list_empty(&loop->tick_hooks))
         run_tick_hooks(loop);
     if (loop->backend)

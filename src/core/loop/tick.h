@@ -3,7 +3,7 @@
 #define SLEY_CORE_LOOP_TICK_H
 
 #include "core/executor/pool.h"
-#include "core/loop/loop.h"
+#include "core/loop/turn.h"
 
 /* Runs the loop, from the thread's own stack, towards `goal` or until `turns` more have run. */
 void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns);
@@ -48,8 +48,7 @@ SLEY__INLINE bool sley__loop_roll_over(sley_loop *loop)
 /* Ends a turn, and tells whether another may begin. */
 static inline bool sley__loop_next_turn(sley_loop *loop)
 {
-    if (!sley__queue_empty(&loop->deferred))
-        sley__deferred_deliver(loop);
+    sley__turn_leave(loop);
     return !sley__loop_halted(loop);
 }
 

@@ -153,7 +153,7 @@ static void arrive(sley__job *job, sley_loop *loop)
     sley__lock_release(&f->joins.lock, bits);
     if (bits & CANCEL_ASKED)
         f->wrapper.op.flags |= SLEY__OP_CANCELLED;
-    loop->turns++;
+    sley__turn_enter(loop, NULL);
     sley__start_here(loop, &f->wrapper.op);
 }
 

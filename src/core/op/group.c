@@ -1,5 +1,5 @@
 /* The combinators with many children: all_of, any_of, all_ok, any_ok and sequence. */
-#include "core/loop/loop.h"
+#include "core/loop/turn.h"
 #include "core/op/op_info.h"
 
 #include <sley/combine.h>

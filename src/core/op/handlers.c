@@ -1,5 +1,5 @@
 /* The wrappers that tell the user of an op's end: into, then and finally. */
-#include "core/loop/loop.h"
+#include "core/loop/turn.h"
 
 #include <sley/combine.h>
 
@@ -60,7 +60,7 @@ static void call_handler(sley__job *job, sley_loop *loop)
 {
     then *self = sley__container_of(job, then, job);
     sley__call call;
-    loop->turns++;
+    sley__turn_enter(loop, NULL);
     sley__call_enter(&call, loop, sley__scope_of(&self->wrapper.op));
     self->fn(self->result, self->arg);
     sley__call_leave(&call, loop);
@@ -92,8 +92,7 @@ static void then_destroy(sley_op *op)
     then *self = (then *)op;
     if (self->wrapper.child) {
         sley__op_destroy(self->wrapper.child);
-        self->fn(-ECANCELED, self->arg);
-        sley__bar_exceptions();
+        SLEY__CALL_USER(self->fn(-ECANCELED, self->arg));
     }
     sley__op_free(op);
 }
@@ -110,8 +109,7 @@ sley_op *sley_then(sley_op *op, sley_then_fn *fn, void *arg)
         return op;
     then *self = sley__wrapper_new(&cls, sizeof *self, op);
     if (!self) {
-        fn(-ECANCELED, arg);
-        sley__bar_exceptions();
+        SLEY__CALL_USER(fn(-ECANCELED, arg));
         return NULL;
     }
     self->wrapper.op.flags |= SLEY__OP_HAS_HANDLER;
@@ -139,12 +137,7 @@ static void finally_destroy(sley_op *op)
 {
     finally *self = (finally *)op;
     sley_discard(self->wrapper.child);
-    if (self->loop) {
-        sley__call_hook(clean_up, op, self->loop);
-    } else {
-        clean_up(op);
-        sley__bar_exceptions();
-    }
+    sley__call_hook(clean_up, op, self->loop);
     sley__op_free(op);
 }
 
@@ -160,8 +153,7 @@ sley_op *sley_finally(sley_op *op, sley_fn *fn, void *arg)
         return op;
     finally *self = sley__wrapper_new(&cls, sizeof *self, op);
     if (!self) {
-        fn(arg);
-        sley__bar_exceptions();
+        SLEY__CALL_USER(fn(arg));
         return NULL;
     }
     self->fn = fn;

@@ -1,7 +1,7 @@
 /* Ends and cancels ops. */
 #include "core/loop/loop.h"
 
-__attribute__((noinline)) static void end_upwards(sley_op *op, sley_loop *loop, ssize_t result)
+void sley__op_end(sley_op *op, sley_loop *loop, ssize_t result)
 {
     if (sley__unlikely(loop->frozen))
         return;
@@ -18,19 +18,6 @@ __attribute__((noinline)) static void end_upwards(sley_op *op, sley_loop *loop, 
         }
         result = op->cls->child_ended(op, loop, index, result);
     } while (result != SLEY__PENDING);
-}
-
-void sley__op_end(sley_op *op, sley_loop *loop, ssize_t result)
-{
-    /* The commonest case makes no call, and so needs no stack frame. */
-    if (op->parent->cls == &sley__task_class && !op->cls->destroy && !loop->watched &&
-        sley__record_fits(op->record_kind)) {
-        sley__task *task = (sley__task *)op->parent;
-        sley__record_push((sley__record *)op, op->record_kind);
-        sley__task_wake(task, loop, result);
-    } else {
-        end_upwards(op, loop, result);
-    }
 }
 
 typedef struct op_call {

@@ -11,7 +11,7 @@ static ssize_t too_high_start(sley_op *op, sley_loop *loop)
     sley_log(
         "ops are nested more than %d deep: pass many children to one combinator, or use a task",
         SLEY__OP_MAX_HEIGHT);
-    return loop->refusal = -E2BIG;
+    return loop->start_error = -E2BIG;
 }
 
 sley_op *sley__op_too_high(sley_op *op)

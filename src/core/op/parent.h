@@ -80,18 +80,12 @@ static inline sley_op *sley__child_at(sley__link *link)
     return sley__container_of(link, sley_op, link);
 }
 
-SLEY__INLINE void sley__branch_list(sley__branch *self, sley_op *child)
-{
-    sley__list_push(&self->children, &child->link);
-    child->flags |= SLEY__OP_LISTED;
-}
-
 /* Starts a child. The caller counts it in `live`. */
 SLEY__INLINE ssize_t sley__branch_start(sley__branch *self, sley_loop *loop, sley_op *child,
                                         unsigned flags)
 {
-    sley__branch_list(self, child);
-    ssize_t result = sley__op_begin(child, loop, &self->op, flags);
+    sley__list_push(&self->children, &child->link);
+    ssize_t result = sley__op_begin(child, loop, &self->op, flags | SLEY__OP_LISTED);
     if (result != SLEY__PENDING) {
         sley__list_remove(&self->children, &child->link);
         sley__op_destroy(child);

@@ -195,7 +195,12 @@ ssize_t sley__scope_start_body(sley__scope *scope, sley_loop *loop, unsigned fla
 
 ssize_t sley__scope_adopt(sley__scope *scope, sley_loop *loop, sley_op *op)
 {
-    ssize_t result = sley__branch_start(&scope->branch, loop, op, sley__scope_admit(scope, loop));
+    if (sley__unlikely(scope->branch.live == 0))
+        scope->kind->occupied(scope, loop);
+    scope->branch.live++;
+    scope->members++;
+    unsigned flags = sley__op_watch | (scope->cancelled ? SLEY__OP_CANCELLED : 0);
+    ssize_t result = sley__branch_start(&scope->branch, loop, op, flags);
     if (result != SLEY__PENDING) {
         member_ended(scope, loop, result);
         end_if_over(scope, loop, release(scope, loop));

@@ -67,16 +67,6 @@ void sley__scope_init(sley__scope *scope, const sley__scope_kind *kind, sley_op 
 /* Starts the body. Gives the scope's result, or SLEY__PENDING. */
 ssize_t sley__scope_start_body(sley__scope *scope, sley_loop *loop, unsigned flags);
 
-/* Counts one more member, and gives the flags that it is to start with. */
-SLEY__INLINE unsigned sley__scope_admit(sley__scope *scope, sley_loop *loop)
-{
-    if (sley__unlikely(scope->branch.live == 0))
-        scope->kind->occupied(scope, loop);
-    scope->branch.live++;
-    scope->members++;
-    return sley__op_watch | (scope->cancelled ? SLEY__OP_CANCELLED : 0);
-}
-
 /* Starts `op` as a member. Gives its result, or SLEY__PENDING. */
 ssize_t sley__scope_adopt(sley__scope *scope, sley_loop *loop, sley_op *op);
 

@@ -10,29 +10,20 @@ SLEY__COLD static int no_memory(const char *call, sley_op *op)
     return -ENOMEM;
 }
 
-/* One frame, since the CPU mispredicts the return of each that a task parks under. */
+/* Flattened into one frame, since the CPU mispredicts the return of each frame under which a new
+ * task has parked. */
 __attribute__((flatten)) static int start(sley_loop *loop, sley_op *op, const char *call)
 {
-    loop->refusal = 0;
+    if (sley__unlikely(!loop || !op))
+        return no_memory(call, op);
+    loop->start_error = 0;
     ssize_t result = sley__start_here(loop, op);
-    if (sley__likely(result != loop->refusal || result == 0))
+    if (sley__likely(result != loop->start_error || result == 0))
         return 0;
     return result == -ENOMEM ? no_memory(call, NULL) : (int)result;
 }
 
-__attribute__((noinline)) static int start_any(sley_op *op, const char *call)
-{
-    sley_loop *loop = sley__loop_get();
-    return loop && op ? start(loop, op, call) : no_memory(call, op);
-}
-
-int sley_start(sley_op *op)
-{
-    sley_loop *loop = sley__tls.loop;
-    if (sley__likely(loop && op && sley__task_can_launch(op, loop)))
-        return sley__task_launch(op, loop);
-    return start_any(op, __func__);
-}
+int sley_start(sley_op *op) { return start(sley__loop_get(), op, __func__); }
 
 typedef struct queued_start {
     sley__job job;
@@ -43,7 +34,7 @@ static void start_queued(sley__job *job, sley_loop *loop)
 {
     sley_op *op = ((queued_start *)job)->op;
     sley__record_free(job, sizeof(queued_start));
-    loop->turns++;
+    sley__turn_enter(loop, NULL);
     start(loop, op, "sley_start_on");
 }
 

@@ -2,14 +2,13 @@
 #ifndef SLEY_CORE_OP_START_H
 #define SLEY_CORE_OP_START_H
 
-#include "core/loop/loop.h"
+#include "core/loop/turn.h"
 
 /* Starts `op` in the scope of the code that is running. Gives its result, or SLEY__PENDING. */
 SLEY__INLINE ssize_t sley__start_here(sley_loop *loop, sley_op *op)
 {
     ssize_t result = sley__scope_adopt(sley__loop_scope(loop), loop, op);
-    if (sley__unlikely(!sley__queue_empty(&loop->deferred)) && !sley__loop_in_turn(loop))
-        sley__deferred_deliver(loop);
+    sley__turn_leave_if_outermost(loop);
     return result;
 }
 

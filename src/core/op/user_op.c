@@ -1,5 +1,5 @@
 /* Ops whose class the user wrote. */
-#include "core/loop/loop.h"
+#include "core/loop/turn.h"
 #include "core/op/op_info.h"
 
 #include <sley/library.h>
@@ -20,8 +20,6 @@ static void call_hook(user_op *self, void (*hook)(sley_op *op))
     self->in_hook = true;
     sley__call_hook(hook, &self->op, self->loop);
     self->in_hook = false;
-    if (!sley__loop_in_turn(self->loop)) /* No turn is going to end. */
-        sley__deferred_deliver(self->loop);
 }
 
 static ssize_t user_start(sley_op *op, sley_loop *loop)
@@ -47,10 +45,8 @@ static void user_cancel(sley_op *op, sley_loop *loop)
 static void user_destroy(sley_op *op)
 {
     user_op *self = (user_op *)op;
-    if (self->hooks->destroy && self->loop)
+    if (self->hooks->destroy)
         call_hook(self, self->hooks->destroy);
-    else if (self->hooks->destroy)
-        self->hooks->destroy(op);
     sley__op_free(op);
 }
 

@@ -29,27 +29,24 @@ static bool streak_is_over(sley_loop *loop, sley__fiber *fiber)
     return true;
 }
 
-SLEY__COLD static ssize_t call_observed(sley_loop *loop, const sley__task *task)
+/* Runs the task that `caller` awaits as a function call, on the caller's stack. */
+static void call_task(sley_loop *loop, sley__task *caller)
 {
-    bool on_thread = task->fiber == &loop->thread_fiber;
-    if (on_thread)
-        sley__inspect_thread_runs(loop, task);
-    ssize_t result = task->fn(task->arg);
-    sley__bar_exceptions();
-    if (on_thread)
-        sley__inspect_thread_runs(loop, sley__task_awaiting(&task->op));
-    return result;
-}
-
-static void call_inline(sley_loop *loop, sley__task *caller)
-{
-    sley__task *task = loop->inline_task;
-    loop->inline_task = NULL;
+    sley__task *task = caller->callee;
+    bool is_traced = sley__unlikely(sley__observing) && caller->fiber == &loop->thread_fiber;
+    sley__fp_mode fp_mode = sley__fp_mode_get();
+    if (caller == &loop->thread)
+        loop->fp_mode = fp_mode;
+    caller->callee = NULL;
     task->fiber = caller->fiber;
     loop->task = task;
-    ssize_t result = sley__result(sley__unlikely(sley__observing) ? call_observed(loop, task)
-                                                                  : task->fn(task->arg));
-    sley__bar_exceptions();
+    if (is_traced)
+        sley__inspect_thread_runs(loop, task);
+    ssize_t result;
+    SLEY__CALL_USER(result = sley__result(task->fn(task->arg)));
+    if (is_traced)
+        sley__inspect_thread_runs(loop, caller);
+    sley__fp_mode_exchange(fp_mode);
     loop->task = caller;
     sley__op_end(&task->op, loop, result);
 }
@@ -103,8 +100,8 @@ ssize_t sley_await(sley_op *op)
     task->awaited = op;
     ssize_t result = sley__op_start(op, loop, &task->op, flags);
     if (result == SLEY__PENDING) {
-        if (loop->inline_task)
-            call_inline(loop, task);
+        if (task->callee)
+            call_task(loop, task);
         if (task->awaited) {
             task->last_await = SLEY__TASK_PARKED;
             return sley__task_park(loop, task);

@@ -3,8 +3,7 @@
 
 #include "core/loop/loop.h"
 #include "core/op/named.h"
-
-#include <unistd.h>
+#include "platform/host/stderr.h"
 
 /* Neither stdio nor the log hook is safe in a signal handler. */
 typedef struct line {
@@ -41,8 +40,7 @@ static void report(const sley__task *task)
     add_number(&out, ((uintptr_t)1 << task->fiber->size_class) / 1024, 10);
     add_text(&out, " KiB; see sley_stack_size");
     out.text[out.size++] = '\n';
-    ssize_t written = write(STDERR_FILENO, out.text, out.size);
-    (void)written;
+    sley__stderr_write(out.text, out.size);
 }
 
 void sley__overflow_report(const char *address)

@@ -7,18 +7,16 @@
 /* The `run` of a fiber's job. */
 __attribute__((visibility("hidden"))) void sley__fiber_resume(sley__job *job, sley_loop *loop);
 
-extern __attribute__((visibility("hidden"))) const sley__exceptions sley__always_careful;
+/* For a fiber that `parks_slowly`, and for one that is handling a C++ exception. */
+ssize_t sley__fiber_park_slowly(sley_loop *loop, sley__fiber *fiber);
 
-/* For a fiber whose `care` asks for it. */
-ssize_t sley__fiber_park_with_care(sley_loop *loop, sley__fiber *fiber);
-
-/* Whoever switches to a fiber does all that its await has left to do, and hands over the result.
- * So the await can end in a tail call. */
+/* Called before a switch to `fiber`. It does all that the fiber's await has left to do, and gives
+ * the result to pass through the switch. So the await can end in a tail call. */
 SLEY__INLINE ssize_t sley__fiber_begin_turn(sley_loop *loop, sley__fiber *fiber)
 {
-    sley__task *task = loop->task = fiber->task;
+    sley__turn_enter(loop, fiber->task);
     fiber->streak = 0;
-    return task->result;
+    return fiber->task->result;
 }
 
 /* If a task's turn is next, a fiber that parks or ends goes straight there. Otherwise, NULL. */
@@ -28,7 +26,6 @@ SLEY__INLINE sley__fiber *sley__fiber_successor(sley_loop *loop)
         (sley__queue_empty(&loop->tick) && !sley__loop_roll_over(loop)) ||
         loop->tick.first->run != sley__fiber_resume)
         return NULL;
-    loop->turns++;
     sley__fiber *next = (sley__fiber *)sley__queue_pop(&loop->tick);
     if (loop->tick.first) { /* Probably another fiber, with its frames just below it. */
         for (size_t line = 0; line < 3; line++)
@@ -40,7 +37,7 @@ SLEY__INLINE sley__fiber *sley__fiber_successor(sley_loop *loop)
 SLEY__INLINE void sley__fiber_return_to_starter(sley_loop *loop, const sley__fiber *fiber)
 {
     loop->task = fiber->starter_task;
-    loop->refusal = 0;
+    loop->start_error = 0;
 }
 
 static inline ssize_t sley__await_leave(sley_loop *loop, const sley__task *task, ssize_t result)
@@ -69,8 +66,8 @@ SLEY__INLINE ssize_t sley__task_park(sley_loop *loop, sley__task *task)
 {
     sley__fiber *fiber = task->fiber;
     fiber->task = task;
-    if (sley__exceptions_active(fiber->care))
-        return sley__fiber_park_with_care(loop, fiber);
+    if (fiber->parks_slowly || sley__exceptions_active(loop->exceptions))
+        return sley__fiber_park_slowly(loop, fiber);
     return sley__fiber_park(loop, fiber);
 }
 

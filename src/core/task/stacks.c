@@ -6,6 +6,8 @@
 
 #include <sley/library.h>
 
+#include <assert.h>
+
 #define TRIM_PERIOD SLEY_MS(250)
 
 enum {
@@ -27,6 +29,8 @@ unsigned sley__stack_class_for(size_t bytes)
     sley_log("a stack of %zu bytes is too large: the most is 1 GiB", bytes);
     return 0;
 }
+
+static_assert(sizeof(sley__fiber) <= HEADROOM - (STAGGERS - 1) * SLEY__CACHE_LINE, "a fiber fits");
 
 /* A fiber lies at the top of its own stack. */
 static sley__fiber *fiber_on(sley__stack stack, unsigned size_class, size_t stagger)
@@ -129,8 +133,13 @@ void sley__stacks_leave(sley__stacks *stacks)
 sley__fiber *sley__stacks_take(sley_loop *loop, unsigned index)
 {
     sley__stack_class *size_class = &loop->stacks.classes[index];
-    return sley__likely(size_class->idle.last) ? sley__stack_class_take(size_class)
-                                               : make_fiber(loop, index);
+    if (sley__unlikely(sley__list_empty(&size_class->idle)))
+        return make_fiber(loop, index);
+    sley__link *link = sley__list_pop_last(&size_class->idle);
+    if (--size_class->count < size_class->unused)
+        size_class->unused = size_class->count;
+    __builtin_prefetch(link->prev);
+    return sley__container_of(link, sley__fiber, link);
 }
 
 size_t sley__stacks_in_use(const sley__stacks *stacks)

@@ -28,16 +28,6 @@ typedef struct sley__stacks {
 /* The size class for a stack of `bytes`, or 0, with a log line, if that is too large. */
 unsigned sley__stack_class_for(size_t bytes);
 
-/* The size class is not empty. */
-SLEY__INLINE sley__fiber *sley__stack_class_take(sley__stack_class *size_class)
-{
-    sley__link *link = sley__list_pop_last(&size_class->idle);
-    if (--size_class->count < size_class->unused)
-        size_class->unused = size_class->count;
-    __builtin_prefetch(link->prev);
-    return sley__container_of(link, sley__fiber, link);
-}
-
 /* From the size class of that index. NULL if there is no memory. */
 sley__fiber *sley__stacks_take(sley_loop *loop, unsigned index);
 

@@ -6,24 +6,22 @@
 #include <sley/library.h>
 #include <sley/strand.h>
 
-#include <assert.h>
 #include <string.h>
 
-/* A `member` is one whose starter does not hear of its end, even if that comes at once. */
-SLEY__INLINE ssize_t run(sley__task *task, bool observed, bool member)
+/* The outermost frame on a task's own stack. */
+static ssize_t run_on_fiber(void *arg)
 {
     sley_loop *loop = sley__tls.loop;
+    sley__task *task = arg;
     sley__fiber *fiber = task->fiber;
-    ssize_t result = sley__result(task->fn(task->arg));
-    sley__bar_exceptions();
-    if (observed)
+    ssize_t result;
+    SLEY__CALL_USER(result = sley__result(task->fn(task->arg)));
+    if (sley__unlikely(fiber->parks_slowly))
         sley__inspect_pause(task);
-    if (!fiber->parked_before) {
+    if (!fiber->parked_before) { /* task_start() is still under way, and gives the result. */
         sley__fiber_return_to_starter(loop, fiber);
-        if (member)
-            sley__op_end(&task->op, loop, result);
         sley__stacks_put(loop, fiber);
-        return member ? 0 : result;
+        return result;
     }
     loop->task = NULL;
     sley__op_end(&task->op, loop, result);
@@ -34,88 +32,54 @@ SLEY__INLINE ssize_t run(sley__task *task, bool observed, bool member)
     sley__context_exit(&next->context, sley__fiber_begin_turn(loop, next));
 }
 
-static ssize_t run_task(void *task) { return run(task, false, false); }
-static ssize_t run_member(void *task) { return run(task, false, true); }
-static ssize_t run_observed_task(void *task) { return run(task, true, false); }
-
-SLEY__INLINE ssize_t launch(sley__fiber *fiber, sley__context_fn *fn, sley__task *task)
+SLEY__INLINE ssize_t launch(sley__task *task)
 {
-    return sley__context_launch(&fiber->starter, &fiber->stack, fiber, fn, task);
+    sley__fiber *fiber = task->fiber;
+    return sley__context_launch(&fiber->starter, &fiber->stack, fiber, run_on_fiber, task);
 }
 
-SLEY__COLD static ssize_t launch_with_care(sley_loop *loop, sley__task *task)
+/* For a starter that is handling a C++ exception, and under SLEY_DEBUG or SLEY_TRACE. */
+SLEY__COLD static ssize_t launch_slowly(sley_loop *loop, sley__task *task)
 {
     sley__turn turn;
-    bool observed = sley__observing, handling = sley__exceptions_active(loop->exceptions);
-    sley__exceptions aside =
-        handling ? sley__exceptions_take(loop->exceptions) : (sley__exceptions){0};
+    bool observed = sley__observing;
+    sley__exceptions aside = sley__exceptions_set_aside(loop->exceptions);
     if (observed) {
-        task->fiber->care = &sley__always_careful;
+        task->fiber->parks_slowly = true;
         sley__inspect_launch(task->fiber);
         sley__turn_of_task(&turn, loop, task);
     }
-    ssize_t result = launch(task->fiber, observed ? run_observed_task : run_task, task);
+    ssize_t result = launch(task);
     if (observed)
         sley__turn_end(&turn, loop);
-    if (handling)
-        *loop->exceptions = aside;
+    sley__exceptions_restore(loop->exceptions, aside);
     return result;
 }
 
-SLEY__INLINE bool needs_care(const sley_loop *loop)
-{
-    return sley__unlikely(sley__observing) || sley__exceptions_active(loop->exceptions);
-}
-
-SLEY__INLINE unsigned class_of(const sley__task *task, const sley_loop *loop)
-{
-    return task->size_class ? task->size_class : loop->stacks.default_class;
-}
-
-SLEY__INLINE void attach(sley__task *task, sley_loop *loop, sley__fiber *fiber)
-{
-    fiber->job.run = sley__fiber_resume;
-    fiber->parked_before = false;
-    fiber->care = loop->exceptions;
-    fiber->streak = 0;
-    fiber->starter_task = loop->task;
-    task->fiber = fiber;
-    loop->task = task;
-}
-
+/* A task that is awaited needs no stack: sley_await() calls it, once its wrappers have started.
+ * Any other runs here and now on a stack of its own, until it ends or first parks. */
 static ssize_t task_start(sley_op *op, sley_loop *loop)
 {
     sley__task *task = (sley__task *)op;
     task->scope = sley__scope_of(op);
     if (op->flags & SLEY__OP_AWAITED && !task->size_class) {
-        loop->inline_task = task;
+        loop->task->callee = task;
         return SLEY__PENDING;
     }
-    sley__fiber *fiber = sley__stacks_take(loop, class_of(task, loop));
+    sley__fiber *fiber =
+        sley__stacks_take(loop, task->size_class ? task->size_class : loop->stacks.default_class);
     if (sley__unlikely(!fiber))
-        return loop->refusal = -ENOMEM;
-    attach(task, loop, fiber);
-    return needs_care(loop) ? launch_with_care(loop, task) : launch(fiber, run_task, task);
-}
-
-bool sley__task_can_launch(const sley_op *op, const sley_loop *loop)
-{
-    return op->cls == &sley__task_class && sley__loop_in_turn(loop) && !needs_care(loop) &&
-           loop->stacks.classes[class_of((const sley__task *)op, loop)].idle.last;
-}
-
-static_assert((int)SLEY__PENDING == 0, "a member that parks gives its starter 0");
-
-int sley__task_launch(sley_op *op, sley_loop *loop)
-{
-    sley__task *task = (sley__task *)op;
-    sley__scope *scope = task->scope = sley__loop_scope(loop);
-    op->parent = &scope->branch.op;
-    op->flags |= (uint16_t)sley__scope_admit(scope, loop);
-    sley__branch_list(&scope->branch, op);
-    sley__fiber *fiber = sley__stack_class_take(&loop->stacks.classes[class_of(task, loop)]);
-    attach(task, loop, fiber);
-    return sley__context_launch_int(&fiber->starter, &fiber->stack, fiber, run_member, task);
+        return loop->start_error = -ENOMEM;
+    fiber->job.run = sley__fiber_resume;
+    fiber->starter_task = loop->task;
+    fiber->parked_before = false;
+    fiber->parks_slowly = false;
+    fiber->streak = 0;
+    task->fiber = fiber;
+    loop->task = task;
+    if (sley__unlikely(sley__observing) || sley__exceptions_active(loop->exceptions))
+        return launch_slowly(loop, task);
+    return launch(task);
 }
 
 static void task_cancel(sley_op *op, sley_loop *loop)
@@ -136,6 +100,7 @@ SLEY__INLINE sley__task *task_new(sley_task_fn *fn, void *arg, size_t size)
     if (task) {
         task->op.flags = SLEY__OP_HAS_TASK;
         task->awaited = NULL;
+        task->callee = NULL;
         task->fn = fn;
         task->arg = arg;
         task->size_class = 0;

@@ -1,5 +1,5 @@
 /* The alarms that libraries set, which run a callback. */
-#include "core/loop/loop.h"
+#include "core/loop/turn.h"
 
 #include <sley/library.h>
 
@@ -45,7 +45,7 @@ static void ring_all_due(sley__job *job, sley_loop *loop)
         move_to(a, &locals->ringing);
     for (user_alarm *a; (a = first_in(&locals->ringing));) {
         unset(a);
-        loop->turns++;
+        sley__turn_enter(loop, NULL);
         sley__executor_call(&loop->executor, loop, a->fn, a->arg);
     }
 }

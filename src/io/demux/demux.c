@@ -2,6 +2,7 @@
 #include "io/demux/demux.h"
 
 #include "base/options.h"
+#include "core/loop/turn.h"
 #include "core/op/op.h"
 #include "core/op/op_info.h"
 

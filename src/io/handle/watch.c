@@ -1,6 +1,7 @@
 /* Reports the readiness of users' descriptors, to an op or to a handler. */
 #include "core/executor/pool.h"
 #include "core/executor/strand.h"
+#include "core/loop/turn.h"
 #include "core/op/op_info.h"
 #include "io/handle/binding.h"
 #include "platform/io/pipe.h"
@@ -160,7 +161,7 @@ static void report(sley_watch *w, sley_loop *loop)
     w->found &= w->events | UNASKED;
     if (!w->found)
         return;
-    loop->turns++;
+    sley__turn_enter(loop, NULL);
     /* A handler that destroys its watch must not let the strand move while it runs. */
     sley_strand *strand = w->binding.resource.strand;
     sley__strand_pin(strand, loop);

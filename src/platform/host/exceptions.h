@@ -23,12 +23,20 @@ SLEY__INLINE bool sley__exceptions_active(const sley__exceptions *here)
     return sley__unlikely(here) && (here->caught || here->uncaught);
 }
 
-/* Leaves `here` empty. The caller assigns what this gives back to it. */
-SLEY__INLINE sley__exceptions sley__exceptions_take(sley__exceptions *here)
+/* Empties `here`, which may be NULL, and gives what sley__exceptions_restore() is to put back. */
+SLEY__INLINE sley__exceptions sley__exceptions_set_aside(sley__exceptions *here)
 {
-    sley__exceptions taken = *here;
+    if (!sley__exceptions_active(here))
+        return (sley__exceptions){0};
+    sley__exceptions aside = *here;
     *here = (sley__exceptions){0};
-    return taken;
+    return aside;
+}
+
+SLEY__INLINE void sley__exceptions_restore(sley__exceptions *here, sley__exceptions aside)
+{
+    if (sley__exceptions_active(&aside))
+        *here = aside;
 }
 
 /* Follows a call of users' code. An exception that would unwind through the calling function ends

@@ -1,4 +1,5 @@
-/* Saves and restores the registers that a call preserves. platform/host/context.h declares these functions.
+/* Saves and restores what a call preserves: registers, and the floating-point control settings.
+ * platform/host/context.h declares these functions.
  *
  * This file has no GNU property note, on purpose: the switch keeps no shadow stack. */
 
@@ -22,9 +23,36 @@
     .cfi_restore \register
 .endm
 
+/* A floating-point mode is MXCSR in its low half, and the x87 control word above that. */
+#define MXCSR_CONTROL 0xffc0
+
+.macro store_fp_mode at, base
+    stmxcsr \at(\base)
+    fnstcw \at + 4(\base)
+.endm
+
+/* Loads the mode of `context`, unless that at `at(base)` is the same. Loading is much the slower. */
+.macro follow_fp_mode context, at, base
+    mov \at(\base), %ecx
+    xor 8(\context), %ecx
+    movzwl \at + 4(\base), %edx
+    and $MXCSR_CONTROL, %ecx
+    xor 12(\context), %dx
+    or %edx, %ecx
+    jnz 8f
+7:
+.endm
+
+.macro load_fp_mode context
+8:  ldmxcsr 8(\context)
+    fldcw 12(\context)
+    jmp 7b
+.endm
+
 .macro leave_context
     keep %rbp; keep %rbx; keep %r12; keep %r13; keep %r14; keep %r15
     mov %rsp, (%rdi)
+    store_fp_mode 8, %rdi
 .endm
 
 .macro enter_context context
@@ -43,16 +71,23 @@
 FUNCTION(sley__swap)
     leave_context
     mov %rdx, %rax
+    follow_fp_mode %rsi, 8, %rdi
+    .cfi_remember_state
     enter_context %rsi
     resume
+    .cfi_restore_state
+    load_fp_mode %rsi
 END(sley__swap)
 
 FUNCTION(sley__jump)
     .cfi_undefined rip
     mov %rsi, %rax
+    store_fp_mode -8, %rsp
+    follow_fp_mode %rdi, -8, %rsp
     .cfi_adjust_cfa_offset 48
     enter_context %rdi
     resume
+    load_fp_mode %rdi
 END(sley__jump)
 
 FUNCTION(sley__call_on)
@@ -63,13 +98,29 @@ FUNCTION(sley__call_on)
     xor %ebp, %ebp
     mov %rcx, %rdi
     call *%rdx
+    store_fp_mode -8, %rsp
+    follow_fp_mode %rbx, -8, %rsp
     enter_context %rbx
     ret
+    load_fp_mode %rbx
 END(sley__call_on)
 
-FUNCTION(sley__call_on_int)
-    jmp sley__call_on
-END(sley__call_on_int)
+FUNCTION(sley__fp_mode_get)
+    store_fp_mode -8, %rsp
+    mov -8(%rsp), %eax
+    and $MXCSR_CONTROL, %eax
+    movzwl -4(%rsp), %edx
+    shl $32, %rdx
+    or %rdx, %rax
+    ret
+END(sley__fp_mode_get)
+
+FUNCTION(sley__fp_mode_set)
+    mov %rdi, -8(%rsp)
+    ldmxcsr -8(%rsp)
+    fldcw -4(%rsp)
+    ret
+END(sley__fp_mode_set)
 
 FUNCTION(sley__call_as)
     push %rbx
@@ -109,12 +160,17 @@ END(sley__call_as)
     .cfi_rel_offset x29, 0
     .cfi_rel_offset x30, 8
     mov x9, sp
-    str x9, [x0]
+    mrs x10, fpcr
+    stp x9, x10, [x0]
 .endm
 
 .macro enter_context context
-    ldr x9, [\context]
-    mov sp, x9
+    ldp x9, x10, [\context]
+    mrs x11, fpcr
+    cmp x10, x11
+    b.eq 1f
+    msr fpcr, x10
+1:  mov sp, x9
     each_pair ldp
     add sp, sp, 160
     .cfi_adjust_cfa_offset -160
@@ -146,9 +202,15 @@ FUNCTION(sley__call_on)
     enter_context x19
 END(sley__call_on)
 
-FUNCTION(sley__call_on_int)
-    b sley__call_on
-END(sley__call_on_int)
+FUNCTION(sley__fp_mode_get)
+    mrs x0, fpcr
+    ret
+END(sley__fp_mode_get)
+
+FUNCTION(sley__fp_mode_set)
+    msr fpcr, x0
+    ret
+END(sley__fp_mode_set)
 
 FUNCTION(sley__call_as)
     stp x19, x30, [sp, -16]!

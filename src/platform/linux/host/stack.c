@@ -19,7 +19,7 @@
 #define MADV_GUARD_INSTALL 102
 #endif
 
-enum { SIGNAL_STACK_SIZE = 64 * 1024, LARGEST_PLOT = 64 << 20 };
+enum { SIGNAL_STACK_SIZE = 256 * 1024, LARGEST_PLOT = 64 << 20 };
 
 static atomic_size_t mapped;
 static bool memcheck;
@@ -146,13 +146,13 @@ size_t sley__stack_unmap(sley__stack stacks[], size_t count)
 
 size_t sley__stack_touched(const sley__stack *stack)
 {
-    unsigned char resource[128];
+    unsigned char resident[128];
     size_t page = (size_t)getpagesize(), pages = stack->size / page;
     for (size_t i = 0; i < pages; i++) {
-        size_t count = pages - i < sizeof resource ? pages - i : sizeof resource;
-        if (i % sizeof resource == 0 && mincore(stack->bottom + i * page, count * page, resource))
+        size_t count = pages - i < sizeof resident ? pages - i : sizeof resident;
+        if (i % sizeof resident == 0 && mincore(stack->bottom + i * page, count * page, resident))
             return 0;
-        if (resource[i % sizeof resource] & 1)
+        if (resident[i % sizeof resident] & 1)
             return (pages - i) * page;
     }
     return 0;
@@ -186,10 +186,15 @@ static void on_fault(int signo, siginfo_t *info, void *context)
     }
 }
 
+/* The earlier handler is called from sley's, so that takes its mask and its flags. It runs on the
+ * alternate stack in any case, since a stack that has overflowed has no room. */
 static void catch_faults(void)
 {
-    struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK};
-    sigaction(SIGSEGV, &action, &earlier_action);
+    sigaction(SIGSEGV, NULL, &earlier_action);
+    struct sigaction action = earlier_action;
+    action.sa_sigaction = on_fault;
+    action.sa_flags = SA_SIGINFO | SA_ONSTACK | (action.sa_flags & (SA_NODEFER | SA_RESTART));
+    sigaction(SIGSEGV, &action, NULL);
 }
 
 int sley__faults_watch(sley__stack *spare, void (*report)(const char *address))
