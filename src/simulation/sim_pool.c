@@ -16,8 +16,8 @@ typedef struct sim_pool {
     const void *thread; /* Tells the simulation's thread from others. */
     size_t workers;
     sley__executor_scope root;
-    sley__job pump;
-    bool pump_queued;
+    sley__job runner;
+    bool runner_queued;
     sley_ns last_call;
     sley__list waits;
 } sim_pool;
@@ -57,16 +57,16 @@ static bool can_run_job(const sim_pool *self)
 }
 
 /* Has the pump look at the pool in the next tick. */
-static void stir(sim_pool *self)
+static void schedule(sim_pool *self)
 {
-    if (self->pump_queued || (!can_run_job(self) && sley__list_empty(&self->waits)))
+    if (self->runner_queued || (!can_run_job(self) && sley__list_empty(&self->waits)))
         return;
     sley_loop *loop = sley__loop_get();
     if (!loop)
         return;
-    self->pump_queued = true;
+    self->runner_queued = true;
     sley_executor_ref(&self->pool.executor);
-    sley__loop_queue(loop, &self->pump);
+    sley__loop_queue(loop, &self->runner);
 }
 
 /* Each worker could have taken one of the oldest jobs, and any of them could be the quickest. */
@@ -120,9 +120,9 @@ static void end_wait(pool_wait *wait, sley_loop *loop, ssize_t result)
 }
 
 /* Workers may be quicker or slower than the loop, so the seed decides how many jobs a tick has. */
-static void pump(sley__job *job, sley_loop *loop)
+static void run_jobs(sley__job *job, sley_loop *loop)
 {
-    sim_pool *self = sley__container_of(job, sim_pool, pump);
+    sim_pool *self = sley__container_of(job, sim_pool, runner);
     while (can_run_job(self) && (!sley__sim || sley_sim_random(3) > 0)) {
         if (self->pool.closed)
             run_cancelled(self, loop, take_job(self));
@@ -131,9 +131,9 @@ static void pump(sley__job *job, sley_loop *loop)
         if (!sley__loop_next_turn(loop))
             break;
     }
-    self->pump_queued = false;
+    self->runner_queued = false;
     if (can_run_job(self))
-        stir(self);
+        schedule(self);
     for (pool_wait *wait; (wait = first_that_is_over(self));)
         end_wait(wait, loop, 0);
     sley_executor_unref(&self->pool.executor);
@@ -148,7 +148,7 @@ static void attach(sley__executor_scope *root, sley_loop *loop)
 static void detach(sley__executor_scope *root)
 {
     sim_pool *self = sley__container_of(root, sim_pool, root);
-    stir(self);
+    schedule(self);
     sley_executor_unref(&self->pool.executor);
 }
 
@@ -196,7 +196,7 @@ static void deliver(sley_executor *ex, sley_loop *here, sley__job *job)
         self->pool.shared.length++;
     }
     self->pool.reserved--;
-    stir(self);
+    schedule(self);
     sley_executor_unref(ex);
 }
 
@@ -219,7 +219,7 @@ static void guard(sley_executor *ex, int change)
     sim_pool *self = (sim_pool *)ex;
     self->pool.guards += (size_t)change;
     if (check_thread(self) == 0)
-        stir(self);
+        schedule(self);
 }
 
 static void free_pool(sley_executor *ex) { free(ex); }
@@ -236,7 +236,7 @@ static ssize_t wait_start(sley_op *op, sley_loop *loop)
     if (wait->kind == JOIN && sley__pool_holds_caller(&self->pool, "sley_pool_join"))
         return -EDEADLK;
     self->pool.joined |= wait->kind == JOIN;
-    stir(self);
+    schedule(self);
     if (is_over(self, wait->kind))
         return 0;
     sley__list_push(&self->waits, &wait->link);
@@ -280,7 +280,7 @@ int sley__sim_pool_create(sley_pool **out, int threads)
     self->pool.executor.closing = &self->pool.closed;
     self->thread = (const void *)&sley__tls.loop;
     self->workers = threads < 0 ? CPUS : (size_t)threads;
-    self->pump.run = pump;
+    self->runner.run = run_jobs;
     self->root = (sley__executor_scope){.attach = attach, .detach = detach};
     sley__executor_scope_init(&self->root);
     *out = &self->pool;
@@ -308,7 +308,7 @@ void sley__sim_pool_stop(sley_pool *pool)
     if (check_thread((sim_pool *)pool) < 0)
         return;
     pool->stopped = true;
-    stir((sim_pool *)pool);
+    schedule((sim_pool *)pool);
 }
 
 /* A callback cannot wait, so there the pool ends by itself afterwards. */
@@ -324,7 +324,7 @@ void sley__sim_pool_destroy(sley_pool *pool)
     pool->stopped = true;
     pool->closed = true;
     cancel_ops(self, sley__tls.loop);
-    stir(self);
+    schedule(self);
     pool_wait wait = {
         .op = {.cls = &cls, .flags = SLEY__OP_RESISTS}, .self = self, .kind = DESTROY};
     if (!is_over(self, DESTROY) && sley__tls.loop && sley__tls.loop->task)

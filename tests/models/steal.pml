@@ -10,22 +10,22 @@
 #define BIT(worker) (1 << worker)
 
 byte own[WORKERS], shared, begun, from_inside;
-byte idle, called, stalled; /* Sets of workers. */
+byte idle, notified, stalled; /* Sets of workers. */
 bool mutex, one_stays_busy, one_wakes_early;
 
 /* Any idle worker may be the first in the list. */
-inline call_one_locked() {
+inline notify_one_locked() {
     atomic {
         if
-        :: idle & 1 -> idle = idle & ~1; called = called | 1
-        :: idle & 2 -> idle = idle & ~2; called = called | 2
-        :: idle & 4 -> idle = idle & ~4; called = called | 4
+        :: idle & 1 -> idle = idle & ~1; notified = notified | 1
+        :: idle & 2 -> idle = idle & ~2; notified = notified | 2
+        :: idle & 4 -> idle = idle & ~4; notified = notified | 4
         :: else
         fi
     }
 }
 
-inline call_one() { atomic { !mutex -> call_one_locked() } }
+inline notify_one() { atomic { !mutex -> notify_one_locked() } }
 
 inline take_share(from, parts) {
     d_step {
@@ -45,7 +45,7 @@ inline steal() {
     od
 }
 
-inline patrol() {
+inline steal_from_stalled() {
     LOCK(mutex);
     do
     :: atomic { other == WORKERS -> other = 0; UNLOCK(mutex) }; break
@@ -53,7 +53,7 @@ inline patrol() {
         other < WORKERS ->
         if
         :: other != me && own[other] > 0 ->
-            WHEN(stalled & BIT(other), take_share(own[other], 2); call_one_locked());
+            WHEN(stalled & BIT(other), take_share(own[other], 2); notify_one_locked());
             stalled = stalled | BIT(other)
         :: else
         fi;
@@ -69,7 +69,7 @@ inline push_own() {
     :: KEPT(push_and_look_under_one_lock) -> atomic { own[me]++; call = idle != 0 }
     :: else -> call = idle != 0; own[me]++
     fi;
-    WHEN(call && KEPT(call_after_a_post), call_one());
+    WHEN(call && KEPT(notify_after_a_post), notify_one());
     call = false
 }
 
@@ -86,22 +86,22 @@ inline run_job() {
     od
 }
 
-inline pump() {
+inline run_jobs() {
     WHEN(shared > 0, atomic { !mutex -> take_share(shared, WORKERS); found = false });
     do
     :: own[me] == 0 -> break
     :: atomic { own[me] > 0 -> own[me]--; stalled = stalled & ~BIT(me); call = own[me] && idle };
-        WHEN(call && KEPT(call_when_jobs_are_left), call_one());
+        WHEN(call && KEPT(notify_when_jobs_are_left), notify_one());
         call = false;
         run_job();
         MAYBE(break) /* The batch may be over. */
     od;
-    WHEN(own[me] > 0 && has_turn && KEPT(call_before_other_turns), call_one());
+    WHEN(own[me] > 0 && has_turn && KEPT(notify_before_other_turns), notify_one());
     WHEN(has_turn, begun == WORKERS; has_turn = false)
 }
 
-inline pass_the_call_on() {
-    WHEN(own[0] + own[1] + own[2] > own[me] && KEPT(pass_the_call_on), call_one_locked())
+inline pass_notification_on() {
+    WHEN(own[0] + own[1] + own[2] > own[me] && KEPT(pass_notification_on), notify_one_locked())
 }
 
 inline rest_sleep_and_rise() {
@@ -113,11 +113,11 @@ inline rest_sleep_and_rise() {
     :: else ->
         if
         :: atomic { one_wakes_early -> one_wakes_early = false }
-        :: true -> end_asleep: called & BIT(me)
+        :: true -> end_asleep: notified & BIT(me)
         fi;
         atomic { LOCK(mutex); idle = idle & ~BIT(me) };
-        WHEN(called & BIT(me), steal(); WHEN(found, pass_the_call_on()));
-        atomic { called = called & ~BIT(me); UNLOCK(mutex) }
+        WHEN(notified & BIT(me), steal(); WHEN(found, pass_notification_on()));
+        atomic { notified = notified & ~BIT(me); UNLOCK(mutex) }
     fi
 }
 
@@ -130,11 +130,11 @@ proctype worker(byte me) {
            /* Ticks that would find nothing are left out. */
 end_busy:  if
            :: own[me] > 0 || shared > 0
-           :: own[1] + own[2] > 0 && !idle && KEPT(patrol_while_busy) -> patrol()
+           :: own[1] + own[2] > 0 && !idle && KEPT(check_for_stalls_while_busy) -> steal_from_stalled()
            fi
        :: else -> WHEN(own[me] == 0 && shared == 0, rest_sleep_and_rise())
        fi;
-       WHEN(found || own[me] > 0 || shared > 0, found = false; pump());
+       WHEN(found || own[me] > 0 || shared > 0, found = false; run_jobs());
        WHEN(begun == WORKERS, break)
     od
 }
@@ -148,7 +148,7 @@ init {
         run worker(0); run worker(1); run worker(2)
     }
     do
-    :: atomic { from_outside > 0 && !mutex -> from_outside--; shared++; call_one_locked() }
+    :: atomic { from_outside > 0 && !mutex -> from_outside--; shared++; notify_one_locked() }
     :: from_outside == 0 -> break
     od;
     begun == WORKERS

@@ -43,12 +43,12 @@ SLEY__AT_FORK(lock_pools, unlock_pools, forget_pools)
 
 /* ---- Under the mutex ---- */
 
-static void dismiss(sley_pool *pool, bool attached_only)
+static void stop_workers(sley_pool *pool, bool attached_only)
 {
     sley__list_for_each (link, &pool->workers) {
         sley__worker *worker = worker_at(link);
-        if (!worker->dismissed && (worker->attached || !attached_only)) {
-            worker->dismissed = true;
+        if (!worker->stopped && (worker->attached || !attached_only)) {
+            worker->stopped = true;
             sley_loop_stop(worker->loop);
         }
     }
@@ -62,11 +62,11 @@ static bool nothing_outstanding(const sley_pool *pool)
            sley__queue_empty(&pool->shared.jobs);
 }
 
-void sley__pool_settle_and_unlock(sley_pool *pool)
+void sley__pool_end_joins_and_unlock(sley_pool *pool)
 {
     sley__list joins = {0};
     if (pool->joined && nothing_outstanding(pool)) {
-        dismiss(pool, true);
+        stop_workers(pool, true);
         joins = sley__wait_list_lock_and_latch(&pool->joins, SIZE_MAX);
     }
     sley__host_unlock(&pool->mutex);
@@ -83,17 +83,17 @@ static void serve(sley__worker *worker)
     bool was_stopped = loop->stopped;
     sley__host_lock(&pool->mutex);
     pool->serving++;
-    while (!worker->dismissed && !pool->stopped) {
+    while (!worker->stopped && !pool->stopped) {
         loop->stopped = false;
         sley__host_unlock(&pool->mutex);
         sley__loop_run(loop, SLEY__GOAL_SERVE, SIZE_MAX);
         sley__loop_leave(loop);
         sley__host_lock(&pool->mutex);
     }
-    worker->dismissed = true; /* So that its loop is not stopped again. */
+    worker->stopped = true; /* So that its loop is not stopped again. */
     loop->stopped = was_stopped;
     pool->serving--;
-    sley__pool_settle_and_unlock(pool);
+    sley__pool_end_joins_and_unlock(pool);
 }
 
 /* Serves no more, but runs what is queued while it closes its loop. */
@@ -107,7 +107,7 @@ static void close_worker(sley__worker *worker)
     if (sley__exit_asked(worker->loop))
         sley__exit_comply(worker->loop);
     sley_loop_close();
-    sley__worker_quit(worker);
+    sley__worker_destroy(worker);
 }
 
 void sley__pool_rouse(sley_pool *pool)
@@ -124,7 +124,7 @@ static void *thread_main(void *arg)
     int error = loop ? 0 : -ENOMEM;
     if (loop && !pool->closed)
         error = sley__loop_open_backend(loop);
-    sley__worker *worker = error ? NULL : sley__worker_hire(pool, loop, false);
+    sley__worker *worker = error ? NULL : sley__worker_create(pool, loop, false);
 
     sley__host_lock(&pool->mutex);
     if (!worker)
@@ -214,12 +214,12 @@ ssize_t sley_pool_attach(sley_pool *pool)
         return -EDEADLK;
     if (sley__pool_is_simulated(pool))
         return sley__sim_pool_attach(pool);
-    sley__worker *worker = sley__worker_hire(pool, loop, true);
+    sley__worker *worker = sley__worker_create(pool, loop, true);
     if (!worker)
         return -ENOMEM;
     size_t before = loop->turns;
     serve(worker);
-    sley__worker_quit(worker);
+    sley__worker_destroy(worker);
     return (ssize_t)(loop->turns - before);
 }
 
@@ -233,9 +233,9 @@ void sley_pool_stop(sley_pool *pool)
     }
     sley__host_lock(&pool->mutex);
     if (!pool->stopped)
-        dismiss(pool, false);
+        stop_workers(pool, false);
     pool->stopped = true;
-    sley__pool_settle_and_unlock(pool);
+    sley__pool_end_joins_and_unlock(pool);
 }
 
 /* ---- Waiting for a pool ---- */
@@ -262,7 +262,7 @@ static ssize_t join_start(sley_op *op, sley_loop *loop)
     pool->joined = true;
     if (nothing_outstanding(pool)) {
         ((sley__waiter *)op)->listed = false; /* The end of an earlier join may cancel this one. */
-        sley__pool_settle_and_unlock(pool);
+        sley__pool_end_joins_and_unlock(pool);
         return 0;
     }
     /* Guards go without the mutex, so settling here could end this op inside its own start. */

@@ -10,34 +10,34 @@
 #include <sley/pool.h>
 
 /* A queue with a length that any thread may read. That read is only a hint, so it is relaxed. */
-typedef struct sley__backlog {
+typedef struct sley__run_queue {
     sley__queue jobs;
     atomic_size_t length;
-} sley__backlog;
+} sley__run_queue;
 
 /* One thread's work for a pool. */
 typedef struct sley__worker {
     _Alignas(SLEY__CACHE_LINE) sley__lock lock;
-    sley__backlog own; /* Under `lock`. Only this thread adds to it; any worker takes. */
-    bool stalled;      /* Under `lock`. This thread has taken no job since a patrol saw some. */
+    sley__run_queue own; /* Under `lock`. Only this thread adds to it; any worker takes. */
+    bool stalled;        /* Under `lock`. This thread has taken no job since a patrol saw some. */
 
     _Alignas(SLEY__CACHE_LINE) sley_pool *pool;
     sley_loop *loop;
-    sley__job pump; /* Runs the pool's jobs on the loop. */
-    bool pump_queued, pumping;
+    sley__job runner; /* Runs the pool's jobs on the loop. */
+    bool runner_queued, running_jobs;
     bool in_demand; /* It has been called, or has run jobs, since it last rested. */
     unsigned refs;  /* The thread's work, a queued pump and an occupied root. */
     unsigned ticks;
-    sley_ns patrolled_at;
+    sley_ns stalls_checked_at;
     sley__executor_scope root;
 
     /* Under the pool's mutex. */
     sley__link link, idle_link;
     bool attached; /* A user's thread, not the pool's own. */
-    bool dismissed;
+    bool stopped;
     bool idle;
     bool busy; /* Counted in the pool's `busy`. */
-    atomic_bool called;
+    atomic_bool notified;
 } sley__worker;
 
 struct sley_pool {
@@ -49,7 +49,7 @@ struct sley_pool {
 
     _Alignas(SLEY__CACHE_LINE) sley__host_mutex mutex;
     sley__condvar changed;
-    sley__backlog shared; /* From threads that are no workers. */
+    sley__run_queue shared; /* From threads that are no workers. */
     sley__list workers;
     sley__list idle; /* Called in turn, which spreads connections over them. */
     size_t worker_count;
@@ -82,17 +82,17 @@ void sley__worker_look(sley__worker *worker);
 bool sley__worker_rest(sley__worker *worker);
 void sley__worker_rise(sley__worker *worker);
 
-static inline bool sley__worker_called(const sley__worker *worker) { return worker->called; }
+static inline bool sley__worker_called(const sley__worker *worker) { return worker->notified; }
 
 /* ---- Between pool.c and worker.c ---- */
 
 /* Makes `loop`, the calling thread's, work for the pool. NULL if there is no memory. */
-sley__worker *sley__worker_hire(sley_pool *pool, sley_loop *loop, bool attached);
+sley__worker *sley__worker_create(sley_pool *pool, sley_loop *loop, bool attached);
 
 /* Undoes that, and leaves the worker's jobs to the others. */
-void sley__worker_quit(sley__worker *worker);
+void sley__worker_destroy(sley__worker *worker);
 
 /* Unlocks the mutex, after ending the joins if nothing is outstanding. */
-void sley__pool_settle_and_unlock(sley_pool *pool);
+void sley__pool_end_joins_and_unlock(sley_pool *pool);
 
 #endif

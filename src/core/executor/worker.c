@@ -15,43 +15,45 @@
 /* Jobs in a row before the worker's own loop has a turn, and the most to move one by one. */
 enum { BATCH = 64 };
 /* Ticks between a busy worker's looks at the coarse clock. It patrols when that has moved. */
-enum { PATROL_STRIDE = 16 };
+enum { STALL_CHECK_STRIDE = 16 };
 
 /* How long a worker that has run dry waits before it turns idle. */
-#define LINGER SLEY_US(4)
+#define IDLE_SPIN SLEY_US(4)
 /* How long to spin for the pool's mutex before sleeping on it. */
 enum { MUTEX_SPIN_NS = 3200, MUTEX_PAUSE_NS = 200 };
 
-static size_t length_of(const sley__backlog *backlog)
+static size_t sley__run_queue_length(const sley__run_queue *queue)
 {
-    return atomic_load_explicit(&backlog->length, memory_order_relaxed);
+    return atomic_load_explicit(&queue->length, memory_order_relaxed);
 }
 
-static void backlog_push(sley__backlog *backlog, sley__job *job)
+static void sley__run_queue_push(sley__run_queue *queue, sley__job *job)
 {
-    sley__queue_push(&backlog->jobs, job);
-    atomic_store_explicit(&backlog->length, length_of(backlog) + 1, memory_order_relaxed);
+    sley__queue_push(&queue->jobs, job);
+    atomic_store_explicit(&queue->length, sley__run_queue_length(queue) + 1, memory_order_relaxed);
 }
 
-static sley__job *backlog_pop(sley__backlog *backlog)
+static sley__job *sley__run_queue_pop(sley__run_queue *queue)
 {
-    sley__job *job = sley__queue_pop(&backlog->jobs);
+    sley__job *job = sley__queue_pop(&queue->jobs);
     if (job)
-        atomic_store_explicit(&backlog->length, length_of(backlog) - 1, memory_order_relaxed);
+        atomic_store_explicit(&queue->length, sley__run_queue_length(queue) - 1,
+                              memory_order_relaxed);
     return job;
 }
 
 /* Moving all touches no job but the last that `to` had. `from` is not empty. */
-static void backlog_move(sley__backlog *to, sley__backlog *from, size_t count)
+static void sley__run_queue_move(sley__run_queue *to, sley__run_queue *from, size_t count)
 {
-    if (count == length_of(from)) {
+    if (count == sley__run_queue_length(from)) {
         sley__queue_append(&to->jobs, sley__queue_take(&from->jobs));
-        atomic_store_explicit(&to->length, length_of(to) + count, memory_order_relaxed);
+        atomic_store_explicit(&to->length, sley__run_queue_length(to) + count,
+                              memory_order_relaxed);
         atomic_store_explicit(&from->length, 0, memory_order_relaxed);
         return;
     }
     for (count = count < BATCH ? count : BATCH; count > 0; count--)
-        backlog_push(to, backlog_pop(from));
+        sley__run_queue_push(to, sley__run_queue_pop(from));
 }
 
 static bool any_idle(const sley_pool *pool)
@@ -60,7 +62,7 @@ static bool any_idle(const sley_pool *pool)
 }
 
 /* The mutex is held for far less than a sleep on it costs both threads. */
-static void lock_pool(sley_pool *pool)
+static void sley__pool_lock(sley_pool *pool)
 {
     if (sley__host_try_lock(&pool->mutex))
         return;
@@ -91,35 +93,35 @@ static void set_idle(sley__worker *worker, bool idle)
     set_busy(worker, !idle || !sley__executor_scope_empty(&worker->root));
 }
 
-static sley__wake_up begin_call(sley_pool *pool)
+static sley__wake_up notify_one_begin(sley_pool *pool)
 {
     if (sley__list_empty(&pool->idle))
         return (sley__wake_up){0};
     sley__worker *worker = sley__container_of(pool->idle.first, sley__worker, idle_link);
     set_idle(worker, false);
-    worker->called = true;
+    worker->notified = true;
     return sley__nudge_begin(worker->loop);
 }
 
-static void call_one_locked(sley_pool *pool) { sley__nudge_end(begin_call(pool)); }
+static void notify_one_locked(sley_pool *pool) { sley__nudge_end(notify_one_begin(pool)); }
 
 /* The first thing that a called worker does is to take the mutex. */
-static void call_one_and_unlock(sley_pool *pool)
+static void notify_one_and_unlock(sley_pool *pool)
 {
-    sley__wake_up owed = begin_call(pool);
+    sley__wake_up owed = notify_one_begin(pool);
     sley__host_unlock(&pool->mutex);
     sley__nudge_end(owed);
 }
 
 /* Moves one part in `parts` of a backlog to the worker's own. Holding the mutex makes it safe to
  * hold two workers' locks. */
-static bool take_share(sley__worker *worker, sley__backlog *from, size_t parts)
+static bool take_share(sley__worker *worker, sley__run_queue *from, size_t parts)
 {
-    size_t count = (length_of(from) + parts - 1) / parts;
+    size_t count = (sley__run_queue_length(from) + parts - 1) / parts;
     if (count == 0)
         return false;
     sley__lock_acquire(&worker->lock);
-    backlog_move(&worker->own, from, count);
+    sley__run_queue_move(&worker->own, from, count);
     sley__lock_release(&worker->lock, 0);
     return true;
 }
@@ -143,31 +145,31 @@ static bool steal(sley__worker *thief)
 }
 
 /* Steals from each worker that has taken none of its jobs since the last patrol. */
-static void patrol(sley__worker *thief)
+static void steal_from_stalled(sley__worker *thief)
 {
     sley__list_for_each (link, &thief->pool->workers) {
         sley__worker *victim = sley__container_of(link, sley__worker, link);
-        if (victim == thief || length_of(&victim->own) == 0)
+        if (victim == thief || sley__run_queue_length(&victim->own) == 0)
             continue;
         sley__lock_acquire(&victim->lock);
         bool stolen = victim->stalled && take_share(thief, &victim->own, 2);
         victim->stalled = true;
         sley__lock_release(&victim->lock, 0);
         if (stolen)
-            call_one_locked(thief->pool);
+            notify_one_locked(thief->pool);
     }
 }
 
 /* A thief may have taken another job than the one that it was called for. */
-static void pass_the_call_on(sley__worker *thief)
+static void pass_notification_on(sley__worker *thief)
 {
     sley_pool *pool = thief->pool;
     if (sley__list_empty(&pool->idle))
         return;
     sley__list_for_each (link, &pool->workers) {
         sley__worker *other = sley__container_of(link, sley__worker, link);
-        if (other != thief && length_of(&other->own) > 0) {
-            call_one_locked(pool);
+        if (other != thief && sley__run_queue_length(&other->own) > 0) {
+            notify_one_locked(pool);
             return;
         }
     }
@@ -175,10 +177,10 @@ static void pass_the_call_on(sley__worker *thief)
 
 /* ---- On the worker's thread ---- */
 
-static void call_one(sley_pool *pool)
+static void notify_one(sley_pool *pool)
 {
-    lock_pool(pool);
-    call_one_and_unlock(pool);
+    sley__pool_lock(pool);
+    notify_one_and_unlock(pool);
 }
 
 static void unref(sley__worker *worker)
@@ -191,86 +193,88 @@ static void unref(sley__worker *worker)
 
 static sley__job *next_job(sley__worker *worker)
 {
-    if (length_of(&worker->own) == 0)
+    if (sley__run_queue_length(&worker->own) == 0)
         return NULL;
     sley__lock_acquire(&worker->lock);
-    sley__job *job = backlog_pop(&worker->own);
+    sley__job *job = sley__run_queue_pop(&worker->own);
     __builtin_prefetch(worker->own.jobs.first, 1); /* Another CPU may have written it. */
     worker->stalled = false;
-    bool call = length_of(&worker->own) > 0 && any_idle(worker->pool);
+    bool notify = sley__run_queue_length(&worker->own) > 0 && any_idle(worker->pool);
     sley__lock_release(&worker->lock, 0);
-    if (call)
-        call_one(worker->pool);
+    if (notify)
+        notify_one(worker->pool);
     return job;
 }
 
 /* Takes one job at a time, so that one which blocks leaves the rest to be stolen. */
-static void pump(sley__job *job, sley_loop *loop)
+static void run_jobs(sley__job *job, sley_loop *loop)
 {
-    sley__worker *worker = sley__container_of(job, sley__worker, pump);
+    sley__worker *worker = sley__container_of(job, sley__worker, runner);
     sley_pool *pool = worker->pool;
-    if (loop->worker == worker && length_of(&pool->shared) > 0) {
-        lock_pool(pool);
+    if (loop->worker == worker && sley__run_queue_length(&pool->shared) > 0) {
+        sley__pool_lock(pool);
         take_share(worker, &pool->shared, pool->worker_count);
         sley__host_unlock(&pool->mutex);
     }
-    worker->pumping = worker->in_demand = true;
+    worker->running_jobs = worker->in_demand = true;
     for (int left = BATCH; left > 0 && (job = next_job(worker)); left--) {
         sley__executor_scope_run(&worker->root, loop, job);
         if (!sley__loop_next_turn(loop))
             break;
     }
-    worker->pumping = worker->pump_queued = false;
+    worker->running_jobs = worker->runner_queued = false;
     /* A deferred job was left for this pump alone, but now other turns come first. */
-    if (length_of(&worker->own) > 0 &&
+    if (sley__run_queue_length(&worker->own) > 0 &&
         (!sley__queue_empty(&loop->tick) || !sley__queue_empty(&loop->ready) ||
          !sley__executor_scope_empty(&worker->root)))
-        call_one(pool);
+        notify_one(pool);
     unref(worker);
 }
 
-static void queue_pump(sley__worker *worker, sley__queue *queue)
+static void queue_runner(sley__worker *worker, sley__queue *queue)
 {
-    if (!worker->pump_queued) {
-        worker->pump_queued = true;
+    if (!worker->runner_queued) {
+        worker->runner_queued = true;
         worker->refs++;
-        sley__queue_push(queue, &worker->pump);
+        sley__queue_push(queue, &worker->runner);
     }
 }
 
 /* An idle worker is called for every job, so only a pool with none needs this. */
-__attribute__((noinline)) static void patrol_if_due(sley__worker *worker)
+__attribute__((noinline)) static void check_for_stalls(sley__worker *worker)
 {
     sley_pool *pool = worker->pool;
     sley_ns now = sley__clock_coarse();
-    if (now == worker->patrolled_at || any_idle(pool) || worker->loop->goal != SLEY__GOAL_SERVE)
+    if (now == worker->stalls_checked_at || any_idle(pool) ||
+        worker->loop->goal != SLEY__GOAL_SERVE)
         return;
-    worker->patrolled_at = now;
-    lock_pool(pool);
-    patrol(worker);
+    worker->stalls_checked_at = now;
+    sley__pool_lock(pool);
+    steal_from_stalled(worker);
     sley__host_unlock(&pool->mutex);
 }
 
 void sley__worker_look(sley__worker *worker)
 {
-    if (sley__unlikely(++worker->ticks % PATROL_STRIDE == 0))
-        patrol_if_due(worker);
-    if (length_of(&worker->own) > 0 || length_of(&worker->pool->shared) > 0)
-        queue_pump(worker, &worker->loop->ready);
+    if (sley__unlikely(++worker->ticks % STALL_CHECK_STRIDE == 0))
+        check_for_stalls(worker);
+    if (sley__run_queue_length(&worker->own) > 0 ||
+        sley__run_queue_length(&worker->pool->shared) > 0)
+        queue_runner(worker, &worker->loop->ready);
 }
 
 /* Calling a worker costs a poster far more than the post. So one that is in demand waits a moment
  * before it turns idle. It takes what has come from outside meanwhile as one batch, and a chain of
  * posts on another worker calls it less often. */
-static bool linger(sley__worker *worker)
+static bool spin_before_idling(sley__worker *worker)
 {
     sley__inbox *inbox = &worker->loop->inbox;
     if (!worker->in_demand || !inbox->spin.on)
         return false;
     worker->in_demand = false;
-    sley__spinner spinner = sley__spinner_start(LINGER, SLEY__SPIN_PAUSE);
+    sley__spinner spinner = sley__spinner_start(IDLE_SPIN, SLEY__SPIN_PAUSE);
     while (sley__spinner_pause(&spinner)) {
-        if (length_of(&worker->pool->shared) > 0 || !sley__inbox_empty(inbox)) {
+        if (sley__run_queue_length(&worker->pool->shared) > 0 || !sley__inbox_empty(inbox)) {
             sley__spin_succeeded(&inbox->spin);
             return true;
         }
@@ -281,30 +285,30 @@ static bool linger(sley__worker *worker)
 bool sley__worker_rest(sley__worker *worker)
 {
     sley_pool *pool = worker->pool;
-    if (linger(worker))
+    if (spin_before_idling(worker))
         return false;
-    lock_pool(pool);
+    sley__pool_lock(pool);
     set_idle(worker, true);
     bool found = steal(worker);
     if (found) {
         set_idle(worker, false);
-        queue_pump(worker, &worker->loop->tick);
+        queue_runner(worker, &worker->loop->tick);
     }
-    sley__pool_settle_and_unlock(pool);
+    sley__pool_end_joins_and_unlock(pool);
     return !found;
 }
 
 void sley__worker_rise(sley__worker *worker)
 {
-    lock_pool(worker->pool);
+    sley__pool_lock(worker->pool);
     set_idle(worker, false);
     /* What it was called for goes ahead of its own turns, which might block. */
-    if (worker->called && steal(worker)) {
-        queue_pump(worker, &worker->loop->tick);
-        pass_the_call_on(worker);
+    if (worker->notified && steal(worker)) {
+        queue_runner(worker, &worker->loop->tick);
+        pass_notification_on(worker);
     }
-    worker->in_demand = worker->called;
-    worker->called = false;
+    worker->in_demand = worker->notified;
+    worker->notified = false;
     sley__host_unlock(&worker->pool->mutex);
 }
 
@@ -319,7 +323,7 @@ static void detach(sley__executor_scope *root)
     unref(sley__container_of(root, sley__worker, root));
 }
 
-sley__worker *sley__worker_hire(sley_pool *pool, sley_loop *loop, bool attached)
+sley__worker *sley__worker_create(sley_pool *pool, sley_loop *loop, bool attached)
 {
     sley__worker *worker = aligned_alloc(_Alignof(sley__worker), sizeof *worker);
     if (!worker)
@@ -327,14 +331,14 @@ sley__worker *sley__worker_hire(sley_pool *pool, sley_loop *loop, bool attached)
     memset(worker, 0, sizeof *worker);
     worker->pool = (sley_pool *)sley_executor_ref(&pool->executor);
     worker->loop = (sley_loop *)sley_executor_ref(&loop->executor);
-    worker->pump.run = pump;
+    worker->runner.run = run_jobs;
     worker->refs = 1;
     worker->attached = attached;
     worker->root = (sley__executor_scope){.attach = attach, .detach = detach};
     sley__executor_scope_init(&worker->root);
     loop->worker = worker;
 
-    lock_pool(pool);
+    sley__pool_lock(pool);
     sley__list_push(&pool->workers, &worker->link);
     pool->worker_count++;
     set_busy(worker, true);
@@ -342,19 +346,20 @@ sley__worker *sley__worker_hire(sley_pool *pool, sley_loop *loop, bool attached)
     return worker;
 }
 
-void sley__worker_quit(sley__worker *worker)
+void sley__worker_destroy(sley__worker *worker)
 {
     sley_pool *pool = worker->pool;
-    lock_pool(pool);
-    for (sley__job *job; (job = backlog_pop(&worker->own));) /* No thief is without the mutex. */
-        backlog_push(&pool->shared, job);
-    if (length_of(&pool->shared) > 0)
-        call_one_locked(pool);
+    sley__pool_lock(pool);
+    for (sley__job *job;
+         (job = sley__run_queue_pop(&worker->own));) /* No thief is without the mutex. */
+        sley__run_queue_push(&pool->shared, job);
+    if (sley__run_queue_length(&pool->shared) > 0)
+        notify_one_locked(pool);
     sley__list_remove(&pool->workers, &worker->link);
     pool->worker_count--;
     set_busy(worker, false);
     sley__condvar_broadcast(&pool->changed);
-    sley__pool_settle_and_unlock(pool);
+    sley__pool_end_joins_and_unlock(pool);
     worker->loop->worker = NULL;
     sley_executor_unref(&worker->loop->executor);
     unref(worker);
@@ -370,13 +375,13 @@ static sley__worker *worker_here(const sley_executor *ex, const sley_loop *here)
 static void push_own(sley__worker *worker, sley__job *job)
 {
     sley__lock_acquire(&worker->lock);
-    backlog_push(&worker->own, job);
+    sley__run_queue_push(&worker->own, job);
     /* Between two of the pump's jobs, this worker is the quickest to take the next. */
-    bool taken_next = worker->pumping && !worker->loop->call;
-    bool call = !taken_next && any_idle(worker->pool);
+    bool taken_next = worker->running_jobs && !worker->loop->call;
+    bool notify = !taken_next && any_idle(worker->pool);
     sley__lock_release(&worker->lock, 0);
-    if (call)
-        call_one(worker->pool);
+    if (notify)
+        notify_one(worker->pool);
 }
 
 static int submit(sley_executor *ex, sley_loop *here, sley__job *job)
@@ -387,13 +392,13 @@ static int submit(sley_executor *ex, sley_loop *here, sley__job *job)
         push_own(worker, job);
         return 0;
     }
-    lock_pool(pool);
+    sley__pool_lock(pool);
     if (pool->closed) {
         sley__host_unlock(&pool->mutex);
         return -ESHUTDOWN;
     }
-    backlog_push(&pool->shared, job);
-    call_one_and_unlock(pool);
+    sley__run_queue_push(&pool->shared, job);
+    notify_one_and_unlock(pool);
     return 0;
 }
 
@@ -406,15 +411,15 @@ static void deliver(sley_executor *ex, sley_loop *here, sley__job *job)
             push_own(worker, job);
         return;
     }
-    lock_pool(pool);
+    sley__pool_lock(pool);
     sley__wake_up owed = {0};
     if (job) {
-        backlog_push(&pool->shared, job);
-        owed = begin_call(pool);
+        sley__run_queue_push(&pool->shared, job);
+        owed = notify_one_begin(pool);
     }
     if (--pool->reserved == 0 && pool->closed)
         sley__condvar_broadcast(&pool->changed);
-    sley__pool_settle_and_unlock(pool);
+    sley__pool_end_joins_and_unlock(pool);
     sley__nudge_end(owed);
     sley_executor_unref(ex);
 }
@@ -450,8 +455,8 @@ static void guard(sley_executor *ex, int change)
     /* A worker that is awake settles the pool when it next rests. */
     if (atomic_fetch_add(&pool->guards, (size_t)change) == (size_t)-change &&
         !worker_here(ex, sley__tls.loop)) {
-        lock_pool(pool);
-        sley__pool_settle_and_unlock(pool);
+        sley__pool_lock(pool);
+        sley__pool_end_joins_and_unlock(pool);
     }
 }
 
