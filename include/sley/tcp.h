@@ -84,7 +84,8 @@ typedef ssize_t sley_serve_fn(sley_stream *s, void *arg);
 
 /** For sley_serve(). */
 typedef struct sley_serve_options {
-    /** Where connections run. NULL: where the op does. */
+    /** Where connections run. NULL: where the op does. On a pool, each goes to the worker that has
+     * the fewest started ops. */
     sley_executor *executor;
     /** Accepting pauses while this many are open. 0: no limit. */
     size_t max_connections;
@@ -98,7 +99,8 @@ typedef struct sley_serve_options {
  *
  * Each connection is a task in a scope of its own, and is closed when that scope ends. If `fn`
  * fails, what it wrote is sent and the connection is then reset, so that it does not look complete.
- * Short of descriptors or memory, it logs once, goes on serving, and tries again every 100 ms.
+ * Short of descriptors, memory or a stack, it logs once, goes on serving, and tries again every
+ * 100 ms. New clients wait meanwhile, and none is turned away.
  *
  * Yields:  0 if `l` was closed; otherwise the error that stopped it accepting.
  * Cancel:  stops accepting, cancels the connections after `grace`, and yields -ECANCELED.

@@ -4,6 +4,8 @@
 #include "support/workers.h"
 
 #include <errno.h>
+#include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 static sley_future *serve(struct server *server, sley_serve_fn *fn, void *arg,
@@ -249,6 +251,85 @@ static void without_descriptors_it_logs_once_keeps_serving_and_tries_again(void 
     close(late);
 }
 
+enum { CROWD = 40, CROWD_STACK = 64 << 20 };
+
+struct crowd {
+    atomic_int begun, logged;
+    sley_event leave;
+};
+
+static ssize_t greet_when_told(sley_stream *s, void *arg)
+{
+    struct crowd *crowd = arg;
+    crowd->begun++;
+    check_equal(sley_await(sley_event_wait(&crowd->leave)), 0);
+    return sley_await(write_text(s, "hello"));
+}
+
+static void count_shortage_line(const char *line, void *crowd)
+{
+    check(strstr(line, "cannot accept connections"));
+    ((struct crowd *)crowd)->logged++;
+}
+
+static void *work_with_large_stacks(void *pool)
+{
+    check_equal(sley_loop_open(&(sley_loop_options){.stack_size = CROWD_STACK}), 0);
+    return attach_to(pool);
+}
+
+/* The address space has room for a few of the large stacks, and for anything else. */
+static int serve_a_crowd_with_few_stacks(const char *on_a_pool)
+{
+    struct crowd crowd = {0};
+    sley_pool *pool = NULL;
+    pthread_t worker = pthread_self();
+    check_equal(sley_loop_open(&(sley_loop_options){.stack_size = CROWD_STACK}), 0);
+    if (*on_a_pool && check_equal(sley_pool_create(&pool, 0), 0)) {
+        worker = thread_start(work_with_large_stacks, pool);
+        check_equal(sley_await(sley_on(sley_pool_executor(pool), sley_yield())), 0);
+    }
+    struct server server = server_open(LOOPBACK4, NULL);
+    int clients[CROWD];
+    for (int i = 0; i < CROWD; i++)
+        clients[i] = raw_connect(server.address);
+    rlim_t room = address_space_bytes() + (rlim_t)CROWD_STACK * 11 / 2;
+    check_equal(setrlimit(RLIMIT_AS, &(struct rlimit){room, room}), 0);
+    sley_log_set_hook(count_shortage_line, &crowd);
+    sley_future *serving = serve(&server, greet_when_told, &crowd,
+                                 (sley_serve_options){.executor = sley_pool_executor(pool)});
+    run_until(crowd.logged > 0);
+    check_equal(sley_await(sley_sleep(SLEY_MS(150))), 0); /* Past a retry. */
+    check(crowd.begun < CROWD);
+    for (int i = 0; i < CROWD; i++)
+        check(!raw_ready(clients[i], POLLIN));
+
+    sley_event_set(&crowd.leave, 0);
+    for (int i = 0; i < CROWD; i++) {
+        run_until(raw_ready(clients[i], POLLIN));
+        check(raw_receives(clients[i], "hello"));
+        close(clients[i]);
+    }
+    check_equal(crowd.logged, 1);
+    check_equal(sley_future_stop(serving), -ECANCELED);
+    sley_future_release(serving);
+    server_close(&server);
+    sley_pool_destroy(pool);
+    if (pool)
+        thread_join(worker);
+    return sley_loop_close();
+}
+
+static void without_stacks_clients_wait_and_it_logs_once(void **state)
+{
+    (void)state;
+    if (UNDER_SANITIZER)
+        skip_because("a sanitizer needs address space without bound");
+    skip_if_emulated("ignores a limit on address space");
+    assert_child_succeeds(serve_a_crowd_with_few_stacks, "");
+    assert_child_succeeds(serve_a_crowd_with_few_stacks, "on a pool");
+}
+
 /* ---- Ending ---- */
 
 static ssize_t echo_and_clean_up_slowly(sley_stream *s, void *arg)
@@ -402,7 +483,7 @@ enum { WORKERS = 3, SPREAD_CLIENTS = 60 };
 
 struct spread {
     sley_executor *pool;
-    atomic_int count;
+    atomic_int count, noted;
     pthread_t threads[SPREAD_CLIENTS];
 };
 
@@ -411,31 +492,127 @@ static ssize_t echo_and_note_thread(sley_stream *s, void *arg)
     struct spread *spread = arg;
     check(sley_running_in(spread->pool));
     spread->threads[spread->count++] = pthread_self();
+    spread->noted++;
     return echo_until_end(s, NULL);
 }
 
-/* The clients come one by one, so no worker is ever busy enough to be stolen from. */
+static sley_future *serve_on_pool(struct server *server, struct spread *spread, sley_pool *pool)
+{
+    *spread = (struct spread){.pool = sley_pool_executor(pool)};
+    return serve(server, echo_and_note_thread, spread,
+                 (sley_serve_options){.executor = spread->pool});
+}
+
+/* They all connect before the loop runs again. */
+static void connect_together(struct server *server, struct spread *spread, int clients[], int n)
+{
+    int expected = spread->noted + n;
+    for (int i = 0; i < n; i++)
+        clients[i] = raw_connect(server->address);
+    run_until(spread->noted == expected);
+}
+
+static int connections_on(const struct spread *spread, pthread_t thread)
+{
+    int count = 0;
+    for (int i = 0; i < spread->noted; i++)
+        count += pthread_equal(spread->threads[i], thread) != 0;
+    return count;
+}
+
+static void stop_and_close(sley_future *serving, sley_pool *pool, const int clients[], int n)
+{
+    assert_stops(serving);
+    for (int i = 0; i < n; i++)
+        assert_ends_with(clients[i], -ECONNRESET); /* Its handler was cancelled, and failed. */
+    pool_finish(pool);
+}
+
+static void assert_spread_evenly(struct server *server, int at_a_time)
+{
+    struct spread spread;
+    sley_pool *pool = pool_of(WORKERS);
+    sley_future *serving = serve_on_pool(server, &spread, pool);
+    int clients[SPREAD_CLIENTS], share = SPREAD_CLIENTS / WORKERS;
+    for (int i = 0; i < SPREAD_CLIENTS; i += at_a_time)
+        connect_together(server, &spread, clients + i, at_a_time);
+    for (int i = 0; i < SPREAD_CLIENTS; i++)
+        assert_in_range(connections_on(&spread, spread.threads[i]), share - 2, share + 2);
+    stop_and_close(serving, pool, clients, SPREAD_CLIENTS);
+}
+
 static void connections_are_spread_over_the_workers_of_a_pool(void **state)
 {
-    struct server *server = *state;
-    sley_pool *pool = pool_of(WORKERS);
-    struct spread spread = {.pool = sley_pool_executor(pool)};
-    sley_future *serving =
-        serve(server, echo_and_note_thread, &spread, (sley_serve_options){.executor = spread.pool});
+    assert_spread_evenly(*state, 1);
+}
+
+static void a_burst_is_spread_over_the_workers_of_a_pool(void **state)
+{
+    assert_spread_evenly(*state, SPREAD_CLIENTS);
+}
+
+struct hog {
+    pthread_t thread;
+    atomic_int begun, released;
+    sley_future *ops[SPREAD_CLIENTS];
+};
+
+static void start_many_ops(void *arg)
+{
+    struct hog *hog = arg;
+    for (int i = 0; i < SPREAD_CLIENTS; i++)
+        hog->ops[i] = sley_spawn(never());
+    hog->thread = pthread_self();
+}
+
+static void connections_avoid_the_worker_that_has_the_most_ops(void **state)
+{
+    needs_the_real_world("thread");
+    struct hog hog = {0};
+    struct spread spread;
+    sley_pool *pool = pool_of(2);
+    sley_future *serving = serve_on_pool(*state, &spread, pool);
+    sley_start_on(spread.pool, calls(start_many_ops, &hog));
+    /* A reading takes a turn on each worker, so after a few the load is known. */
+    for (sley_counters counters = {0}; counters.turns < 20 || counters.queued > 0;)
+        assert_int_equal(sley_await(sley_counters_read(spread.pool, &counters)), 0);
+    int clients[SPREAD_CLIENTS / 2];
+    connect_together(*state, &spread, clients, COUNT_OF(clients));
+    assert_int_equal(connections_on(&spread, hog.thread), 0);
+    for (int i = 0; i < SPREAD_CLIENTS; i++) {
+        sley_future_stop(hog.ops[i]);
+        sley_future_release(hog.ops[i]);
+    }
+    stop_and_close(serving, pool, clients, COUNT_OF(clients));
+}
+
+static void block_worker(void *arg)
+{
+    struct hog *hog = arg;
+    hog->begun++;
+    block_until(&hog->released, 1);
+}
+
+static void a_blocked_worker_holds_back_no_new_connection(void **state)
+{
+    needs_the_real_world("thread");
+    struct hog hog = {0};
+    struct spread spread;
+    sley_pool *pool = pool_of(2);
+    sley_future *serving = serve_on_pool(*state, &spread, pool);
+    assert_int_equal(sley_post(spread.pool, block_worker, &hog), 0);
+    run_until(hog.begun);
     int clients[SPREAD_CLIENTS];
-    for (int i = 0; i < SPREAD_CLIENTS; i++) {
-        clients[i] = served_client(server);
-        block_for(SLEY_MS(1));
-    }
-    assert_stops(serving);
-    for (int i = 0; i < SPREAD_CLIENTS; i++) {
-        int sharing = 0;
-        for (int k = 0; k < SPREAD_CLIENTS; k++)
-            sharing += pthread_equal(spread.threads[i], spread.threads[k]) != 0;
-        assert_in_range(sharing, SPREAD_CLIENTS / WORKERS / 4, 2 * SPREAD_CLIENTS / WORKERS);
-        assert_ends_with(clients[i], -ECONNRESET); /* Its handler was cancelled, and failed. */
-    }
-    pool_finish(pool);
+    connect_together(*state, &spread, clients, SPREAD_CLIENTS / 2);
+    pthread_t free_worker = spread.threads[0];
+    assert_int_equal(connections_on(&spread, free_worker), SPREAD_CLIENTS / 2);
+
+    hog.released++;
+    for (int i = 0; i < 2; i++) /* The second reading comes in a later tick. */
+        assert_int_equal(sley_await(sley_counters_read(spread.pool, &(sley_counters){0})), 0);
+    connect_together(*state, &spread, clients + SPREAD_CLIENTS / 2, SPREAD_CLIENTS / 2);
+    assert_in_range(connections_on(&spread, free_worker), 0, SPREAD_CLIENTS / 2 + 2);
+    stop_and_close(serving, pool, clients, SPREAD_CLIENTS);
 }
 
 RUN_TESTS(server_test(connections_are_served_side_by_side_and_closed_at_their_end),
@@ -447,6 +624,7 @@ RUN_TESTS(server_test(connections_are_served_side_by_side_and_closed_at_their_en
           server_test(serve_without_a_handler_is_refused),
           server_test(accepting_pauses_at_max_connections),
           server_test(without_descriptors_it_logs_once_keeps_serving_and_tries_again),
+          cmocka_unit_test(without_stacks_clients_wait_and_it_logs_once),
           server_test(cancelling_ends_the_connections_first_and_leaves_the_listener_open),
           server_test(grace_lets_open_connections_finish_and_admits_no_more),
           server_test(connections_are_cancelled_when_the_grace_is_over),
@@ -455,4 +633,7 @@ RUN_TESTS(server_test(connections_are_served_side_by_side_and_closed_at_their_en
           server_test(listener_may_be_closed_while_accepting_is_paused),
           server_test(handler_may_close_the_listener),
           server_test(connections_run_on_the_given_executor),
-          server_test(connections_are_spread_over_the_workers_of_a_pool))
+          server_test(connections_are_spread_over_the_workers_of_a_pool),
+          server_test(a_burst_is_spread_over_the_workers_of_a_pool),
+          server_test(connections_avoid_the_worker_that_has_the_most_ops),
+          server_test(a_blocked_worker_holds_back_no_new_connection))

@@ -1,32 +1,32 @@
-/* A pool and its workers. pool.c has their lives, and worker.c the flow of jobs. */
+/* A pool and its workers. pool.c starts and stops the workers, and worker.c gets jobs to them. */
 #ifndef SLEY_CORE_EXECUTOR_POOL_H
 #define SLEY_CORE_EXECUTOR_POOL_H
 
 #include "core/executor/executor.h"
 #include "core/executor/executor_scope.h"
+#include "core/executor/run_queue.h"
 #include "core/op/waiter.h"
 #include "platform/io/threads.h"
 
 #include <sley/pool.h>
 
-/* A queue with a length that any thread may read. That read is only a hint, so it is relaxed. */
-typedef struct sley__run_queue {
-    sley__queue jobs;
-    atomic_size_t length;
-} sley__run_queue;
-
-/* One thread's work for a pool. */
+/* A thread that works for a pool. */
 typedef struct sley__worker {
+    /* Under `lock`, which other threads take only while they hold the pool's mutex. */
     _Alignas(SLEY__CACHE_LINE) sley__lock lock;
-    sley__run_queue own; /* Under `lock`. Only this thread adds to it; any worker takes. */
-    bool stalled;        /* Under `lock`. This thread has taken no job since a patrol saw some. */
+    sley__run_queue own;      /* Only this thread adds to it; any worker takes. */
+    bool stalled;             /* This thread has taken no job since another saw some in `own`. */
+    sley__run_queue assigned; /* By placement.c. */
+    sley_ns assigned_since;   /* Since when the first of those has been next. */
+    atomic_size_t load;       /* The pool's ops that run here, as of the last tick. */
 
+    /* Only this thread changes these. */
     _Alignas(SLEY__CACHE_LINE) sley_pool *pool;
     sley_loop *loop;
-    sley__job runner; /* Runs the pool's jobs on the loop. */
+    sley__job runner; /* Runs a batch of the pool's jobs on the loop. */
     bool runner_queued, running_jobs;
-    bool in_demand; /* It has been called, or has run jobs, since it last rested. */
-    unsigned refs;  /* The thread's work, a queued pump and an occupied root. */
+    bool in_demand; /* It has been notified, or has run jobs, since it was last idle. */
+    unsigned refs;  /* One each for the thread, a queued `runner` and a `root` with members. */
     unsigned ticks;
     sley_ns stalls_checked_at;
     sley__executor_scope root;
@@ -36,8 +36,8 @@ typedef struct sley__worker {
     bool attached; /* A user's thread, not the pool's own. */
     bool stopped;
     bool idle;
-    bool busy; /* Counted in the pool's `busy`. */
-    atomic_bool notified;
+    bool busy;            /* Counted in the pool's `busy`. */
+    atomic_bool notified; /* It was idle, and has been woken for a job. */
 } sley__worker;
 
 struct sley_pool {
@@ -51,12 +51,12 @@ struct sley_pool {
     sley__condvar changed;
     sley__run_queue shared; /* From threads that are no workers. */
     sley__list workers;
-    sley__list idle; /* Called in turn, which spreads connections over them. */
+    sley__list idle; /* Longest idle first, which is the order of notifying. */
     size_t worker_count;
-    size_t busy;    /* Workers that are awake, or that have ops of the pool's. */
-    size_t serving; /* Workers that have not yet halted for a stop. */
-    size_t starting,
-        running; /* Threads of its own that have no loop yet, and that have not ended. */
+    size_t busy;     /* Workers that are awake, or that have ops of the pool's. */
+    size_t serving;  /* Workers that have not yet halted for a stop. */
+    size_t starting; /* Threads of its own that have no loop yet. */
+    size_t running;  /* Threads of its own that have not ended. */
     bool stopped, joined;
     int start_error;
     sley__wait_list joins, ends;
@@ -75,22 +75,28 @@ void sley__pool_rouse(sley_pool *pool);
 
 /* ---- For the worker's loop ---- */
 
-/* Once a tick. Queues the pump if there are jobs for it. */
+/* Once a tick. Queues the worker's `runner` if there are jobs. */
 void sley__worker_look(sley__worker *worker);
 
-/* Before sleeping. False if it has found jobs; otherwise it is idle until it rises. */
+/* Before sleeping. False if it has found jobs; otherwise the worker is idle until it has woken. */
 bool sley__worker_rest(sley__worker *worker);
 void sley__worker_rise(sley__worker *worker);
 
 static inline bool sley__worker_called(const sley__worker *worker) { return worker->notified; }
 
-/* ---- Between pool.c and worker.c ---- */
+/* ---- Between pool.c, worker.c and placement.c ---- */
 
 /* Makes `loop`, the calling thread's, work for the pool. NULL if there is no memory. */
 sley__worker *sley__worker_create(sley_pool *pool, sley_loop *loop, bool attached);
 
 /* Undoes that, and leaves the worker's jobs to the others. */
 void sley__worker_destroy(sley__worker *worker);
+
+void sley__pool_lock(sley_pool *pool);
+
+/* Under the mutex. Each gives the wake-up of an idle worker, if any, for sley__nudge_end(). */
+sley__wake_up sley__pool_push_shared(sley_pool *pool, sley__job *job);
+sley__wake_up sley__worker_notify(sley__worker *worker);
 
 /* Unlocks the mutex, after ending the joins if nothing is outstanding. */
 void sley__pool_end_joins_and_unlock(sley_pool *pool);

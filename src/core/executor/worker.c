@@ -1,9 +1,11 @@
-/* How jobs reach a pool's workers: their own queues, a shared one, and stealing.
+/* How jobs reach a pool's workers: through their own queues, a shared queue, and stealing.
  *
- * No job waits while a worker sleeps, because whoever leaves one in a queue calls an idle worker,
- * and a worker that turns idle then looks into every queue. Both happen under that queue's lock,
- * so one of the two sees the other, and `idle_count` may be read relaxed. A worker that
- * never turns idle looks now and then for one that has stopped taking its jobs. */
+ * No job waits while a worker sleeps. A thread that leaves a job in a queue notifies an idle
+ * worker, and a worker that has turned idle checks every queue. Both happen under that queue's
+ * lock, so one of the two sees the other, and `idle_count` may be read relaxed. If no worker turns
+ * idle, the busy ones check now and then for a worker that has stopped taking its jobs.
+ *
+ * Jobs that placement.c has assigned to a worker are the exception: they are never stolen. */
 #include "core/executor/pool.h"
 
 #include "core/loop/tick.h"
@@ -14,55 +16,22 @@
 
 /* Jobs in a row before the worker's own loop has a turn, and the most to move one by one. */
 enum { BATCH = 64 };
-/* Ticks between a busy worker's looks at the coarse clock. It patrols when that has moved. */
+/* Ticks between a busy worker's reads of the coarse clock. If that has moved, it checks for stalls.
+ */
 enum { STALL_CHECK_STRIDE = 16 };
 
-/* How long a worker that has run dry waits before it turns idle. */
+/* How long a worker with no job left spins before it turns idle. */
 #define IDLE_SPIN SLEY_US(4)
 /* How long to spin for the pool's mutex before sleeping on it. */
 enum { MUTEX_SPIN_NS = 3200, MUTEX_PAUSE_NS = 200 };
-
-static size_t sley__run_queue_length(const sley__run_queue *queue)
-{
-    return atomic_load_explicit(&queue->length, memory_order_relaxed);
-}
-
-static void sley__run_queue_push(sley__run_queue *queue, sley__job *job)
-{
-    sley__queue_push(&queue->jobs, job);
-    atomic_store_explicit(&queue->length, sley__run_queue_length(queue) + 1, memory_order_relaxed);
-}
-
-static sley__job *sley__run_queue_pop(sley__run_queue *queue)
-{
-    sley__job *job = sley__queue_pop(&queue->jobs);
-    if (job)
-        atomic_store_explicit(&queue->length, sley__run_queue_length(queue) - 1,
-                              memory_order_relaxed);
-    return job;
-}
-
-/* Moving all touches no job but the last that `to` had. `from` is not empty. */
-static void sley__run_queue_move(sley__run_queue *to, sley__run_queue *from, size_t count)
-{
-    if (count == sley__run_queue_length(from)) {
-        sley__queue_append(&to->jobs, sley__queue_take(&from->jobs));
-        atomic_store_explicit(&to->length, sley__run_queue_length(to) + count,
-                              memory_order_relaxed);
-        atomic_store_explicit(&from->length, 0, memory_order_relaxed);
-        return;
-    }
-    for (count = count < BATCH ? count : BATCH; count > 0; count--)
-        sley__run_queue_push(to, sley__run_queue_pop(from));
-}
 
 static bool any_idle(const sley_pool *pool)
 {
     return atomic_load_explicit(&pool->idle_count, memory_order_relaxed) > 0;
 }
 
-/* The mutex is held for far less than a sleep on it costs both threads. */
-static void sley__pool_lock(sley_pool *pool)
+/* Spins first, since the mutex is held for less time than a sleep and a wake-up take. */
+void sley__pool_lock(sley_pool *pool)
 {
     if (sley__host_try_lock(&pool->mutex))
         return;
@@ -93,39 +62,49 @@ static void set_idle(sley__worker *worker, bool idle)
     set_busy(worker, !idle || !sley__executor_scope_empty(&worker->root));
 }
 
-static sley__wake_up notify_one_begin(sley_pool *pool)
+sley__wake_up sley__worker_notify(sley__worker *worker)
 {
-    if (sley__list_empty(&pool->idle))
+    if (!worker->idle)
         return (sley__wake_up){0};
-    sley__worker *worker = sley__container_of(pool->idle.first, sley__worker, idle_link);
     set_idle(worker, false);
     worker->notified = true;
     return sley__nudge_begin(worker->loop);
 }
 
-static void notify_one_locked(sley_pool *pool) { sley__nudge_end(notify_one_begin(pool)); }
-
-/* The first thing that a called worker does is to take the mutex. */
-static void notify_one_and_unlock(sley_pool *pool)
+static sley__wake_up notify_one_begin(sley_pool *pool)
 {
-    sley__wake_up owed = notify_one_begin(pool);
-    sley__host_unlock(&pool->mutex);
-    sley__nudge_end(owed);
+    if (sley__list_empty(&pool->idle))
+        return (sley__wake_up){0};
+    return sley__worker_notify(sley__container_of(pool->idle.first, sley__worker, idle_link));
 }
 
-/* Moves one part in `parts` of a backlog to the worker's own. Holding the mutex makes it safe to
- * hold two workers' locks. */
+sley__wake_up sley__pool_push_shared(sley_pool *pool, sley__job *job)
+{
+    sley__run_queue_push(&pool->shared, job);
+    return notify_one_begin(pool);
+}
+
+static void notify_one_locked(sley_pool *pool) { sley__nudge_end(notify_one_begin(pool)); }
+
+/* Moves one part in `parts` of a queue to the worker's own queue. Holding the mutex makes it safe
+ * to hold two workers' locks. */
 static bool take_share(sley__worker *worker, sley__run_queue *from, size_t parts)
 {
     size_t count = (sley__run_queue_length(from) + parts - 1) / parts;
     if (count == 0)
         return false;
     sley__lock_acquire(&worker->lock);
-    sley__run_queue_move(&worker->own, from, count);
+    if (parts == 1 || sley__run_queue_length(from) == 1) {
+        sley__run_queue_move_all(&worker->own, from);
+    } else {
+        for (count = count < BATCH ? count : BATCH; count > 0; count--)
+            sley__run_queue_push(&worker->own, sley__run_queue_pop(from));
+    }
     sley__lock_release(&worker->lock, 0);
     return true;
 }
 
+/* Tells whether the thief has jobs to run: those that it has just taken, or assigned ones. */
 static bool steal(sley__worker *thief)
 {
     sley_pool *pool = thief->pool;
@@ -141,10 +120,10 @@ static bool steal(sley__worker *thief)
         if (stolen)
             return true;
     }
-    return false;
+    return sley__run_queue_length(&thief->assigned) > 0;
 }
 
-/* Steals from each worker that has taken none of its jobs since the last patrol. */
+/* Steals from each worker that has taken none of its jobs since the last such check. */
 static void steal_from_stalled(sley__worker *thief)
 {
     sley__list_for_each (link, &thief->pool->workers) {
@@ -160,7 +139,7 @@ static void steal_from_stalled(sley__worker *thief)
     }
 }
 
-/* A thief may have taken another job than the one that it was called for. */
+/* A thief may have taken another job than the one that it was notified of. */
 static void pass_notification_on(sley__worker *thief)
 {
     sley_pool *pool = thief->pool;
@@ -177,10 +156,27 @@ static void pass_notification_on(sley__worker *thief)
 
 /* ---- On the worker's thread ---- */
 
+/* The wake-up follows the unlock, since the first thing that the worker does is to take the mutex.
+ */
 static void notify_one(sley_pool *pool)
 {
     sley__pool_lock(pool);
-    notify_one_and_unlock(pool);
+    sley__wake_up owed = notify_one_begin(pool);
+    sley__host_unlock(&pool->mutex);
+    sley__nudge_end(owed);
+}
+
+/* Relaxed: placement takes it as a hint. The load spares the cache line that thieves use. */
+static void publish_load(sley__worker *worker, size_t ops)
+{
+    if (atomic_load_explicit(&worker->load, memory_order_relaxed) != ops)
+        atomic_store_explicit(&worker->load, ops, memory_order_relaxed);
+}
+
+static bool has_jobs(const sley__worker *worker)
+{
+    return sley__run_queue_length(&worker->own) > 0 ||
+           sley__run_queue_length(&worker->assigned) > 0;
 }
 
 static void unref(sley__worker *worker)
@@ -191,12 +187,22 @@ static void unref(sley__worker *worker)
     }
 }
 
-static sley__job *next_job(sley__worker *worker)
+/* Under the worker's lock. */
+static sley__job *pop_assigned(sley__worker *worker)
 {
-    if (sley__run_queue_length(&worker->own) == 0)
+    worker->assigned_since = sley__clock_coarse();
+    publish_load(worker, worker->root.scope.members + 1); /* With the op that this job starts. */
+    return sley__run_queue_pop(&worker->assigned);
+}
+
+static sley__job *next_job(sley__worker *worker, bool prefer_assigned)
+{
+    if (!has_jobs(worker))
         return NULL;
     sley__lock_acquire(&worker->lock);
-    sley__job *job = sley__run_queue_pop(&worker->own);
+    bool assigned = !sley__queue_empty(&worker->assigned.jobs) &&
+                    (prefer_assigned || sley__queue_empty(&worker->own.jobs));
+    sley__job *job = assigned ? pop_assigned(worker) : sley__run_queue_pop(&worker->own);
     __builtin_prefetch(worker->own.jobs.first, 1); /* Another CPU may have written it. */
     worker->stalled = false;
     bool notify = sley__run_queue_length(&worker->own) > 0 && any_idle(worker->pool);
@@ -206,7 +212,8 @@ static sley__job *next_job(sley__worker *worker)
     return job;
 }
 
-/* Takes one job at a time, so that one which blocks leaves the rest to be stolen. */
+/* Takes one job at a time, so that a job which blocks leaves the rest to other workers. The two
+ * queues take turns. */
 static void run_jobs(sley__job *job, sley_loop *loop)
 {
     sley__worker *worker = sley__container_of(job, sley__worker, runner);
@@ -217,13 +224,13 @@ static void run_jobs(sley__job *job, sley_loop *loop)
         sley__host_unlock(&pool->mutex);
     }
     worker->running_jobs = worker->in_demand = true;
-    for (int left = BATCH; left > 0 && (job = next_job(worker)); left--) {
+    for (int left = BATCH; left > 0 && (job = next_job(worker, left % 2)); left--) {
         sley__executor_scope_run(&worker->root, loop, job);
         if (!sley__loop_next_turn(loop))
             break;
     }
     worker->running_jobs = worker->runner_queued = false;
-    /* A deferred job was left for this pump alone, but now other turns come first. */
+    /* Nobody was notified of a deferred job (see push_own()), and other turns may delay it. */
     if (sley__run_queue_length(&worker->own) > 0 &&
         (!sley__queue_empty(&loop->tick) || !sley__queue_empty(&loop->ready) ||
          !sley__executor_scope_empty(&worker->root)))
@@ -240,7 +247,7 @@ static void queue_runner(sley__worker *worker, sley__queue *queue)
     }
 }
 
-/* An idle worker is called for every job, so only a pool with none needs this. */
+/* An idle worker is notified of every job, so only a pool with none needs this. */
 __attribute__((noinline)) static void check_for_stalls(sley__worker *worker)
 {
     sley_pool *pool = worker->pool;
@@ -258,14 +265,14 @@ void sley__worker_look(sley__worker *worker)
 {
     if (sley__unlikely(++worker->ticks % STALL_CHECK_STRIDE == 0))
         check_for_stalls(worker);
-    if (sley__run_queue_length(&worker->own) > 0 ||
-        sley__run_queue_length(&worker->pool->shared) > 0)
+    publish_load(worker, worker->root.scope.members);
+    if (has_jobs(worker) || sley__run_queue_length(&worker->pool->shared) > 0)
         queue_runner(worker, &worker->loop->ready);
 }
 
-/* Calling a worker costs a poster far more than the post. So one that is in demand waits a moment
- * before it turns idle. It takes what has come from outside meanwhile as one batch, and a chain of
- * posts on another worker calls it less often. */
+/* Notifying a worker costs a poster far more than the post. So a worker that has had jobs spins
+ * briefly before it turns idle. Posts from outside then reach it in batches, and a chain of posts
+ * on another worker notifies it less often. True if something has arrived. */
 static bool spin_before_idling(sley__worker *worker)
 {
     sley__inbox *inbox = &worker->loop->inbox;
@@ -288,6 +295,7 @@ bool sley__worker_rest(sley__worker *worker)
     if (spin_before_idling(worker))
         return false;
     sley__pool_lock(pool);
+    publish_load(worker, worker->root.scope.members); /* Placement may have marked it since. */
     set_idle(worker, true);
     bool found = steal(worker);
     if (found) {
@@ -302,7 +310,7 @@ void sley__worker_rise(sley__worker *worker)
 {
     sley__pool_lock(worker->pool);
     set_idle(worker, false);
-    /* What it was called for goes ahead of its own turns, which might block. */
+    /* The job that it was notified of goes ahead of its own turns, which might block. */
     if (worker->notified && steal(worker)) {
         queue_runner(worker, &worker->loop->tick);
         pass_notification_on(worker);
@@ -350,9 +358,9 @@ void sley__worker_destroy(sley__worker *worker)
 {
     sley_pool *pool = worker->pool;
     sley__pool_lock(pool);
-    for (sley__job *job;
-         (job = sley__run_queue_pop(&worker->own));) /* No thief is without the mutex. */
-        sley__run_queue_push(&pool->shared, job);
+    /* The worker's lock is not needed: other threads take it only under the mutex. */
+    sley__run_queue_move_all(&pool->shared, &worker->own);
+    sley__run_queue_move_all(&pool->shared, &worker->assigned);
     if (sley__run_queue_length(&pool->shared) > 0)
         notify_one_locked(pool);
     sley__list_remove(&pool->workers, &worker->link);
@@ -376,7 +384,7 @@ static void push_own(sley__worker *worker, sley__job *job)
 {
     sley__lock_acquire(&worker->lock);
     sley__run_queue_push(&worker->own, job);
-    /* Between two of the pump's jobs, this worker is the quickest to take the next. */
+    /* A job that is deferred between two of a batch is taken soonest by this worker itself. */
     bool taken_next = worker->running_jobs && !worker->loop->call;
     bool notify = !taken_next && any_idle(worker->pool);
     sley__lock_release(&worker->lock, 0);
@@ -397,8 +405,9 @@ static int submit(sley_executor *ex, sley_loop *here, sley__job *job)
         sley__host_unlock(&pool->mutex);
         return -ESHUTDOWN;
     }
-    sley__run_queue_push(&pool->shared, job);
-    notify_one_and_unlock(pool);
+    sley__wake_up owed = sley__pool_push_shared(pool, job);
+    sley__host_unlock(&pool->mutex);
+    sley__nudge_end(owed);
     return 0;
 }
 
@@ -412,11 +421,7 @@ static void deliver(sley_executor *ex, sley_loop *here, sley__job *job)
         return;
     }
     sley__pool_lock(pool);
-    sley__wake_up owed = {0};
-    if (job) {
-        sley__run_queue_push(&pool->shared, job);
-        owed = notify_one_begin(pool);
-    }
+    sley__wake_up owed = job ? sley__pool_push_shared(pool, job) : (sley__wake_up){0};
     if (--pool->reserved == 0 && pool->closed)
         sley__condvar_broadcast(&pool->changed);
     sley__pool_end_joins_and_unlock(pool);
@@ -452,7 +457,7 @@ static sley__scope *root(sley_executor *ex, sley_loop *here)
 static void guard(sley_executor *ex, int change)
 {
     sley_pool *pool = (sley_pool *)ex;
-    /* A worker that is awake settles the pool when it next rests. */
+    /* A worker that is awake checks the joins when it next turns idle. */
     if (atomic_fetch_add(&pool->guards, (size_t)change) == (size_t)-change &&
         !worker_here(ex, sley__tls.loop)) {
         sley__pool_lock(pool);

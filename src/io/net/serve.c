@@ -1,11 +1,11 @@
 /* Serves a listener's connections, each as a task in a scope of its own. */
 #include "base/options.h"
+#include "core/executor/placement.h"
 #include "io/net/listener.h"
+#include "io/net/shortage.h"
 #include "io/stream/stream.h"
 
 #include <sley/sley.h>
-
-#define RETRY_PAUSE SLEY_MS(100)
 
 /* Lives in the accepting task, which waits for the connections before it returns. */
 typedef struct server {
@@ -13,30 +13,35 @@ typedef struct server {
     sley_serve_fn *fn;
     void *arg;
     sley_serve_options options;
+    sley__placer placer;
+    sley_executor *executor; /* From the placer. */
+    sley__shortage shortage;
     size_t open; /* Counted only under a limit. */
     sley_event vacancy;
 } server;
 
 typedef struct connection {
-    sley_serve_fn *fn;
-    sley_stream *stream;
-    void *arg;
+    server *server;
+    sley_stream *stream; /* NULL until all of the connection's ops have been made. */
 } connection;
 
 static ssize_t run_connection(void *arg)
 {
     const connection *c = arg;
-    return c->fn(c->stream, c->arg);
+    return c->server->fn(c->stream, c->server->arg);
 }
 
 static void close_connection(ssize_t result, void *arg)
 {
-    sley_stream *s = arg;
-    if (result < 0)
-        sley__stream_close_broken(s);
-    else
-        sley_stream_close(s);
-    sley__binding_unref(&s->binding);
+    connection *c = arg;
+    if (c->stream) {
+        if (result < 0)
+            sley__stream_close_broken(c->stream);
+        else
+            sley_stream_close(c->stream);
+        sley__binding_unref(&c->stream->binding);
+    }
+    sley__record_free(c, sizeof *c);
 }
 
 static void count_down(ssize_t result, void *arg)
@@ -47,61 +52,75 @@ static void count_down(ssize_t result, void *arg)
     sley_event_set(&sv->vacancy, 0);
 }
 
-/* However this fails, sley_then() sees to the handlers. */
-static void start_connection(server *sv, sley_stream *s)
+/* False if there is no memory, and `s` is still the caller's. However an op fails to be made or
+ * started, sley_then() calls its handler. */
+static bool start_connection(server *sv, sley_stream *s)
 {
-    sley__binding_ref(&s->binding); /* The function may close the stream itself. */
-    connection c = {sv->fn, s, sv->arg};
-    sley_op *op = sley_scope(sley_task_copy(run_connection, &c, sizeof c));
+    connection *c = sley__record_alloc(sizeof *c);
+    if (!c)
+        return false;
+    *c = (connection){.server = sv};
+    sley_op *op = sley__when_startable(&sv->shortage, sley_scope(sley_task(run_connection, c)));
     if (sv->options.grace > 0)
         op = sley_shield(sv->options.grace, op);
-    op = sley_then(op, close_connection, s);
-    if (sv->options.executor)
-        op = sley_on(sv->options.executor, op);
+    op = sley_then(op, close_connection, c);
+    if (sv->executor)
+        op = sley_on(sv->executor, op);
     if (sv->options.max_connections != 0) {
         sv->open++;
         op = sley_then(op, count_down, sv);
     }
+    if (!op)
+        return false;
+    c->stream = s;
+    sley__binding_ref(&s->binding); /* The function may close the stream itself. */
     (void)sley_start(op);
+    return true;
 }
 
-static ssize_t accept_below_limit(server *sv, sley_stream **out)
+/* Leaves clients in the kernel's queue while an earlier one cannot start, and at the limit. */
+static ssize_t wait_for_room(server *sv)
 {
-    while (sv->options.max_connections != 0 && sv->open >= sv->options.max_connections) {
-        sley_event_reset(&sv->vacancy);
-        ssize_t result = sley_await(sley_event_wait(&sv->vacancy));
-        if (result < 0)
-            return result;
+    ssize_t result = 0;
+    while (result == 0 && sv->shortage.waiting > 0) {
+        sley_event_reset(&sv->shortage.eased);
+        if (sv->shortage.waiting > 0) /* Another thread may have set the event before the reset. */
+            result = sley_await(sley_event_wait(&sv->shortage.eased));
     }
-    return sley_await(sley_accept(sv->listener, out));
+    size_t limit = sv->options.max_connections;
+    while (result == 0 && limit != 0 && sv->open >= limit) {
+        sley_event_reset(&sv->vacancy);
+        result = sley_await(sley_event_wait(&sv->vacancy));
+    }
+    return result;
 }
 
-static bool is_shortage(ssize_t result)
+static ssize_t accept_one(server *sv)
 {
-    return result == -EMFILE || result == -ENFILE || result == -ENOMEM || result == -ENOBUFS;
+    sley_stream *s = NULL;
+    ssize_t result = wait_for_room(sv);
+    if (result == 0)
+        result = sley_await(sley_accept(sv->listener, &s));
+    while (result == 0 && !start_connection(sv, s))
+        result = sley__shortage_pause(&sv->shortage, -ENOMEM);
+    if (result < 0 && s)
+        sley__stream_close_broken(s);
+    return result;
 }
 
 static ssize_t accept_connections(void *arg)
 {
     server *sv = arg;
-    sley_ns quiet_until = 0;
+    sv->executor = sley__placer_open(&sv->placer, sv->options.executor);
     ssize_t result;
     do {
-        sley_stream *s = NULL;
-        result = accept_below_limit(sv, &s);
-        if (result == 0) {
-            start_connection(sv, s);
-        } else if (is_shortage(result)) {
-            /* One line for a shortage, even if some clients get through while it lasts. */
-            if (sley_now() >= quiet_until)
-                sley_log("cannot accept connections (%s): trying again every 100 ms",
-                         sley_strerror(result));
-            quiet_until = sley_now() + SLEY_S(10);
-            result = sley_await(sley_sleep(RETRY_PAUSE));
-        }
-    } while (result == 0 || (result == -ENOMEM && !sley_cancelled()));
+        result = accept_one(sv);
+        if (sley__is_shortage(result))
+            result = sley__shortage_pause(&sv->shortage, result);
+    } while (result == 0);
     while (sley_await(sley_scope_wait()) == -ENOMEM)
         continue; /* The connections still use `sv`. */
+    sley__placer_close(&sv->placer, sley__tls.loop);
     return result == -EBADF ? 0 : result;
 }
 
