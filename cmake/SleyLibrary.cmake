@@ -70,6 +70,10 @@ function(sley_add_library name)
         target_link_libraries(${static} PUBLIC ${used}-static)
     endforeach()
 
+    # Thread destructors and signal handlers point into sley, so dlclose must leave it mapped, and
+    # likewise a plug-in that has linked the static library.
+    target_link_options(${name} PRIVATE LINKER:-z,nodelete)
+    target_link_options(${static} INTERFACE LINKER:-z,nodelete)
     _sley_link_shared(${name})
     if(SLEY_FAT_LTO)
         _sley_optimise_at_link_time(${name})
@@ -109,11 +113,10 @@ function(_sley_link_shared name)
     set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
     set_target_properties(${name} PROPERTIES
         VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
-    # Lazy binding would run the dynamic linker on a task's stack and dirty pages of it. Thread
-    # destructors and signal handlers point into the library, so dlclose must leave it mapped.
+    # Lazy binding would run the dynamic linker on a task's stack and dirty pages of it.
     target_link_options(${name} PRIVATE
         LINKER:--version-script=${exports} LINKER:-Bsymbolic-functions
-        LINKER:-z,now,-z,relro,-z,noexecstack,-z,nodelete)
+        LINKER:-z,now,-z,relro,-z,noexecstack)
     # clang leaves a sanitizer's runtime for the program to bring.
     if(NOT SLEY_SANITIZE)
         # Backtraces need the unwinder, which is not worth another library to load.

@@ -64,6 +64,11 @@ use "$PWD/prefix"
 aggregator_by_pkg_config
 aggregator_by_cmake found -DCMAKE_PREFIX_PATH="$PWD/prefix"
 
+say "a plug-in that links the static library cannot be unloaded"
+read -ra private < <(pkg-config --libs-only-other --static sley)
+cc -shared -fPIC "${cflags[@]}" user.c "${library%.so}.a" "${private[@]}" -o plug-in.so
+[[ $(readelf --dynamic plug-in.so) == *NODELETE* ]] || fail "dlclose would unmap sley's handlers"
+
 say "the shared libraries have a soname, and a version on each name"
 for each in "${library%.so}"*.so; do
     [[ $(readelf --dynamic "$each") == *"soname: [${each##*/}.0]"* ]] || fail "$each has no soname"

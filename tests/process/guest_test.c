@@ -640,6 +640,25 @@ static void library_cannot_be_unloaded_from_under_its_handlers(void **state)
     assert_true(flags & DF_1_NODELETE);
 }
 
+static int add_thread_local_size(struct dl_phdr_info *object, size_t size, void *total)
+{
+    (void)size;
+    for (int i = 0; i < object->dlpi_phnum; i++)
+        if (object->dlpi_phdr[i].p_type == PT_TLS && strstr(object->dlpi_name, "libsley"))
+            *(size_t *)total += object->dlpi_phdr[i].p_memsz;
+    return 0;
+}
+
+static void library_takes_little_of_the_thread_local_storage_that_plug_ins_share(void **state)
+{
+    (void)state;
+    if (UNDER_TSAN)
+        skip_because("a build for ThreadSanitizer keeps a signal mask for each thread");
+    size_t total = 0;
+    dl_iterate_phdr(add_thread_local_size, &total);
+    assert_in_range(total, 1, 64);
+}
+
 static ssize_t stay_busy(void *servant, void *released)
 {
     (void)servant;
@@ -723,5 +742,6 @@ RUN_TESTS(cmocka_unit_test(child_has_none_of_sleys_descriptors_and_all_of_the_us
           cmocka_unit_test(thread_that_is_away_from_its_loop_is_not_waited_for_and_keeps_no_port),
           connection_test(broken_connection_raises_no_sigpipe_and_its_action_is_left_alone),
           cmocka_unit_test(library_cannot_be_unloaded_from_under_its_handlers),
+          cmocka_unit_test(library_takes_little_of_the_thread_local_storage_that_plug_ins_share),
           cmocka_unit_test(parents_active_objects_refuse_the_child_and_can_be_destroyed_there),
           cmocka_unit_test(child_can_close_a_file_that_another_thread_was_using))
