@@ -1,5 +1,4 @@
 /* Switches on what the settings ask for, and passes on what observed loops tell. */
-#include "base/valgrind.h"
 #include "core/loop/turn.h"
 #include "core/op/named.h"
 #include "core/op/op_info.h"
@@ -8,6 +7,7 @@
 #include "inspect/settings.h"
 #include "inspect/text.h"
 #include "inspect/trace.h"
+#include "platform/host/checkers.h"
 #include "platform/host/self.h"
 #include "platform/io/counters.h"
 
@@ -29,7 +29,7 @@ __attribute__((constructor(101))) static void read_settings(void)
     sley__observing = settings.debug || settings.trace_path;
     if (settings.debug)
         sley__op_tracker_begin();
-    else if (sley__under_memcheck())
+    else if (sley__under_memcheck() || sley__under_asan()) /* They cannot see into slabs. */
         sley__records_source = &plain;
 }
 

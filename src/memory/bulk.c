@@ -2,7 +2,6 @@
 #include "memory/bulk.h"
 
 #include "memory/record.h"
-#include "platform/host/asan.h"
 #include "platform/host/fork.h"
 #include "platform/host/mutex.h"
 #include "platform/host/pages.h"
@@ -26,7 +25,7 @@ static size_t size_of(unsigned kind) { return (size_t)SLEY__BULK_LEAST << kind; 
 /* BULK_KINDS for what is an ordinary record. */
 static unsigned kind_of(size_t size)
 {
-    unsigned kind = sley__under_asan() || sley__records_source ? BULK_KINDS : 0;
+    unsigned kind = sley__records_source ? BULK_KINDS : 0;
     while (kind < BULK_KINDS && size_of(kind) < size)
         kind++;
     return kind;

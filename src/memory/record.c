@@ -1,9 +1,11 @@
-/* The global cache behind the per-thread record caches. */
+/* The slow paths of the record caches.
+ *
+ * A free record is in one of three places: its thread's cache, the global cache, or its slab. It
+ * moves between the first two in batches, so the global mutex is taken rarely. */
 #include "memory/record.h"
 
 #include "memory/bulk.h"
 #include "memory/slab.h"
-#include "platform/host/asan.h"
 #include "platform/host/fork.h"
 #include "platform/host/mutex.h"
 #include "platform/host/thread.h"
@@ -12,8 +14,8 @@
 #include <stdlib.h>
 
 enum { BATCH = 128, FIRST_BATCH = 8, GLOBAL_BYTES = 2 << 20 };
-/* Of each kind, a thread keeps this much. Records that pass through the global cache may change
- * cores. */
+/* A thread keeps this much of each kind to itself, since a record from the global cache may be in
+ * another core's CPU cache. */
 enum { SPARE_BYTES = 1 << 20 };
 
 /* The first of a list of exactly BATCH records. */
@@ -22,25 +24,26 @@ typedef struct batch {
     struct batch *next;
 } batch;
 
-typedef struct pile {
+typedef struct batch_stack {
     batch *top;
     size_t count;
-} pile;
+} batch_stack;
 
 typedef struct global_cache {
-    pile batches;
+    batch_stack batches;
     sley__slabs slabs;
 } global_cache;
 
 static sley__host_mutex global_mutex;
 static global_cache global_caches[SLEY__RECORD_KINDS];
-static atomic_uint surpluses; /* Only a hint, so every access is relaxed. */
+/* Counts the times that memory was left idle. It is only a hint, so every access is relaxed. */
+static atomic_uint surpluses;
 
 const sley__record_source *sley__records_source;
 
 typedef struct thread_cache {
     sley__record_cache lists; /* First, so that sley__tls.records points to both. */
-    pile spares[SLEY__RECORD_KINDS];
+    batch_stack spares[SLEY__RECORD_KINDS];
     unsigned number; /* Picks the thread's arena. */
     unsigned surpluses_trimmed;
 } thread_cache;
@@ -50,15 +53,12 @@ static sley__thread_key thread_key;
 
 static size_t size_of(unsigned kind) { return (size_t)(kind + 1) * SLEY__RECORD_STEP; }
 
-/* AddressSanitizer sees neither the misuse of a record in a slab, nor what it points to. */
-static bool is_from_malloc(unsigned kind)
+static size_t bytes_in(const batch_stack *p, unsigned kind)
 {
-    return kind == SLEY__RECORD_LARGE || sley__under_asan();
+    return p->count * BATCH * size_of(kind);
 }
 
-static size_t bytes_in(const pile *p, unsigned kind) { return p->count * BATCH * size_of(kind); }
-
-static void pile_up(pile *p, batch *b)
+static void push_batch(batch_stack *p, batch *b)
 {
     b->next = p->top;
     p->top = b;
@@ -66,7 +66,7 @@ static void pile_up(pile *p, batch *b)
 }
 
 /* NULL if it is empty. */
-static sley__record *unpile(pile *p)
+static sley__record *pop_batch(batch_stack *p)
 {
     batch *b = p->top;
     if (b) {
@@ -81,23 +81,23 @@ static void return_to_slabs(sley__record *records, unsigned kind)
     sley__slabs_return(&global_caches[kind].slabs, size_of(kind), records);
 }
 
-static void return_pile(pile *p, unsigned kind)
+static void return_batches(batch_stack *p, unsigned kind)
 {
     while (p->top)
-        return_to_slabs(unpile(p), kind);
+        return_to_slabs(pop_batch(p), kind);
 }
 
 /* Fills the thread's empty list as far as memory allows. */
-static void withdraw(thread_cache *cache, unsigned kind)
+static void refill(thread_cache *cache, unsigned kind)
 {
     global_cache *d = &global_caches[kind];
     sley__host_lock(&global_mutex);
     if (d->batches.top) {
-        cache->lists.first[kind] = unpile(&d->batches);
+        cache->lists.first[kind] = pop_batch(&d->batches);
         cache->lists.room[kind] = 0;
     } else {
         sley__record **end = &cache->lists.first[kind];
-        /* The very first are few, so that a program's start touches one page of each kind. */
+        /* The first batch is small, so that a program's start touches one page of each kind. */
         size_t room = BATCH, spared = d->slabs.count == 0 ? BATCH - FIRST_BATCH : 0;
         for (; room > spared && (*end = sley__slabs_take(&d->slabs, size_of(kind), cache->number));
              room--)
@@ -118,12 +118,12 @@ void sley__records_note_surplus(void)
     atomic_fetch_add_explicit(&surpluses, 1, memory_order_relaxed);
 }
 
-static void deposit(batch *b, unsigned kind)
+static void give_to_global_cache(batch *b, unsigned kind)
 {
     global_cache *d = &global_caches[kind];
     sley__host_lock(&global_mutex);
     if (bytes_in(&d->batches, kind) < GLOBAL_BYTES)
-        pile_up(&d->batches, b);
+        push_batch(&d->batches, b);
     else
         return_to_slabs(&b->record, kind);
     /* The end of a burst may leave few records here, but one in each of its slabs. */
@@ -137,7 +137,7 @@ static void empty_thread_cache(thread_cache *cache)
     sley__host_lock(&global_mutex);
     for (unsigned kind = 0; kind < SLEY__RECORD_KINDS; kind++) {
         return_to_slabs(cache->lists.first[kind], kind);
-        return_pile(&cache->spares[kind], kind);
+        return_batches(&cache->spares[kind], kind);
     }
     sley__host_unlock(&global_mutex);
     cache->lists = (sley__record_cache){0};
@@ -195,16 +195,16 @@ void *sley__record_alloc_slowly(size_t size)
     if (sley__records_source)
         return sley__records_source->allocate(size, false);
     unsigned kind = sley__record_kind(size);
-    if (is_from_malloc(kind))
+    if (kind == SLEY__RECORD_LARGE)
         return malloc(size);
     thread_cache *cache = own_cache();
     if (!cache)
         return NULL;
     if (cache->spares[kind].top) {
-        cache->lists.first[kind] = unpile(&cache->spares[kind]);
+        cache->lists.first[kind] = pop_batch(&cache->spares[kind]);
         cache->lists.room[kind] = 0;
     } else {
-        withdraw(cache, kind);
+        refill(cache, kind);
     }
     return cache->lists.first[kind] ? sley__record_pop(kind) : NULL;
 }
@@ -215,7 +215,7 @@ void sley__record_free_slowly(void *record, unsigned kind)
         sley__records_source->release(record);
         return;
     }
-    if (is_from_malloc(kind)) {
+    if (kind == SLEY__RECORD_LARGE) {
         free(record);
         return;
     }
@@ -229,9 +229,9 @@ void sley__record_free_slowly(void *record, unsigned kind)
     }
     batch *full = (batch *)cache->lists.first[kind]; /* NULL in a cache that is new. */
     if (full && bytes_in(&cache->spares[kind], kind) < SPARE_BYTES)
-        pile_up(&cache->spares[kind], full);
+        push_batch(&cache->spares[kind], full);
     else if (full)
-        deposit(full, kind);
+        give_to_global_cache(full, kind);
     cache->lists.first[kind] = NULL;
     cache->lists.room[kind] = BATCH;
     sley__record_push(record, kind);
@@ -250,7 +250,7 @@ void sley__records_trim(void)
         empty_thread_cache(cache);
     sley__host_lock(&global_mutex);
     for (unsigned kind = 0; kind < SLEY__RECORD_KINDS; kind++)
-        return_pile(&global_caches[kind].batches, kind);
+        return_batches(&global_caches[kind].batches, kind);
     if (cache)
         cache->surpluses_trimmed = surplus_count();
     sley__host_unlock(&global_mutex);

@@ -1,4 +1,5 @@
-/* Small records from per-thread caches. Any thread may free what another allocated. */
+/* The allocator of ops and other small objects, which it calls records. Each thread has a cache of
+ * free ones, and any thread may free what another allocated. */
 #ifndef SLEY_MEMORY_RECORD_H
 #define SLEY_MEMORY_RECORD_H
 
@@ -7,8 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A record's kind is its size in steps, less one. Larger ones, and all under AddressSanitizer,
- * come from malloc. */
+/* A record's kind is its size in steps, less one. Larger ones come from malloc. */
 enum { SLEY__RECORD_STEP = 32, SLEY__RECORD_KINDS = 24, SLEY__RECORD_LARGE = SLEY__RECORD_KINDS };
 
 typedef struct sley__record {
@@ -26,7 +26,7 @@ typedef struct sley__record_cache {
  */
 extern sley__record_cache sley__no_record_cache;
 
-/* Takes the place of the global cache, for checking. The caches then stay empty and without room.
+/* Replaces the allocator, for SLEY_DEBUG and memory checkers. Every call then takes the slow path.
  */
 typedef struct sley__record_source {
     void *(*allocate)(size_t size, bool is_op);
@@ -40,11 +40,11 @@ SLEY__COLD void *sley__record_alloc_slowly(size_t size);
 SLEY__COLD void *sley__record_alloc_op_slowly(size_t size);
 SLEY__COLD void sley__record_free_slowly(void *record, unsigned kind);
 
-/* Tells whether a burst has left memory idle since this thread last trimmed. Each thread has to:
- * the few records in its cache may be all that keeps many slabs. */
+/* Tells whether a burst has left memory idle since this thread last trimmed. Every thread must
+ * trim then, because the few records in its cache may be all that keeps many slabs mapped. */
 bool sley__records_surplus(void);
 
-/* Makes that so, for every thread. */
+/* Makes sley__records_surplus() true on every thread. */
 void sley__records_note_surplus(void);
 
 /* Gives the global cache's idle records, this thread's, and idle bulk memory back to the system. */

@@ -6,10 +6,10 @@
 /* Aligned to its size, so that a record's address tells its slab. */
 typedef struct slab {
     _Alignas(SLEY__CACHE_LINE) sley__link link;
-    sley__quarry *quarry;
+    sley__arena *arena;
     sley__record *returned;
     size_t carved; /* Bytes from here on have never been used. */
-    size_t out;
+    size_t out;    /* Records that have been taken and not returned. */
 } slab;
 
 static bool exhausted(const slab *s, size_t size)
@@ -17,35 +17,35 @@ static bool exhausted(const slab *s, size_t size)
     return !s->returned && s->carved + size > SLEY__SLAB_SIZE;
 }
 
-static bool add_slab(sley__slabs *slabs, sley__quarry *quarry)
+static bool add_slab(sley__slabs *slabs, sley__arena *arena)
 {
     slab *s = sley__pages_map_aligned(SLEY__SLAB_SIZE);
     if (!s)
         return false;
-    /* Whoever has filled one slab will fill the next. */
-    if (quarry->count++ > 0)
+    /* A thread that has filled one slab will probably fill the next. */
+    if (arena->count++ > 0)
         sley__pages_populate(s, SLEY__SLAB_SIZE);
     slabs->count++;
-    s->quarry = quarry;
+    s->arena = arena;
     s->carved = sizeof *s;
-    sley__list_push(&quarry->open, &s->link);
+    sley__list_push(&arena->open, &s->link);
     return true;
 }
 
 static void remove_slab(sley__slabs *slabs, slab *s)
 {
-    sley__list_remove(&s->quarry->open, &s->link);
-    s->quarry->count--;
+    sley__list_remove(&s->arena->open, &s->link);
+    s->arena->count--;
     slabs->count--;
     sley__pages_unmap(s, SLEY__SLAB_SIZE);
 }
 
 sley__record *sley__slabs_take(sley__slabs *slabs, size_t size, unsigned thread)
 {
-    sley__quarry *quarry = &slabs->quarries[thread % SLEY__QUARRIES];
-    if (sley__list_empty(&quarry->open) && !add_slab(slabs, quarry))
+    sley__arena *arena = &slabs->arenas[thread % SLEY__ARENAS];
+    if (sley__list_empty(&arena->open) && !add_slab(slabs, arena))
         return NULL;
-    slab *s = sley__container_of(quarry->open.first, slab, link);
+    slab *s = sley__container_of(arena->open.first, slab, link);
     sley__record *record = s->returned;
     if (record) {
         s->returned = record->next;
@@ -55,7 +55,7 @@ sley__record *sley__slabs_take(sley__slabs *slabs, size_t size, unsigned thread)
     }
     s->out++;
     if (exhausted(s, size))
-        sley__list_remove(&quarry->open, &s->link);
+        sley__list_remove(&arena->open, &s->link);
     return record;
 }
 
@@ -65,7 +65,7 @@ void sley__slabs_return(sley__slabs *slabs, size_t size, sley__record *records)
         next = record->next;
         slab *s = (slab *)(void *)((char *)record - (uintptr_t)record % SLEY__SLAB_SIZE);
         if (exhausted(s, size))
-            sley__list_push(&s->quarry->open, &s->link);
+            sley__list_push(&s->arena->open, &s->link);
         record->next = s->returned;
         s->returned = record;
         if (--s->out == 0)

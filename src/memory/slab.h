@@ -5,17 +5,18 @@
 #include "base/list.h"
 #include "memory/record.h"
 
-enum { SLEY__SLAB_SIZE = 256 << 10, SLEY__QUARRIES = 8 };
+enum { SLEY__SLAB_SIZE = 256 << 10, SLEY__ARENAS = 8 };
 
-/* Threads carve from different slabs, or the CPU's prefetches would cross into others' records. */
-typedef struct sley__quarry {
+/* Threads allocate from different arenas. In a shared slab, the CPU's prefetcher would pull one
+ * thread's records into another's cache. */
+typedef struct sley__arena {
     sley__list open; /* Its slabs that have a record to give. */
     size_t count;
-} sley__quarry;
+} sley__arena;
 
 /* Empty when zeroed. Its owner locks it. */
 typedef struct sley__slabs {
-    sley__quarry quarries[SLEY__QUARRIES];
+    sley__arena arenas[SLEY__ARENAS];
     size_t count;
 } sley__slabs;
 

@@ -22,7 +22,7 @@ typedef struct search {
     sley_ns limit;
     sley__stacks stacks; /* Pass from loop to loop: mapping them would take most of the time. */
     char command[COMMAND_SIZE];
-    char last_words[COMMAND_SIZE + 128];
+    char crash_message[COMMAND_SIZE + 128];
 } search;
 
 /* It comes before the loop closes, which a failed test may keep from ever ending. */
@@ -42,8 +42,8 @@ static void report(const search *s, long long seed, bool ended, ssize_t result)
 /* Gives what the search does. */
 static int64_t try_seed(search *s, int64_t seed)
 {
-    (void)snprintf(s->last_words, sizeof s->last_words, "sley: " FAILURE "\n", (long long)seed,
-                   "crashed", (long long)seed, s->command);
+    (void)snprintf(s->crash_message, sizeof s->crash_message, "sley: " FAILURE "\n",
+                   (long long)seed, "crashed", (long long)seed, s->command);
     int error = sley_loop_open(&(sley_loop_options){.backend = "sim", .seed = seed});
     if (error)
         return error;
@@ -70,12 +70,12 @@ static int64_t try_seed(search *s, int64_t seed)
 static int64_t try_seeds(search *s, int64_t first, int64_t count)
 {
     sley__command_line(s->command, sizeof s->command);
-    sley__last_words(s->last_words);
+    sley__crash_message(s->crash_message);
     int64_t result = 0;
     for (int64_t i = 0; i < count && result == 0; i++)
         result = try_seed(s, first + i);
     sley__stacks_unmap(&s->stacks);
-    sley__last_words(NULL);
+    sley__crash_message(NULL);
     return result;
 }
 

@@ -33,7 +33,7 @@ static void *run_own_thread(void *arg)
         return NULL;
     sley_future_stop(a->drained);
     sley_loop_close();
-    sley__promise_keep(a->ended, 0);
+    sley__promise_resolve(a->ended, 0);
     sley__active_unref(a);
     return NULL;
 }
@@ -53,7 +53,7 @@ static int start_own_thread(sley_active *a)
         error = -ENOMEM;
     }
     if (error)
-        sley__promise_keep(a->ended, error);
+        sley__promise_resolve(a->ended, error);
     else
         a->refs++;
     return error;
@@ -86,7 +86,7 @@ int sley_active_create(sley_active **out, void *servant, const sley_active_optio
         error = start_own_thread(a);
     if (error) {
         if (a->drained)
-            sley__promise_keep(a->drained, error);
+            sley__promise_resolve(a->drained, error);
         sley__active_unref(a);
         return error;
     }

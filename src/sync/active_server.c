@@ -17,7 +17,7 @@ static void end_at_home(sley__job *job, sley_loop *loop)
 void sley__active_report(call *c, ssize_t result)
 {
     if (!c->home) {
-        sley__promise_keep(sley__promise_of(c), result);
+        sley__promise_resolve(sley__promise_of(c), result);
         return;
     }
     c->result = result;
@@ -101,7 +101,7 @@ static void go_idle_and_unlock(sley_active *a, int error)
     unlock_both(a);
     report_all(dropped, error ? error : -EPIPE);
     if (last)
-        sley__promise_keep(a->drained, 0);
+        sley__promise_resolve(a->drained, 0);
 }
 
 /* The same, by whoever set `serving`. Closing has left them a reference. */

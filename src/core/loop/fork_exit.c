@@ -12,15 +12,15 @@
 #include <stdlib.h>
 
 /* How long exit waits for another thread to come out of a callback or a task's turn. */
-#define PATIENCE SLEY_S(1)
-#define GLANCE SLEY_MS(5)
+#define EXIT_TIMEOUT SLEY_S(1)
+#define CHECK_INTERVAL SLEY_MS(5)
 
 enum { UNASKED, ASKED, FLUSHING, FLUSHED };
 
 static sley__host_mutex mutex;
 sley__list sley__loops;
-static bool
-    exiting; /* From then on `sley__loops` does not change, and its members are not freed. */
+/* Once this is set, `sley__loops` does not change, and its members are not freed. */
+static bool exiting;
 
 static void lock(void) { sley__host_lock(&mutex); }
 static void unlock(void) { sley__host_unlock(&mutex); }
@@ -60,7 +60,8 @@ void sley__loops_each(void (*fn)(sley_loop *loop, void *arg), void *arg)
 
 /* ---- Exit ---- */
 
-/* Timers and results may have gone with the stack of main(), and users' hooks must not run. */
+/* Keeps ops from ending and alarms from ringing, except the alarms that bound holds. Users' timers
+ * and results may have gone with the stack of main(), and their hooks must not run during exit. */
 static void freeze(sley_loop *loop)
 {
     loop->frozen = true;
@@ -86,7 +87,7 @@ static void flush(sley_loop *loop)
 
 bool sley__exit_asked(const sley_loop *loop) { return loop->exit_state.exit_stage == ASKED; }
 
-/* Its ops can never end now, so the thread stays here. */
+/* The thread's ops can never end after the flush, so it sleeps until the process is gone. */
 void sley__exit_comply(sley_loop *loop)
 {
     _Atomic uint32_t *stage = &loop->exit_state.exit_stage;
@@ -118,7 +119,7 @@ static void ask(sley_loop *loop)
 }
 
 /* A thread of the user's that is away from its loop may never come back. */
-static bool within_reach(const sley__exit_state *exit_state)
+static bool is_in_its_loop(const sley__exit_state *exit_state)
 {
     return exit_state->pool || atomic_load_explicit(&exit_state->running, memory_order_relaxed);
 }
@@ -127,7 +128,7 @@ static void wait_for(sley__exit_state *exit_state, sley_ns deadline)
 {
     for (uint32_t stage; (stage = exit_state->exit_stage) == ASKED || stage == FLUSHING;) {
         sley_ns now = sley__clock_real();
-        if (stage == ASKED && !within_reach(exit_state))
+        if (stage == ASKED && !is_in_its_loop(exit_state))
             return;
         if (stage == ASKED && now >= deadline) {
             sley_log("exit waited 1 s for a thread that is busy in a task or callback: any "
@@ -135,7 +136,7 @@ static void wait_for(sley__exit_state *exit_state, sley_ns deadline)
             return;
         }
         sley__futex_wait(&exit_state->exit_stage, stage,
-                         stage == ASKED ? now + GLANCE : SLEY_FOREVER);
+                         stage == ASKED ? now + CHECK_INTERVAL : SLEY_FOREVER);
     }
 }
 
@@ -145,7 +146,7 @@ __attribute__((destructor(101))) static void flush_at_exit(void)
     lock();
     exiting = true;
     unlock();
-    sley_ns deadline = sley__clock_real() + PATIENCE;
+    sley_ns deadline = sley__clock_real() + EXIT_TIMEOUT;
     sley__list_for_each (link, &sley__loops)
         if (loop_at(link) != sley__tls.loop)
             ask(loop_at(link));
@@ -158,7 +159,7 @@ __attribute__((destructor(101))) static void flush_at_exit(void)
 
 /* ---- Fork ---- */
 
-static _Noreturn void refuse_to_go_on(void)
+static _Noreturn void abort_in_child(void)
 {
     sley_log("a process that was forked inside a task or callback has returned from it: end it "
              "with exec, exit or _exit, or fork outside the loop");
@@ -168,17 +169,17 @@ static _Noreturn void refuse_to_go_on(void)
 static void run_trap(sley__job *job, sley_loop *loop)
 {
     (void)job, (void)loop;
-    refuse_to_go_on();
+    abort_in_child();
 }
 
 static ssize_t trap_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ssize_t result)
 {
     (void)op, (void)loop, (void)index, (void)result;
-    refuse_to_go_on();
+    abort_in_child();
 }
 
 /* The frames below the fork belong to the parent's loop, and would go on to do its work again. */
-static void bar_the_way_back(sley_loop *loop)
+static void trap_return_to_loop(sley_loop *loop)
 {
     static const sley__op_class cls = {.name = "fork", .child_ended = trap_child_ended};
     static sley_op parent = {.cls = &cls};
@@ -194,7 +195,7 @@ static void bar_the_way_back(sley_loop *loop)
     }
 }
 
-/* They stay in memory, closed, for the sake of whatever still points to them. */
+/* The parent's loops stay in the child's memory, marked closed, since handles point to them. */
 static void forget_loops(void)
 {
     for (sley__link *link; (link = sley__list_pop(&sley__loops));) {
@@ -203,7 +204,7 @@ static void forget_loops(void)
     }
     exiting = false;
     if (sley__tls.loop && sley__loop_in_turn(sley__tls.loop))
-        bar_the_way_back(sley__tls.loop);
+        trap_return_to_loop(sley__tls.loop);
     sley__loop_disown();
     unlock();
 }

@@ -7,8 +7,8 @@
 
 #include <sley/future.h>
 
-/* The bits of the lock word. With the count of references there, one load tells the last holder
- * of an ended future that it may free it. */
+/* The bits of the lock word. The count of references is there too, so the last holder of an ended
+ * future learns from one load that it may free the future. */
 enum { DONE = 2, CANCEL_ASKED = 4, REFERENCE = 8 };
 
 struct sley_future {
@@ -18,7 +18,7 @@ struct sley_future {
     sley_loop *loop; /* NULL until it starts. Under the lock. */
     ssize_t result;
     const sley__promise_class *promise; /* NULL if it has an op. */
-    bool shared;                        /* False until its maker has returned the handle. */
+    bool shared;                        /* False until sley_spawn() has returned the handle. */
 };
 
 typedef struct promise {
@@ -119,7 +119,7 @@ sley_future *sley__promise_of(void *state)
     return &sley__container_of(state, promise, state)->future;
 }
 
-void sley__promise_keep(sley_future *f, ssize_t result)
+void sley__promise_resolve(sley_future *f, ssize_t result)
 {
     f->result = result;
     future_destroy(&f->wrapper.op);
@@ -128,7 +128,7 @@ void sley__promise_keep(sley_future *f, ssize_t result)
 static void refuse(sley_future *f, int error)
 {
     sley_discard(f->wrapper.child);
-    sley__promise_keep(f, error);
+    sley__promise_resolve(f, error);
 }
 
 sley_future *sley_spawn(sley_op *op)
@@ -145,6 +145,7 @@ sley_future *sley_spawn(sley_op *op)
     return f;
 }
 
+/* Starts a future of sley_spawn_on(), on its executor. */
 static void arrive(sley__job *job, sley_loop *loop)
 {
     sley_future *f = sley__container_of(job, sley_future, job);
@@ -200,16 +201,19 @@ void sley_future_cancel(sley_future *f)
     if (sley_future_done(f, NULL))
         return;
     uintptr_t bits = sley__lock_acquire(&f->joins.lock);
-    sley_loop *loop = bits & (DONE | CANCEL_ASKED) ? NULL : f->loop;
-    if (loop && loop != sley__tls.loop) {
-        /* Sent under the lock: until the future is done, its loop cannot close. */
+    bool is_first = !(bits & (DONE | CANCEL_ASKED));
+    sley__wake_up owed = {0};
+    if (is_first && f->loop && f->loop != sley__tls.loop) {
+        /* The job is queued under the lock, because the loop may close once the future is done. The
+         * wake-up is a system call, so that follows the unlock. */
         f->job.run = cancel_at_home;
-        sley__loop_send(loop, &f->job);
+        owed = sley__loop_send_begin(f->loop, &f->job);
         bits += REFERENCE;
     }
-    bool cancel_promise = f->promise && f->promise->cancel && !(bits & (DONE | CANCEL_ASKED));
+    bool cancel_promise = is_first && f->promise && f->promise->cancel;
     bool at_home = f->loop && f->loop == sley__tls.loop && !(bits & DONE);
     sley__lock_release(&f->joins.lock, bits | CANCEL_ASKED);
+    sley__nudge_end(owed);
     if (at_home)
         sley__op_cancel(&f->wrapper.op, sley__tls.loop);
     else if (cancel_promise)
@@ -252,7 +256,7 @@ static void join_describe(const sley_op *op, sley__op_info *out)
     sley__op_info_add(out, "future %p", out->awaits);
 }
 
-/* A join that has to wait for an op could be part of a deadlock. */
+/* A join that has to wait for an op could be part of a deadlock, so it is registered. */
 static ssize_t join_start_as_candidate(sley_op *op, sley_loop *loop)
 {
     join *self = (join *)op;

@@ -113,7 +113,8 @@ static ssize_t group_child_ended(sley_op *op, sley_loop *loop, uint32_t index, s
     judge(self, loop, index, result);
     if (self->rule != SEQUENCE || sley__list_empty(&self->unstarted))
         return release(self);
-    /* An op's end starts nothing, so the step waits in the queue, with the child's count. */
+    /* Ending an op must not start another, so the next step is queued. It inherits the count in
+     * `live` of the child that has ended. */
     self->next_step.run = take_next_step;
     sley__loop_queue(loop, &self->next_step);
     return SLEY__PENDING;

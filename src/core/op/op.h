@@ -37,19 +37,20 @@ typedef struct sley__op_class {
 } sley__op_class;
 
 enum {
-    /* Handed down as a tree starts. */
+    /* A parent passes these down as it starts its children. */
     SLEY__OP_CANCELLED = 1 << 0,
-    SLEY__OP_SKIPPED = 1 << 1, /* Never to take effect: started only to queue its handlers. */
+    SLEY__OP_SKIPPED = 1 << 1, /* It must not take effect, and starts only to queue its handlers. */
     SLEY__OP_AWAITED = 1 << 2, /* Only one-child wrappers lie between it and an await. */
-    /* Handed up as a tree is built. */
+    /* A parent takes these from its children as it is made. */
     SLEY__OP_HAS_HANDLER = 1 << 3,
     SLEY__OP_HAS_TASK = 1 << 4,
-    SLEY__OP_RESISTS = 1 << 5, /* A cancelled task's await starts it. */
-    /* Its own. */
-    SLEY__OP_LISTED = 1 << 6, /* Among the children of a sley__branch. */
+    SLEY__OP_RESISTS =
+        1 << 5, /* It starts even when a cancelled task awaits it, as a shield does. */
+    /* These describe the op itself. */
+    SLEY__OP_LISTED = 1 << 6, /* It is in the list of children of a sley__branch. */
     SLEY__OP_SWEPT = 1 << 7,  /* That branch has cancelled it. */
     SLEY__OP_LENDS = 1 << 8,  /* It lends memory until its awaiter parks: no yield may follow. */
-    /* With SLEY_DEBUG. The first is handed down, and tested together with CANCELLED at no cost. */
+    /* Under SLEY_DEBUG, which reports an op that is started twice. The first is passed down. */
     SLEY__OP_WATCHED = 1 << 14,
     SLEY__OP_STARTED = 1 << 15,
 };
@@ -58,8 +59,8 @@ enum {
 struct sley_op {
     const sley__op_class *cls;
     sley_op *parent;
-    sley__link link; /* The parent's to use. */
-    uint32_t index;  /* Likewise. */
+    sley__link link; /* For the parent's list of children. */
+    uint32_t index;  /* Set by the parent, and given back to its `child_ended`. */
     uint16_t flags;
     uint8_t record_kind;
     uint8_t height; /* Of the tree below it. */
@@ -84,15 +85,15 @@ SLEY__INLINE void sley__op_free(sley_op *op) { sley__record_free_kind(op, op->re
 SLEY__INLINE void sley__op_destroy(sley_op *op)
 {
     if (op->cls->destroy) {
-        op->flags |= SLEY__OP_CANCELLED; /* Whatever the hook sets off must not cancel it. */
+        op->flags |=
+            SLEY__OP_CANCELLED; /* So that nothing which the hook sets off cancels the op. */
         op->cls->destroy(op);
     } else {
         sley__op_free(op);
     }
 }
 
-/* The `destroy` of an op on its awaiter's stack: for a wait that may not fail for want of memory.
- */
+/* The `destroy` of an op that lies on its awaiter's stack, because it must not fail to allocate. */
 void sley__op_leave_on_stack(sley_op *op);
 
 /* The `start` of an op that only holds a place, until its owner ends it. */
@@ -103,7 +104,7 @@ sley_op *sley__op_ready(ssize_t result);
 
 static inline bool sley__op_cancelled(const sley_op *op) { return op->flags & SLEY__OP_CANCELLED; }
 
-/* Makes a user's value fit to be a result. */
+/* A user's function may return any value, but SLEY__PENDING is no result. */
 static inline ssize_t sley__result(ssize_t value) { return value + (value == SLEY__PENDING); }
 
 /* Frees a pending op and tells its parents. */
@@ -115,8 +116,9 @@ void sley__op_cancel(sley_op *op, sley_loop *loop);
 /* Cancels, wake-ups and hooks may nest this deep on one stack. */
 enum { SLEY__MAX_NESTING = 64 };
 
-/* Tasks may await one another to any depth, and one op's hook may end the next. What follows them
- * moves to a new stack now and then. With none to be had, it stays. */
+/* Calls `fn` on a fresh stack, or on the present one if there is no memory. Cancels and hooks use
+ * it at every SLEY__MAX_NESTING levels, since tasks may await one another to any depth, and one
+ * op's hook may end the next op. */
 SLEY__COLD void sley__op_call_on_new_stack(void (*fn)(sley_op *op), sley_op *op, sley_loop *loop);
 
 /* The flags with which a cancelled task's await, or a cancelled sequence, starts `op`. */

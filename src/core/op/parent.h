@@ -72,7 +72,7 @@ ssize_t sley__wrapper_child_ended(sley_op *op, sley_loop *loop, uint32_t index, 
 typedef struct sley__branch {
     sley_op op;
     sley__list children; /* Those started and not ended. */
-    size_t live;         /* Children whose end it has not heard of, plus its own calls under way. */
+    size_t live;         /* Pending children, plus one for each call that is using the branch. */
 } sley__branch;
 
 static inline sley_op *sley__child_at(sley__link *link)

@@ -6,9 +6,9 @@
 
 /* Both hooks are optional, and are called on any thread with no lock held. */
 typedef struct sley__promise_class {
-    /* At most once. The promise may be kept meanwhile, or from here. */
+    /* At most once. The promise may be resolved meanwhile, or from this hook. */
     void (*cancel)(void *state);
-    /* It has been kept and its last handle has gone. */
+    /* The promise has been resolved, and its last handle has gone. */
     void (*free)(void *state);
 } sley__promise_class;
 
@@ -19,6 +19,6 @@ void *sley__promise_state(sley_future *f);
 sley_future *sley__promise_of(void *state);
 
 /* Exactly once, from any thread. It may free the promise, and ends the joins on this loop. */
-void sley__promise_keep(sley_future *f, ssize_t result);
+void sley__promise_resolve(sley_future *f, ssize_t result);
 
 #endif

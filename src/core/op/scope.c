@@ -259,8 +259,8 @@ static ssize_t wait_start(sley_op *op, sley_loop *loop)
     return SLEY__PENDING;
 }
 
-/* A task whose wait could not be made would leave its children with its locals gone. So the process
- * keeps some for when there is no memory. */
+/* If sley_scope_wait() failed for want of memory, its task would return while its children still
+ * use its locals. So the process keeps some waits in reserve. */
 enum { SPARE_WAITS = 1024 };
 static struct spare_wait {
     waiter wait;

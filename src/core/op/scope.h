@@ -7,27 +7,32 @@
 
 typedef struct sley__scope sley__scope;
 
-/* How the kinds of scope differ: a user's, a thread's root, an executor scope, and the stand-in for
- * a scope on another executor. Every hook is optional. */
+/* A scope has one body, the op that it was made for, and any number of members, the ops that were
+ * started inside it with sley_start() or sley_spawn(). It ends when all of them have.
+ *
+ * There are four kinds: a user's, a thread's root, the root of a pool or strand, and the proxy that
+ * sley_on() makes on another executor for the caller's scope. Every hook is optional. */
 typedef struct sley__scope_kind {
-    /* It has no member and is about to get one. */
+    /* The scope is empty, and is about to get a member. */
     void (*occupied)(sley__scope *scope, sley_loop *loop);
-    /* Its body has ended. */
+    /* Replaces the usual handling of the body's result. */
     void (*body_ended)(sley__scope *scope, ssize_t result);
-    /* Takes the place of cancelling it at `deadline` (0: now), for `failure` if that is not 0. */
+    /* Replaces sley__scope_cancel_at(). */
     void (*relay)(sley__scope *scope, sley_ns deadline, ssize_t failure);
-    /* Waits for it could end, as far as this thread knows. sley__scope_end_waits() is to follow. */
+    /* No member is left on this thread. The hook calls sley__scope_end_waits(), now or later. */
     void (*drained)(sley__scope *scope);
 } sley__scope_kind;
 
-/* What cancelling a scope reaches. For a stand-in, that depends on the way from the real scope. */
+/* What cancelling a scope reaches. For a proxy, it depends on the ops between the real scope and
+ * the sley_on(). */
 typedef enum __attribute__((packed)) sley__reach {
     SLEY__REACH_ALL,
     SLEY__REACH_MEMBERS, /* A shield is in the way of the body. */
     SLEY__REACH_NOTHING, /* It refuses to be cancelled. */
 } sley__reach;
 
-/* A wait for all other members, by one that stands for a part of the body on another executor. */
+/* A sley_scope_wait() on another executor, inside a sley_on() of the scope's body. That sley_on()
+ * has a member here, which waits for all the other members. */
 typedef struct sley__remote_wait {
     sley__link link;
     void (*end)(struct sley__remote_wait *remote_wait);
@@ -43,10 +48,10 @@ struct sley__scope {
     size_t remote_wait_count;
     sley__alarm alarm;
     ssize_t result;
-    bool cancelled; /* Its members are, and new ones will be. */
+    bool cancelled; /* Its members are cancelled, and new ones start so. */
     bool fail_fast, failed;
     sley__reach reach;
-    bool closed_to_wait; /* A stand-in whose body is part of a member where it came from. */
+    bool closed_to_wait; /* A proxy made inside a member, which would wait for itself. */
 };
 
 /* The `index` of a scope's body. */
@@ -76,7 +81,7 @@ void sley__scope_cancel_members(sley__scope *scope, sley_loop *loop);
 /* Cancels the scope at `deadline` (0: now), because of `failure` if that is not 0. */
 void sley__scope_cancel_at(sley__scope *scope, sley_loop *loop, sley_ns deadline, ssize_t failure);
 
-/* Calls `remote_wait->end`, perhaps at once, when every member that is left keeps a remote wait. */
+/* Calls `remote_wait->end`, perhaps at once, when every member that is left has a remote wait. */
 void sley__scope_add_remote_wait(sley__scope *scope, sley_loop *loop,
                                  sley__remote_wait *remote_wait);
 

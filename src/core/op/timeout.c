@@ -15,7 +15,7 @@ typedef struct limit {
 static void time_is_up(sley__alarm *alarm, sley_loop *loop)
 {
     limit *self = sley__container_of(alarm, limit, alarm);
-    /* A shield rings only after it was cancelled itself, and a timeout only before. */
+    /* A shield's alarm is set once the shield is cancelled, and a timeout's is cleared then. */
     self->timed_out = !sley__op_cancelled(&self->wrapper.op);
     sley__wrapper_cancel(&self->wrapper.op, loop);
 }
@@ -42,7 +42,8 @@ static ssize_t limit_child_ended(sley_op *op, sley_loop *loop, uint32_t index, s
 static ssize_t timeout_start(sley_op *op, sley_loop *loop)
 {
     limit *self = (limit *)op;
-    /* A task's first turn counts. Any other child may be ready at once, and then needs no alarm. */
+    /* A task runs inside its start, and that time must count, so its alarm is set first. Any other
+     * child may end at once, and then needs no alarm. */
     bool arm_first = op->flags & SLEY__OP_HAS_TASK;
     if (arm_first && !sley__op_cancelled(op))
         arm(self, loop);

@@ -11,7 +11,7 @@ typedef struct user_op {
     const sley_op_class *hooks;
     sley_loop *loop; /* NULL until it starts. */
     ssize_t result;  /* SLEY__PENDING until it is completed. */
-    bool in_hook;    /* The hook's caller ends the op, so that its state outlasts the hook. */
+    bool in_hook;    /* If so, the op is ended only after the hook, which may use its state. */
     max_align_t state[];
 } user_op;
 

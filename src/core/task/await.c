@@ -60,9 +60,10 @@ SLEY__INLINE ssize_t give_way(sley_loop *loop, sley__task *task, ssize_t result)
     return sley__task_park(loop, task);
 }
 
-/* For an await that is its thread's first use of sley, or that cannot be done. With no memory it
- * gives way, or a task that tries again would hold up those that can free some. */
-SLEY__COLD static ssize_t await_oddly(sley_op *op)
+/* For an await that is its thread's first use of sley, that has no op, or that is in a callback.
+ * A task whose op could not be allocated yields. Otherwise one that retries in a loop would hold up
+ * the tasks that can free memory. */
+SLEY__COLD static ssize_t await_slowly(sley_op *op)
 {
     sley_loop *loop = op ? sley_this_loop() : sley__tls.loop;
     if (loop && loop->task)
@@ -80,7 +81,7 @@ ssize_t sley_await(sley_op *op)
 {
     sley_loop *loop = sley__tls.loop;
     if (sley__unlikely(!loop || !op || !loop->task))
-        return await_oddly(op);
+        return await_slowly(op);
     sley__task *task = loop->task;
     unsigned flags = SLEY__OP_AWAITED;
     if (sley__unlikely(task->op.flags & (SLEY__OP_CANCELLED | SLEY__OP_WATCHED)) &&

@@ -1,4 +1,4 @@
-/* A loop's idle fibers, shelved by the size of their stacks. */
+/* A loop's idle fibers, sorted by the size of their stacks. */
 #include "core/task/stacks.h"
 
 #include "core/loop/loop.h"
@@ -13,7 +13,7 @@
 enum {
     KEPT = 16,         /* Idle stacks that a size class keeps however long they go unused. */
     MOST_IDLE = 16384, /* That it keeps while the thread is away from its loop, and cannot trim. */
-    SHED_TOGETHER = 64,
+    UNMAPPED_TOGETHER = 64,
     TRIMMED_IN_A_TICK = 512,
     /* Stacks that all began at one offset in their page would fight for the same cache sets. */
     STAGGERS = 16,
@@ -48,18 +48,19 @@ SLEY__COLD static sley__fiber *make_fiber(sley_loop *loop, unsigned size_class)
     if (stacks->made == 0 && sley__faults_watch(&stacks->signal_stack, sley__overflow_report) < 0)
         return NULL;
     size_t expected = stacks->made - stacks->unmapped + 1;
-    if (sley__stack_map(&stack, ((size_t)1 << size_class) + HEADROOM, &stacks->plot, expected) < 0)
+    if (sley__stack_map(&stack, ((size_t)1 << size_class) + HEADROOM, &stacks->reservation,
+                        expected) < 0)
         return NULL;
     return fiber_on(stack, size_class, stacks->made++);
 }
 
 /* Gives back the stacks that have been idle longest. */
-static void shed(sley__stacks *stacks, unsigned index, size_t count)
+static void unmap_oldest(sley__stacks *stacks, unsigned index, size_t count)
 {
     sley__stack_class *size_class = &stacks->classes[index];
     for (size_t step; count > 0; count -= step) {
-        sley__stack some[SHED_TOGETHER];
-        step = count < SHED_TOGETHER ? count : SHED_TOGETHER;
+        sley__stack some[UNMAPPED_TOGETHER];
+        step = count < UNMAPPED_TOGETHER ? count : UNMAPPED_TOGETHER;
         for (size_t i = 0; i < step; i++)
             some[i] =
                 sley__container_of(sley__list_pop(&size_class->idle), sley__fiber, link)->stack;
@@ -73,15 +74,15 @@ static void shed(sley__stacks *stacks, unsigned index, size_t count)
         size_class->unused = size_class->count;
 }
 
-/* Sheds some of the stacks that have gone unused since the last trim. False if none are left. */
-static bool shed_unused(sley__stacks *stacks)
+/* Unmaps some of the stacks that have gone unused since the last trim. False if none are left. */
+static bool unmap_unused(sley__stacks *stacks)
 {
     for (unsigned index = SLEY__STACK_CLASS_LEAST; index <= SLEY__STACK_CLASS_MOST; index++) {
         size_t *unused = &stacks->classes[index].unused;
         if (*unused > KEPT) {
             size_t count = *unused - KEPT < TRIMMED_IN_A_TICK ? *unused - KEPT : TRIMMED_IN_A_TICK;
             *unused -= count;
-            shed(stacks, index, count);
+            unmap_oldest(stacks, index, count);
             return true;
         }
     }
@@ -90,7 +91,7 @@ static bool shed_unused(sley__stacks *stacks)
 
 static void trim(sley__alarm *alarm, sley_loop *loop)
 {
-    if (shed_unused(&loop->stacks)) {
+    if (unmap_unused(&loop->stacks)) {
         sley__alarm_set_after(alarm, loop, SLEY_US(1), trim);
         return;
     }
@@ -100,7 +101,7 @@ static void trim(sley__alarm *alarm, sley_loop *loop)
             sley__trim_later(loop);
         size_class->unused = size_class->count;
     }
-    sley__plot_free(&loop->stacks.plot);
+    sley__reservation_free(&loop->stacks.reservation);
     if (sley__records_surplus())
         sley__records_trim();
 }
@@ -126,7 +127,7 @@ void sley__stacks_leave(sley__stacks *stacks)
 {
     for (unsigned index = SLEY__STACK_CLASS_LEAST; index <= SLEY__STACK_CLASS_MOST; index++)
         if (stacks->classes[index].count > MOST_IDLE)
-            shed(stacks, index, stacks->classes[index].count - MOST_IDLE);
+            unmap_oldest(stacks, index, stacks->classes[index].count - MOST_IDLE);
     stacks->crowded = false;
 }
 
@@ -160,8 +161,8 @@ void sley__stacks_borrow(sley_loop *loop, sley__stacks *lender)
 void sley__stacks_unmap(sley__stacks *stacks)
 {
     for (unsigned index = SLEY__STACK_CLASS_LEAST; index <= SLEY__STACK_CLASS_MOST; index++)
-        shed(stacks, index, stacks->classes[index].count);
-    sley__plot_free(&stacks->plot);
+        unmap_oldest(stacks, index, stacks->classes[index].count);
+    sley__reservation_free(&stacks->reservation);
     sley__faults_unwatch(&stacks->signal_stack);
 }
 

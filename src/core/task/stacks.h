@@ -1,4 +1,4 @@
-/* A loop's idle fibers, shelved by the size of their stacks. */
+/* A loop's idle fibers, sorted by the size of their stacks. */
 #ifndef SLEY_CORE_TASK_STACKS_H
 #define SLEY_CORE_TASK_STACKS_H
 
@@ -17,9 +17,9 @@ typedef struct sley__stack_class {
 typedef struct sley__stacks {
     unsigned default_class;
     size_t made, unmapped;
-    bool crowded; /* sley__stacks_leave() is due. */
+    bool crowded; /* So many are idle that sley__stacks_leave() is due. */
     sley__alarm trim;
-    sley__plot plot;
+    sley__reservation reservation;
     sley__stack signal_stack;
     sley__stack_class classes[SLEY__STACK_CLASS_MOST + 1];
     struct sley__stacks *lender;
@@ -31,7 +31,8 @@ unsigned sley__stack_class_for(size_t bytes);
 /* From the size class of that index. NULL if there is no memory. */
 sley__fiber *sley__stacks_take(sley_loop *loop, unsigned index);
 
-/* The caller may still be running on the fiber, if it takes none before it leaves. */
+/* The caller may still be running on this fiber, provided that it switches away before the next
+ * sley__stacks_take(). */
 void sley__stacks_put(sley_loop *loop, sley__fiber *fiber);
 
 /* The thread is leaving its loop, perhaps for long: gives back most of a great burst's stacks. */
@@ -42,7 +43,7 @@ void sley__trim_later(sley_loop *loop);
 
 size_t sley__stacks_in_use(const sley__stacks *stacks);
 
-/* A loop that has no stacks yet takes over the lender's, and gives it all of them as it closes. */
+/* A loop that has no stacks yet takes over those of `lender`, and returns them all as it closes. */
 void sley__stacks_borrow(sley_loop *loop, sley__stacks *lender);
 
 void sley__stacks_unmap(sley__stacks *stacks);

@@ -3,7 +3,7 @@
 #define SLEY_PLATFORM_HOST_CONTEXT_H
 
 #include "base/list.h"
-#include "platform/host/asan.h"
+#include "platform/host/checkers.h"
 #include "platform/host/stack.h"
 
 #include <sley/base.h>

@@ -8,8 +8,8 @@
 
 /* The exceptions that a thread is handling or unwinding for, as the Itanium C++ ABI lays them out.
  *
- * Whoever lets other code run on the thread sets them aside on its own stack first. So every fiber
- * and callback finds none, and a switch from code that has none has nothing to do. */
+ * A fiber that is handling an exception moves this state to its own stack before it lets other code
+ * run. So every fiber and callback begins with none, and the usual switch has nothing to save. */
 typedef struct sley__exceptions {
     void *caught;
     unsigned uncaught;

@@ -9,6 +9,6 @@ void sley__command_line(char *out, size_t capacity);
 
 /* Has `line` written to standard error if this thread aborts or faults, until NULL is given. It may
  * change meanwhile. The signal then takes its earlier course. */
-void sley__last_words(const char *line);
+void sley__crash_message(const char *line);
 
 #endif

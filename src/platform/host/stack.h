@@ -16,16 +16,17 @@ typedef struct sley__stack {
 
 /* Address space that stacks are cut from, so that a crowd of them takes few calls. Empty when
  * zeroed. */
-typedef struct sley__plot {
+typedef struct sley__reservation {
     char *bottom;
     size_t size;
-} sley__plot;
+} sley__reservation;
 
-/* Cuts a stack of at least `size` bytes, committed as touched: 0 or a negative errno. A plot that
- * is too small makes way for one with room for about `expected` more. */
-int sley__stack_map(sley__stack *stack, size_t size, sley__plot *plot, size_t expected);
+/* Cuts a stack of at least `size` bytes, committed as touched: 0 or a negative errno. A reservation
+ * that is too small makes way for one with room for about `expected` more. */
+int sley__stack_map(sley__stack *stack, size_t size, sley__reservation *reservation,
+                    size_t expected);
 
-void sley__plot_free(sley__plot *plot);
+void sley__reservation_free(sley__reservation *reservation);
 
 /* Unmaps stacks, neighbours together. Where the kernel has no mapping to spare for the hole, it
  * gives only the memory back. Those stacks come first afterwards, and their number is returned. */

@@ -2,7 +2,7 @@
 #include "platform/io/backend.h"
 
 #include "base/ascii.h"
-#include "base/valgrind.h"
+#include "platform/host/checkers.h"
 #include "platform/io/counters.h"
 #include "platform/io/socket.h"
 

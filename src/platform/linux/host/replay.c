@@ -55,7 +55,7 @@ static const int fatal[] = {SIGABRT, SIGSEGV, SIGBUS, SIGFPE, SIGILL};
 enum { FATAL = sizeof fatal / sizeof *fatal };
 
 static sley__host_mutex mutex;
-static size_t speakers;
+static size_t threads_with_message;
 static struct sigaction earlier[FATAL];
 static bool caught[FATAL];
 static sley__thread_key line_key;
@@ -91,12 +91,13 @@ static void catch_fatal(size_t i, bool wanted)
         caught[i] = sigaction(fatal[i], &earlier[i], NULL) != 0;
 }
 
-void sley__last_words(const char *line)
+void sley__crash_message(const char *line)
 {
     sley__host_lock(&mutex);
-    speakers += (size_t)(line != NULL) - (size_t)(sley__thread_key_get(line_key) != NULL);
+    threads_with_message +=
+        (size_t)(line != NULL) - (size_t)(sley__thread_key_get(line_key) != NULL);
     (void)sley__thread_key_set(line_key, line);
     for (size_t i = 0; i < FATAL; i++)
-        catch_fatal(i, speakers > 0);
+        catch_fatal(i, threads_with_message > 0);
     sley__host_unlock(&mutex);
 }

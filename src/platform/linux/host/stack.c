@@ -1,7 +1,7 @@
 /* Maps guarded stacks, and catches their overflow. */
 #include "platform/host/stack.h"
 
-#include "base/valgrind.h"
+#include "platform/host/checkers.h"
 
 #include <sley/library.h>
 
@@ -12,6 +12,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#if __has_include(<valgrind/memcheck.h>)
+#include <valgrind/memcheck.h>
+#else
+#define VALGRIND_GET_VBITS(address, bits, size) ((void)(address), (void)(bits), 0)
+#define VALGRIND_STACK_REGISTER(first, last) 0U
+#define VALGRIND_STACK_DEREGISTER(id) ((void)(id))
+#endif
+
 #ifndef MADV_POPULATE_READ
 #define MADV_POPULATE_READ 22
 #endif
@@ -19,10 +27,17 @@
 #define MADV_GUARD_INSTALL 102
 #endif
 
-enum { SIGNAL_STACK_SIZE = 256 * 1024, LARGEST_PLOT = 64 << 20 };
+enum { SIGNAL_STACK_SIZE = 256 * 1024, LARGEST_RESERVATION = 64 << 20 };
 
 static atomic_size_t mapped;
 static bool memcheck;
+
+/* valgrind's other tools, which measure, do not answer this request. */
+bool sley__under_memcheck(void)
+{
+    char byte = 0, bits;
+    return VALGRIND_GET_VBITS(&byte, &bits, 1) == 1;
+}
 
 __attribute__((constructor(101))) static void look_for_memcheck(void)
 {
@@ -53,54 +68,57 @@ static bool protect_guard(char *guard)
     return false;
 }
 
-/* gdb's gcore drops a whole mapping that has a marked guard, so the first stacks do without. */
+/* gdb's gcore drops a whole mapping that has a marked guard, so the first stacks get a guard from
+ * mprotect instead. */
 static bool guard_stack(char *guard)
 {
     enum { PROTECTED = 512 };
-    /* And the search for leaks would read such guards. */
+    /* memcheck's search for leaks would read a marked guard, so under it none is marked. */
     if ((mapped < PROTECTED || memcheck) && mprotect(guard, SLEY__STACK_GUARD, PROT_NONE) == 0)
         return true;
     return mark_guard(guard) || protect_guard(guard);
 }
 
-static bool map_plot(sley__plot *plot, size_t size)
+static bool reserve(sley__reservation *reservation, size_t size)
 {
     char *bottom = mmap(NULL, size, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
     if (bottom == MAP_FAILED)
         return false;
     madvise(bottom, size, MADV_NOHUGEPAGE);
-    *plot = (sley__plot){bottom, size};
+    *reservation = (sley__reservation){bottom, size};
     return true;
 }
 
-void sley__plot_free(sley__plot *plot)
+void sley__reservation_free(sley__reservation *reservation)
 {
-    if (plot->size)
-        munmap(plot->bottom, plot->size);
-    plot->size = 0;
+    if (reservation->size)
+        munmap(reservation->bottom, reservation->size);
+    reservation->size = 0;
 }
 
-int sley__stack_map(sley__stack *stack, size_t size, sley__plot *plot, size_t expected)
+int sley__stack_map(sley__stack *stack, size_t size, sley__reservation *reservation,
+                    size_t expected)
 {
     size_t page = (size_t)getpagesize();
     size = (size + page - 1) & ~(page - 1);
     size_t span = SLEY__STACK_GUARD + size;
-    if (plot->size < span) {
-        size_t more = expected < LARGEST_PLOT / span ? expected : LARGEST_PLOT / span;
-        /* Out of step with the next plot, which may be another thread's: the CPU prefetches by the
-         * stride of the stacks, and would take that thread's lines from it. */
+    if (reservation->size < span) {
+        size_t more = expected < LARGEST_RESERVATION / span ? expected : LARGEST_RESERVATION / span;
+        /* The next reservation may be another thread's. Without an offset its stacks would continue
+         * the stride of these, and the CPU's prefetcher would take cache lines from that thread. */
         size_t offset = SLEY__STACK_GUARD;
-        sley__plot_free(plot);
-        if (!(more && map_plot(plot, offset + span + more * span)) && !map_plot(plot, span))
+        sley__reservation_free(reservation);
+        if (!(more && reserve(reservation, offset + span + more * span)) &&
+            !reserve(reservation, span))
             return -ENOMEM;
     }
-    char *guard = plot->bottom + plot->size - span;
+    char *guard = reservation->bottom + reservation->size - span;
     if (!guard_stack(guard)) {
-        sley__plot_free(plot);
+        sley__reservation_free(reservation);
         return -ENOMEM;
     }
-    plot->size -= span;
+    reservation->size -= span;
     mapped++;
     char *bottom = guard + SLEY__STACK_GUARD;
     *stack = (sley__stack){bottom, size,
@@ -109,11 +127,11 @@ int sley__stack_map(sley__stack *stack, size_t size, sley__plot *plot, size_t ex
 }
 
 /* How many of the first stacks lie side by side, in either order, and where. */
-static size_t find_run(const sley__stack stacks[], size_t count, sley__plot *run)
+static size_t find_run(const sley__stack stacks[], size_t count, sley__reservation *run)
 {
     for (size_t i = 0; i < count; i++) {
-        sley__plot next = {stacks[i].bottom - SLEY__STACK_GUARD,
-                           SLEY__STACK_GUARD + stacks[i].size};
+        sley__reservation next = {stacks[i].bottom - SLEY__STACK_GUARD,
+                                  SLEY__STACK_GUARD + stacks[i].size};
         if (i == 0 || next.bottom + next.size == run->bottom)
             run->bottom = next.bottom;
         else if (run->bottom + run->size != next.bottom)
@@ -127,7 +145,7 @@ size_t sley__stack_unmap(sley__stack stacks[], size_t count)
 {
     size_t kept = 0;
     for (size_t i = 0; i < count;) {
-        sley__plot run = {0};
+        sley__reservation run = {0};
         size_t end = i + find_run(stacks + i, count - i, &run);
         bool gone = munmap(run.bottom, run.size) == 0;
         if (gone)
@@ -206,7 +224,7 @@ int sley__faults_watch(sley__stack *spare, void (*report)(const char *address))
     stack_t present;
     if (sigaltstack(NULL, &present) == 0 && !(present.ss_flags & SS_DISABLE))
         return 0;
-    int error = sley__stack_map(spare, SIGNAL_STACK_SIZE, &(sley__plot){0}, 0);
+    int error = sley__stack_map(spare, SIGNAL_STACK_SIZE, &(sley__reservation){0}, 0);
     if (!error)
         sigaltstack(&(stack_t){.ss_sp = spare->bottom, .ss_size = spare->size}, NULL);
     return error;

@@ -1,6 +1,6 @@
-/* Tells whether the program runs under AddressSanitizer, however sley itself was built. */
-#ifndef SLEY_PLATFORM_HOST_ASAN_H
-#define SLEY_PLATFORM_HOST_ASAN_H
+/* Tells whether the program runs under a memory checker, however sley itself was built. */
+#ifndef SLEY_PLATFORM_HOST_CHECKERS_H
+#define SLEY_PLATFORM_HOST_CHECKERS_H
 
 #include "base/compiler.h"
 
@@ -10,5 +10,8 @@
 extern __attribute__((visibility("hidden"))) void (*const sley__asan_marker)(void);
 
 SLEY__INLINE bool sley__under_asan(void) { return sley__unlikely(sley__asan_marker); }
+
+/* valgrind's memcheck. Always false if valgrind's headers were missing when sley was built. */
+bool sley__under_memcheck(void);
 
 #endif
