@@ -1,9 +1,9 @@
 /* A Turkish locale, in which 'I' and 'i' are different letters and fractions have a comma. */
 #include "turkish.h"
 
+#include <ctype.h>
 #include <locale.h>
 #include <stdlib.h>
-#include <strings.h>
 
 void enter_turkish_locale(void)
 {
@@ -18,6 +18,5 @@ void enter_turkish_locale(void)
     const char *name = setlocale(LC_ALL, "tr");
     unsetenv("LOCPATH");
     assert_non_null(name);
-    const char *volatile capital = "I"; /* The compiler would compare constants itself. */
-    assert_int_not_equal(strcasecmp(capital, "i"), 0);
+    assert_int_not_equal(tolower('I'), 'i');
 }
