@@ -22,7 +22,7 @@ PLATFORMS = {"platform/linux": [], "platform/sim": ["simulation"]}
 ISO_C = set("""assert ctype errno fenv float inttypes limits locale math setjmp stdalign stdarg
     stdatomic stdbool stddef stdint stdio stdlib stdnoreturn string time uchar wchar""".split())
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)[">]')
-SIMULATION_TEST = re.compile(r"\bsley__(simulated|sim_\w+|backend_is_sim)\b")
+SIMULATION_TEST = re.compile(r"\bsley__(simulated|sim_\w+)\b")
 
 
 def is_in(path: str, *folders: str) -> bool:

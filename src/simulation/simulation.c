@@ -56,7 +56,7 @@ static int enter_new_world(int64_t seed)
 int sley__simulation_begin(const sley_loop_options *options)
 {
     const char *name = options->backend ? options->backend : getenv("SLEY_BACKEND");
-    if (!sley__backend_is_sim(name)) {
+    if (!sley__backend_name_is(name, "sim")) {
         if (options->seed) {
             sley_log("a seed has no effect but on the back end sim: set `backend` to \"sim\"");
             return -EINVAL;
@@ -91,7 +91,7 @@ static void enter_lasting_world(void)
 __attribute__((constructor(101))) static void heed_environment(void)
 {
     sley__thread_key_create(&lasting_key, NULL);
-    if (!sley__backend_is_sim(getenv("SLEY_BACKEND")))
+    if (!sley__backend_name_is(getenv("SLEY_BACKEND"), "sim"))
         return;
     online_io = sley__default_io;
     sley__sim_take_offline(&sley__default_io);

@@ -1,14 +1,17 @@
 /* Choosing a back end, and loads that are larger than its rings and buffers. */
 #include "support/net.h"
 #include "support/refusal.h"
+#include "support/steps.h"
 #include "support/streams.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 static void check_round_trip(struct connection *c)
@@ -37,9 +40,18 @@ static int open_loop_on(const char *backend)
     return sley_loop_open(&(sley_loop_options){.backend = backend});
 }
 
+static void *try_io_uring(void *found)
+{
+    *(bool *)found = open_loop_on("io_uring") == 0 && check_equal(sley_loop_close(), 0);
+    return NULL;
+}
+
+/* It asks on another thread, because a thread keeps its ring and would not set one up again. */
 static bool has_io_uring(void)
 {
-    return open_loop_on("io_uring") == 0 && check_equal(sley_loop_close(), 0);
+    bool found;
+    thread_join(thread_start(try_io_uring, &found));
+    return found;
 }
 
 static int choose_in_every_way(const char *arg)
@@ -231,6 +243,34 @@ static void input_that_arrives_for_closing_streams_uses_up_no_buffers(void **sta
     check_round_trip(*state);
 }
 
+static void one_poll_serves_every_socket_that_is_ready(void **state)
+{
+    (void)state;
+    crowd_open();
+    /* The first round's receives are submitted with their input waiting, the second's before it. */
+    for (int round = 0; round < 2; round++) {
+        crowd_start_reads(3, SLEY_FOREVER);
+        crowd_send(3);
+        assert_int_equal(sley_poll(), CROWD);
+        assert_crowd_received(3);
+    }
+    crowd_close();
+}
+
+static void input_that_came_in_time_beats_thousands_of_timeouts(void **state)
+{
+    (void)state;
+    crowd_open();
+    const size_t sizes[] = {1, sizeof crowd[0].buf};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        /* No tick runs between the starts and the stall, so the deadline may as well be now. */
+        crowd_start_reads(sizes[i], sley_now());
+        crowd_send(sizes[i]);
+        assert_crowd_received(sizes[i]);
+    }
+    crowd_close();
+}
+
 /* As a thread does that found the loop asleep, and was held up until after it had woken. */
 static void wake_the_loop_late(void)
 {
@@ -314,6 +354,86 @@ static void flooding_peer_holds_up_neither_a_quiet_one_nor_timers(void **state)
     connection_close(&loud);
 }
 
+static void stream_that_nobody_reads_takes_256_kib_at_most(void **state)
+{
+    struct connection *c = *state;
+    int size = MIB(4);
+    assert_int_equal(setsockopt(c->peer, SOL_SOCKET, SO_SNDBUF, &size, sizeof size), 0);
+    check_round_trip(c);
+    sley_counters before = {0}, after = {0};
+    assert_int_equal(sley_await(sley_counters_read(this_executor(), &before)), 0);
+    /* The kernel refills the socket from the sender's queue as fast as it is read. */
+    while (send(c->peer, pattern_at(0), KIB(64), MSG_DONTWAIT) > 0)
+        continue;
+    let_input_arrive();
+    assert_int_equal(sley_await(sley_counters_read(this_executor(), &after)), 0);
+    assert_in_range(after.bytes_received - before.bytes_received, 1, KIB(256));
+}
+
+/* ---- Polls ---- */
+
+static void urgent_data_that_comes_later_is_reported(void **state)
+{
+    struct port port = listening_port(LOOPBACK4);
+    int sender = raw_connect(port.address), receiver = raw_accept(port.fd);
+    ssize_t events;
+    start_into(&events, sley_timeout(SLACK, sley_fd_wait(receiver, POLLPRI)));
+    raw_send(sender, "ordinary");
+    check_round_trip(*state);
+    assert_int_equal(events, PENDING);
+    assert_int_equal(send(sender, "!", 1, MSG_OOB), 1);
+    assert_true(sley_run() >= 0);
+    assert_int_equal(events, POLLPRI);
+    raw_reset(sender);
+    close(receiver);
+    close(port.fd);
+}
+
+static sley_ns cost_of_cancelling_waits(int fd, size_t count)
+{
+    sley_op **waits = (sley_op **)calloc(count, sizeof(sley_op *));
+    for (size_t i = 0; i < count; i++)
+        waits[i] = sley_fd_wait(fd, POLLIN);
+    sley_future *all = sley_spawn(sley_all_of_n(waits, count));
+    free((void *)waits);
+    let_others_run();
+    sley_ns before = process_cpu_time();
+    sley_future_cancel(all);
+    assert_int_equal(join_and_release(all), -ECANCELED);
+    let_others_run();
+    return process_cpu_time() - before;
+}
+
+static void cancelling_kernel_waits_takes_time_in_proportion(void **state)
+{
+    const struct connection *c = *state;
+    sley_ns few = cost_of_cancelling_waits(c->peer, 5000);
+    assert_in_range(cost_of_cancelling_waits(c->peer, 100000), 0, 20 * few * 4 + SLEY_MS(100));
+}
+
+/* ---- Closing ---- */
+
+static void closed_loop_does_not_interrupt_its_thread(void **state)
+{
+    (void)state;
+    const char *backend = sley_loop_backend(sley_this_loop());
+    struct utsname system;
+    assert_int_equal(uname(&system), 0);
+    if (strcmp(backend, "io_uring") == 0 && strverscmp(system.release, "6.3") < 0)
+        skip_because("before Linux 6.3 a ring cannot be kept without a descriptor");
+    int set = epoll_create1(EPOLL_CLOEXEC);
+    /* More loops than the kernel lets a thread register rings, and every other one embedded. */
+    for (int i = 0; i < 20; i++) {
+        if (i % 2)
+            assert_true(sley_loop_fd(sley_this_loop()) >= 0);
+        assert_true(io_runs_on(backend));
+        assert_int_equal(open_loop_on(backend), 0);
+    }
+    assert_int_equal(sley_loop_close(), 0);
+    assert_int_equal(epoll_wait(set, &(struct epoll_event){0}, 1, 200), 0);
+    close(set);
+}
+
 /* ---- Sockets that stay ready ---- */
 
 static void sockets_that_have_ended_or_been_reset_cost_nothing_while_they_stay_open(void **state)
@@ -338,6 +458,12 @@ RUN_TESTS(cmocka_unit_test(option_comes_before_the_environment_and_that_before_t
           cmocka_unit_test(thousands_of_reads_time_out_and_are_closed_together),
           cmocka_unit_test(thousands_of_busy_sockets_all_get_their_input_and_send_their_output),
           connection_test(input_that_arrives_for_closing_streams_uses_up_no_buffers),
+          cmocka_unit_test(one_poll_serves_every_socket_that_is_ready),
+          cmocka_unit_test(input_that_came_in_time_beats_thousands_of_timeouts),
+          connection_test(stream_that_nobody_reads_takes_256_kib_at_most),
+          connection_test(urgent_data_that_comes_later_is_reported),
+          connection_test(cancelling_kernel_waits_takes_time_in_proportion),
+          cmocka_unit_test(closed_loop_does_not_interrupt_its_thread),
           connection_test(wake_up_amid_thousands_of_completions_is_not_the_last),
           connection_test(flooding_peer_holds_up_neither_a_quiet_one_nor_timers),
           connection_test(sockets_that_have_ended_or_been_reset_cost_nothing_while_they_stay_open))

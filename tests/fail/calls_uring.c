@@ -3,7 +3,7 @@
 
 #include <liburing.h>
 
-enum { MOST_QUEUED = 256, NO_SUCH_OPCODE = 255, NO_SUCH_GROUP = 1 };
+enum { MOST_QUEUED = 256, NO_SUCH_OPCODE = 255, NO_SUCH_GROUP = 1000 };
 
 /* A copy, whose pointers lead to the same queues. A thread has one ring at a time. */
 static _Thread_local struct io_uring ring;
@@ -22,15 +22,14 @@ STAND_IN(int,
          faulty_io_uring_register_buf_ring(struct io_uring *r, struct io_uring_buf_reg *buffers,
                                            unsigned flags),
          io_uring_register_buf_ring(r, buffers, flags), FAULT_MEMORY, ENOMEM, -ENOMEM)
-STAND_IN(int, faulty_io_uring_register_eventfd(struct io_uring *r, int fd),
-         io_uring_register_eventfd(r, fd), FAULT_MEMORY, ENOMEM, -ENOMEM)
+STAND_IN(int, faulty_io_uring_register(unsigned fd, unsigned opcode, const void *arg, unsigned n),
+         io_uring_register(fd, opcode, arg, n), FAULT_MEMORY, ENOMEM, -ENOMEM)
 
 static void upset(struct io_uring_sqe *sqe)
 {
-    bool writes = sqe->opcode == IORING_OP_SEND || sqe->opcode == IORING_OP_WRITE;
     if (sqe->opcode == IORING_OP_RECV && fails(FAULT_HICCUP, 0)) {
         sqe->buf_group = NO_SUCH_GROUP; /* The kernel says that no buffer is left. */
-    } else if (writes && sqe->len > 1 && fails(FAULT_HICCUP, 0)) {
+    } else if (sqe->opcode == IORING_OP_SEND && sqe->len > 1 && fails(FAULT_HICCUP, 0)) {
         sqe->len /= 2;
         sqe->flags &= (unsigned char)~IOSQE_CQE_SKIP_SUCCESS;
     }
@@ -38,7 +37,7 @@ static void upset(struct io_uring_sqe *sqe)
 
 static bool can_fail(const struct io_uring_sqe *sqe)
 {
-    return sqe->opcode != IORING_OP_ASYNC_CANCEL && sqe->opcode != IORING_OP_CLOSE;
+    return sqe->opcode != IORING_OP_ASYNC_CANCEL;
 }
 
 /* The kernel refuses an unknown opcode while it is submitted. */

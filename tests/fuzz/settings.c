@@ -40,6 +40,6 @@ void fuzz_settings(input in)
     char *value = text_of(in);
     check_value(name, value, "");
     require(check_value(name, value, "!")); /* All of a value counts, however long it is. */
-    require(!sley__backend_is_sim(value) || strcasestr(value, "sim"));
+    require(!sley__backend_name_is(value, "sim") || strcasestr(value, "sim"));
     free(value);
 }

@@ -1,7 +1,8 @@
 /* Lets another main loop drive a loop, through one descriptor.
  *
- * While the thread is with its host, the loop counts as asleep for other threads. For its own it is
- * `watched`: the first job, tick hook or request makes the descriptor readable. */
+ * While the thread is in that other loop, the host, two things make the descriptor readable. Other
+ * threads see the loop as asleep, and wake it. And the loop is `watched`, so that the first job,
+ * tick hook or request which its own thread adds signals the descriptor. */
 #include "core/loop/embed.h"
 
 #include "core/loop/tick.h"
@@ -12,21 +13,25 @@
 #include <stdlib.h>
 
 typedef struct sley__embedding {
-    sley__notifier notifier;
-    int backend_fd; /* The notifier relays it, unless it is the bell itself. */
+    sley__notifier *notifier;
+    sley_ns deadline; /* The notifier's. */
     bool muted;
-    bool away; /* The inbox has been marked. */
+    bool away; /* The inbox has been marked as asleep in the host. */
 } embedding;
 
-static void stir_here(void) { sley__embed_stir(sley__tls.loop); }
+static void on_request(void) { sley__embed_stir(sley__tls.loop); }
 
 static void set_watched(sley_loop *loop, bool watched)
 {
     loop->watched = watched;
-    loop->backend->on_request = watched ? stir_here : NULL;
+    loop->backend->on_request = watched ? on_request : NULL;
 }
 
-void sley__embed_wake(sley_loop *loop) { sley__notifier_signal(&loop->embedding->notifier); }
+void sley__embed_wake(sley_loop *loop)
+{
+    sley__notifier *notifier = loop->embedding->notifier;
+    notifier->cls->signal(notifier);
+}
 
 void sley__embed_stir(sley_loop *loop)
 {
@@ -34,10 +39,17 @@ void sley__embed_stir(sley_loop *loop)
     sley__embed_wake(loop);
 }
 
+static void set_deadline(embedding *self, sley_ns deadline)
+{
+    if (deadline != self->deadline)
+        self->notifier->cls->set_deadline(self->notifier, deadline);
+    self->deadline = deadline;
+}
+
 void sley__embed_wake_by(sley_loop *loop, sley_ns deadline)
 {
-    if (deadline < loop->embedding->notifier.deadline)
-        sley__notifier_set(&loop->embedding->notifier, deadline);
+    if (deadline < loop->embedding->deadline)
+        set_deadline(loop->embedding, deadline);
 }
 
 void sley__embed_enter(sley_loop *loop)
@@ -48,48 +60,31 @@ void sley__embed_enter(sley_loop *loop)
     loop->embedding->away = false;
 }
 
-static void mute_backend(embedding *self, bool muted)
-{
-    if (muted != self->muted && self->backend_fd != self->notifier.bell_fd)
-        sley__notifier_mute(&self->notifier, self->backend_fd, muted);
-    self->muted = muted;
-}
-
 static bool has_work(sley_loop *loop)
 {
     return !sley__queue_empty(&loop->tick) || !sley__queue_empty(&loop->ready) ||
            !sley__list_empty(&loop->tick_hooks) || sley__backend_due(loop->backend);
 }
 
-/* The bell is silenced before anything is looked at, so whatever comes later rings it again. */
+/* The notifier is reset before the queues are checked, so whatever comes later signals it again. */
 void sley__embed_leave(sley_loop *loop)
 {
     embedding *self = loop->embedding;
     sley__embed_enter(loop);
-    sley__notifier_reset(&self->notifier);
+    self->notifier->cls->reset(self->notifier);
     sley__inbox_go_away(loop);
     self->away = true;
-    /* A poll does nothing for a stopped loop, so the host would spin. A restart nudges. */
+    /* sley_poll() does nothing for a stopped loop, so a readable descriptor would make the host
+     * spin. sley_loop_restart() wakes it. */
     bool stopped = loop->stopped;
-    mute_backend(self, stopped);
-    sley__notifier_set(&self->notifier, stopped ? SLEY_FOREVER : sley__alarms_next(&loop->alarms));
+    if (stopped != self->muted)
+        self->notifier->cls->mute(self->notifier, stopped);
+    self->muted = stopped;
+    set_deadline(self, stopped ? SLEY_FOREVER : sley__alarms_next(&loop->alarms));
     if (!stopped && has_work(loop))
         sley__embed_wake(loop);
     else
         set_watched(loop, !stopped);
-}
-
-static int open_notifier(embedding *self, sley__backend *backend)
-{
-    int status = sley__notifier_open(&self->notifier);
-    if (status < 0)
-        return status;
-    self->backend_fd = sley__backend_expose(backend, self->notifier.bell_fd);
-    if (self->backend_fd != self->notifier.bell_fd)
-        status = sley__notifier_relay(&self->notifier, self->backend_fd);
-    if (status < 0)
-        sley__notifier_close(&self->notifier);
-    return status;
 }
 
 static int embed(sley_loop *loop)
@@ -98,13 +93,15 @@ static int embed(sley_loop *loop)
     if (status < 0)
         return status;
     embedding *self = calloc(1, sizeof *self);
-    status = self ? open_notifier(self, loop->backend) : -ENOMEM;
+    status = self ? sley__backend_open_notifier(loop->backend, &self->notifier) : -ENOMEM;
     if (status < 0) {
         free(self);
         return status;
     }
+    self->deadline = SLEY_FOREVER;
     loop->embedding = self;
-    /* A task may have been started from outside the loop, and then nothing else will leave it. */
+    /* The caller may be a task that the host started from outside the loop. No sley__embed_leave()
+     * follows then, so the host is asked to poll. */
     if (sley__loop_in_turn(loop))
         sley__embed_wake(loop);
     else
@@ -119,12 +116,12 @@ int sley_loop_fd(sley_loop *loop)
         return loop ? -EXDEV : -EINVAL;
     }
     int status = loop->embedding ? 0 : embed(loop);
-    return status < 0 ? status : loop->embedding->notifier.fd;
+    return status < 0 ? status : loop->embedding->notifier->fd;
 }
 
 void sley__embed_close(sley_loop *loop)
 {
     if (loop->embedding)
-        sley__notifier_close(&loop->embedding->notifier);
+        loop->embedding->notifier->cls->close(loop->embedding->notifier);
     free(loop->embedding);
 }

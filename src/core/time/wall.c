@@ -2,30 +2,32 @@
 #include "core/time/wall.h"
 
 #include "core/loop/loop.h"
-#include "platform/io/wall_timer.h"
 
 #include <stdlib.h>
 
-/* The descriptor is polled while there are alarms, and is set no later than the first. */
+/* While there are alarms, the back end's wall timer is set no later than the first. */
 typedef struct sley__wall {
     sley_loop *loop;
-    int fd;
-    sley_ns set_for;
-    sley__request poll;
-    sley__alarm retry;
+    sley__request timer;
+    sley_ns timer_set_for;
+    sley__alarm retry; /* On the steady clock, for when the timer could not be set again. */
     sley__wheel wheel;
 } wall;
 
-static void on_readable(sley__request *request, ssize_t result, const void *data);
+static void on_timer(sley__request *request, ssize_t result, const void *data);
 
-static int watch(wall *self)
+static int wake_by(wall *self, sley_ns utc)
 {
-    if (sley__request_active(&self->poll))
+    bool active = sley__request_active(&self->timer);
+    if (active && self->timer_set_for <= utc)
         return 0;
-    return sley__backend_poll(self->loop->backend, &self->poll, self->fd, POLLIN, on_readable);
+    sley_ns next = sley__wheel_next(&self->wheel);
+    self->timer_set_for = active || utc < next ? utc : next;
+    return sley__backend_wall_timer(self->loop->backend, &self->timer, self->timer_set_for,
+                                    on_timer);
 }
 
-/* Reads the clock, which may have been stepped back behind the wheel. */
+/* Reads the clock, and rewinds the wheel if the clock has been stepped back behind it. */
 static sley_ns catch_up(wall *self)
 {
     sley_ns now = sley__clock_wall();
@@ -40,34 +42,26 @@ static void ring_due(sley__alarm *retry, sley_loop *loop)
     sley__alarm_clear(retry, loop);
     sley__wheel_expire(&self->wheel, catch_up(self), SIZE_MAX);
     sley__wheel_ring(&self->wheel, loop);
-    self->set_for = sley__wheel_next(&self->wheel);
-    sley__wall_timer_set(self->fd, self->set_for);
-    if (self->wheel.count && watch(self) < 0)
+    if (self->wheel.count && wake_by(self, sley__wheel_next(&self->wheel)) < 0)
         sley__alarm_set_after(retry, loop, SLEY_MS(1), ring_due);
 }
 
-static void on_readable(sley__request *request, ssize_t result, const void *data)
+static void on_timer(sley__request *request, ssize_t result, const void *data)
 {
     (void)result, (void)data;
-    wall *self = sley__container_of(request, wall, poll);
+    wall *self = sley__container_of(request, wall, timer);
     ring_due(&self->retry, self->loop);
 }
 
 static int open_wall(sley_loop *loop)
 {
     int error = sley__loop_open_backend(loop);
-    int fd = error ? error : sley__wall_timer_open();
-    if (fd < 0)
-        return fd;
-    wall *self = calloc(1, sizeof *self);
-    if (!self) {
-        sley__wall_timer_close(fd);
+    if (error)
+        return error;
+    loop->wall = calloc(1, sizeof *loop->wall);
+    if (!loop->wall)
         return -ENOMEM;
-    }
-    self->loop = loop;
-    self->fd = fd;
-    self->set_for = SLEY_FOREVER;
-    loop->wall = self;
+    loop->wall->loop = loop;
     return 0;
 }
 
@@ -77,26 +71,24 @@ static void add(wall *self, sley__alarm *alarm, sley_ns utc)
         catch_up(self);
     alarm->deadline = utc;
     sley__wheel_add(&self->wheel, alarm);
-    if (utc < self->set_for) {
-        self->set_for = utc;
-        sley__wall_timer_set(self->fd, utc);
-    }
 }
 
 int sley__wall_set(sley__alarm *alarm, sley_loop *loop, sley_ns utc, sley__ring_fn *ring)
 {
     int error = loop->wall ? 0 : open_wall(loop);
-    if (error || (error = watch(loop->wall)))
+    if (error || (error = wake_by(loop->wall, utc)))
         return error;
     alarm->ring = ring;
     add(loop->wall, alarm, utc);
     return 0;
 }
 
+/* Setting the timer can fail only while it is idle, and then ring_due() is going to set it. */
 void sley__wall_move(sley__alarm *alarm, sley_loop *loop, sley_ns utc)
 {
     sley__wheel_remove(&loop->wall->wheel, alarm);
     add(loop->wall, alarm, utc);
+    (void)wake_by(loop->wall, utc);
 }
 
 void sley__wall_remove(sley__alarm *alarm, sley_loop *loop)
@@ -105,7 +97,7 @@ void sley__wall_remove(sley__alarm *alarm, sley_loop *loop)
     alarm->ring = NULL;
     sley__wheel_remove(&self->wheel, alarm);
     if (self->wheel.count == 0)
-        sley__backend_cancel(loop->backend, &self->poll);
+        sley__backend_cancel(loop->backend, &self->timer);
 }
 
 void sley__wall_forget(sley_loop *loop)
@@ -120,9 +112,7 @@ void sley__wall_close(sley_loop *loop)
     if (!self)
         return;
     sley__alarm_clear(&self->retry, loop);
-    sley__backend_cancel(loop->backend, &self->poll);
-    sley__backend_release(loop->backend, self->fd);
-    sley__wall_timer_close(self->fd);
+    sley__backend_cancel(loop->backend, &self->timer);
     free(self);
     loop->wall = NULL;
 }

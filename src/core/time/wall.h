@@ -4,7 +4,7 @@
 
 #include "core/time/wheel.h"
 
-/* As sley__alarm_set(), but it needs a descriptor: 0 or a negative errno. */
+/* As sley__alarm_set(), but it needs the back end: 0 or a negative errno. */
 int sley__wall_set(sley__alarm *alarm, sley_loop *loop, sley_ns utc, sley__ring_fn *ring);
 
 /* These take an alarm that is set. */

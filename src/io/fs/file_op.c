@@ -7,32 +7,8 @@
 
 sley__blocking_pool sley__file_pool = SLEY__BLOCKING_POOL("sley-files", SLEY__BLOCKING_THREADS);
 
-static void on_done(sley__request *request, ssize_t result, const void *data)
-{
-    (void)data;
-    sley__blocking_job *job = &sley__container_of(request, sley__file_op, request)->job;
-    const sley__blocking_class *cls = (const sley__blocking_class *)job->op.cls;
-    if (cls->finish && !sley__tls.loop->frozen) /* At exit, its out-pointers may lead nowhere. */
-        result = cls->finish(job, result);
-    sley__op_end(&job->op, sley__tls.loop, result);
-}
-
-/* Not inlined, to keep its callees' frames out of a cached read. */
-__attribute__((noinline)) ssize_t sley__file_op_start(sley_op *op, sley_loop *loop)
-{
-    sley__file_op *self = (sley__file_op *)op;
-    self->request = (sley__request){0};
-    if (sley__loop_open_backend(loop) == 0 &&
-        sley__backend_file(loop->backend, &self->request, &self->call, on_done))
-        return SLEY__PENDING;
-    return sley__blocking_start(op, loop);
-}
-
-void sley__file_op_cancel(sley_op *op, sley_loop *loop)
-{
-    if (!sley__request_active(&((sley__file_op *)op)->request))
-        sley__blocking_cancel(op, loop);
-}
+ssize_t sley__file_op_start(sley_op *op, sley_loop *loop) { return sley__blocking_start(op, loop); }
+void sley__file_op_cancel(sley_op *op, sley_loop *loop) { sley__blocking_cancel(op, loop); }
 
 ssize_t sley__file_op_work(sley__blocking_job *job)
 {

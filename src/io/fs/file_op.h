@@ -13,7 +13,6 @@ extern sley__blocking_pool sley__file_pool;
 typedef struct sley__file_op {
     sley__blocking_job job;
     sley__file_call call;
-    sley__request request;
 } sley__file_op;
 
 ssize_t sley__file_op_start(sley_op *op, sley_loop *loop);

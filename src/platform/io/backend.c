@@ -1,124 +1,36 @@
-/* Chooses a back end, and keeps the books on requests for all of them. */
+/* What all back ends share: starting requests, and counting those that are active. */
 #include "platform/io/backend.h"
 
 #include "base/ascii.h"
-#include "platform/host/checkers.h"
-#include "platform/io/counters.h"
 #include "platform/io/socket.h"
 
-#include <sley/library.h>
-
 #include <assert.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
-/* In order of preference. The class is NULL if it is not built in. */
-static const struct {
-    const char *name;
-    const sley__backend_class *cls;
-} choices[] = {
-#ifdef SLEY_HAVE_URING
-    {"io_uring", &sley__uring_class},
-#else
-    {"io_uring", NULL},
-#endif
-    {"epoll", &sley__epoll_class},
-    {"sim", &sley__sim_class}, /* Only by name. */
-};
-
-enum { CHOICES = sizeof choices / sizeof choices[0] };
-
-static const char spaces[] = " \t\r\n";
-
-static bool is_named(const char *text, const char *name)
+bool sley__backend_name_is(const char *text, const char *name)
 {
+    static const char spaces[] = " \t\r\n";
+    if (!text)
+        return false;
     const char *word = text + strspn(text, spaces);
     size_t length = strlen(name);
     return sley__starts_nocase(word, name) && word[length + strspn(word + length, spaces)] == '\0';
 }
 
-bool sley__backend_is_sim(const char *name) { return name && is_named(name, "sim"); }
-
-/* Leaves `*out` NULL if no back end is demanded. */
-static int find_class(const sley__backend_class **out, const char *name)
-{
-    *out = NULL;
-    if (!name || is_named(name, ""))
-        return 0;
-    for (size_t i = 0; i < CHOICES; i++) {
-        if (!is_named(name, choices[i].name))
-            continue;
-        *out = choices[i].cls;
-        if (*out)
-            return 0;
-        sley_log("this build has no %s back end: build with liburing 2.3 or later, or use epoll",
-                 choices[i].name);
-        return -ENOTSUP;
-    }
-    sley_log("there is no back end \"%s\": choose io_uring, epoll or sim", name);
-    return -EINVAL;
-}
-
-int sley__backend_open(sley__backend **out, const char *name)
-{
-    const sley__backend_class *demanded;
-    int status = find_class(&demanded, name);
-    *out = NULL;
-    if (status < 0)
-        return status;
-    /* valgrind lets no other thread run while one waits in io_uring, and then heeds no signal. */
-    if (sley__under_memcheck() && (!demanded || demanded == choices[0].cls)) {
-        if (demanded)
-            sley_log("valgrind cannot follow io_uring, so this loop uses epoll");
-        demanded = &sley__epoll_class;
-    }
-    if (demanded)
-        return demanded->open(out);
-    for (size_t i = 0; i < CHOICES; i++) {
-        if (!choices[i].cls || choices[i].cls == &sley__sim_class)
-            continue;
-        status = choices[i].cls->open(out);
-        /* A shortage of descriptors passes, and should not decide the back end for good. */
-        if (status == 0 || status == -EMFILE || status == -ENFILE)
-            break;
-    }
-    return status;
-}
-
-void sley__backend_close(sley__backend *backend) { backend->cls->close(backend); }
-
 int sley__backend_init(sley__backend *backend, const sley__backend_class *cls)
 {
-    int fd = sley__fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    *backend = (sley__backend){.cls = cls, .wake_fd = fd};
-    if (fd < 0)
-        return fd;
-    backend->scratch = malloc(SLEY__SCRATCH_SIZE);
+    *backend = (sley__backend){.cls = cls, .scratch = malloc(SLEY__SCRATCH_SIZE)};
     return backend->scratch ? 0 : -ENOMEM;
 }
 
-void sley__backend_deinit(sley__backend *backend)
-{
-    if (backend->wake_fd >= 0)
-        sley__fd_close(backend->wake_fd);
-    free(backend->scratch);
-}
+void sley__backend_deinit(sley__backend *backend) { free(backend->scratch); }
 
-/* Back ends watch the eventfd for edges and never read it: its 64-bit count cannot fill up. */
-void sley__backend_wake(sley__backend *backend)
+int sley__backend_open_notifier(sley__backend *backend, struct sley__notifier **out)
 {
-    sley__tls.counters.calls++;
-    (void)eventfd_write(backend->wake_fd, 1);
-}
-
-int sley__backend_expose(sley__backend *backend, int bell_fd)
-{
-    int fd = backend->cls->expose(backend, bell_fd);
-    backend->requests += fd >= 0;
-    return fd;
+    int status = backend->cls->open_notifier(backend, out);
+    backend->requests += status == 0;
+    return status;
 }
 
 static void tell_loop(const sley__backend *backend)
@@ -143,15 +55,26 @@ static int undo_if_failed(sley__backend *backend, sley__request *request, int st
     return status;
 }
 
-int sley__backend_poll(sley__backend *backend, sley__request *request, int fd, int events,
-                       sley__done_fn *done)
+SLEY__INLINE int start_poll(sley__backend *backend, sley__request *request, int fd, int events,
+                            bool would_block, sley__done_fn *done)
 {
     if (fd < 0)
         return -EBADF;
     begin(backend, request, SLEY__REQUEST_POLL, fd, done);
     request->events = (uint16_t)events;
-    bool drained = events == (POLLIN | SLEY__POLL_DRAINED);
-    return undo_if_failed(backend, request, backend->cls->poll(backend, request, drained));
+    return undo_if_failed(backend, request, backend->cls->poll(backend, request, would_block));
+}
+
+int sley__backend_poll(sley__backend *backend, sley__request *request, int fd, int events,
+                       sley__done_fn *done)
+{
+    return start_poll(backend, request, fd, events, events == (POLLIN | SLEY__POLL_DRAINED), done);
+}
+
+int sley__backend_await_input(sley__backend *backend, sley__request *request, int fd,
+                              bool would_block, sley__done_fn *done)
+{
+    return start_poll(backend, request, fd, POLLIN, would_block, done);
 }
 
 int sley__backend_receive(sley__backend *backend, sley__request *request, int fd,
@@ -191,22 +114,11 @@ bool sley__backend_make_sends(sley__backend *backend, sley__list *sends)
     return complete;
 }
 
-bool sley__backend_file(sley__backend *backend, sley__request *request,
-                        struct sley__file_call *call, sley__done_fn *done)
-{
-    begin(backend, request, SLEY__REQUEST_FILE, -1, done);
-    request->data = call;
-    bool taken = backend->cls->file && backend->cls->file(backend, request);
-    if (!taken)
-        sley__request_retire(backend, request);
-    return taken;
-}
-
 void sley__backend_cancel(sley__backend *backend, sley__request *request)
 {
     if (!sley__request_active(request))
         return;
-    assert(request->kind != SLEY__REQUEST_SEND && request->kind != SLEY__REQUEST_FILE);
+    assert(request->kind != SLEY__REQUEST_SEND);
     backend->cls->cancel(backend, request);
     sley__request_retire(backend, request);
 }

@@ -3,8 +3,7 @@
  * A back end carries out three kinds of request: poll, receive and send. None of them lets the
  * kernel keep a caller's memory while the caller runs, so cancelling is immediate. Whatever must
  * happen only for a waiting op (an accept, a large transfer) is a poll, followed by a call from
- * platform/io/socket.h that does not block. A back end may also make file calls, which run to their
- * end.
+ * platform/io/socket.h that does not block.
  *
  * All calls but sley__backend_wake belong to the thread that opened the back end. Done callbacks
  * run inside sley__backend_wait and sley__backend_submit only, and may make any other call. */
@@ -12,18 +11,13 @@
 #define SLEY_PLATFORM_IO_BACKEND_H
 
 #include "base/list.h"
+#include "platform/io.h"
 
-#include <sley/base.h>
-
-#include <poll.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <sys/types.h>
+#include <sley/watch.h>
 
 typedef struct sley__backend sley__backend;
 typedef struct sley__request sley__request;
-struct sley__file_call;
+struct sley__notifier;
 
 /* `data` is what a receive delivers, and is valid during the call only. */
 typedef void sley__done_fn(sley__request *request, ssize_t result, const void *data);
@@ -33,7 +27,6 @@ typedef enum sley__request_kind {
     SLEY__REQUEST_POLL,
     SLEY__REQUEST_RECEIVE,
     SLEY__REQUEST_SEND,
-    SLEY__REQUEST_FILE,
 } sley__request_kind;
 
 /* The caller owns it, and it is idle when zeroed. It is idle again as its last callback begins, so
@@ -48,23 +41,26 @@ struct sley__request {
     uint16_t events;
     uint8_t kind;
     bool pausing;
-    bool due; /* epoll: it has something to do or to report. */
+    bool due;     /* epoll and sim: it has something to do or to report. */
+    bool in_ring; /* io_uring: it went to the ring, and not to the epoll set. */
 };
 
+/* The functions below have the contracts of these. */
 typedef struct sley__backend_class {
     const char *name;
-    int (*open)(sley__backend **out);
     void (*close)(sley__backend *backend);
-    int (*poll)(sley__backend *backend, sley__request *request, bool drained);
+    int (*poll)(sley__backend *backend, sley__request *request, bool would_block);
     int (*receive)(sley__backend *backend, sley__request *request);
     void (*send)(sley__backend *backend, sley__request *request);
-    bool (*file)(sley__backend *backend, sley__request *request); /* Optional. */
+    int (*wall_timer)(sley__backend *backend, sley__request *request, sley_ns utc,
+                      sley__done_fn *done);
     void (*pause)(sley__backend *backend, sley__request *request);
     void (*cancel)(sley__backend *backend, sley__request *request);
     void (*release)(sley__backend *backend, int fd);
     void (*submit)(sley__backend *backend);
     void (*wait)(sley__backend *backend, sley_ns deadline);
-    int (*expose)(sley__backend *backend, int bell_fd);
+    void (*wake)(sley__backend *backend);
+    int (*open_notifier)(sley__backend *backend, struct sley__notifier **out);
     bool (*due)(sley__backend *backend);
 } sley__backend_class;
 
@@ -72,28 +68,38 @@ enum { SLEY__SCRATCH_SIZE = 64 * 1024 };
 
 struct sley__backend {
     const sley__backend_class *cls;
-    size_t requests; /* That are not idle. */
-    int wake_fd;
-    char *scratch;            /* For input. A poll's done callback may use it until it returns. */
+    size_t requests;          /* How many are active. */
+    char *scratch;            /* A buffer for input. Nothing stays in it across the end of an op. */
     void (*on_request)(void); /* The loop's: called when a request is made or paused. Optional. */
     /* The simulation calls it while nothing is left to happen, until it gives true. */
     bool (*report_deadlock)(void);
 };
 
+/* The back ends' part of the I/O table. */
+typedef struct sley__backends {
+    int (*open)(sley__backend **out, const char *name);
+} sley__backends;
+
 /* ---- For the loop ---- */
 
-bool sley__backend_is_sim(const char *name);
+/* Whether a user's `text`, which may be NULL, is `name` but for letter case and outer spaces. */
+bool sley__backend_name_is(const char *text, const char *name);
 
-/* With no name: io_uring, or epoll where that cannot be set up. A named back end gives its own
- * error. Letter case and spaces around the name do not matter. One that is not built in gives
- * -ENOTSUP, and an unknown one -EINVAL; both are logged. */
-int sley__backend_open(sley__backend **out, const char *name);
+/* With no name, opens the best back end that works. A named back end gives its own error. One that
+ * is not built in gives -ENOTSUP, and an unknown one -EINVAL; both are logged. */
+static inline int sley__backend_open(sley__backend **out, const char *name)
+{
+    return sley__tls.io->backends->open(out, name);
+}
 
 /* Drops the requests that are left, without calling them. */
-void sley__backend_close(sley__backend *backend);
+static inline void sley__backend_close(sley__backend *backend) { backend->cls->close(backend); }
 
 /* Submits, sleeps until a completion, a wake or `deadline` (on the steady clock; 0 does not block,
- * SLEY_FOREVER sets no limit), and calls the done callbacks. It may return early. */
+ * SLEY_FOREVER sets no limit), and calls the done callbacks. A sleep may end early.
+ *
+ * With a deadline of 0, it calls every request that was ready when it began, however many there
+ * are. Its work is bounded by the number of requests, so a flood cannot keep it from returning. */
 static inline void sley__backend_wait(sley__backend *backend, sley_ns deadline)
 {
     backend->cls->wait(backend, deadline);
@@ -103,7 +109,7 @@ static inline void sley__backend_wait(sley__backend *backend, sley_ns deadline)
 static inline void sley__backend_submit(sley__backend *backend) { backend->cls->submit(backend); }
 
 /* From any thread: ends the present wait, or else the next. */
-void sley__backend_wake(sley__backend *backend);
+static inline void sley__backend_wake(sley__backend *backend) { backend->cls->wake(backend); }
 
 /* False if a wait that does not block would have nothing to do. */
 static inline bool sley__backend_busy(const sley__backend *backend)
@@ -111,12 +117,12 @@ static inline bool sley__backend_busy(const sley__backend *backend)
     return backend->requests != 0;
 }
 
-/* For a thread that waits elsewhere. Gives a descriptor that turns readable when the kernel has
- * news, which may be the eventfd `bell_fd`; or a negative errno. After it succeeds, the back end is
- * always busy, so that each tick takes that news. */
-int sley__backend_expose(sley__backend *backend, int bell_fd);
+/* For a thread that waits in another main loop: see platform/io/embed_notifier.h. Returns 0 or a
+ * negative errno. After it succeeds the back end is always busy, so that every tick polls. Close
+ * the notifier after the back end. */
+int sley__backend_open_notifier(sley__backend *backend, struct sley__notifier **out);
 
-/* Whether a wait has something to do that this descriptor need not show. */
+/* Whether a wait has work to do that the notifier need not show. */
 static inline bool sley__backend_due(sley__backend *backend) { return backend->cls->due(backend); }
 
 /* ---- Requests ---- */
@@ -126,11 +132,7 @@ static inline bool sley__request_active(const sley__request *request)
     return request->kind != SLEY__REQUEST_IDLE;
 }
 
-enum {
-    /* Added to POLLIN: a read has found the descriptor empty since it was last reported ready, so
-     * only new input matters. On epoll that saves a system call. */
-    SLEY__POLL_DRAINED = 1 << 16,
-};
+enum { SLEY__POLL_DRAINED = 1 << 16 };
 
 /* Calls `done` once, when `fd` is ready for any of `events` (POLLIN and its kin) or has POLLERR or
  * POLLHUP, with those events or a negative errno. It may be ready already. The report is a hint:
@@ -139,13 +141,19 @@ enum {
 int sley__backend_poll(sley__backend *backend, sley__request *request, int fd, int events,
                        sley__done_fn *done);
 
+/* A poll for POLLIN. `would_block` says that a read has found no more input since `fd` was last
+ * reported ready, which spares the back end from checking that itself. */
+int sley__backend_await_input(sley__backend *backend, sley__request *request, int fd,
+                              bool would_block, sley__done_fn *done);
+
 /* Calls `done` with each piece of input that the TCP socket `fd` gets, and its size. The last call
  * has no data, and gives 0 at the end of the stream, -EAGAIN after a pause, or another negative
  * errno. One at a time for each socket. Returns as sley__backend_poll does. */
 int sley__backend_receive(sley__backend *backend, sley__request *request, int fd,
                           sley__done_fn *done);
 
-/* Ends an active receive without loss: what the kernel has handed over is still delivered. */
+/* Ends an active receive without loss. What the kernel has handed over is still delivered: with
+ * the piece that led to the pause, 192 KiB at most. */
 void sley__backend_pause(sley__backend *backend, sley__request *request);
 
 /* Queues one attempt to send, which never waits for room. The next wait or submit makes it, and
@@ -155,28 +163,27 @@ void sley__backend_pause(sley__backend *backend, sley__request *request);
 void sley__backend_send(sley__backend *backend, sley__request *request, int fd, const void *data,
                         uint32_t size, sley__done_fn *done);
 
-/* Makes the rest of a call from platform/io/file.h, and calls `done` with its result. It cannot be
- * cancelled, and borrows `call` until then. False, with the request still idle, if this back end
- * cannot. */
-bool sley__backend_file(sley__backend *backend, sley__request *request,
-                        struct sley__file_call *call, sley__done_fn *done);
+/* Calls `done` once, when the wall clock has reached `utc`, however that clock is stepped
+ * meanwhile. A back end has one such request. If that is active, this moves its time and cannot
+ * fail. Returns as sley__backend_poll does. */
+static inline int sley__backend_wall_timer(sley__backend *backend, sley__request *request,
+                                           sley_ns utc, sley__done_fn *done)
+{
+    return backend->cls->wall_timer(backend, request, utc, done);
+}
 
-/* Makes a poll or a receive idle at once; `done` is not called again. A receive may lose input.
+/* Makes any request but a send idle at once; `done` is not called again. A receive may lose input.
  * Does nothing to an idle request. */
 void sley__backend_cancel(sley__backend *backend, sley__request *request);
 
-/* Due before a descriptor that was polled or received from is closed or moves to another back end,
- * once its requests are idle. On return the kernel holds it for sley no longer. */
+/* Call this before a descriptor that was polled or received from is closed or moves to another back
+ * end, once its requests are idle. On return, the kernel no longer holds it open for sley. */
 static inline void sley__backend_release(sley__backend *backend, int fd)
 {
     backend->cls->release(backend, fd);
 }
 
 /* ---- For the back ends ---- */
-
-extern const sley__backend_class sley__epoll_class;
-extern const sley__backend_class sley__sim_class;
-extern const sley__backend_class sley__uring_class;
 
 static inline void sley__request_retire(sley__backend *backend, sley__request *request)
 {
@@ -194,7 +201,7 @@ static inline void sley__request_end(sley__backend *backend, sley__request *requ
 /* Makes and ends the sends in a list. Returns whether each took all of its bytes. */
 bool sley__backend_make_sends(sley__backend *backend, sley__list *sends);
 
-/* Sets up, and undoes, what every back end has. Init returns 0 or a negative errno. */
+/* Sets up what every back end has: 0 or -ENOMEM. Either way, the deinit must follow. */
 int sley__backend_init(sley__backend *backend, const sley__backend_class *cls);
 void sley__backend_deinit(sley__backend *backend);
 

@@ -1,33 +1,27 @@
-/* A descriptor that another main loop can poll: it is readable once its bell has been rung, from
- * a deadline on, and while a descriptor that it relays is. */
+/* A descriptor that another main loop can poll. It is readable after a signal, from a deadline on,
+ * and while the back end that opened it has I/O to report. */
 #ifndef SLEY_PLATFORM_IO_EMBED_NOTIFIER_H
 #define SLEY_PLATFORM_IO_EMBED_NOTIFIER_H
 
 #include <sley/base.h>
 
-typedef struct sley__notifier {
+#include <stdbool.h>
+
+typedef struct sley__notifier sley__notifier;
+
+typedef struct sley__notifier_class {
+    void (*signal)(sley__notifier *notifier); /* From any thread. */
+    void (*reset)(sley__notifier *notifier);  /* Forgets the signals so far. */
+    /* Replaces the deadline, which is on the steady clock. It is SLEY_FOREVER at first. */
+    void (*set_deadline)(sley__notifier *notifier, sley_ns deadline);
+    /* While it is muted, I/O that stays unreported does not keep the descriptor readable. */
+    void (*mute)(sley__notifier *notifier, bool muted);
+    void (*close)(sley__notifier *notifier);
+} sley__notifier_class;
+
+struct sley__notifier {
+    const sley__notifier_class *cls;
     int fd;
-    int bell_fd; /* An eventfd. */
-    int timer_fd;
-    sley_ns deadline;
-} sley__notifier;
-
-/* 0, or a negative errno with nothing left open. */
-int sley__notifier_open(sley__notifier *notifier);
-void sley__notifier_close(sley__notifier *notifier);
-
-/* 0 or a negative errno. */
-int sley__notifier_relay(const sley__notifier *notifier, int fd);
-/* Pauses and resumes that, and cannot fail. */
-void sley__notifier_mute(const sley__notifier *notifier, int fd, bool muted);
-
-/* From any thread. */
-void sley__notifier_signal(const sley__notifier *notifier);
-
-/* Forgets that the bell was rung. */
-void sley__notifier_reset(const sley__notifier *notifier);
-
-/* On the steady clock. */
-void sley__notifier_set(sley__notifier *notifier, sley_ns deadline);
+};
 
 #endif

@@ -1,21 +1,23 @@
 /* The simulated back end: where another would sleep, it moves the world's clock on. */
 #include "platform/io/backend.h"
 
+#include "platform/host/thread.h"
 #include "platform/sim/sim.h"
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 
-/* A tick takes up to TICK, so that time passes for a loop that is never idle; as it stays busy, up
- * to LONGEST_TICK, so that seconds of that are soon over. A sleeping thread wakes up to LATENESS
- * late, so that what happens close together may come in one tick. */
+/* A tick takes up to TICK nanoseconds, so that time passes for a loop that is never idle. While the
+ * loop stays busy that rises to LONGEST_TICK, so that simulated seconds are soon over. A sleeping
+ * thread wakes up to LATENESS late, so that events which lie close together may share a tick. */
 enum { TICK = 2000, LONGEST_TICK = 200000, LATENESS = 20000 };
 
 typedef struct simulator {
     sley__backend base;
     sley__list sends, due;
     uint64_t busy_ticks; /* Since it last slept. */
+    int wall_timer_fd;   /* Negative until it is needed. */
+    _Atomic uint32_t woken;
 } simulator;
 
 static simulator *simulator_of(sley__backend *backend)
@@ -44,15 +46,29 @@ static int simulator_receive(sley__backend *backend, sley__request *request)
     return 0;
 }
 
-static int simulator_poll(sley__backend *backend, sley__request *request, bool drained)
+static int simulator_poll(sley__backend *backend, sley__request *request, bool would_block)
 {
-    (void)drained;
+    (void)would_block;
     return simulator_receive(backend, request);
 }
 
 static void simulator_send(sley__backend *backend, sley__request *request)
 {
     sley__list_push(&simulator_of(backend)->sends, &request->link);
+}
+
+static int simulator_wall_timer(sley__backend *backend, sley__request *request, sley_ns utc,
+                                sley__done_fn *done)
+{
+    int *fd = &simulator_of(backend)->wall_timer_fd;
+    if (*fd < 0)
+        *fd = sley__sim_wall_timer_open();
+    if (*fd < 0)
+        return *fd;
+    sley__sim_wall_timer_set(utc);
+    if (sley__request_active(request))
+        return 0;
+    return sley__backend_poll(backend, request, *fd, POLLIN, done);
 }
 
 static void simulator_pause(sley__backend *backend, sley__request *request)
@@ -110,16 +126,23 @@ static void receive_once(simulator *s, sley__request *request)
         request->done(request, size, s->base.scratch);
 }
 
-/* Only another thread can end this wait. It looks for a deadlock on real time, so that looking
- * does not change the run. */
-static void wait_for_wake(const sley__backend *backend)
+static void simulator_wake(sley__backend *backend)
 {
-    enum { LOOK_MS = 1000 };
-    eventfd_t count;
-    struct pollfd wake = {.fd = backend->wake_fd, .events = POLLIN};
-    for (int timeout = LOOK_MS; poll(&wake, 1, timeout) == 0;)
-        timeout = backend->report_deadlock() ? -1 : LOOK_MS;
-    (void)eventfd_read(backend->wake_fd, &count);
+    simulator *s = simulator_of(backend);
+    s->woken = true;
+    sley__host_threads.wake(&s->woken, 1);
+}
+
+/* Nothing is left to happen in the world, so only a real thread can end this wait. The checks for
+ * a deadlock go by real time, so that they do not change the run. */
+static void wait_for_wake(simulator *s)
+{
+    sley_ns check_at = sley__clock_real() + SLEY_S(1);
+    while (!atomic_exchange(&s->woken, false)) {
+        if (sley__clock_real() >= check_at)
+            check_at = s->base.report_deadlock() ? SLEY_FOREVER : sley__clock_real() + SLEY_S(1);
+        sley__host_threads.wait(&s->woken, false, check_at);
+    }
 }
 
 static void sleep_until(simulator *s, sley_ns deadline)
@@ -128,7 +151,7 @@ static void sleep_until(simulator *s, sley_ns deadline)
         sley_ns next = sley__sim_next();
         next = next < deadline ? next : deadline;
         if (next >= SLEY__SIM_END_OF_TIME) {
-            wait_for_wake(&s->base);
+            wait_for_wake(s);
             return;
         }
         s->busy_ticks = 0;
@@ -161,9 +184,9 @@ static void simulator_wait(sley__backend *backend, sley_ns deadline)
     }
 }
 
-static int simulator_expose(sley__backend *backend, int bell_fd)
+static int simulator_open_notifier(sley__backend *backend, struct sley__notifier **out)
 {
-    (void)backend, (void)bell_fd;
+    (void)backend, (void)out;
     return sley__sim_refuse("another main loop");
 }
 
@@ -171,20 +194,37 @@ static int simulator_expose(sley__backend *backend, int bell_fd)
 
 static void simulator_close(sley__backend *backend)
 {
+    simulator *s = simulator_of(backend);
+    if (s->wall_timer_fd >= 0)
+        sley__sim_close(s->wall_timer_fd);
     sley__backend_deinit(backend);
-    free(simulator_of(backend));
+    free(s);
 }
 
-static int simulator_open(sley__backend **out)
+/* A world has only this back end, so the name does not matter. */
+static int simulator_open(sley__backend **out, const char *name)
 {
-    if (!sley__sim)
-        return sley__sim_refuse("I/O on a loop that was opened outside the simulation");
-    simulator *s = malloc(sizeof *s);
+    static const sley__backend_class cls = {
+        .name = "sim",
+        .close = simulator_close,
+        .poll = simulator_poll,
+        .receive = simulator_receive,
+        .send = simulator_send,
+        .wall_timer = simulator_wall_timer,
+        .pause = simulator_pause,
+        .cancel = simulator_cancel,
+        .release = simulator_release,
+        .submit = simulator_submit,
+        .wait = simulator_wait,
+        .wake = simulator_wake,
+        .open_notifier = simulator_open_notifier,
+    };
+    (void)name;
+    simulator *s = calloc(1, sizeof *s);
     if (!s)
         return -ENOMEM;
-    s->busy_ticks = 0;
-    s->sends = s->due = (sley__list){0};
-    int status = sley__backend_init(&s->base, &sley__sim_class);
+    s->wall_timer_fd = -1;
+    int status = sley__backend_init(&s->base, &cls);
     s->base.requests = 1; /* Always busy, so that every tick and every sleep comes here. */
     if (status < 0)
         simulator_close(&s->base);
@@ -193,17 +233,4 @@ static int simulator_open(sley__backend **out)
     return status;
 }
 
-const sley__backend_class sley__sim_class = {
-    .name = "sim",
-    .open = simulator_open,
-    .close = simulator_close,
-    .poll = simulator_poll,
-    .receive = simulator_receive,
-    .send = simulator_send,
-    .pause = simulator_pause,
-    .cancel = simulator_cancel,
-    .release = simulator_release,
-    .submit = simulator_submit,
-    .wait = simulator_wait,
-    .expose = simulator_expose,
-};
+const sley__backends sley__sim_backends = {.open = simulator_open};

@@ -45,6 +45,7 @@ void sley__sim_take_offline(sley__io *io);
 /* ---- Time ---- */
 
 extern const struct sley__clocks sley__sim_clocks;
+extern const struct sley__backends sley__sim_backends;
 
 /* Far enough from overflow for sums of times. The steady clock stops there. */
 #define SLEY__SIM_END_OF_TIME (INT64_MAX / 2)

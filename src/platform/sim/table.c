@@ -5,6 +5,7 @@
 const sley__io sley__sim_io = {
     .threads = &sley__host_threads,
     .clocks = &sley__sim_clocks,
+    .backends = &sley__sim_backends,
     .sockets = &sley__sim_sockets,
     .datagrams = &sley__sim_datagrams,
     .names = &sley__sim_names,

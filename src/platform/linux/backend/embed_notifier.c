@@ -1,75 +1,89 @@
-/* A descriptor that another main loop can poll: an epoll set of an eventfd and a timerfd. */
+/* The descriptor for another main loop: an epoll set of an eventfd, a timerfd and, on the epoll
+ * back end, that back end's own set. */
 #include "platform/io/embed_notifier.h"
 
-#include "platform/io/clock.h"
 #include "platform/io/descriptor.h"
-#include "platform/linux/host/timespec.h"
+#include "platform/linux/backend/common.h"
 
-#include <sys/epoll.h>
+#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 
-static int control(const sley__notifier *notifier, int action, int fd, uint32_t events)
+typedef struct notifier {
+    sley__notifier base;
+    int event_fd, timer_fd;
+    int backend_fd; /* Borrowed, or -1. */
+} notifier;
+
+static notifier *notifier_of(sley__notifier *base) { return (notifier *)base; }
+
+static int control(const notifier *self, int action, int fd, uint32_t events)
 {
-    return epoll_ctl(notifier->fd, action, fd, &(struct epoll_event){.events = events}) ? -errno
-                                                                                        : 0;
+    return epoll_ctl(self->base.fd, action, fd, &(struct epoll_event){.events = events}) ? -errno
+                                                                                         : 0;
 }
 
-/* Passes on a negative errno in place of `fd`. */
-int sley__notifier_relay(const sley__notifier *notifier, int fd)
+/* Passes on a negative errno that it is given in place of `fd`. */
+static int add(const notifier *self, int fd)
 {
-    return fd < 0 ? fd : control(notifier, EPOLL_CTL_ADD, fd, EPOLLIN);
+    return fd < 0 ? fd : control(self, EPOLL_CTL_ADD, fd, EPOLLIN);
 }
 
-void sley__notifier_mute(const sley__notifier *notifier, int fd, bool muted)
+static void notifier_signal(sley__notifier *base)
 {
-    (void)control(notifier, EPOLL_CTL_MOD, fd, muted ? 0 : EPOLLIN);
+    (void)eventfd_write(notifier_of(base)->event_fd, 1);
 }
 
-int sley__notifier_open(sley__notifier *notifier)
+static void notifier_reset(sley__notifier *base)
 {
-    notifier->fd = sley__fd_own(epoll_create1(EPOLL_CLOEXEC));
-    if (notifier->fd < 0)
-        return notifier->fd;
-    notifier->bell_fd = sley__fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    notifier->timer_fd = sley__fd_own(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
-    notifier->deadline = SLEY_FOREVER;
-    int status = sley__notifier_relay(notifier, notifier->bell_fd);
+    eventfd_t signals;
+    (void)eventfd_read(notifier_of(base)->event_fd, &signals);
+}
+
+static void notifier_set_deadline(sley__notifier *base, sley_ns deadline)
+{
+    sley__timerfd_set(notifier_of(base)->timer_fd, deadline);
+}
+
+static void notifier_mute(sley__notifier *base, bool muted)
+{
+    const notifier *self = notifier_of(base);
+    if (self->backend_fd >= 0)
+        (void)control(self, EPOLL_CTL_MOD, self->backend_fd, muted ? 0 : EPOLLIN);
+}
+
+static void notifier_close(sley__notifier *base)
+{
+    notifier *self = notifier_of(base);
+    sley__close_if_open(base->fd);
+    sley__close_if_open(self->event_fd);
+    sley__close_if_open(self->timer_fd);
+    free(self);
+}
+
+int sley__notifier_open(sley__notifier **out, int backend_fd)
+{
+    static const sley__notifier_class cls = {.signal = notifier_signal,
+                                             .reset = notifier_reset,
+                                             .set_deadline = notifier_set_deadline,
+                                             .mute = notifier_mute,
+                                             .close = notifier_close};
+    notifier *self = malloc(sizeof *self);
+    if (!self)
+        return -ENOMEM;
+    self->base = (sley__notifier){&cls, sley__fd_own(epoll_create1(EPOLL_CLOEXEC))};
+    self->event_fd = sley__fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    self->timer_fd = sley__fd_own(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+    self->backend_fd = backend_fd;
+    int status = self->base.fd < 0 ? self->base.fd : add(self, self->event_fd);
     if (status == 0)
-        status = sley__notifier_relay(notifier, notifier->timer_fd);
-    if (status < 0)
-        sley__notifier_close(notifier);
-    return status;
-}
-
-void sley__notifier_close(sley__notifier *notifier)
-{
-    sley__fd_close(notifier->fd);
-    if (notifier->bell_fd >= 0)
-        sley__fd_close(notifier->bell_fd);
-    if (notifier->timer_fd >= 0)
-        sley__fd_close(notifier->timer_fd);
-}
-
-void sley__notifier_signal(const sley__notifier *notifier)
-{
-    (void)eventfd_write(notifier->bell_fd, 1);
-}
-
-void sley__notifier_reset(const sley__notifier *notifier)
-{
-    eventfd_t rings;
-    (void)eventfd_read(notifier->bell_fd, &rings);
-}
-
-/* Setting the timer also makes it unreadable. A time of zero would unset it. */
-void sley__notifier_set(sley__notifier *notifier, sley_ns deadline)
-{
-    if (deadline == notifier->deadline)
-        return;
-    notifier->deadline = deadline;
-    struct itimerspec when = {0};
-    if (deadline != SLEY_FOREVER)
-        when.it_value = sley__timespec(deadline > 0 ? deadline : 1);
-    (void)timerfd_settime(notifier->timer_fd, TFD_TIMER_ABSTIME, &when, NULL);
+        status = add(self, self->timer_fd);
+    if (status == 0 && backend_fd >= 0)
+        status = add(self, backend_fd);
+    if (status < 0) {
+        notifier_close(&self->base);
+        return status;
+    }
+    *out = &self->base;
+    return self->event_fd;
 }

@@ -1,23 +1,30 @@
-/* The buffers that an io_uring picks from when it receives. */
+/* The buffers that an io_uring picks from when it receives.
+ *
+ * A multishot receive goes on for as long as its socket has input and there is a free buffer. So
+ * the buffers are split into groups, and each receive draws on one. That bounds what a stream is
+ * handed before it can pause, and keeps a flood from taking every other socket's buffers. */
 #ifndef SLEY_PLATFORM_LINUX_BACKEND_URING_BUFFERS_H
 #define SLEY_PLATFORM_LINUX_BACKEND_URING_BUFFERS_H
 
-#include "platform/linux/backend/uring_ring.h"
+#include <liburing.h>
+
+enum { SLEY__BUFFER_GROUPS = 16 };
 
 /* Closed when zeroed. */
 typedef struct sley__ring_buffers {
-    struct io_uring_buf_ring *free; /* The buffers follow it in the same mapping. */
-    uint16_t mark;                  /* Its tail at the last reordering. */
+    char *mapping; /* A page for each group's list of free buffers, and then the buffers. */
+    size_t page_size;
 } sley__ring_buffers;
 
-/* Provides them as group 0. Gives 0 or a negative errno; the close is due either way. */
-int sley__ring_buffers_open(sley__ring_buffers *b, sley__ring *ring);
+/* Returns 0 or a negative errno. Either way, the close must follow. */
+int sley__ring_buffers_open(sley__ring_buffers *b, struct io_uring *ring);
 void sley__ring_buffers_close(sley__ring_buffers *b);
 
+/* These take the number by which a completion names a buffer. */
 char *sley__ring_buffers_at(const sley__ring_buffers *b, unsigned id);
 void sley__ring_buffers_provide(sley__ring_buffers *b, unsigned id);
 
-/* Has those that were provided since the last call handed out first. The kernel has none out. */
-void sley__ring_buffers_reorder(sley__ring_buffers *b);
+/* Returns their pages to the system. They stay usable. */
+void sley__ring_buffers_trim(sley__ring_buffers *b);
 
 #endif

@@ -17,7 +17,7 @@ typedef union sley__slot {
 /* Empty when zeroed. */
 typedef struct sley__slots {
     sley__slot *at; /* From malloc. */
-    uint32_t count;
+    uint32_t count, taken;
     uint32_t first_free; /* `count` if there is none. */
 } sley__slots;
 
@@ -35,6 +35,7 @@ static inline int sley__slots_take(sley__slots *slots, sley__request *request)
         slots->at = grown;
         slots->count = count;
     }
+    slots->taken++;
     request->slot = slots->first_free;
     slots->first_free = slots->at[request->slot].next_free;
     slots->at[request->slot].request = request;
@@ -43,6 +44,7 @@ static inline int sley__slots_take(sley__slots *slots, sley__request *request)
 
 static inline void sley__slots_put(sley__slots *slots, uint32_t index)
 {
+    slots->taken--;
     slots->at[index].next_free = slots->first_free;
     slots->first_free = index;
 }
