@@ -171,13 +171,23 @@ SLEY_API void sley_stream_reset(sley_stream *s);
  * afterwards, so stop the tasks that use it first, or let them see -EBADF.
  *
  * Waiting ops yield -EBADF. What was written is still sent, and that counts as the loop's work
- * until the peer has closed or acknowledged it all. After 30 s without progress, after 5 minutes,
- * or when descriptors run out, sley gives up; if it still held bytes, it resets the peer and logs
- * it. A large write that has begun is completed, or the peer reset, as when it is cancelled.
+ * until the peer has closed or acknowledged it all. sley gives up after 30 s without progress or
+ * after 5 minutes, unless sley_stream_set_linger() says otherwise; and after 2 s without progress
+ * if descriptors run out. If it still held bytes, it resets the peer and logs it. A large write
+ * that has begun is completed, or the peer reset, as when it is cancelled.
  *
  * Thread:  any.
  */
 SLEY_API void sley_stream_close(sley_stream *s);
+
+/**
+ * Sets how long a socket's close may wait for the peer, whether or not that makes progress. 0
+ * restores the default. A loop's close and exit() still wait for 30 s at most.
+ *
+ * Returns: 0; -EINVAL if `limit` is negative; -ENOTSOCK for a pipe, a terminal or a file.
+ * Thread:  the stream's, or any while it is unbound.
+ */
+SLEY_API int sley_stream_set_linger(sley_stream *s, sley_ns limit);
 
 /**
  * Flushes, and then frees the stream, with its unread input, to bind to any loop.

@@ -89,9 +89,13 @@ typedef struct sley_serve_options {
     sley_executor *executor;
     /** Accepting pauses while this many are open. 0: no limit. */
     size_t max_connections;
-    /** How long open connections may go on once serving is cancelled. */
+    /** How long open connections may go on once serving is cancelled. If it is above 0, closed ones
+     * stop waiting for their peers at that time too, or 100 ms after their close if that is later.
+     */
     sley_ns grace;
-    uint64_t reserved[4];
+    /** For each connection, as sley_stream_set_linger() takes it. */
+    sley_ns linger;
+    uint64_t reserved[3];
 } sley_serve_options;
 
 /**

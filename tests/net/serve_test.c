@@ -389,6 +389,58 @@ static void connections_are_cancelled_when_the_grace_is_over(void **state)
     close(client);
 }
 
+struct stalled_reply {
+    sley_event stalled;
+    bool waits; /* To be cancelled. Otherwise its connection is closed at once. */
+};
+
+static ssize_t reply_until_stalled(sley_stream *s, void *arg)
+{
+    struct stalled_reply *reply = arg;
+    limit_kernel_buffers(sley_stream_fd(s));
+    write_until_stalled(s);
+    sley_event_set(&reply->stalled, 0);
+    return reply->waits ? sley_await(sley_sleep(AGES)) : 0;
+}
+
+/* Serves a client that reads nothing, on a pool, and gives the time from the cancel until the pool
+ * has no work left. */
+static sley_ns time_to_stop(struct server *server, sley_serve_options options, bool waits)
+{
+    sley_pool *pool;
+    struct stalled_reply reply = {.waits = waits};
+    assert_int_equal(sley_pool_create(&pool, 2), 0);
+    options.executor = sley_pool_executor(pool);
+    sley_future *serving = serve(server, reply_until_stalled, &reply, options);
+    int client = raw_connect(server->address);
+    limit_kernel_buffers(client);
+    assert_int_equal(sley_await(sley_event_wait(&reply.stalled)), 0);
+    sley_ns start = steady_now();
+    assert_stops(serving);
+    sley_pool_destroy(pool);
+    close(client);
+    return steady_now() - start;
+}
+
+static void grace_bounds_the_lingering_of_connections_closed_before_or_at_its_end(void **state)
+{
+    sley_serve_options options = {.grace = SLEY_MS(150)};
+    for (int waits = 0; waits < 2; waits++) {
+        assert_in_range(time_to_stop(*state, options, waits), options.grace, options.grace + SLACK);
+        assert_logged_once("grace is over");
+    }
+}
+
+static void linger_option_bounds_the_close_of_each_connection(void **state)
+{
+    struct server *server = *state;
+    sley_serve_options options = {.linger = SLEY_MS(50)};
+    assert_in_range(time_to_stop(server, options, true), options.linger, options.linger + SLACK);
+    assert_logged_once("too slow");
+    options.linger = -1;
+    assert_int_equal(join_and_release(serve_echo(server, options)), -EINVAL);
+}
+
 static void grace_is_not_sat_out_with_no_connection(void **state)
 {
     sley_future *serving = serve_echo(*state, (sley_serve_options){.grace = AGES});
@@ -628,6 +680,8 @@ RUN_TESTS(server_test(connections_are_served_side_by_side_and_closed_at_their_en
           server_test(cancelling_ends_the_connections_first_and_leaves_the_listener_open),
           server_test(grace_lets_open_connections_finish_and_admits_no_more),
           server_test(connections_are_cancelled_when_the_grace_is_over),
+          server_test(grace_bounds_the_lingering_of_connections_closed_before_or_at_its_end),
+          server_test(linger_option_bounds_the_close_of_each_connection),
           server_test(grace_is_not_sat_out_with_no_connection),
           server_test(closing_the_listener_ends_serving_after_the_connections),
           server_test(listener_may_be_closed_while_accepting_is_paused),

@@ -168,36 +168,104 @@ static void lingering_ends_when_the_peer_resets(void **state)
     assert_prompt(start);
 }
 
-static void lingering_gives_up_with_a_reset_and_a_log_line_when_descriptors_run_out(void **state)
-{
-    struct connection *c = *state;
-    struct server server = server_open(LOOPBACK4, NULL);
-    struct connection next = {.peer = raw_connect(server.address)};
-    /* No descriptor below the lingering one is free, so giving it up makes room. */
+/* A close that lingers in a process with no descriptor to spare, and a client that waits for one.
+ */
+struct shortage {
+    struct server server;
+    struct connection next;
     int fillers[8];
-    for (size_t i = 0; i < COUNT_OF(fillers); i++)
-        fillers[i] = dup(c->peer);
-    size_t written = write_until_stalled(c->stream);
+    size_t written;
+};
+
+static void shortage_begin(struct shortage *s, struct connection *c)
+{
+    s->server = server_open(LOOPBACK4, NULL);
+    s->next = (struct connection){.peer = raw_connect(s->server.address)};
+    /* No descriptor below the lingering one is free, so the end of the linger makes room. */
+    for (size_t i = 0; i < COUNT_OF(s->fillers); i++)
+        s->fillers[i] = dup(c->peer);
+    s->written = write_until_stalled(c->stream);
     close_stream(&c->stream);
     descriptors_use_up();
+}
 
+static ssize_t try_to_accept(struct shortage *s)
+{
+    return sley_await(sley_accept(s->server.listener, &s->next.stream));
+}
+
+static void shortage_end_by_accepting(struct shortage *s)
+{
     ssize_t result;
-    sley_ns start = steady_now();
-    run_until((result = sley_await(sley_accept(server.listener, &next.stream))) != -EMFILE ||
-              steady_now() - start > SLACK);
+    sley_ns end = steady_now() + SLEY_S(2) + SLACK;
+    while ((result = try_to_accept(s)) == -EMFILE && steady_now() < end)
+        check_equal(sley_await(sley_sleep(SLEY_MS(10))), 0);
     descriptors_restore();
     assert_int_equal(result, 0);
-    assert_logged_once("");
+    for (size_t i = 0; i < COUNT_OF(s->fillers); i++)
+        close(s->fillers[i]);
+    connection_close(&s->next);
+    server_close(&s->server);
+}
 
+static void assert_cut_short(struct connection *c, size_t written)
+{
     struct drain drain;
     drain_start(&drain, c->peer);
     thread_join(drain.thread);
     assert_int_equal(drain.end, -ECONNRESET);
     assert_true(drain.intact && drain.size < written);
-    for (size_t i = 0; i < COUNT_OF(fillers); i++)
-        close(fillers[i]);
-    connection_close(&next);
-    server_close(&server);
+}
+
+static void newcomer_waits_for_a_lingering_close_whose_peer_reads(void **state)
+{
+    struct connection *c = *state;
+    struct shortage s;
+    shortage_begin(&s, c);
+    assert_int_equal(try_to_accept(&s), -EMFILE);
+    assert_int_equal(sley_await(sley_sleep(SLEY_MS(5))), 0);
+    assert_int_equal(try_to_accept(&s), -EMFILE);
+    struct drain drain;
+    drain_start(&drain, c->peer);
+    shortage_end_by_accepting(&s);
+    assert_drained(&drain, s.written, 0);
+}
+
+static void peer_that_takes_nothing_keeps_a_newcomer_out_for_two_seconds(void **state)
+{
+    struct connection *c = *state;
+    struct shortage s;
+    sley_ns start = steady_now();
+    shortage_begin(&s, c);
+    shortage_end_by_accepting(&s);
+    assert_true(steady_now() - start >= SLEY_S(2));
+    assert_logged_once("out of descriptors");
+    assert_cut_short(c, s.written);
+}
+
+static void lingering_ends_at_the_limit_that_was_set(void **state)
+{
+    struct connection *c = *state;
+    assert_int_equal(sley_stream_set_linger(c->stream, SLEY_MS(40)), 0);
+    size_t written = write_until_stalled(c->stream);
+    sley_ns start = steady_now();
+    close_stream(&c->stream);
+    assert_true(sley_run() >= 0);
+    assert_elapsed(start, SLEY_MS(40));
+    assert_logged_once("too slow");
+    assert_cut_short(c, written);
+}
+
+static void linger_limit_is_for_sockets_and_is_not_negative(void **state)
+{
+    struct connection *c = *state;
+    sley_stream *reader, *writer;
+    assert_int_equal(sley_stream_set_linger(NULL, 1), -EBADF);
+    assert_int_equal(sley_stream_set_linger(c->stream, -1), -EINVAL);
+    assert_int_equal(sley_pipe(&reader, &writer), 0);
+    assert_int_equal(sley_stream_set_linger(writer, 1), -ENOTSOCK);
+    sley_stream_close(reader);
+    sley_stream_close(writer);
 }
 
 /* ---- The end of a loop or a thread ---- */
@@ -446,7 +514,10 @@ RUN_TESTS(connection_test(peer_sees_the_close_of_an_unused_stream_without_the_lo
           connection_test(close_returns_at_once_and_run_waits_for_it_without_spinning),
           connection_test(peer_that_ended_its_own_side_first_gets_everything),
           connection_test(lingering_ends_when_the_peer_resets),
-          connection_test(lingering_gives_up_with_a_reset_and_a_log_line_when_descriptors_run_out),
+          connection_test(newcomer_waits_for_a_lingering_close_whose_peer_reads),
+          connection_test(peer_that_takes_nothing_keeps_a_newcomer_out_for_two_seconds),
+          connection_test(lingering_ends_at_the_limit_that_was_set),
+          connection_test(linger_limit_is_for_sockets_and_is_not_negative),
           connection_test(loop_close_waits_for_a_lingering_close),
           connection_test(loop_close_sends_the_output_of_a_stream_that_is_still_open),
           connection_test(thread_that_ends_sends_its_output_first),

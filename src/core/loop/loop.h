@@ -98,6 +98,8 @@ struct sley_loop {
     size_t holds;
     sley_ns last_call; /* When a closing loop stops taking its own callbacks' posts, or 0. */
     sley__list resources, hold_timeouts;
+    sley__list lingers;   /* Sockets that wait for their peers: see io/transport/linger.h. */
+    sley__list gatherers; /* Streams whose layers have writes to encode: see layer_output.c. */
     sley__scope root;
     sley__task thread; /* The thread itself, as the root's body. */
     sley__fiber thread_fiber;

@@ -33,7 +33,7 @@ typedef struct sley__layers {
     bool finished;    /* The closing messages are in the output. */
 
     sley__buffer gathered; /* Written and not yet encoded: less than a piece. */
-    sley__link link;       /* Among the thread's, while that is not empty. */
+    sley__link link;       /* In `loop->gatherers`, while that is not empty. */
 
     bool answering;
     size_t answers;         /* Bytes emitted in answer to input, since `answers_begin`. */

@@ -8,7 +8,7 @@
 
 enum { ANSWER_LIMIT = 1024 * 1024 };
 
-#define EXIT_PATIENCE SLEY_S(1)
+#define EXIT_WAIT_LIMIT SLEY_S(1)
 
 static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 
@@ -63,26 +63,28 @@ int sley_layer_emit(sley_layer *layer, const void *data, size_t size)
  * and waits for the threads that are at it. Both sides write one of the two atomics and then read
  * the other, sequentially consistent, so at least one of them sees the other. */
 
-static SLEY__THREAD_LOCAL sley__list gatherers;
 static _Atomic uint32_t gathering_threads;
 static atomic_bool exit_has_begun;
 
-static void forget_gatherers(void)
-{
-    gatherers = (sley__list){0};
-    gathering_threads = 0;
-}
+static void forget_gatherers(void) { gathering_threads = 0; }
 
 SLEY__AT_FORK(NULL, NULL, forget_gatherers)
 
-static bool gather(sley__layers *all, const char *data, size_t size)
+/* A stream leaves its loop only with nothing gathered. */
+static sley__list *gatherers_beside(const sley_stream *s)
 {
+    return &sley__binding_loop(&s->binding)->gatherers;
+}
+
+static bool gather(sley_stream *s, const char *data, size_t size)
+{
+    sley__layers *all = s->layers;
     if (!sley__buffer_reserve(&all->gathered, size))
         return false;
     if (all->gathered.size == 0) {
-        if (sley__list_empty(&gatherers))
+        if (sley__list_empty(gatherers_beside(s)))
             gathering_threads++;
-        sley__list_push(&gatherers, &all->link);
+        sley__list_push(gatherers_beside(s), &all->link);
     }
     sley__buffer_put(&all->gathered, data, size);
     return true;
@@ -94,8 +96,8 @@ bool sley__layers_forget(sley_stream *s)
     if (all->gathered.size == 0)
         return false;
     sley__buffer_clear(&all->gathered);
-    sley__list_remove(&gatherers, &all->link);
-    if (sley__list_empty(&gatherers) && --gathering_threads == 0 && exit_has_begun)
+    sley__list_remove(gatherers_beside(s), &all->link);
+    if (sley__list_empty(gatherers_beside(s)) && --gathering_threads == 0 && exit_has_begun)
         sley__futex_wake(&gathering_threads);
     return true;
 }
@@ -113,11 +115,12 @@ static void settle_at_exit(void)
 {
     if (atomic_exchange(&exit_has_begun, true))
         return;
-    while (!sley__list_empty(&gatherers)) {
-        const sley__layers *all = sley__container_of(gatherers.first, sley__layers, link);
+    const sley_loop *loop = sley__tls.loop;
+    while (loop && !sley__list_empty(&loop->gatherers)) {
+        const sley__layers *all = sley__container_of(loop->gatherers.first, sley__layers, link);
         (void)sley__layers_settle(all->top->stream);
     }
-    sley_ns deadline = sley__clock_real() + EXIT_PATIENCE;
+    sley_ns deadline = sley__clock_real() + EXIT_WAIT_LIMIT;
     for (uint32_t seen; (seen = gathering_threads) != 0 && sley__clock_real() < deadline;)
         sley__futex_wait(&gathering_threads, seen, deadline);
 }
@@ -154,7 +157,7 @@ static void write_part(sley_stream *s, const char *data, size_t size)
         step = smaller(size, SLEY_LAYER_PIECE - all->gathered.size);
         if (step == SLEY_LAYER_PIECE) {
             (void)encode(all->top, data, step);
-        } else if (!gather(all, data, step)) {
+        } else if (!gather(s, data, step)) {
             (void)sley__layers_settle(s);
             (void)encode(all->top, data, step);
         } else if (all->gathered.size == SLEY_LAYER_PIECE) {

@@ -4,6 +4,7 @@
 #include "io/net/listener.h"
 #include "io/net/shortage.h"
 #include "io/stream/stream.h"
+#include "io/transport/grace.h"
 
 #include <sley/sley.h>
 
@@ -16,7 +17,8 @@ typedef struct server {
     sley__placer placer;
     sley_executor *executor; /* From the placer. */
     sley__shortage shortage;
-    size_t open; /* Counted only under a limit. */
+    sley__grace *grace; /* NULL if the options give none. */
+    size_t open;        /* Counted only under a limit. */
     sley_event vacancy;
 } server;
 
@@ -73,6 +75,9 @@ static bool start_connection(server *sv, sley_stream *s)
     if (!op)
         return false;
     c->stream = s;
+    (void)sley_stream_set_linger(s, sv->options.linger);
+    if (sv->grace)
+        sley__grace_cover(sv->grace, s);
     sley__binding_ref(&s->binding); /* The function may close the stream itself. */
     (void)sley_start(op);
     return true;
@@ -135,12 +140,16 @@ sley_op *sley_serve(sley_listener *l, sley_serve_fn *fn, void *arg,
 {
     if (!l || !fn)
         return sley__op_ready(l ? -EINVAL : -EBADF);
-    if (!sley__options_known(options))
+    if (!sley__options_known(options) || (options && options->linger < 0))
         return sley__op_ready(-EINVAL);
     server sv = {.listener = l, .fn = fn, .arg = arg};
     if (options)
         sv.options = *options;
+    if (sv.options.grace > 0 && !(sv.grace = sley__grace_create(sv.options.grace)))
+        return NULL;
+    sley_op *op = sley_scope(sley_task_copy(accept_connections, &sv, sizeof sv));
+    if (sv.grace)
+        op = sley__grace_start_on_cancel(sv.grace, op);
     sley__binding_ref(&l->pollable.binding);
-    return sley_then(sley_scope(sley_task_copy(accept_connections, &sv, sizeof sv)),
-                     release_listener, l);
+    return sley_then(op, release_listener, l);
 }

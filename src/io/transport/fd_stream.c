@@ -31,7 +31,7 @@ static sley_loop *enter(sley__fd_stream *f)
 static void leave(sley__fd_stream *f, sley_loop *loop)
 {
     if (f->linger.active)
-        sley__linger_step(f, loop);
+        (void)sley__linger_try_to_end(f, loop);
     sley__binding_unref(&f->stream.binding);
 }
 

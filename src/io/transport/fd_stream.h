@@ -13,6 +13,8 @@ typedef struct sley__fd_stream {
     sley__request receive; /* Or the poll for input. */
     sley__request send;    /* Or the poll for room. */
     sley__linger linger;
+    sley_ns linger_limit;      /* From sley_stream_set_linger(). */
+    struct sley__grace *grace; /* That of the server that accepted it, or NULL. */
 } sley__fd_stream;
 
 static inline sley__fd_stream *sley__fd_stream_of(const sley_stream *s)

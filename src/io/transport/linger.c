@@ -1,30 +1,42 @@
-/* Sees a stream's last bytes delivered when it is closed, or its loop or process ends. */
+/* Lingering: sees a stream's last bytes delivered when it is closed, or its loop or process ends.
+ */
 #include "io/transport/linger.h"
-#include "platform/host/fork.h"
 
 #include "io/transport/fd_stream.h"
+#include "io/transport/grace.h"
 #include "platform/io/clock.h"
 
 #include <sley/library.h>
+#include <sley/time.h>
 
+/* These two apply unless the user has set a limit. */
 #define STALL_LIMIT SLEY_S(30)
 #define TOTAL_LIMIT SLEY_S(300)
+
+#define SHORTAGE_STALL_LIMIT SLEY_S(2)
 #define LOOP_CLOSE_LIMIT SLEY_S(30)
-#define FIRST_LOOK SLEY_MS(1)
-#define LONGEST_LOOK SLEY_MS(100)
+/* A connection that is closed as its server's grace ends has this long to deliver a last reply. */
+#define LEAST_GRACE SLEY_MS(100)
 
-/* Oldest first, but those that would lose bytes after those that would not. */
-static SLEY__THREAD_LOCAL sley__list sent_lingers, unsent_lingers;
-
-static void forget_lingers(void) { sent_lingers = unsent_lingers = (sley__list){0}; }
-
-SLEY__AT_FORK(NULL, NULL, forget_lingers)
+#define FIRST_CHECK SLEY_MS(1)
+#define LONGEST_CHECK SLEY_MS(100)
 
 /* Counts the times that a thread was out of descriptors. Relaxed: it guards no other data. */
 static atomic_uint shortages;
 
-/* A pipe or a terminal is waited for as stdio would: however long it takes. */
-static bool is_patient(const sley__fd_stream *f) { return !f->close_ops->undelivered; }
+static sley_ns earlier(sley_ns a, sley_ns b) { return a < b ? a : b; }
+
+int sley_stream_set_linger(sley_stream *s, sley_ns limit)
+{
+    if (!s || limit < 0)
+        return s ? -EINVAL : -EBADF;
+    int status = sley__stream_is_socket(s) ? sley__binding_check_thread(&s->binding) : -ENOTSOCK;
+    if (status == 0)
+        sley__fd_stream_of(s)->linger_limit = limit;
+    return status;
+}
+
+/* ---- Ending ---- */
 
 /* Whether nothing is left to wait for. */
 static bool delivered(sley__fd_stream *f)
@@ -37,8 +49,7 @@ static bool delivered(sley__fd_stream *f)
 
 bool sley__linger_drains(const sley__fd_stream *f)
 {
-    return !sley__binding_is_open(&f->stream.binding) &&
-           f->stream.binding.close_state != SLEY__EVICTED && !f->stream.shared;
+    return sley__stream_discards_input(&f->stream) && !f->stream.shared;
 }
 
 static void close_descriptor(sley__fd_stream *f, sley_loop *loop)
@@ -50,37 +61,24 @@ static void close_descriptor(sley__fd_stream *f, sley_loop *loop)
         sley__tick_hook_cancel(&s->tick_hook, loop);
     }
     f->close_ops->close(f);
+    sley__grace_unref(f->grace);
+    f->grace = NULL;
     sley__binding_finish(&s->binding);
 }
 
-static sley__list *list_of(const sley__linger *linger)
-{
-    return linger->has_unsent ? &unsent_lingers : &sent_lingers;
-}
-
-static void enlist(sley__fd_stream *f)
-{
-    f->linger.has_unsent = f->stream.output.size != 0;
-    sley__list_push(list_of(&f->linger), &f->linger.link);
-}
-
-static void delist(sley__fd_stream *f) { sley__list_remove(list_of(&f->linger), &f->linger.link); }
-
 static void deactivate(sley__fd_stream *f, sley_loop *loop)
 {
-    if (!f->linger.active)
-        return;
-    delist(f);
+    if (sley__stream_is_socket(&f->stream))
+        sley__list_remove(&loop->lingers, &f->linger.link);
     sley__hold_timeout_end(&f->linger.hold_timeout, loop);
     f->linger = (sley__linger){0};
 }
 
-/* Ends the linger, unless it has to go on. */
-static bool try_to_end(sley__fd_stream *f, sley_loop *loop)
+bool sley__linger_try_to_end(sley__fd_stream *f, sley_loop *loop)
 {
     sley_stream *s = &f->stream;
     if (s->in_flight || (!f->linger.expired && !delivered(f))) {
-        /* A peer that is stuck writing to us would never read. */
+        /* Input is drained, because a peer that is stuck writing to us would never read. */
         if (sley__linger_drains(f))
             (void)sley__stream_receive(s, loop);
         else if (s->binding.close_state != SLEY__EVICTED)
@@ -89,7 +87,8 @@ static bool try_to_end(sley__fd_stream *f, sley_loop *loop)
     }
     if (!sley__stream_closed(s) && !sley__stream_quiet(s, loop))
         return false;
-    deactivate(f, loop);
+    if (f->linger.active)
+        deactivate(f, loop);
     if (sley__stream_closed(s))
         close_descriptor(f, loop);
     else
@@ -97,14 +96,9 @@ static bool try_to_end(sley__fd_stream *f, sley_loop *loop)
     return true;
 }
 
-void sley__linger_step(sley__fd_stream *f, sley_loop *loop)
-{
-    if (try_to_end(f, loop) || f->linger.has_unsent == (f->stream.output.size != 0))
-        return;
-    delist(f);
-    enlist(f);
-}
+/* ---- A socket's time limits ---- */
 
+/* What the kernel already has may still arrive, so only bytes that sley holds cause a reset. */
 static void give_up(sley__fd_stream *f, sley_loop *loop, const char *why)
 {
     sley_stream *s = &f->stream;
@@ -119,49 +113,75 @@ static void give_up(sley__fd_stream *f, sley_loop *loop, const char *why)
     f->linger.expired = true;
 }
 
-static void look(sley__alarm *alarm, sley_loop *loop);
-
-/* No event tells of an acknowledgement, so it looks, less often as time passes. */
-static void look_later(sley__linger *linger, sley_loop *loop, sley_ns now)
+/* Gives for how long the peer has taken nothing. */
+static sley_ns measure_stall(sley__fd_stream *f, sley_loop *loop, sley_ns now)
 {
-    sley_ns pause = sley__backoff_next(&linger->backoff, FIRST_LOOK, LONGEST_LOOK);
-    sley__alarm_set(&linger->hold_timeout.alarm, loop, now + pause, look);
-}
-
-static void look(sley__alarm *alarm, sley_loop *loop)
-{
-    sley__fd_stream *f = sley__container_of(alarm, sley__fd_stream, linger.hold_timeout.alarm);
     sley__linger *linger = &f->linger;
-    sley_ns now = sley__clock_steady();
     size_t outstanding = f->stream.output.size + f->close_ops->undelivered(f);
     if (outstanding < linger->outstanding) {
         linger->outstanding = outstanding;
         linger->progressed = now;
+        sley__list_remove(&loop->lingers, &linger->link);
+        sley__list_push(&loop->lingers, &linger->link);
     }
-    if (now - linger->progressed >= STALL_LIMIT)
+    return now - linger->progressed;
+}
+
+static void give_up_if_overdue(sley__fd_stream *f, sley_loop *loop, sley_ns now, bool shortage)
+{
+    const sley__linger *linger = &f->linger;
+    sley_ns stall = measure_stall(f, loop, now);
+    if (stall >= STALL_LIMIT && f->linger_limit == 0)
         give_up(f, loop, "the peer took none for 30 s");
     else if (now >= linger->deadline)
         give_up(f, loop, "the peer was too slow to wait for");
-    else if (sley__stream_closed(&f->stream) &&
-             linger->shortages != atomic_load_explicit(&shortages, memory_order_relaxed))
-        give_up(f, loop, "the process is out of descriptors");
-    look_later(linger, loop, now);
-    sley__linger_step(f, loop);
+    else if (now >= sley__grace_end(f->grace) && now - linger->began >= LEAST_GRACE)
+        give_up(f, loop, "its server's grace is over");
+    else if (shortage && stall >= SHORTAGE_STALL_LIMIT && sley__stream_closed(&f->stream))
+        give_up(f, loop, "the peer took none for 2 s, and the process is out of descriptors");
 }
+
+static void check(sley__alarm *alarm, sley_loop *loop);
+
+/* No event tells of an acknowledgement, so the socket is checked, less often as time passes. */
+static void check_later(sley__linger *linger, sley_loop *loop, sley_ns now)
+{
+    sley_ns next = now + sley__backoff_next(&linger->backoff, FIRST_CHECK, LONGEST_CHECK);
+    if (now < linger->began + LEAST_GRACE)
+        next = earlier(next, linger->began + LEAST_GRACE);
+    if (now < linger->deadline)
+        next = earlier(next, linger->deadline);
+    sley__alarm_set(&linger->hold_timeout.alarm, loop, next, check);
+}
+
+static void check(sley__alarm *alarm, sley_loop *loop)
+{
+    sley__fd_stream *f = sley__container_of(alarm, sley__fd_stream, linger.hold_timeout.alarm);
+    sley_ns now = sley__clock_steady();
+    unsigned count = atomic_load_explicit(&shortages, memory_order_relaxed);
+    give_up_if_overdue(f, loop, now, count != f->linger.shortages);
+    f->linger.shortages = count;
+    check_later(&f->linger, loop, now);
+    (void)sley__linger_try_to_end(f, loop);
+}
+
+/* ---- Beginning ---- */
 
 static void activate(sley__fd_stream *f, sley_loop *loop, sley_ns now)
 {
     f->linger = (sley__linger){
-        .deadline = now + TOTAL_LIMIT,
+        .began = now,
+        .deadline = sley__ns_add(now, f->linger_limit != 0 ? f->linger_limit : TOTAL_LIMIT),
         .progressed = now,
         .outstanding = SIZE_MAX,
         .shortages = atomic_load_explicit(&shortages, memory_order_relaxed),
         .active = true,
     };
-    enlist(f);
     sley__hold_timeout_begin(&f->linger.hold_timeout, loop);
-    if (!is_patient(f))
-        look_later(&f->linger, loop, now);
+    if (sley__stream_is_socket(&f->stream)) {
+        sley__list_push(&loop->lingers, &f->linger.link);
+        check_later(&f->linger, loop, now);
+    }
 }
 
 void sley__linger_begin(sley__fd_stream *f, sley_loop *loop)
@@ -173,32 +193,32 @@ void sley__linger_begin(sley__fd_stream *f, sley_loop *loop)
         close_descriptor(f, NULL);
         return;
     }
-    if (try_to_end(f, loop))
+    if (sley__linger_try_to_end(f, loop))
         return;
     sley_ns now = sley__clock_steady();
     if (!f->linger.active)
         activate(f, loop, now);
     bool loop_is_going = !binding->resides || atomic_load(&loop->closing);
-    if (loop_is_going && f->linger.deadline > now + LOOP_CLOSE_LIMIT)
-        f->linger.deadline = now + LOOP_CLOSE_LIMIT;
+    if (loop_is_going)
+        f->linger.deadline = earlier(f->linger.deadline, now + LOOP_CLOSE_LIMIT);
 }
 
-static bool shed_from(const sley__list *list)
-{
-    sley__list_for_each (link, list) {
-        sley__fd_stream *f = sley__container_of(link, sley__fd_stream, linger.link);
-        if (sley__stream_closed(&f->stream) && !f->stream.in_flight && !is_patient(f)) {
-            give_up(f, sley__tls.loop, "the process is out of descriptors");
-            return try_to_end(f, sley__tls.loop);
-        }
-    }
-    return false;
-}
+/* ---- Running out of descriptors ---- */
 
 bool sley__linger_shed(void)
 {
-    if (shed_from(&sent_lingers) || shed_from(&unsent_lingers))
-        return true;
+    enum { MOST_CHECKED = 16 }; /* Each check is a system call. The likeliest come first. */
+    sley_loop *loop = sley__tls.loop;
+    sley__link *next = loop ? loop->lingers.first : NULL;
+    for (int checked = 0; next && checked < MOST_CHECKED; checked++) {
+        sley__fd_stream *f = sley__container_of(next, sley__fd_stream, linger.link);
+        next = next->next;
+        if (!sley__stream_closed(&f->stream))
+            continue;
+        give_up_if_overdue(f, loop, sley__clock_steady(), true);
+        if (sley__linger_try_to_end(f, loop))
+            return true;
+    }
     atomic_fetch_add_explicit(&shortages, 1, memory_order_relaxed);
     return false;
 }

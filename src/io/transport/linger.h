@@ -1,4 +1,5 @@
-/* Sees a stream's last bytes delivered when it is closed, or its loop or process ends. */
+/* Lingering: sees a stream's last bytes delivered when it is closed, or its loop or process ends.
+ */
 #ifndef SLEY_IO_TRANSPORT_LINGER_H
 #define SLEY_IO_TRANSPORT_LINGER_H
 
@@ -9,33 +10,35 @@ struct sley__fd_stream;
 
 /* What differs between kinds of descriptor. */
 typedef struct sley__close_ops {
-    /* How much the kernel still holds for the peer. NULL if the wait has no time limit. */
-    size_t (*undelivered)(const struct sley__fd_stream *f);
-    /* The kernel has all the output. Ends the sending side if that is due, and tells whether the
-     * descriptor may now be closed. */
+    /* Called once the kernel has all the output. Ends the sending side if that is due, and tells
+     * whether the descriptor may now be closed. */
     bool (*delivered)(struct sley__fd_stream *f);
     void (*close)(struct sley__fd_stream *f);
+    /* Sockets only: how much the kernel still holds for the peer. */
+    size_t (*undelivered)(const struct sley__fd_stream *f);
 } sley__close_ops;
 
-/* Inactive when zeroed. While it is active, it has a hold on the loop. */
+/* Inactive when zeroed. While it is active, it has a hold on the loop. A socket's has time limits.
+ * A pipe or a terminal is waited for as stdio would: however long it takes. */
 typedef struct sley__linger {
-    sley__link link;
+    sley__link link; /* A socket's, in `loop->lingers`, where the longest stalled comes first. */
     sley__hold_timeout hold_timeout;
     sley__backoff backoff;
+    sley_ns began;
     sley_ns deadline;
-    sley_ns progressed;
-    size_t outstanding; /* Unsent and unacknowledged bytes, when that last went down. */
-    unsigned shortages; /* How many there had been when it began. */
+    sley_ns progressed; /* When `outstanding` last went down. */
+    size_t outstanding; /* Unsent and unacknowledged bytes. */
+    unsigned shortages; /* The process's count of them, at the last check. */
     bool active;
     bool expired;
-    bool has_unsent; /* Which list it is in. */
 } sley__linger;
 
 /* The transport's `part`. */
 void sley__linger_begin(struct sley__fd_stream *f, sley_loop *loop);
 
-/* Looks whether an active linger is over. The stream may then be another thread's. */
-void sley__linger_step(struct sley__fd_stream *f, sley_loop *loop);
+/* Ends an active linger if nothing is left to wait for, and tells whether it did. The stream may
+ * then be freed, or be another thread's. */
+bool sley__linger_try_to_end(struct sley__fd_stream *f, sley_loop *loop);
 
 /* Whether input is to be read and discarded. */
 bool sley__linger_drains(const struct sley__fd_stream *f);
@@ -45,8 +48,9 @@ static inline bool sley__out_of_descriptors(ssize_t result)
     return result == -EMFILE || result == -ENFILE;
 }
 
-/* Frees a descriptor by giving up one of this thread's lingering closes. If it has none, this gives
- * false, and other threads soon give up theirs. */
+/* For a thread that is out of descriptors. Frees one by ending a lingering close of this thread's
+ * whose peer has everything, or has taken nothing for 2 s. If there is none, this gives false, and
+ * other threads soon end theirs on the same terms. */
 bool sley__linger_shed(void);
 
 #endif

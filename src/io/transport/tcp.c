@@ -65,7 +65,7 @@ static void tcp_reset(sley_stream *s, sley_loop *loop)
 static int tcp_peer_addr(const sley_stream *s, sley_addr *out)
 {
     *out = (sley_addr){.length = tcp_of(s)->peer_length};
-    memcpy(&out->storage, &tcp_of(s)->peer, out->length);
+    memcpy(&out->storage, tcp_of(s)->peer, out->length);
     return 0;
 }
 
@@ -95,7 +95,7 @@ sley_stream *sley__tcp_init(sley__tcp *tcp, int fd, sley_addr *peer)
 {
     sley__addr_unmap(peer);
     tcp->peer_length = peer->length;
-    memcpy(&tcp->peer, &peer->storage, sizeof tcp->peer);
+    memcpy(tcp->peer, &peer->storage, sizeof tcp->peer);
     sley__fd_stream_init(&tcp->base, &transport, &close_ops, fd);
     return &tcp->base.stream;
 }

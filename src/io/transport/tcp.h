@@ -4,12 +4,11 @@
 
 #include "io/transport/fd_stream.h"
 
-#include <netinet/in.h>
-
 typedef struct sley__tcp {
     sley__fd_stream base;
     socklen_t peer_length;
-    struct sockaddr_in6 peer; /* Kept, because the kernel forgets it at a reset. */
+    /* Room for an IPv6 socket address. It is kept, because the kernel forgets it at a reset. */
+    char peer[28];
 } sley__tcp;
 
 /* Makes an unbound stream that owns the connected `fd`, and later frees `tcp`. */

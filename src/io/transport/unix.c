@@ -51,7 +51,7 @@ static int unix_splice_fd(const sley_stream *s)
 
 static int unix_peer_addr(const sley_stream *s, sley_addr *out)
 {
-    *out = sley__unix_of(s)->peer;
+    *out = (sley_addr){.storage = sley__unix_of(s)->peer, .length = sley__unix_of(s)->peer_length};
     return 0;
 }
 
@@ -78,7 +78,7 @@ static const sley__transport transport = {
 
 sley_stream *sley__unix_init(sley__unix *u, int fd, const sley_addr *peer)
 {
-    *u = (sley__unix){.peer = *peer};
+    *u = (sley__unix){.peer = peer->storage, .peer_length = (uint8_t)peer->length};
     sley__fd_stream_init(&u->base, &transport, &close_ops, fd);
     return &u->base.stream;
 }
@@ -87,8 +87,7 @@ int sley__unix_check(const sley_stream *s)
 {
     if (!s)
         return -EBADF;
-    bool is_unix =
-        s->transport == &transport && sley__unix_of(s)->peer.storage.ss_family == AF_UNIX;
+    bool is_unix = s->transport == &transport && sley__unix_of(s)->peer.ss_family == AF_UNIX;
     return is_unix ? 0 : -ENOTSUP;
 }
 

@@ -6,9 +6,10 @@
 
 typedef struct sley__unix {
     sley__fd_stream base;
-    sley_addr peer;
+    struct sockaddr_storage peer;
     sley__buffer fds; /* Those that have arrived, as ints. */
     unsigned most_fds;
+    uint8_t peer_length;
     bool has_dropped_fds;
 } sley__unix;
 
