@@ -28,6 +28,8 @@ static const char *const tests_that_read_after_writing[] = {
     "every_kind_of_read_gives_zero_at_a_clean_end_again_and_again",
     "ops_that_were_made_before_the_close_fail",
     "reads_that_are_always_ready_starve_neither_timers_nor_tasks",
+    "peeks_that_are_always_ready_let_others_run",
+    "unbind_whose_rival_is_always_ready_wins",
     "empty_writes_succeed_and_do_not_end_the_stream",
     "write_too_large_to_count_is_refused",
     "unsent_counts_output_until_the_kernel_has_it",

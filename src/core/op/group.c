@@ -193,7 +193,7 @@ static sley_op *group_new(rule how, ssize_t result, sley_op *const ops[], size_t
     group *self = sley__op_new(&classes[how], sizeof *self);
     if (!self)
         return discard_all(ops, n);
-    self->branch.op.flags = flags & SLEY__OP_UPWARD;
+    self->branch.op.flags = flags & (SLEY__OP_UPWARD | SLEY__OP_LENDS);
     self->branch.op.height = (uint8_t)(height + 1);
     self->branch.children = (sley__list){0};
     self->unstarted = children;

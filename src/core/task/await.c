@@ -1,33 +1,9 @@
 /* Awaits an op: starts it, and parks the caller until it has ended. */
+#include "core/task/fairness.h"
 #include "core/task/park.h"
 #include "core/task/yield.h"
 
 #include <sley/library.h>
-
-/* A turn whose awaits keep ending at once is cut after this many of them, or this long. The clock
- * is read at every CLOCK_STRIDE. */
-enum { STREAK_LIMIT = 256, SHORT_STREAK = 32, CLOCK_STRIDE = 4 };
-#define STREAK_TIME SLEY_MS(5)
-
-/* A task that was cut short in the last tick too gets less while requests arrive beside it. */
-static bool delays_requests(const sley_loop *loop, const sley__fiber *fiber)
-{
-    return loop->last_cut.small_pieces != loop->small_pieces && loop->last_cut.fiber == fiber &&
-           loop->last_cut.round + 1 == loop->hook_round;
-}
-
-static bool streak_is_over(sley_loop *loop, sley__fiber *fiber)
-{
-    sley_ns now = sley__clock_coarse();
-    if (fiber->streak == CLOCK_STRIDE)
-        fiber->streak_began = now;
-    bool over = fiber->streak == SHORT_STREAK ? delays_requests(loop, fiber)
-                                              : fiber->streak >= STREAK_LIMIT;
-    if (!over && now - fiber->streak_began <= STREAK_TIME)
-        return false;
-    loop->last_cut = (sley__cut){fiber, loop->hook_round, loop->small_pieces};
-    return true;
-}
 
 /* Runs the task that `caller` awaits as a function call, on the caller's stack. */
 static void call_task(sley_loop *loop, sley__task *caller)
@@ -58,6 +34,15 @@ SLEY__INLINE ssize_t give_way(sley_loop *loop, sley__task *task, ssize_t result)
     task->last_await = SLEY__TASK_AWAKE;
     sley__loop_queue(loop, &task->fiber->job);
     return sley__task_park(loop, task);
+}
+
+/* What a peek lends may be gone once its caller has parked, so a task whose turn is over gives way
+ * before the peek instead of after it. */
+__attribute__((noinline)) static ssize_t give_way_then_await(sley_loop *loop, sley__task *task,
+                                                             sley_op *op)
+{
+    (void)give_way(loop, task, 0);
+    return sley_await(op);
 }
 
 /* For an await that is its thread's first use of sley, that has no op, or that is in a callback.
@@ -98,6 +83,8 @@ ssize_t sley_await(sley_op *op)
     }
 
     bool lends = op->flags & SLEY__OP_LENDS;
+    if (sley__unlikely(lends) && sley__task_must_yield(loop, task->fiber))
+        return give_way_then_await(loop, task, op);
     task->awaited = op;
     ssize_t result = sley__op_start(op, loop, &task->op, flags);
     if (result == SLEY__PENDING) {
@@ -110,8 +97,7 @@ ssize_t sley_await(sley_op *op)
         result = task->result;
     }
     task->awaited = NULL;
-    sley__fiber *fiber = task->fiber;
-    if (lends || ++fiber->streak % CLOCK_STRIDE || !streak_is_over(loop, fiber))
+    if (lends || !sley__task_must_yield(loop, task->fiber))
         return sley__await_leave(loop, task, result);
     return give_way(loop, task, result);
 }

@@ -707,6 +707,52 @@ static void reads_that_are_always_ready_starve_neither_timers_nor_tasks(void **s
     assert_elapsed(start, SLEY_MS(50));
 }
 
+struct peeker {
+    sley_stream *stream;
+    bool in_race;
+    bool stopped;
+};
+
+/* Tells whether it was stopped, which takes a turn of something else. */
+static ssize_t peek_until_stopped(void *arg)
+{
+    struct peeker *peeker = arg;
+    for (int peeks = 0; peeks < 1000 && !peeker->stopped; peeks++) {
+        const void *data = NULL;
+        sley_op *peek = sley_peek(peeker->stream, &data, 1);
+        check(sley_await(peeker->in_race ? sley_any_of(peek, sley_sleep(AGES)) : peek) >= 0);
+        check(data && *(const char *)data == 'x');
+    }
+    return peeker->stopped;
+}
+
+static void stop_peeker(void *peeker) { ((struct peeker *)peeker)->stopped = true; }
+
+static void peeks_that_are_always_ready_let_others_run(void **state)
+{
+    struct stream_pair *p = *state;
+    const void *data;
+    send_text(p->writer, "x");
+    assert_int_equal(sley_await(sley_peek(p->reader, &data, 1)), 1);
+    for (int in_race = 0; in_race < 2; in_race++) {
+        struct peeker peeker = {p->reader, .in_race = in_race};
+        assert_int_equal(sley_post(sley_loop_executor(sley_this_loop()), stop_peeker, &peeker), 0);
+        assert_int_equal(sley_await(sley_task(peek_until_stopped, &peeker)), true);
+    }
+}
+
+static void unbind_whose_rival_is_always_ready_wins(void **state)
+{
+    struct stream_pair *p = *state;
+    send_text(p->writer, "ab");
+    assert_true(receives(p->reader, "a"));
+    ssize_t winner = 1;
+    for (sley_ns end = sley_now() + SLEY_S(5); winner == 1 && sley_now() < end;)
+        winner = sley_await(sley_any_of(sley_stream_unbind(p->reader), sley_all_of_n(NULL, 0)));
+    assert_int_equal(winner, 0);
+    assert_true(receives(p->reader, "b"));
+}
+
 const struct CMUnitTest stream_read_tests[] = {
     cmocka_unit_test(read_gives_what_has_arrived_up_to_its_capacity),
     cmocka_unit_test(read_that_is_never_run_takes_nothing),
@@ -753,5 +799,7 @@ const struct CMUnitTest stream_read_tests[] = {
     cmocka_unit_test(read_whose_rival_is_always_ready_gets_its_bytes),
     cmocka_unit_test(flood_beside_a_conversation_reaches_a_read_whose_rival_is_always_ready),
     cmocka_unit_test(reads_that_are_always_ready_starve_neither_timers_nor_tasks),
+    cmocka_unit_test(peeks_that_are_always_ready_let_others_run),
+    cmocka_unit_test(unbind_whose_rival_is_always_ready_wins),
     {0},
 };
