@@ -30,7 +30,7 @@ check() {
 tidy() {
     local folder flags=("$1" -D_GNU_SOURCE -DSLEY_HAVE_URING -Wall -Wextra -Wconversion -Werror)
     shift
-    flags+=('-DSLEY_TEST_SUPPORT=""' '-DSLEY_SERVERS=""')
+    flags+=('-DSLEY_TEST_SUPPORT=""' '-DSLEY_SERVERS=""' '-DPLUG_IN=""')
     flags+=(-isystem "$(pkg-config --variable=includedir libpq)")
     for folder in $(pkg-config --cflags-only-I glib-2.0); do
         flags+=(-isystem "${folder#-I}")

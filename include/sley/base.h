@@ -91,6 +91,23 @@ typedef void sley_log_fn(const char *line, void *arg);
  * Thread:  any. Once it returns, no thread is in the earlier hook. */
 SLEY_API void sley_log_set_hook(sley_log_fn *fn, void *arg);
 
+/** Tells sley of a C++ runtime that was loaded after it, so that each task keeps its own
+ * exceptions. Every C++ file that includes these headers calls it as it loads, so you need not.
+ *
+ * Thread:  any. */
+SLEY_API __attribute__((weak)) void sley_cpp_loaded(void *(*exceptions_of_thread)(void));
+
+#ifdef __cpp_exceptions
+/* The runtime's function, under a name that cannot clash with its declaration in <cxxabi.h>. */
+__attribute__((visibility("default"))) void *sley__cxa_get_globals() __asm__("__cxa_get_globals");
+
+__attribute__((constructor)) static void sley__announce_cpp()
+{
+    if (sley_cpp_loaded)
+        sley_cpp_loaded(sley__cxa_get_globals);
+}
+#endif
+
 SLEY_END_DECLS
 
 #endif

@@ -13,6 +13,11 @@ set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_EXTENSIONS OFF)
 sley_add_test_programs(${CMAKE_CURRENT_SOURCE_DIR})
 
+add_library(plug_in MODULE plug_in.cpp)
+target_link_libraries(plug_in PRIVATE sley::sley)
+target_compile_definitions(plug_in_test PRIVATE PLUG_IN="$<TARGET_FILE:plug_in>")
+add_dependencies(plug_in_test plug_in)
+
 foreach(compiler g++ clang++)
     add_test(NAME cpp_headers.${compiler} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/headers.sh ${compiler})
     set_tests_properties(cpp_headers.${compiler} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 120)

@@ -112,7 +112,7 @@ int sley_loop_open(const sley_loop_options *options)
     atomic_init(&loop->executor.refs, 1);
     loop->executor.closing = &loop->closing;
     loop->stacks.default_class = size_class;
-    loop->exceptions = sley__exceptions_here();
+    sley__exceptions_look_again(loop, NULL);
     init_root(loop);
     sley__context_prepare_thread();
 

@@ -91,8 +91,8 @@ struct sley_loop {
     bool frozen;     /* For exit: the ends of ops go no further. */
     /* Why an op could not begin, or 0. It lets sley_start() tell that from an op's own result. */
     int start_error;
-    sley__exceptions *exceptions; /* NULL in a program without C++. */
-    sley__fp_mode fp_mode;        /* The thread's own, while a task runs on the thread's stack. */
+    _Atomic(sley__exceptions *) exceptions; /* The thread's. NULL in a program without C++. */
+    sley__fp_mode fp_mode; /* The thread's own, while a task runs on the thread's stack. */
 
     sley__cut last_cut;
     size_t holds;

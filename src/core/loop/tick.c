@@ -173,7 +173,7 @@ SLEY__COLD static void run_observed_jobs(sley_loop *loop, sley__goal goal)
 void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns)
 {
     sley__task *task = loop->task;
-    sley__exceptions aside = sley__exceptions_set_aside(loop->exceptions);
+    sley__exceptions aside = sley__exceptions_set_aside(loop);
     /* A task that the thread has awaited runs the loop from inside itself, with its own mode. */
     bool in_task = sley__loop_in_turn(loop);
     sley__fp_mode fp_mode = in_task ? sley__fp_mode_exchange(loop->fp_mode) : 0;
@@ -196,7 +196,7 @@ void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns)
     loop->task = task;
     if (in_task && sley__unlikely(fp_mode != loop->fp_mode))
         sley__fp_mode_set(fp_mode);
-    sley__exceptions_restore(loop->exceptions, aside);
+    sley__exceptions_restore(aside);
 }
 
 void sley__loop_leave(sley_loop *loop)

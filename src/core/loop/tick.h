@@ -3,6 +3,7 @@
 #define SLEY_CORE_LOOP_TICK_H
 
 #include "core/executor/pool.h"
+#include "core/loop/exceptions.h"
 #include "core/loop/turn.h"
 
 /* Runs the loop, from the thread's own stack, towards `goal` or until `turns` more have run. */

@@ -29,9 +29,9 @@ static ssize_t park_any(sley_loop *loop, sley__fiber *fiber)
 {
     if (fiber == &loop->thread_fiber)
         return park_thread(loop, fiber);
-    sley__exceptions aside = sley__exceptions_set_aside(loop->exceptions);
+    sley__exceptions aside = sley__exceptions_set_aside(loop);
     ssize_t result = sley__fiber_park(loop, fiber);
-    sley__exceptions_restore(loop->exceptions, aside);
+    sley__exceptions_restore(aside);
     return result;
 }
 

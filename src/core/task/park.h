@@ -66,7 +66,7 @@ SLEY__INLINE ssize_t sley__task_park(sley_loop *loop, sley__task *task)
 {
     sley__fiber *fiber = task->fiber;
     fiber->task = task;
-    if (fiber->parks_slowly || sley__exceptions_active(loop->exceptions))
+    if (fiber->parks_slowly || sley__exceptions_active(loop))
         return sley__fiber_park_slowly(loop, fiber);
     return sley__fiber_park(loop, fiber);
 }

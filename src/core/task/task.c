@@ -43,7 +43,7 @@ SLEY__COLD static ssize_t launch_slowly(sley_loop *loop, sley__task *task)
 {
     sley__turn turn;
     bool observed = sley__observing;
-    sley__exceptions aside = sley__exceptions_set_aside(loop->exceptions);
+    sley__exceptions aside = sley__exceptions_set_aside(loop);
     if (observed) {
         task->fiber->parks_slowly = true;
         sley__inspect_launch(task->fiber);
@@ -52,7 +52,7 @@ SLEY__COLD static ssize_t launch_slowly(sley_loop *loop, sley__task *task)
     ssize_t result = launch(task);
     if (observed)
         sley__turn_end(&turn, loop);
-    sley__exceptions_restore(loop->exceptions, aside);
+    sley__exceptions_restore(aside);
     return result;
 }
 
@@ -77,7 +77,7 @@ static ssize_t task_start(sley_op *op, sley_loop *loop)
     fiber->streak = 0;
     task->fiber = fiber;
     loop->task = task;
-    if (sley__unlikely(sley__observing) || sley__exceptions_active(loop->exceptions))
+    if (sley__unlikely(sley__observing) || sley__exceptions_active(loop))
         return launch_slowly(loop, task);
     return launch(task);
 }

@@ -3,13 +3,33 @@
 
 #include <sley/library.h>
 
+#include <dlfcn.h>
+#include <stdatomic.h>
 #include <unwind.h>
 
-__attribute__((weak, visibility("default"))) sley__exceptions *__cxa_get_globals(void);
+__attribute__((weak, visibility("default"))) void *__cxa_get_globals(void);
+
+/* A static program loads no plug-ins, and its linker would warn about these. */
+#pragma weak dladdr
+#pragma weak dlopen
+
+static void *(*_Atomic get_exceptions)(void) = __cxa_get_globals;
 
 sley__exceptions *sley__exceptions_here(void)
 {
-    return __cxa_get_globals ? __cxa_get_globals() : NULL;
+    void *(*get)(void) = get_exceptions;
+    return get ? get() : NULL;
+}
+
+bool sley__exceptions_adopt_runtime(void *(*get)(void))
+{
+    void *(*none)(void) = NULL;
+    if (!get || !atomic_compare_exchange_strong(&get_exceptions, &none, get))
+        return false;
+    Dl_info library;
+    if (dladdr && dlopen && dladdr((void *)get, &library))
+        (void)dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    return true;
 }
 
 /* The personality routine of sley__bar_exceptions(). A failed search makes the thrower call
