@@ -5,6 +5,7 @@
 #include "support/scratch.h"
 
 #include "io/fs/file_op.h"
+#include "io/handle/closer.h"
 #include "memory/record.h"
 
 #include <fcntl.h>
@@ -343,6 +344,7 @@ static int run_trials(const char *progress_fd)
     /* Idle threads end at once, so that each trial starts its own. */
     sley_blocking_configure(&(sley_blocking_options){.idle = 1});
     sley__blocking_set_limits(&sley__file_pool, SLEY__BLOCKING_THREADS, SLEY__BLOCKING_QUEUE, 1);
+    sley__blocking_set_limits(&sley__closer_pool, sley__closer_pool.max_threads, SIZE_MAX, 1);
 
     if (progress->mode == FIRST_USE && progress->nth > 0) {
         advance(run_trial(FIRST_USE, progress->nth));

@@ -195,7 +195,6 @@ static void full_ring(void)
 }
 
 SWEEP(SCENARIO(pipes), SCENARIO(adopted_pipe), SCENARIO(files), SCENARIO(paths),
-      SCENARIO(file_streams), SCENARIO(changes, .sample = 2),
-      SCENARIO(running_a_command, .also = {ENOMEM}), SCENARIO(abandoned_child, .also = {ENOMEM}),
-      SCENARIO(signals), SCENARIO(watches), SCENARIO(full_ring, .stride = 277),
-      SCENARIO(lines_on_a_terminal))
+      SCENARIO(file_streams), SCENARIO(changes), SCENARIO(running_a_command, .also = {ENOMEM}),
+      SCENARIO(abandoned_child, .also = {ENOMEM}), SCENARIO(signals), SCENARIO(watches),
+      SCENARIO(full_ring, .stride = 277), SCENARIO(lines_on_a_terminal))

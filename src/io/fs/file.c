@@ -12,18 +12,19 @@
 #include <limits.h>
 #include <stdlib.h>
 
-/* The handle has one reference, and so has each op from its constructor on. */
+/* The user's pointer counts as one reference, and so does each op from its constructor on. */
 struct sley_file {
-    sley__biased_lock lock; /* Atomic updates would show in the cost of a cached read. */
+    sley__biased_lock lock; /* For `refs`. An atomic count would slow a cached read down. */
     size_t refs;
     int fd; /* -1 once the close op has taken it. */
     unsigned generation;
     bool writable;
     atomic_bool closed;
-    atomic_bool cached; /* Relaxed: a hint. */
+    atomic_bool cached; /* Reads try the page cache first. Relaxed: it is a hint. */
 };
 
-/* Gives the new count. A forked child keeps none: a thread that it lacks may hold the lock. */
+/* Gives the new count. A forked child does not count, because one of the parent's threads may have
+ * held the lock. */
 SLEY__INLINE size_t add_refs(sley_file *f, int change)
 {
     if (sley__unlikely(f->generation != sley__generation))
@@ -36,10 +37,8 @@ SLEY__INLINE size_t add_refs(sley_file *f, int change)
 
 SLEY__COLD static void destroy(sley_file *f)
 {
-    int error = f->fd >= 0 ? sley__close_file(f->fd) : 0;
-    if (error < 0)
-        sley_log("closing a file failed, so what was written may be lost: %s",
-                 sley_strerror(error));
+    if (f->fd >= 0)
+        sley__close_file(f->fd, f->writable);
     free(f);
 }
 
@@ -63,8 +62,12 @@ typedef struct open_op {
     sley__file_op base;
     sley_file **file;
     sley_stream **stream;
-    int flags; /* The caller's. */
 } open_op;
+
+static bool changes_files(int flags)
+{
+    return flags & (O_CREAT | O_TRUNC) || (flags & O_TMPFILE) == O_TMPFILE;
+}
 
 static int wrap(const open_op *self, int fd)
 {
@@ -75,51 +78,53 @@ static int wrap(const open_op *self, int fd)
     sley_file *f = malloc(sizeof *f);
     if (!f)
         return -ENOMEM;
+    unsigned traits = sley__tls.io->files->traits(fd);
     *f = (sley_file){.refs = 1,
                      .fd = fd,
                      .generation = sley__generation,
-                     .writable = (self->flags & O_ACCMODE) != O_RDONLY,
-                     .cached = !(self->flags & O_DIRECT)};
+                     .writable = traits & SLEY__FILE_WRITABLE,
+                     .cached = traits & SLEY__FILE_CACHED};
     *self->file = f;
     return 0;
 }
 
-static ssize_t open_finish(sley__blocking_job *job, ssize_t result)
+/* The descriptors of files that the program has closed may not all be free yet. */
+static ssize_t open_work(sley__blocking_job *job)
 {
-    const open_op *self = (open_op *)job;
-    const char *path = self->base.call.path;
-    bool changes = self->flags & (O_CREAT | O_TRUNC) || (self->flags & O_TMPFILE) == O_TMPFILE;
-    int fd = result < 0 ? -1 : sley__fd_own((int)result);
-    if (result == -ENXIO && sley__path_is_pipe(path))
-        result = -ESPIPE;
-    if (fd >= 0 && sley__op_cancelled(&job->op) && !changes)
-        result = -ECANCELED;
-    if (result >= 0)
-        result = sley__file_settle(fd, self->flags);
-    if (result >= 0)
-        result = wrap(self, fd);
-    if (result < 0 && fd >= 0)
-        sley__fd_close(fd);
-    if (result == -ESPIPE)
-        sley_log("\"%s\" is a pipe or a terminal, not a file: use sley_stream_from_fd", path);
-    return result;
+    ssize_t result = sley__file_op_work(job);
+    if (result != -EMFILE)
+        return result;
+    sley__await_background_closes();
+    return sley__file_op_work(job);
 }
 
-/* O_NONBLOCK keeps the open of a pipe from waiting for its other end. */
+static ssize_t open_finish(sley__blocking_job *job, ssize_t fd)
+{
+    const open_op *self = (open_op *)job;
+    const sley__file_call *call = &self->base.call;
+    if (fd == -ESPIPE)
+        sley_log("\"%s\" is a pipe or a terminal, not a file: use sley_stream_from_fd", call->path);
+    if (fd < 0)
+        return fd;
+    bool undone = sley__op_cancelled(&job->op) && !changes_files(call->flags);
+    int status = undone ? -ECANCELED : wrap(self, (int)fd);
+    if (status < 0)
+        sley__fd_close((int)fd);
+    return status;
+}
+
 static sley_op *new_open(sley_file **file, sley_stream **stream, const char *path, int flags,
                          mode_t mode)
 {
-    static const sley__blocking_class cls = {SLEY__FILE_OP("file_open", sley__file_op_start),
+    static const sley__blocking_class cls = {SLEY__BLOCKING_OP("file_open"), .work = open_work,
                                              .finish = open_finish};
     if (!path || (!file && !stream))
         return sley__op_ready(-EINVAL);
-    sley__file_call call = {SLEY__FILE_OPEN, .path = path, .mode = mode,
-                            .flags = flags | O_CLOEXEC | O_NOCTTY | O_NONBLOCK};
+    sley__file_call call = {SLEY__FILE_OPEN, .path = path, .flags = flags, .mode = mode};
     open_op *self = sley__file_op_new(&cls, sizeof *self, &call);
     if (self) {
         self->file = file;
         self->stream = stream;
-        self->flags = flags;
     }
     return (sley_op *)self;
 }
@@ -142,7 +147,7 @@ sley_op *sley_file_open_stream(sley_stream **out, const char *path, int flags, m
 
 ssize_t sley__open_file_op_start(sley_op *op, sley_loop *loop)
 {
-    return usable(((sley__open_file_op *)op)->file) ? sley__file_op_start(op, loop) : -EBADF;
+    return usable(((sley__open_file_op *)op)->file) ? sley__blocking_start(op, loop) : -EBADF;
 }
 
 void sley__open_file_op_clean_up(sley__blocking_job *job)
@@ -178,7 +183,7 @@ static sley_op *new_call(const sley__blocking_class *cls, sley_file *f, sley__fi
     return (sley_op *)self;
 }
 
-__attribute__((flatten)) static ssize_t read_start(sley_op *op, sley_loop *loop)
+static ssize_t read_start(sley_op *op, sley_loop *loop)
 {
     sley__open_file_op *self = (sley__open_file_op *)op;
     sley_file *f = self->file;
@@ -188,58 +193,54 @@ __attribute__((flatten)) static ssize_t read_start(sley_op *op, sley_loop *loop)
         return 0;
     if (self->base.call.size <= SLEY__FILE_MOST_AT_ONCE &&
         atomic_load_explicit(&f->cached, memory_order_relaxed)) {
-        ssize_t result = sley__file_read_cached(&self->base.call);
+        ssize_t result = sley__tls.io->files->read_cached(&self->base.call);
         if (result >= 0)
             return result;
         if (result == -EOPNOTSUPP)
             atomic_store_explicit(&f->cached, false, memory_order_relaxed);
     }
-    return sley__file_op_start(op, loop);
+    return sley__blocking_start(op, loop);
 }
 
 __attribute__((flatten)) sley_op *sley_file_read(sley_file *f, void *buf, size_t n, int64_t offset)
 {
-    static const sley__blocking_class cls = {SLEY__FILE_OP("file_read", read_start),
-                                             .clean_up = sley__open_file_op_clean_up};
+    static const sley__blocking_class cls = {SLEY__OPEN_FILE_OP("file_read", read_start)};
     return new_call(&cls, f, SLEY__FILE_READ, buf, n, offset);
 }
 
 sley_op *sley_file_write(sley_file *f, const void *buf, size_t n, int64_t offset)
 {
-    static const sley__blocking_class cls = {SLEY__OPEN_FILE_OP("file_write")};
+    static const sley__blocking_class cls = {
+        SLEY__OPEN_FILE_OP("file_write", sley__open_file_op_start)};
     return new_call(&cls, f, SLEY__FILE_WRITE, buf, n, offset);
 }
 
 sley_op *sley_file_sync(sley_file *f)
 {
-    static const sley__blocking_class cls = {SLEY__OPEN_FILE_OP("file_sync")};
+    static const sley__blocking_class cls = {
+        SLEY__OPEN_FILE_OP("file_sync", sley__open_file_op_start)};
     return new_call(&cls, f, SLEY__FILE_SYNC, NULL, 0, 0);
 }
 
 sley_op *sley_file_truncate(sley_file *f, int64_t size)
 {
-    static const sley__blocking_class cls = {SLEY__OPEN_FILE_OP("file_truncate")};
+    static const sley__blocking_class cls = {
+        SLEY__OPEN_FILE_OP("file_truncate", sley__open_file_op_start)};
     return new_call(&cls, f, SLEY__FILE_TRUNCATE, NULL, 0, size);
 }
 
-/* ---- Closing. The op has the handle's reference. ---- */
+/* ---- Closing. The op takes over the reference of the user's pointer. ---- */
 
-/* A ring closes on the loop's own thread. That will not do where the close may start writing the
- * file out, or free its blocks. */
+/* If other ops still use the file, the last of them closes it. */
 static ssize_t close_start(sley_op *op, sley_loop *loop)
 {
     sley_file *f = ((sley__open_file_op *)op)->file;
     bool alone = usable(f) && add_refs(f, 0) == 1;
     f->closed = true;
-    if (!alone)
-        return 0;
-    sley__fd_disown(f->fd);
-    if (f->writable || sley__file_is_removed(f->fd))
-        return sley__blocking_start(op, loop);
-    return sley__file_op_start(op, loop);
+    return alone ? sley__blocking_start(op, loop) : 0;
 }
 
-/* Not reached if the pool has no thread for the call, and then the clean-up closes the file. */
+/* If the pool has no thread for the call, this is not called, and the clean-up closes the file. */
 static ssize_t close_finish(sley__blocking_job *job, ssize_t result)
 {
     ((sley__open_file_op *)job)->file->fd = -1;

@@ -1,18 +1,13 @@
-/* The op that makes one file call: in the back end if that can, else on a pool of threads. */
+/* The op that makes one file call on a pool of threads. */
 #include "io/fs/file_op.h"
-
-#include "core/loop/loop.h"
 
 #include <string.h>
 
 sley__blocking_pool sley__file_pool = SLEY__BLOCKING_POOL("sley-files", SLEY__BLOCKING_THREADS);
 
-ssize_t sley__file_op_start(sley_op *op, sley_loop *loop) { return sley__blocking_start(op, loop); }
-void sley__file_op_cancel(sley_op *op, sley_loop *loop) { sley__blocking_cancel(op, loop); }
-
 ssize_t sley__file_op_work(sley__blocking_job *job)
 {
-    return sley__file_call_run(&((sley__file_op *)job)->call);
+    return sley__tls.io->files->call(&((sley__file_op *)job)->call);
 }
 
 void *sley__file_op_new(const sley__blocking_class *cls, size_t size, const sley__file_call *call)

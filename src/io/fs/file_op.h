@@ -1,31 +1,22 @@
-/* The op that makes one file call: in the back end if that can, else on a pool of threads. */
+/* The op that makes one file call on a pool of threads. */
 #ifndef SLEY_IO_FS_FILE_OP_H
 #define SLEY_IO_FS_FILE_OP_H
 
-#include "platform/io/backend.h"
 #include "platform/io/file.h"
 #include "sync/blocking.h"
 
 /* Not the pool of sley_blocking(), whose calls may take any time, and may wait for a file. */
 extern sley__blocking_pool sley__file_pool;
 
-/* Its class is a sley__blocking_class. `finish` runs whichever way the call was made. */
+/* Its class is a sley__blocking_class. */
 typedef struct sley__file_op {
     sley__blocking_job job;
     sley__file_call call;
 } sley__file_op;
 
-ssize_t sley__file_op_start(sley_op *op, sley_loop *loop);
-void sley__file_op_cancel(sley_op *op, sley_loop *loop);
 ssize_t sley__file_op_work(sley__blocking_job *job);
 
-/* `start_hook` is sley__file_op_start(), or ends by calling it. */
-#define SLEY__FILE_OP(op_name, start_hook)     \
-    .op = {.name = (op_name),                  \
-           .start = (start_hook),              \
-           .cancel = sley__file_op_cancel,     \
-           .destroy = sley__blocking_destroy}, \
-    .work = sley__file_op_work
+#define SLEY__FILE_OP(op_name) SLEY__BLOCKING_OP(op_name), .work = sley__file_op_work
 
 /* Allocates `size` bytes that begin with the op, and copies the call with its paths. NULL if there
  * is no memory. */

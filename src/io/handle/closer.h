@@ -1,16 +1,22 @@
-/* Closes descriptors whose release keeps the kernel busy, on threads of their own. */
+/* Makes the closes that can take long on threads of their own, so that no loop waits for them. */
 #ifndef SLEY_IO_HANDLE_CLOSER_H
 #define SLEY_IO_HANDLE_CLOSER_H
 
-#include <stdatomic.h>
-#include <stddef.h>
+#include "sync/blocking.h"
 
-/* From any thread, whose loop then does not close before the descriptor has. `*pending`, if given,
- * counts it until then. With no memory or thread for that, it closes in place. */
-void sley__close_aside(int fd, atomic_size_t *pending);
+extern sley__blocking_pool sley__closer_pool;
 
-/* For a file, whose last close frees all its blocks if it has been removed. Any other is closed in
- * place, since its locks and its name may be needed at once. Gives that close's result. */
-int sley__close_file(int fd);
+/* Has `close_fn` called with `fd`. From any thread, whose loop counts that as outstanding work.
+ * With no memory or no thread to be had, and at exit, the call is made in place. */
+void sley__close_in_background(void (*close_fn)(int fd), int fd);
+
+/* Closes a file, and logs a failure. That is done in the background if the file may have been
+ * `written`, since the close can write it out, or has been removed, since the close frees its
+ * blocks. */
+void sley__close_file(int fd, bool written);
+
+/* For a call that has failed for want of something that a close would give back. Blocks until the
+ * closes that were in the background at its start have ended. */
+void sley__await_background_closes(void);
 
 #endif

@@ -1,26 +1,20 @@
-/* An object from which ops take items, oldest op first, when its descriptor turns readable. */
+/* A handle from which ops take items, oldest op first: a listener's clients, a set's signals, or
+ * changes to watched paths. An item is taken only for an op that waits, so a cancel loses none. */
 #ifndef SLEY_IO_HANDLE_POLLABLE_H
 #define SLEY_IO_HANDLE_POLLABLE_H
 
-#include "core/op/op.h"
-#include "io/handle/binding.h"
+#include "io/handle/bound_op.h"
 
 typedef struct sley__pollable sley__pollable;
 
-/* An op that waits for one item. It has a reference to its pollable. */
-typedef struct sley__pollable_wait {
-    sley_op op;
-    sley__link link;
-    sley__pollable *pollable;
-} sley__pollable_wait;
-
 typedef struct sley__pollable_class {
     sley__binding_class binding; /* SLEY__POLLABLE(noun) */
-    /* Gives the op's result, or -EAGAIN. */
-    int (*take)(sley__pollable *pollable, sley__pollable_wait *wait);
-    /* The descriptor has turned readable, and takes follow. Optional. */
+    /* Takes one item for `wait` and gives its result. With none, it gives -EAGAIN. */
+    int (*take)(sley__pollable *pollable, sley__bound_op *wait);
+    /* The back end has reported news, and takes follow. Optional. */
     void (*woken)(sley__pollable *pollable);
-    bool drains; /* When `take` gives -EAGAIN, it has found the descriptor empty. */
+    /* `fd` is a socket, which is polled for input. Otherwise it is for sley__handle_await(). */
+    bool is_socket;
 } sley__pollable_class;
 
 /* The first member of a struct from malloc. The last reference frees it. */
@@ -28,10 +22,13 @@ struct sley__pollable {
     sley__binding binding;
     int fd;
     sley__list waits;
-    sley__request readable;
+    sley__request request;
 };
 
-/* The first step of a close: fails the waits, and has the loop let go of the descriptor. */
+/* It takes `fd` over. */
+void sley__pollable_init(sley__pollable *pollable, const sley__pollable_class *cls, int fd);
+
+/* The first step of a close: fails the waits, and releases the descriptor from the back end. */
 void sley__pollable_stop(sley__pollable *pollable, sley_loop *loop);
 
 void sley__pollable_close(sley__binding *binding, sley_loop *loop);
@@ -44,20 +41,18 @@ void sley__pollable_free(sley__binding *binding);
                 .evict = sley__pollable_evict, \
                 .free = sley__pollable_free}
 
-/* It takes `fd` over. */
-void sley__pollable_init(sley__pollable *pollable, const sley__pollable_class *cls, int fd);
+/* ---- The ops, each of which is a bound op that waits for one item ---- */
 
-/* Allocates `size` bytes that begin with a wait. NULL if there is no memory. */
-void *sley__pollable_wait_new(const sley__op_class *cls, size_t size, sley__pollable *pollable);
-
-void sley__pollable_wait_end(sley__pollable_wait *wait, sley_loop *loop, ssize_t result);
+static inline sley__pollable *sley__pollable_of(const sley__bound_op *wait)
+{
+    return (sley__pollable *)wait->binding;
+}
 
 ssize_t sley__pollable_wait_start(sley_op *op, sley_loop *loop);
 void sley__pollable_wait_cancel(sley_op *op, sley_loop *loop);
-void sley__pollable_wait_destroy(sley_op *op);
 
 #define SLEY__POLLABLE_WAIT(text)                                                             \
     .name = (text), .start = sley__pollable_wait_start, .cancel = sley__pollable_wait_cancel, \
-    .destroy = sley__pollable_wait_destroy
+    .destroy = sley__bound_op_destroy
 
 #endif

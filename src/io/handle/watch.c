@@ -1,11 +1,12 @@
 /* Reports the readiness of users' descriptors, to an op or to a handler. */
+#include "io/handle/watch.h"
+
 #include "core/executor/pool.h"
 #include "core/executor/strand.h"
 #include "core/loop/turn.h"
 #include "core/op/op_info.h"
 #include "io/handle/binding.h"
-#include "platform/io/pipe.h"
-#include "platform/io/socket.h"
+#include "platform/io/descriptor.h"
 
 #include <sley/library.h>
 #include <sley/watch.h>
@@ -27,7 +28,7 @@ static bool events_known(int events, const char *call)
 }
 
 /* After this the descriptor may be closed, and its number used again. */
-static void let_go(sley_loop *loop, sley__request *request, int fd)
+static void leave_backend(sley_loop *loop, sley__request *request, int fd)
 {
     sley__backend_cancel(loop->backend, request);
     sley__backend_release(loop->backend, fd);
@@ -43,7 +44,7 @@ typedef struct fd_wait {
 
 static void wait_end(fd_wait *self, sley_loop *loop, ssize_t result)
 {
-    let_go(loop, &self->request, self->fd);
+    leave_backend(loop, &self->request, self->fd);
     sley__op_end(&self->op, loop, result);
 }
 
@@ -57,7 +58,7 @@ static ssize_t wait_start(sley_op *op, sley_loop *loop)
 {
     fd_wait *self = (fd_wait *)op;
     /* A rival that is ready would cancel this wait before the back end had looked. */
-    int ready = sley__op_in_race(op) ? sley__fd_events(self->fd, self->events) : 0;
+    int ready = sley__op_leads_race(op) ? sley__fd_events(self->fd, self->events) : 0;
     if (ready && !(ready & POLLNVAL))
         return ready;
     /* Opening the back end could give a closed descriptor's number a new meaning. */
@@ -78,21 +79,40 @@ static void describe(const sley_op *op, sley__op_info *out)
     sley__op_info_add(out, "fd %d, events %#x", self->fd, (unsigned)self->events);
 }
 
-sley_op *sley_fd_wait(int fd, int events)
+static sley_op *new_wait(const sley__op_class *cls, int fd, int events)
 {
-    static const sley__op_class cls = {
-        .name = "fd_wait", .start = wait_start, .cancel = wait_cancel, .describe = describe};
-    if (!events_known(events, __func__))
-        return sley__op_ready(-EINVAL);
-    fd_wait *self = sley__op_new(&cls, sizeof *self);
+    fd_wait *self = sley__op_new(cls, sizeof *self);
     if (self)
         *self = (fd_wait){.op = self->op, .fd = fd, .events = events};
     return (sley_op *)self;
 }
 
+sley_op *sley_fd_wait(int fd, int events)
+{
+    static const sley__op_class cls = {
+        .name = "fd_wait", .start = wait_start, .cancel = wait_cancel, .describe = describe};
+    return events_known(events, __func__) ? new_wait(&cls, fd, events) : sley__op_ready(-EINVAL);
+}
+
+static ssize_t handle_wait_start(sley_op *op, sley_loop *loop)
+{
+    fd_wait *self = (fd_wait *)op;
+    int status = sley__loop_open_backend(loop);
+    if (status == 0)
+        status = sley__handle_await(loop->backend, &self->request, self->fd, wait_done);
+    return status < 0 ? status : SLEY__PENDING;
+}
+
+sley_op *sley__handle_wait(int handle)
+{
+    static const sley__op_class cls = {
+        .name = "handle_wait", .start = handle_wait_start, .cancel = wait_cancel};
+    return new_wait(&cls, handle, 0);
+}
+
 /* ---- Watches ---- */
 
-/* It goes round: a poll, a job that calls the handler, and the next poll. */
+/* A watch cycles through a poll, a job that calls the handler, and the next poll. */
 struct sley_watch {
     sley__binding binding;
     sley__request request;
@@ -100,10 +120,11 @@ struct sley_watch {
     sley_watch_fn *fn;
     void *arg;
     int fd;
-    int events; /* It has a hold on its loop unless this is 0. */
+    int events; /* The watch has a hold on its loop unless this is 0. */
     int found;  /* What the last poll gave. */
     bool due;   /* The job is queued or running, and has a reference. */
-    bool known; /* To the back end. That outlasts a pause, so that going on is cheap. */
+    bool
+        registered; /* With the back end. It stays so during a pause, which makes resuming cheap. */
 };
 
 static sley_watch *watch_of(sley__binding *binding)
@@ -122,9 +143,9 @@ static void set_events(sley_watch *w, sley_loop *loop, int events)
 
 static void withdraw(sley_watch *w, sley_loop *loop)
 {
-    if (w->known)
-        let_go(loop, &w->request, w->fd);
-    w->known = false;
+    if (w->registered)
+        leave_backend(loop, &w->request, w->fd);
+    w->registered = false;
     set_events(w, loop, 0);
 }
 
@@ -140,7 +161,7 @@ static void on_ready(sley__request *request, ssize_t result, const void *data)
 
 static int arm(sley_watch *w, sley_loop *loop)
 {
-    w->known = true;
+    w->registered = true;
     return sley__backend_poll(loop->backend, &w->request, w->fd, w->events, on_ready);
 }
 
@@ -170,7 +191,7 @@ static void report(sley_watch *w, sley_loop *loop)
     sley__strand_unpin(strand);
 }
 
-static void take_turn(sley__job *job, sley_loop *loop)
+static void run_handler_job(sley__job *job, sley_loop *loop)
 {
     sley_watch *w = sley__container_of(job, sley_watch, job);
     if (w->events && !sley__binding_closed(&w->binding))
@@ -227,7 +248,7 @@ int sley_watch_create(sley_watch **out, int fd, int events, sley_watch_fn *fn, v
     sley_watch *w = malloc(sizeof *w);
     if (!w)
         return -ENOMEM;
-    *w = (sley_watch){.job.run = take_turn, .fn = fn, .arg = arg, .fd = fd};
+    *w = (sley_watch){.job.run = run_handler_job, .fn = fn, .arg = arg, .fd = fd};
     sley__binding_init(&w->binding, &cls);
     int status = sley__binding_bind_here(&w->binding);
     if (status == 0)

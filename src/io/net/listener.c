@@ -15,7 +15,7 @@
 #include <stdlib.h>
 
 typedef struct acceptor {
-    sley__pollable_wait wait;
+    sley__bound_op wait;
     sley_stream **out;
 } acceptor;
 
@@ -47,7 +47,7 @@ static int accept_descriptor(sley_listener *l, sley_addr *peer)
     }
 }
 
-static int take_client(sley__pollable *pollable, sley__pollable_wait *wait)
+static int take_client(sley__pollable *pollable, sley__bound_op *wait)
 {
     sley_listener *l = (sley_listener *)pollable;
     void *memory = sley__connection_alloc(l->family);
@@ -67,7 +67,7 @@ static int take_client(sley__pollable *pollable, sley__pollable_wait *wait)
 
 static void describe(const sley_op *op, sley__op_info *out)
 {
-    sley__describe_socket(out, ((const acceptor *)op)->wait.pollable->fd);
+    sley__describe_socket(out, sley__pollable_of(&((const acceptor *)op)->wait)->fd);
 }
 
 sley_op *sley_accept(sley_listener *l, sley_stream **out)
@@ -77,7 +77,7 @@ sley_op *sley_accept(sley_listener *l, sley_stream **out)
         *out = NULL;
     if (!l || !out)
         return sley__op_ready(l ? -EINVAL : -EBADF);
-    acceptor *a = sley__pollable_wait_new(&cls, sizeof *a, &l->pollable);
+    acceptor *a = sley__bound_op_new(&cls, sizeof *a, &l->pollable.binding);
     if (!a)
         return NULL;
     a->out = out;
@@ -145,7 +145,7 @@ static int new_listener(sley_listener **out, int fd)
                     .free = sley__pollable_free},
         .take = take_client,
         .woken = note_client,
-        .drains = true,
+        .is_socket = true,
     };
     sley_addr local;
     int status = sley__socket_local_addr(fd, &local);

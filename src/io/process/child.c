@@ -3,32 +3,30 @@
 
 #include "base/options.h"
 #include "core/op/parent.h"
+#include "io/handle/closer.h"
+#include "io/handle/watch.h"
 #include "platform/host/mutex.h"
 #include "platform/io/child.h"
 #include "platform/io/descriptor.h"
 
 #include <sley/pipe.h>
 #include <sley/time.h>
-#include <sley/watch.h>
 
-#include <poll.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define LOOK_PERIOD SLEY_MS(5)
+#define CHECK_PERIOD SLEY_MS(5)
 
 struct sley_process {
-    sley__orphan orphan; /* For when the handle is gone. */
+    sley__child child; /* First, because the platform frees the block if it is abandoned. */
     atomic_size_t refs;
-    sley__host_mutex mutex; /* Keeps a signal from following the reaping. */
-    int status;             /* -EAGAIN until it is reaped. */
-    pid_t pid;
-    int fd; /* Negative if there is none. */
+    sley__host_mutex mutex; /* Keeps a signal from being sent once the child has been reaped. */
+    int status;             /* -EAGAIN until the child is reaped. */
     unsigned generation;
-    bool group;
 };
+
+static const sley__children *platform(void) { return sley__tls.io->children; }
 
 /* ---- Spawning ---- */
 
@@ -65,11 +63,11 @@ bool sley__spawn_is_valid(const char *const argv[], const sley_process_options *
     return !fault;
 }
 
-/* Leaves the child's end in place of the pipe. */
+/* Stores our end as a stream, and turns `stream` into an SLEY_STDIO_FD of the child's end. */
 static int open_pipe(int number, sley_stdio *stream)
 {
     int ours;
-    int status = sley__child_pipe(number, &ours, &stream->fd);
+    int status = platform()->open_pipe(number, &ours, &stream->fd);
     if (status < 0)
         return status;
     stream->kind = SLEY_STDIO_FD;
@@ -79,14 +77,28 @@ static int open_pipe(int number, sley_stdio *stream)
     return status;
 }
 
-static pid_t start_with_pipes(const char *const argv[], sley_process_options options)
+/* A program that has just been written through a stream is busy until its close has ended. */
+static int start(sley__child *out, const char *const argv[], const sley_process_options *options)
+{
+    int status = platform()->start(out, argv, options);
+    if (status == -ETXTBSY) {
+        sley__await_background_closes();
+        status = platform()->start(out, argv, options);
+    }
+    if (status == -ETXTBSY)
+        sley_log("cannot run \"%s\": it is still open for writing", argv[0]);
+    return status;
+}
+
+static int start_with_pipes(sley__child *out, const char *const argv[],
+                            sley_process_options options)
 {
     sley_stdio *streams[] = {&options.input, &options.output, &options.errors};
     int result = 0;
     for (int i = 0; result == 0 && i < SLEY__STANDARD_STREAMS; i++)
         result = streams[i]->stream ? open_pipe(i, streams[i]) : 0;
     if (result == 0)
-        result = sley__child_start(argv, &options);
+        result = start(out, argv, &options);
     for (int i = 0; i < SLEY__STANDARD_STREAMS; i++) {
         if (!streams[i]->stream || streams[i]->kind != SLEY_STDIO_FD)
             continue;
@@ -114,19 +126,15 @@ int sley_process_spawn(sley_process **out, const char *const argv[],
     *out = NULL;
     if (!sley__options_known(options) || !sley__spawn_is_valid(argv, &chosen))
         return -EINVAL;
-    sley__reaper_resume();
     sley_process *p = malloc(sizeof *p);
-    pid_t pid = p ? start_with_pipes(argv, chosen) : -ENOMEM;
-    if (pid < 0) {
+    if (!p)
+        return -ENOMEM;
+    *p = (sley_process){.refs = 1, .status = -EAGAIN, .generation = sley__generation};
+    int status = start_with_pipes(&p->child, argv, chosen);
+    if (status < 0) {
         free(p);
-        return pid;
+        return status;
     }
-    *p = (sley_process){.refs = 1,
-                        .status = -EAGAIN,
-                        .pid = pid,
-                        .fd = sley__child_descriptor(pid),
-                        .generation = sley__generation,
-                        .group = chosen.group};
     *out = p;
     return 0;
 }
@@ -135,30 +143,36 @@ int sley_process_spawn(sley_process **out, const char *const argv[],
 
 static bool is_ours(const sley_process *p) { return p && p->generation == sley__generation; }
 
-pid_t sley_process_pid(const sley_process *p) { return p ? p->pid : -ESRCH; }
+pid_t sley_process_pid(const sley_process *p) { return p ? p->child.pid : -ESRCH; }
 
-int sley_process_kill(sley_process *p, int signo)
+static int unless_reaped(sley_process *p, int (*send)(const sley__child *, int), int arg)
 {
     if (!is_ours(p))
         return -ESRCH;
     sley__host_lock(&p->mutex);
-    int result = -ESRCH;
-    /* The program may have reaped it behind our back. */
-    if (p->status == -EAGAIN && sley__child_status(p->pid, false) != -ECHILD)
-        result = kill(p->group ? -p->pid : p->pid, signo) < 0 ? -errno : 0;
+    int result = p->status == -EAGAIN ? send(&p->child, arg) : -ESRCH;
     sley__host_unlock(&p->mutex);
     return result;
+}
+
+int sley_process_kill(sley_process *p, int signo)
+{
+    return unless_reaped(p, platform()->signal, signo);
+}
+
+int sley__process_stop(sley_process *p, bool force)
+{
+    return unless_reaped(p, platform()->stop, force);
 }
 
 void sley_process_release(sley_process *p)
 {
     if (!p || --p->refs != 0)
         return;
-    if (is_ours(p) && p->fd >= 0)
-        sley__fd_close(p->fd);
-    p->orphan.pid = p->pid;
+    if (is_ours(p) && p->child.handle >= 0)
+        sley__fd_close(p->child.handle);
     if (is_ours(p) && p->status == -EAGAIN)
-        sley__child_abandon(&p->orphan);
+        platform()->abandon(&p->child);
     else
         free(p);
 }
@@ -169,32 +183,39 @@ int sley__process_status(sley_process *p, bool reap)
 {
     sley__host_lock(&p->mutex);
     bool known = p->status != -EAGAIN;
-    int status = known ? p->status : sley__child_status(p->pid, reap);
+    int status = known ? p->status : platform()->status(&p->child, reap);
     if (reap || status < 0)
         p->status = status;
     sley__host_unlock(&p->mutex);
     if (!known && status == -ECHILD)
         sley_log("the status of process %d is lost: do not ignore SIGCHLD, or wait for any child",
-                 p->pid);
+                 p->child.pid);
     return status;
 }
 
-/* The descriptor stays readable while a debugger holds the status back. */
-sley_op *sley__process_next_look(sley_process *p, bool first)
+void sley__process_await_end(sley_process *p) { platform()->await_end(&p->child); }
+
+/* While a debugger holds the status back, the handle stays signalled, and a second wait would spin.
+ */
+sley_op *sley__process_next_check(sley_process *p, bool first)
 {
-    return first && p->fd >= 0 ? sley_fd_wait(p->fd, POLLIN) : sley_sleep(LOOK_PERIOD);
+    return first && p->child.handle >= 0 ? sley__handle_wait(p->child.handle)
+                                         : sley_sleep(CHECK_PERIOD);
 }
 
+/* The status is asked for once more after a cancel, so a child that ended in time beats a timeout
+ * also where there is no handle to wait for. */
 static ssize_t wait_for_status(void *arg)
 {
     sley_process *p = arg;
+    ssize_t failure = 0;
     for (bool first = true;; first = false) {
         int status = sley__process_status(p, true);
-        if (status != -EAGAIN)
-            return status;
-        ssize_t result = sley_await(sley__process_next_look(p, first));
-        if (result == -ECANCELED || (result < 0 && !first))
-            return result;
+        if (status != -EAGAIN || failure < 0)
+            return status != -EAGAIN ? status : failure;
+        ssize_t result = sley_await(sley__process_next_check(p, first));
+        if (result == -ECANCELED || !first) /* Sleeping can stand in for a first wait that fails. */
+            failure = result;
     }
 }
 

@@ -3,17 +3,14 @@
 #include "core/op/op.h"
 #include "io/process/child.h"
 #include "platform/io/child.h"
-#include "platform/io/descriptor.h"
+#include "platform/io/pipe.h"
 
 #include <sley/combine.h>
 #include <sley/op.h>
 #include <sley/watch.h>
 
-#include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define DEFAULT_GRACE SLEY_S(5)
 
@@ -25,11 +22,9 @@ typedef struct command {
     sley_run_options options;
     const char *const *argv;
     sley_process *process;
-    /* -1 where there is no pipe, or no longer. The child's end of the input stays open here too, so
-     * that a write never raises SIGPIPE. */
-    int ours[STREAMS], theirs[STREAMS];
-    bool looked;   /* The child's descriptor has turned readable. */
-    bool stopping; /* It has been sent SIGTERM. */
+    int pipes[STREAMS];    /* Our ends; -1 where there is no pipe, or no longer. */
+    bool handle_signalled; /* The child's handle has told of its end. */
+    bool stopping;         /* The child has been asked to end. */
 } command;
 
 static void close_end(int *fd)
@@ -44,29 +39,32 @@ static void close_end(int *fd)
 static int feed(command *c)
 {
     sley_run_options *o = &c->options;
-    if (c->ours[INPUT] < 0)
+    if (c->pipes[INPUT] < 0)
         return 0;
-    ssize_t count = o->input_size ? write(c->ours[INPUT], o->input, o->input_size) : 0;
+    ssize_t count = o->input_size ? sley__pipe_write(c->pipes[INPUT], o->input, o->input_size) : 0;
+    if (count == -EPIPE) /* The child need not read it all. */
+        count = (ssize_t)o->input_size;
     if (count < 0)
-        return errno == EAGAIN ? 0 : -errno;
+        return count == -EAGAIN ? 0 : (int)count;
     o->input = (const char *)o->input + count;
     o->input_size -= (size_t)count;
     if (o->input_size == 0)
-        close_end(&c->ours[INPUT]);
+        close_end(&c->pipes[INPUT]);
     return 0;
 }
 
 static int collect(command *c, int number, sley_capture *capture)
 {
     char spill[8192];
-    for (size_t taken = 0; c->ours[number] >= 0 && taken < MOST_IN_A_TURN;) {
+    for (size_t taken = 0; c->pipes[number] >= 0 && taken < MOST_IN_A_TURN;) {
         size_t room = capture->capacity - 1 - capture->size;
-        ssize_t count = room ? read(c->ours[number], capture->data + capture->size, room)
-                             : read(c->ours[number], spill, sizeof spill);
+        ssize_t count = room
+                            ? sley__pipe_read(c->pipes[number], capture->data + capture->size, room)
+                            : sley__pipe_read(c->pipes[number], spill, sizeof spill);
         if (count < 0)
-            return errno == EAGAIN ? 0 : -errno;
+            return count == -EAGAIN ? 0 : (int)count;
         if (count == 0)
-            close_end(&c->ours[number]);
+            close_end(&c->pipes[number]);
         taken += (size_t)count;
         if (room)
             capture->size += (size_t)count;
@@ -92,8 +90,9 @@ static ssize_t follow(void *arg)
 {
     command *c = arg;
     for (;;) {
-        bool capturing = c->ours[OUTPUT] >= 0 || c->ours[ERRORS] >= 0;
-        /* Outside a group, descendants that hold the pipes have got no signal. */
+        bool capturing = c->pipes[OUTPUT] >= 0 || c->pipes[ERRORS] >= 0;
+        /* Without a group, only the child was signalled, and its descendants may keep the pipes
+         * open. */
         bool ends_with_child = !capturing || (c->stopping && !c->options.process.group);
         int status = ends_with_child ? sley__process_status(c->process, false) : -EAGAIN;
         if (status != -EAGAIN)
@@ -101,12 +100,12 @@ static ssize_t follow(void *arg)
         sley_op *events[STREAMS + 1];
         size_t count = 0;
         if (ends_with_child)
-            events[count++] = sley__process_next_look(c->process, !c->looked);
+            events[count++] = sley__process_next_check(c->process, !c->handle_signalled);
         for (int i = 0; i < STREAMS; i++)
-            if (c->ours[i] >= 0)
-                events[count++] = sley_fd_wait(c->ours[i], i == INPUT ? POLLOUT : POLLIN);
+            if (c->pipes[i] >= 0)
+                events[count++] = sley_fd_wait(c->pipes[i], i == INPUT ? POLLOUT : POLLIN);
         ssize_t result = sley_await(sley_any_ok_n(events, count));
-        c->looked |= ends_with_child && result == 0;
+        c->handle_signalled |= ends_with_child && result == 0;
         if (result >= 0)
             result = feed(c);
         if (result >= 0)
@@ -117,10 +116,10 @@ static ssize_t follow(void *arg)
 }
 
 /* A cancel has cut follow() short. Gives the status of a command that had ended by then. */
-static ssize_t last_look(command *c)
+static ssize_t status_if_ended(command *c)
 {
     int status = sley__process_status(c->process, false);
-    if (status < 0 || collect_both(c) < 0 || c->ours[OUTPUT] >= 0 || c->ours[ERRORS] >= 0)
+    if (status < 0 || collect_both(c) < 0 || c->pipes[OUTPUT] >= 0 || c->pipes[ERRORS] >= 0)
         return -ECANCELED;
     return status;
 }
@@ -128,15 +127,14 @@ static ssize_t last_look(command *c)
 static void stop(command *c)
 {
     c->stopping = true;
-    (void)sley_process_kill(c->process, SIGTERM);
-    (void)sley_process_kill(c->process, SIGCONT); /* A stopped child could not act on it. */
-    sley_op *hold_timeout = sley_timeout(c->options.grace, sley_task(follow, c));
-    (void)sley_await(sley_shield(SLEY_FOREVER, hold_timeout));
+    (void)sley__process_stop(c->process, false);
+    sley_op *grace = sley_timeout(c->options.grace, sley_task(follow, c));
+    (void)sley_await(sley_shield(SLEY_FOREVER, grace));
     /* A child that has changed its user is out of reach, and might never end. */
-    if (sley_process_kill(c->process, SIGKILL) == -EPERM)
+    if (sley__process_stop(c->process, true) == -EPERM)
         sley_log("cannot stop \"%s\": it may not be signalled", c->argv[0]);
     else if (sley_await(sley_shield(SLEY_FOREVER, sley_process_wait(c->process))) == -ENOMEM)
-        sley__child_await_end(sley_process_pid(c->process)); /* Killed, it takes a moment. */
+        sley__process_await_end(c->process); /* It has been killed, so this is brief. */
     (void)collect_both(c);
 }
 
@@ -145,19 +143,20 @@ static int launch(command *c)
     sley_run_options *o = &c->options;
     sley_stdio *streams[] = {&o->process.input, &o->process.output, &o->process.errors};
     const void *piped[] = {o->input, o->output, o->errors};
+    int theirs[STREAMS] = {-1, -1, -1};
     int status = 0;
     for (int i = 0; status == 0 && i < STREAMS; i++) {
         if (piped[i]) {
-            status = sley__child_pipe(i, &c->ours[i], &c->theirs[i]);
-            *streams[i] = (sley_stdio){SLEY_STDIO_FD, .fd = c->theirs[i]};
+            status = sley__tls.io->children->open_pipe(i, &c->pipes[i], &theirs[i]);
+            *streams[i] = (sley_stdio){SLEY_STDIO_FD, .fd = theirs[i]};
         }
     }
     if (status == 0)
         status = feed(c);
     if (status == 0)
         status = sley_process_spawn(&c->process, c->argv, &o->process);
-    close_end(&c->theirs[OUTPUT]);
-    close_end(&c->theirs[ERRORS]);
+    for (int i = 0; i < STREAMS; i++)
+        close_end(&theirs[i]);
     return status;
 }
 
@@ -171,7 +170,7 @@ static ssize_t run(void *arg)
         return status;
     ssize_t result = follow(c);
     if (result == -ECANCELED)
-        result = last_look(c);
+        result = status_if_ended(c);
     if (result < 0)
         stop(c);
     return result;
@@ -182,10 +181,8 @@ static ssize_t run(void *arg)
 static void release(void *arg)
 {
     command *c = arg;
-    for (int i = 0; i < STREAMS; i++) {
-        close_end(&c->ours[i]);
-        close_end(&c->theirs[i]);
-    }
+    for (int i = 0; i < STREAMS; i++)
+        close_end(&c->pipes[i]);
     sley_process_release(c->process);
     free(c);
 }
@@ -222,14 +219,14 @@ static command *new_command(const char *const argv[], const sley_run_options *op
         return NULL;
     const char **slot = (const char **)(c + 1);
     char *text = (char *)(slot + slots);
-    *c = (command){*options, .ours = {-1, -1, -1}, .theirs = {-1, -1, -1}};
+    *c = (command){*options, .pipes = {-1, -1, -1}};
     c->argv = copy_list(argv, &slot, &text);
     c->options.process.env = copy_list(options->process.env, &slot, &text);
     c->options.process.folder = copy_list(folder, &slot, &text)[0];
     return c;
 }
 
-/* False if it has no buffer. */
+/* Empties a capture, which may be NULL. False if it has no buffer. */
 static bool empty_capture(sley_capture *capture)
 {
     if (!capture)

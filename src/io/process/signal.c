@@ -14,23 +14,15 @@ struct sley_signals {
 
 /* ---- Sets ---- */
 
-static int take(sley__pollable *pollable, sley__pollable_wait *wait)
+static int take(sley__pollable *pollable, sley__bound_op *wait)
 {
     (void)wait;
-    int signo = sley__catcher_take(&((sley_signals *)pollable)->catcher);
-    return signo ? signo : -EAGAIN;
-}
-
-/* Before any take, so that a later arrival wakes the loop again. */
-static void quieten(sley__pollable *pollable)
-{
-    sley__catcher_quieten(&((sley_signals *)pollable)->catcher);
+    return sley__catcher_take(&((sley_signals *)pollable)->catcher);
 }
 
 int sley_signals_create(sley_signals **out, const int signos[], size_t n)
 {
-    static const sley__pollable_class cls = {SLEY__POLLABLE("signal set"), .take = take,
-                                             .woken = quieten};
+    static const sley__pollable_class cls = {SLEY__POLLABLE("signal set"), .take = take};
     if (out)
         *out = NULL;
     if (!out || !signos || n == 0) {
@@ -38,12 +30,12 @@ int sley_signals_create(sley_signals **out, const int signos[], size_t n)
         return -EINVAL;
     }
     sley_signals *set = calloc(1, sizeof *set);
-    int status = set ? sley__catcher_start(&set->catcher, signos, n) : -ENOMEM;
-    if (status < 0) {
+    int handle = set ? sley__catcher_start(&set->catcher, signos, n) : -ENOMEM;
+    if (handle < 0) {
         free(set);
-        return status;
+        return handle;
     }
-    sley__pollable_init(&set->pollable, &cls, set->catcher.fd);
+    sley__pollable_init(&set->pollable, &cls, handle);
     *out = set;
     return 0;
 }
@@ -59,14 +51,14 @@ void sley_signals_destroy(sley_signals *s)
 sley_op *sley_signals_wait(sley_signals *s)
 {
     static const sley__op_class cls = {SLEY__POLLABLE_WAIT("signals_wait")};
-    return s ? sley__pollable_wait_new(&cls, sizeof(sley__pollable_wait), &s->pollable)
+    return s ? sley__bound_op_new(&cls, sizeof(sley__bound_op), &s->pollable.binding)
              : sley__op_ready(-EBADF);
 }
 
 /* ---- A wait that makes a set of its own when it starts ---- */
 
 typedef struct single_wait {
-    sley__pollable_wait base;
+    sley__bound_op base;
     sley_signals *set;
     int signo;
 } single_wait;
@@ -77,17 +69,18 @@ static ssize_t single_start(sley_op *op, sley_loop *loop)
     int status = sley_signals_create(&wait->set, &wait->signo, 1);
     if (status < 0)
         return status;
-    wait->base.pollable = &wait->set->pollable;
+    wait->base.binding = &wait->set->pollable.binding;
     return sley__pollable_wait_start(op, loop);
 }
 
-/* The set goes with the wait, so an arrival that it holds would be lost unless reported. */
+/* The set is destroyed with the wait, so an arrival that it holds is reported rather than lost. */
 static void single_cancel(sley_op *op, sley_loop *loop)
 {
     single_wait *wait = (single_wait *)op;
     sley__catcher_stop(&wait->set->catcher);
     int signo = sley__catcher_take(&wait->set->catcher);
-    sley__pollable_wait_end(&wait->base, loop, signo ? signo : -ECANCELED);
+    sley__bound_op_end(&wait->base, &wait->set->pollable.waits, loop,
+                       signo > 0 ? signo : -ECANCELED);
 }
 
 static void single_destroy(sley_op *op)

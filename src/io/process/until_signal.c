@@ -1,10 +1,11 @@
 /* Runs an op until the program is asked to stop. */
+#include "platform/io/signal.h"
+
 #include <sley/combine.h>
 #include <sley/op.h>
 #include <sley/signal.h>
 #include <sley/task.h>
 
-#include <signal.h>
 #include <stdlib.h>
 
 static ssize_t until_signal(void *arg)

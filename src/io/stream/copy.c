@@ -182,7 +182,7 @@ static void empty_pipe(copy *c)
     if (size == 0 || sley__binding_closed(&c->from->binding))
         return;
     if (sley__buffer_reserve(input, size) &&
-        sley__fd_read(c->pipe[0], sley__buffer_data(input), size) == (ssize_t)size)
+        sley__pipe_read(c->pipe[0], sley__buffer_data(input), size) == (ssize_t)size)
         input->size = size;
     else
         sley__stream_abort(c->from, sley__tls.loop,

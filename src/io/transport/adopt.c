@@ -48,14 +48,14 @@ static int adopt_socket(sley_stream **out, int fd, int original)
     return 0;
 }
 
-static int adopt(sley_stream **out, int fd, int original, const sley__fd_facts *facts)
+static int adopt(sley_stream **out, int fd, int original, const sley__fd_info *info)
 {
-    if (facts->type == SLEY__FD_SOCKET)
+    if (info->type == SLEY__FD_SOCKET)
         return adopt_socket(out, fd, original);
-    if (facts->type == SLEY__FD_FILE)
+    if (info->type == SLEY__FD_FILE)
         *out = sley__file_stream_new(fd);
     else
-        *out = sley__pipe_stream_new(fd, original, facts);
+        *out = sley__pipe_stream_new(fd, original, info);
     return *out ? 0 : -ENOMEM;
 }
 
@@ -64,14 +64,14 @@ int sley_stream_from_fd(sley_stream **out, int fd)
     if (!out)
         return sley__adopt_refuse(__func__, fd, -EINVAL, "it has nowhere to store the stream");
     *out = NULL;
-    sley__fd_facts facts;
-    int status = sley__fd_examine(fd, &facts);
+    sley__fd_info info;
+    int status = sley__fd_examine(fd, &info);
     if (status < 0)
         return status;
     int own = sley__fd_is_standard(fd) ? sley__fd_duplicate(fd) : fd;
     if (own < 0)
         return own;
-    status = adopt(out, own, fd, &facts);
+    status = adopt(out, own, fd, &info);
     if (status == 0)
         sley__fd_take_over(own);
     else if (own != fd)

@@ -33,6 +33,8 @@ struct file_stream {
     transfer read, write;
 };
 
+static const sley__files *platform(void) { return sley__tls.io->files; }
+
 static file_stream *file_of(const sley_stream *s)
 {
     return sley__container_of(s, file_stream, stream);
@@ -53,7 +55,7 @@ static void try_to_part(file_stream *f, sley_loop *loop);
 static ssize_t work(sley__blocking_job *job)
 {
     ((transfer *)job)->begun = true;
-    return sley__file_call_run(&((transfer *)job)->call);
+    return platform()->call(&((transfer *)job)->call);
 }
 
 static void come_home(sley__job *carrier, sley_loop *loop)
@@ -110,7 +112,7 @@ static ssize_t file_read(sley_stream *s, void *buffer, size_t capacity)
     file_stream *f = file_of(s);
     size_t size = capacity < SLEY__FILE_MOST_AT_ONCE ? capacity : SLEY__FILE_MOST_AT_ONCE;
     sley__file_call call = call_on(f, SLEY__FILE_READ, buffer, size);
-    ssize_t result = f->cached ? sley__file_read_cached(&call) : -EAGAIN;
+    ssize_t result = f->cached ? platform()->read_cached(&call) : -EAGAIN;
     f->cached = f->cached && result != -EOPNOTSUPP;
     return result < 0 ? -EAGAIN : result;
 }
@@ -120,7 +122,7 @@ static void took_input(file_stream *f, sley_loop *loop, ssize_t result)
     sley_stream *s = &f->stream;
     char *data = f->read.call.data;
     if (f->read_dropped) {
-        sley__file_unread(f->fd, f->read.call.moved);
+        platform()->unread(f->fd, f->read.call.moved);
         free(data);
         return;
     }
@@ -175,7 +177,7 @@ static void stop_reading(sley_stream *s, sley_loop *loop)
     sley__stream_input_stopped(s);
 }
 
-static void file_unread(sley_stream *s, size_t count) { sley__file_unread(file_of(s)->fd, count); }
+static void file_unread(sley_stream *s, size_t count) { platform()->unread(file_of(s)->fd, count); }
 
 /* ---- Output ---- */
 
@@ -211,7 +213,7 @@ static void gave_output(file_stream *f, sley_loop *loop, ssize_t result)
 
 static void check_close(const file_stream *f)
 {
-    int error = f->written ? sley__file_close_error(f->fd) : 0;
+    int error = f->written ? platform()->close_error(f->fd) : 0;
     if (error)
         sley_log("lost output for the file on descriptor %d at its close: %s", f->fd,
                  sley_strerror(error));
@@ -223,7 +225,7 @@ static void check_close(const file_stream *f)
 static void finish_at_exit(file_stream *f, sley_loop *loop)
 {
     sley_stream *s = &f->stream;
-    sley__file_block_size_signal();
+    platform()->block_size_signal();
     while (s->in_flight)
         note_written(f, loop, take_over(&f->write));
     sley__stream_unread(s);
@@ -258,8 +260,7 @@ static void file_part(sley_stream *s, sley_loop *loop)
 static void file_free(sley_stream *s)
 {
     file_stream *f = file_of(s);
-    check_close(f);
-    (void)sley__close_file(f->fd);
+    sley__close_file(f->fd, f->written);
     free(f);
 }
 
@@ -277,7 +278,7 @@ static int file_fd(const sley_stream *s) { return file_of(s)->fd; }
 
 static int file_splice_fd(const sley_stream *s)
 {
-    return sley__file_is_cached(file_fd(s)) ? file_fd(s) : -ENOTSUP;
+    return platform()->traits(file_fd(s)) & SLEY__FILE_CACHED ? file_fd(s) : -ENOTSUP;
 }
 
 static const sley__transport transport = {
@@ -301,7 +302,7 @@ sley_stream *sley__file_stream_new(int fd)
     file_stream *f = malloc(sizeof *f);
     if (!f)
         return NULL;
-    *f = (file_stream){.fd = fd, .cached = sley__file_is_cached(fd)};
+    *f = (file_stream){.fd = fd, .cached = platform()->traits(fd) & SLEY__FILE_CACHED};
     sley__stream_init(&f->stream, &transport);
     f->stream.input_state = SLEY__INPUT_READY;
     return &f->stream;

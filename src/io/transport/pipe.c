@@ -1,25 +1,17 @@
-/* The transport of a pipe, a terminal or another device that can be polled.
- *
- * O_NONBLOCK is shared with whoever else has the descriptor, so transfers use one that was opened
- * afresh. Polls keep to the first: a named pipe that is opened after its last writer has left never
- * reports the hang-up. */
+/* The transport of a pipe, a terminal or another device that can be polled. */
 #include "io/transport/pipe.h"
 
 #include "io/transport/fd_stream.h"
-#include "platform/io/descriptor.h"
 
-#include <limits.h>
 #include <stdlib.h>
-
-/* What a terminal that polls writable has room for. */
-enum { TERMINAL_ROOM = 256 };
 
 typedef struct pipe_stream {
     sley__fd_stream base;
-    sley__fd_facts facts; /* `blocking` is about `transfer_fd`. */
-    int transfer_fd;
-    int original;
+    sley__pipe pipe;
+    int original; /* The standard descriptor that the stream's own duplicates, or else its own. */
 } pipe_stream;
+
+static const sley__pipes *platform(void) { return sley__tls.io->pipes; }
 
 static pipe_stream *pipe_of(const sley_stream *s)
 {
@@ -30,48 +22,25 @@ static pipe_stream *pipe_of(const sley_stream *s)
 
 static int pipe_await_input(sley_stream *s, sley_loop *loop, bool drained)
 {
-    return pipe_of(s)->facts.readable ? sley__fd_stream_await_input(s, loop, drained) : -EBADF;
+    return pipe_of(s)->pipe.info.readable ? sley__fd_stream_await_input(s, loop, drained) : -EBADF;
 }
 
 static ssize_t pipe_read(sley_stream *s, void *buffer, size_t capacity)
 {
-    const pipe_stream *p = pipe_of(s);
-    /* A terminal with VMIN and VTIME at 0 reads as ended whenever it is empty. */
-    bool terminal = p->facts.type == SLEY__FD_TERMINAL;
-    int events = terminal || p->facts.blocking ? sley__fd_events(p->base.fd, POLLIN) : POLLIN;
-    if (!events)
-        return -EAGAIN;
-    ssize_t result = sley__fd_read(p->transfer_fd, buffer, capacity);
-    /* That is how a terminal says that its other side has closed. */
-    return result == -EIO && events & POLLHUP ? 0 : result;
-}
-
-static ssize_t write_parts(const pipe_stream *p, const struct iovec parts[], size_t count)
-{
-    if (p->facts.type == SLEY__FD_PIPE)
-        return sley__pipe_write(p->transfer_fd, parts, count);
-    ssize_t result = sley__fd_write(p->transfer_fd, parts, count);
-    return result == -EIO && sley__fd_events(p->base.fd, 0) & POLLHUP ? -EPIPE : result;
+    return platform()->read(&pipe_of(s)->pipe, buffer, capacity);
 }
 
 static ssize_t pipe_write(sley_stream *s, const struct iovec parts[], size_t count)
 {
-    const pipe_stream *p = pipe_of(s);
-    if (!p->facts.writable)
-        return -EBADF;
-    if (!p->facts.blocking)
-        return write_parts(p, parts, count);
-    if (!sley__fd_events(p->base.fd, POLLOUT))
-        return -EAGAIN;
-    size_t room = p->facts.type == SLEY__FD_PIPE ? PIPE_BUF : TERMINAL_ROOM;
-    struct iovec part = {parts->iov_base, parts->iov_len < room ? parts->iov_len : room};
-    return write_parts(p, &part, 1);
+    const sley__pipe *pipe = &pipe_of(s)->pipe;
+    return pipe->info.writable ? platform()->write(pipe, parts, count) : -EBADF;
 }
 
 static int pipe_splice_fd(const sley_stream *s)
 {
     const pipe_stream *p = pipe_of(s);
-    return p->facts.type == SLEY__FD_PIPE && !p->facts.blocking ? p->transfer_fd : -ENOTSUP;
+    return p->pipe.info.type == SLEY__FD_PIPE && !p->pipe.info.blocking ? p->pipe.transfer_fd
+                                                                        : -ENOTSUP;
 }
 
 /* ---- Ending ---- */
@@ -79,13 +48,13 @@ static int pipe_splice_fd(const sley_stream *s)
 static void pipe_close(sley__fd_stream *f)
 {
     pipe_stream *p = pipe_of(&f->stream);
-    if (p->transfer_fd != f->fd)
-        sley__fd_close(p->transfer_fd);
-    p->transfer_fd = -EBADF;
+    if (p->pipe.transfer_fd != f->fd)
+        sley__fd_close(p->pipe.transfer_fd);
+    p->pipe.fd = p->pipe.transfer_fd = -EBADF;
     sley__fd_stream_close(f);
 }
 
-/* Only a close tells the other end anything. */
+/* A pipe has no shutdown or reset of its own: only a close tells the other end anything. */
 static void close_early(sley_stream *s, sley_loop *loop)
 {
     sley__fd_stream_detach(s, loop);
@@ -97,12 +66,11 @@ static void close_early(sley_stream *s, sley_loop *loop)
 static int pipe_shutdown(sley_stream *s)
 {
     const pipe_stream *p = pipe_of(s);
-    if (p->facts.type != SLEY__FD_PIPE || p->facts.readable)
+    if (p->pipe.info.type != SLEY__FD_PIPE || p->pipe.info.readable)
         return 0;
-    bool held_open =
-        sley__fd_is_standard(p->original) && sley__fd_same_file(p->original, p->base.fd);
+    bool held_open = sley__fd_is_standard(p->original) && platform()->same(p->original, p->base.fd);
     close_early(s, sley__binding_loop(&s->binding));
-    return held_open ? sley__fd_blank(p->original) : 0;
+    return held_open ? platform()->redirect_to_null(p->original) : 0;
 }
 
 /* At exit the descriptor goes as soon as it can: a child that is stuck writing to this pipe, or
@@ -136,28 +104,14 @@ static const sley__transport transport = {
 
 /* ---- Opening ---- */
 
-/* A standard descriptor's flag is not trusted even if it is set, because a shell may clear it. */
-static void avoid_blocking(pipe_stream *p)
-{
-    bool standard = sley__fd_is_standard(p->original);
-    if (!standard && !p->facts.blocking)
-        return;
-    int again = p->facts.type == SLEY__FD_DEVICE ? -1 : sley__fd_reopen(p->base.fd, &p->facts);
-    if (again >= 0)
-        p->transfer_fd = again;
-    else if (!standard)
-        sley__fd_stop_blocking(p->base.fd);
-    p->facts.blocking = again < 0 && standard;
-}
-
-sley_stream *sley__pipe_stream_new(int fd, int original, const sley__fd_facts *facts)
+sley_stream *sley__pipe_stream_new(int fd, int original, const sley__fd_info *info)
 {
     pipe_stream *p = malloc(sizeof *p);
     if (!p)
         return NULL;
-    *p = (pipe_stream){.facts = *facts, .transfer_fd = fd, .original = original};
+    *p = (pipe_stream){.pipe = {fd, fd, *info}, .original = original};
     sley__fd_stream_init(&p->base, &transport, &close_ops, fd);
     p->base.stream.shared = true;
-    avoid_blocking(p);
+    platform()->avoid_blocking(&p->pipe, sley__fd_is_standard(original));
     return &p->base.stream;
 }

@@ -8,6 +8,6 @@
 
 /* Makes an unbound stream that owns `fd`. That duplicates `original` if this is a standard
  * descriptor, and otherwise equals it. NULL, with `fd` as it was, if there is no memory. */
-sley_stream *sley__pipe_stream_new(int fd, int original, const sley__fd_facts *facts);
+sley_stream *sley__pipe_stream_new(int fd, int original, const sley__fd_info *info);
 
 #endif

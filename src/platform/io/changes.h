@@ -1,20 +1,27 @@
-/* Reads changes to files from inotify. Failures are negative errno values. */
+/* Queues of changes to watched paths. */
 #ifndef SLEY_PLATFORM_IO_CHANGES_H
 #define SLEY_PLATFORM_IO_CHANGES_H
 
+#include "platform/io.h"
+
 #include <sley/changes.h>
 
-typedef struct sley__change_queue {
-    int fd; /* Readable when there is more to take. */
-    size_t start, end;
-    char events[4096];
-} sley__change_queue;
+typedef struct sley__change_queue sley__change_queue;
 
-int sley__change_queue_open(sley__change_queue *queue);
-int sley__change_queue_add(const sley__change_queue *queue, const char *path);
-int sley__change_queue_remove(const sley__change_queue *queue, int watch);
+typedef struct sley__path_watches {
+    /* Makes an empty queue, and gives its handle, which is signalled when there is a change. */
+    int (*open)(sley__change_queue **out);
+    /* From any thread, as sley_changes_add() and sley_changes_remove(). */
+    int (*add)(sley__change_queue *queue, const char *path);
+    int (*remove)(sley__change_queue *queue, int watch);
+    /* Gives 0, or -EAGAIN if there is no change. */
+    int (*take)(sley__change_queue *queue, sley_change *out);
+    /* Closing takes two calls. The first gives the queue up, and does not block. The second may
+     * take milliseconds, so it is for another thread. */
+    void (*retire)(sley__change_queue *queue);
+    void (*close)(int handle);
+} sley__path_watches;
 
-/* Gives 0, or -EAGAIN if there is no change. */
-int sley__change_queue_take(sley__change_queue *queue, sley_change *out);
+extern const sley__path_watches sley__host_path_watches;
 
 #endif

@@ -1,31 +1,33 @@
-/* Calls on files and paths, described as data so that a ring or another thread can make them. */
+/* Calls on files and paths. */
 #ifndef SLEY_PLATFORM_IO_FILE_H
 #define SLEY_PLATFORM_IO_FILE_H
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/stat.h>
-#include <sys/types.h>
+#include "platform/io.h"
 
+#include <sley/file.h>
+
+/* Each names the fields of the call that it uses. */
 typedef enum sley__file_verb {
-    SLEY__FILE_OPEN,      /* path, flags, mode */
-    SLEY__FILE_CLOSE,     /* fd */
-    SLEY__FILE_READ,      /* fd, data, size, offset */
-    SLEY__FILE_WRITE,     /* fd, data, size, offset */
-    SLEY__FILE_SYNC,      /* fd */
+    SLEY__FILE_OPEN,  /* path, flags, mode. Gives a descriptor; -ESPIPE for a pipe or terminal. */
+    SLEY__FILE_CLOSE, /* fd, which is closed whatever the result */
+    SLEY__FILE_READ,  /* fd, data, size, offset */
+    SLEY__FILE_WRITE, /* fd, data, size, offset */
+    SLEY__FILE_SYNC,  /* fd */
     SLEY__FILE_TRUNCATE,  /* fd, offset */
-    SLEY__FILE_STAT,      /* fd, path, flags; data is a struct statx */
+    SLEY__FILE_STAT,      /* path, or fd if that is NULL; data is a sley_file_info */
+    SLEY__FILE_STAT_LINK, /* path; data likewise. It does not follow a symbolic link. */
     SLEY__FILE_RENAME,    /* path, new_path */
-    SLEY__FILE_REMOVE,    /* path, flags */
+    SLEY__FILE_REMOVE,    /* path */
     SLEY__FILE_MAKE_DIR,  /* path, mode */
     SLEY__FILE_MAKE_DIRS, /* path, mode */
+    SLEY__FILE_LIST,      /* path; data is where sley_dir_list() stores its result */
 } sley__file_verb;
 
 /* As an offset: the descriptor's own, which the call moves. */
 enum { SLEY__FILE_HERE = -1 };
 
-/* A call takes one system call or several steps. A write goes on until it has written everything,
- * and so does a read at a stated offset, until the end of the file. */
+/* A call that may block, described as data so that another thread can make it. A write goes on
+ * until it has written everything, and so does a read at a stated offset, until the file's end. */
 typedef struct sley__file_call {
     sley__file_verb verb;
     int fd;
@@ -35,56 +37,36 @@ typedef struct sley__file_call {
     void *data;
     size_t size;
     int64_t offset;
-    size_t moved; /* By the steps so far. */
+    size_t moved; /* By a read or a write so far. It goes on from there. */
 } sley__file_call;
 
-/* What the next step of a read or a write transfers. */
-typedef struct sley__file_span {
-    char *data;
-    unsigned size;
-    int64_t offset;
-} sley__file_span;
-
-static inline sley__file_span sley__file_call_span(const sley__file_call *call)
-{
-    enum { MOST = 1 << 30 };
-    size_t left = call->size - call->moved;
-    return (sley__file_span){(char *)call->data + call->moved, left < MOST ? (unsigned)left : MOST,
-                             call->offset + (call->offset < 0 ? 0 : (int64_t)call->moved)};
-}
-
-/* Takes what a step gave. True if the call has ended, and then `*result` is its result. */
-bool sley__file_call_advance(sley__file_call *call, ssize_t *result);
-
-/* Makes the rest of the call, and blocks meanwhile. The thread has SIGXFSZ blocked. */
-ssize_t sley__file_call_run(sley__file_call *call);
-
-/* Copying more than this would hold a loop up for too long. */
+/* Copying more than this from the page cache would hold a loop up for too long. */
 enum { SLEY__FILE_MOST_AT_ONCE = 1024 * 1024 };
 
-/* Makes as much of a read as the page cache can answer at once. Gives its result; -EAGAIN if the
- * rest has to wait; or -EOPNOTSUPP if the file system cannot tell. */
-ssize_t sley__file_read_cached(sley__file_call *call);
+enum {
+    SLEY__FILE_CACHED = 1 << 0,   /* `read_cached` is worth trying. */
+    SLEY__FILE_WRITABLE = 1 << 1, /* It is open for writing. */
+    SLEY__FILE_TWO_WAY = 1 << 2,  /* It is open for both directions, which share one offset. */
+};
 
-/* Whether reads of `fd` can be tried with sley__file_read_cached(). */
-bool sley__file_is_cached(int fd);
+typedef struct sley__files {
+    /* Blocks. It is for sley's own threads, where a write past the size limit raises no signal. */
+    ssize_t (*call)(sley__file_call *call);
+    /* Lets the calling thread make writes too, from now on. */
+    void (*block_size_signal)(void);
+    /* Makes as much of a read as the page cache can answer at once. Gives its result; -EAGAIN if
+     * the rest has to wait; or -EOPNOTSUPP if the file system cannot tell. */
+    ssize_t (*read_cached)(sley__file_call *call);
+    /* These two do not wait for a disk or a file server. The first gives the flags above. */
+    unsigned (*traits)(int fd);
+    bool (*is_removed)(int fd); /* It is a regular file with no name left. */
+    /* Moves the descriptor's offset back, where it has one. */
+    void (*unread)(int fd, size_t count);
+    /* Blocks, and gives the error that closing `fd` would, or 0. That is how network file systems
+     * report failed writes. */
+    int (*close_error)(int fd);
+} sley__files;
 
-/* Whether `fd` is a regular file with no name left. It asks no file server. */
-bool sley__file_is_removed(int fd);
-
-/* For a descriptor that was opened with `flags` and O_NONBLOCK: takes that flag off again. Gives 0,
- * or -ESPIPE if it is no file. */
-int sley__file_settle(int fd, int flags);
-
-bool sley__path_is_pipe(const char *path);
-
-/* Moves the descriptor's offset back, where it has one. */
-void sley__file_unread(int fd, size_t count);
-
-/* Gives the error that closing `fd` would, or 0. Network file systems report failed writes so. */
-int sley__file_close_error(int fd);
-
-/* Keeps SIGXFSZ from the calling thread for good, so that a write past the limit just fails. */
-void sley__file_block_size_signal(void);
+extern const sley__files sley__host_files;
 
 #endif

@@ -1,72 +1,77 @@
-/* Calls on pipes and terminals that never raise SIGPIPE, and give a negative errno when they fail.
- */
+/* Calls on pipes, terminals and other devices that can be polled. None blocks or raises SIGPIPE. */
 #ifndef SLEY_PLATFORM_IO_PIPE_H
 #define SLEY_PLATFORM_IO_PIPE_H
 
-#include <stdbool.h>
-#include <sys/types.h>
-#include <sys/uio.h>
+#include "platform/io/descriptor.h"
 
-typedef enum sley__fd_type {
-    SLEY__FD_PIPE,
-    SLEY__FD_TERMINAL,
-    SLEY__FD_DEVICE, /* Anything else that can be polled. */
-    SLEY__FD_FILE,   /* Anything that cannot. */
-    SLEY__FD_SOCKET,
-} sley__fd_type;
+#include <sley/stream.h>
 
-typedef struct sley__fd_facts {
-    sley__fd_type type;
-    bool readable, writable, blocking;
-} sley__fd_facts;
+/* One end of a pipe, or a terminal or a device. */
+typedef struct sley__pipe {
+    int fd;             /* For polls. */
+    int transfer_fd;    /* For reads and writes: `fd`, or one more that the owner has to close. */
+    sley__fd_info info; /* `blocking` is about `transfer_fd`. */
+} sley__pipe;
 
-/* A folder gives -EISDIR. */
-int sley__fd_examine(int fd, sley__fd_facts *out);
+typedef struct sley__pipes {
+    /* Opens the reading and the writing end of a new pipe. */
+    int (*open)(int ends[2]);
+    /* Arranges that transfers do not block, and disturbs the descriptor's other holders as little
+     * as it can. With `standard`, it duplicates a standard descriptor, whose mode must stay. */
+    void (*avoid_blocking)(sley__pipe *pipe, bool standard);
+    /* These give a count or -EAGAIN. Once the other side has gone, they give 0 and -EPIPE. */
+    ssize_t (*read)(const sley__pipe *pipe, void *buffer, size_t capacity);
+    ssize_t (*write)(const sley__pipe *pipe, const struct iovec parts[], size_t count);
+    /* Whether two descriptors lead to the same pipe. */
+    bool (*same)(int a, int b);
+    /* Points a standard descriptor at the null device, so that its number stays taken. */
+    int (*redirect_to_null)(int fd);
 
-/* Whether this is the number of standard input, output or error. */
-static inline bool sley__fd_is_standard(int fd) { return fd <= 2; }
+    /* The rest move bytes within the kernel. After any failure that does not speak of the
+     * connection, the caller copies through its own buffers instead. */
 
-/* Gives a close-on-exec duplicate above the standard descriptors. */
-int sley__fd_duplicate(int fd);
+    /* Gives `fd`, or -ENOTSUP if the calls below would block on it. */
+    int (*spliceable)(int fd);
+    void (*resize)(int pipe, int size); /* If the system allows it. */
+    ssize_t (*splice_in)(int pipe, int from, size_t most);
+    ssize_t (*splice_out)(int to, int pipe, size_t size);
+    /* Sends from the file's offset on. -ENODATA at its end, or if that would wait for the disk. */
+    ssize_t (*send_file)(int to, int file, size_t most);
+} sley__pipes;
 
-/* Makes a user's descriptor sley's own, and close-on-exec. */
-void sley__fd_take_over(int fd);
+extern const sley__pipes sley__host_pipes;
 
-void sley__fd_stop_blocking(int fd);
+static inline int sley__pipe_open(int ends[2]) { return sley__tls.io->pipes->open(ends); }
 
-/* Opens the same pipe or terminal again, with an O_NONBLOCK that nobody shares. */
-int sley__fd_reopen(int fd, const sley__fd_facts *facts);
+/* These two are for an end of a pipe that sley has opened for itself. */
 
-bool sley__fd_same_file(int a, int b);
+static inline ssize_t sley__pipe_read(int fd, void *buffer, size_t capacity)
+{
+    return sley__tls.io->pipes->read(&(sley__pipe){fd, fd, {SLEY__FD_PIPE}}, buffer, capacity);
+}
 
-/* Points `fd` at /dev/null, so that its number stays taken. */
-int sley__fd_blank(int fd);
+static inline ssize_t sley__pipe_write(int fd, const void *data, size_t size)
+{
+    return sley__tls.io->pipes->write(&(sley__pipe){fd, fd, {SLEY__FD_PIPE}},
+                                      &(struct iovec){(void *)data, size}, 1);
+}
 
-/* Which of `events`, POLLERR and POLLHUP hold now. */
-int sley__fd_events(int fd, int events);
+static inline int sley__fd_unless_blocking(int fd) { return sley__tls.io->pipes->spliceable(fd); }
+static inline void sley__pipe_resize(int fd, int size) { sley__tls.io->pipes->resize(fd, size); }
 
-/* Both ends are non-blocking and close-on-exec. */
-int sley__pipe_open(int ends[2]);
+static inline ssize_t sley__splice_in(int pipe, int from, size_t most)
+{
+    return sley__tls.io->pipes->splice_in(pipe, from, most);
+}
 
-ssize_t sley__fd_read(int fd, void *buffer, size_t capacity);
-ssize_t sley__fd_write(int fd, const struct iovec parts[], size_t count);
-ssize_t sley__pipe_write(int fd, const struct iovec parts[], size_t count);
+static inline ssize_t sley__splice_out(int to, int pipe, size_t size)
+{
+    return sley__tls.io->pipes->splice_out(to, pipe, size);
+}
 
-/* For reports. Blocks until any kind of descriptor has taken all, and gives 0. */
-int sley__write_whole(int fd, const char *data, size_t size);
-
-/* ---- Transfers within the kernel ---- */
-
-/* Gives `fd`, or -ENOTSUP if it is in blocking mode, which the calls below would obey. */
-int sley__fd_unless_blocking(int fd);
-
-/* If the system allows it. */
-void sley__pipe_resize(int fd, int size);
-
-ssize_t sley__splice_in(int pipe, int from, size_t most);
-ssize_t sley__splice_out(int to, int pipe, size_t size);
-
-/* Sends from the file's offset on. -ENODATA at its end, or if that would wait for the disk. */
-ssize_t sley__send_cached_file(int to, int file, size_t most);
+static inline ssize_t sley__send_cached_file(int to, int file, size_t most)
+{
+    return sley__tls.io->pipes->send_file(to, file, most);
+}
 
 #endif

@@ -3,35 +3,56 @@
 #define SLEY_PLATFORM_IO_SIGNAL_H
 
 #include "base/list.h"
+#include "platform/io.h"
 
+#include <signal.h> /* For ISO C's SIGINT and SIGTERM. */
 #include <stdatomic.h>
 #include <stddef.h>
 #include <stdint.h>
 
 enum { SLEY__LAST_SIGNAL = 64 };
 
+/* Counts the arrivals of some signals. The fields are the platform's. */
 typedef struct sley__catcher {
     sley__link link;
     uint64_t signals; /* Bit 0 is signal 1. */
-    int fd;           /* Readable after an arrival. */
+    int handle;
     _Atomic uint32_t held[SLEY__LAST_SIGNAL];
 } sley__catcher;
 
-/* Gives the descriptor, which the caller closes after sley__catcher_stop. Or, with nothing changed,
- * a negative errno: -EINVAL, logged, for what cannot be caught. */
-int sley__catcher_start(sley__catcher *catcher, const int signos[], size_t count);
+typedef struct sley__signals {
+    /* Gives the catcher's handle, which the caller closes after `stop`. A failure changes nothing.
+     * A signal that cannot be caught gives -EINVAL, logged. */
+    int (*start)(sley__catcher *catcher, const int signos[], size_t count);
+    /* A signal that no catcher wants any more gets its earlier action back. Arrivals that are held
+     * can still be taken. Stopping again does nothing. */
+    void (*stop)(sley__catcher *catcher);
+    /* Takes one arrival of the lowest signal that is held. With none, it gives -EAGAIN, and the
+     * handle is not signalled until the next arrival. */
+    int (*take)(sley__catcher *catcher);
+    /* For a thread with no loop. Unblocks the catcher's signals there, waits until one has arrived,
+     * and takes all. False if it cannot wait. */
+    bool (*wait)(sley__catcher *catcher);
+} sley__signals;
 
-/* A signal that no catcher wants any more gets its earlier action back. What is held can still be
- * taken. Stopping again does nothing. */
-void sley__catcher_stop(sley__catcher *catcher);
+extern const sley__signals sley__host_signals;
 
-/* Takes one arrival of the lowest signal held. Gives 0 if there is none. */
-int sley__catcher_take(sley__catcher *catcher);
+static inline int sley__catcher_start(sley__catcher *catcher, const int signos[], size_t count)
+{
+    return sley__tls.io->signals->start(catcher, signos, count);
+}
 
-/* Blocks, with its signals unblocked, until one has come, and takes all. False if it cannot. */
-bool sley__catcher_wait(sley__catcher *catcher);
-
-/* Makes the descriptor unreadable until the next arrival. */
-void sley__catcher_quieten(sley__catcher *catcher);
+static inline void sley__catcher_stop(sley__catcher *catcher)
+{
+    sley__tls.io->signals->stop(catcher);
+}
+static inline int sley__catcher_take(sley__catcher *catcher)
+{
+    return sley__tls.io->signals->take(catcher);
+}
+static inline bool sley__catcher_wait(sley__catcher *catcher)
+{
+    return sley__tls.io->signals->wait(catcher);
+}
 
 #endif

@@ -1,5 +1,6 @@
 /* The simulation's table of I/O calls. */
 #include "platform/host/thread.h"
+#include "platform/sim/borrowed.h"
 #include "platform/sim/sim.h"
 
 const sley__io sley__sim_io = {
@@ -9,6 +10,12 @@ const sley__io sley__sim_io = {
     .sockets = &sley__sim_sockets,
     .datagrams = &sley__sim_datagrams,
     .names = &sley__sim_names,
+    .descriptors = &sley__sim_descriptors,
+    .pipes = &sley__sim_pipes,
+    .files = &sley__sim_files,
+    .path_watches = &sley__sim_path_watches,
+    .children = &sley__sim_children,
+    .signals = &sley__sim_signals,
     .offline = true,
 };
 

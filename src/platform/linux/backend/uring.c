@@ -7,6 +7,7 @@
 #include "platform/io/descriptor.h"
 #include "platform/io/embed_notifier.h"
 #include "platform/io/socket.h"
+#include "platform/linux/backend/ring_listeners.h"
 #include "platform/linux/backend/uring_ring.h"
 #include "platform/linux/backend/uring_slots.h"
 

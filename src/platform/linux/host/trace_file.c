@@ -1,8 +1,7 @@
 /* The file that a trace goes to. */
 #include "platform/host/trace_file.h"
 
-#include "platform/io/descriptor.h"
-#include "platform/io/pipe.h"
+#include "platform/linux/host/descriptor.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,7 +27,7 @@ static int claim(const char *path)
     else if (ftruncate(fd, 0) < 0 && errno != EINVAL)
         error = -errno;
     if (error)
-        sley__fd_close(fd);
+        sley__host_close(fd);
     return error ? error : fd;
 }
 

@@ -1,8 +1,8 @@
 /* Starts child processes with posix_spawn, and reads their status. */
 #include "platform/io/child.h"
 
-#include "platform/io/descriptor.h"
-#include "platform/sim/sim.h"
+#include "platform/linux/io/descriptor.h"
+#include "platform/linux/io/reaper.h"
 
 #include <sley/library.h>
 
@@ -17,7 +17,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* These give what posix_spawn's calls do: 0 or a positive errno. */
+/* ---- Spawning. These give what posix_spawn's calls do: 0 or a positive errno. ---- */
 
 #if defined(__GLIBC__) && (__GLIBC__ > 2 || __GLIBC_MINOR__ >= 34)
 static int close_the_rest(posix_spawn_file_actions_t *actions)
@@ -55,8 +55,14 @@ static int close_the_rest(posix_spawn_file_actions_t *actions)
 }
 #endif
 
-/* A standard descriptor is copied first, since another stream may be about to replace it. */
-static int redirect(posix_spawn_file_actions_t *actions, int number, sley_stdio to, int *copy)
+/* Descriptors that are opened for one spawn: two at most for each standard stream. */
+typedef struct temporaries {
+    int fds[2 * SLEY__STANDARD_STREAMS];
+    size_t count;
+} temporaries;
+
+static int redirect(posix_spawn_file_actions_t *actions, int number, sley_stdio to,
+                    temporaries *opened)
 {
     if (to.kind == SLEY_STDIO_INHERIT)
         return 0;
@@ -65,12 +71,16 @@ static int redirect(posix_spawn_file_actions_t *actions, int number, sley_stdio 
                                                 number == STDIN_FILENO ? O_RDONLY : O_WRONLY, 0);
     if (to.kind == SLEY_STDIO_MERGE)
         return posix_spawn_file_actions_adddup2(actions, STDOUT_FILENO, number);
-    if (to.fd < SLEY__STANDARD_STREAMS) {
-        to.fd = *copy = sley__fd_own(fcntl(to.fd, F_DUPFD_CLOEXEC, SLEY__STANDARD_STREAMS));
-        if (to.fd < 0)
-            return -to.fd;
+    int fd = sley__fd_blocking_for_child(to.fd);
+    if (fd != to.fd)
+        opened->fds[opened->count++] = fd;
+    if (sley__fd_is_standard(fd)) { /* Another stream may be about to replace that number. */
+        fd = sley__fd_duplicate(fd);
+        if (fd < 0)
+            return -fd;
+        opened->fds[opened->count++] = fd;
     }
-    return posix_spawn_file_actions_adddup2(actions, to.fd, number);
+    return posix_spawn_file_actions_adddup2(actions, fd, number);
 }
 
 static int spawn_with(pid_t *pid, const char *const argv[], const sley_process_options *options,
@@ -96,13 +106,13 @@ static int spawn_with(pid_t *pid, const char *const argv[], const sley_process_o
 static int spawn(pid_t *pid, const char *const argv[], const sley_process_options *options)
 {
     const sley_stdio streams[] = {options->input, options->output, options->errors};
-    int copies[] = {-1, -1, -1};
+    temporaries opened = {0};
     posix_spawn_file_actions_t actions;
     int error = posix_spawn_file_actions_init(&actions);
     if (error)
         return error;
     for (int i = 0; !error && i < SLEY__STANDARD_STREAMS; i++)
-        error = redirect(&actions, i, streams[i], &copies[i]);
+        error = redirect(&actions, i, streams[i], &opened);
     if (!error && options->folder)
         error = posix_spawn_file_actions_addchdir_np(&actions, options->folder);
     if (!error && !options->inherit_fds)
@@ -110,9 +120,8 @@ static int spawn(pid_t *pid, const char *const argv[], const sley_process_option
     if (!error)
         error = spawn_with(pid, argv, options, &actions);
     posix_spawn_file_actions_destroy(&actions);
-    for (int i = 0; i < SLEY__STANDARD_STREAMS; i++)
-        if (copies[i] >= 0)
-            sley__fd_close(copies[i]);
+    for (size_t i = 0; i < opened.count; i++)
+        sley__fd_close(opened.fds[i]);
     return error;
 }
 
@@ -133,7 +142,7 @@ static const char *cause_of(int error, int folder, const char *program)
     return sley_strerror(-error);
 }
 
-/* One errno stands for every step of the child, so this finds the step again. */
+/* posix_spawn gives one errno, whichever step failed. This finds the step, and logs it. */
 static void explain(int error, const char *program, const char *folder)
 {
     int fd = folder ? open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC) : AT_FDCWD;
@@ -146,42 +155,72 @@ static void explain(int error, const char *program, const char *folder)
         close(fd);
 }
 
-pid_t sley__child_start(const char *const argv[], const sley_process_options *options)
+static int start(sley__child *out, const char *const argv[], const sley_process_options *options)
 {
-    if (sley__simulated())
-        return sley__sim_refuse("a child process");
+    sley__reaper_resume();
     pid_t pid = 0;
     int error = spawn(&pid, argv, options);
-    if (error)
+    if (error && error != ETXTBSY)
         explain(error, argv[0], options->folder);
-    return error ? -error : pid;
+    if (!error)
+        *out = (sley__child){.pid = pid,
+                             .handle = sley__fd_own((int)syscall(SYS_pidfd_open, pid, 0)),
+                             .group = options->group};
+    return -error;
 }
 
-int sley__child_descriptor(pid_t pid) { return sley__fd_own((int)syscall(SYS_pidfd_open, pid, 0)); }
-
-int sley__child_status(pid_t pid, bool reap)
-{
-    siginfo_t info = {0};
-    if (waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | (reap ? 0 : WNOWAIT)) < 0)
-        return -errno;
-    if (info.si_pid == 0)
-        return -EAGAIN;
-    return info.si_status + (info.si_code == CLD_EXITED ? 0 : SLEY_SIGNALLED);
-}
-
-void sley__child_await_end(pid_t pid)
-{
-    while (waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WEXITED | WNOWAIT) < 0 && errno == EINTR)
-        continue;
-}
-
-int sley__child_pipe(int number, int *ours, int *theirs)
+static int open_pipe(int number, int *ours, int *theirs)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -errno;
     *ours = sley__fd_own(ends[number == STDIN_FILENO]);
     *theirs = sley__fd_own(ends[number != STDIN_FILENO]);
-    (void)fcntl(*ours, F_SETFL, O_NONBLOCK);
+    sley__fd_stop_blocking(*ours);
     return 0;
 }
+
+/* ---- A child that has started ---- */
+
+static int status_of(const sley__child *child, bool reap)
+{
+    siginfo_t info = {0};
+    if (waitid(P_PID, (id_t)child->pid, &info, WEXITED | WNOHANG | (reap ? 0 : WNOWAIT)) < 0)
+        return -errno;
+    if (info.si_pid == 0)
+        return -EAGAIN;
+    return info.si_status + (info.si_code == CLD_EXITED ? 0 : SLEY_SIGNALLED);
+}
+
+static int send_signal(const sley__child *child, int signo)
+{
+    if (status_of(child, false) == -ECHILD) /* The program has reaped it, so its ID is free. */
+        return -ESRCH;
+    return kill(child->group ? -child->pid : child->pid, signo) < 0 ? -errno : 0;
+}
+
+/* A child that is suspended acts on SIGTERM only once it is continued. */
+static int stop(const sley__child *child, int force)
+{
+    int result = send_signal(child, force ? SIGKILL : SIGTERM);
+    if (!force)
+        (void)send_signal(child, SIGCONT);
+    return result;
+}
+
+static void await_end(const sley__child *child)
+{
+    siginfo_t info;
+    while (waitid(P_PID, (id_t)child->pid, &info, WEXITED | WNOWAIT) < 0 && errno == EINTR)
+        continue;
+}
+
+const sley__children sley__host_children = {
+    .open_pipe = open_pipe,
+    .start = start,
+    .status = status_of,
+    .signal = send_signal,
+    .stop = stop,
+    .await_end = await_end,
+    .abandon = sley__reaper_adopt,
+};

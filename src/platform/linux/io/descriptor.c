@@ -1,113 +1,143 @@
-/* Knows which descriptors are sley's own, so that a forked child can close them. */
-#include "platform/io/descriptor.h"
+/* Linux's calls on a descriptor of any kind. */
+#include "platform/linux/io/descriptor.h"
 
-#include "platform/host/fork.h"
-#include "platform/io/counters.h"
-#include "platform/sim/sim.h"
+#include "platform/linux/backend/ring_listeners.h"
+#include "platform/linux/libc.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <poll.h>
-#include <stdatomic.h>
-#include <stdlib.h>
-#include <sys/socket.h>
-#include <unistd.h>
+#include <linux/major.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/sysmacros.h>
 
-enum { FOREIGN, OWN, LISTENING, LISTENING_IN_RING };
-enum { CHUNK = 1 << 18 };
+static bool is_open(int fd) { return fcntl(fd, F_GETFD) >= 0; }
 
-/* A byte for each number. It is set after the open and cleared before the close, so a fork in
- * between leaves the child a close-on-exec descriptor, and never closes another's. Relaxed: the
- * kernel orders the uses of one number. */
-static _Atomic(atomic_uchar *) chunks[INT_MAX / CHUNK + 1];
-static atomic_int highest = -1;
-
-unsigned sley__generation;
-
-static int state_of(int fd)
+static int events_of(int fd, int events)
 {
-    const atomic_uchar *chunk = fd < 0 ? NULL : chunks[fd / CHUNK];
-    return chunk ? atomic_load_explicit(&chunk[fd % CHUNK], memory_order_relaxed) : FOREIGN;
+    struct pollfd query = {.fd = fd, .events = (short)events};
+    return poll(&query, 1, 0) > 0 ? query.revents : 0;
 }
 
-static void set_state(int fd, unsigned char state)
+/* Only epoll says whether a descriptor can be polled. */
+static int device_type(int fd)
 {
-    atomic_uchar *chunk = fd < 0 ? NULL : chunks[fd / CHUNK];
-    if (chunk)
-        atomic_store_explicit(&chunk[fd % CHUNK], state, memory_order_relaxed);
+    int poller = sley__fd_own(epoll_create1(EPOLL_CLOEXEC));
+    if (poller < 0)
+        return poller;
+    int error = epoll_ctl(poller, EPOLL_CTL_ADD, fd, &(struct epoll_event){0}) < 0 ? errno : 0;
+    sley__host_close(poller);
+    if (error == EPERM)
+        return SLEY__FD_FILE;
+    return error ? -error : SLEY__FD_DEVICE;
 }
 
-/* With no memory for this, the descriptor is merely close-on-exec. */
-static void make_room(int fd)
+static int type_of(int fd, mode_t mode)
 {
-    if (!chunks[fd / CHUNK]) {
-        atomic_uchar *none = NULL, *chunk = calloc(CHUNK, sizeof *chunk);
-        if (!atomic_compare_exchange_strong(&chunks[fd / CHUNK], &none, chunk))
-            free(chunk);
+    switch (mode & S_IFMT) {
+    case S_IFDIR:
+        return -EISDIR;
+    case S_IFIFO:
+        return SLEY__FD_PIPE;
+    case S_IFSOCK:
+        return SLEY__FD_SOCKET;
+    case S_IFREG:
+    case S_IFBLK:
+        return SLEY__FD_FILE;
+    default:
+        return isatty(fd) ? SLEY__FD_TERMINAL : device_type(fd);
     }
-    for (int seen = highest; seen < fd && !atomic_compare_exchange_weak(&highest, &seen, fd);) {
-    }
 }
 
-int sley__fd_own(int fd)
+static int examine(int fd, sley__fd_info *out)
 {
-    sley__tls.counters.calls++;
-    if (fd < 0)
+    struct stat status;
+    int flags = fcntl(fd, F_GETFL);
+    if (flags < 0 || flags & O_PATH)
+        return -EBADF;
+    if (fstat(fd, &status) < 0)
         return -errno;
-    make_room(fd);
-    set_state(fd, OWN);
-    return fd;
+    int type = type_of(fd, status.st_mode);
+    if (type < 0)
+        return type;
+    *out = (sley__fd_info){
+        .type = (sley__fd_type)type,
+        .readable = (flags & O_ACCMODE) != O_WRONLY,
+        .writable = (flags & O_ACCMODE) != O_RDONLY,
+        .blocking = !(flags & O_NONBLOCK),
+    };
+    return 0;
 }
 
-void sley__fd_disown(int fd) { set_state(fd, FOREIGN); }
+static int duplicate(int fd) { return sley__fd_own(fcntl(fd, F_DUPFD_CLOEXEC, 3)); }
 
-/* Linux frees the descriptor whatever close reports, so there is nothing to retry. */
-void sley__fd_close(int fd)
+static void take_over(int fd)
 {
-    if (sley__unlikely(sley__sim_owns(fd))) {
-        sley__sim_close(fd);
-        return;
+    if (fcntl(fd, F_SETFD, FD_CLOEXEC) == 0)
+        (void)sley__fd_own(fd);
+}
+
+/* Each handle is a descriptor that turns readable: an eventfd, a pidfd or an inotify instance. */
+static int await_handle(sley__backend *backend, sley__request *request, int handle,
+                        sley__done_fn *done)
+{
+    return sley__backend_poll(backend, request, handle, POLLIN, done);
+}
+
+/* ---- Blocking ---- */
+
+static void stop_blocking(int fd) { (void)ioctl(fd, FIONBIO, &(int){1}); }
+
+/* Opening /dev/ptmx or /dev/tty again can give another terminal. */
+static bool same_terminal(int a, int b)
+{
+    unsigned first = 0;
+    unsigned second = 0;
+    if (ioctl(a, TIOCGDEV, &first) == 0 && ioctl(b, TIOCGDEV, &second) == 0)
+        return first == second;
+    /* Emulators lack that request, but a name in /dev/pts always means one terminal. */
+    struct stat status;
+    return fstat(a, &status) == 0 && major(status.st_rdev) == UNIX98_PTY_SLAVE_MAJOR;
+}
+
+int sley__fd_reopen(int fd, const sley__fd_info *info)
+{
+    if (info->type != SLEY__FD_PIPE && info->type != SLEY__FD_TERMINAL)
+        return -ENXIO;
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    int mode = info->readable ? O_RDWR : O_WRONLY;
+    if (!info->writable)
+        mode = O_RDONLY;
+    int again = sley__fd_own(open(path, mode | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+    if (again < 0 || info->type != SLEY__FD_TERMINAL || same_terminal(fd, again))
+        return again;
+    sley__host_close(again);
+    return -ENXIO;
+}
+
+int sley__fd_blocking_for_child(int fd)
+{
+    if (!sley__fd_has_flag(fd, SLEY__FD_OWNED) || !(fcntl(fd, F_GETFL) & O_NONBLOCK))
+        return fd;
+    sley__fd_info info = {0};
+    int chosen = examine(fd, &info) == 0 ? sley__fd_reopen(fd, &info) : -1;
+    if (chosen < 0) {
+        chosen = fd;
+        sley__fd_set_flag(fd, SLEY__FD_MADE_BLOCKING, true);
     }
-    sley__fd_disown(fd);
-    sley__tls.counters.calls++;
-    (void)close(fd);
+    (void)ioctl(chosen, FIONBIO, &(int){0});
+    return chosen;
 }
 
-bool sley__fd_is_open(int fd)
-{
-    return sley__sim_owns(fd) ? sley__sim_requests(fd) != NULL : fcntl(fd, F_GETFD) >= 0;
-}
-
-bool sley__fd_readable(int fd)
-{
-    if (sley__sim_owns(fd))
-        return sley__sim_events(fd, POLLIN) != 0;
-    struct pollfd query = {.fd = fd, .events = POLLIN};
-    return poll(&query, 1, 0) != 0;
-}
-
-void sley__fd_note_listening(int fd) { set_state(fd, LISTENING); }
-
-void sley__fd_note_in_ring(int fd, bool in_ring)
-{
-    if (state_of(fd) >= LISTENING)
-        set_state(fd, in_ring ? LISTENING_IN_RING : LISTENING);
-}
-
-void sley__fd_stop_listeners_in_rings(void)
-{
-    for (int fd = highest; fd >= 0; fd--)
-        if (state_of(fd) == LISTENING_IN_RING)
-            (void)shutdown(fd, SHUT_RD);
-}
-
-static void close_all(void)
-{
-    for (int fd = highest; fd >= 0; fd--)
-        if (state_of(fd) != FOREIGN)
-            sley__fd_close(fd);
-    sley__generation++;
-}
-
-SLEY__AT_FORK(NULL, NULL, close_all)
+const sley__descriptors sley__host_descriptors = {
+    .close = sley__host_close,
+    .is_open = is_open,
+    .events = events_of,
+    .examine = examine,
+    .duplicate = duplicate,
+    .take_over = take_over,
+    .stop_blocking = stop_blocking,
+    .await_handle = await_handle,
+    .free_ports = sley__stop_listeners_in_rings,
+};

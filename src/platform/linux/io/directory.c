@@ -1,7 +1,8 @@
-/* Lists a directory. */
-#include "platform/io/directory.h"
+/* Lists a directory, or makes one with its parents. */
+#include "platform/linux/io/directory.h"
 
 #include <dirent.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -90,4 +91,32 @@ ssize_t sley__directory_list(sley_dir_entry **out, const char *path)
         result = pack(out, &list);
     free(list.text);
     return result;
+}
+
+static int make_unless_there(const char *path, mode_t mode)
+{
+    struct stat status;
+    int error = mkdir(path, mode) < 0 ? -errno : 0;
+    return error && stat(path, &status) == 0 && S_ISDIR(status.st_mode) ? 0 : error;
+}
+
+/* Parents must let their owner in, whatever `mode` says. */
+int sley__directory_make_all(const char *path, mode_t mode)
+{
+    char parent[PATH_MAX];
+    int status = make_unless_there(path, mode);
+    if (status != -ENOENT || strlen(path) >= sizeof parent)
+        return status;
+    for (size_t end = strspn(path, "/");;) {
+        end += strcspn(path + end, "/");
+        size_t next = end + strspn(path + end, "/");
+        if (path[next] == '\0')
+            return make_unless_there(path, mode);
+        memcpy(parent, path, end);
+        parent[end] = '\0';
+        status = make_unless_there(parent, mode | S_IWUSR | S_IXUSR);
+        if (status < 0)
+            return status;
+        end = next;
+    }
 }

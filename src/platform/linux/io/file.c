@@ -1,118 +1,150 @@
-/* Makes calls on files and paths with plain system calls. */
+/* Linux's calls on files and paths. */
 #include "platform/io/file.h"
 
-#include "platform/io/counters.h"
+#include "platform/io/clock.h"
+#include "platform/linux/host/descriptor.h"
+#include "platform/linux/io/directory.h"
 #include "platform/linux/libc.h"
-#include "platform/sim/sim.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
-#include <unistd.h>
+#include <sys/sysmacros.h>
 
-bool sley__file_call_advance(sley__file_call *call, ssize_t *result)
-{
-    if (*result == -EINTR && call->verb != SLEY__FILE_CLOSE)
-        return false;
-    if (call->verb == SLEY__FILE_REMOVE && *result == -EISDIR && call->flags == 0) {
-        call->flags = AT_REMOVEDIR;
-        return false;
-    }
-    bool writes = call->verb == SLEY__FILE_WRITE;
-    if (*result < 0 || (!writes && call->verb != SLEY__FILE_READ))
-        return true;
-    call->moved += (size_t)*result;
-    bool unfinished = call->moved < call->size;
-    if (unfinished && *result != 0 && (writes || call->offset != SLEY__FILE_HERE))
-        return false;
-    *result = unfinished && writes ? -ENOSPC : (ssize_t)call->moved;
-    return true;
-}
+static ssize_t checked(ssize_t result) { return result < 0 ? -errno : result; }
 
-static int make_dir_unless_there(const char *path, mode_t mode)
+/* ---- Opening and closing ---- */
+
+static bool is_pipe(const char *path)
 {
     struct stat status;
-    if (mkdir(path, mode) == 0)
-        return 0;
-    int error = errno;
-    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
-        return 0;
-    errno = error;
-    return -1;
+    return stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
 }
 
-/* Parents must let their owner in, whatever `mode` says. */
-static int make_dirs(const char *path, mode_t mode)
+/* O_NONBLOCK keeps the open of a pipe from waiting for its other end. But it also refuses a file on
+ * which a lease is held, as by a file server, so that is opened again and waits for the holder. */
+static int open_file(const sley__file_call *call)
 {
-    char parent[PATH_MAX];
-    int status = make_dir_unless_there(path, mode);
-    if (status == 0 || errno != ENOENT || strlen(path) >= sizeof parent)
-        return status;
-    for (size_t end = strspn(path, "/");;) {
-        end += strcspn(path + end, "/");
-        size_t next = end + strspn(path + end, "/");
-        if (path[next] == '\0')
-            return make_dir_unless_there(path, mode);
-        memcpy(parent, path, end);
-        parent[end] = '\0';
-        if (make_dir_unless_there(parent, mode | S_IWUSR | S_IXUSR) < 0)
-            return -1;
-        end = next;
+    int flags = call->flags | O_CLOEXEC | O_NOCTTY;
+    int fd = sley__fd_own(open(call->path, flags | O_NONBLOCK, call->mode));
+    if (fd == -EAGAIN)
+        fd = sley__fd_own(open(call->path, flags, call->mode));
+    if (fd < 0)
+        return fd == -ENXIO && is_pipe(call->path) ? -ESPIPE : fd;
+    if (lseek(fd, 0, SEEK_CUR) < 0 && errno == ESPIPE) {
+        sley__host_close(fd);
+        return -ESPIPE;
     }
+    (void)fcntl(fd, F_SETFL, flags & ~O_NONBLOCK);
+    return fd;
 }
 
-static ssize_t transfer(const sley__file_call *call)
+static int close_file(int fd)
 {
-    sley__file_span span = sley__file_call_span(call);
-    bool here = span.offset == SLEY__FILE_HERE;
-    if (call->verb == SLEY__FILE_READ)
-        return here ? read(call->fd, span.data, span.size)
-                    : pread(call->fd, span.data, span.size, span.offset);
-    return here ? write(call->fd, span.data, span.size)
-                : pwrite(call->fd, span.data, span.size, span.offset);
+    sley__fd_disown(fd);
+    return (int)checked(close(fd));
 }
 
-static ssize_t step(const sley__file_call *call)
+/* Closing any duplicate makes a network file system write the file out. */
+static int close_error(int fd)
 {
-    switch (call->verb) {
-    case SLEY__FILE_OPEN:
-        return open(call->path, call->flags, call->mode);
-    case SLEY__FILE_CLOSE:
-        return close(call->fd);
-    case SLEY__FILE_SYNC:
-        return fsync(call->fd);
-    case SLEY__FILE_TRUNCATE:
-        return ftruncate(call->fd, call->offset);
-    case SLEY__FILE_STAT:
-        return statx(call->fd, call->path, call->flags, STATX_BASIC_STATS, call->data);
-    case SLEY__FILE_RENAME:
-        return rename(call->path, call->new_path);
-    case SLEY__FILE_REMOVE:
-        return unlinkat(AT_FDCWD, call->path, call->flags);
-    case SLEY__FILE_MAKE_DIR:
-        return mkdir(call->path, call->mode);
-    case SLEY__FILE_MAKE_DIRS:
-        return make_dirs(call->path, call->mode);
-    default:
-        return transfer(call);
-    }
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    return copy >= 0 ? close_file(copy) : 0;
 }
 
-ssize_t sley__file_call_run(sley__file_call *call)
+/* ---- Describing ---- */
+
+static sley_ns nanoseconds_of(struct statx_timestamp time)
 {
-    for (;;) {
-        ssize_t result = step(call);
-        if (result < 0)
-            result = -errno;
-        if (sley__file_call_advance(call, &result))
-            return result;
-    }
+    sley_ns whole;
+    if (__builtin_mul_overflow(time.tv_sec, SLEY_S(1), &whole))
+        return time.tv_sec < 0 ? INT64_MIN : INT64_MAX;
+    return sley__ns_add(whole, time.tv_nsec);
+}
+
+static int describe(int fd, const char *path, int flags, sley_file_info *out)
+{
+    struct statx found;
+    if (statx(fd, path, flags, STATX_BASIC_STATS, &found) < 0)
+        return -errno;
+    *out = (sley_file_info){
+        .size = found.stx_size,
+        .modified = nanoseconds_of(found.stx_mtime),
+        .mode = found.stx_mode,
+        .links = found.stx_nlink,
+        .user = found.stx_uid,
+        .group = found.stx_gid,
+        .device = makedev(found.stx_dev_major, found.stx_dev_minor),
+        .inode = found.stx_ino,
+    };
+    return 0;
+}
+
+/* Asks only what this machine knows already, and no file server. */
+static bool describe_locally(int fd, unsigned fields, struct statx *out)
+{
+    return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, fields, out) == 0 &&
+           (out->stx_mask & fields) == fields;
+}
+
+static bool is_removed(int fd)
+{
+    struct statx found;
+    return describe_locally(fd, STATX_NLINK, &found) && found.stx_nlink == 0 &&
+           S_ISREG(found.stx_mode);
+}
+
+static unsigned traits(int fd)
+{
+    int flags = fcntl(fd, F_GETFL);
+    struct statx found;
+    /* A direct read waits for the disk in spite of RWF_NOWAIT. */
+    unsigned result = flags & O_DIRECT ? 0 : SLEY__FILE_CACHED;
+    if ((flags & O_ACCMODE) != O_RDONLY)
+        result |= SLEY__FILE_WRITABLE;
+    if ((flags & O_ACCMODE) == O_RDWR && describe_locally(fd, STATX_TYPE, &found) &&
+        !S_ISCHR(found.stx_mode))
+        result |= SLEY__FILE_TWO_WAY;
+    return result;
+}
+
+/* ---- Transfers ---- */
+
+static struct iovec rest_of(const sley__file_call *call)
+{
+    return (struct iovec){(char *)call->data + call->moved, call->size - call->moved};
+}
+
+static int64_t offset_of_rest(const sley__file_call *call)
+{
+    return call->offset == SLEY__FILE_HERE ? call->offset : call->offset + (int64_t)call->moved;
+}
+
+/* Takes the count that one system call has moved, and tells whether another has to follow. */
+static bool goes_on(sley__file_call *call, ssize_t count)
+{
+    call->moved += (size_t)count;
+    return count != 0 && call->moved < call->size &&
+           (call->verb == SLEY__FILE_WRITE || call->offset != SLEY__FILE_HERE);
+}
+
+static ssize_t transfer(sley__file_call *call)
+{
+    bool reads = call->verb == SLEY__FILE_READ;
+    ssize_t count;
+    do {
+        struct iovec rest = rest_of(call);
+        int64_t offset = offset_of_rest(call);
+        if (offset == SLEY__FILE_HERE)
+            count = reads ? read(call->fd, rest.iov_base, rest.iov_len)
+                          : write(call->fd, rest.iov_base, rest.iov_len);
+        else
+            count = reads ? pread(call->fd, rest.iov_base, rest.iov_len, offset)
+                          : pwrite(call->fd, rest.iov_base, rest.iov_len, offset);
+        if (count < 0)
+            return -errno;
+    } while (goes_on(call, count));
+    return !reads && call->moved < call->size ? -ENOSPC : (ssize_t)call->moved;
 }
 
 /* Linux 5.9 and 5.10 can answer 0 where they mean EAGAIN. */
@@ -125,65 +157,86 @@ __attribute__((noinline)) static bool lies_before_end(int fd, int64_t offset)
 }
 
 /* The C library's preadv2 is a cancellation point, which costs two atomic updates. */
-ssize_t sley__file_read_cached(sley__file_call *call)
+static ssize_t read_cached(sley__file_call *call)
 {
-    if (sley__simulated()) /* What the page cache holds must not change the run. */
-        return -EAGAIN;
-    for (;;) {
-        sley__file_span span = sley__file_call_span(call);
-        struct iovec part = {span.data, span.size};
+    ssize_t count;
+    do {
+        struct iovec rest = rest_of(call);
+        int64_t offset = offset_of_rest(call);
         sley__tls.counters.calls++;
-        ssize_t result =
-            syscall(SYS_preadv2, (long)call->fd, &part, 1L, span.offset, 0L, (long)RWF_NOWAIT);
-        if (result < 0) /* The call that waits will meet any real error again. */
+        count = syscall(SYS_preadv2, (long)call->fd, &rest, 1L, offset, 0L, (long)RWF_NOWAIT);
+        if (count < 0) /* The call that waits will meet any real error again. */
             return errno == EAGAIN ? -EAGAIN : -EOPNOTSUPP;
-        if (result == 0 && lies_before_end(call->fd, span.offset))
+        if (count == 0 && lies_before_end(call->fd, offset))
             return -EAGAIN;
-        if (sley__file_call_advance(call, &result))
-            return result;
-    }
+    } while (goes_on(call, count));
+    return (ssize_t)call->moved;
 }
 
-/* A direct read waits for the disk in spite of RWF_NOWAIT. */
-bool sley__file_is_cached(int fd) { return !sley__simulated() && !(fcntl(fd, F_GETFL) & O_DIRECT); }
-
-bool sley__file_is_removed(int fd)
-{
-    struct statx found;
-    return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_NLINK, &found) == 0 &&
-           found.stx_mask & STATX_NLINK && found.stx_nlink == 0 && S_ISREG(found.stx_mode);
-}
-
-int sley__file_settle(int fd, int flags)
-{
-    if (lseek(fd, 0, SEEK_CUR) < 0 && errno == ESPIPE)
-        return -ESPIPE;
-    (void)fcntl(fd, F_SETFL, flags & ~O_NONBLOCK);
-    return 0;
-}
-
-bool sley__path_is_pipe(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
-}
-
-void sley__file_unread(int fd, size_t count)
+static void unread(int fd, size_t count)
 {
     if (count != 0)
         (void)lseek(fd, -(off_t)count, SEEK_CUR);
 }
 
-int sley__file_close_error(int fd)
-{
-    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    return copy >= 0 && close(copy) < 0 ? -errno : 0;
-}
-
-void sley__file_block_size_signal(void)
+static void block_size_signal(void)
 {
     sigset_t set;
     sigemptyset(&set);
     sigaddset(&set, SIGXFSZ);
     pthread_sigmask(SIG_BLOCK, &set, NULL);
 }
+
+/* ---- Any call ---- */
+
+static ssize_t attempt(sley__file_call *call)
+{
+    switch (call->verb) {
+    case SLEY__FILE_OPEN:
+        return open_file(call);
+    case SLEY__FILE_CLOSE:
+        return close_file(call->fd);
+    case SLEY__FILE_SYNC:
+        return checked(fsync(call->fd));
+    case SLEY__FILE_TRUNCATE:
+        return checked(ftruncate(call->fd, call->offset));
+    case SLEY__FILE_STAT:
+        return call->path ? describe(AT_FDCWD, call->path, 0, call->data)
+                          : describe(call->fd, "", AT_EMPTY_PATH, call->data);
+    case SLEY__FILE_STAT_LINK:
+        return describe(AT_FDCWD, call->path, AT_SYMLINK_NOFOLLOW, call->data);
+    case SLEY__FILE_RENAME:
+        return checked(rename(call->path, call->new_path));
+    case SLEY__FILE_REMOVE:
+        if (unlinkat(AT_FDCWD, call->path, 0) == 0)
+            return 0;
+        return errno == EISDIR ? checked(unlinkat(AT_FDCWD, call->path, AT_REMOVEDIR)) : -errno;
+    case SLEY__FILE_MAKE_DIR:
+        return checked(mkdir(call->path, call->mode));
+    case SLEY__FILE_MAKE_DIRS:
+        return sley__directory_make_all(call->path, call->mode);
+    case SLEY__FILE_LIST:
+        return sley__directory_list(call->data, call->path);
+    default:
+        return transfer(call);
+    }
+}
+
+static ssize_t make_call(sley__file_call *call)
+{
+    ssize_t result;
+    do
+        result = attempt(call);
+    while (result == -EINTR && call->verb != SLEY__FILE_CLOSE);
+    return result;
+}
+
+const sley__files sley__host_files = {
+    .call = make_call,
+    .block_size_signal = block_size_signal,
+    .read_cached = read_cached,
+    .traits = traits,
+    .is_removed = is_removed,
+    .unread = unread,
+    .close_error = close_error,
+};

@@ -1,165 +1,34 @@
-/* Calls on pipes and terminals that never raise SIGPIPE, and give a negative errno when they fail.
- */
+/* Linux's calls on pipes, terminals and other devices that can be polled. */
 #include "platform/io/pipe.h"
 
 #include "platform/io/counters.h"
-#include "platform/io/descriptor.h"
 #include "platform/linux/host/sigpipe.h"
+#include "platform/linux/io/descriptor.h"
 #include "platform/linux/libc.h"
-#include "platform/sim/sim.h"
 
-#include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/magic.h>
-#include <linux/major.h>
-#include <poll.h>
-#include <signal.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <sys/epoll.h>
-#include <sys/ioctl.h>
 #include <sys/sendfile.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <sys/vfs.h>
-#include <unistd.h>
 
 /* From Linux 6.18, which older headers do not know. */
 #ifndef RWF_NOSIGNAL
 #define RWF_NOSIGNAL 0x100
 #endif
 
+/* How many bytes a terminal that polls writable has room for. */
+enum { TERMINAL_ROOM = 256 };
+
 static ssize_t counted(ssize_t result)
 {
-    sley__tls.counters.calls++;
-    if (result >= 0)
-        return result;
-    return errno == EINTR ? -EAGAIN : -errno;
+    result = sley__count_call(result);
+    return result == -EINTR ? -EAGAIN : result;
 }
 
-/* ---- Descriptors ---- */
-
-/* Only epoll says whether a descriptor can be polled. */
-static int device_type(int fd)
+static int open_pipe(int ends[2])
 {
-    int poller = sley__fd_own(epoll_create1(EPOLL_CLOEXEC));
-    if (poller < 0)
-        return poller;
-    int error = epoll_ctl(poller, EPOLL_CTL_ADD, fd, &(struct epoll_event){0}) < 0 ? errno : 0;
-    sley__fd_close(poller);
-    if (error == EPERM)
-        return SLEY__FD_FILE;
-    return error ? -error : SLEY__FD_DEVICE;
-}
-
-static int type_of(int fd, mode_t mode)
-{
-    switch (mode & S_IFMT) {
-    case S_IFDIR:
-        return -EISDIR;
-    case S_IFIFO:
-        return SLEY__FD_PIPE;
-    case S_IFSOCK:
-        return SLEY__FD_SOCKET;
-    case S_IFREG:
-    case S_IFBLK:
-        return SLEY__FD_FILE;
-    default:
-        return isatty(fd) ? SLEY__FD_TERMINAL : device_type(fd);
-    }
-}
-
-int sley__fd_examine(int fd, sley__fd_facts *out)
-{
-    if (sley__sim_owns(fd)) {
-        *out = (sley__fd_facts){.type = SLEY__FD_SOCKET, .readable = true, .writable = true};
-        return 0;
-    }
-    struct stat status;
-    int flags = fcntl(fd, F_GETFL);
-    if (flags < 0 || flags & O_PATH)
-        return -EBADF;
-    if (fstat(fd, &status) < 0)
-        return -errno;
-    int type = type_of(fd, status.st_mode);
-    if (type < 0)
-        return type;
-    *out = (sley__fd_facts){
-        .type = (sley__fd_type)type,
-        .readable = (flags & O_ACCMODE) != O_WRONLY,
-        .writable = (flags & O_ACCMODE) != O_RDONLY,
-        .blocking = !(flags & O_NONBLOCK),
-    };
-    return 0;
-}
-
-int sley__fd_duplicate(int fd) { return sley__fd_own(fcntl(fd, F_DUPFD_CLOEXEC, 3)); }
-
-void sley__fd_take_over(int fd)
-{
-    if (sley__sim_owns(fd))
-        return;
-    (void)fcntl(fd, F_SETFD, FD_CLOEXEC);
-    (void)sley__fd_own(fd);
-}
-
-void sley__fd_stop_blocking(int fd) { (void)ioctl(fd, FIONBIO, &(int){1}); }
-
-/* Opening /dev/ptmx or /dev/tty again can give another terminal. */
-static bool same_terminal(int a, int b)
-{
-    unsigned first = 0;
-    unsigned second = 0;
-    if (ioctl(a, TIOCGDEV, &first) == 0 && ioctl(b, TIOCGDEV, &second) == 0)
-        return first == second;
-    /* Emulators lack that request, but a name in /dev/pts always means one terminal. */
-    struct stat status;
-    return fstat(a, &status) == 0 && major(status.st_rdev) == UNIX98_PTY_SLAVE_MAJOR;
-}
-
-int sley__fd_reopen(int fd, const sley__fd_facts *facts)
-{
-    char path[32];
-    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    int mode = facts->readable ? O_RDWR : O_WRONLY;
-    if (!facts->writable)
-        mode = O_RDONLY;
-    int again = sley__fd_own(open(path, mode | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
-    if (again < 0 || facts->type != SLEY__FD_TERMINAL || same_terminal(fd, again))
-        return again;
-    sley__fd_close(again);
-    return -ENXIO;
-}
-
-bool sley__fd_same_file(int a, int b)
-{
-    struct stat first, second;
-    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
-int sley__fd_blank(int fd)
-{
-    int null = sley__fd_own(open("/dev/null", O_RDWR | O_CLOEXEC));
-    if (null < 0)
-        return null;
-    int status = dup2(null, fd) < 0 ? -errno : 0;
-    sley__fd_close(null);
-    return status;
-}
-
-int sley__fd_events(int fd, int events)
-{
-    if (sley__sim_owns(fd))
-        return sley__sim_events(fd, events);
-    struct pollfd query = {.fd = fd, .events = (short)events};
-    return poll(&query, 1, 0) > 0 ? query.revents : 0;
-}
-
-int sley__pipe_open(int ends[2])
-{
-    if (sley__simulated())
-        return sley__sim_refuse("a pipe");
     if (pipe2(ends, O_NONBLOCK | O_CLOEXEC) < 0)
         return -errno;
     (void)sley__fd_own(ends[0]);
@@ -167,76 +36,123 @@ int sley__pipe_open(int ends[2])
     return 0;
 }
 
-/* ---- Transfers ---- */
-
-ssize_t sley__fd_read(int fd, void *buffer, size_t capacity)
+/* Polls keep to the first descriptor, because a named pipe that is opened after its last writer has
+ * left never reports the hang-up. A standard descriptor's flag is not trusted even if it is set,
+ * because a shell may clear it. */
+static void avoid_blocking(sley__pipe *pipe, bool standard)
 {
-    return sley__count_received(counted(read(fd, buffer, capacity)));
+    if (!standard && !pipe->info.blocking)
+        return;
+    int again = sley__fd_reopen(pipe->fd, &pipe->info);
+    if (again >= 0)
+        pipe->transfer_fd = again;
+    else if (!standard)
+        sley__host_descriptors.stop_blocking(pipe->fd);
+    pipe->info.blocking = again < 0 && standard;
 }
 
-ssize_t sley__fd_write(int fd, const struct iovec parts[], size_t count)
+static bool same(int a, int b)
 {
-    return sley__count_sent(counted(writev(fd, parts, (int)count)));
+    struct stat first, second;
+    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
 }
 
-ssize_t sley__pipe_write(int fd, const struct iovec parts[], size_t count)
+static int redirect_to_null(int fd)
+{
+    int null = sley__fd_own(open("/dev/null", O_RDWR | O_CLOEXEC));
+    if (null < 0)
+        return null;
+    int status = dup2(null, fd) < 0 ? -errno : 0;
+    sley__host_close(null);
+    return status;
+}
+
+/* ---- Transfers. A descriptor in blocking mode is polled first. ---- */
+
+static bool made_blocking(int fd) { return sley__fd_has_flag(fd, SLEY__FD_MADE_BLOCKING); }
+
+static bool blocks(const sley__pipe *pipe)
+{
+    return pipe->info.blocking || made_blocking(pipe->transfer_fd);
+}
+
+static int events_of(const sley__pipe *pipe, int events)
+{
+    return sley__host_descriptors.events(pipe->fd, events);
+}
+
+static ssize_t read_pipe(const sley__pipe *pipe, void *buffer, size_t capacity)
+{
+    /* A terminal with VMIN and VTIME at 0 reads as ended whenever it is empty. */
+    bool polls = pipe->info.type == SLEY__FD_TERMINAL || blocks(pipe);
+    int events = polls ? events_of(pipe, POLLIN) : POLLIN;
+    if (!events)
+        return -EAGAIN;
+    ssize_t result = sley__count_received(counted(read(pipe->transfer_fd, buffer, capacity)));
+    /* A terminal whose other side has closed gives EIO. */
+    return result == -EIO && events & POLLHUP ? 0 : result;
+}
+
+static ssize_t write_without_sigpipe(int fd, const struct iovec parts[], int count)
 {
     static atomic_bool flag_is_unknown; /* Relaxed: it guards no other data. */
     if (!atomic_load_explicit(&flag_is_unknown, memory_order_relaxed)) {
-        ssize_t result =
-            sley__count_sent(counted(pwritev2(fd, parts, (int)count, -1, RWF_NOSIGNAL)));
+        ssize_t result = counted(pwritev2(fd, parts, count, -1, RWF_NOSIGNAL));
         if (result != -EOPNOTSUPP && result != -ENOSYS)
             return result;
         atomic_store_explicit(&flag_is_unknown, true, memory_order_relaxed);
     }
-    sley__sigpipe_guard m;
-    sley__sigpipe_block(&m);
-    ssize_t result = sley__fd_write(fd, parts, count);
-    sley__sigpipe_restore(&m, result == -EPIPE);
+    sley__sigpipe_guard guard;
+    sley__sigpipe_block(&guard);
+    ssize_t result = counted(writev(fd, parts, count));
+    sley__sigpipe_restore(&guard, result == -EPIPE);
     return result;
 }
 
-int sley__write_whole(int fd, const char *data, size_t size)
+static ssize_t write_parts(const sley__pipe *pipe, const struct iovec parts[], int count)
 {
-    for (size_t done = 0; done < size;) {
-        sley__io_counters before =
-            sley__tls.counters; /* A report is no part of the program's traffic. */
-        ssize_t count = sley__pipe_write(fd, &(struct iovec){(char *)data + done, size - done}, 1);
-        sley__tls.counters = before;
-        if (count == -EAGAIN)
-            (void)poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
-        else if (count <= 0 && count != -EINTR)
-            return count < 0 ? (int)count : -ENOSPC;
-        done += count > 0 ? (size_t)count : 0;
-    }
-    return 0;
+    if (pipe->info.type == SLEY__FD_PIPE)
+        return sley__count_sent(write_without_sigpipe(pipe->transfer_fd, parts, count));
+    ssize_t result = sley__count_sent(counted(writev(pipe->transfer_fd, parts, count)));
+    return result == -EIO && events_of(pipe, 0) & POLLHUP ? -EPIPE : result;
 }
 
-/* ---- Transfers within the kernel ---- */
-
-int sley__fd_unless_blocking(int fd)
+static ssize_t write_pipe(const sley__pipe *pipe, const struct iovec parts[], size_t count)
 {
-    if (sley__simulated())
+    if (!blocks(pipe))
+        return write_parts(pipe, parts, (int)count);
+    if (!events_of(pipe, POLLOUT))
+        return -EAGAIN;
+    size_t room = pipe->info.type == SLEY__FD_PIPE ? PIPE_BUF : TERMINAL_ROOM;
+    struct iovec part = {parts->iov_base, parts->iov_len < room ? parts->iov_len : room};
+    return write_parts(pipe, &part, 1);
+}
+
+/* ---- Transfers within the kernel. They obey the mode of the descriptor at the far end, which a
+ * child may be given in the middle of a copy. Those that send can move some bytes and then raise
+ * SIGPIPE. ---- */
+
+static int spliceable(int fd) { return fcntl(fd, F_GETFL) & O_NONBLOCK ? fd : -ENOTSUP; }
+
+static void resize(int pipe, int size) { (void)fcntl(pipe, F_SETPIPE_SZ, size); }
+
+static ssize_t splice_in(int pipe, int from, size_t most)
+{
+    if (made_blocking(from))
         return -ENOTSUP;
-    return fcntl(fd, F_GETFL) & O_NONBLOCK ? fd : -ENOTSUP;
-}
-
-void sley__pipe_resize(int fd, int size) { (void)fcntl(fd, F_SETPIPE_SZ, size); }
-
-ssize_t sley__splice_in(int pipe, int from, size_t most)
-{
     return sley__count_received(counted(splice(from, NULL, pipe, NULL, most, SPLICE_F_NONBLOCK)));
 }
 
-/* These calls can move some bytes and then raise the signal. */
-ssize_t sley__splice_out(int to, int pipe, size_t size)
+static ssize_t splice_out(int to, int pipe, size_t size)
 {
-    sley__sigpipe_guard m;
-    sley__sigpipe_block(&m);
-    ssize_t result =
-        sley__count_sent(counted(splice(pipe, NULL, to, NULL, size, SPLICE_F_NONBLOCK)));
-    sley__sigpipe_restore(&m, result != (ssize_t)size && result != -EAGAIN);
-    return result;
+    if (made_blocking(to))
+        return -ENOTSUP;
+    sley__sigpipe_guard guard;
+    sley__sigpipe_block(&guard);
+    ssize_t result = counted(splice(pipe, NULL, to, NULL, size, SPLICE_F_NONBLOCK));
+    sley__sigpipe_restore(&guard, result != (ssize_t)size && result != -EAGAIN);
+    return sley__count_sent(result);
 }
 
 static bool lies_in_memory(int file, off_t offset)
@@ -248,21 +164,34 @@ static bool lies_in_memory(int file, off_t offset)
     return errno == EOPNOTSUPP && fstatfs(file, &system) == 0 && system.f_type == TMPFS_MAGIC;
 }
 
-ssize_t sley__send_cached_file(int to, int file, size_t most)
+static ssize_t send_file(int to, int file, size_t most)
 {
     struct stat status;
     off_t offset = lseek(file, 0, SEEK_CUR);
-    if (offset < 0 || fstat(file, &status) < 0 || !S_ISREG(status.st_mode))
-        return -EINVAL;
+    if (made_blocking(to) || offset < 0 || fstat(file, &status) < 0 || !S_ISREG(status.st_mode))
+        return -ENOTSUP;
     off_t left = status.st_size - offset;
     off_t size = left < (off_t)most ? left : (off_t)most;
-    /* The page cache fills and empties in long runs, so the two ends stand for what lies between.
-     */
+    /* The page cache fills and empties in long runs, so the two ends stand for the whole range. */
     if (size <= 0 || !lies_in_memory(file, offset) || !lies_in_memory(file, offset + size - 1))
         return -ENODATA;
-    sley__sigpipe_guard m;
-    sley__sigpipe_block(&m);
-    ssize_t result = sley__count_sent(counted(sendfile(to, file, NULL, (size_t)size)));
-    sley__sigpipe_restore(&m, result != size && result != -EAGAIN);
-    return result;
+    sley__sigpipe_guard guard;
+    sley__sigpipe_block(&guard);
+    ssize_t result = counted(sendfile(to, file, NULL, (size_t)size));
+    sley__sigpipe_restore(&guard, result != size && result != -EAGAIN);
+    return sley__count_sent(result);
 }
+
+const sley__pipes sley__host_pipes = {
+    .open = open_pipe,
+    .avoid_blocking = avoid_blocking,
+    .read = read_pipe,
+    .write = write_pipe,
+    .same = same,
+    .redirect_to_null = redirect_to_null,
+    .spliceable = spliceable,
+    .resize = resize,
+    .splice_in = splice_in,
+    .splice_out = splice_out,
+    .send_file = send_file,
+};

@@ -1,10 +1,9 @@
 /* Reaps the children whose handles are gone, on a thread that lives while there are any.
  *
- * It looks now and then instead of waiting, so that such a child costs no descriptor. */
-#include "base/list.h"
+ * The thread polls their status, so that such a child costs no descriptor. */
+#include "platform/linux/io/reaper.h"
+
 #include "platform/host/fork.h"
-#include "platform/io/child.h"
-#include "platform/io/clock.h"
 #include "platform/io/threads.h"
 #include "platform/linux/host/timespec.h"
 
@@ -26,8 +25,8 @@ static void sweep(void)
 {
     sley__list all = sley__list_take(&orphans);
     for (sley__link *link; (link = sley__list_pop(&all));) {
-        sley__orphan *child = sley__container_of(link, sley__orphan, link);
-        if (sley__child_status(child->pid, true) == -EAGAIN)
+        sley__child *child = sley__container_of(link, sley__child, link);
+        if (sley__host_children.status(child, true) == -EAGAIN)
             sley__list_push(&orphans, link);
         else
             free(child);
@@ -75,9 +74,9 @@ void sley__reaper_resume(void)
     unlock();
 }
 
-void sley__child_abandon(sley__orphan *child)
+void sley__reaper_adopt(sley__child *child)
 {
-    if (sley__child_status(child->pid, true) != -EAGAIN) {
+    if (sley__host_children.status(child, true) != -EAGAIN) {
         free(child);
         return;
     }

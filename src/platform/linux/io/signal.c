@@ -1,10 +1,9 @@
-/* Catches signals for any number of catchers, on any threads. */
+/* Catches signals with a handler, which counts each arrival and wakes each catcher's eventfd. */
 #include "platform/io/signal.h"
 
 #include "platform/host/fork.h"
 #include "platform/host/lock.h"
 #include "platform/io/descriptor.h"
-#include "platform/sim/sim.h"
 
 #include <sley/library.h>
 
@@ -54,19 +53,20 @@ static void on_signal(int signo)
         sley__catcher *catcher = sley__container_of(link, sley__catcher, link);
         if (catcher->signals & bit_of(signo)) {
             catcher->held[signo - 1]++;
-            (void)eventfd_write(catcher->fd, 1);
+            (void)eventfd_write(catcher->handle, 1);
             caught = true;
         }
     }
     sley__lock_release(&process.lock, 0);
     struct sigaction now;
+    /* If the last catcher has just stopped, this arrival belongs to the earlier action. */
     if (!caught && sigaction(signo, NULL, &now) == 0 && now.sa_handler != on_signal)
-        (void)raise(signo); /* The last catcher stopped just now, so it is the earlier action's. */
+        (void)raise(signo);
     errno = interrupted_errno;
 }
 
 /* Under the lock. */
-static void let_go(sley__catcher *catcher)
+static void unregister(sley__catcher *catcher)
 {
     for (; catcher->signals; catcher->signals &= catcher->signals - 1) {
         int signo = lowest_of(catcher->signals);
@@ -77,7 +77,7 @@ static void let_go(sley__catcher *catcher)
 }
 
 /* Under the lock. Gives 0, or the signal that was refused. */
-static int take_hold(sley__catcher *catcher, uint64_t signals)
+static int register_for(sley__catcher *catcher, uint64_t signals)
 {
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_ONSTACK};
     sigfillset(&action.sa_mask);
@@ -85,7 +85,7 @@ static int take_hold(sley__catcher *catcher, uint64_t signals)
     for (; signals; signals &= signals - 1) {
         int signo = lowest_of(signals);
         if (!process.wanted[signo - 1] && sigaction(signo, &action, &process.earlier[signo - 1])) {
-            let_go(catcher);
+            unregister(catcher);
             return signo;
         }
         process.wanted[signo - 1]++;
@@ -97,7 +97,7 @@ static int take_hold(sley__catcher *catcher, uint64_t signals)
 static void unlock_in_child(void)
 {
     while (!sley__list_empty(&process.catchers))
-        let_go(sley__container_of(process.catchers.first, sley__catcher, link));
+        unregister(sley__container_of(process.catchers.first, sley__catcher, link));
     unlock();
 }
 
@@ -116,37 +116,35 @@ static int refuse(int signo)
     return -EINVAL;
 }
 
-int sley__catcher_start(sley__catcher *catcher, const int signos[], size_t count)
+static int start(sley__catcher *catcher, const int signos[], size_t count)
 {
-    if (sley__simulated())
-        return sley__sim_refuse("waiting for a signal");
     uint64_t signals = 0;
     for (size_t i = 0; i < count; i++) {
         if (signos[i] < 1 || signos[i] > SLEY__LAST_SIGNAL || is_fault(signos[i]))
             return refuse(signos[i]);
         signals |= bit_of(signos[i]);
     }
-    *catcher = (sley__catcher){.fd = sley__fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))};
-    if (catcher->fd < 0)
-        return catcher->fd;
+    *catcher = (sley__catcher){.handle = sley__fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))};
+    if (catcher->handle < 0)
+        return catcher->handle;
     lock();
-    int refused = take_hold(catcher, signals);
+    int refused = register_for(catcher, signals);
     unlock();
     if (!refused)
-        return catcher->fd;
-    sley__fd_close(catcher->fd);
+        return catcher->handle;
+    sley__fd_close(catcher->handle);
     return refuse(refused);
 }
 
-void sley__catcher_stop(sley__catcher *catcher)
+static void stop(sley__catcher *catcher)
 {
     lock();
     if (catcher->signals)
-        let_go(catcher);
+        unregister(catcher);
     unlock();
 }
 
-int sley__catcher_take(sley__catcher *catcher)
+static int take_held(sley__catcher *catcher)
 {
     for (int i = 0; i < SLEY__LAST_SIGNAL; i++) {
         if (catcher->held[i] > 0) {
@@ -154,29 +152,34 @@ int sley__catcher_take(sley__catcher *catcher)
             return i + 1;
         }
     }
-    return 0;
+    return -EAGAIN;
 }
 
-void sley__catcher_quieten(sley__catcher *catcher)
+/* The handler counts an arrival and then writes to the eventfd. So one whose write is cleared here
+ * is found by the second look. */
+static int take(sley__catcher *catcher)
 {
     eventfd_t arrivals;
-    (void)eventfd_read(catcher->fd, &arrivals);
+    int signo = take_held(catcher);
+    return signo < 0 && eventfd_read(catcher->handle, &arrivals) == 0 ? take_held(catcher) : signo;
 }
 
-bool sley__catcher_wait(sley__catcher *catcher)
+static bool wait_for_arrival(sley__catcher *catcher)
 {
     sigset_t wanted;
     sigemptyset(&wanted);
     for (uint64_t signals = catcher->signals; signals; signals &= signals - 1)
         sigaddset(&wanted, lowest_of(signals));
     pthread_sigmask(SIG_UNBLOCK, &wanted, NULL);
-    while (!sley__catcher_take(catcher)) {
-        struct pollfd query = {.fd = catcher->fd, .events = POLLIN};
+    while (take(catcher) < 0) {
+        struct pollfd query = {.fd = catcher->handle, .events = POLLIN};
         if (poll(&query, 1, -1) > 0 && query.revents & POLLNVAL)
             return false;
-        sley__catcher_quieten(catcher);
     }
-    while (sley__catcher_take(catcher)) {
-    }
+    while (take_held(catcher) > 0)
+        continue;
     return true;
 }
+
+const sley__signals sley__host_signals = {
+    .start = start, .stop = stop, .take = take, .wait = wait_for_arrival};

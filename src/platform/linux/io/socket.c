@@ -3,6 +3,8 @@
 #include "platform/linux/io/socket.h"
 
 #include "platform/io/counters.h"
+#include "platform/linux/backend/ring_listeners.h"
+#include "platform/linux/io/descriptor.h"
 #include "platform/linux/libc.h"
 
 #include <linux/sockios.h>
@@ -122,6 +124,7 @@ static bool concerns_one_connection(int status)
 static int accept_next(int fd, sley_addr *peer)
 {
     int accepted;
+    sley__fd_take_back_from_child(fd);
     do {
         peer->length = sizeof peer->storage;
         accepted = sley__fd_own(accept4(fd, (struct sockaddr *)&peer->storage, &peer->length,

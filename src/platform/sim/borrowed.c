@@ -1,0 +1,110 @@
+/* The parts of the simulation's table that borrow the system's calls.
+ *
+ * Files and inherited descriptors are real. Pipes, children, signals and watched paths cannot be
+ * made, because their timing would leak into the run. */
+#include "platform/sim/borrowed.h"
+
+#include "platform/sim/sim.h"
+
+sley__descriptors sley__sim_descriptors;
+sley__files sley__sim_files;
+sley__pipes sley__sim_pipes;
+sley__path_watches sley__sim_path_watches;
+sley__children sley__sim_children;
+sley__signals sley__sim_signals;
+
+/* ---- Descriptors, which are simulated sockets or the system's ---- */
+
+static void close_fd(int fd)
+{
+    if (sley__sim_owns(fd))
+        sley__sim_close(fd);
+    else
+        sley__host_descriptors.close(fd);
+}
+
+static bool is_open(int fd)
+{
+    return sley__sim_owns(fd) ? sley__sim_requests(fd) != NULL : sley__host_descriptors.is_open(fd);
+}
+
+/* A real descriptor is never ready, so a wait for one reaches the back end, which refuses it. */
+static int events_of(int fd, int events)
+{
+    return sley__sim_owns(fd) ? sley__sim_events(fd, events) : 0;
+}
+
+static int examine(int fd, sley__fd_info *out)
+{
+    if (!sley__sim_owns(fd))
+        return sley__host_descriptors.examine(fd, out);
+    *out = (sley__fd_info){.type = SLEY__FD_SOCKET, .readable = true, .writable = true};
+    return 0;
+}
+
+/* ---- Transfers: what the page cache holds must not change the run ---- */
+
+static ssize_t read_cached(sley__file_call *call)
+{
+    (void)call;
+    return -EOPNOTSUPP;
+}
+
+static unsigned traits(int fd)
+{
+    return sley__host_files.traits(fd) & ~(unsigned)SLEY__FILE_CACHED;
+}
+
+static int spliceable(int fd)
+{
+    (void)fd;
+    return -ENOTSUP;
+}
+
+/* ---- What cannot be made ---- */
+
+static int open_pipe(int ends[2])
+{
+    ends[0] = ends[1] = -1;
+    return sley__sim_refuse("a pipe");
+}
+
+static int open_change_queue(sley__change_queue **out)
+{
+    (void)out;
+    return sley__sim_refuse("watching for changes");
+}
+
+static int start_child(sley__child *out, const char *const argv[],
+                       const sley_process_options *options)
+{
+    (void)out, (void)argv, (void)options;
+    return sley__sim_refuse("a child process");
+}
+
+static int start_catcher(sley__catcher *catcher, const int signos[], size_t count)
+{
+    (void)catcher, (void)signos, (void)count;
+    return sley__sim_refuse("waiting for a signal");
+}
+
+__attribute__((constructor(101))) static void fill_tables(void)
+{
+    sley__sim_descriptors = sley__host_descriptors;
+    sley__sim_descriptors.close = close_fd;
+    sley__sim_descriptors.is_open = is_open;
+    sley__sim_descriptors.events = events_of;
+    sley__sim_descriptors.examine = examine;
+    sley__sim_files = sley__host_files;
+    sley__sim_files.read_cached = read_cached;
+    sley__sim_files.traits = traits;
+    sley__sim_pipes = sley__host_pipes;
+    sley__sim_pipes.open = open_pipe;
+    sley__sim_pipes.spliceable = spliceable;
+    sley__sim_path_watches = sley__host_path_watches;
+    sley__sim_path_watches.open = open_change_queue;
+    sley__sim_children = sley__host_children;
+    sley__sim_children.start = start_child;
+    sley__sim_signals = sley__host_signals;
+    sley__sim_signals.start = start_catcher;
+}
