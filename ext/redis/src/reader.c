@@ -70,8 +70,8 @@ static int add_text(redis_reader *reader, sley_redis_type type, const char *text
     int error = allocate(reader, &copy, size + 1, 1);
     if (error)
         return error;
-    *(char *)mempcpy(copy, text, size) = '\0';
-    value->text = copy;
+    ((char *)copy)[size] = '\0';
+    value->text = memcpy(copy, text, size);
     return FINISHED;
 }
 

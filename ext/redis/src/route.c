@@ -32,12 +32,12 @@ static const char use_options[] = "set the client's options instead, which outla
 static const char use_transaction[] = "use sley_redis_transaction instead";
 static const char unaligned[] = "replies could no longer be matched to commands";
 
-/* By first letter. */
+/* By first letter, and then by length, so that a search can stop early. */
 static const rule *const rules['z' - 'a' + 1] = {
     ['a' - 'a'] = RULES(REFUSED("auth", use_options)),
     ['b' - 'a'] =
         RULES(BLOCKS("blpop"), BLOCKS("brpop"), BLOCKS("blmove"), BLOCKS("blmpop"),
-              BLOCKS("brpoplpush"), BLOCKS("bzpopmin"), BLOCKS("bzpopmax"), BLOCKS("bzmpop")),
+              BLOCKS("bzmpop"), BLOCKS("bzpopmin"), BLOCKS("bzpopmax"), BLOCKS("brpoplpush")),
     ['c' - 'a'] = RULES(REFUSED("client", unaligned, "reply")),
     ['d' - 'a'] = RULES(REFUSED("discard", use_transaction)),
     ['e' - 'a'] = RULES(REFUSED("exec", use_transaction)),
@@ -45,16 +45,16 @@ static const rule *const rules['z' - 'a' + 1] = {
     ['h' - 'a'] = RULES(REFUSED("hello", "the client speaks RESP2, and logs in by its options")),
     ['m' - 'a'] = RULES(REFUSED("multi", use_transaction), REFUSED("monitor", unaligned)),
     ['p' - 'a'] =
-        RULES(SUBSCRIBES("psubscribe"), SUBSCRIBES("punsubscribe"), REFUSED("psync", unaligned)),
+        RULES(REFUSED("psync", unaligned), SUBSCRIBES("psubscribe"), SUBSCRIBES("punsubscribe")),
     ['q' - 'a'] = RULES(REFUSED("quit", "use sley_redis_destroy instead")),
     ['r' - 'a'] = RULES(REFUSED("reset", use_options), REFUSED("replconf", unaligned)),
     ['s' - 'a'] =
-        RULES(SUBSCRIBES("subscribe"), REFUSED("select", use_options),
+        RULES(REFUSED("sync", unaligned), REFUSED("select", use_options),
+              REFUSED("script", unaligned, "debug"), KILLS("script"), SUBSCRIBES("subscribe"),
               REFUSED("ssubscribe", "shard channels are not supported"),
-              REFUSED("sunsubscribe", "shard channels are not supported"),
-              REFUSED("sync", unaligned), REFUSED("script", unaligned, "debug"), KILLS("script")),
-    ['u' - 'a'] = RULES(SUBSCRIBES("unsubscribe"), SESSION("unwatch")),
-    ['w' - 'a'] = RULES(SESSION("watch"), SESSION("wait"), SESSION("waitaof")),
+              REFUSED("sunsubscribe", "shard channels are not supported")),
+    ['u' - 'a'] = RULES(SESSION("unwatch"), SUBSCRIBES("unsubscribe")),
+    ['w' - 'a'] = RULES(SESSION("wait"), SESSION("watch"), SESSION("waitaof")),
     ['x' - 'a'] = RULES(BLOCKS("xread"), BLOCKS("xreadgroup")),
 };
 
@@ -93,7 +93,7 @@ redis_route sley__redis_route(const sley_redis_args *command, const char **probl
     int letter = !command->sizes || command->sizes[0] > 0 ? command->args[0][0] | ' ' : 0;
     const rule *r = letter >= 'a' && letter <= 'z' ? rules[letter - 'a'] : NULL;
     size_t size = r ? sley__redis_arg_size(command, 0) : 0;
-    for (; r && r->name; r++) {
+    for (; r && r->name && r->size <= size; r++) {
         if (r->size == size && arg_is(command, 0, r->name) &&
             (!r->word || arg_is(command, 1, r->word))) {
             *problem = r->problem;

@@ -80,7 +80,7 @@ void sley__redis_script_add(redis_script *script, const sley_redis_args *command
         if (!has_room(script, size) && !grow(script, command, i))
             return;
         at = put_header(script->bytes + script->size, '$', (uint32_t)size);
-        at = put_line_end(mempcpy(at, command->args[i], size));
+        at = put_line_end((char *)memcpy(at, command->args[i], size) + size);
         script->size = (size_t)(at - script->bytes);
     }
     script->commands++;
