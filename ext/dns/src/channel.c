@@ -1,6 +1,8 @@
 /* A c-ares channel whose sockets the loop watches. */
 #include "channel.h"
 
+#include "../../fork.h"
+
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/uio.h>
@@ -113,7 +115,8 @@ static ares_ssize_t send_to_server(ares_socket_t fd, const struct iovec *parts, 
 
 static ares_socket_t open_socket(int family, int type, int protocol, void *arg)
 {
-    return (int)noting_shortage(arg, socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol));
+    return (int)noting_shortage(arg,
+                                sley__open_private_socket(family, type | SOCK_NONBLOCK, protocol));
 }
 
 static int close_socket(ares_socket_t fd, void *arg)

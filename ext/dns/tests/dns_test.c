@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { MANY_ADDRESSES = 200, BURST = 5000 };
@@ -346,6 +347,35 @@ static void a_cancel_leaves_nothing_behind(void **state)
     assert_int_equal(sley_loop_close(), 0);
 }
 
+static bool holds_socket_to(const char *address)
+{
+    for (int fd = 0; fd < 256; fd++) {
+        char text[SLEY_ADDR_TEXT];
+        sley_addr peer = {.length = sizeof peer.storage};
+        if (getpeername(fd, (struct sockaddr *)&peer.storage, &peer.length) == 0 &&
+            strcmp(sley_addr_format(&peer, text), address) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void a_forked_child_keeps_no_socket_of_a_query(void **state)
+{
+    (void)state;
+    const uint8_t record[] = {0xc0, 12, 0, SLEY_DNS_A, 0, 1, 0, 0, 0, 9, 0, 4, 127, 0, 0, 5};
+    sley_future *asking = sley_spawn(sley_dns_query("one.test", SLEY_DNS_A, &answer, &mute));
+    run_until(answer.sent);
+    assert_true(holds_socket_to(mute.servers));
+    pid_t child = fork();
+    if (child == 0)
+        _exit(holds_socket_to(mute.servers));
+    int status;
+    assert_int_equal(uninterrupted(waitpid(child, &status, 0)), child);
+    assert_int_equal(status, 0);
+    reply_with(record, sizeof record);
+    assert_int_equal(join_and_release(asking), 1);
+}
+
 static void queries_race_and_follow_each_other(void **state)
 {
     (void)state;
@@ -456,6 +486,7 @@ RUN_TESTS(dns_test(addresses_come_as_text_and_as_values),
           dns_test(each_query_of_a_row_is_sent_anew_from_a_new_socket),
           dns_test(a_record_that_overruns_its_reply_is_an_error),
           dns_test(a_cancel_leaves_nothing_behind), dns_test(queries_race_and_follow_each_other),
+          dns_test(a_forked_child_keeps_no_socket_of_a_query),
           dns_test(running_out_of_descriptors_is_named),
           dns_test(thousands_in_flight_all_end_by_their_deadline),
           cmocka_unit_test(a_simulation_refuses_queries),
