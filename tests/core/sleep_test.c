@@ -53,6 +53,103 @@ static void time_in_which_the_loop_does_not_run_counts_too(void **state)
     assert_trace("sleep=0 sleep=0");
 }
 
+static ssize_t sleep_after_a_yield(void *duration)
+{
+    check_equal(sley_await(sley_yield()), 0);
+    return sley_await(sley_sleep(*(sley_ns *)duration));
+}
+
+static ssize_t hold_the_loop_after_a_yield(void *duration)
+{
+    check_equal(sley_await(sley_yield()), 0);
+    block_for(*(sley_ns *)duration);
+    return 0;
+}
+
+static void long_sleep_counts_the_turn_that_follows_its_start(void **state)
+{
+    (void)state;
+    sley_ns duration = SLEY_MS(300);
+    sley_future *sleeper = sley_spawn(sley_task(sleep_after_a_yield, &duration));
+    assert_int_equal(sley_start(sley_task(hold_the_loop_after_a_yield, &duration)), 0);
+    assert_int_equal(sley_poll(), 2);
+    assert_true(sley_poll() > 0);
+    assert_true(sley_future_done(sleeper, NULL));
+    assert_int_equal(join_and_release(sleeper), 0);
+}
+
+static void past_time_beats_the_rivals_that_are_named_after_it(void **state)
+{
+    (void)state;
+    sley_timer timer = {0};
+    sley_timer_expires_after(&timer, -SLEY_S(25));
+    sley_op *past[] = {sley_sleep_until(sley_now()), sley_sleep_until_wall(sley_wall_now()),
+                       sley_timer_wait(&timer), sley_timer_tick(&timer, SLEY_S(10))};
+    ssize_t result = PENDING;
+    for (size_t i = 0; i < COUNT_OF(past); i++) {
+        sley_op *inner = sley_any_of(never(), sley_into(&result, past[i]));
+        assert_int_equal(sley_await(sley_any_of(never(), inner, gives(0))), 1);
+    }
+    assert_int_equal(result, 3);
+    assert_int_equal(sley_await(sley_any_of(sley_timer_tick(&timer, SLEY_S(10)), gives(0))), 1);
+}
+
+static void notify_key(void *key) { (void)sley_key_notify((uintptr_t)key, 7); }
+
+static void what_was_queued_in_time_beats_its_timeout(void **state)
+{
+    sley_channel *channel;
+    assert_int_equal(sley_channel_create(&channel, 1, 1), 0);
+    char item;
+    ssize_t received, notified, winner;
+    sley_ns deadline = sley_now();
+    start_into(&received, sley_deadline(deadline, sley_channel_recv(channel, &item)));
+    start_into(&notified, sley_deadline(deadline, sley_key_wait((uintptr_t)state)));
+    start_into(&winner, sley_any_of(sley_key_wait((uintptr_t)state), sley_sleep_until(deadline)));
+    assert_int_equal(sley_channel_try_send(channel, "x"), 0);
+    assert_int_equal(sley_post(this_executor(), notify_key, (void *)state), 0);
+    assert_true(sley_run() > 0);
+    assert_int_equal(received, 0);
+    assert_int_equal(notified, 7);
+    assert_int_equal(winner, 0);
+    sley_channel_destroy(channel);
+}
+
+static ssize_t count_long_turns(void *turns)
+{
+    do {
+        ++*(int *)turns;
+        block_for(SLEY_MS(2));
+    } while (sley_await(sley_yield()) == 0);
+    return -ECANCELED;
+}
+
+static void task_that_only_yields_gets_no_turn_past_its_timeout(void **state)
+{
+    (void)state;
+    int turns = 0;
+    sley_op *limited = sley_timeout(SLEY_MS(1), sley_task(count_long_turns, &turns));
+    assert_int_equal(join_and_release(sley_spawn(limited)), -ETIMEDOUT);
+    assert_int_equal(turns, 1);
+}
+
+static void post_again_while_pending(void *result)
+{
+    if (*(ssize_t *)result == PENDING)
+        check_equal(sley_post(this_executor(), post_again_while_pending, result), 0);
+}
+
+static void sleep_ends_on_a_busy_loop_that_is_run_one_turn_at_a_time(void **state)
+{
+    (void)state;
+    ssize_t slept;
+    start_into(&slept, sley_sleep(SLEY_MS(1)));
+    post_again_while_pending(&slept);
+    while (slept == PENDING)
+        assert_int_equal(sley_poll_one(), 1);
+    assert_true(sley_run() >= 0);
+}
+
 static void spin_for(sley_ns duration)
 {
     for (sley_ns until = steady_now() + duration; steady_now() < until;)
@@ -185,6 +282,11 @@ RUN_TESTS(cmocka_unit_test(clocks_are_those_of_the_system),
           cmocka_unit_test(sleep_of_no_time_still_parks),
           cmocka_unit_test(sleep_counts_from_its_start),
           cmocka_unit_test(time_in_which_the_loop_does_not_run_counts_too),
+          cmocka_unit_test(long_sleep_counts_the_turn_that_follows_its_start),
+          cmocka_unit_test(past_time_beats_the_rivals_that_are_named_after_it),
+          cmocka_unit_test(what_was_queued_in_time_beats_its_timeout),
+          cmocka_unit_test(task_that_only_yields_gets_no_turn_past_its_timeout),
+          cmocka_unit_test(sleep_ends_on_a_busy_loop_that_is_run_one_turn_at_a_time),
           cmocka_unit_test(no_sleep_is_short_on_a_loop_that_stays_awake),
           cmocka_unit_test(waits_below_a_millisecond_are_honoured),
           cmocka_unit_test(sleeping_loop_uses_no_cpu),
