@@ -185,6 +185,7 @@ static void cancel(void)
         check_equal(sley_loop_close(), 0);
         check(has_ended());
         check_equal(sley_loop_open(NULL), 0);
+        load_start();
         trial.closed = true;
     } else if (way != BY_TIMEOUT) {
         sley_future_cancel(trial.future);

@@ -117,6 +117,7 @@ static int set_up(void **entry)
     assert_int_equal(open_loop(), 0);
     if (is_listed(SLEY_TEST_SUPPORT "/../sim/whole_reads.txt", current->name))
         sley_sim_set_faults(NULL, NULL, &(sley_sim_faults){.whole_reads = true});
+    load_start();
     int result = current->setup_func ? current->setup_func(&current_state) : 0;
     save_crash_actions();
     return result;
@@ -216,7 +217,8 @@ int run_table(const struct CMUnitTest tests[], size_t n, int argc, char **argv)
     if (!wrapped)
         return EXIT_FAILURE;
     size_t kept = 0;
-    for (size_t i = 0; i < n; i++)
+    size_t one_in = load_prepare(), sample = one_in > 1 ? random_below(one_in) : 0;
+    for (size_t i = sample; i < n; i += one_in)
         if (!is_listed(SLEY_TEST_SUPPORT "/../sim/left_out.txt", tests[i].name))
             wrapped[kept++] = (struct CMUnitTest){tests[i].name, run_current, set_up, tear_down,
                                                   (void *)&tests[i]};

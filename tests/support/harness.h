@@ -118,6 +118,22 @@ const char *emulator(void);
 /* In a run on the back end sim, leaves the test out from here on, and prints why. */
 void needs_the_real_world(const char *what);
 
+/* With SLEY_TEST_BUSY, each test's loop is kept busy: see load.c. The load stops when the loop
+ * closes, and when the test reads process_cpu_time(). A test that opens another loop can start it
+ * again. Without the variable, these do nothing. */
+void load_start(void);
+void load_stop(void);
+
+/* In tests, the calls that count turns leave out those of the load. */
+#define sley_run() own_turns(sley_run)
+#define sley_poll() own_turns(sley_poll)
+#define sley_run_one() own_turn(sley_run_one)
+#define sley_poll_one() own_turn(sley_poll_one)
+#define sley_run_for(limit) own_turns_within(limit)
+ssize_t own_turns(ssize_t (*run)(void));
+ssize_t own_turn(ssize_t (*run_one)(void));
+ssize_t own_turns_within(sley_ns limit);
+
 /* ---- Log lines, captured from every thread ---- */
 
 /* Removes the captured lines that contain `text` ("" matches all), and gives their number. */

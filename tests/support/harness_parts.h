@@ -11,6 +11,8 @@ void log_capture(void);
 /* Prints and removes the lines that no test took, and gives their number. */
 size_t log_report_untaken(void);
 void random_restart(void);
+/* Sets up the load if SLEY_TEST_BUSY asks for it. Gives N if one test in N is to run. */
+size_t load_prepare(void);
 bool is_child(int argc, char **argv);
 /* Gives the child's exit code. */
 int child_main(char **argv);

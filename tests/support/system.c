@@ -25,7 +25,11 @@ static sley_ns read_clock(clockid_t clock)
 
 sley_ns steady_now(void) { return sley_sim_seed() ? sley_now() : read_clock(CLOCK_MONOTONIC); }
 
-sley_ns process_cpu_time(void) { return read_clock(CLOCK_PROCESS_CPUTIME_ID); }
+sley_ns process_cpu_time(void)
+{
+    load_stop();
+    return read_clock(CLOCK_PROCESS_CPUTIME_ID);
+}
 
 void block_for(sley_ns duration)
 {
