@@ -96,7 +96,7 @@ const char *sley_addr_format(const sley_addr *addr, char text[SLEY_ADDR_TEXT])
 
 /* ---- The two IP families ---- */
 
-/* Both families keep it in the same place. */
+/* Both families keep the port at the same offset. */
 void sley__addr_set_port(sley_addr *addr, uint16_t port)
 {
     in_port_t stored = htons(port);
@@ -123,6 +123,15 @@ void sley__addr_unmap(sley_addr *addr)
     struct sockaddr_in6 in6 = as_ipv6(addr);
     if (in6.sin6_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&in6.sin6_addr))
         sley__addr_narrow_to_ipv4(addr);
+}
+
+bool sley__addr_is_wildcard(const sley_addr *addr)
+{
+    sley_addr plain = *addr;
+    sley__addr_unmap(&plain);
+    if (plain.storage.ss_family == AF_INET)
+        return as_ipv4(&plain).sin_addr.s_addr == htonl(INADDR_ANY);
+    return sley__addr_is_every_interface(&plain);
 }
 
 static bool ipv4_equal(struct sockaddr_in a, struct sockaddr_in b)

@@ -39,7 +39,10 @@ void sley__addr_set_port(sley_addr *addr, uint16_t port);
 /* Whether this is ":PORT", for which a socket serves both families. */
 bool sley__addr_is_every_interface(const sley_addr *addr);
 
-/* Turns ":PORT" into "0.0.0.0:PORT", for a machine without IPv6. */
+/* Whether this is ":PORT" or "0.0.0.0:PORT", in either family's form. */
+bool sley__addr_is_wildcard(const sley_addr *addr);
+
+/* Turns ":PORT" into "0.0.0.0:PORT". */
 void sley__addr_narrow_to_ipv4(sley_addr *addr);
 
 /* Turns ::ffff:A.B.C.D, as a socket of both families reports an IPv4 peer, into A.B.C.D.

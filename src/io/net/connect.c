@@ -1,6 +1,7 @@
 /* Connects to one address. */
 #include "io/net/connect.h"
 
+#include "base/backoff.h"
 #include "core/op/op_info.h"
 #include "io/net/addr.h"
 #include "io/net/endpoint.h"
@@ -21,9 +22,9 @@ typedef struct connector {
     int fd;
     sley__request poll;
     sley__alarm retry;
-    sley_ns pause; /* Before the last retry. */
+    sley__backoff backoff;
     sley__loop_resource resource;
-    bool resides;
+    bool is_resource;
     sley_addr peer;
     sley__origin origin;
 } connector;
@@ -50,23 +51,15 @@ static int bind_origin(connector *c)
     return sley__socket_bind(c->fd, local, SLEY__BIND_TO_CONNECT, c->origin.reuse_port);
 }
 
-/* With nobody listening on a local port, the kernel may pick that very port for this end, and the
- * socket then connects to itself. */
-static bool reached_itself(const connector *c)
-{
-    sley_addr local;
-    return sley__endpoint_local_addr(c->fd, &local) == 0 && sley_addr_equal(&local, &c->peer);
-}
-
 /* Makes the stream if `status` is 0, and otherwise leaves nothing. Gives the op's result. */
-static int conclude(connector *c, sley_loop *loop, int status)
+static int finish(connector *c, sley_loop *loop, int status)
 {
-    if (c->resides)
+    if (c->is_resource)
         sley__loop_remove_resource(loop, &c->resource);
     sley__backend_cancel(loop->backend, &c->poll);
     sley__alarm_clear(&c->retry, loop);
     sley__backend_release(loop->backend, c->fd);
-    if (status == 0 && reached_itself(c)) {
+    if (status == 0 && sley__endpoint_reached_itself(c->fd, &c->peer)) {
         sley__tcp_reset(c->fd);
         status = -ECONNREFUSED;
     }
@@ -88,8 +81,8 @@ static ssize_t try_connect(connector *c, sley_loop *loop)
     int status = sley__socket_connect(c->fd, &c->peer);
     /* A Unix listener's backlog is full. No attempt is under way, and no event tells of room. */
     if (status == -EAGAIN && c->peer.storage.ss_family == AF_UNIX) {
-        c->pause = c->pause < LONGEST_PAUSE / 2 ? (2 * c->pause) + FIRST_PAUSE : LONGEST_PAUSE;
-        sley__alarm_set_after(&c->retry, loop, c->pause, on_retry);
+        sley_ns pause = sley__backoff_next(&c->backoff, FIRST_PAUSE, LONGEST_PAUSE);
+        sley__alarm_set_after(&c->retry, loop, pause, on_retry);
         return SLEY__PENDING;
     }
     if (status == -EINPROGRESS) {
@@ -97,14 +90,14 @@ static ssize_t try_connect(connector *c, sley_loop *loop)
         if (status == 0)
             return SLEY__PENDING;
     }
-    return conclude(c, loop, status);
+    return finish(c, loop, status);
 }
 
 static void on_writable(sley__request *request, ssize_t result, const void *data)
 {
     (void)data;
     connector *c = sley__container_of(request, connector, poll);
-    result = result < 0 ? conclude(c, sley__tls.loop, (int)result) : try_connect(c, sley__tls.loop);
+    result = result < 0 ? finish(c, sley__tls.loop, (int)result) : try_connect(c, sley__tls.loop);
     if (result != SLEY__PENDING)
         sley__op_end(&c->op, sley__tls.loop, result);
 }
@@ -117,12 +110,12 @@ static void on_retry(sley__alarm *alarm, sley_loop *loop)
         sley__op_end(&c->op, loop, result);
 }
 
-/* Only exit finds a connect pending, and `out` may be gone by then. */
+/* A connect is still pending here only at exit. It must not finish, since `out` may be gone. */
 static void evict(sley__loop_resource *resource, sley_loop *loop, bool exiting)
 {
     (void)exiting;
     connector *c = sley__container_of(resource, connector, resource);
-    c->resides = false;
+    c->is_resource = false;
     sley__alarm_clear(&c->retry, loop);
     sley__backend_cancel(loop->backend, &c->poll);
 }
@@ -141,15 +134,15 @@ static ssize_t connect_start(sley_op *op, sley_loop *loop)
         return c->fd;
     status = bind_origin(c);
     if (status < 0)
-        return conclude(c, loop, status);
-    c->resides = true;
+        return finish(c, loop, status);
+    c->is_resource = true;
     sley__loop_add_resource(loop, &c->resource);
     return try_connect(c, loop);
 }
 
 static void connect_cancel(sley_op *op, sley_loop *loop)
 {
-    sley__op_end(op, loop, conclude((connector *)op, loop, -ECANCELED));
+    sley__op_end(op, loop, finish((connector *)op, loop, -ECANCELED));
 }
 
 static void connect_destroy(sley_op *op)

@@ -2,6 +2,7 @@
 #include "base/options.h"
 #include "core/loop/loop.h"
 #include "core/op/op_info.h"
+#include "io/net/addr.h"
 #include "io/net/connect.h"
 #include "io/net/resolve.h"
 
@@ -13,9 +14,10 @@
 /* The head start that each attempt has on the next. */
 #define ATTEMPT_DELAY SLEY_MS(250)
 
-/* Its children are the look-up and then the attempts. They run none of the user's code, so the end
- * of one may start the next. The first success ends the others and the race in the same breath,
- * and so no second connection can take effect, here or in an any_of above. */
+/* The op's children are the look-up, if there is one, and then the attempts to connect. They run
+ * none of the user's code, so the end of one may start the next. The first success cancels the
+ * other attempts and ends the race in one step. So no second connection can take effect, here or in
+ * an any_of above. */
 typedef struct race {
     sley__branch branch;
     sley_op *lookup; /* Until it starts. */
@@ -24,7 +26,7 @@ typedef struct race {
     size_t count, tried;
     ssize_t result;
     bool decided;
-    bool resides;
+    bool is_resource;
     sley__loop_resource resource;
     sley__alarm alarm;
     sley__origin origin;
@@ -32,12 +34,24 @@ typedef struct race {
 
 enum { ATTEMPT, LOOKUP };
 
-/* Keeps the addresses that the origin suits, and lets the two families take turns. */
-static void line_up(race *self, size_t found)
+/* As a peer, ":PORT" is this machine in either family, since the machine may lack ::1 and the
+ * listener may take IPv4 only. Changes such a peer to its IPv4 form, and tells whether to try that.
+ */
+static bool fall_back_to_ipv4(const sley__origin *origin, sley_addr *peer)
+{
+    if (!sley__addr_is_every_interface(peer))
+        return false;
+    sley__addr_narrow_to_ipv4(peer);
+    return sley__origin_suits(origin, peer);
+}
+
+/* Keeps the addresses that the origin suits, and orders them so that the two families alternate. */
+static void order_peers(race *self, size_t found)
 {
     sley_addr *peers = self->peers;
     for (size_t i = 0; i < found; i++)
-        if (sley__origin_suits(&self->origin, &peers[i]))
+        if (sley__origin_suits(&self->origin, &peers[i]) ||
+            fall_back_to_ipv4(&self->origin, &peers[i]))
             peers[self->count++] = peers[i];
     for (size_t at = 1, other = 1; at < self->count; at++) {
         for (other = other > at ? other : at; other < self->count; other++)
@@ -58,12 +72,13 @@ static ssize_t refuse_origin(void)
 }
 
 /* An error that says only that this machine lacks a family, and nothing about the peer. */
-static bool says_little(ssize_t error)
+static bool blames_this_machine(ssize_t error)
 {
     return error == -ENETUNREACH || error == -EADDRNOTAVAIL || error == -EAFNOSUPPORT;
 }
 
-/* The caller holds a count in `live`, here and in the next two. */
+/* The callers of this function and the next two hold a count in `live`, so that no child that ends
+ * meanwhile ends the race under them. */
 static void decide(race *self, sley_loop *loop, ssize_t result)
 {
     self->decided = true;
@@ -71,16 +86,16 @@ static void decide(race *self, sley_loop *loop, ssize_t result)
     sley__branch_sweep(&self->branch, loop);
 }
 
-static void judge(race *self, sley_loop *loop, uint32_t index, ssize_t result)
+static void note_result(race *self, sley_loop *loop, uint32_t index, ssize_t result)
 {
     if (self->decided)
         return;
     if (index == LOOKUP && result > 0) {
-        line_up(self, (size_t)result);
+        order_peers(self, (size_t)result);
         self->result = self->count ? -ENETUNREACH : refuse_origin();
     } else if (result == 0) {
         decide(self, loop, 0);
-    } else if (index == LOOKUP || says_little(self->result)) {
+    } else if (index == LOOKUP || blames_this_machine(self->result)) {
         self->result = result;
     }
 }
@@ -96,7 +111,7 @@ static bool start_child(race *self, sley_loop *loop, sley_op *child, uint32_t in
     if (result == SLEY__PENDING)
         self->branch.live++;
     else
-        judge(self, loop, index, result);
+        note_result(self, loop, index, result);
     return result == SLEY__PENDING;
 }
 
@@ -108,7 +123,10 @@ static ssize_t advance(race *self, sley_loop *loop)
 {
     sley__alarm_clear(&self->alarm, loop);
     while (!self->decided && self->tried < self->count) {
-        sley_op *attempt = sley__connect(self->out, &self->peers[self->tried++], &self->origin);
+        sley_addr *peer = &self->peers[self->tried];
+        sley_op *attempt = sley__connect(self->out, peer, &self->origin);
+        if (!fall_back_to_ipv4(&self->origin, peer))
+            self->tried++;
         if (!start_child(self, loop, attempt, ATTEMPT))
             continue;
         if (self->tried < self->count)
@@ -117,7 +135,7 @@ static ssize_t advance(race *self, sley_loop *loop)
     }
     if (--self->branch.live)
         return SLEY__PENDING;
-    if (self->resides)
+    if (self->is_resource)
         sley__loop_remove_resource(loop, &self->resource);
     return self->result;
 }
@@ -136,12 +154,12 @@ static void on_delay_over(sley__alarm *alarm, sley_loop *loop)
     advance_or_end(self, loop);
 }
 
-/* Only exit finds a race pending, and alarms still ring then. */
+/* A race is still pending here only at exit, when it must start no further attempt. */
 static void evict(sley__loop_resource *resource, sley_loop *loop, bool exiting)
 {
     (void)exiting;
     race *self = sley__container_of(resource, race, resource);
-    self->resides = false;
+    self->is_resource = false;
     sley__alarm_clear(&self->alarm, loop);
 }
 
@@ -151,9 +169,12 @@ static ssize_t race_start(sley_op *op, sley_loop *loop)
     sley_op *lookup = self->lookup;
     self->lookup = NULL;
     self->branch.live = 1;
-    self->resides = true;
+    self->is_resource = true;
     sley__loop_add_resource(loop, &self->resource);
-    (void)start_child(self, loop, lookup, LOOKUP);
+    if (self->peers)
+        note_result(self, loop, LOOKUP, 1);
+    else
+        (void)start_child(self, loop, lookup, LOOKUP);
     return advance(self, loop);
 }
 
@@ -168,7 +189,7 @@ static void race_cancel(sley_op *op, sley_loop *loop)
 
 static ssize_t race_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ssize_t result)
 {
-    judge((race *)op, loop, index, result);
+    note_result((race *)op, loop, index, result);
     return advance((race *)op, loop);
 }
 
@@ -184,7 +205,9 @@ static void describe(const sley_op *op, sley__op_info *out)
     out->children = &((const race *)op)->branch.children;
 }
 
-static sley_op *race_new(sley_stream **out, const sley__name *name, const sley__origin *origin)
+/* For the addresses of `name`, or if that is NULL, for the two families of `peer`. */
+static sley_op *race_new(sley_stream **out, const sley__name *name, const sley_addr *peer,
+                         const sley__origin *origin)
 {
     static const sley__op_class cls = {.name = "connect",
                                        .start = race_start,
@@ -195,11 +218,12 @@ static sley_op *race_new(sley_stream **out, const sley__name *name, const sley__
     race *self = sley__op_new(&cls, sizeof *self);
     if (!self)
         return NULL;
-    *self = (race){.branch.op = self->branch.op,
-                   .lookup = sley__resolve_all(name, &self->peers),
-                   .out = out,
-                   .resource.evict = evict,
-                   .origin = *origin};
+    *self = (race){
+        .branch.op = self->branch.op, .out = out, .resource.evict = evict, .origin = *origin};
+    if (name)
+        self->lookup = sley__resolve_all(name, &self->peers);
+    else if ((self->peers = malloc(sizeof *peer)))
+        *self->peers = *peer;
     return &self->branch.op;
 }
 
@@ -220,7 +244,9 @@ sley_op *sley_connect(sley_stream **out, const char *address, const sley_socket_
     sley__name name;
     int status = sley__addr_parse_or_name(&peer, &name, address);
     if (status != 0)
-        return status < 0 ? sley__op_ready(status) : race_new(out, &name, &origin);
+        return status < 0 ? sley__op_ready(status) : race_new(out, &name, NULL, &origin);
+    if (sley__addr_is_every_interface(&peer))
+        return race_new(out, NULL, &peer, &origin);
     if (!sley__origin_suits(&origin, &peer))
         return sley__op_ready(refuse_origin());
     return sley__connect(out, &peer, &origin);

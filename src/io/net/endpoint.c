@@ -32,6 +32,14 @@ int sley__endpoint_local_addr(int fd, sley_addr *out)
     return status;
 }
 
+bool sley__endpoint_reached_itself(int fd, sley_addr *peer)
+{
+    sley_addr found = {0};
+    if (sley__addr_is_wildcard(peer) && sley__socket_peer_addr(fd, &found) == 0)
+        *peer = found;
+    return sley__endpoint_local_addr(fd, &found) == 0 && sley_addr_equal(&found, peer);
+}
+
 void sley__describe_addr(sley__op_info *out, const char *what, const sley_addr *addr)
 {
     char text[SLEY_ADDR_TEXT];

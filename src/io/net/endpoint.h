@@ -12,6 +12,11 @@ int sley__endpoint_open(sley_addr *addr, int type);
 /* Returns 0 or a negative errno. */
 int sley__endpoint_local_addr(int fd, sley_addr *out);
 
+/* For a socket that has connected to `*peer`. If no socket is bound to a port of this machine, the
+ * kernel may choose that very port for the local end, and the socket is then connected to itself.
+ * Tells whether that has happened. A wildcard in `*peer` is replaced by the address it led to. */
+bool sley__endpoint_reached_itself(int fd, sley_addr *peer);
+
 /* For a `describe` hook: adds "`what` ADDRESS", and a socket's descriptor and own address. */
 struct sley__op_info;
 void sley__describe_addr(struct sley__op_info *out, const char *what, const sley_addr *addr);
