@@ -1,4 +1,4 @@
-/* Opens and closes UDP sockets. */
+/* Opens and closes datagram sockets. */
 #include "io/datagram/udp.h"
 
 #include "base/options.h"
@@ -13,90 +13,78 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define PATIENCE SLEY_S(30)
-
-static sley_udp *udp_of(sley__binding *binding)
-{
-    return sley__container_of(binding, sley_udp, binding);
-}
-
-void sley__udp_op_destroy(sley_op *op)
-{
-    sley__binding_unref(&((sley__udp_op *)op)->u->binding);
-    sley__op_free(op);
-}
+#define LINGER SLEY_S(30)
 
 /* ---- Leaving a loop ---- */
 
-static void finish_close(sley_udp *u)
+static void close_descriptor(sley_udp *u)
 {
     sley__socket_file_remove(&u->file);
     sley__fd_close(u->fd);
-    sley__binding_finish(&u->binding);
 }
 
 void sley__udp_leave_if_done(sley_udp *u, sley_loop *loop)
 {
-    sley__udp_leaving why = u->leaving;
-    bool job_in_the_way = why == SLEY__UDP_EVICTED && u->sort_queued; /* Of the next loop's. */
-    if (why == SLEY__UDP_STAYING || !sley__outbox_empty(&u->outbox) || job_in_the_way)
+    if (!u->lingering || !sley__outbox_empty(&u->outbox))
         return;
-    u->leaving = SLEY__UDP_STAYING;
+    u->lingering = false;
     sley__tick_hook_cancel(&u->send_hook, loop);
     sley__backend_cancel(loop->backend, &u->writable);
     sley__backend_release(loop->backend, u->fd);
-    sley__recv_queue_leave_thread(&u->recv_queue);
-    sley__hold_timeout_end(&u->hold_timeout, loop);
-    if (why == SLEY__UDP_CLOSED)
-        finish_close(u);
-    else if (why == SLEY__UDP_EVICTED)
-        sley__binding_unbind(&u->binding);
+    sley__hold_timeout_end(&u->linger_timeout, loop);
+    if (u->binding.close_state == SLEY__CLOSING)
+        close_descriptor(u);
+    sley__binding_leave(&u->binding, !sley__list_empty(&u->sends) ||
+                                         !sley__list_empty(&u->receives) ||
+                                         sley__demux_has_waits(&u->source));
 }
 
-static void give_up(sley__alarm *alarm, sley_loop *loop)
+static void on_linger_timeout(sley__alarm *alarm, sley_loop *loop)
 {
-    sley_udp *u = sley__container_of(alarm, sley_udp, hold_timeout.alarm);
+    sley_udp *u = sley__container_of(alarm, sley_udp, linger_timeout.alarm);
     sley__binding_ref(&u->binding);
     sley__udp_drop_queued(u, -ETIMEDOUT);
-    sley__udp_fail_sends(u, loop, -ETIMEDOUT);
     sley__udp_leave_if_done(u, loop);
     sley__binding_unref(&u->binding);
 }
 
-static void leave(sley_udp *u, sley_loop *loop, sley__udp_leaving why)
+static void begin_leaving(sley_udp *u, sley_loop *loop)
 {
-    if (u->leaving == SLEY__UDP_STAYING) {
-        sley__hold_timeout_begin(&u->hold_timeout, loop);
-        sley__alarm_set_after(&u->hold_timeout.alarm, loop, PATIENCE, give_up);
+    if (!u->lingering) {
+        u->lingering = true;
+        sley__hold_timeout_begin(&u->linger_timeout, loop);
+        sley__alarm_set_after(&u->linger_timeout.alarm, loop, LINGER, on_linger_timeout);
     }
-    if (why > u->leaving)
-        u->leaving = why;
-    sley__backend_cancel(loop->backend, &u->readable);
+    sley__udp_stop_receiving(u, loop);
     sley__udp_send_queued(u, loop);
 }
 
 static void on_close(sley__binding *binding, sley_loop *loop)
 {
-    sley_udp *u = udp_of(binding);
-    if (!loop) {
-        finish_close(u); /* A socket leaves no loop with anything queued. */
+    sley_udp *u = sley__udp_of(binding);
+    if (!loop) { /* An unbound socket has nothing queued. */
+        close_descriptor(u);
+        sley__binding_finish(binding);
         return;
     }
     sley__udp_fail_receives(u, loop, -EBADF);
-    sley__udp_fail_sends(u, loop, -EBADF);
-    sley__send_queues_fail(u, loop, -EBADF);
-    leave(u, loop, SLEY__UDP_CLOSED);
+    if (u->is_unix)
+        sley__unix_datagram_fail_sends(u, loop, -EBADF);
+    else
+        sley__udp_fail_sends(u, loop, -EBADF);
+    begin_leaving(u, loop);
 }
 
 static void on_evict(sley__binding *binding, sley_loop *loop, bool exiting)
 {
-    leave(udp_of(binding), loop, exiting ? SLEY__UDP_EXITING : SLEY__UDP_EVICTED);
+    (void)exiting;
+    begin_leaving(sley__udp_of(binding), loop);
 }
 
 static void on_free(sley__binding *binding)
 {
-    sley_udp *u = udp_of(binding);
-    sley__recv_queue_free(&u->recv_queue);
+    sley_udp *u = sley__udp_of(binding);
+    sley__message_queue_clear(&u->source.held);
     sley__outbox_free(&u->outbox);
     sley__table_free(&u->send_queues);
     free(u);
@@ -113,24 +101,36 @@ void sley_udp_close(sley_udp *u)
 static const sley__binding_class udp_class = {
     .noun = "UDP socket", .close = on_close, .evict = on_evict, .free = on_free};
 
-static int listen_for_demux(sley__demux_source *source, sley_loop *loop)
+static sley_udp *udp_of_source(sley__demux_source *source)
 {
-    return sley__udp_listen(sley__container_of(source, sley_udp, source), loop);
+    return sley__container_of(source, sley_udp, source);
 }
 
-static bool is_wildcard(const sley_addr *addr)
+static int listen_for_demux(sley__demux_source *source, sley_loop *loop)
 {
-    sley__ip_addr ip;
-    memcpy(&ip, &addr->storage, sizeof ip);
-    return ip.any.sa_family == AF_INET ? ip.ipv4.sin_addr.s_addr == htonl(INADDR_ANY)
-                                       : sley__addr_is_every_interface(addr);
+    return sley__udp_listen(udp_of_source(source), loop);
+}
+
+static void serve_for_demux(sley__demux_source *source, sley_loop *loop)
+{
+    sley__udp_serve_receives(udp_of_source(source), loop);
+}
+
+/* The receives that waited for held datagrams to settle can have them now. */
+static void release_from_demux(sley__demux_source *source, sley_loop *loop)
+{
+    if (loop && !sley__list_empty(&udp_of_source(source)->receives))
+        (void)listen_for_demux(source, loop);
 }
 
 /* For a zeroed `u`, and a socket that is bound to `local` or about to be. */
 static int init(sley_udp *u, int fd, const sley_addr *local)
 {
     sley__binding_init(&u->binding, &udp_class);
-    u->source = (sley__demux_source){.binding = &u->binding, .listen = listen_for_demux};
+    u->source = (sley__demux_source){.binding = &u->binding,
+                                     .listen = listen_for_demux,
+                                     .serve_receives = serve_for_demux,
+                                     .release = release_from_demux};
     u->fd = fd;
     u->is_unix = local->storage.ss_family == AF_UNIX;
     if (u->is_unix)
@@ -138,13 +138,13 @@ static int init(sley_udp *u, int fd, const sley_addr *local)
     u->speaks_ipv6 = local->storage.ss_family == AF_INET6;
     u->speaks_ipv4 = !u->speaks_ipv6;
     u->outbox.can_segment = sley__datagram_calls()->can_segment(fd);
-    if (!is_wildcard(local))
+    if (!sley__addr_is_wildcard(local))
         return 0;
     int only_ipv6 = u->speaks_ipv6 ? sley__datagram_calls()->is_ipv6_only(fd) : 0;
     int status =
         only_ipv6 < 0 ? only_ipv6 : sley__datagram_calls()->report_local(fd, u->speaks_ipv6, true);
     u->speaks_ipv4 = only_ipv6 == 0;
-    u->is_wildcard = status == 0;
+    u->reports_local = status == 0;
     return status == -ENOPROTOOPT ? 0 : status; /* An emulator may lack the report. */
 }
 
@@ -164,7 +164,7 @@ static int open_at(sley_udp *u, sley_addr *local, bool reuse_port)
     return status;
 }
 
-/* Bound to this, a socket gets a free abstract name. */
+/* A socket that is bound to this address gets a free abstract name. */
 static const sley_addr any_unix_name = {.storage.ss_family = AF_UNIX,
                                         .length = sizeof(sa_family_t)};
 
@@ -209,7 +209,7 @@ int sley_udp_pair(sley_udp **first, sley_udp **second)
     return status;
 }
 
-static int check_foreign(int fd, sley_addr *local)
+static int check_adopted(int fd, sley_addr *local)
 {
     int kind = sley__socket_kind_of(fd);
     if (kind < 0 || kind == SLEY__SOCKET_DATAGRAM)
@@ -235,7 +235,7 @@ int sley_udp_from_fd(sley_udp **out, int fd)
         return -EINVAL;
     *out = NULL;
     sley_addr local;
-    int status = check_foreign(fd, &local);
+    int status = check_adopted(fd, &local);
     if (status != 0)
         return status;
     sley_udp *u = calloc(1, sizeof *u);

@@ -45,12 +45,6 @@ int sley__udp_destination(const sley_udp *u, const sley_addr *addr, sley__ip_add
     return out->ipv4.sin_port ? 0 : refuse_destination(addr, -EINVAL, "nothing listens on port 0");
 }
 
-void sley__udp_widen_addr(const sley__ip_addr *ip, sley_addr *out)
-{
-    sley__addr_store(out, ip, sley__ip_addr_length(ip));
-    sley__addr_unmap(out);
-}
-
 static int connect_unix(sley_udp *u, const sley_addr *peer)
 {
     if (peer->storage.ss_family != AF_UNIX)
@@ -77,9 +71,9 @@ int sley_udp_connect(sley_udp *u, const sley_addr *peer)
     if (status < 0)
         return status;
     u->outbox.peer = ip;
-    if (u->is_wildcard) /* Connecting has given it one address. */
+    if (u->reports_local) /* Connecting has bound the socket to one address. */
         (void)sley__datagram_calls()->report_local(u->fd, u->speaks_ipv6, false);
-    u->is_wildcard = false;
+    u->reports_local = false;
     return 0;
 }
 
@@ -92,6 +86,13 @@ static const char *local_for(sley_addr peer)
     return peer.storage.ss_family == AF_UNIX ? "unix:" : ":0";
 }
 
+/* Stores the socket in `*out` also if connecting it fails. */
+static int open_and_connect(sley_udp **out, const sley_addr *peer)
+{
+    int status = sley_udp_open(out, local_for(*peer), NULL);
+    return status < 0 ? status : sley_udp_connect(*out, peer);
+}
+
 int sley_udp_open_to(sley_udp **out, const sley_addr *peer)
 {
     if (out)
@@ -99,9 +100,13 @@ int sley_udp_open_to(sley_udp **out, const sley_addr *peer)
     if (!out || !peer)
         return -EINVAL;
     sley_udp *u;
-    int status = sley_udp_open(&u, local_for(*peer), NULL);
-    if (status == 0)
-        status = sley_udp_connect(u, peer);
+    int status = open_and_connect(&u, peer);
+    sley_addr reached = *peer;
+    if (status == 0 && sley__endpoint_reached_itself(u->fd, &reached)) {
+        sley_udp *same_port = u; /* While it is open, the next socket gets another port. */
+        status = open_and_connect(&u, peer);
+        sley_udp_close(same_port);
+    }
     if (status == 0)
         *out = u;
     else

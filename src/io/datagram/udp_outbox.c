@@ -5,9 +5,12 @@
  * destination's datagrams do too. */
 #include "io/datagram/udp_outbox.h"
 
+#include "memory/bulk.h"
+#include "memory/record.h"
+#include "platform/io/parts.h"
+
 #include <assert.h>
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -15,10 +18,13 @@ enum {
     RUN_MARK = 1024,
     GROWTH = 4,   /* A run that outgrows its place moves to one this many times its size. */
     ATTEMPTS = 3, /* Of one send, where an ICMP error may be what stopped it. */
+    LEAST_MEMORY = 512,
+    KEPT_MEMORY = 2048,      /* An empty outbox gives back an allocation that is larger. */
+    SMALL_MEMORY = 8 * 1024, /* Above this, allocations are bulk memory, which is reused cheaply. */
 };
 
 /* Datagrams for one destination, back to back. Only the last may be shorter than `segment`. */
-typedef struct sley__run {
+typedef struct run {
     sley__ip_addr to;
     sley__local_ip local;
     uint32_t at; /* In `bytes`. */
@@ -29,6 +35,16 @@ typedef struct sley__run {
 } run;
 
 static size_t least(size_t a, size_t b) { return a < b ? a : b; }
+
+static run *run_at(const sley__outbox *outbox, size_t index)
+{
+    return (run *)outbox->runs.at + index;
+}
+
+static char *bytes_at(const sley__outbox *outbox, size_t offset)
+{
+    return (char *)outbox->bytes.at + offset;
+}
 
 static bool same_addr(const sley__ip_addr *a, const sley__ip_addr *b)
 {
@@ -48,8 +64,8 @@ static uint16_t *bucket_of(sley__outbox *outbox, const sley__ip_addr *to)
 static uint16_t *link_to_last(sley__outbox *outbox, const sley__ip_addr *to)
 {
     uint16_t *link = bucket_of(outbox, to);
-    while (*link && !same_addr(&outbox->runs[*link - 1].to, to))
-        link = &outbox->runs[*link - 1].next;
+    while (*link && !same_addr(&run_at(outbox, *link - 1)->to, to))
+        link = &run_at(outbox, *link - 1)->next;
     return link;
 }
 
@@ -58,43 +74,49 @@ bool sley__outbox_full(const sley__outbox *outbox)
     return outbox->used >= BYTE_MARK || outbox->count == RUN_MARK;
 }
 
+/* ---- Memory ---- */
+
+static void release(sley__outbox_memory *memory)
+{
+    if (memory->capacity > SMALL_MEMORY)
+        sley__bulk_free(memory->at, memory->capacity);
+    else if (memory->at)
+        sley__record_free(memory->at, memory->capacity);
+    *memory = (sley__outbox_memory){0};
+}
+
+SLEY__COLD static bool grow(sley__outbox_memory *memory, size_t used, size_t needed)
+{
+    size_t capacity = needed > SMALL_MEMORY ? SLEY__BULK_LEAST : LEAST_MEMORY;
+    while (capacity < needed)
+        capacity *= 4;
+    void *at = capacity > SMALL_MEMORY ? sley__bulk_alloc(capacity) : sley__record_alloc(capacity);
+    if (!at)
+        return false;
+    if (used > 0)
+        memcpy(at, memory->at, used);
+    release(memory);
+    *memory = (sley__outbox_memory){at, capacity};
+    return true;
+}
+
+/* Makes room for `more` bytes after the first `used`. Afterwards `memory->at` is never NULL. */
+static bool reserve(sley__outbox_memory *memory, size_t used, size_t more)
+{
+    return used + more < memory->capacity || grow(memory, used, used + more + 1);
+}
+
 /* ---- Adding ---- */
-
-static bool reserve_run(sley__outbox *outbox)
-{
-    if (outbox->count < outbox->run_capacity)
-        return true;
-    uint32_t capacity = outbox->run_capacity ? 2 * outbox->run_capacity : 4;
-    run *runs = realloc(outbox->runs, capacity * sizeof *runs);
-    if (!runs)
-        return false;
-    outbox->runs = runs;
-    outbox->run_capacity = capacity;
-    return true;
-}
-
-static bool reserve_bytes(sley__outbox *outbox, size_t more)
-{
-    if (outbox->used + more < outbox->byte_capacity)
-        return true;
-    size_t capacity = least(2 * (outbox->used + more + 1), BYTE_MARK + UINT16_MAX);
-    char *bytes = realloc(outbox->bytes, capacity);
-    if (!bytes)
-        return false;
-    outbox->bytes = bytes;
-    outbox->byte_capacity = (uint32_t)capacity;
-    return true;
-}
 
 /* Makes room in `r` for `size` bytes in all. */
 static bool make_room(sley__outbox *outbox, run *r, size_t size)
 {
     bool at_end = r->at + r->room == outbox->used;
     size_t room = at_end ? size : least(GROWTH * size, SLEY__UDP_MAX_IPV4);
-    if (!reserve_bytes(outbox, room))
+    if (!reserve(&outbox->bytes, outbox->used, room))
         return false;
     if (!at_end) {
-        memcpy(outbox->bytes + outbox->used, outbox->bytes + r->at, r->size);
+        memcpy(bytes_at(outbox, outbox->used), bytes_at(outbox, r->at), r->size);
         r->at = outbox->used;
     }
     r->room = (uint16_t)room;
@@ -112,25 +134,25 @@ static bool can_join(const run *r, const sley__local_ip *local, size_t size)
 static run *run_for(sley__outbox *outbox, const sley__ip_addr *to, const sley__local_ip *local,
                     size_t size)
 {
-    if (!reserve_run(outbox)) /* First, because it moves the links. */
+    if (!reserve(&outbox->runs, outbox->count * sizeof(run), sizeof(run))) /* It moves the links. */
         return NULL;
     uint16_t *link = link_to_last(outbox, to);
-    if (*link > outbox->sent && can_join(&outbox->runs[*link - 1], local, size)) {
-        run *last = &outbox->runs[*link - 1];
+    if (*link > outbox->sent && can_join(run_at(outbox, *link - 1), local, size)) {
+        run *last = run_at(outbox, *link - 1);
         if (last->size + size > last->room && !make_room(outbox, last, last->size + size))
             return NULL;
         last->joins_left = size < last->segment ? 0 : last->joins_left - 1;
         return last;
     }
-    if (!reserve_bytes(outbox, size))
+    if (!reserve(&outbox->bytes, outbox->used, size))
         return NULL;
-    run *fresh = &outbox->runs[outbox->count++];
+    run *fresh = run_at(outbox, outbox->count++);
     *fresh = (run){.to = *to,
                    .local = *local,
                    .at = outbox->used,
                    .room = (uint16_t)size,
                    .segment = (uint16_t)size,
-                   .next = *link ? outbox->runs[*link - 1].next : 0,
+                   .next = *link ? run_at(outbox, *link - 1)->next : 0,
                    .joins_left = outbox->can_segment ? SLEY__UDP_MAX_SEGMENTS - 1 : 0};
     *link = (uint16_t)outbox->count;
     outbox->used += (uint32_t)size;
@@ -138,18 +160,14 @@ static run *run_for(sley__outbox *outbox, const sley__ip_addr *to, const sley__l
 }
 
 int sley__outbox_add(sley__outbox *outbox, const sley__ip_addr *to, const sley__local_ip *local,
-                     const struct iovec parts[], size_t count, size_t size)
+                     const struct iovec parts[], size_t size)
 {
     assert(!sley__outbox_full(outbox) && size <= SLEY__UDP_MAX_IPV6);
     run *r = run_for(outbox, to, local, size);
     if (!r)
         return -ENOMEM;
-    char *end = outbox->bytes + r->at + r->size;
+    sley__parts_gather(bytes_at(outbox, r->at + r->size), parts, size);
     r->size = (uint16_t)(r->size + size);
-    for (size_t i = 0; i < count; i++) {
-        if (parts[i].iov_len > 0)
-            end = mempcpy(end, parts[i].iov_base, parts[i].iov_len);
-    }
     return 0;
 }
 
@@ -173,13 +191,13 @@ static size_t next_transmits(const sley__outbox *outbox, sley__transmit transmit
 {
     size_t count = 0;
     for (uint32_t i = outbox->sent; i < outbox->count && count < SLEY__UDP_BATCH; i++) {
-        const run *r = &outbox->runs[i];
+        const run *r = run_at(outbox, i);
         sley__transmit ends = addressed(outbox, &r->to, &r->local);
         size_t step = next_transmit_size(r);
         size_t done = 0;
         do {
             transmits[count++] =
-                (sley__transmit){ends.to, ends.local, outbox->bytes + r->at + done,
+                (sley__transmit){ends.to, ends.local, bytes_at(outbox, r->at + done),
                                  (uint16_t)least(step, r->size - done), r->segment};
             done += step;
         } while (done < r->size && count < SLEY__UDP_BATCH);
@@ -189,7 +207,7 @@ static size_t next_transmits(const sley__outbox *outbox, sley__transmit transmit
 
 static void remove_transmit(sley__outbox *outbox)
 {
-    run *r = &outbox->runs[outbox->sent];
+    run *r = run_at(outbox, outbox->sent);
     uint16_t size = next_transmit_size(r);
     r->at += size;
     r->size -= size;
@@ -198,12 +216,32 @@ static void remove_transmit(sley__outbox *outbox)
         outbox->sent++;
 }
 
-/* A connected socket fails a send with the ICMP error of an earlier one, and then forgets it. */
-static int send_past_icmp_errors(const sley__outbox *outbox, int fd,
-                                 const sley__transmit transmits[], size_t count, int *icmp_error)
+static bool may_be_icmp_error(int error)
+{
+    switch (-error) {
+    case EACCES:
+    case ECONNREFUSED:
+    case EHOSTDOWN:
+    case EHOSTUNREACH:
+    case EMSGSIZE:
+    case ENETUNREACH:
+    case ENONET:
+    case ENOPROTOOPT:
+    case EOPNOTSUPP:
+    case EPROTO:
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* A socket that is connected, or has IP_RECVERR, fails a send with the ICMP error of an earlier
+ * one, and then forgets that error. So an error that does not repeat is such a one. */
+static int send_past_icmp_errors(int fd, const sley__transmit transmits[], size_t count,
+                                 int *icmp_error)
 {
     int first = sley__datagram_calls()->send(fd, transmits, count);
-    if (first >= 0 || first == -EAGAIN || outbox->peer.any.sa_family == AF_UNSPEC)
+    if (first >= 0 || !may_be_icmp_error(first))
         return first;
     int result = first;
     for (int i = 1; i < ATTEMPTS && result < 0 && result != -EAGAIN; i++)
@@ -215,7 +253,7 @@ static int send_past_icmp_errors(const sley__outbox *outbox, int fd,
 
 static void on_refusal(sley__outbox *outbox, int error, sley__outbox_report *report)
 {
-    run *r = &outbox->runs[outbox->sent];
+    run *r = run_at(outbox, outbox->sent);
     if (next_transmit_size(r) > r->segment) {
         r->one_by_one = true; /* Some routes take the datagrams, but not as one transmit. */
         return;
@@ -237,7 +275,7 @@ sley__outbox_report sley__outbox_send(sley__outbox *outbox, int fd)
     while (outbox->sent < outbox->count) {
         sley__transmit transmits[SLEY__UDP_BATCH];
         size_t count = next_transmits(outbox, transmits);
-        int result = send_past_icmp_errors(outbox, fd, transmits, count, &report.icmp_error);
+        int result = send_past_icmp_errors(fd, transmits, count, &report.icmp_error);
         if (result == -EAGAIN)
             return report;
         if (result < 0)
@@ -247,6 +285,10 @@ sley__outbox_report sley__outbox_send(sley__outbox *outbox, int fd)
     }
     memset(outbox->newest, 0, sizeof outbox->newest);
     outbox->sent = outbox->count = outbox->used = 0;
+    if (outbox->runs.capacity > KEPT_MEMORY)
+        release(&outbox->runs);
+    if (outbox->bytes.capacity > KEPT_MEMORY)
+        release(&outbox->bytes);
     return report;
 }
 
@@ -257,18 +299,18 @@ bool sley__outbox_bypass(const sley__outbox *outbox, int fd, const sley__ip_addr
     sley__transmit transmit = addressed(outbox, to, local);
     transmit.data = datagram.iov_base;
     transmit.size = transmit.segment = (uint16_t)datagram.iov_len;
-    return send_past_icmp_errors(outbox, fd, &transmit, 1, icmp_error) > 0;
+    return send_past_icmp_errors(fd, &transmit, 1, icmp_error) > 0;
 }
 
 size_t sley__outbox_free(sley__outbox *outbox)
 {
     size_t dropped = 0;
     for (uint32_t i = outbox->sent; i < outbox->count; i++) {
-        const run *r = &outbox->runs[i];
+        const run *r = run_at(outbox, i);
         dropped += r->size ? (r->size - 1u) / r->segment + 1 : 1;
     }
-    free(outbox->runs);
-    free(outbox->bytes);
+    release(&outbox->runs);
+    release(&outbox->bytes);
     *outbox = (sley__outbox){.can_segment = outbox->can_segment, .peer = outbox->peer};
     return dropped;
 }

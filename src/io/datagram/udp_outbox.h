@@ -6,12 +6,18 @@
 
 enum { SLEY__OUTBOX_BUCKETS = 256 };
 
+/* Memory that grows by moving. There is none when it is zeroed. */
+typedef struct sley__outbox_memory {
+    void *at;
+    size_t capacity;
+} sley__outbox_memory;
+
 /* Empty when zeroed. Addresses are compared byte for byte, so their unused bytes must be zero. */
 typedef struct sley__outbox {
-    struct sley__run *runs; /* In sending order. Those before `sent` are done with. */
-    uint32_t sent, count, run_capacity;
-    char *bytes;
-    uint32_t used, byte_capacity;
+    sley__outbox_memory runs; /* In sending order. The first `sent` of the `count` are done with. */
+    uint32_t sent, count;
+    sley__outbox_memory bytes;
+    uint32_t used;
     uint16_t newest[SLEY__OUTBOX_BUCKETS]; /* Finds each destination's last run. */
     bool can_segment;
     sley__ip_addr peer; /* Zero unless the socket is connected. */
@@ -33,7 +39,7 @@ bool sley__outbox_full(const sley__outbox *outbox);
 /* Copies a datagram of `size` bytes into an outbox that is not full. It is to leave from `local`,
  * unless that is zero or cannot be used. Returns 0 or -ENOMEM. */
 int sley__outbox_add(sley__outbox *outbox, const sley__ip_addr *to, const sley__local_ip *local,
-                     const struct iovec parts[], size_t count, size_t size);
+                     const struct iovec parts[], size_t size);
 
 /* Sends until the outbox is empty or the socket has no room. */
 sley__outbox_report sley__outbox_send(sley__outbox *outbox, int fd);

@@ -2,6 +2,7 @@
 #include "io/datagram/udp.h"
 
 #include "core/task/task.h"
+#include "io/net/addr.h"
 #include "platform/io/clock.h"
 
 #include <sley/library.h>
@@ -15,13 +16,13 @@ typedef enum send_stage {
 } send_stage;
 
 typedef struct send_op {
-    sley__udp_op base;
+    sley__bound_op base;
     sley__ip_addr to; /* Of no family for the connected peer, until the op starts. */
     sley__local_ip local;
+    size_t count;
     uint32_t size;
-    uint16_t count;
     uint8_t stage;
-    bool for_thread; /* Whose loop may not turn again for a long time. */
+    bool awaited_by_thread; /* Its loop may not run again soon, so nothing may stay queued. */
     struct iovec parts[];
 } send_op;
 
@@ -31,12 +32,12 @@ static void note_failure(sley_udp *u, const sley__outbox_report *report)
 {
     if (!u->send_failure)
         u->send_failure = report->failure;
-    if (u->flushes > 0 || sley__clock_steady() < u->quiet_until)
+    if (u->flushes > 0 || sley__clock_steady() < u->next_log_at)
         return;
-    u->quiet_until = sley__clock_steady() + SLEY_S(1);
+    u->next_log_at = sley__clock_steady() + SLEY_S(1);
     sley_addr to;
     char text[SLEY_ADDR_TEXT];
-    sley__udp_widen_addr(&report->failed_to, &to);
+    sley__addr_store(&to, &report->failed_to, sley__ip_addr_length(&report->failed_to));
     sley_log("dropped %zu datagram(s), the first for %s: %s%s", report->failures,
              sley_addr_format(&to, text), sley_strerror(report->failure),
              report->failure == -EACCES ? " (a broadcast needs sley_udp_allow_broadcast)" : "");
@@ -58,12 +59,17 @@ static void on_writable(sley__request *request, ssize_t result, const void *data
     sley_udp *u = sley__container_of(request, sley_udp, writable);
     if (result < 0)
         sley__udp_drop_queued(u, (int)result);
+    sley__binding_ref(&u->binding);
     sley__udp_send_queued(u, sley__tls.loop);
+    /* The send has met the error itself. Its report would end each new poll at once. */
+    if (result == POLLERR && sley__request_active(&u->writable))
+        sley__datagram_calls()->discard_error_reports(u->fd);
+    sley__binding_unref(&u->binding);
 }
 
 static void hold_icmp_error(sley_udp *u, sley_loop *loop, int error)
 {
-    u->held_error = error;
+    sley__udp_note_error(u, error);
     if (!sley__list_empty(&u->receives))
         (void)sley__udp_listen(u, loop); /* With an error to hand out, it cannot fail. */
 }
@@ -86,8 +92,7 @@ static bool transmit(sley_udp *u, sley_loop *loop)
 
 static int enqueue(sley_udp *u, send_op *send)
 {
-    int status =
-        sley__outbox_add(&u->outbox, &send->to, &send->local, send->parts, send->count, send->size);
+    int status = sley__outbox_add(&u->outbox, &send->to, &send->local, send->parts, send->size);
     if (status == 0)
         send->stage = QUEUED;
     return status;
@@ -102,22 +107,22 @@ static ssize_t take_failure(sley_udp *u)
 
 static void send_end(send_op *send, sley_loop *loop, ssize_t result)
 {
-    sley_udp *u = send->base.u;
+    sley_udp *u = sley__udp_of(send->base.binding);
     u->flushes -= send->stage == FLUSH;
-    sley__udp_op_end(&send->base, &u->sends, loop, result);
+    sley__bound_op_end(&send->base, &u->sends, loop, result);
 }
 
 /* Moves the oldest waiting op on, and tells whether it could. */
 static bool serve_oldest(sley_udp *u, sley_loop *loop)
 {
-    send_op *send = sley__udp_oldest(&u->sends);
+    send_op *send = sley__bound_op_next(&u->binding, &u->sends);
     if (!send)
         return false;
     if (send->stage == UNQUEUED) {
         if (sley__outbox_full(&u->outbox))
             return false;
         int status = enqueue(u, send);
-        if (status < 0 || !send->for_thread)
+        if (status < 0 || !send->awaited_by_thread)
             send_end(send, loop, status < 0 ? status : (ssize_t)send->size);
         return true;
     }
@@ -127,7 +132,7 @@ static bool serve_oldest(sley_udp *u, sley_loop *loop)
     return true;
 }
 
-/* No op starts meanwhile, so this ends. */
+/* No task runs meanwhile, so no send is added, and the loop below ends. */
 void sley__udp_send_queued(sley_udp *u, sley_loop *loop)
 {
     sley__binding_ref(&u->binding);
@@ -148,7 +153,7 @@ static void on_tick_end(sley__tick_hook *tick_hook, sley_loop *loop)
 
 /* ---- The ops ---- */
 
-static ssize_t wait_in_line(sley_udp *u, send_op *send)
+static ssize_t wait_in_queue(sley_udp *u, send_op *send)
 {
     u->flushes += send->stage == FLUSH;
     sley__list_push(&u->sends, &send->base.link);
@@ -167,11 +172,12 @@ static void send_cancel(sley_op *op, sley_loop *loop)
 
 void sley__udp_fail_sends(sley_udp *u, sley_loop *loop, int error)
 {
-    for (send_op *send; (send = sley__udp_oldest(&u->sends));)
+    for (send_op *send; (send = sley__bound_op_first(&u->sends));)
         send_interrupt(send, loop, error);
 }
 
-/* A datagram too large to share a send with its like gains nothing from a copy in the outbox. */
+/* A datagram that is too large to share a send with another of its size gains nothing from a copy
+ * in the outbox. */
 static bool may_bypass(const sley_udp *u, const send_op *send)
 {
     return send->size > SLEY__UDP_MAX_IPV4 / 2 && send->count == 1 &&
@@ -192,8 +198,8 @@ __attribute__((noinline)) static bool bypass(sley_udp *u, sley_loop *loop, const
 static ssize_t send_start(sley_op *op, sley_loop *loop)
 {
     send_op *send = (send_op *)op;
-    sley_udp *u = send->base.u;
-    int status = sley__binding_bind(&u->binding, loop);
+    sley_udp *u = sley__udp_of(send->base.binding);
+    int status = sley__binding_admit(&u->binding, loop);
     if (status < 0)
         return status;
     if (send->to.any.sa_family == AF_UNSPEC) {
@@ -204,16 +210,16 @@ static ssize_t send_start(sley_op *op, sley_loop *loop)
     if (send->size > SLEY__UDP_MAX_IPV4 && send->to.any.sa_family == AF_INET)
         return -EMSGSIZE;
 
-    send->for_thread = sley__op_awaited_by_thread(op, loop);
+    send->awaited_by_thread = sley__op_awaited_by_thread(op, loop);
     if (!sley__list_empty(&u->sends) || sley__outbox_full(&u->outbox))
-        return wait_in_line(u, send);
+        return wait_in_queue(u, send);
     if (may_bypass(u, send) && bypass(u, loop, send))
         return (ssize_t)send->size;
     status = enqueue(u, send);
     if (status < 0)
         return status;
-    if (send->for_thread)
-        return transmit(u, loop) ? (ssize_t)send->size : wait_in_line(u, send);
+    if (send->awaited_by_thread)
+        return transmit(u, loop) ? (ssize_t)send->size : wait_in_queue(u, send);
     if (!sley__request_active(&u->writable))
         sley__tick_hook_queue(loop, &u->send_hook, on_tick_end);
     return (ssize_t)send->size;
@@ -222,12 +228,12 @@ static ssize_t send_start(sley_op *op, sley_loop *loop)
 static const sley__op_class send_class = {.name = "udp_send",
                                           .start = send_start,
                                           .cancel = send_cancel,
-                                          .destroy = sley__udp_op_destroy};
+                                          .destroy = sley__bound_op_destroy};
 
 /* Gives the datagram's size. */
 static ssize_t measure(const struct iovec parts[], size_t n, size_t most)
 {
-    if (n > IOV_MAX || (n > 0 && !parts))
+    if (n > 0 && !parts)
         return -EINVAL;
     size_t size = 0;
     for (size_t i = 0; i < n; i++) {
@@ -240,8 +246,8 @@ static ssize_t measure(const struct iovec parts[], size_t n, size_t most)
     return (ssize_t)size;
 }
 
-/* A reply leaves from the address that was asked. */
-static int address(send_op *send, const sley_udp *u, const sley_addr *to)
+/* A reply leaves from the address that its request came to. */
+static int set_addresses(send_op *send, const sley_udp *u, const sley_addr *to)
 {
     send->local = (sley__local_ip){0};
     if (!to) {
@@ -249,8 +255,8 @@ static int address(send_op *send, const sley_udp *u, const sley_addr *to)
         return 0;
     }
     int status = sley__udp_destination(u, to, &send->to);
-    if (u->is_wildcard && IN6_IS_ADDR_V4MAPPED(&to->local) == (send->to.any.sa_family == AF_INET))
-        send->local.ip = to->local;
+    if (u->reports_local && IN6_IS_ADDR_V4MAPPED(&to->local) == (send->to.any.sa_family == AF_INET))
+        send->local = sley__udp_noted_local(to);
     return status;
 }
 
@@ -262,17 +268,17 @@ SLEY__INLINE sley_op *new_send(sley_udp *u, const struct iovec parts[], size_t n
     if (size < 0)
         return sley__op_ready(size);
     if (u->is_unix)
-        return sley__send_queues_send(u, parts, n, to);
-    send_op *send = sley__udp_op_new(&send_class, sizeof *send + n * sizeof *parts, u);
+        return sley__unix_datagram_send(u, parts, n, to);
+    send_op *send = sley__bound_op_new(&send_class, sizeof *send + n * sizeof *parts, &u->binding);
     if (!send)
         return NULL;
-    int status = address(send, u, to);
+    int status = set_addresses(send, u, to);
     if (status < 0) {
         sley_discard(&send->base.op);
         return sley__op_ready(status);
     }
     send->size = (uint32_t)size;
-    send->count = (uint16_t)n;
+    send->count = n;
     send->stage = UNQUEUED;
     for (size_t i = 0; i < n; i++)
         send->parts[i] = parts[i];
@@ -292,28 +298,28 @@ sley_op *sley_udp_send(sley_udp *u, const void *buf, size_t n, const sley_addr *
 static ssize_t flush_start(sley_op *op, sley_loop *loop)
 {
     send_op *flush = (send_op *)op;
-    sley_udp *u = flush->base.u;
-    int status = sley__binding_bind(&u->binding, loop);
+    sley_udp *u = sley__udp_of(flush->base.binding);
+    int status = sley__binding_admit(&u->binding, loop);
     if (status < 0)
         return status;
     u->flushes++;
     bool done = sley__list_empty(&u->sends) && transmit(u, loop);
     u->flushes--;
-    return done ? take_failure(u) : wait_in_line(u, flush);
+    return done ? take_failure(u) : wait_in_queue(u, flush);
 }
 
 static const sley__op_class flush_class = {.name = "udp_flush",
                                            .start = flush_start,
                                            .cancel = send_cancel,
-                                           .destroy = sley__udp_op_destroy};
+                                           .destroy = sley__bound_op_destroy};
 
 sley_op *sley_udp_flush(sley_udp *u)
 {
     if (!u)
         return sley__op_ready(-EBADF);
     if (u->is_unix)
-        return sley__send_queues_flush(u);
-    send_op *flush = sley__udp_op_new(&flush_class, sizeof *flush, u);
+        return sley__unix_datagram_flush(u);
+    send_op *flush = sley__bound_op_new(&flush_class, sizeof *flush, &u->binding);
     if (!flush)
         return NULL;
     flush->stage = FLUSH;

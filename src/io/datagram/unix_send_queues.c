@@ -1,11 +1,12 @@
 /* The sending side of a Unix datagram socket, where a full receiver makes its senders wait.
  *
- * A send goes straight to the kernel. One that finds no room waits in its destination's send queue,
- * so that it holds up no other. The socket itself polls as writable however full a destination is,
- * unless it is connected there. So a send queue polls a probe: a socket that is, and never sends.
- */
+ * A send goes straight to the kernel. A send that finds no room waits in a queue for its own
+ * destination, so that it holds up no send to another. A socket polls as writable however full a
+ * destination is, unless it is connected to that destination. So each queue polls a probe: a second
+ * socket that is connected there, and never sends. */
 #include "io/datagram/udp.h"
 
+#include "base/backoff.h"
 #include "platform/io/pipe.h"
 #include "platform/io/socket.h"
 
@@ -14,7 +15,7 @@
 #define FIRST_PAUSE SLEY_MS(1)
 #define LONGEST_PAUSE SLEY_MS(128)
 
-/* It exists while a send waits in it, or while it is being served. */
+/* The sends that wait for one destination. A queue is freed once it is empty and not `serving`. */
 typedef struct queue {
     sley__entry entry;
     sley_udp *u;
@@ -24,11 +25,11 @@ typedef struct queue {
     bool serving;
     sley__request poll;
     sley__alarm alarm;
-    sley_ns pause;
+    sley__backoff backoff;
 } queue;
 
 typedef struct queue_op {
-    sley__udp_op base;
+    sley__bound_op base;
     sley__link in_queue;
     queue *queue; /* NULL for a flush. */
     sley_addr to; /* Of length 0 for the connected peer. */
@@ -49,45 +50,45 @@ static queue *find_queue(const sley_udp *u, const sley_addr *to)
     sley__entry *oldest =
         u->send_queues.keys ? sley__table_find(&u->send_queues, hash_of(to)) : NULL;
     for (sley__entry *e = oldest; e; e = e->newer == oldest ? NULL : e->newer) {
-        queue *l = sley__container_of(e, queue, entry);
-        if (sley_addr_equal(&l->to, to))
-            return l;
+        queue *q = sley__container_of(e, queue, entry);
+        if (sley_addr_equal(&q->to, to))
+            return q;
     }
     return NULL;
 }
 
 static queue *open_queue(sley_udp *u, const sley_addr *to)
 {
-    queue *l = malloc(sizeof *l);
-    if (l) {
-        *l = (queue){.u = u, .to = *to, .probe = -1, .pause = FIRST_PAUSE};
-        sley__table_add(&u->send_queues, &l->entry, hash_of(to));
+    queue *q = malloc(sizeof *q);
+    if (q) {
+        *q = (queue){.u = u, .to = *to, .probe = -1};
+        sley__table_add(&u->send_queues, &q->entry, hash_of(to));
     }
-    return l;
+    return q;
 }
 
-static void stop_waiting(queue *l, sley_loop *loop)
+static void stop_waiting(queue *q, sley_loop *loop)
 {
-    sley__backend_cancel(loop->backend, &l->poll);
-    sley__alarm_clear(&l->alarm, loop);
+    sley__backend_cancel(loop->backend, &q->poll);
+    sley__alarm_clear(&q->alarm, loop);
 }
 
-static void close_queue_if_empty(queue *l, sley_loop *loop)
+static void close_queue_if_empty(queue *q, sley_loop *loop)
 {
-    if (l->serving || !sley__list_empty(&l->sends))
+    if (q->serving || !sley__list_empty(&q->sends))
         return;
-    stop_waiting(l, loop);
-    if (l->probe >= 0) {
-        sley__backend_release(loop->backend, l->probe);
-        sley__fd_close(l->probe);
+    stop_waiting(q, loop);
+    if (q->probe >= 0) {
+        sley__backend_release(loop->backend, q->probe);
+        sley__fd_close(q->probe);
     }
-    sley__table_remove(&l->u->send_queues, &l->entry);
-    free(l);
+    sley__table_remove(&q->u->send_queues, &q->entry);
+    free(q);
 }
 
 /* ---- Waiting for room ---- */
 
-static void serve(queue *l, sley_loop *loop);
+static void serve(queue *q, sley_loop *loop);
 
 static void on_room(sley__request *request, ssize_t result, const void *data)
 {
@@ -103,28 +104,28 @@ static void on_pause_over(sley__alarm *alarm, sley_loop *loop)
 
 static bool is_full(int fd) { return sley__fd_events(fd, POLLOUT) == 0; }
 
-/* It connects each time, because the name may have passed to another socket. */
-static bool probe_finds_it_full(queue *l)
+/* The probe connects anew each time, because the name may have passed to another socket. */
+static bool probe_finds_destination_full(queue *q)
 {
-    if (l->to.length == 0)
+    if (q->to.length == 0)
         return false;
-    if (l->probe < 0)
-        l->probe = sley__socket_open(AF_UNIX, SOCK_DGRAM);
-    return l->probe >= 0 && sley__socket_connect(l->probe, &l->to) == 0 && is_full(l->probe);
+    if (q->probe < 0)
+        q->probe = sley__socket_open(AF_UNIX, SOCK_DGRAM);
+    return q->probe >= 0 && sley__socket_connect(q->probe, &q->to) == 0 && is_full(q->probe);
 }
 
 /* Room can also come with no event: the sender's buffer polls as writable only once three quarters
- * of it are free, and there may be no descriptor for a probe. Then it looks, ever less often. */
-static void await_room(queue *l, sley_loop *loop)
+ * of it are free, and there may be no descriptor for a probe. So the send is also tried again on a
+ * timer. */
+static void await_room(queue *q, sley_loop *loop)
 {
-    if (probe_finds_it_full(l) &&
-        sley__backend_poll(loop->backend, &l->poll, l->probe, POLLOUT, on_room) == 0)
+    if (probe_finds_destination_full(q) &&
+        sley__backend_poll(loop->backend, &q->poll, q->probe, POLLOUT, on_room) == 0)
         return;
-    if (is_full(l->u->fd))
-        (void)sley__backend_poll(loop->backend, &l->poll, l->u->fd, POLLOUT, on_room);
-    sley__alarm_set_after(&l->alarm, loop, l->pause, on_pause_over);
-    if (l->pause < LONGEST_PAUSE)
-        l->pause *= 2;
+    if (is_full(q->u->fd))
+        (void)sley__backend_poll(loop->backend, &q->poll, q->u->fd, POLLOUT, on_room);
+    sley_ns pause = sley__backoff_next(&q->backoff, FIRST_PAUSE, LONGEST_PAUSE);
+    sley__alarm_set_after(&q->alarm, loop, pause, on_pause_over);
 }
 
 /* ---- The ops ---- */
@@ -135,60 +136,61 @@ static void end_op(queue_op *op, sley_loop *loop, ssize_t result)
         sley__list_remove(&op->queue->sends, &op->in_queue);
         close_queue_if_empty(op->queue, loop);
     }
-    sley__udp_op_end(&op->base, &op->base.u->queue_ops, loop, result);
+    sley__bound_op_end(&op->base, &sley__udp_of(op->base.binding)->sends, loop, result);
 }
 
-/* Also ends the flushes that waited only for it. */
+/* Ends `op`, and the flushes that waited for nothing else. */
 static void end_and_flush(queue_op *op, sley_loop *loop, ssize_t result)
 {
-    sley_udp *u = op->base.u;
+    sley_udp *u = sley__udp_of(op->base.binding);
     sley__binding_ref(&u->binding);
     end_op(op, loop, result);
-    while ((op = sley__udp_oldest(&u->queue_ops)) && !op->queue)
+    while ((op = sley__bound_op_first(&u->sends)) && !op->queue)
         end_op(op, loop, sley__binding_closed(&u->binding) ? -EBADF : 0);
     sley__binding_unref(&u->binding);
 }
 
-void sley__send_queues_fail(sley_udp *u, sley_loop *loop, int error)
+void sley__unix_datagram_fail_sends(sley_udp *u, sley_loop *loop, int error)
 {
-    for (queue_op *op; (op = sley__udp_oldest(&u->queue_ops));)
+    for (queue_op *op; (op = sley__bound_op_first(&u->sends));)
         end_op(op, loop, error);
 }
 
 static ssize_t try_send(const queue_op *op)
 {
-    return sley__datagram_calls()->send_unix(op->base.u->fd, &op->to, op->parts, op->count);
+    return sley__datagram_calls()->send_unix(sley__udp_of(op->base.binding)->fd, &op->to, op->parts,
+                                             op->count);
 }
 
-static void serve(queue *l, sley_loop *loop)
+static void serve(queue *q, sley_loop *loop)
 {
-    sley_udp *u = l->u;
+    sley_udp *u = q->u;
     sley__binding_ref(&u->binding);
-    stop_waiting(l, loop);
-    l->serving = true;
-    while (l->sends.first) {
-        queue_op *op = sley__container_of(l->sends.first, queue_op, in_queue);
+    stop_waiting(q, loop);
+    q->serving = true;
+    while (q->sends.first && sley__binding_is_open(&u->binding)) {
+        queue_op *op = sley__container_of(q->sends.first, queue_op, in_queue);
         ssize_t result = try_send(op);
         if (result == -EAGAIN) {
-            await_room(l, loop);
+            await_room(q, loop);
             break;
         }
-        l->pause = FIRST_PAUSE;
+        q->backoff = (sley__backoff){0};
         end_and_flush(op, loop, result);
     }
-    l->serving = false;
-    close_queue_if_empty(l, loop);
+    q->serving = false;
+    close_queue_if_empty(q, loop);
     sley__binding_unref(&u->binding);
 }
 
 static ssize_t send_start(sley_op *base, sley_loop *loop)
 {
     queue_op *op = (queue_op *)base;
-    sley_udp *u = op->base.u;
-    int status = sley__binding_bind(&u->binding, loop);
+    sley_udp *u = sley__udp_of(op->base.binding);
+    int status = sley__binding_admit(&u->binding, loop);
     if (status < 0)
         return status;
-    /* So the connected peer has one send queue, and a reply reaches it even if it has no name. */
+    /* The connected peer has one queue however it is named, and gets replies if it has no name. */
     if (u->unix_peer.length != 0 && sley_addr_equal(&op->to, &u->unix_peer))
         op->to = (sley_addr){0};
     else if (op->to.length <= sizeof(sa_family_t) &&
@@ -205,19 +207,19 @@ static ssize_t send_start(sley_op *base, sley_loop *loop)
         await_room(op->queue, loop);
     }
     sley__list_push(&op->queue->sends, &op->in_queue);
-    sley__list_push(&u->queue_ops, &op->base.link);
+    sley__list_push(&u->sends, &op->base.link);
     return SLEY__PENDING;
 }
 
 static ssize_t flush_start(sley_op *base, sley_loop *loop)
 {
     queue_op *op = (queue_op *)base;
-    sley_udp *u = op->base.u;
-    int status = sley__binding_bind(&u->binding, loop);
-    if (status < 0 || sley__list_empty(&u->queue_ops))
+    sley_udp *u = sley__udp_of(op->base.binding);
+    int status = sley__binding_admit(&u->binding, loop);
+    if (status < 0 || sley__list_empty(&u->sends))
         return status;
     op->queue = NULL;
-    sley__list_push(&u->queue_ops, &op->base.link);
+    sley__list_push(&u->sends, &op->base.link);
     return SLEY__PENDING;
 }
 
@@ -226,14 +228,16 @@ static void cancel(sley_op *op, sley_loop *loop)
     end_and_flush((queue_op *)op, loop, -ECANCELED);
 }
 
-sley_op *sley__send_queues_send(sley_udp *u, const struct iovec parts[], size_t n,
-                                const sley_addr *to)
+sley_op *sley__unix_datagram_send(sley_udp *u, const struct iovec parts[], size_t n,
+                                  const sley_addr *to)
 {
-    static const sley__op_class cls = {
-        .name = "udp_send", .start = send_start, .cancel = cancel, .destroy = sley__udp_op_destroy};
+    static const sley__op_class cls = {.name = "udp_send",
+                                       .start = send_start,
+                                       .cancel = cancel,
+                                       .destroy = sley__bound_op_destroy};
     if (to && to->storage.ss_family != AF_UNIX)
         return sley__op_ready(sley__udp_refuse_family(to));
-    queue_op *op = sley__udp_op_new(&cls, sizeof *op + n * sizeof *parts, u);
+    queue_op *op = sley__bound_op_new(&cls, sizeof *op + n * sizeof *parts, &u->binding);
     if (!op)
         return NULL;
     op->to = to ? *to : (sley_addr){0};
@@ -243,11 +247,11 @@ sley_op *sley__send_queues_send(sley_udp *u, const struct iovec parts[], size_t 
     return &op->base.op;
 }
 
-sley_op *sley__send_queues_flush(sley_udp *u)
+sley_op *sley__unix_datagram_flush(sley_udp *u)
 {
     static const sley__op_class cls = {.name = "udp_flush",
                                        .start = flush_start,
                                        .cancel = cancel,
-                                       .destroy = sley__udp_op_destroy};
-    return sley__udp_op_new(&cls, sizeof(queue_op), u);
+                                       .destroy = sley__bound_op_destroy};
+    return sley__bound_op_new(&cls, sizeof(queue_op), &u->binding);
 }

@@ -2,7 +2,6 @@
 #include "io/demux/demux.h"
 
 #include "base/options.h"
-#include "core/loop/turn.h"
 #include "core/op/op.h"
 #include "core/op/op_info.h"
 
@@ -10,15 +9,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-
-struct sley_demux {
-    sley__demux_source *source; /* Kept by a reference. */
-    uint64_t serial;
-    sley_demux_options options;
-    sley__table waits;
-    sley__list close_waits;
-    sley__job destroy_job;
-};
 
 /* A wait keeps the source rather than the demux, which may be gone by the time that it starts. */
 typedef struct seq_wait {
@@ -36,23 +26,47 @@ typedef struct seq_wait {
     void **copy; /* In place of `buf`, if not NULL. */
 } seq_wait;
 
-static int listen_for(const seq_wait *wait, sley_loop *loop)
+/* Gives 0 if the wait's demux is still there, and bound to `loop`. */
+static int bind_wait(const seq_wait *wait, sley_loop *loop)
 {
-    sley__demux_source *source = wait->source;
-    int status = sley__binding_bind(source->binding, loop);
-    if (status == 0)
-        status = source->serial == wait->serial ? source->listen(source, loop) : -EBADF;
-    return status;
+    int status = sley__binding_admit(wait->source->binding, loop);
+    return status == 0 && wait->source->serial != wait->serial ? -EBADF : status;
+}
+
+/* ---- Waiting for a message ---- */
+
+static ssize_t take_message(seq_wait *wait, const void *message, size_t size)
+{
+    if (!wait->copy)
+        return sley__copy_message(wait->buf, wait->cap, message, size);
+    if (size > wait->cap)
+        return -EMSGSIZE;
+    *wait->copy = malloc(size > 0 ? size : 1);
+    return *wait->copy ? sley__copy_message(*wait->copy, size, message, size) : -ENOMEM;
 }
 
 static ssize_t wait_start(sley_op *op, sley_loop *loop)
 {
     seq_wait *wait = (seq_wait *)op;
-    int status = listen_for(wait, loop);
+    sley__demux_source *source = wait->source;
+    int status = bind_wait(wait, loop);
     if (status < 0)
         return status;
+    sley__message *held = sley__message_queue_oldest(&source->held)
+                              ? sley__demux_take_by_seq(wait->demux, wait->seq)
+                              : NULL;
+    if (held) {
+        ssize_t result = take_message(wait, sley__message_data(held), held->size);
+        sley__message_free(held);
+        return result;
+    }
+    /* First, because a source whose `held` is full may go on receiving only for a wait. */
     sley__table_add(&wait->demux->waits, &wait->entry, wait->seq);
-    return SLEY__PENDING;
+    status = source->listen(source, loop);
+    if (status == 0)
+        return SLEY__PENDING;
+    sley__table_remove(&wait->demux->waits, &wait->entry);
+    return status;
 }
 
 static void wait_end(seq_wait *wait, sley_loop *loop, ssize_t result)
@@ -116,6 +130,8 @@ sley_op *sley_recv_by_seq_alloc(sley_demux *d, uint64_t seq, void **message)
     return wait_new(&wait_class, d, seq, NULL, SIZE_MAX, message);
 }
 
+/* ---- Waiting for the close ---- */
+
 static int close_result(const sley__demux_source *source, int error)
 {
     return error == -ENODATA && source->ended_cleanly ? 0 : error;
@@ -124,7 +140,9 @@ static int close_result(const sley__demux_source *source, int error)
 static ssize_t close_wait_start(sley_op *op, sley_loop *loop)
 {
     seq_wait *wait = (seq_wait *)op;
-    int status = listen_for(wait, loop);
+    int status = bind_wait(wait, loop);
+    if (status == 0)
+        status = wait->source->listen(wait->source, loop);
     if (status < 0)
         return close_result(wait->source, status);
     sley__list_push(&wait->demux->close_waits, &wait->link);
@@ -151,37 +169,20 @@ sley_op *sley_demux_wait_closed(sley_demux *d)
     return wait_new(&cls, d, 0, NULL, 0, NULL);
 }
 
-static ssize_t take_message(seq_wait *wait, const void *message, size_t size)
-{
-    if (!wait->copy)
-        return sley__copy_message(wait->buf, wait->cap, message, size);
-    if (size > wait->cap)
-        return -EMSGSIZE;
-    *wait->copy = malloc(size > 0 ? size : 1);
-    return *wait->copy ? sley__copy_message(*wait->copy, size, message, size) : -ENOMEM;
-}
+/* ---- For the source ---- */
 
-bool sley__demux_match(sley_demux *demux, sley_loop *loop, const void *message, size_t size)
+sley_op *sley__demux_deliver(sley_demux *demux, const void *message, size_t size, ssize_t *result)
 {
     uint64_t seq;
-    if (!demux->options.seq_of(message, size, &seq, demux->options.arg))
-        return false;
+    if (demux->waits.keys == 0 || !demux->options.seq_of(message, size, &seq, demux->options.arg))
+        return NULL;
     sley__entry *entry = sley__table_find(&demux->waits, seq);
     if (!entry)
-        return false;
+        return NULL;
     seq_wait *wait = sley__container_of(entry, seq_wait, entry);
-    wait_end(wait, loop, take_message(wait, message, size));
-    return true;
-}
-
-void sley__demux_unmatched(sley_demux *demux, sley_loop *loop, const void *message, size_t size)
-{
-    if (!demux->options.unmatched)
-        return;
-    sley__call call;
-    sley__call_enter(&call, loop, &loop->root);
-    demux->options.unmatched(message, size, demux->options.arg);
-    sley__call_leave(&call, loop);
+    sley__table_remove(&demux->waits, entry);
+    *result = take_message(wait, message, size);
+    return &wait->op;
 }
 
 /* Ending a wait can run a user's cancel hook, and that may destroy the demux. */
@@ -195,6 +196,8 @@ void sley__demux_fail(sley__demux_source *source, sley_loop *loop, int error)
         close_wait_end(sley__container_of(link, seq_wait, link), loop, error);
 }
 
+/* ---- Making and destroying ---- */
+
 int sley__demux_create(sley_demux **out, sley__demux_source *source,
                        const sley_demux_options *options)
 {
@@ -207,20 +210,24 @@ int sley__demux_create(sley_demux **out, sley__demux_source *source,
     if (source->demux)
         return -EBUSY;
     int status = options->unmatched ? sley__binding_bind_here(source->binding) : 0;
-    if (status == 0 && options->unmatched)
-        status = source->listen(source, sley__tls.loop);
     if (status < 0)
         return status;
     sley_demux *d = malloc(sizeof *d);
     if (!d)
         return -ENOMEM;
-    *d = (sley_demux){.source = source, .serial = source->serial, .options = *options};
+    *d = (sley_demux){
+        .source = source, .serial = source->serial, .options = *options, .kept_from = UINT64_MAX};
     if (d->options.max_size == 0)
         d->options.max_size = SIZE_MAX;
     sley__binding_ref(source->binding);
     source->demux = d;
-    *out = d;
-    return 0;
+    if (options->unmatched)
+        status = source->listen(source, sley__tls.loop);
+    if (status < 0)
+        sley_demux_destroy(d);
+    else
+        *out = d;
+    return status;
 }
 
 static void run_destroy_job(sley__job *job, sley_loop *loop)
@@ -238,10 +245,10 @@ void sley_demux_destroy(sley_demux *d)
     if (sley__binding_send_if_afar(source->binding, &d->destroy_job))
         return;
     sley__demux_fail(source, sley__binding_loop(source->binding), -EBADF);
+    sley__demux_suspend(d);
     source->demux = NULL;
     source->serial++;
-    if (source->release)
-        source->release(source, sley__binding_loop(source->binding));
+    source->release(source, sley__binding_loop(source->binding));
     sley__table_free(&d->waits);
     free(d);
     sley__binding_unref(source->binding);

@@ -1,8 +1,7 @@
 /* Cuts a stream's input into frames, and feeds them to a demux.
  *
- * Frames stay in the stream's buffer until they are whole and handed out. While it sorts, exactly
- * one of two things is under way: a read that waits for enough bytes, or a turn in the loop's
- * queue, behind the tasks that may yet start a wait. */
+ * A frame stays in the stream's buffer until it is whole. One read at a time waits for the bytes
+ * that the next frame needs, unless the demux holds too many frames that have no wait. */
 #include "io/demux/frames.h"
 
 #include "io/demux/demux.h"
@@ -13,13 +12,6 @@
 #include <limits.h>
 #include <stdlib.h>
 
-/* Apart from the rest, because a job cannot be taken out of its queue. */
-typedef struct turn {
-    sley__job job;
-    sley__frames *frames; /* NULL once sorting has stopped. */
-    size_t settled;       /* How many bytes had arrived when it was queued. */
-} turn;
-
 struct sley__frames {
     sley_op parent; /* Of the read. */
     sley__demux_source source;
@@ -28,9 +20,9 @@ struct sley__frames {
     void *arg;
     size_t max_size;
     sley_op *read;
-    turn *turn;
-    bool sorting;
-    int error; /* For every later wait. */
+    sley__tick_hook resume; /* Starts the reading, which `listen` cannot, since that may end ops. */
+    bool reading;
+    int error; /* What ended the input. Waits fail with it once no frame is held. */
 };
 
 static sley__frames *frames_of(sley__demux_source *source)
@@ -38,34 +30,13 @@ static sley__frames *frames_of(sley__demux_source *source)
     return sley__container_of(source, sley__frames, source);
 }
 
-static void stop(sley__frames *f, sley_loop *loop)
-{
-    f->sorting = false;
-    if (f->turn)
-        f->turn->frames = NULL;
-    f->turn = NULL;
-    if (f->read)
-        sley__op_cancel(f->read, loop);
-}
+/* ---- Reading ---- */
 
-/* `reason` is 0 for a clean end between two frames. */
-static void end(sley__frames *f, sley_loop *loop, int reason)
+static bool wants_input(const sley__frames *f)
 {
-    stop(f, loop);
-    f->error = reason != 0 ? reason : -ENODATA;
-    f->source.ended_cleanly = reason == 0;
-    sley__demux_fail(&f->source, loop, f->error);
+    return f->reading && !f->read && !sley__message_queue_full(&f->source.held) &&
+           !sley__binding_closed(&f->stream->binding);
 }
-
-void sley__frames_part(sley__frames *frames, sley_loop *loop)
-{
-    if (sley__stream_closed(frames->stream))
-        end(frames, loop, -EBADF);
-    else
-        stop(frames, loop);
-}
-
-/* ---- Sorting ---- */
 
 /* How many bytes the first frame needs, as far as can be told; or what is wrong with it. */
 static ssize_t bytes_needed(const sley__frames *f)
@@ -80,61 +51,23 @@ static ssize_t bytes_needed(const sley__frames *f)
     return needed <= f->max_size ? (ssize_t)needed : -EMSGSIZE;
 }
 
-static void hand_to_hook(sley__frames *f, sley_loop *loop, size_t size)
+/* Moves the first frame to its wait, or else to the held frames. Gives `size`, or -ENOMEM. */
+static ssize_t take_frame(sley__frames *f, sley_loop *loop, size_t size)
 {
-    sley_stream *s = f->stream;
-    const char *frame = sley__buffer_data(&s->input);
-    sley__block *block = sley__block_ref(s->input.block); /* The hook may close the stream. */
-    sley_consume(s, size);
-    sley__demux_unmatched(f->source.demux, loop, frame, size);
-    sley__block_drop(&block);
-}
-
-/* Hands out whole frames. That one has no wait is believed only within the first `settled` bytes.
- * Gives how many bytes the next frame needs, a failure, or 0 if a turn is due first. The caller
- * holds a reference: ending a wait, like the hook, may close the stream or destroy the demux. */
-static ssize_t sort(sley__frames *f, sley_loop *loop, size_t settled)
-{
-    sley_stream *s = f->stream;
-    while (f->sorting && !f->turn && !sley__binding_closed(&s->binding)) {
-        ssize_t needed = bytes_needed(f);
-        size_t size = (size_t)needed;
-        if (needed < 0 || size > s->input.size)
-            return needed;
-        if (sley__demux_match(f->source.demux, loop, sley__buffer_data(&s->input), size)) {
-            sley_consume(s, size);
-            settled = 0; /* That waiter may come back for the next. */
-        } else if (size <= settled) {
-            hand_to_hook(f, loop, size);
-            settled -= size;
-        } else {
-            break;
-        }
-    }
-    return 0;
-}
-
-static void run_turn(sley__job *job, sley_loop *loop);
-
-static int queue_turn(sley__frames *f, sley_loop *loop)
-{
-    f->turn = sley__record_alloc(sizeof *f->turn);
-    if (!f->turn)
+    const char *frame = sley__buffer_data(&f->stream->input);
+    ssize_t result = 0;
+    sley_demux *demux = f->source.demux;
+    sley_op *wait = demux->has_late_waits && sley__demux_holds_number_of(demux, frame, size)
+                        ? NULL
+                        : sley__demux_deliver(demux, frame, size, &result);
+    if (!wait && !sley__message_queue_push(&f->source.held, 0, frame, size))
         return -ENOMEM;
-    *f->turn = (turn){.job = {.run = run_turn}, .frames = f, .settled = f->stream->input.size};
-    sley__loop_queue(loop, &f->turn->job);
-    return 0;
-}
-
-/* Acts on a read's result, which is above 0 if there is more to sort. */
-static void go_on(sley__frames *f, sley_loop *loop, ssize_t result)
-{
-    if (!f->sorting || f->turn || sley__binding_closed(&f->stream->binding))
-        return;
-    if (result <= 0)
-        end(f, loop, (int)result);
-    else if (queue_turn(f, loop) < 0)
-        end(f, loop, -ENOMEM);
+    sley_consume(f->stream, size);
+    if (wait)
+        sley__op_end(wait, loop, result);
+    else if (sley__demux_settle_later(demux, loop) < 0)
+        return -ENOMEM;
+    return (ssize_t)size;
 }
 
 static ssize_t start_read(sley__frames *f, sley_loop *loop, size_t needed)
@@ -146,45 +79,112 @@ static ssize_t start_read(sley__frames *f, sley_loop *loop, size_t needed)
     return result;
 }
 
-static void run_turn(sley__job *job, sley_loop *loop)
+static int listen_for_frames(sley__demux_source *source, sley_loop *loop);
+
+/* `reason` is 0 for a clean end between two frames. */
+static void end_input(sley__frames *f, sley_loop *loop, int reason)
 {
-    turn *t = sley__container_of(job, turn, job);
-    sley__frames *f = t->frames;
-    size_t settled = t->settled;
-    sley__record_free(t, sizeof *t);
-    if (!f)
-        return;
-    f->turn = NULL;
+    f->reading = false;
+    f->error = reason != 0 ? reason : -ENODATA;
+    f->source.ended_cleanly = reason == 0;
+    int status = listen_for_frames(&f->source, loop);
+    if (status < 0)
+        sley__demux_fail(&f->source, loop, status);
+}
+
+/* Hands out frames until a read has to wait. `result` is that of the last read. Ending a wait may
+ * close the stream or destroy the demux, so each step checks again. */
+static void read_frames(sley__frames *f, sley_loop *loop, ssize_t result)
+{
     sley__binding_ref(f->source.binding);
-    ssize_t needed = sort(f, loop, settled);
-    ssize_t result = needed > 0 ? start_read(f, loop, (size_t)needed) : needed == 0 ? 1 : needed;
-    if (result != SLEY__PENDING)
-        go_on(f, loop, result);
+    while (result > 0 && wants_input(f)) {
+        result = bytes_needed(f);
+        size_t size = (size_t)result;
+        if (result > 0 && size <= f->stream->input.size)
+            result = take_frame(f, loop, size);
+        else if (result > 0)
+            result = start_read(f, loop, size);
+    }
+    if (result <= 0 && result != SLEY__PENDING && f->reading)
+        end_input(f, loop, (int)result);
+    /* One poll gives a stream only so much input, and more replies may be waiting in the kernel. */
+    else if (f->read && f->source.demux->waits.keys > 0)
+        sley__loop_poll_again(loop);
     sley__binding_unref(f->source.binding);
 }
 
-/* A wait that is there gets its reply at once, ahead of any timer. */
 static ssize_t read_ended(sley_op *op, sley_loop *loop, uint32_t index, ssize_t result)
 {
     (void)index;
     sley__frames *f = sley__container_of(op, sley__frames, parent);
     f->read = NULL;
-    if (result > 0)
-        (void)sort(f, loop, 0);
-    go_on(f, loop, result);
+    read_frames(f, loop, result);
     return SLEY__PENDING;
 }
 
-/* ---- As a demux's source ---- */
+static void resume(sley__tick_hook *hook, sley_loop *loop)
+{
+    read_frames(sley__container_of(hook, sley__frames, resume), loop, 1);
+}
 
-static int start_sorting(sley__demux_source *source, sley_loop *loop)
+static int listen_for_frames(sley__demux_source *source, sley_loop *loop)
 {
     sley__frames *f = frames_of(source);
-    if (f->sorting || f->error != 0)
-        return f->error;
-    int status = queue_turn(f, loop);
-    f->sorting = status == 0;
-    return status;
+    if (f->error != 0)
+        return sley__message_queue_oldest(&source->held)
+                   ? sley__demux_settle_later(source->demux, loop)
+                   : f->error;
+    f->reading = true;
+    if (wants_input(f))
+        sley__tick_hook_queue(loop, &f->resume, resume);
+    return 0;
+}
+
+/* ---- Stopping ---- */
+
+/* Puts the held frames back in front of the stream's input. */
+static void unread_held_frames(sley__frames *f, sley_loop *loop)
+{
+    sley__buffer *input = &f->stream->input, all = {0};
+    bool fits = sley__buffer_reserve(&all, f->source.held.memory + input->size);
+    if (fits) {
+        sley__list_for_each (link, &f->source.held.messages) {
+            const sley__message *frame = sley__message_at(link);
+            sley__buffer_put(&all, sley__message_data(frame), frame->size);
+        }
+        if (input->size > 0)
+            sley__buffer_put(&all, sley__buffer_data(input), input->size);
+    }
+    sley__message_queue_clear(&f->source.held);
+    sley__buffer_clear(input);
+    *input = all;
+    if (!fits)
+        sley__stream_abort(f->stream, loop, -ENOMEM); /* A gap must not pass for the stream. */
+}
+
+static void stop(sley__frames *f, sley_loop *loop)
+{
+    f->reading = false;
+    sley__tick_hook_cancel(&f->resume, loop);
+    if (f->read)
+        sley__op_cancel(f->read, loop);
+    if (f->source.demux)
+        sley__demux_suspend(f->source.demux);
+    if (sley__binding_closed(&f->stream->binding))
+        sley__message_queue_clear(&f->source.held);
+    if (sley__message_queue_oldest(&f->source.held)) {
+        f->error = 0; /* Reading meets the end of the input again, after those frames. */
+        unread_held_frames(f, loop);
+    }
+}
+
+void sley__frames_part(sley__frames *frames, sley_loop *loop)
+{
+    stop(frames, loop);
+    if (sley__stream_closed(frames->stream))
+        end_input(frames, loop, -EBADF);
+    else if (sley__demux_has_waits(&frames->source))
+        frames->error = -ESHUTDOWN; /* Exit has left those waits, which must never be served. */
 }
 
 static void release_stream(sley__demux_source *source, sley_loop *loop)
@@ -196,6 +196,8 @@ static void release_stream(sley__demux_source *source, sley_loop *loop)
     f->stream->claimed = false;
 }
 
+/* ---- Making the demux ---- */
+
 static sley__frames *frames_for(sley_stream *s)
 {
     static const sley__op_class cls = {.name = "demux", .child_ended = read_ended};
@@ -205,7 +207,10 @@ static sley__frames *frames_for(sley_stream *s)
     if (s->frames)
         *s->frames = (sley__frames){
             .parent = {.cls = &cls},
-            .source = {.binding = &s->binding, .listen = start_sorting, .release = release_stream},
+            .source = {.binding = &s->binding,
+                       .listen = listen_for_frames,
+                       .release = release_stream,
+                       .is_ordered = true},
             .stream = s,
         };
     return s->frames;
