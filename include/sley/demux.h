@@ -2,8 +2,8 @@
  *
  * A message goes to the oldest wait for its number, else to the oldest sley_udp_recv(), else to
  * `unmatched`. It counts as having no wait only after every task that was ready when it arrived
- * has had its turn. So "send, then wait for the reply" misses nothing unless the task parks in
- * between, as a send that waits for room does. This never misses:
+ * has had its turn, and meanwhile it holds up no other. So "send, then wait for the reply" misses
+ * nothing unless the task parks in between, as a send that waits for room does. This never misses:
  *
  *     sley_all_ok(sley_recv_by_seq(d, seq, buf, cap), sley_udp_send(u, request, size, NULL)) */
 #ifndef SLEY_DEMUX_H

@@ -44,7 +44,8 @@ SLEY_API int sley_udp_pair(sley_udp **first, sley_udp **second);
 
 /** Makes `peer` the destination of sends that name none, and from now on the only sender that is
  * heard. The socket then also learns of ICMP errors, such as -ECONNREFUSED for a closed port. Each
- * fails one sley_udp_recv() or sley_udp_flush(), and the socket stays usable.
+ * fails one sley_udp_recv() or sley_udp_flush(), and the socket stays usable. A router's "too big"
+ * fails only a flush, with -EMSGSIZE.
  *
  * Returns: 0; a failure of sley_udp_send() that concerns the address; otherwise a negative errno.
  * Thread:  the socket's; any while it is unbound. */
@@ -89,7 +90,7 @@ SLEY_API int sley_udp_fd(const sley_udp *u);
 SLEY_API SLEY_USE sley_op *sley_udp_send(sley_udp *u, const void *buf, size_t n,
                                          const sley_addr *to);
 
-/** The same for one datagram made of `n` parts. The array is copied.
+/** The same for one datagram made of any number `n` of parts. The array is copied.
  *
  * Yields:  the datagram's size, or a failure as from sley_udp_send().
  * Borrows: what the parts point to, until the op ends. */

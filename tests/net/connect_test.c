@@ -1,11 +1,15 @@
 /* Making TCP connections: addresses, refusals and cancelling. */
+#include "support/names.h"
 #include "support/net.h"
 #include "support/streams.h"
 
 #include <errno.h>
+#include <linux/ipv6.h>
+#include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 /* What an out-pointer holds before the call that must clear it. */
@@ -219,6 +223,81 @@ static void bad_address_is_refused_with_its_cause(void **state)
     close(port.fd);
 }
 
+/* ---- Wildcard peers, in a network of the test's own ---- */
+
+static void check_reaches(const char *local, const char *address, const char *from,
+                          const char *peer)
+{
+    sley_listener *listener;
+    sley_stream *stream;
+    sley_addr addr = {0};
+    char text[SLEY_ADDR_TEXT];
+    check_equal(sley_listen(&listener, local, NULL), 0);
+    sley_socket_options options = {.local_address = from};
+    check_equal(sley_await(sley_connect(&stream, address, &options)), 0);
+    check_equal(sley_stream_peer_addr(stream, &addr), 0);
+    check(strcmp(sley_addr_format(&addr, text), peer) == 0);
+    sley_stream_close(stream);
+    sley_listener_close(listener);
+}
+
+static void reach_this_machine(void)
+{
+    check_reaches(":7000", ":7000", NULL, "[::1]:7000");
+    check_reaches(":7001", ":7001", LOOPBACK4, "127.0.0.1:7001");
+    check_reaches("127.0.0.1:7002", ":7002", NULL, "127.0.0.1:7002");
+    check_reaches(":7003", "0.0.0.0:7003", NULL, "127.0.0.1:7003");
+
+    int fd = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct in6_ifreq loopback = {in6addr_loopback, 128, (int)if_nametoindex("lo")};
+    check_equal(ioctl(fd, SIOCDIFADDR, &loopback), 0);
+    close(fd);
+    check_reaches(":7004", "[::]:7004", NULL, "127.0.0.1:7004");
+    check_reaches(":80", ":http", NULL, "127.0.0.1:80");
+}
+
+static void wildcard_peer_is_this_machine_with_or_without_an_ipv6_loopback(void **state)
+{
+    (void)state;
+    if (!has_ipv6())
+        skip_because("there is no IPv6");
+    assert_in_private_names(reach_this_machine, "");
+}
+
+/* The setting belongs to this network namespace. */
+static void allow_only_ports(const char *range)
+{
+    FILE *setting = fopen("/proc/sys/net/ipv4/ip_local_port_range", "we");
+    if (!setting || fputs(range, setting) < 0 || fclose(setting) != 0)
+        exit(EXIT_SKIPPED);
+}
+
+static void connect_from_the_port_that_is_asked_for(void)
+{
+    const char *addresses[] = {"127.0.0.1:50000", "0.0.0.0:50000", ":50000"};
+    allow_only_ports("50000 50000");
+    for (size_t i = 0; i < COUNT_OF(addresses); i++) {
+        sley_stream *stream;
+        check_equal(sley_await(sley_connect(&stream, addresses[i], NULL)), -ECONNREFUSED);
+    }
+    allow_only_ports("50000 50001");
+    for (size_t i = 0; i < 10 * COUNT_OF(addresses); i++) {
+        sley_udp *u;
+        sley_addr addr;
+        char text[SLEY_ADDR_TEXT];
+        check_equal(sley_addr_parse(&addr, addresses[i % COUNT_OF(addresses)]), 0);
+        check(sley_udp_open_to(&u, &addr) == 0 && sley_udp_addr(u, &addr) == 0);
+        check(strcmp(sley_addr_format(&addr, text), "127.0.0.1:50001") == 0);
+        sley_udp_close(u);
+    }
+}
+
+static void no_socket_connects_to_itself(void **state)
+{
+    (void)state;
+    assert_in_private_names(connect_from_the_port_that_is_asked_for, "");
+}
+
 RUN_TESTS(cmocka_unit_test(connects_over_ipv4), cmocka_unit_test(connects_over_ipv6),
           cmocka_unit_test(connect_copies_its_address_and_does_nothing_until_it_is_run),
           cmocka_unit_test(closed_port_refuses_at_once_beside_a_long_sleep),
@@ -227,4 +306,6 @@ RUN_TESTS(cmocka_unit_test(connects_over_ipv4), cmocka_unit_test(connects_over_i
           cmocka_unit_test(only_the_winning_connect_gives_a_stream),
           cmocka_unit_test(ops_on_what_a_failed_open_left_behind_fail),
           server_test(connect_reports_that_descriptors_have_run_out),
+          cmocka_unit_test(wildcard_peer_is_this_machine_with_or_without_an_ipv6_loopback),
+          cmocka_unit_test(no_socket_connects_to_itself),
           cmocka_unit_test(bad_address_is_refused_with_its_cause))

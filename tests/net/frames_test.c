@@ -216,6 +216,45 @@ static void input_after_a_destroy_stays_readable(void **state)
     assert_true(frame_is(f.frame, 7, 20));
 }
 
+static void held_frames_stay_readable_around_those_that_were_taken(void **state)
+{
+    (void)state;
+    f.on_unmatched = destroy_demux;
+    sley_future *wait = sley_spawn(expect(2));
+    send_together((uint32_t[]){99, 1, 2, 3}, 4);
+    run_until(f.unmatched == 1);
+    /* The wait got its frame only if that had arrived with the first. */
+    bool taken = join_and_release(wait) == 20;
+    for (uint32_t seq = 1; seq <= 3; seq += taken ? 2 : 1) {
+        assert_int_equal(sley_await(sley_read_exact(f.stream, f.frame, 20)), 20);
+        assert_true(frame_is(f.frame, seq, 20));
+    }
+}
+
+static ssize_t ask_for_a_second_part(void *arg)
+{
+    (void)arg;
+    check_equal(sley_await(expect(1)), 20);
+    frame_send(f.peer, 2, 22);
+    check_equal(sley_await(sley_flush(f.peer)), 0);
+    for (ssize_t size = 21; size <= 22; size++)
+        check_equal(sley_await(expect(2)), size);
+    return 0;
+}
+
+static void frames_with_one_number_keep_their_order_behind_a_held_one(void **state)
+{
+    (void)state;
+    char bytes[61];
+    frame_make(bytes, 1, 20);
+    frame_make(bytes + 20, 99, 20);
+    frame_make(bytes + 40, 2, 21);
+    sley_future *task = sley_spawn(sley_task(ask_for_a_second_part, NULL));
+    send_bytes(f.peer, bytes, sizeof bytes);
+    assert_int_equal(join_and_release(task), 0);
+    assert_int_equal(f.unmatched, 1);
+}
+
 static void demux_has_the_input_to_itself(void **state)
 {
     (void)state;
@@ -320,6 +359,8 @@ RUN_TESTS(frames_test(waits_that_follow_each_other_miss_nothing),
           frames_test(close_ends_waits), frames_test(destroy_ends_waits),
           frames_test(destroy_from_another_thread_ends_waits),
           frames_test(hook_may_close_the_stream), frames_test(input_after_a_destroy_stays_readable),
+          frames_test(held_frames_stay_readable_around_those_that_were_taken),
+          frames_test(frames_with_one_number_keep_their_order_behind_a_held_one),
           frames_test(demux_has_the_input_to_itself),
           frames_test(demux_moves_on_when_its_loop_closes),
           frames_test(frame_that_never_ends_is_refused),

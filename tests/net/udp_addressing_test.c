@@ -9,6 +9,7 @@
 #include <linux/ipv6.h>
 #include <net/if.h>
 #include <net/route.h>
+#include <netinet/ip_icmp.h>
 #include <netinet/udp.h>
 #include <stdio.h>
 #include <string.h>
@@ -85,27 +86,97 @@ static void check_replies_leave_from(const char *local, const char *client_local
     sley_udp_close(client);
 }
 
+static void add_address(const char *host)
+{
+    int fd = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct in6_ifreq request = {.ifr6_prefixlen = 128, .ifr6_ifindex = (int)if_nametoindex("lo")};
+    check_equal(inet_pton(AF_INET6, host, &request.ifr6_addr), 1);
+    check_equal(ioctl(fd, SIOCSIFADDR, &request), 0);
+    struct sockaddr_in6 added = {.sin6_family = AF_INET6,
+                                 .sin6_addr = request.ifr6_addr,
+                                 .sin6_scope_id = if_nametoindex("lo")};
+    run_until(bind(fd, (struct sockaddr *)&added, sizeof added) == 0);
+    close(fd);
+    block_for(SLEY_MS(20)); /* Its route follows it. */
+}
+
 static void reply_everywhere(void)
 {
     check_replies_leave_from("0.0.0.0:0", LOOPBACK4, "127.0.0.2", "127.0.0.3");
     check_replies_leave_from(":0", LOOPBACK4, "127.0.0.2", "127.0.0.3");
     if (!has_ipv6())
         return;
-    int fd = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct in6_ifreq request = {.ifr6_prefixlen = 128, .ifr6_ifindex = (int)if_nametoindex("lo")};
-    check_equal(inet_pton(AF_INET6, "fd00::2", &request.ifr6_addr), 1);
-    check_equal(ioctl(fd, SIOCSIFADDR, &request), 0);
-    struct sockaddr_in6 added = {.sin6_family = AF_INET6, .sin6_addr = request.ifr6_addr};
-    run_until(bind(fd, (struct sockaddr *)&added, sizeof added) == 0);
-    close(fd);
-    block_for(SLEY_MS(20)); /* Its route follows it. */
+    add_address("fd00::2");
+    add_address("fe80::2");
     check_replies_leave_from(":0", LOOPBACK6, "[fd00::2]", "[::1]");
+    /* The client's address has no scope, so only the request tells which interface is meant. */
+    check_replies_leave_from(":0", "[fd00::2]:0", "[fe80::2%lo]", "[fd00::2]");
 }
 
 static void reply_leaves_from_the_address_that_was_asked(void **state)
 {
     (void)state;
     assert_in_private_names(reply_everywhere, "");
+}
+
+/* Plays a router that cannot pass on a datagram from `client` to `server`. */
+static void report_too_big(const sley_udp *client, const sley_udp *server)
+{
+    sley_addr from = at_port_of(client, "127.0.0.1"), to = at_port_of(server, "127.0.0.1");
+    struct sockaddr_in source, target;
+    memcpy(&source, &from.storage, sizeof source);
+    memcpy(&target, &to.storage, sizeof target);
+    struct {
+        struct icmphdr icmp;
+        struct iphdr ip;
+        struct udphdr udp;
+    } report = {
+        {.type = ICMP_DEST_UNREACH, .code = ICMP_FRAG_NEEDED, .un.frag.mtu = htons(1280)},
+        {.version = 4,
+         .ihl = 5,
+         .tot_len = htons(1428),
+         .protocol = IPPROTO_UDP,
+         .saddr = source.sin_addr.s_addr,
+         .daddr = target.sin_addr.s_addr},
+        {.source = source.sin_port, .dest = target.sin_port},
+    };
+    uint16_t words[sizeof report / 2];
+    memcpy(words, &report, sizeof report);
+    uint32_t sum = 0;
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        sum += words[i];
+    report.icmp.checksum = (uint16_t)(UINT16_MAX - sum % UINT16_MAX);
+    int fd = socket(AF_INET, SOCK_RAW | SOCK_CLOEXEC, IPPROTO_ICMP);
+    check_equal(sendto(fd, &report, sizeof report, 0, (struct sockaddr *)&source, sizeof source),
+                sizeof report);
+    close(fd);
+    raw_wait(sley_udp_fd(client), POLLERR);
+}
+
+static void meet_a_narrow_route(void)
+{
+    sley_udp *server = open_at(LOOPBACK4), *client;
+    sley_addr to = at_port_of(server, "127.0.0.1");
+    check_equal(sley_udp_open_to(&client, &to), 0);
+    report_too_big(client, server);
+    tell(server, "next", at_port_of(client, "127.0.0.1"));
+    hears(client, "next");
+    check_equal(sley_await(sley_udp_flush(client)), -EMSGSIZE);
+
+    report_too_big(client, server);
+    check_equal(sley_await(say(client, "still sent", to)), 10);
+    hears(server, "still sent");
+    tell(server, "reply", at_port_of(client, "127.0.0.1"));
+    hears(client, "reply");
+    check_equal(sley_await(sley_udp_flush(client)), -EMSGSIZE);
+    sley_udp_close(server);
+    sley_udp_close(client);
+}
+
+static void too_big_from_a_router_fails_a_flush_and_no_receive(void **state)
+{
+    (void)state;
+    assert_in_private_names(meet_a_narrow_route, "");
 }
 
 /* A direct datagram marks the point by which one for a group would have arrived. */
@@ -274,6 +345,7 @@ static void other_descriptors_are_refused_and_stay_open(void **state)
 }
 
 RUN_TESTS(cmocka_unit_test(reply_leaves_from_the_address_that_was_asked),
+          cmocka_unit_test(too_big_from_a_router_fails_a_flush_and_no_receive),
           cmocka_unit_test(members_of_an_ipv4_group_hear_it),
           cmocka_unit_test(members_of_an_ipv6_group_hear_it),
           cmocka_unit_test(broadcast_needs_leave_and_can_be_answered),

@@ -1,5 +1,6 @@
 /* UDP sockets. */
 #include "support/datagrams.h"
+#include "support/net.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -291,6 +292,28 @@ static void parts_make_one_datagram(void **state)
     assert_datagram(p->peer, "abc");
 }
 
+static void a_datagram_may_have_more_parts_than_a_system_call(void **state)
+{
+    struct udp_pair *p = *state;
+    enum { PARTS = 70000, SIZE = PARTS / 2 };
+    static struct iovec parts[PARTS];
+    random_fill(big[0], SIZE);
+    for (size_t i = 0; i < PARTS; i++)
+        parts[i] = (struct iovec){big[0] + i / 2, i % 2};
+    sley_udp *ends[2];
+    assert_int_equal(sley_udp_pair(&ends[0], &ends[1]), 0);
+    for (int is_unix = 0; is_unix < 2; is_unix++) {
+        sley_udp *from = is_unix ? ends[0] : p->u, *to = is_unix ? ends[1] : p->u;
+        memset(big[1], 0, SIZE);
+        assert_int_equal(sley_await(sley_udp_sendv(from, parts, PARTS, is_unix ? NULL : &p->addr)),
+                         SIZE);
+        assert_int_equal(sley_await(sley_udp_recv(to, big[1], sizeof big[1], NULL)), SIZE);
+        assert_memory_equal(big[1], big[0], SIZE);
+    }
+    sley_udp_close(ends[0]);
+    sley_udp_close(ends[1]);
+}
+
 static void equal_datagrams_share_a_send_despite_others_between_them(void **state)
 {
     struct udp_pair *p = *state;
@@ -493,6 +516,41 @@ static void an_icmp_error_costs_no_later_datagram(void **state)
     }
 }
 
+static void ask_for_error_reports(sley_udp *u)
+{
+    assert_int_equal(setsockopt(sley_udp_fd(u), IPPROTO_IP, IP_RECVERR, &(int){1}, sizeof(int)), 0);
+}
+
+static void an_error_report_can_be_read_and_an_unread_one_causes_no_spin(void **state)
+{
+    struct udp_pair *p = *state;
+    skip_if_emulated("lacks the error queue");
+    take_peer_down(p);
+    ask_for_error_reports(p->u);
+    for (int reads_it = 1; reads_it >= 0; reads_it--) {
+        assert_int_equal(sley_await(send_text(p, "anyone?")), 7);
+        assert_int_equal(sley_await(sley_udp_recv(p->u, big, 9, NULL)), -ECONNREFUSED);
+        if (reads_it)
+            assert_int_equal(recv(sley_udp_fd(p->u), big, 9, MSG_ERRQUEUE), 7);
+    }
+    sley_ns cpu = process_cpu_time();
+    assert_int_equal(sley_await(sley_timeout(SLEY_MS(200), sley_udp_recv(p->u, big, 9, NULL))),
+                     -ETIMEDOUT);
+    assert_in_range(process_cpu_time() - cpu, 0, SLEY_MS(20));
+}
+
+static void an_icmp_error_from_one_peer_costs_another_no_datagram(void **state)
+{
+    struct udp_pair *p = *state;
+    skip_if_emulated("lacks the error queue");
+    ask_for_error_reports(p->u);
+    plain_udp_connect(p->peer, &p->peer_addr);
+    assert_int_equal(sley_await(send_text(p, "lost")), 4);
+    assert_int_equal(sley_await(sley_udp_send(p->u, "found", 5, &p->addr)), 5);
+    assert_int_equal(sley_await(sley_udp_flush(p->u)), -ECONNREFUSED);
+    assert_receives(p->u, "found");
+}
+
 static void a_large_datagram_skips_only_an_empty_queue(void **state)
 {
     enum { LARGE = 40000 };
@@ -681,6 +739,53 @@ static void exit_sends_what_is_queued(void **state)
     close(fd);
 }
 
+static int unix_receiver;
+
+/* Runs before sley's own part of exit, which then finds room everywhere, after a few polls. */
+static void make_room(void)
+{
+    while (recv(unix_receiver, NULL, 0, MSG_DONTWAIT) >= 0)
+        continue;
+    kernel.refusals = 3;
+}
+
+/* `arg` has a Unix socket's descriptor, and the address of a UDP socket. */
+static int child_that_exits_while_sends_wait(const char *arg)
+{
+    static sley_udp *udp, *local;
+    static sley_future *waiting[2];
+    char *address;
+    sley_addr udp_peer, unix_peer, self;
+    unix_receiver = (int)strtol(arg, &address, 10);
+    raw_local_addr(unix_receiver, &unix_peer);
+    if (sley_addr_parse(&udp_peer, address) < 0 || sley_udp_open(&udp, "127.0.0.1:0", NULL) < 0 ||
+        sley_udp_addr(udp, &self) < 0 || sley_udp_open(&local, "unix:", NULL) < 0)
+        return 1;
+    waiting[0] = fill_queue(udp, &self);
+    check_equal(sley_start(sley_udp_send(udp, "dead", 4, &udp_peer)), 0);
+    do {
+        sley_future_release(waiting[1]);
+        waiting[1] = sley_spawn(sley_udp_send(local, "dead", 4, &unix_peer));
+    } while (sley_future_done(waiting[1], NULL));
+    return atexit(make_room);
+}
+
+/* What they borrow may have been on the stack of main(). */
+static void exit_serves_no_send_that_waits(void **state)
+{
+    (void)state;
+    sley_addr addr;
+    char text[SLEY_ADDR_TEXT], arg[2 * SLEY_ADDR_TEXT];
+    int udp = plain_udp_open("127.0.0.1:0", &addr), local = socket(AF_UNIX, SOCK_DGRAM, 0);
+    assert_int_equal(bind(local, &(struct sockaddr){.sa_family = AF_UNIX}, sizeof(sa_family_t)), 0);
+    (void)snprintf(arg, sizeof arg, "%d %s", local, sley_addr_format(&addr, text));
+    assert_child_succeeds(child_that_exits_while_sends_wait, arg);
+    assert_no_datagram(udp);
+    assert_no_datagram(local);
+    close(udp);
+    close(local);
+}
+
 static void *queue_and_end(void *pair)
 {
     check_equal(sley_start(send_text(pair, "from a thread")), 0);
@@ -726,6 +831,7 @@ RUN_TESTS(cmocka_unit_test(receives_give_sizes_and_senders_in_both_families),
           udp_pair_test(sends_leave_when_the_tick_ends),
           udp_pair_test(a_plain_threads_send_is_with_the_kernel_when_it_returns),
           udp_pair_test(parts_make_one_datagram),
+          udp_pair_test(a_datagram_may_have_more_parts_than_a_system_call),
           udp_pair_test(equal_datagrams_share_a_send_despite_others_between_them),
           udp_pair_test(where_segmenting_is_refused_they_go_one_by_one),
           udp_pair_test(any_mix_of_sends_arrives_whole_and_in_order),
@@ -734,6 +840,8 @@ RUN_TESTS(cmocka_unit_test(receives_give_sizes_and_senders_in_both_families),
           udp_pair_test(a_refused_datagram_is_told_to_a_flush_or_else_logged),
           udp_pair_test(an_icmp_error_fails_one_receive_and_is_gone),
           udp_pair_test(an_icmp_error_costs_no_later_datagram),
+          udp_pair_test(an_error_report_can_be_read_and_an_unread_one_causes_no_spin),
+          udp_pair_test(an_icmp_error_from_one_peer_costs_another_no_datagram),
           udp_pair_test(a_large_datagram_skips_only_an_empty_queue),
           udp_pair_test(an_icmp_error_that_a_large_datagram_meets_is_kept),
           cmocka_unit_test(a_socket_opened_to_a_peer_has_its_family_and_is_connected),
@@ -743,4 +851,5 @@ RUN_TESTS(cmocka_unit_test(receives_give_sizes_and_senders_in_both_families),
           udp_pair_test(closing_frees_the_port_at_once),
           udp_pair_test(a_socket_outlives_its_loop_and_loses_nothing),
           cmocka_unit_test(exit_sends_what_is_queued),
+          cmocka_unit_test(exit_serves_no_send_that_waits),
           udp_pair_test(a_socket_belongs_to_one_thread_at_a_time_but_any_may_close_it))
