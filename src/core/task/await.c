@@ -36,11 +36,34 @@ SLEY__INLINE ssize_t give_way(sley_loop *loop, sley__task *task, ssize_t result)
     return sley__task_park(loop, task);
 }
 
+/* Starts `op`, and gives its result once it has ended. */
+SLEY__INLINE ssize_t start_and_wait(sley_loop *loop, sley__task *task, sley_op *op, unsigned flags,
+                                    bool may_yield_after)
+{
+    task->awaited = op;
+    ssize_t result = sley__op_start(op, loop, &task->op, flags);
+    if (result == SLEY__PENDING) {
+        if (task->callee)
+            call_task(loop, task);
+        if (task->awaited) {
+            task->last_await = SLEY__TASK_PARKED;
+            return sley__task_park(loop, task);
+        }
+        result = task->result;
+    }
+    task->awaited = NULL;
+    if (may_yield_after && sley__task_must_yield(loop, task->fiber))
+        return give_way(loop, task, result);
+    return sley__await_leave(loop, task, result);
+}
+
 /* What a peek lends may be gone once its caller has parked, so a task whose turn is over gives way
  * before the peek instead of after it. */
-__attribute__((noinline)) static ssize_t give_way_then_await(sley_loop *loop, sley__task *task,
-                                                             sley_op *op)
+__attribute__((noinline)) static ssize_t await_loan(sley_loop *loop, sley__task *task, sley_op *op,
+                                                    unsigned flags)
 {
+    if (!sley__task_must_yield(loop, task->fiber))
+        return start_and_wait(loop, task, op, flags, false);
     (void)give_way(loop, task, 0);
     return sley_await(op);
 }
@@ -82,24 +105,9 @@ ssize_t sley_await(sley_op *op)
         return sley__task_park(loop, task);
     }
 
-    bool lends = op->flags & SLEY__OP_LENDS;
-    if (sley__unlikely(lends) && sley__task_must_yield(loop, task->fiber))
-        return give_way_then_await(loop, task, op);
-    task->awaited = op;
-    ssize_t result = sley__op_start(op, loop, &task->op, flags);
-    if (result == SLEY__PENDING) {
-        if (task->callee)
-            call_task(loop, task);
-        if (task->awaited) {
-            task->last_await = SLEY__TASK_PARKED;
-            return sley__task_park(loop, task);
-        }
-        result = task->result;
-    }
-    task->awaited = NULL;
-    if (lends || !sley__task_must_yield(loop, task->fiber))
-        return sley__await_leave(loop, task, result);
-    return give_way(loop, task, result);
+    if (sley__unlikely(op->flags & SLEY__OP_LENDS))
+        return await_loan(loop, task, op, flags);
+    return start_and_wait(loop, task, op, flags, true);
 }
 
 sley__task *sley__task_awaiting(const sley_op *op)

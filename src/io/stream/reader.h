@@ -60,19 +60,46 @@ void sley__input_end(sley_stream *s, sley_loop *loop, int result);
 /* Takes from the buffer. */
 ssize_t sley__reader_take(sley_stream *s, const sley__reader *r);
 
-/* Takes from a piece that has just arrived, and buffers the rest. With a NULL `r` it buffers all.
- */
-ssize_t sley__reader_take_piece(sley_stream *s, sley_loop *loop, const sley__reader *r,
-                                const char *data, size_t size);
-
 /* Has the layers decode what they hold, for a read that the buffer cannot serve. */
 ssize_t sley__reader_take_decoded(sley_stream *s, sley_loop *loop, const sley__reader *r);
+
+/* Has the layers decode from a piece where it lies, and keeps what they leave. `r` may be NULL. */
+ssize_t sley__reader_decode_piece(sley_stream *s, sley_loop *loop, const sley__reader *r,
+                                  const char *data, size_t size);
 
 /* For a read that the buffer cannot serve, after the input has ended. */
 ssize_t sley__reader_take_end(sley_stream *s, sley_loop *loop, const sley__reader *r);
 
 /* Drops the blocks that peeks have lent, except for the newest `kept`. */
 void sley__loans_drop(sley_stream *s, unsigned kept);
+
+/* Takes from a piece that has just arrived, and buffers the rest. With a NULL `r` it buffers all.
+ * Gives the op's result, or SLEY__PENDING. */
+SLEY__INLINE ssize_t sley__reader_take_piece(sley_stream *s, sley_loop *loop, const sley__reader *r,
+                                             const char *data, size_t size)
+{
+    if (!r && sley__stream_discards_input(s))
+        return SLEY__PENDING;
+    if (size < SLEY__LARGE_PIECE) {
+        sley__fairness_count_small_piece(loop);
+    } else if (s->input.size + size >= SLEY__BULK && !s->layers) {
+        s->bulk = SLEY__BULK_STREAK;
+        sley__throttle_update(&s->throttle, loop, false);
+    }
+    if (sley__unlikely(s->layers))
+        return sley__reader_decode_piece(s, loop, r, data, size);
+    size_t direct = 0;
+    if (r && r->kind <= SLEY__READ_EXACT && s->input.size == 0)
+        direct = size >= r->size ? r->size : r->kind == SLEY__READ_SOME ? size : 0;
+    if (direct < size && !sley__buffer_append(&s->input, data + direct, size - direct)) {
+        sley__stream_abort(s, loop, -ENOMEM); /* Later input must not follow a gap. */
+        return SLEY__PENDING;
+    }
+    if (direct == 0)
+        return r ? sley__reader_take(s, r) : SLEY__PENDING;
+    memcpy(r->target, data, direct);
+    return (ssize_t)direct;
+}
 
 /* ---- stream_pull.c ---- */
 

@@ -142,9 +142,8 @@ ssize_t sley__reader_take_decoded(sley_stream *s, sley_loop *loop, const sley__r
     return result;
 }
 
-/* The layers decode from the piece where it lies. Only what they leave is copied. */
-static ssize_t take_piece_through_layers(sley_stream *s, sley_loop *loop, const sley__reader *r,
-                                         const char *data, size_t size)
+ssize_t sley__reader_decode_piece(sley_stream *s, sley_loop *loop, const sley__reader *r,
+                                  const char *data, size_t size)
 {
     bool kept = sley__layers_lend(s, data, size);
     ssize_t result = r ? sley__reader_take(s, r) : SLEY__PENDING;
@@ -153,32 +152,6 @@ static ssize_t take_piece_through_layers(sley_stream *s, sley_loop *loop, const 
     if (!kept || !sley__layers_end_loan(s))
         sley__stream_abort(s, loop, -ENOMEM);
     return result;
-}
-
-ssize_t sley__reader_take_piece(sley_stream *s, sley_loop *loop, const sley__reader *r,
-                                const char *data, size_t size)
-{
-    if (!r && sley__stream_discards_input(s))
-        return SLEY__PENDING;
-    if (size < SLEY__LARGE_PIECE) {
-        sley__fairness_count_small_piece(loop);
-    } else if (s->input.size + size >= SLEY__BULK && !s->layers) {
-        s->bulk = SLEY__BULK_STREAK;
-        sley__throttle_update(&s->throttle, loop, false);
-    }
-    if (sley__unlikely(s->layers))
-        return take_piece_through_layers(s, loop, r, data, size);
-    size_t direct = 0;
-    if (r && r->kind <= SLEY__READ_EXACT && s->input.size == 0)
-        direct = size >= r->size ? r->size : r->kind == SLEY__READ_SOME ? size : 0;
-    if (direct < size && !sley__buffer_append(&s->input, data + direct, size - direct)) {
-        sley__stream_abort(s, loop, -ENOMEM); /* Later input must not follow a gap. */
-        return SLEY__PENDING;
-    }
-    if (direct == 0)
-        return r ? sley__reader_take(s, r) : SLEY__PENDING;
-    memcpy(r->target, data, direct);
-    return (ssize_t)direct;
 }
 
 void sley_consume(sley_stream *s, size_t n)

@@ -88,8 +88,8 @@ int sley__fd_stream_receive(sley_stream *s, sley_loop *loop)
 
 int sley__fd_stream_await_input(sley_stream *s, sley_loop *loop, bool drained)
 {
-    return sley__backend_poll(loop->backend, &sley__fd_stream_of(s)->receive, sley__fd_stream_fd(s),
-                              drained ? POLLIN | SLEY__POLL_DRAINED : POLLIN, on_readable);
+    return sley__backend_await_input(loop->backend, &sley__fd_stream_of(s)->receive,
+                                     sley__fd_stream_fd(s), drained, on_readable);
 }
 
 void sley__fd_stream_pause(sley_stream *s, sley_loop *loop)
