@@ -185,7 +185,7 @@ static int keep_part(sley__http_transfer *t, const char *data, size_t size)
     size_t expected = t->stated_length < DEFAULT_MAX_BODY ? t->stated_length : DEFAULT_MAX_BODY;
     if (sley__http_count_body(t, size) < 0)
         return t->error;
-    if (!t->incoming.data && expected > 0)
+    if (t->incoming.cap == 0 && expected > 0)
         (void)resize(&t->incoming, expected + 1);
     return append(t, &t->incoming, data, size);
 }
