@@ -20,6 +20,7 @@ typedef struct sley__http_watched {
      * which the server has answered. */
     bool wakes_multi;
     sley__http_connection *connection;
+    const sley__http_transfer *held_by; /* While this is set, input is not watched for. */
 } watched;
 
 /* NULL for the handles that libcurl makes for itself. */
@@ -67,8 +68,9 @@ static void retry_lapsed(void *arg);
 static int apply(engine *e, int fd)
 {
     watched *w = &e->watches[fd];
-    return w->watch ? sley_watch_modify(w->watch, w->events)
-                    : sley_watch_create(&w->watch, fd, w->events, on_ready, e);
+    int events = w->held_by ? w->events & ~POLLIN : w->events;
+    return w->watch ? sley_watch_modify(w->watch, events)
+                    : sley_watch_create(&w->watch, fd, events, on_ready, e);
 }
 
 static void retry_at(engine *e, int fd, sley_ns when)
@@ -104,8 +106,9 @@ static void on_ready(int fd, int events, void *e)
 static void unwatch(engine *e, int fd)
 {
     if ((size_t)fd < e->watch_count) {
-        sley_watch_destroy(e->watches[fd].watch);
-        e->watches[fd] = (watched){.connection = e->watches[fd].connection};
+        watched *w = &e->watches[fd];
+        sley_watch_destroy(w->watch);
+        *w = (watched){.connection = w->connection};
     }
 }
 
@@ -140,8 +143,10 @@ static int watch(engine *e, int fd, int events)
 
 static void stop_watching(engine *e, int fd)
 {
-    const watched *w = (size_t)fd < e->watch_count ? &e->watches[fd] : NULL;
-    if (w && w->watch && ((w->connection && w->connection->version) || w->wakes_multi))
+    if ((size_t)fd >= e->watch_count)
+        return;
+    const watched *w = &e->watches[fd];
+    if (w->watch && ((w->connection && w->connection->version) || w->wakes_multi))
         (void)watch(e, fd, 0);
     else
         unwatch(e, fd);
@@ -217,6 +222,14 @@ int sley__http_close_socket(void *e, curl_socket_t fd)
     return close(fd);
 }
 
+static void set_holder(engine *e, int fd, const sley__http_transfer *holder)
+{
+    watched *w = &e->watches[fd];
+    w->held_by = holder;
+    if (w->watch && w->events & POLLIN && apply(e, fd) < 0)
+        retry_at(e, fd, 0);
+}
+
 bool sley__http_shut_if_stale(sley__http_transfer *t, int local_port, const char *ip, int port)
 {
     engine *e = t->engine;
@@ -224,6 +237,8 @@ bool sley__http_shut_if_stale(sley__http_transfer *t, int local_port, const char
     if (t->socket < 0 && sley__http_libcurl.names_socket) /* A Unix socket has no ports. */
         (void)curl_easy_getinfo(t->easy, CURLINFO_ACTIVESOCKET, &t->socket);
     const sley__http_connection *c = connection_of(e, t->socket);
+    if (c && e->watches[t->socket].held_by)
+        set_holder(e, t->socket, NULL); /* The last transfer on it ended while its sink waited. */
     bool shared = c && c->version == 2 && e->watches[t->socket].events;
     return c && !shared && sley__http_connection_shut_if_stale(c);
 }
@@ -233,6 +248,14 @@ void sley__http_note_version(sley__http_transfer *t, int version)
     sley__http_connection *c = connection_of(t->engine, t->socket);
     if (c)
         c->version = version;
+}
+
+void sley__http_hold_input(sley__http_transfer *t, bool hold)
+{
+    engine *e = t->engine;
+    const sley__http_connection *c = connection_of(e, t->socket);
+    if (c && c->version == 1 && (hold || e->watches[t->socket].held_by == t))
+        set_holder(e, t->socket, hold ? t : NULL);
 }
 
 /* ---- The engine's life ---- */

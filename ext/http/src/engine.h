@@ -51,6 +51,10 @@ bool sley__http_shut_if_stale(sley__http_transfer *t, int local_port, const char
 /* Notes the major version of HTTP in which the transfer's connection has answered. */
 void sley__http_note_version(sley__http_transfer *t, int version);
 
+/* For the start and end of a pause in receiving. libcurl 8.5 would go on reading a connection of
+ * HTTP/1.1 meanwhile, into memory, and fail the transfer at 64 MB. */
+void sley__http_hold_input(sley__http_transfer *t, bool hold);
+
 /* libcurl's callbacks. Their arguments are the transfer, and the engine. */
 curl_socket_t sley__http_open_socket(void *transfer, curlsocktype purpose,
                                      struct curl_sockaddr *address);

@@ -76,6 +76,8 @@ void sley__http_resume(sley__http_transfer *t, int direction)
     if (!(t->paused & direction) || t->ended || t->error)
         return;
     t->paused &= ~direction;
+    if (direction == CURLPAUSE_RECV)
+        sley__http_hold_input(t, false);
     t->resuming = true;
     sley__http_check(t, curl_easy_pause(t->easy, t->paused));
     t->resuming = false;
@@ -85,6 +87,7 @@ void sley__http_release(sley__http_transfer *t)
 {
     sley__http_engine *e = t->engine;
     if (t->easy) {
+        sley__http_hold_input(t, false);
         curl_multi_remove_handle(e->multi, t->easy);
         /* A reset keeps cookies and the like, which the user may have turned on. */
         if (!t->request->prepare && !t->error && e->spare_count < SLEY__HTTP_SPARE_HANDLES)

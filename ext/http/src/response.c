@@ -204,6 +204,7 @@ static size_t take_body(char *data, size_t one, size_t size, void *arg)
      * copy the rest at each new pause. */
     if (t->incoming.size >= SLEY__HTTP_WINDOW && !t->resuming) {
         t->paused |= CURLPAUSE_RECV;
+        sley__http_hold_input(t, true);
         return CURL_WRITEFUNC_PAUSE;
     }
     sley_event_set(&t->changed, 0);
