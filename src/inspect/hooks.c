@@ -214,7 +214,7 @@ static const char *what_is_awaited(const sley__task *task)
 {
     sley__op_info info = {.kind = "yield", .child = task->awaited};
     for (const sley_op *op; (op = info.child) && op->cls != &sley__task_class;)
-        sley__portray(&info, op, false);
+        sley__op_describe(&info, op, false);
     return info.child ? "task" : info.kind;
 }
 

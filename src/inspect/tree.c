@@ -121,7 +121,7 @@ static void copy_tree(tree *t)
     add_node(t, &t->loop->root.branch.op);
     for (size_t i = 0; i < t->count && !t->text->cut; i++) {
         sley__op_info info;
-        sley__portray(&info, t->nodes[i].op, false);
+        sley__op_describe(&info, t->nodes[i].op, false);
         size_t first = t->count;
         if (info.child)
             add_node(t, info.child);
@@ -185,7 +185,7 @@ static void show_task(const tree *t, const node *n, const char *name)
 static void show_op(const tree *t, const node *n, const char *name)
 {
     sley__op_info info;
-    sley__portray(&info, n->op, true);
+    sley__op_describe(&info, n->op, true);
     sley__text_add_escaped(t->text, info.kind);
     if (name || info.name)
         sley__text_add_name(t->text, name ? name : info.name);
@@ -232,7 +232,7 @@ static void show(const tree *t, const node *n, int depth)
     if (n->alike > 1)
         sley__text_add(t->text, "%zu x ", n->alike);
     sley__op_info info;
-    sley__portray(&info, n->op, false);
+    sley__op_describe(&info, n->op, false);
     const char *name = n->count == 1 ? info.name : NULL;
     if (name && t->nodes[n->first].op->cls != n->op->cls)
         n = &t->nodes[n->first];

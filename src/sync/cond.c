@@ -10,12 +10,12 @@
 
 static_assert(sizeof(sley__wait_list) <= sizeof(sley_cond), "a condition fits its public struct");
 
-/* First its child waits for a notify; then it takes the mutex. */
+/* The op has two steps: `child` waits for a notify, and then `acquirer` takes the mutex. */
 typedef struct cond_wait {
     sley__acquirer acquirer;
     sley__waiter child;
     sley_mutex *mutex;
-    const sley__fiber *holder;
+    uintptr_t hold; /* The mutex's as the wait began, which it gets back. */
     ssize_t result; /* The child's, or SLEY__PENDING. */
 } cond_wait;
 
@@ -29,14 +29,15 @@ static void notify(sley_cond *c, size_t most)
 void sley_cond_notify_one(sley_cond *c) { notify(c, 1); }
 void sley_cond_notify_all(sley_cond *c) { notify(c, SIZE_MAX); }
 
-/* Where the lock or the wait is not awaited there is nobody to compare, and any holder will do. */
+/* If the lock or the wait is not awaited, there is no stack to compare, and any holder will do. */
 static bool has_its_lock(const cond_wait *self)
 {
     const sley_op *op = &self->acquirer.op;
-    if (!self->holder || !(op->flags & SLEY__OP_AWAITED))
-        return sley__mutex_is_locked(self->mutex);
+    const sley__fiber *owner = sley__mutex_owner(self->mutex);
+    if (!owner || !(op->flags & SLEY__OP_AWAITED))
+        return self->hold != 0;
     for (; op; op = op->parent)
-        if (op->cls == &sley__task_class && ((const sley__task *)op)->fiber == self->holder)
+        if (op->cls == &sley__task_class && ((const sley__task *)op)->fiber == owner)
             return true;
     return false;
 }
@@ -46,7 +47,7 @@ static ssize_t wait_start(sley_op *op, sley_loop *loop)
     static const sley__op_class child_class = {.name = "notify",
                                                .destroy = sley__op_leave_on_stack};
     cond_wait *self = (cond_wait *)op;
-    self->holder = sley__mutex_holder(self->mutex);
+    self->hold = sley__mutex_hold(self->mutex);
     if (!has_its_lock(self)) {
         sley_log("sley_cond_wait was started without its lock: lock the mutex first");
         return -EPERM;
@@ -75,7 +76,7 @@ static ssize_t wait_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ss
 static ssize_t wait_take(sley__acquirer *acquirer)
 {
     cond_wait *self = (cond_wait *)acquirer;
-    sley__mutex_take(acquirer, self->holder);
+    sley__mutex_take(acquirer, self->hold);
     return self->result;
 }
 

@@ -7,7 +7,7 @@
 
 #include <assert.h>
 
-/* Its owner is the mutex's holder. */
+/* The monitor's owner is that of its mutex. */
 typedef struct monitor {
     sley_mutex mutex;
     sley_cond cond;
@@ -26,7 +26,7 @@ static monitor *inside(sley_monitor *m) { return (monitor *)(void *)m; }
 
 static bool owns(const sley__fiber *fiber, monitor *self)
 {
-    return fiber && fiber == sley__mutex_holder(&self->mutex);
+    return fiber && fiber == sley__mutex_owner(&self->mutex);
 }
 
 static sley_op *monitor_op_new(const sley__op_class *cls, sley_monitor *m, sley_op *child)

@@ -5,14 +5,19 @@
 
 #include <assert.h>
 
-/* In the lock word. Unless it is CROWDED, the permit queue has no say and one exchange will do. */
-enum { HELD = 2, CROWDED = 4 };
+/* The bits of the lock word, below the holder's stack. */
+enum {
+    HELD = 2,
+    CONTENDED = 4, /* The permit queue has a say. Otherwise one exchange locks or unlocks. */
+    INDIRECT = 8, /* The holder awaited the lock inside a combinator: it counts only for reports. */
+};
 
-/* Between attempts. Long, because each change of thread costs the holder its cache lines. */
-#define PAUSE SLEY_US(2)
+/* Between two attempts of a spin. Long, since each change of thread costs the holder cache lines.
+ */
+#define SPIN_PAUSE SLEY_US(2)
 
 static_assert(sizeof(sley__mutex) <= sizeof(sley_mutex), "a mutex fits its public struct");
-static_assert(_Alignof(sley__fiber) > CROWDED, "a holder leaves room for the bits");
+static_assert(_Alignof(sley__fiber) > INDIRECT, "a holder leaves room for the bits");
 
 static sley__mutex *mutex_of(sley__acquirer *acquirer)
 {
@@ -21,19 +26,40 @@ static sley__mutex *mutex_of(sley__acquirer *acquirer)
 
 static uintptr_t held_by(const sley__fiber *holder) { return (uintptr_t)holder | HELD; }
 
-/* Of the lock word, what held_by() gave, or 0. */
-static uintptr_t hold_in(uintptr_t bits) { return bits & ~(uintptr_t)(SLEY__LOCKED | CROWDED); }
+/* The hold of a lock that has rivals or later steps, as in sley_sequence(). */
+__attribute__((noinline)) static uintptr_t held_through_combinator(const sley_op *op)
+{
+    for (; op->parent->cls != &sley__task_class; op = op->parent)
+        if (sley__op_is_scope(op->parent) && op->index != SLEY__SCOPE_BODY)
+            return HELD; /* Nobody awaits a scope's members. */
+    return held_by(((const sley__task *)op->parent)->fiber) | INDIRECT;
+}
+
+SLEY__INLINE uintptr_t held_through(const sley_op *op)
+{
+    const sley__fiber *awaiter = sley__fiber_awaiting(op);
+    return awaiter ? held_by(awaiter) : held_through_combinator(op);
+}
+
+/* The part of a lock word that says who holds the mutex, or 0. */
+static uintptr_t hold_in(uintptr_t bits) { return bits & ~(uintptr_t)(SLEY__LOCKED | CONTENDED); }
 
 SLEY__INLINE void publish(sley__mutex *self, uintptr_t hold)
 {
     sley__permit_queue *permits = &self->permits;
-    bool crowded = permits->kept || sley__permit_queue_has_queue(permits);
-    sley__permit_queue_unlock(permits, !hold, &self->lock, hold | (crowded ? CROWDED : 0U));
+    bool contended = permits->kept || sley__permit_queue_has_queue(permits);
+    sley__permit_queue_unlock(permits, !hold, &self->lock, hold | (contended ? CONTENDED : 0U));
 }
 
-bool sley__mutex_is_locked(sley_mutex *m)
+uintptr_t sley__mutex_hold(sley_mutex *m)
 {
-    return sley__lock_peek(&sley__mutex_inside(m)->lock) & HELD;
+    return hold_in(sley__lock_peek(&sley__mutex_inside(m)->lock));
+}
+
+const sley__fiber *sley__mutex_owner(sley_mutex *m)
+{
+    atomic_uintptr_t hold = sley__mutex_hold(m);
+    return hold & INDIRECT ? NULL : sley__holder_in(&hold);
 }
 
 size_t sley__mutex_acquirer_lock(sley__acquirer *acquirer)
@@ -41,11 +67,10 @@ size_t sley__mutex_acquirer_lock(sley__acquirer *acquirer)
     return !(sley__lock_acquire(&mutex_of(acquirer)->lock) & HELD);
 }
 
-void sley__mutex_take(sley__acquirer *acquirer, const sley__fiber *holder)
+void sley__mutex_take(sley__acquirer *acquirer, uintptr_t hold)
 {
     /* Relaxed: the word stays locked, and unlocking publishes it. */
-    atomic_store_explicit(&mutex_of(acquirer)->lock, SLEY__LOCKED | held_by(holder),
-                          memory_order_relaxed);
+    atomic_store_explicit(&mutex_of(acquirer)->lock, SLEY__LOCKED | hold, memory_order_relaxed);
 }
 
 void sley__mutex_acquirer_unlock(sley__acquirer *acquirer)
@@ -53,7 +78,7 @@ void sley__mutex_acquirer_unlock(sley__acquirer *acquirer)
     publish(mutex_of(acquirer), hold_in(sley__lock_peek(&mutex_of(acquirer)->lock)));
 }
 
-__attribute__((noinline)) static bool try_lock_in_crowd(sley__mutex *self, uintptr_t mine)
+__attribute__((noinline)) static bool try_lock_contended(sley__mutex *self, uintptr_t mine)
 {
     uintptr_t hold = hold_in(sley__lock_acquire(&self->lock));
     bool admitted = sley__permit_queue_admits(&self->permits, !hold, 1);
@@ -61,33 +86,34 @@ __attribute__((noinline)) static bool try_lock_in_crowd(sley__mutex *self, uintp
     return admitted;
 }
 
-SLEY__INLINE bool try_lock(sley__mutex *self, const sley__fiber *holder)
+SLEY__INLINE bool try_lock(sley__mutex *self, uintptr_t hold)
 {
     uintptr_t seen = 0;
-    return atomic_compare_exchange_strong(&self->lock, &seen, held_by(holder)) ||
-           (!(seen & HELD) && try_lock_in_crowd(self, held_by(holder)));
+    return atomic_compare_exchange_strong(&self->lock, &seen, hold) ||
+           (!(seen & HELD) && try_lock_contended(self, hold));
 }
 
 bool sley_mutex_try_lock(sley_mutex *m)
 {
-    return try_lock(sley__mutex_inside(m), sley__fiber_running());
+    return try_lock(sley__mutex_inside(m), held_by(sley__fiber_running()));
 }
 
 SLEY__INLINE ssize_t lock_attempt(sley_op *op)
 {
-    return try_lock(mutex_of((sley__acquirer *)op), sley__fiber_awaiting(op)) ? 0 : -EAGAIN;
+    return try_lock(mutex_of((sley__acquirer *)op), held_through(op)) ? 0 : -EAGAIN;
 }
 
 static ssize_t lock_take(sley__acquirer *acquirer)
 {
-    sley__mutex_take(acquirer, sley__fiber_awaiting(&acquirer->op));
+    sley__mutex_take(acquirer, held_through(&acquirer->op));
     return 0;
 }
 
-typedef struct locker {
+typedef struct lock_op {
     sley__acquirer acquirer;
     sley__deadlock_candidate candidate;
-} locker;
+    bool is_candidate;
+} lock_op;
 
 void sley__mutex_describe(const sley_op *op, sley__op_info *out)
 {
@@ -97,29 +123,15 @@ void sley__mutex_describe(const sley_op *op, sley__op_info *out)
     sley__op_info_add(out, "mutex %p", out->awaits);
 }
 
-static void waiting_destroy(sley_op *op)
-{
-    sley__deadlock_candidate_remove(&((locker *)op)->candidate, ((locker *)op)->acquirer.loop);
-    sley__op_free(op);
-}
-
-/* Only a lock that has to wait pays for being watched, by changing its class. */
 __attribute__((noinline)) static ssize_t lock_slowly(sley_op *op, sley_loop *loop)
 {
-    static const sley__acquirer_class waiting = {{.name = "mutex_lock",
-                                                  .cancel = sley__acquirer_cancel,
-                                                  .destroy = waiting_destroy,
-                                                  .describe = sley__mutex_describe},
-                                                 sley__mutex_acquirer_lock,
-                                                 lock_take,
-                                                 sley__mutex_acquirer_unlock};
+    lock_op *self = (lock_op *)op;
     ssize_t result = sley__acquirer_may_persist(loop)
-                         ? sley__acquirer_persist(op, loop, lock_attempt, PAUSE)
+                         ? sley__acquirer_persist(op, loop, lock_attempt, SPIN_PAUSE)
                          : sley__acquirer_start(op, loop);
-    if (result == SLEY__PENDING) {
-        op->cls = &waiting.op;
-        sley__deadlock_candidate_add(&((locker *)op)->candidate, op, loop);
-    }
+    self->is_candidate = result == SLEY__PENDING;
+    if (self->is_candidate)
+        sley__deadlock_candidate_add(&self->candidate, op, loop);
     return result;
 }
 
@@ -128,17 +140,31 @@ static ssize_t lock_start(sley_op *op, sley_loop *loop)
     return lock_attempt(op) == 0 ? 0 : lock_slowly(op, loop);
 }
 
-sley_op *sley_mutex_lock(sley_mutex *m)
+static void lock_destroy(sley_op *op)
 {
-    static const sley__acquirer_class cls = {
-        {.name = "mutex_lock", .start = lock_start, .cancel = sley__acquirer_cancel},
-        sley__mutex_acquirer_lock,
-        lock_take,
-        sley__mutex_acquirer_unlock};
-    return sley__acquirer_new(&cls, sizeof(locker), &sley__mutex_inside(m)->permits, 1);
+    lock_op *self = (lock_op *)op;
+    if (self->is_candidate)
+        sley__deadlock_candidate_remove(&self->candidate, self->acquirer.loop);
+    sley__op_free(op);
 }
 
-__attribute__((noinline)) static void unlock_in_crowd(sley__mutex *self)
+sley_op *sley_mutex_lock(sley_mutex *m)
+{
+    static const sley__acquirer_class cls = {{.name = "mutex_lock",
+                                              .start = lock_start,
+                                              .cancel = sley__acquirer_cancel,
+                                              .destroy = lock_destroy,
+                                              .describe = sley__mutex_describe},
+                                             sley__mutex_acquirer_lock,
+                                             lock_take,
+                                             sley__mutex_acquirer_unlock};
+    lock_op *self = sley__acquirer_new(&cls, sizeof *self, &sley__mutex_inside(m)->permits, 1);
+    if (sley__likely(self))
+        self->is_candidate = false;
+    return (sley_op *)self;
+}
+
+__attribute__((noinline)) static void unlock_contended(sley__mutex *self)
 {
     bool held = sley__lock_acquire(&self->lock) & HELD;
     publish(self, 0);
@@ -152,7 +178,7 @@ void sley_mutex_unlock(sley_mutex *m)
     sley__mutex *self = sley__mutex_inside(m);
     /* Relaxed: only a guess for the exchange. */
     uintptr_t seen = atomic_load_explicit(&self->lock, memory_order_relaxed);
-    if ((seen & (SLEY__LOCKED | HELD | CROWDED)) != HELD ||
+    if ((seen & (SLEY__LOCKED | HELD | CONTENDED)) != HELD ||
         !atomic_compare_exchange_strong(&self->lock, &seen, 0))
-        unlock_in_crowd(self);
+        unlock_contended(self);
 }

@@ -14,15 +14,13 @@ typedef struct sley__mutex {
 
 static inline sley__mutex *sley__mutex_inside(sley_mutex *m) { return (sley__mutex *)(void *)m; }
 
-/* The stack of the task or thread that locked `m`, so that tasks which call one another count as
- * one. NULL if it is unlocked, or nobody awaited the lock. Only to be compared: it may have ended.
- */
-static inline const sley__fiber *sley__mutex_holder(sley_mutex *m)
-{
-    return sley__holder_in(&sley__mutex_inside(m)->lock);
-}
+/* The stack of the task or thread that awaited the lock, so that tasks which call one another count
+ * as one owner. NULL if `m` is unlocked, or if the lock was started or was part of a combinator.
+ * The stack may have ended, so it is only to be compared. */
+const sley__fiber *sley__mutex_owner(sley_mutex *m);
 
-bool sley__mutex_is_locked(sley_mutex *m);
+/* Who holds `m`, in the form that sley__mutex_take() wants. 0 if it is unlocked. */
+uintptr_t sley__mutex_hold(sley_mutex *m);
 
 /* The stack that awaits a started op through one-child wrappers, or NULL. */
 static inline const sley__fiber *sley__fiber_awaiting(const sley_op *op)
@@ -41,7 +39,7 @@ static inline const sley__fiber *sley__fiber_running(void)
 /* The `lock` and `unlock` of an acquirer of a mutex, and what its `take` calls. */
 size_t sley__mutex_acquirer_lock(sley__acquirer *acquirer);
 void sley__mutex_acquirer_unlock(sley__acquirer *acquirer);
-void sley__mutex_take(sley__acquirer *acquirer, const sley__fiber *holder);
+void sley__mutex_take(sley__acquirer *acquirer, uintptr_t hold);
 
 /* Its `describe`. */
 void sley__mutex_describe(const sley_op *op, struct sley__op_info *out);

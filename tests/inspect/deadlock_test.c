@@ -1,5 +1,6 @@
 /* Reports of waits that can never end, and silence about those that can. */
 #include "support/reports.h"
+#include "support/steps.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
@@ -95,6 +96,132 @@ static void a_cycle_that_a_timeout_will_break_is_not(void **state)
     assert_int_equal(log_take(""), 0);
 }
 
+/* ---- The shapes of real programs ---- */
+
+enum { SHAPES = 12 };
+
+/* Takes `first`, and once the other side has its own, wants `second`. */
+typedef struct side {
+    locks locks;
+    sley_op *(*first_lock)(sley_op *lock), *(*second_lock)(sley_op *lock);
+} side;
+
+static sley_pool *shape_pool;
+
+static sley_op *bare(sley_op *op) { return op; }
+static sley_op *in_sequence(sley_op *op) { return sley_sequence(op, sley_yield()); }
+static sley_op *in_race(sley_op *op) { return sley_any_of(op, sley_key_wait(0)); }
+static sley_op *in_all_ok(sley_op *op) { return sley_scope_ok(sley_all_ok(op, sley_key_wait(0))); }
+static sley_op *on_pool(sley_op *op) { return sley_on(sley_pool_executor(shape_pool), op); }
+static sley_op *started_on_pool(sley_op *op) { return sley_scope(on_pool(starts(op))); }
+static sley_op *on_pool_twice(sley_op *op) { return on_pool(sley_on(this_executor(), op)); }
+static sley_op *against_sleep(sley_op *op) { return sley_any_of(op, sley_sleep(AGES)); }
+static sley_op *timed_on_pool(sley_op *op) { return sley_timeout(AGES, on_pool_twice(op)); }
+
+static sley_op *against_join(sley_op *op)
+{
+    sley_future *other = sley_spawn(sley_key_wait(0));
+    op = sley_any_of(op, sley_join(other));
+    sley_future_release(other);
+    return op;
+}
+
+static ssize_t take_both(void *arg)
+{
+    const side *s = arg;
+    check_equal(sley_await(s->first_lock(sley_mutex_lock(s->locks.first))), 0);
+    for (++*s->locks.holders; *s->locks.holders < 2;)
+        sley_await(sley_sleep(SLEY_MS(1)));
+    return sley_await(s->second_lock(sley_mutex_lock(s->locks.second)));
+}
+
+typedef struct shape {
+    const char *name;
+    sley_op *(*task)(sley_op *), *(*first_lock)(sley_op *), *(*second_lock)(sley_op *);
+} shape;
+
+typedef struct shaped_cycles {
+    const shape *shapes;
+    size_t count, reported;
+    struct {
+        sley_mutex a, b;
+        atomic_int holders;
+        side sides[2];
+    } cycles[SHAPES];
+} shaped_cycles;
+
+/* They wait side by side, so that the test takes the time of one. */
+static ssize_t make_cycles_and_watch(void *arg)
+{
+    shaped_cycles *all = arg;
+    for (size_t i = 0; i < all->count; i++) {
+        const shape *s = &all->shapes[i];
+        sley_mutex *mutexes[] = {&all->cycles[i].a, &all->cycles[i].b};
+        for (int k = 0; k < 2; k++) {
+            side *one = &all->cycles[i].sides[k];
+            *one = (side){{mutexes[k], mutexes[!k], SLEY_FOREVER, &all->cycles[i].holders},
+                          s->first_lock,
+                          s->second_lock};
+            sley_start(s->task(sley_named(s->name, sley_task(take_both, one))));
+        }
+    }
+    for (size_t seen = 0; seen < all->reported; seen += log_take("deadlock: these waits"))
+        sley_await(sley_sleep(SLEY_MS(10)));
+    if (all->reported == 0)
+        sley_await(sley_sleep(A_WHILE));
+    sley_scope_cancel(0);
+    return 0;
+}
+
+static void run_shapes(const shape shapes[], size_t count, size_t reported)
+{
+    shaped_cycles all = {.shapes = shapes, .count = count, .reported = reported};
+    assert_int_equal(sley_pool_create(&shape_pool, 2), 0);
+    sley_await(sley_scope(sley_task(make_cycles_and_watch, &all)));
+    sley_pool_destroy(shape_pool);
+}
+
+static void a_cycle_is_reported_in_each_usual_shape(void **state)
+{
+    (void)state;
+    static const shape shapes[SHAPES] = {
+        {"until a signal", sley_until_signal, bare, bare},
+        {"in a race", in_race, bare, bare},
+        {"in all_ok", in_all_ok, bare, bare},
+        {"on a pool", on_pool, bare, bare},
+        {"started on a pool", started_on_pool, bare, bare},
+        {"there and back", on_pool_twice, bare, bare},
+        {"held through a sequence", bare, in_sequence, bare},
+        {"held through a race", bare, in_race, bare},
+        {"wanted in a sequence", bare, bare, in_sequence},
+        {"wanted in a race", bare, bare, in_race},
+        {"wanted on a pool", bare, bare, on_pool},
+        {"all at once", on_pool, in_sequence, in_race},
+    };
+    run_shapes(shapes, SHAPES, SHAPES);
+    for (size_t i = 0; i < SHAPES; i++) {
+        char line[80];
+        (void)snprintf(line, sizeof line, "held up by task take_both \"%s\"", shapes[i].name);
+        assert_int_equal(log_take(line), 2);
+    }
+    log_take("");
+}
+
+static void a_cycle_that_a_timer_or_another_task_can_break_is_not(void **state)
+{
+    (void)state;
+    static const shape shapes[] = {
+        {"a race against a sleep", against_sleep, bare, bare},
+        {"a lock against a sleep", bare, bare, against_sleep},
+        {"a timeout two threads away", timed_on_pool, bare, bare},
+        {"a lock or a join", bare, bare, against_join},
+    };
+    run_shapes(shapes, COUNT_OF(shapes), 0);
+    assert_int_equal(log_take(""), 0);
+}
+
+/* ---- Joins ---- */
+
 static ssize_t join_later(void *future)
 {
     sley_await(sley_yield());
@@ -124,6 +251,12 @@ static void tasks_that_join_each_other_are_reported(void **state)
     sley_future_release(a);
 }
 
+static ssize_t race_a_join(void *future)
+{
+    sley_await(sley_yield());
+    return sley_await(in_race(sley_join(*(sley_future **)future)));
+}
+
 static ssize_t lock_twice(void *m)
 {
     sley_await(sley_mutex_lock(m));
@@ -136,6 +269,8 @@ static void long_waits_that_others_can_end_are_not_reported(void **state)
     enum { CHAIN = 2000 };
     sley_mutex m = {0};
     sley_future *relocker = sley_spawn(sley_task(lock_twice, &m));
+    sley_future *b, *a = sley_spawn(sley_task(race_a_join, &b));
+    b = sley_spawn(sley_task(race_a_join, &a));
     sley_future *last = sley_spawn(sley_key_wait(1));
     for (int i = 0; i < CHAIN; i++) {
         sley_future *next = sley_spawn(sley_join(last));
@@ -147,6 +282,9 @@ static void long_waits_that_others_can_end_are_not_reported(void **state)
     sley_key_notify(1, 7);
     assert_int_equal(join_and_release(relocker), 0);
     assert_int_equal(join_and_release(last), 7);
+    sley_future_stop(a);
+    join_and_release(b);
+    sley_future_release(a);
     assert_int_equal(log_take(""), 0);
 }
 
@@ -264,6 +402,8 @@ RUN_TESTS(cmocka_unit_test(many_idle_threads_cost_little_to_watch),
           cmocka_unit_test(a_cycle_of_two_mutexes_is_reported_on_a_busy_loop),
           cmocka_unit_test(a_cycle_across_threads_is_reported),
           cmocka_unit_test(a_cycle_that_a_timeout_will_break_is_not),
+          cmocka_unit_test(a_cycle_is_reported_in_each_usual_shape),
+          cmocka_unit_test(a_cycle_that_a_timer_or_another_task_can_break_is_not),
           cmocka_unit_test(a_task_that_joins_itself_is_reported),
           cmocka_unit_test(tasks_that_join_each_other_are_reported),
           cmocka_unit_test(a_long_name_is_cut_between_characters),

@@ -147,8 +147,11 @@ static void far_drained(sley__scope *far)
 
 static void far_describe(const sley_op *op, sley__op_info *out)
 {
-    out->may_cancel = true; /* Whatever lies above it at home may. */
-    sley__op_info_add(out, "crossing %p", (void *)of_far((sley_op *)op));
+    const crossing *self = of_far((sley_op *)op);
+    out->home = self->home;
+    out->home_body = &self->near.op;
+    out->home_members = &self->bridge;
+    sley__op_info_add(out, "crossing %p", (const void *)self);
 }
 
 static ssize_t far_start(sley_op *op, sley_loop *loop)

@@ -80,8 +80,8 @@ uintptr_t sley__job_handler(const sley__job *job);
 /* Part of a wait that could close a cycle: one for a mutex or for a future. */
 typedef struct sley__deadlock_candidate {
     union {
-        sley__link link;             /* While `round` is not 0. */
-        struct sley__stuck *verdict; /* After that; NULL if it cannot be in a cycle. */
+        sley__link link;              /* While `round` is not 0. */
+        struct sley__long_wait *wait; /* Once it has been examined. NULL if memory was short. */
     };
     uint32_t round;
     uint32_t offset; /* From its op. */

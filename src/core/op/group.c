@@ -131,7 +131,7 @@ static void describe(const sley_op *op, sley__op_info *out)
 {
     const group *self = (const group *)op;
     out->children = &self->branch.children;
-    out->may_cancel = self->rule != ALL_OF && self->branch.live > 1;
+    out->is_race = (self->rule == ANY_OF || self->rule == ANY_OK) && self->branch.live > 1;
     if (!sley__list_empty(&self->unstarted))
         sley__op_info_add(out, "more to start");
 }

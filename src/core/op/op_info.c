@@ -3,8 +3,7 @@
 
 #include "core/op/scope.h"
 #include "core/task/task.h"
-
-#include <sley/time.h>
+#include "platform/io/clock.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -15,24 +14,23 @@ static bool is_wrapper(const sley__op_class *cls)
            cls->child_ended == sley__wrapper_child_ended;
 }
 
-static void portray_scope(sley__op_info *out, const sley__scope *scope)
+static void describe_scope(sley__op_info *out, const sley__scope *scope)
 {
     out->child = scope->body;
     out->children = &scope->branch.children;
-    out->may_cancel = scope->fail_fast || sley__alarm_is_set(&scope->alarm);
     if (scope->strand)
         sley__op_info_add(out, "in strand %p", (void *)scope->strand);
     sley__op_info_add_alarm(out, "to be cancelled", &scope->alarm);
 }
 
-void sley__portray(sley__op_info *out, const sley_op *op, bool detailed)
+void sley__op_describe(sley__op_info *out, const sley_op *op, bool detailed)
 {
     const sley__op_class *cls = op->cls;
     *out = (sley__op_info){.kind = cls->name, .detailed = detailed};
     if (cls == &sley__task_class)
         out->child = ((const sley__task *)op)->awaited;
     else if (sley__op_is_scope(op))
-        portray_scope(out, (const sley__scope *)op);
+        describe_scope(out, (const sley__scope *)op);
     else if (is_wrapper(cls))
         out->child = ((const sley__wrapper *)op)->child;
     if (cls->describe)
@@ -56,16 +54,17 @@ void sley__op_info_add(sley__op_info *out, const char *format, ...)
 
 void sley__op_info_add_time(sley__op_info *out, const char *what, sley_ns left)
 {
+    out->has_deadline = left < SLEY_FOREVER / 2;
     long long ms = left > 0 ? left / SLEY_MS(1) : 0;
     sley__op_info_add(out, "%s in %lld.%03lld s", what, ms / 1000, ms % 1000);
 }
 
 void sley__op_info_add_alarm(sley__op_info *out, const char *what, const sley__alarm *alarm)
 {
-    if (!out->detailed || !sley__alarm_is_set(alarm))
+    if (!sley__alarm_is_set(alarm))
         return;
     if (alarm->deadline == SLEY_FOREVER)
         sley__op_info_add(out, "never %s", what);
     else
-        sley__op_info_add_time(out, what, alarm->deadline - sley_now());
+        sley__op_info_add_time(out, what, alarm->deadline - sley__clock_steady());
 }

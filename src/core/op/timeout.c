@@ -87,7 +87,6 @@ static ssize_t shield_start(sley_op *op, sley_loop *loop)
 static void describe(const sley_op *op, sley__op_info *out)
 {
     const limit *self = (const limit *)op;
-    out->may_cancel = sley__alarm_is_set(&self->alarm);
     sley__op_info_add_alarm(out, "due", &self->alarm);
 }
 

@@ -16,7 +16,8 @@ typedef struct sley__fiber {
         sley__job job;   /* Resumes the fiber. */
         sley__link link; /* In its size class, while no task uses it. */
     };
-    struct sley__task *task; /* The innermost one, while the fiber is parked. */
+    /* The innermost one, while the fiber is parked. The alignment frees four bits for a mutex. */
+    _Alignas(16) struct sley__task *task;
     /* A new fiber runs at once. When it first parks, or ends without parking, the code that started
      * it goes on: `starter`, whose task is `starter_task` (NULL in a callback). */
     struct sley__task *starter_task;
