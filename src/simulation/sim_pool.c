@@ -56,7 +56,7 @@ static bool can_run_job(const sim_pool *self)
            (pool->closed || (self->workers > 0 && !pool->stopped));
 }
 
-/* Has the pump look at the pool in the next tick. */
+/* Has `runner` look at the pool in the next tick. */
 static void schedule(sim_pool *self)
 {
     if (self->runner_queued || (!can_run_job(self) && sley__list_empty(&self->waits)))
@@ -269,25 +269,7 @@ static sley_op *wait_new(sley_pool *pool, wait_kind kind)
 
 /* ---- Its life ---- */
 
-const sley__executor_class sley__sim_pool_class = {
-    submit, reserve, deliver, running_in, sley__executor_try_call, root, guard, free_pool};
-
-int sley__sim_pool_create(sley_pool **out, int threads)
-{
-    sim_pool *self = sley__executor_new(&sley__sim_pool_class, sizeof *self);
-    if (!self)
-        return -ENOMEM;
-    self->pool.executor.closing = &self->pool.closed;
-    self->thread = (const void *)&sley__tls.loop;
-    self->workers = threads < 0 ? CPUS : (size_t)threads;
-    self->runner.run = run_jobs;
-    self->root = (sley__executor_scope){.attach = attach, .detach = detach};
-    sley__executor_scope_init(&self->root);
-    *out = &self->pool;
-    return 0;
-}
-
-ssize_t sley__sim_pool_attach(sley_pool *pool)
+static ssize_t attach_thread(sley_pool *pool)
 {
     sim_pool *self = (sim_pool *)sley_executor_ref(&pool->executor);
     size_t before = sley__tls.loop->turns;
@@ -301,9 +283,9 @@ ssize_t sley__sim_pool_attach(sley_pool *pool)
     return result < 0 ? result : (ssize_t)(sley__tls.loop->turns - before);
 }
 
-sley_op *sley__sim_pool_join(sley_pool *pool) { return wait_new(pool, JOIN); }
+static sley_op *join(sley_pool *pool) { return wait_new(pool, JOIN); }
 
-void sley__sim_pool_stop(sley_pool *pool)
+static void stop(sley_pool *pool)
 {
     if (check_thread((sim_pool *)pool) < 0)
         return;
@@ -312,7 +294,7 @@ void sley__sim_pool_stop(sley_pool *pool)
 }
 
 /* A callback cannot wait, so there the pool ends by itself afterwards. */
-void sley__sim_pool_destroy(sley_pool *pool)
+static void destroy(sley_pool *pool)
 {
     static const sley__op_class cls = {.name = "pool_destroy",
                                        .start = wait_start,
@@ -330,4 +312,31 @@ void sley__sim_pool_destroy(sley_pool *pool)
     if (!is_over(self, DESTROY) && sley__tls.loop && sley__tls.loop->task)
         sley_await(&wait.op);
     sley_executor_unref(&pool->executor);
+}
+
+static const sley__executor_class executor_class = {.submit = submit,
+                                                    .reserve = reserve,
+                                                    .deliver = deliver,
+                                                    .running_in = running_in,
+                                                    .try_call = sley__executor_try_call,
+                                                    .root = root,
+                                                    .guard = guard,
+                                                    .free = free_pool,
+                                                    .only_loop = sley_this_loop};
+
+int sley__sim_pool_create(sley_pool **out, int threads)
+{
+    static const sley__pool_ops ops = {attach_thread, join, stop, destroy};
+    sim_pool *self = sley__executor_new(&executor_class, sizeof *self);
+    if (!self)
+        return -ENOMEM;
+    self->pool.ops = &ops;
+    self->pool.executor.closing = &self->pool.closed;
+    self->thread = (const void *)&sley__tls.loop;
+    self->workers = threads < 0 ? CPUS : (size_t)threads;
+    self->runner.run = run_jobs;
+    self->root = (sley__executor_scope){.attach = attach, .detach = detach};
+    sley__executor_scope_init(&self->root);
+    *out = &self->pool;
+    return 0;
 }

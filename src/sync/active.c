@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "core/loop/loop.h"
 #include "platform/io/descriptor.h"
+#include "platform/io/executors.h"
 #include "platform/io/threads.h"
 
 #include <sley/library.h>
@@ -40,7 +41,7 @@ static void *run_own_thread(void *arg)
 
 static const sley__promise_class milestone = {0};
 
-static int start_own_thread(sley_active *a)
+int sley__active_start_thread(sley_active *a)
 {
     a->ended = sley__promise_new(&milestone, 0);
     if (!a->ended)
@@ -76,14 +77,12 @@ int sley_active_create(sley_active **out, void *servant, const sley_active_optio
     a->servant = servant;
     a->room = a->capacity = options && options->capacity ? options->capacity : DEFAULT_CAPACITY;
     a->executor = sley_executor_ref(options ? options->executor : NULL);
-    if (!a->executor && sley__simulated()) /* The one thread stands in for its own. */
-        a->executor = sley_executor_ref(sley_loop_executor(sley_this_loop()));
     a->generation = sley__generation;
     sley__active_init_server(a);
     a->drained = sley__promise_new(&milestone, 0);
     int error = a->drained ? 0 : -ENOMEM;
     if (!error && !a->executor)
-        error = start_own_thread(a);
+        error = sley__tls.io->executors->host_active(a);
     if (error) {
         if (a->drained)
             sley__promise_resolve(a->drained, error);

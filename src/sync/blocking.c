@@ -2,7 +2,6 @@
 #include "sync/blocking.h"
 
 #include "base/options.h"
-#include "platform/sim/sim.h"
 
 #include <sley/library.h>
 
@@ -29,8 +28,9 @@ sley_op *sley_blocking(sley_task_fn *fn, void *arg)
         sley_log("sley_blocking needs a function");
         return sley__op_ready(-EINVAL);
     }
-    if (sley__simulated())
-        return sley__op_ready(sley__sim_refuse("sley_blocking"));
+    int error = sley__tls.io->executors->admit_blocking_call();
+    if (error)
+        return sley__op_ready(error);
     blocking_call *self = sley__blocking_new(&cls, sizeof *self, &pool);
     if (self) {
         self->fn = fn;

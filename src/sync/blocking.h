@@ -9,6 +9,7 @@
 #define SLEY_SYNC_BLOCKING_H
 
 #include "core/op/waiter.h"
+#include "platform/io/executors.h"
 
 #include <sley/blocking.h>
 
@@ -86,7 +87,14 @@ static inline void *sley__blocking_new(const sley__blocking_class *cls, size_t s
 }
 
 /* Queues a job whose class has `report`, from any thread. */
-void sley__blocking_submit(sley__blocking_job *job);
+static inline void sley__blocking_submit(sley__blocking_job *job)
+{
+    sley__tls.io->executors->submit_blocking(job);
+}
+
+/* For that table: gives the job to its pool, or does it on the calling thread. */
+void sley__blocking_queue(sley__blocking_job *job);
+void sley__blocking_run_here(sley__blocking_job *job);
 
 /* Takes such a job back, unless a thread has it. */
 bool sley__blocking_withdraw(sley__blocking_job *job);

@@ -279,15 +279,16 @@ void sley__blocking_set_limits(sley__blocking_pool *pool, size_t threads, size_t
 
 /* ---- Ops ---- */
 
-void sley__blocking_submit(sley__blocking_job *job)
+void sley__blocking_run_here(sley__blocking_job *job)
+{
+    job->queued = false;
+    job->result = sley__result(class_of(job)->work(job));
+    report(job, finish_at_home);
+}
+
+void sley__blocking_queue(sley__blocking_job *job)
 {
     sley__blocking_pool *pool = job->pool;
-    if (sley__simulated()) { /* A thread's timing would leak in, so the call takes no time. */
-        job->queued = false;
-        job->result = sley__result(class_of(job)->work(job));
-        report(job, finish_at_home);
-        return;
-    }
     note_use(pool);
     job->queued = true;
     lock(pool);

@@ -28,6 +28,8 @@ typedef struct sley__executor_class {
     void (*guard)(sley_executor *ex, int change);
     /* The last reference has gone. */
     void (*free)(sley_executor *ex);
+    /* Only for a pool that has no workers to count: the loop that runs all of its jobs. */
+    sley_loop *(*only_loop)(void);
 } sley__executor_class;
 
 struct sley_executor {

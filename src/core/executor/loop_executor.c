@@ -58,8 +58,14 @@ static void guard(sley_executor *ex, int change)
 
 static void free_loop(sley_executor *ex) { free(ex); }
 
-const sley__executor_class sley__loop_executor_class = {
-    submit, reserve, deliver, running_in, sley__executor_try_call, root, guard, free_loop};
+const sley__executor_class sley__loop_executor_class = {.submit = submit,
+                                                        .reserve = reserve,
+                                                        .deliver = deliver,
+                                                        .running_in = running_in,
+                                                        .try_call = sley__executor_try_call,
+                                                        .root = root,
+                                                        .guard = guard,
+                                                        .free = free_loop};
 
 sley_executor *sley_loop_executor(sley_loop *loop) { return (sley_executor *)loop; }
 

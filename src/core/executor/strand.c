@@ -223,8 +223,14 @@ static void free_strand(sley_executor *ex)
     free(ex);
 }
 
-static const sley__executor_class strand_class = {submit,   reserve, deliver, running_in,
-                                                  try_call, root,    guard,   free_strand};
+static const sley__executor_class strand_class = {.submit = submit,
+                                                  .reserve = reserve,
+                                                  .deliver = deliver,
+                                                  .running_in = running_in,
+                                                  .try_call = try_call,
+                                                  .root = root,
+                                                  .guard = guard,
+                                                  .free = free_strand};
 
 static void attach(sley__executor_scope *root, sley_loop *loop)
 {

@@ -472,5 +472,11 @@ static void free_pool(sley_executor *ex)
     free(pool);
 }
 
-const sley__executor_class sley__pool_class = {
-    submit, reserve, deliver, running_in, sley__executor_try_call, root, guard, free_pool};
+const sley__executor_class sley__pool_class = {.submit = submit,
+                                               .reserve = reserve,
+                                               .deliver = deliver,
+                                               .running_in = running_in,
+                                               .try_call = sley__executor_try_call,
+                                               .root = root,
+                                               .guard = guard,
+                                               .free = free_pool};

@@ -164,7 +164,7 @@ bool sley_cancelled(void)
     const sley__scope *scope = sley__loop_scope(loop);
     if (scope->branch.live)
         return scope->cancelled;
-    /* A simulated pool closes without its loop. */
-    return loop->root.cancelled || (sley__simulated() && scope->strand &&
-                                    sley__executor_closing(sley_strand_executor(scope->strand)));
+    /* A strand's executor may be closing though this loop is not. */
+    return loop->root.cancelled ||
+           (scope->strand && sley__executor_closing(sley_strand_executor(scope->strand)));
 }

@@ -1,10 +1,12 @@
 /* The simulation's table of I/O calls. */
 #include "platform/host/thread.h"
+#include "platform/io/executors.h"
 #include "platform/sim/borrowed.h"
 #include "platform/sim/sim.h"
 
 const sley__io sley__sim_io = {
     .threads = &sley__host_threads,
+    .executors = &sley__simulated_executors,
     .clocks = &sley__sim_clocks,
     .backends = &sley__sim_backends,
     .sockets = &sley__sim_sockets,
