@@ -44,10 +44,7 @@ struct sley_active {
 typedef struct sley__active_call {
     sley__activation entry;
     sley_method *method;
-    union {
-        void *arg;
-        ssize_t result; /* On its way home. */
-    };
+    void *arg;
     sley_loop *home; /* NULL if it is a future's state, and no op. */
     sley_active *active;
 } sley__active_call;
@@ -56,6 +53,8 @@ typedef struct sley__active_op {
     sley_op op;
     sley__active_call call;
 } sley__active_op;
+
+SLEY__COMPLETION_FOLLOWS_OP(sley__active_op, call.entry.completion);
 
 void sley__active_free(sley_active *a);
 

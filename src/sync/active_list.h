@@ -2,8 +2,7 @@
 #ifndef SLEY_SYNC_ACTIVE_LIST_H
 #define SLEY_SYNC_ACTIVE_LIST_H
 
-#include "base/job.h"
-#include "base/list.h"
+#include "core/op/completion.h"
 
 #include <sley/active.h>
 
@@ -22,7 +21,7 @@ typedef struct sley__activation {
         struct {
             struct sley__activation *child, *sibling, *before;
         };
-        sley__job job; /* Its owner's, once it is taken. */
+        sley__completion completion; /* Its owner's, once it is taken. */
     };
     uint64_t arrival;
     bool (*guard)(void *servant, void *arg);

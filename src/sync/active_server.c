@@ -8,27 +8,18 @@ typedef sley__active_call call;
 
 /* ---- Results ---- */
 
-static void end_at_home(sley__job *job, sley_loop *loop)
-{
-    sley__active_op *self = sley__container_of(job, sley__active_op, call.entry.job);
-    sley__op_end(&self->op, loop, self->call.result);
-}
-
 void sley__active_report(call *c, ssize_t result)
 {
-    if (!c->home) {
+    if (c->home)
+        sley__completion_send(&c->entry.completion, c->home, result);
+    else
         sley__promise_resolve(sley__promise_of(c), result);
-        return;
-    }
-    c->result = result;
-    c->entry.job.run = end_at_home;
-    sley__loop_send(c->home, &c->entry.job);
 }
 
 static void report_all(sley__queue calls, int error)
 {
     for (sley__job *job; (job = sley__queue_pop(&calls));)
-        sley__active_report(sley__container_of(job, call, entry.job), error);
+        sley__active_report(sley__container_of(job, call, entry.completion.job), error);
 }
 
 /* ---- The list ---- */
@@ -75,7 +66,7 @@ static void take_outsiders(sley_active *a, sley__queue *taken)
 {
     for (sley__activation *entry; (entry = sley__activation_at(a->list.outside.first));) {
         sley__activation_take(&a->list, entry);
-        sley__queue_push(taken, &entry->job);
+        sley__queue_push(taken, &entry->completion.job);
     }
 }
 
@@ -90,7 +81,7 @@ static void go_idle_and_unlock(sley_active *a, int error)
         sley__activation_retry(&a->list);
         for (sley__activation *entry; (entry = sley__activation_first(&a->list));) {
             sley__activation_take(&a->list, entry);
-            sley__queue_push(&dropped, &entry->job);
+            sley__queue_push(&dropped, &entry->completion.job);
         }
         take_outsiders(a, &dropped);
         a->listed = 0;

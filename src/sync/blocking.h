@@ -42,15 +42,18 @@ enum { SLEY__BLOCKING_THREADS = 64, SLEY__BLOCKING_QUEUE = 1024 };
 /* The first member of an op that runs on a pool. The fields are the pool's. */
 typedef struct sley__blocking_job {
     sley_op op;
+    union {
+        sley__link link;             /* While it is queued. */
+        sley__job job;               /* Takes it back to `loop`, for `finish` or after `report`. */
+        sley__completion completion; /* Otherwise. */
+    };
     sley__blocking_pool *pool;
     sley_loop *loop;
-    union {
-        sley__link link; /* While it is queued. */
-        sley__job job;   /* Carries the result home. */
-    };
     ssize_t result;
     bool queued; /* Under the lock. */
 } sley__blocking_job;
+
+SLEY__COMPLETION_FOLLOWS_OP(sley__blocking_job, completion);
 
 typedef struct sley__blocking_class {
     sley__op_class op;

@@ -67,27 +67,23 @@ static void note_use(sley__blocking_pool *pool)
 
 /* ---- The queue ---- */
 
-static void end_at_home(sley__job *carrier, sley_loop *loop)
+static void finish(sley__job *carrier, sley_loop *loop)
 {
     sley__blocking_job *job = sley__container_of(carrier, sley__blocking_job, job);
-    sley__op_end(&job->op, loop, job->result);
+    sley__op_end(&job->op, loop, class_of(job)->finish(job, job->result));
 }
 
-static void finish_at_home(sley__job *carrier, sley_loop *loop)
+/* The job has not `worked` if it got no thread. */
+static void report(sley__blocking_job *job, bool worked)
 {
-    sley__blocking_job *job = sley__container_of(carrier, sley__blocking_job, job);
-    if (class_of(job)->finish)
-        job->result = class_of(job)->finish(job, job->result);
-    end_at_home(carrier, loop);
-}
-
-static void report(sley__blocking_job *job, void (*at_home)(sley__job *carrier, sley_loop *loop))
-{
-    job->job.run = at_home;
-    if (class_of(job)->report)
+    if (class_of(job)->report) {
         class_of(job)->report(job);
-    else
+    } else if (worked && class_of(job)->finish) {
+        job->job.run = finish;
         sley__loop_send(job->loop, &job->job);
+    } else {
+        sley__completion_send(&job->completion, job->loop, job->result);
+    }
 }
 
 /* Under the lock. */
@@ -161,7 +157,7 @@ static void start_thread(sley__blocking_pool *pool)
     for (sley__job *carrier; (carrier = sley__queue_pop(&failed));) {
         sley__blocking_job *job = sley__container_of(carrier, sley__blocking_job, job);
         job->result = error;
-        report(job, end_at_home);
+        report(job, false);
     }
     sley__waiters_wake(producers);
 }
@@ -250,7 +246,7 @@ static void *work_for(void *arg)
         staff_and_unlock(pool);
 
         if (done)
-            report(done, finish_at_home);
+            report(done, true);
         sley__waiters_wake(producers);
 
         if (job)
@@ -283,7 +279,7 @@ void sley__blocking_run_here(sley__blocking_job *job)
 {
     job->queued = false;
     job->result = sley__result(class_of(job)->work(job));
-    report(job, finish_at_home);
+    report(job, true);
 }
 
 void sley__blocking_queue(sley__blocking_job *job)

@@ -6,7 +6,7 @@
 static void latch(sley__link *link, ssize_t result)
 {
     sley__waiter_at(link)->listed = false;
-    sley__waiter_at(link)->result = result;
+    sley__waiter_at(link)->completion.result = result;
 }
 
 sley__list sley__wait_list_latch(sley__wait_list *list, size_t most, ssize_t result)
@@ -24,12 +24,6 @@ sley__list sley__wait_list_latch(sley__wait_list *list, size_t most, ssize_t res
     return latched;
 }
 
-static void end_latched(sley__job *job, sley_loop *loop)
-{
-    sley__waiter *waiter = sley__container_of(job, sley__waiter, job);
-    sley__op_end(&waiter->op, loop, waiter->result);
-}
-
 void sley__waiters_wake(sley__list latched)
 {
     sley_loop *here = sley__tls.loop;
@@ -38,11 +32,10 @@ void sley__waiters_wake(sley__list latched)
         /* One end can wake the next, as in a chain of futures. The queue bounds that recursion. */
         if (here && waiter->loop == here && here->nesting + 1 < SLEY__MAX_NESTING) {
             here->nesting++;
-            end_latched(&waiter->job, here);
+            sley__op_end(&waiter->op, here, waiter->completion.result);
             here->nesting--;
         } else {
-            waiter->job.run = end_latched;
-            sley__loop_send(waiter->loop, &waiter->job);
+            sley__completion_send(&waiter->completion, waiter->loop, waiter->completion.result);
         }
     }
 }

@@ -2,8 +2,7 @@
 #ifndef SLEY_CORE_OP_WAITER_H
 #define SLEY_CORE_OP_WAITER_H
 
-#include "base/job.h"
-#include "core/op/op.h"
+#include "core/op/completion.h"
 #include "platform/host/lock.h"
 
 /* Empty and unlocked when zeroed. */
@@ -12,17 +11,19 @@ typedef struct sley__wait_list {
     sley__list waiters;
 } sley__wait_list;
 
-/* A waker takes waiters off the list under its lock, which latches their results; unlocks; and
- * only then wakes them. So the list's owner may be freed as soon as its last wait has ended. */
+/* Waking has two steps. Under the list's lock, the waker latches waiters: it takes them off the
+ * list and fixes their results, which no cancel can change. It ends them only after unlocking, so
+ * the list's owner may be freed as soon as its last wait has ended. */
 typedef struct sley__waiter {
     sley_op op;
+    sley__completion completion; /* Has the result once it is latched. */
     sley__wait_list *list;
     sley__link link;
-    sley__job job;
     sley_loop *loop;
-    ssize_t result;
     bool listed; /* Under the lock. */
 } sley__waiter;
+
+SLEY__COMPLETION_FOLLOWS_OP(sley__waiter, completion);
 
 /* sley__op_new() for a struct that begins with a waiter. */
 SLEY__INLINE void *sley__waiter_new(const sley__op_class *cls, size_t size, sley__wait_list *list)
