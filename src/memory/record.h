@@ -84,19 +84,6 @@ SLEY__INLINE void *sley__record_alloc_as(size_t size, bool is_op)
 /* Not zeroed. NULL if there is no memory. */
 SLEY__INLINE void *sley__record_alloc(size_t size) { return sley__record_alloc_as(size, false); }
 
-/* Begins to fetch `lines` cache lines of a record, which may be NULL or freed. */
-SLEY__INLINE void sley__record_prefetch(const void *record, unsigned lines)
-{
-    for (uintptr_t at = (uintptr_t)record; lines > 0; lines--, at += SLEY__CACHE_LINE)
-        __builtin_prefetch((const void *)at, 1); /* NOLINT(*-int-to-ptr) */
-}
-
-/* The same for the next record of that kind which this thread will allocate. */
-SLEY__INLINE void sley__record_prefetch_next(unsigned kind, unsigned lines)
-{
-    sley__record_prefetch(sley__tls.records->first[kind], lines);
-}
-
 SLEY__INLINE void sley__record_free_kind(void *record, unsigned kind)
 {
     if (sley__likely(sley__tls.records->room[kind] != 0))

@@ -204,14 +204,12 @@ __attribute__((noinline)) static int recv_any(sley_channel *c, void *item)
     return move_any(c, RECEIVER, item);
 }
 
-/* These are so short that their place in a cache line moves their time by a tenth. */
-__attribute__((aligned(SLEY__CACHE_LINE))) int sley_channel_try_send(sley_channel *c,
-                                                                     const void *item)
+int sley_channel_try_send(sley_channel *c, const void *item)
 {
     return move_word(c, SENDER, (void *)item) ? 0 : send_any(c, (void *)item);
 }
 
-__attribute__((aligned(SLEY__CACHE_LINE))) int sley_channel_try_recv(sley_channel *c, void *item)
+int sley_channel_try_recv(sley_channel *c, void *item)
 {
     return move_word(c, RECEIVER, item) ? 0 : recv_any(c, item);
 }

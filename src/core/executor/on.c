@@ -68,9 +68,6 @@ enum {
     CROSSING_SIZE = (sizeof(crossing) + SLEY__CACHE_LINE - 1) / SLEY__CACHE_LINE * SLEY__CACHE_LINE
 };
 
-/* Those worth fetching ahead: what home writes of a crossing, and enough for a task. */
-enum { HOME_LINES = offsetof(crossing, far) / SLEY__CACHE_LINE, BODY_LINES = 2 };
-
 static_assert(offsetof(crossing, lock) / SLEY__CACHE_LINE ==
                   (offsetof(crossing, far) - 1) / SLEY__CACHE_LINE,
               "what both sides use lies in one cache line");
@@ -228,7 +225,6 @@ static void make_far(crossing *self, unsigned news)
 static void arrive(sley__job *job, sley_loop *loop)
 {
     crossing *self = sley__container_of(job, crossing, jobs[AWAY]);
-    sley__record_prefetch(self->body, BODY_LINES);
     sley__lock_acquire(&self->lock);
     if (self->news[AWAY] & WITHDRAWN) { /* The news stays, so the job is never sent again. */
         sley__lock_release(&self->lock, 0);
@@ -325,9 +321,6 @@ static ssize_t near_start(sley_op *op, sley_loop *loop)
                                 .fail_fast = scope->fail_fast,
                                 .closed_to_wait = !sley__scope_in_body(op),
                                 .reach = sley__scope_reach(op)};
-    /* For the next call. Bodies are freed over there, so theirs comes back from that CPU. */
-    sley__record_prefetch_next(self->body->record_kind, BODY_LINES);
-    sley__record_prefetch_next(op->record_kind, HOME_LINES);
 
     int error = sley__executor_submit(self->ex, &self->jobs[AWAY], "sley_on");
     if (error)
