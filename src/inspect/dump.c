@@ -2,6 +2,7 @@
 #include "inspect/dump.h"
 
 #include "core/loop/loop.h"
+#include "inspect/stall.h"
 #include "inspect/tree.h"
 #include "platform/host/fork.h"
 #include "platform/host/self.h"
@@ -13,10 +14,12 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#define PATIENCE SLEY_S(1)
-#define PATIENCE_WITH_AN_ANSWER SLEY_S(30)
+/* How long to wait for a loop to begin its answer, and to finish one that it has begun. */
+#define BEGIN_TIMEOUT SLEY_S(1)
+#define FINISH_TIMEOUT SLEY_S(30)
+
+enum { STANDARD_ERROR = 2 };
 
 void sley_dump(int fd)
 {
@@ -85,7 +88,7 @@ static void take_answer(sley__text *text, question *q, sley_ns asked_at)
 {
     uint32_t stage;
     while ((stage = q->stage) != ANSWERED) {
-        sley_ns deadline = asked_at + (stage == ASKED ? PATIENCE : PATIENCE_WITH_AN_ANSWER);
+        sley_ns deadline = asked_at + (stage == ASKED ? BEGIN_TIMEOUT : FINISH_TIMEOUT);
         if (sley__clock_real() >= deadline)
             break;
         sley__futex_wait(&q->stage, stage, deadline);
@@ -95,10 +98,10 @@ static void take_answer(sley__text *text, question *q, sley_ns asked_at)
         text->cut |= q->answer.cut;
         return;
     }
-    bool running = atomic_load_explicit(&q->loop->exit_state.running, memory_order_relaxed);
     sley__text_add_thread(text, q->loop->inspect.thread_id);
-    sley__text_add(text, ": stalled: no answer in 1 s, since %s\n",
-                   running ? "a task or callback holds its loop" : "it is not running its loop");
+    sley__text_add(text, ": stalled: no answer in 1 s, since ");
+    sley__stall_describe(text, q->loop);
+    sley__text_add(text, "\n");
 }
 
 void sley_dump_process(int fd)
@@ -107,7 +110,7 @@ void sley_dump_process(int fd)
     sley__text text = {0};
     sley__loops_each(ask, &questions);
     sley_ns asked_at = sley__clock_real();
-    sley__text_add(&text, "sley: dump of process %d\n", (int)getpid());
+    sley__text_add(&text, "sley: dump of process %d\n", sley__process_id());
     if (sley__tls.loop)
         sley__tree_describe(&text, sley__tls.loop);
     for (sley__link *link; (link = sley__list_pop(&questions));) {
@@ -133,7 +136,7 @@ static void *dump_at_each_signal(void *unused)
     (void)unused;
     thread_id = sley__thread_id();
     while (sley__catcher_wait(&catcher))
-        sley_dump_process(STDERR_FILENO);
+        sley_dump_process(STANDARD_ERROR);
     thread_id = 0;
     return NULL;
 }

@@ -2,11 +2,12 @@
 #include "inspect/settings.h"
 
 #include "base/ascii.h"
+#include "platform/host/self.h"
+#include "platform/host/signal_name.h"
 
 #include <sley/library.h>
 
 #include <ctype.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,7 +22,7 @@ typedef struct word {
 static bool read_value(const char *name, char value[VALUE_SIZE])
 {
     size_t size = 0;
-    for (const char *c = secure_getenv(name); c && *c; c++) {
+    for (const char *c = sley__trusted_variable(name); c && *c; c++) {
         if (sley__ascii_is_space(*c))
             continue;
         if (size < VALUE_SIZE - 1)
@@ -43,7 +44,7 @@ static int64_t look_up(const word *words, const char *text)
 
 static void refuse(const char *name, const char *advice)
 {
-    sley_log("%s=%s is ignored: %s", name, secure_getenv(name), advice);
+    sley_log("%s=%s is ignored: %s", name, sley__trusted_variable(name), advice);
 }
 
 /* A number, perhaps with a fraction, and then one of `units`. Gives 0 for anything else. */
@@ -82,46 +83,16 @@ static bool read_switch(const char *name)
     return on > 0;
 }
 
-static long parse_signal(const char *text)
-{
-    static const word names[] = {
-        {"HUP", SIGHUP},     {"INT", SIGINT},   {"QUIT", SIGQUIT}, {"TRAP", SIGTRAP},
-        {"ABRT", SIGABRT},   {"USR1", SIGUSR1}, {"USR2", SIGUSR2}, {"PIPE", SIGPIPE},
-        {"ALRM", SIGALRM},   {"TERM", SIGTERM}, {"CHLD", SIGCHLD}, {"CONT", SIGCONT},
-        {"TSTP", SIGTSTP},   {"TTIN", SIGTTIN}, {"TTOU", SIGTTOU}, {"URG", SIGURG},
-        {"XCPU", SIGXCPU},   {"XFSZ", SIGXFSZ}, {"PROF", SIGPROF}, {"VTALRM", SIGVTALRM},
-        {"WINCH", SIGWINCH}, {"IO", SIGIO},     {"PWR", SIGPWR},   {"SYS", SIGSYS},
-        {"KILL", SIGKILL},   {"STOP", SIGSTOP}, {"SEGV", SIGSEGV}, {"BUS", SIGBUS},
-        {"FPE", SIGFPE},     {"ILL", SIGILL},   {NULL, 0}};
-    text += *text == '-'; /* As kill takes it. */
-    text += sley__starts_nocase(text, "SIG") ? 3 : 0;
-    long base = 0;
-    if (sley__starts_nocase(text, "RTMIN") || sley__starts_nocase(text, "RTMAX")) {
-        base = sley__starts_nocase(text, "RTMIN") ? SIGRTMIN : SIGRTMAX;
-        text += 5;
-    }
-    char *end;
-    long number = strtol(text, &end, 10);
-    if (*end)
-        return base ? 0 : look_up(names, text);
-    return number > -SIGRTMAX && number <= SIGRTMAX ? base + number : 0;
-}
-
 static int read_signal(const char *name)
 {
     char value[VALUE_SIZE] = "";
     if (!read_value(name, value) || strcmp(value, "0") == 0)
         return 0;
-    long signo = parse_signal(value);
-    if (signo < 1 || signo > SIGRTMAX)
-        refuse(name, "there is no such signal; use one such as USR1, SIGQUIT or 10");
-    else if (signo == SIGKILL || signo == SIGSTOP)
-        refuse(name, "that signal cannot be caught; use one such as USR1");
-    else if (signo == SIGSEGV || signo == SIGBUS || signo == SIGFPE || signo == SIGILL)
-        refuse(name, "that signal reports a fault; use one such as USR1");
-    else
-        return (int)signo;
-    return 0;
+    const char *advice = NULL;
+    int signo = sley__signal_parse(value, &advice);
+    if (!signo)
+        refuse(name, advice);
+    return signo;
 }
 
 sley__settings sley__settings_read(void)
@@ -132,7 +103,7 @@ sley__settings sley__settings_read(void)
                                  {"kb", 1 << 10}, {"kib", 1 << 10}, {"m", 1 << 20},
                                  {"mb", 1 << 20}, {"mib", 1 << 20}, {"g", 1 << 30},
                                  {"gb", 1 << 30}, {"gib", 1 << 30}, {NULL, 0}};
-    const char *path = secure_getenv("SLEY_TRACE");
+    const char *path = sley__trusted_variable("SLEY_TRACE");
     return (sley__settings){
         .dump_signal = read_signal("SLEY_DUMP_SIGNAL"),
         .debug = read_switch("SLEY_DEBUG"),

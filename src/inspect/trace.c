@@ -8,15 +8,14 @@
 #include "platform/host/self.h"
 #include "platform/host/symbols.h"
 #include "platform/host/thread.h"
-#include "platform/host/trace_file.h"
 #include "platform/io/descriptor.h"
+#include "platform/io/trace_file.h"
 
 #include <sley/library.h>
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { BUFFER_SIZE = 64 * 1024, EVENT_SIZE = 2 * SLEY__JSON_STRING_SIZE + 256, LAST_WORDS = 256 };
 
@@ -112,13 +111,11 @@ void sley__trace_open(const char *path, int64_t limit)
         trace.fd = trace.buffer ? sley__trace_file_open(path, sley__generation > 0) : -ENOMEM;
         error = trace.fd < 0 ? trace.fd : 0;
         trace.state = error ? CLOSED : OPEN;
-        trace.pid = (int)getpid();
+        trace.pid = sley__process_id();
         trace.room = limit - LAST_WORDS;
         trace.size = 0;
         if (!error) {
-            keep(
-                put_name_event("{\"traceEvents\":[", "process_name", program_invocation_short_name),
-                0);
+            keep(put_name_event("{\"traceEvents\":[", "process_name", sley__process_name()), 0);
             flush(false);
         }
     }

@@ -224,7 +224,58 @@ static void process_dump_has_every_loop_and_names_a_stalled_one(void **state)
     sley_pool_destroy(idle);
     assert_count(text, "\nthread ", 3);
     assert_count(text, "stalled: no answer in 1 s, since a task or callback holds its loop", 1);
+    assert_has(text, "holds its loop: a callback\n");
     assert_has(text, "task keyed \"afar\": waiting");
+}
+
+static atomic_int stalls;
+static atomic_bool stalls_over;
+
+static ssize_t stall(void *park_first)
+{
+    if (park_first)
+        check_equal(sley_await(sley_sleep(1)), 0);
+    for (stalls++; !stalls_over;)
+        block_for(SLEY_MS(1));
+    return 0;
+}
+
+static ssize_t call_stall(void *unused) { return sley_await(sley_task(stall, unused)); }
+
+static void *stall_in_some_way(void *arg)
+{
+    const char *way = arg;
+    sley_this_loop();
+    if (strcmp(way, "started") == 0)
+        check_equal(sley_start(sley_named(way, sley_task(stall, NULL))), 0);
+    else if (strcmp(way, "awaited") == 0)
+        check_equal(sley_await(sley_named(way, sley_task(call_stall, NULL))), 0);
+    else if (strcmp(way, "resumed") == 0)
+        check_equal(run_in_task(sley_named(way, sley_task(stall, arg))), 0);
+    else if (strcmp(way, "unnamed") == 0)
+        check_equal(sley_start(sley_task(stall, NULL)), 0);
+    else
+        stall(NULL);
+    return NULL;
+}
+
+static void a_stalled_loop_names_its_task_whether_or_not_that_has_parked(void **state)
+{
+    (void)state;
+    static const char *const ways[] = {"started", "awaited", "resumed", "unnamed", "outside"};
+    pthread_t threads[COUNT_OF(ways)];
+    for (size_t i = 0; i < COUNT_OF(ways); i++)
+        threads[i] = thread_start(stall_in_some_way, (void *)ways[i]);
+    run_until(stalls == COUNT_OF(ways));
+    const char *text = dump_text(sley_dump_process);
+    stalls_over = true;
+    for (size_t i = 0; i < COUNT_OF(ways); i++)
+        thread_join(threads[i]);
+    assert_count(text, "holds its loop: task stall \"started\"\n", 1);
+    assert_count(text, "holds its loop: task stall \"awaited\"\n", 1);
+    assert_count(text, "holds its loop: task stall \"resumed\"\n", 1);
+    assert_count(text, "holds its loop: task stall\n", 1);
+    assert_count(text, "since it is not running its loop", 1);
 }
 
 /* ---- On a signal ---- */
@@ -331,6 +382,7 @@ RUN_TESTS(cmocka_unit_test(dump_shows_names_waits_and_backtraces),
           cmocka_unit_test(a_task_parked_on_the_threads_stack_has_its_backtrace),
           cmocka_unit_test(a_bad_descriptor_is_logged),
           cmocka_unit_test(process_dump_has_every_loop_and_names_a_stalled_one),
+          cmocka_unit_test(a_stalled_loop_names_its_task_whether_or_not_that_has_parked),
           cmocka_unit_test(the_signal_may_be_named_as_people_type_it),
           cmocka_unit_test(a_signal_that_cannot_serve_is_explained),
           cmocka_unit_test(dump_tells_what_timers_datagrams_and_own_ops_wait_for))

@@ -2,37 +2,31 @@
 #include "core/op/named.h"
 
 #include "core/op/op_info.h"
-#include "core/op/parent.h"
 #include "core/task/task.h"
 
 #include <sley/combine.h>
 
 #include <string.h>
 
-typedef struct named {
-    sley__wrapper wrapper;
-    char name[];
-} named;
-
 static void describe(const sley_op *op, sley__op_info *out)
 {
-    out->name = ((const named *)op)->name;
+    out->name = ((const sley__named *)op)->name;
 }
 
-static const sley__op_class named_class = {.name = "named",
-                                           .start = sley__wrapper_start,
-                                           .cancel = sley__wrapper_cancel,
-                                           .destroy = sley__wrapper_destroy,
-                                           .child_ended = sley__wrapper_child_ended,
-                                           .starts_cancelled = true,
-                                           .describe = describe};
+const sley__op_class sley__named_class = {.name = "named",
+                                          .start = sley__wrapper_start,
+                                          .cancel = sley__wrapper_cancel,
+                                          .destroy = sley__wrapper_destroy,
+                                          .child_ended = sley__wrapper_child_ended,
+                                          .starts_cancelled = true,
+                                          .describe = describe};
 
 sley_op *sley_named(const char *name, sley_op *op)
 {
     if (!name)
         return op;
     size_t size = strlen(name) + 1;
-    named *self = sley__wrapper_new(&named_class, sizeof *self + size, op);
+    sley__named *self = sley__wrapper_new(&sley__named_class, sizeof *self + size, op);
     if (self)
         memcpy(self->name, name, size);
     return (sley_op *)self;
@@ -41,8 +35,8 @@ sley_op *sley_named(const char *name, sley_op *op)
 const char *sley__op_given_name(const sley_op *op)
 {
     for (op = op->parent; op && op->cls != &sley__task_class; op = op->parent)
-        if (op->cls == &named_class)
-            return ((const named *)op)->name;
+        if (op->cls == &sley__named_class)
+            return ((const sley__named *)op)->name;
     return NULL;
 }
 

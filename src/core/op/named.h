@@ -2,7 +2,15 @@
 #ifndef SLEY_CORE_OP_NAMED_H
 #define SLEY_CORE_OP_NAMED_H
 
+#include "core/op/parent.h"
 #include "core/task/task.h"
+
+typedef struct sley__named {
+    sley__wrapper wrapper;
+    char name[];
+} sley__named;
+
+extern const sley__op_class sley__named_class;
 
 /* The name of the nearest sley_named() around a started op, below any task that awaits it. NULL
  * if there is none. Safe in a signal handler. */

@@ -10,6 +10,17 @@ enum { SLEY__THREAD_NAME_SIZE = 32 };
 /* For the files of /proc and /sys. Leaves `text` empty if the file cannot be read. */
 void sley__read_text(const char *path, char *text, size_t room);
 
+int sley__process_id(void);
+const char *sley__process_name(void);
+
+/* A variable of the environment, or NULL. Always NULL in a program with more rights than its user.
+ */
+const char *sley__trusted_variable(const char *name);
+
+/* Copies memory that another thread may be changing or freeing. False if it is not mapped, or the
+ * system cannot do this now. Slow, and for a few bytes only. */
+bool sley__read_memory(void *to, const void *from, size_t size);
+
 int sley__thread_id(void);
 
 /* Empty if it cannot be told. */

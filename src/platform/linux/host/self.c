@@ -2,12 +2,31 @@
 #include "platform/host/self.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+int sley__process_id(void) { return (int)getpid(); }
+const char *sley__process_name(void) { return program_invocation_short_name; }
+const char *sley__trusted_variable(const char *name) { return secure_getenv(name); }
+
+/* The kernel reads the memory, and gives EFAULT in place of a fault. A pipe works in the sandboxes
+ * and emulators that lack process_vm_readv. The raw call keeps sanitizers from checking `from`. */
+bool sley__read_memory(void *to, const void *from, size_t size)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+        return false;
+    bool copied = syscall(SYS_write, ends[1], from, size) == (long)size &&
+                  read(ends[0], to, size) == (ssize_t)size;
+    close(ends[0]);
+    close(ends[1]);
+    return copied;
+}
 
 int sley__thread_id(void) { return (int)syscall(SYS_gettid); }
 

@@ -1,5 +1,5 @@
 /* The file that a trace goes to. */
-#include "platform/host/trace_file.h"
+#include "platform/io/trace_file.h"
 
 #include "platform/linux/host/descriptor.h"
 

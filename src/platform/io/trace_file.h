@@ -1,6 +1,6 @@
 /* The file that a trace goes to. */
-#ifndef SLEY_PLATFORM_HOST_TRACE_FILE_H
-#define SLEY_PLATFORM_HOST_TRACE_FILE_H
+#ifndef SLEY_PLATFORM_IO_TRACE_FILE_H
+#define SLEY_PLATFORM_IO_TRACE_FILE_H
 
 #include <stdbool.h>
 #include <stddef.h>
