@@ -242,7 +242,7 @@ void sley_demux_destroy(sley_demux *d)
         return;
     sley__demux_source *source = d->source;
     d->destroy_job.run = run_destroy_job;
-    if (sley__binding_send_if_afar(source->binding, &d->destroy_job))
+    if (sley__binding_send_if_remote(source->binding, &d->destroy_job))
         return;
     sley__demux_fail(source, sley__binding_loop(source->binding), -EBADF);
     sley__demux_suspend(d);

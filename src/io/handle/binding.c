@@ -20,7 +20,7 @@ void sley__binding_add_shared(sley__binding *binding, ptrdiff_t change)
 static void evict(sley__loop_resource *resource, sley_loop *loop, bool exiting)
 {
     sley__binding *binding = sley__container_of(resource, sley__binding, resource);
-    binding->resides = false;
+    binding->registered = false;
     if (binding->close_state != SLEY__CLOSING)
         binding->close_state = exiting ? SLEY__EXITING : SLEY__EVICTED;
     sley__binding_ref(binding);
@@ -39,7 +39,7 @@ static void attach(sley__binding *binding, sley_loop *loop)
 {
     sley__binding_add_shared(binding, BOUND_BIAS);
     atomic_store_explicit(&binding->loop, loop, memory_order_relaxed);
-    binding->resides = true;
+    binding->registered = true;
     sley__loop_add_resource(loop, &binding->resource);
 }
 
@@ -88,10 +88,10 @@ sley_loop *sley__binding_adopt(sley__binding *binding)
 
 void sley__binding_unbind(sley__binding *binding)
 {
-    if (binding->resides)
+    if (binding->registered)
         sley__loop_remove_resource(sley__binding_loop(binding), &binding->resource);
     ptrdiff_t local_refs = binding->local_refs;
-    binding->resides = false;
+    binding->registered = false;
     binding->local_refs = 0;
     if (binding->close_state != SLEY__CLOSING)
         binding->close_state = SLEY__OPEN;
@@ -142,7 +142,7 @@ static sley_loop *lock_and_find_other_loop(sley__binding *binding)
 
 /* `first` and the wake-up make system calls, so neither runs under the spin lock. If the object
  * leaves its loop during `first`, the caller goes on as for any unbound object. */
-static bool send_if_afar(sley__binding *binding, sley__job *job, void (*first)(sley__binding *))
+static bool send_if_remote(sley__binding *binding, sley__job *job, void (*first)(sley__binding *))
 {
     sley_loop *loop = lock_and_find_other_loop(binding);
     if (loop && first) {
@@ -156,14 +156,14 @@ static bool send_if_afar(sley__binding *binding, sley__job *job, void (*first)(s
     return loop != NULL;
 }
 
-bool sley__binding_send_if_afar(sley__binding *binding, sley__job *job)
+bool sley__binding_send_if_remote(sley__binding *binding, sley__job *job)
 {
     if (binding->generation != sley__generation) /* Its loop is the parent's. */
         return true;
     sley__binding_ref(binding);
-    bool afar = send_if_afar(binding, job, NULL);
+    bool sent = send_if_remote(binding, job, NULL);
     sley__binding_unref(binding);
-    return afar;
+    return sent;
 }
 
 void sley__binding_close(sley__binding *binding)
@@ -172,7 +172,7 @@ void sley__binding_close(sley__binding *binding)
         return;
     sley__binding_ref(binding);
     binding->close_job.run = run_close_job;
-    if (!send_if_afar(binding, &binding->close_job, binding->cls->close_from_afar))
+    if (!send_if_remote(binding, &binding->close_job, binding->cls->begin_remote_close))
         close_here(binding);
     sley__binding_unref(binding);
 }

@@ -28,7 +28,7 @@ typedef struct sley__binding_class {
     void (*close)(sley__binding *binding, sley_loop *loop);
     /* Called on a thread that closes the handle while it is bound to another, before `close` is
      * sent there. Does what must be done by the time that the close call returns. Optional. */
-    void (*close_from_afar)(sley__binding *binding);
+    void (*begin_remote_close)(sley__binding *binding);
     /* The loop is closing or the process is exiting: begins to leave the loop. It is also called
      * for a handle that is still closing. */
     void (*evict)(sley__binding *binding, sley_loop *loop, bool exiting);
@@ -42,7 +42,7 @@ struct sley__binding {
     ptrdiff_t local_refs;
     atomic_bool closed; /* Set by the closing thread, before the loop's thread sets the state. */
     sley__close_state close_state;
-    bool resides;        /* `resource` is in the loop's list. */
+    bool registered;     /* `resource` is in the loop's list. */
     unsigned generation; /* After a fork, the child's handle refuses ops and ignores a close. */
     const sley__binding_class *cls;
     atomic_ptrdiff_t shared_refs;
@@ -117,7 +117,7 @@ sley_loop *sley__binding_adopt(sley__binding *binding);
 void sley__binding_unbind(sley__binding *binding);
 
 /* If the handle is bound to another thread's loop, queues `job` there and says so. */
-bool sley__binding_send_if_afar(sley__binding *binding, sley__job *job);
+bool sley__binding_send_if_remote(sley__binding *binding, sley__job *job);
 
 /* From any thread. Only the first call counts; a later one needs a reference of its own. */
 void sley__binding_close(sley__binding *binding);

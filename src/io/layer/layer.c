@@ -47,7 +47,7 @@ int sley_stream_push_layer(sley_stream *s, const sley_layer_class *cls, void *st
         free(layer);
         return -ENOMEM;
     }
-    (void)sley__layers_settle(s);
+    (void)sley__layers_encode_gathered(s);
     sley__layers *all = s->layers;
     *layer =
         (sley_layer){.cls = cls, .state = state, .stream = s, .below = all->top, .input = s->input};
@@ -78,7 +78,7 @@ void sley__layers_close(sley_stream *s)
 {
     sley__layers *all = s->layers;
     bool bound = sley__binding_loop(&s->binding) != NULL;
-    int status = sley__layers_settle(s);
+    int status = sley__layers_encode_gathered(s);
     if (status == 0 && bound && !s->broken && s->error == 0 && all->top->open)
         status = sley__layers_finish(s);
     if (status < 0)

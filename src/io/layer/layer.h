@@ -18,10 +18,10 @@ struct sley_layer {
     /* Stands in for an empty `input` while the back end lends what it has received. */
     const char *lent;
     size_t lent_size;
-    size_t consumed; /* By the hook that is running. */
-    bool open;       /* Its handshake is done. */
-    bool stalled;    /* It keeps output back, and its handshake has to run again. */
-    bool starved;    /* It has asked for input, and none has come since. */
+    size_t consumed;  /* By the hook that is running. */
+    bool open;        /* Its handshake is done. */
+    bool stalled;     /* It keeps output back, and its handshake has to run again. */
+    bool needs_input; /* It has asked for input, and none has come since. */
     bool below_ended;
     bool ended;
 };
@@ -86,13 +86,13 @@ ssize_t sley__layers_decode(sley_stream *s, sley_loop *loop, void *out, size_t c
 int sley__layers_write(sley_stream *s, sley_loop *loop, const struct iovec *parts, size_t size);
 
 /* Encodes what was gathered. */
-int sley__layers_settle(sley_stream *s);
+int sley__layers_encode_gathered(sley_stream *s);
 
 /* Settles, and writes the closing messages. */
 int sley__layers_finish(sley_stream *s);
 
 /* Drops what was gathered, and tells whether there was any. */
-bool sley__layers_forget(sley_stream *s);
+bool sley__layers_drop_gathered(sley_stream *s);
 
 /* Sees to it that exit settles before the libraries that `cls` uses are torn down. False if there
  * is no memory. */

@@ -28,7 +28,7 @@ bool sley_layer_ended(const sley_layer *layer) { return layer->below_ended; }
 bool sley__layers_lend(sley_stream *s, const char *data, size_t size)
 {
     sley_layer *layer = s->layers->bottom;
-    layer->starved = false;
+    layer->needs_input = false;
     if (layer->input.size != 0)
         return sley__buffer_append(&layer->input, data, size);
     layer->lent = data;
@@ -57,14 +57,14 @@ static ssize_t after_hook(sley_layer *layer, ssize_t result)
     } else {
         sley__buffer_consume(&layer->input, consumed);
     }
-    layer->starved =
+    layer->needs_input =
         result == -EAGAIN && (consumed == 0 || layer->input.size + layer->lent_size == 0);
     int failure = layer->stream->layers->failure; /* The hook may have ignored a failed emit. */
     return failure != 0 && result <= 0 ? failure : result;
 }
 
 static ssize_t decode_piece(sley_layer *layer, sley__buffer *into);
-static int shake_hands(sley_layer *layer);
+static int run_handshakes(sley_layer *layer);
 
 /* Gives a starved layer more input, or the news that there is none. */
 static int feed(sley_layer *layer)
@@ -82,7 +82,7 @@ static int feed(sley_layer *layer)
         return (int)result;
     }
     layer->below_ended = result == 0;
-    layer->starved = false;
+    layer->needs_input = false;
     return 0;
 }
 
@@ -91,8 +91,8 @@ static ssize_t decode(sley_layer *layer, void *out, size_t cap)
     if (!layer->cls->decode)
         return -ENOTSUP;
     while (!layer->ended) {
-        int status = layer->stalled ? shake_hands(layer) : 0;
-        if (status == 0 && layer->starved)
+        int status = layer->stalled ? run_handshakes(layer) : 0;
+        if (status == 0 && layer->needs_input)
             status = feed(layer);
         if (status < 0)
             return status;
@@ -122,11 +122,11 @@ static ssize_t decode_piece(sley_layer *layer, sley__buffer *into)
     return result;
 }
 
-static int shake_hands(sley_layer *layer)
+static int run_handshakes(sley_layer *layer)
 {
-    int status = layer->below ? shake_hands(layer->below) : 0;
+    int status = layer->below ? run_handshakes(layer->below) : 0;
     while (status == 0 && (!layer->open || layer->stalled)) {
-        if (layer->starved) {
+        if (layer->needs_input) {
             status = feed(layer);
             continue;
         }
@@ -157,7 +157,7 @@ static ssize_t end_answering(sley_stream *s, sley_loop *loop, size_t output_size
     if (result < 0 && result != -EAGAIN)
         result = sley__layers_fail(s, (int)result);
     if (s->output.size != output_size || s->layers->failure != 0)
-        sley__stream_tend_later(s, loop);
+        sley__stream_serve_later(s, loop);
     return result;
 }
 
@@ -169,9 +169,9 @@ int sley__layers_open(sley_stream *s, sley_loop *loop)
     size_t output_size = begin_answering(s);
     int status = 0;
     while (status == 0 && !sley__layers_ready(all)) /* What one emits can stall another. */
-        status = shake_hands(all->top);
+        status = run_handshakes(all->top);
     if (status == 0) /* Ops of the other direction may be waiting. */
-        sley__stream_tend_later(s, loop);
+        sley__stream_serve_later(s, loop);
     return (int)end_answering(s, loop, output_size, status);
 }
 

@@ -90,7 +90,7 @@ static bool gather(sley_stream *s, const char *data, size_t size)
     return true;
 }
 
-bool sley__layers_forget(sley_stream *s)
+bool sley__layers_drop_gathered(sley_stream *s)
 {
     sley__layers *all = s->layers;
     if (all->gathered.size == 0)
@@ -102,23 +102,23 @@ bool sley__layers_forget(sley_stream *s)
     return true;
 }
 
-int sley__layers_settle(sley_stream *s)
+int sley__layers_encode_gathered(sley_stream *s)
 {
     sley__layers *all = s->layers;
     if (all->gathered.size != 0 && s->error == 0)
         (void)encode(all->top, sley__buffer_data(&all->gathered), all->gathered.size);
-    (void)sley__layers_forget(s);
+    (void)sley__layers_drop_gathered(s);
     return all->failure;
 }
 
-static void settle_at_exit(void)
+static void encode_at_exit(void)
 {
     if (atomic_exchange(&exit_has_begun, true))
         return;
     const sley_loop *loop = sley__tls.loop;
     while (loop && !sley__list_empty(&loop->gatherers)) {
         const sley__layers *all = sley__container_of(loop->gatherers.first, sley__layers, link);
-        (void)sley__layers_settle(all->top->stream);
+        (void)sley__layers_encode_gathered(all->top->stream);
     }
     sley_ns deadline = sley__clock_real() + EXIT_WAIT_LIMIT;
     for (uint32_t seen; (seen = gathering_threads) != 0 && sley__clock_real() < deadline;)
@@ -137,7 +137,7 @@ bool sley__layers_prepare_for_exit(const sley_layer_class *cls)
         if (k->cls == cls)
             return true;
     known *k = malloc(sizeof *k);
-    if (!k || atexit(settle_at_exit) != 0) {
+    if (!k || atexit(encode_at_exit) != 0) {
         free(k);
         return false;
     }
@@ -158,10 +158,10 @@ static void write_part(sley_stream *s, const char *data, size_t size)
         if (step == SLEY_LAYER_PIECE) {
             (void)encode(all->top, data, step);
         } else if (!gather(s, data, step)) {
-            (void)sley__layers_settle(s);
+            (void)sley__layers_encode_gathered(s);
             (void)encode(all->top, data, step);
         } else if (all->gathered.size == SLEY_LAYER_PIECE) {
-            (void)sley__layers_settle(s);
+            (void)sley__layers_encode_gathered(s);
         }
     }
 }
@@ -173,14 +173,14 @@ int sley__layers_write(sley_stream *s, sley_loop *loop, const struct iovec *part
         write_part(s, parts->iov_base, step);
     }
     if (!sley__loop_in_turn(loop) || exit_has_begun)
-        return sley__layers_settle(s);
+        return sley__layers_encode_gathered(s);
     return s->layers->failure;
 }
 
 int sley__layers_finish(sley_stream *s)
 {
     sley__layers *all = s->layers;
-    (void)sley__layers_settle(s);
+    (void)sley__layers_encode_gathered(s);
     for (sley_layer *l = all->top; l && all->failure == 0 && !all->finished; l = l->below) {
         int status = l->stalled ? -ECONNABORTED : 0;
         if (status == 0 && l->cls->finish)

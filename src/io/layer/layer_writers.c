@@ -12,7 +12,7 @@ static ssize_t await_handshakes(sley_stream *s, sley_loop *loop)
         if (shortage != SLEY__PENDING)
             return shortage;
         status = s->error != 0 ? s->error : sley__layers_open(s, loop);
-        sley__stream_tend_later(s, loop); /* For the reads, which that input may complete. */
+        sley__stream_serve_later(s, loop); /* For the reads, which that input may complete. */
         sley__loop_poll_again(loop);
     }
     if (status != -EAGAIN)
@@ -40,7 +40,7 @@ ssize_t sley__layers_write_copy(sley_stream *s, sley_loop *loop, const struct io
     status = encode_refusal(s);
     if (status != 0 || !room)
         return status != 0 ? status : SLEY__PENDING;
-    sley__stream_tend_later(s, loop);
+    sley__stream_serve_later(s, loop);
     status = sley__layers_write(s, loop, parts, size);
     return status != 0 ? status : (ssize_t)size;
 }
@@ -55,11 +55,11 @@ static ssize_t encode_direct(sley_stream *s, sley_loop *loop, sley__writer *w)
             status = encode_refusal(s);
         if (status != 0)
             return status;
-        if (s->output.size >= (w->left != 0 ? SLEY__STREAM_MARK : 1))
+        if (s->output.size >= (w->left != 0 ? SLEY__HIGH_WATER_MARK : 1))
             return SLEY__PENDING;
         if (w->left == 0)
             return (ssize_t)w->size;
-        size_t size = w->left < SLEY__STREAM_MARK ? w->left : SLEY__STREAM_MARK;
+        size_t size = w->left < SLEY__HIGH_WATER_MARK ? w->left : SLEY__HIGH_WATER_MARK;
         (void)sley__layers_write(s, loop, w->next, size);
         sley__writer_skip(w, size);
     }
@@ -82,7 +82,7 @@ ssize_t sley__layers_advance(sley_stream *s, sley_loop *loop, sley__writer *w)
         return -ENOTSUP;
     if (w->kind == SLEY__WRITE_DIRECT)
         return encode_direct(s, loop, w);
-    (void)sley__layers_settle(s); /* First, because it can make a handshake due. */
+    (void)sley__layers_encode_gathered(s); /* First, because it can make a handshake due. */
     ssize_t status = await_handshakes(s, loop);
     if (status != 0)
         return status;
@@ -91,10 +91,10 @@ ssize_t sley__layers_advance(sley_stream *s, sley_loop *loop, sley__writer *w)
 }
 
 /* The writes have ended, so no op is left to fetch the input that a stalled layer needs. */
-void sley__layers_tend(sley_stream *s, sley_loop *loop)
+void sley__layers_at_tick_end(sley_stream *s, sley_loop *loop)
 {
-    if (s->layers->gathered.size != 0 && sley__layers_settle(s) < 0)
-        sley__stream_tend_later(s, loop); /* For the reads, which fail too. */
+    if (s->layers->gathered.size != 0 && sley__layers_encode_gathered(s) < 0)
+        sley__stream_serve_later(s, loop); /* For the reads, which fail too. */
     ssize_t status = sley__layers_hold_output(s) ? await_handshakes(s, loop) : 0;
     if (status != SLEY__PENDING && sley__layers_hold_output(s))
         sley__stream_abort(s, loop, (int)status);

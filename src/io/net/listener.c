@@ -140,7 +140,7 @@ static int new_listener(sley_listener **out, int fd)
     static const sley__pollable_class cls = {
         .binding = {.noun = "listener",
                     .close = close_listener,
-                    .close_from_afar = stop_listening,
+                    .begin_remote_close = stop_listening,
                     .evict = sley__pollable_evict,
                     .free = sley__pollable_free},
         .take = take_client,

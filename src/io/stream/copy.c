@@ -16,14 +16,14 @@ enum {
     BULK = 128 * 1024, /* This much in large pieces is worth opening a pipe for. */
     SMALL_STREAK = 4,  /* And this many small ones in a row are worth closing it. */
     PIPE_SIZE = 256 * 1024,
-    ROOMY_PIPE_SIZE = 1024 * 1024,
-    ROOMY_PIPES = 8,
+    LARGE_PIPE_SIZE = 1024 * 1024,
+    LARGE_PIPES = 8,
     MAX_PIPES = 64,          /* Pipes count against a limit that all of a user's processes share. */
     MAX_PIECE = 1024 * 1024, /* A cancelled write of up to this much is completed. */
 };
 
 /* After this long without input, the pipe is given up. */
-#define LULL SLEY_MS(50)
+#define PIPE_IDLE_LIMIT SLEY_MS(50)
 
 typedef struct copy {
     sley_stream *from, *to;
@@ -96,7 +96,7 @@ static bool may_bypass_buffers(const copy *c)
            !sley__binding_closed(&s->binding);
 }
 
-static ssize_t give_way(copy *c, ssize_t result)
+static ssize_t fall_back(copy *c, ssize_t result)
 {
     if (result == -ECANCELED || sley__connection_is_broken(result))
         return result;
@@ -128,7 +128,7 @@ static ssize_t send_file(copy *c)
     while (may_bypass_buffers(c) && !sley__stream_receiving(c->from) &&
            (size = await_push(c, push_from_file)) > 0)
         continue;
-    return give_way(c, size);
+    return fall_back(c, size);
 }
 
 static ssize_t push_from_pipe(sley_stream *to, struct iovec bytes, const void *arg, size_t size)
@@ -145,14 +145,14 @@ static ssize_t fill_pipe(copy *c)
     for (bool waited = false; may_bypass_buffers(c); waited = true) {
         ssize_t size = -EAGAIN;
         if (!sley__stream_receiving(s))
-            size = sley__splice_in(c->pipe[1], c->from_fd, allowance(c, ROOMY_PIPE_SIZE));
+            size = sley__splice_in(c->pipe[1], c->from_fd, allowance(c, LARGE_PIPE_SIZE));
         if (sley__connection_is_broken(size)) { /* The kernel says that only once. */
             sley__stream_receive_ended(s, sley__tls.loop, (int)size);
             return 0;
         }
         if (size != -EAGAIN || waited)
             return size == -EAGAIN ? 0 : size;
-        size = sley_await(sley_timeout(LULL, sley__stream_await_input(s)));
+        size = sley_await(sley_timeout(PIPE_IDLE_LIMIT, sley__stream_await_input(s)));
         if (size < 0)
             return size == -ECANCELED ? size : 0;
     }
@@ -164,11 +164,11 @@ static ssize_t splice_while_it_pays(copy *c)
     for (int small = 0; small < SMALL_STREAK;) {
         ssize_t size = fill_pipe(c);
         if (size <= 0)
-            return give_way(c, size);
+            return fall_back(c, size);
         small = size < LARGE_PIECE ? small + 1 : 0;
         for (c->piped = (size_t)size; c->piped != 0; c->piped -= (size_t)size)
             if ((size = await_push(c, push_from_pipe)) <= 0)
-                return give_way(c, size);
+                return fall_back(c, size);
     }
     return 0;
 }
@@ -194,7 +194,7 @@ static ssize_t splice_through_pipe(copy *c)
     ssize_t status = 0;
     int others = atomic_fetch_add_explicit(&open_pipes, 1, memory_order_relaxed);
     if (others < MAX_PIPES && sley__pipe_open(c->pipe) == 0) {
-        sley__pipe_resize(c->pipe[0], others < ROOMY_PIPES ? ROOMY_PIPE_SIZE : PIPE_SIZE);
+        sley__pipe_resize(c->pipe[0], others < LARGE_PIPES ? LARGE_PIPE_SIZE : PIPE_SIZE);
         status = splice_while_it_pays(c);
         empty_pipe(c);
         sley__fd_close(c->pipe[0]);
@@ -218,7 +218,7 @@ static ssize_t copy_in_kernel(copy *c)
     if (sley__stream_is_file(s))
         return send_file(c);
     if (!sley__stream_pause(s, sley__tls.loop)) {
-        ssize_t result = sley_await(sley_timeout(LULL, sley__stream_await_input(s)));
+        ssize_t result = sley_await(sley_timeout(PIPE_IDLE_LIMIT, sley__stream_await_input(s)));
         if (result < 0 || !may_bypass_buffers(c))
             return result == -ECANCELED ? result : 0;
     }
@@ -264,15 +264,15 @@ static ssize_t run_copy(void *arg)
 }
 
 /* Keeps the streams' memory for the task. */
-typedef struct holder {
+typedef struct copy_op {
     sley__wrapper wrapper;
     sley_stream *from, *to;
-} holder;
+} copy_op;
 
 static void release_streams(sley_op *op)
 {
-    sley__binding_unref(&((holder *)op)->from->binding);
-    sley__binding_unref(&((holder *)op)->to->binding);
+    sley__binding_unref(&((copy_op *)op)->from->binding);
+    sley__binding_unref(&((copy_op *)op)->to->binding);
     sley__wrapper_destroy(op);
 }
 
@@ -290,7 +290,7 @@ sley_op *sley_copy_n(sley_stream *from, sley_stream *to, size_t most, size_t *co
     if (!from || !to)
         return sley__op_ready(-EBADF);
     copy c = {.from = from, .to = to, .most = most, .progress = copied};
-    holder *self = sley__wrapper_new(&cls, sizeof *self, sley_task_copy(run_copy, &c, sizeof c));
+    copy_op *self = sley__wrapper_new(&cls, sizeof *self, sley_task_copy(run_copy, &c, sizeof c));
     if (!self)
         return NULL;
     self->from = from;

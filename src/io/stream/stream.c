@@ -51,7 +51,7 @@ void sley__stream_fail(sley_stream *s, sley_loop *loop, int error)
     if (s->error == 0)
         s->error = error;
     sley__buffer_clear(&s->output);
-    sley__stream_tend_later(s, loop);
+    sley__stream_serve_later(s, loop);
 }
 
 void sley__stream_abort(sley_stream *s, sley_loop *loop, int error)
@@ -68,7 +68,7 @@ void sley_stream_reset(sley_stream *s)
 
 /* ---- Unbinding ---- */
 
-bool sley__stream_quiet(sley_stream *s, sley_loop *loop)
+bool sley__stream_quiesce(sley_stream *s, sley_loop *loop)
 {
     return sley__stream_pause(s, loop) && !s->in_flight;
 }
@@ -85,11 +85,11 @@ void sley__stream_leave(sley_stream *s, sley_loop *loop)
 static bool ready_to_unbind(sley_stream *s, sley_loop *loop)
 {
     return sley_stream_unsent(s) == 0 && !sley__layers_hold_output(s) &&
-           sley__stream_quiet(s, loop);
+           sley__stream_quiesce(s, loop);
 }
 
 /* The stream may be another thread's when this returns. */
-static void tend_unbinder(sley_stream *s, sley_loop *loop)
+static void serve_unbinder(sley_stream *s, sley_loop *loop)
 {
     bool busy = sley__stream_has_waiting_ops(s);
     if (!busy && !ready_to_unbind(s, loop))
@@ -116,7 +116,7 @@ static ssize_t unbind_start(sley_op *op, sley_loop *loop)
         return 0;
     }
     s->unbinder = op;
-    sley__stream_tend_later(s, loop);
+    sley__stream_serve_later(s, loop);
     return SLEY__PENDING;
 }
 
@@ -143,11 +143,11 @@ void sley__stream_at_tick_end(sley__tick_hook *tick_hook, sley_loop *loop)
     sley_stream *s = sley__container_of(tick_hook, sley_stream, tick_hook);
     sley__binding_ref(&s->binding);
     if (sley__binding_is_open(&s->binding))
-        sley__input_tend(s, loop);
+        sley__input_at_tick_end(s, loop);
     if (sley__binding_is_open(&s->binding))
-        sley__output_tend(s, loop);
+        sley__output_at_tick_end(s, loop);
     if (sley__binding_is_open(&s->binding) && s->unbinder)
-        tend_unbinder(s, loop);
+        serve_unbinder(s, loop);
     sley__binding_unref(&s->binding);
 }
 
@@ -182,12 +182,12 @@ static void close_stream(sley__binding *binding, sley_loop *loop)
         sley__layers_close(s);
     if (loop)
         sley__output_pump(s, loop);
-    s->transport->part(s, loop);
+    s->transport->wind_down(s, loop);
 }
 
 /* The stream's thread sets `writing` and then reads `closed`, and this one has done the reverse,
  * all sequentially consistent. So either that write is refused, or it is seen here. */
-static void close_from_afar(sley__binding *binding)
+static void begin_remote_close(sley__binding *binding)
 {
     sley_stream *s = stream_of(binding);
     bool plain_socket = sley__stream_is_socket(s) && !s->shared && !s->layers;
@@ -205,7 +205,7 @@ static void evict(sley__binding *binding, sley_loop *loop, bool exiting)
         sley__output_abandon(s, loop);
         sley__output_pump(s, loop);
     }
-    s->transport->part(s, loop);
+    s->transport->wind_down(s, loop);
 }
 
 static void free_stream(sley__binding *binding)
@@ -223,7 +223,7 @@ void sley__stream_init(sley_stream *s, const sley__transport *transport)
     static const sley__binding_class cls = {
         .noun = "stream",
         .close = close_stream,
-        .close_from_afar = close_from_afar,
+        .begin_remote_close = begin_remote_close,
         .evict = evict,
         .free = free_stream,
     };

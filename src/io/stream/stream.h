@@ -10,7 +10,7 @@
 #include <sley/stream.h>
 
 /* Input stops being received, and writes wait, at this many buffered bytes. */
-enum { SLEY__STREAM_MARK = 64 * 1024 };
+enum { SLEY__HIGH_WATER_MARK = 64 * 1024 };
 
 /* The most that a peek may ask for, and by default the largest frame. */
 enum { SLEY__PEEK_LIMIT = 16 * 1024 * 1024 };
@@ -46,7 +46,7 @@ typedef struct sley__transport {
     /* The stream's close state has changed. Sees the output delivered, and then calls
      * sley__binding_finish() if the stream is closed, or else sley__stream_leave(). `loop` is NULL
      * if the stream is unbound. */
-    void (*part)(sley_stream *s, sley_loop *loop);
+    void (*wind_down)(sley_stream *s, sley_loop *loop);
     /* Gives a descriptor whose bytes the kernel can move without blocking, or a failure. */
     int (*splice_fd)(const sley_stream *s);
     int (*fd)(const sley_stream *s); /* From any thread. */
@@ -199,7 +199,7 @@ static inline bool sley__stream_pause(sley_stream *s, sley_loop *loop)
 }
 
 /* Pauses the input, and tells whether the stream has stopped both receiving and sending. */
-bool sley__stream_quiet(sley_stream *s, sley_loop *loop);
+bool sley__stream_quiesce(sley_stream *s, sley_loop *loop);
 
 /* Unbinds a quiet stream with no output. It may be another thread's when this returns. */
 void sley__stream_leave(sley_stream *s, sley_loop *loop);
@@ -238,7 +238,7 @@ static inline bool sley__stream_has_waiting_ops(const sley_stream *s)
 
 void sley__stream_at_tick_end(sley__tick_hook *tick_hook, sley_loop *loop);
 
-static inline void sley__stream_tend_later(sley_stream *s, sley_loop *loop)
+static inline void sley__stream_serve_later(sley_stream *s, sley_loop *loop)
 {
     sley__tick_hook_queue(loop, &s->tick_hook, sley__stream_at_tick_end);
 }
@@ -267,8 +267,8 @@ sley_op *sley__stream_push(sley_stream *s, sley__push_fn *push, struct iovec byt
 bool sley__connection_is_broken(ssize_t result);
 
 /* The halves of the tick hook. */
-void sley__input_tend(sley_stream *s, sley_loop *loop);
-void sley__output_tend(sley_stream *s, sley_loop *loop);
+void sley__input_at_tick_end(sley_stream *s, sley_loop *loop);
+void sley__output_at_tick_end(sley_stream *s, sley_loop *loop);
 
 /* Ends the ops that can end, and writes now whatever the transport takes. */
 void sley__output_pump(sley_stream *s, sley_loop *loop);

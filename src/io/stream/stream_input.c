@@ -36,7 +36,7 @@ ssize_t sley__read_start(sley_op *op, sley_loop *loop)
     }
     if (s->loans) {
         s->live_loans = 0;
-        sley__stream_tend_later(s, loop);
+        sley__stream_serve_later(s, loop);
     }
     ssize_t result = sley__list_empty(&s->readers) ? serve(s, loop, r, STARTING) : SLEY__PENDING;
     if (result == SLEY__PENDING)
@@ -59,7 +59,7 @@ void sley__read_cancel(sley_op *op, sley_loop *loop)
     /* The next read is served later, because it may be a loser of the same race, which is about to
      * be cancelled too. */
     if (s->readers.first != s->readers.last)
-        sley__stream_tend_later(s, loop);
+        sley__stream_serve_later(s, loop);
     interrupt(s, loop, (sley__reader *)op, -ECANCELED);
 }
 
@@ -150,7 +150,7 @@ __attribute__((noinline)) static ssize_t fetch(sley_stream *s, sley_loop *loop,
         way = choose_route(s, r, JUST_PULLED);
     }
     if (way == ROUTE_PULL_LATER) {
-        sley__stream_tend_later(s, loop);
+        sley__stream_serve_later(s, loop);
         return SLEY__PENDING;
     }
     int status = 0;
@@ -203,7 +203,7 @@ static void serve_waiters(sley_stream *s, sley_loop *loop)
 {
     serve_readers(s, loop);
     if (sley__binding_is_open(&s->binding) && (s->unbinder || output_awaits_layers(s))) {
-        sley__stream_tend_later(s, loop);
+        sley__stream_serve_later(s, loop);
         sley__loop_poll_again(loop);
     }
 }
@@ -219,7 +219,7 @@ void sley__stream_received(sley_stream *s, sley_loop *loop, const char *data, si
     const sley__buffer *unread = s->layers ? &s->layers->bottom->input : &s->input;
     if (!sley__list_empty(&s->readers))
         expect_more(s, loop);
-    else if (unread->size >= SLEY__STREAM_MARK)
+    else if (unread->size >= SLEY__HIGH_WATER_MARK)
         (void)sley__stream_pause(s, loop);
 }
 
@@ -250,13 +250,13 @@ void sley__stream_readable(sley_stream *s, sley_loop *loop, bool drain)
     serve_waiters(s, loop);
 }
 
-void sley__input_tend(sley_stream *s, sley_loop *loop)
+void sley__input_at_tick_end(sley_stream *s, sley_loop *loop)
 {
     /* At the end of a tick every caller of a peek has parked. But this hook also runs as a plain
      * thread's await returns, and that thread may not have. */
     if (s->loans && sley__loop_in_turn(loop))
         sley__loans_drop(s, s->live_loans);
     else if (s->loans && (s->live_loans == 0 || s->loans->older_loan))
-        sley__stream_tend_later(s, loop);
+        sley__stream_serve_later(s, loop);
     serve_readers(s, loop);
 }

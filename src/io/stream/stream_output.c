@@ -7,7 +7,7 @@
 #include <limits.h>
 
 enum {
-    RESCUE_LIMIT = 1024 * 1024
+    MOST_COPIED_REST = 1024 * 1024
 }; /* How much of an interrupted write is copied to complete it. */
 
 static sley__list *list_of(sley_stream *s, const sley__writer *w)
@@ -25,7 +25,7 @@ static bool half_done(const sley__writer *w)
     return w->kind == SLEY__WRITE_DIRECT && w->left != w->size;
 }
 
-/* See close_from_afar(). Release: a thread that reads false may end the sending side. */
+/* See begin_remote_close(). Release: a thread that reads false may end the sending side. */
 static void note_if_idle(sley_stream *s)
 {
     if (s->output.size == 0 && sley__list_empty(&s->writers))
@@ -50,7 +50,7 @@ SLEY__INLINE bool copy_in(sley_stream *s, sley_loop *loop, const struct iovec *p
         return false;
     for (; size != 0; size -= parts->iov_len, parts++)
         sley__buffer_put(&s->output, parts->iov_base, parts->iov_len);
-    sley__stream_tend_later(s, loop);
+    sley__stream_serve_later(s, loop);
     return true;
 }
 
@@ -150,15 +150,15 @@ void sley__output_pump(sley_stream *s, sley_loop *loop)
         (void)sley__output_end(s, loop);
     note_if_idle(s);
     if (s->unbinder && s->output.size == 0) {
-        sley__stream_tend_later(s, loop);
+        sley__stream_serve_later(s, loop);
         sley__loop_poll_again(loop);
     }
 }
 
-void sley__output_tend(sley_stream *s, sley_loop *loop)
+void sley__output_at_tick_end(sley_stream *s, sley_loop *loop)
 {
     if (sley__unlikely(s->layers))
-        sley__layers_tend(s, loop);
+        sley__layers_at_tick_end(s, loop);
     if (has_waiters(s) || s->transport->kind == SLEY__TRANSPORT_PIPE || sley__layers_finishing(s)) {
         sley__output_pump(s, loop);
     } else if (s->unbinder) {
@@ -187,13 +187,13 @@ void sley__stream_has_room(sley_stream *s, sley_loop *loop)
         sley__loop_poll_again(loop);
 }
 
-static bool rescue(sley_stream *s, sley_loop *loop, const sley__writer *w)
+static bool copy_rest(sley_stream *s, sley_loop *loop, const sley__writer *w)
 {
-    if (w->left > RESCUE_LIMIT)
+    if (w->left > MOST_COPIED_REST)
         return false;
     if (!s->layers)
         return copy_in(s, loop, w->next, w->left);
-    sley__stream_tend_later(s, loop);
+    sley__stream_serve_later(s, loop);
     return sley__layers_write(s, loop, w->next, w->left) == 0;
 }
 
@@ -204,7 +204,7 @@ static void interrupt(sley_stream *s, sley_loop *loop, sley__writer *w, int reas
     ssize_t result = reason;
     if (half_done(w) && s->error != 0) {
         result = s->error;
-    } else if (half_done(w) && rescue(s, loop, w)) {
+    } else if (half_done(w) && copy_rest(s, loop, w)) {
         result = (ssize_t)w->size;
     } else if (half_done(w)) {
         sley__stream_abort(s, loop, -ECONNABORTED);
@@ -226,7 +226,8 @@ void sley__output_close(sley_stream *s, sley_loop *loop)
 void sley__output_abandon(sley_stream *s, sley_loop *loop)
 {
     const sley__writer *w = sley__bound_op_first(&s->writers);
-    bool unencoded = s->exiting && s->layers && (sley__layers_forget(s) || s->layers->stalled);
+    bool unencoded =
+        s->exiting && s->layers && (sley__layers_drop_gathered(s) || s->layers->stalled);
     if (!(unencoded || (w && half_done(w) && w->left != 0)) || s->error != 0)
         return;
     sley_log("the process is exiting in the middle of a write, so its peer is reset");
@@ -251,7 +252,7 @@ SLEY__INLINE int begin_writing(sley_stream *s, sley_loop *loop)
 SLEY__INLINE void finish_writing(sley_stream *s, sley_loop *loop)
 {
     if (sley__unlikely(!sley__list_empty(&s->flushers) || s->unbinder))
-        sley__stream_tend_later(s, loop);
+        sley__stream_serve_later(s, loop);
     note_if_idle(s);
 }
 
@@ -276,7 +277,7 @@ ssize_t sley__write_start(sley_op *op, sley_loop *loop)
 void sley__write_cancel(sley_op *op, sley_loop *loop)
 {
     sley__writer *w = (sley__writer *)op;
-    sley__stream_tend_later(sley__stream_of_op(op), loop);
+    sley__stream_serve_later(sley__stream_of_op(op), loop);
     interrupt(sley__stream_of_op(op), loop, w, -ECANCELED);
 }
 
@@ -306,7 +307,7 @@ static bool may_join_output(const sley_stream *s, size_t size)
 {
     return sley__binding_is_here(&s->binding) && !sley__binding_closed(&s->binding) &&
            sley__binding_is_open(&s->binding) && !s->layers && sley__list_empty(&s->writers) &&
-           s->output.size != 0 && s->output.size < SLEY__STREAM_MARK &&
+           s->output.size != 0 && s->output.size < SLEY__HIGH_WATER_MARK &&
            size <= sley__buffer_room(&s->output);
 }
 

@@ -8,7 +8,7 @@
 
 enum {
     LEAST_PIECE = 4 * 1024,
-    ROOMY_PIECE = 512 * 1024,
+    FIRST_LARGEST_PIECE = 512 * 1024,
 };
 
 static size_t clamp(size_t value, size_t least, size_t most)
@@ -62,13 +62,14 @@ static ssize_t pull_to_scratch(sley_stream *s, sley_loop *loop, const sley__read
 static size_t piece_size(const sley_stream *s, const sley__reader *r)
 {
     if (sley__stream_is_file(s)) /* A file is read ahead no further. */
-        return SLEY__STREAM_MARK;
+        return SLEY__HIGH_WATER_MARK;
     size_t wanted = r->size - s->input.size;
     bool takes_all = r->kind == SLEY__READ_PEEK || r->kind == SLEY__READ_FILL;
     if (sley__throttle_is_on(&s->throttle))
         return clamp(wanted, takes_all ? SLEY__LARGE_PIECE : LEAST_PIECE,
-                     clamp(s->input.size, SLEY__STREAM_MARK, SIZE_MAX));
-    return clamp(wanted, SLEY__STREAM_MARK, clamp(8 * s->input.size, ROOMY_PIECE, SIZE_MAX));
+                     clamp(s->input.size, SLEY__HIGH_WATER_MARK, SIZE_MAX));
+    return clamp(wanted, SLEY__HIGH_WATER_MARK,
+                 clamp(8 * s->input.size, FIRST_LARGEST_PIECE, SIZE_MAX));
 }
 
 static ssize_t pull_to_buffer(sley_stream *s, sley_loop *loop, const sley__reader *r)
@@ -76,7 +77,7 @@ static ssize_t pull_to_buffer(sley_stream *s, sley_loop *loop, const sley__reade
     sley__buffer *input = &s->input;
     size_t size = piece_size(s, r);
     size_t room = sley__buffer_room(input);
-    if (room >= SLEY__STREAM_MARK && room < size)
+    if (room >= SLEY__HIGH_WATER_MARK && room < size)
         size = room;
     if (!sley__buffer_reserve(input, size))
         return -ENOMEM;
@@ -99,7 +100,7 @@ static bool starts_in_place(sley_stream *s, const sley__reader *r)
     if (r->kind != SLEY__READ_EXACT || shortfall < SLEY__LARGE_PIECE)
         return false;
     bool resumed = (s->read_interrupted && s->input.size != 0) ||
-                   (sley__stream_is_file(s) && s->input.size >= SLEY__STREAM_MARK);
+                   (sley__stream_is_file(s) && s->input.size >= SLEY__HIGH_WATER_MARK);
     return !resumed && !sley__op_in_race(&r->base.op) && sley__buffer_reserve(&s->input, shortfall);
 }
 

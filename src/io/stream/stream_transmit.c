@@ -69,7 +69,7 @@ __attribute__((noinline)) void sley__output_transmit(sley_stream *s, sley_loop *
                                                      sley__writer *w)
 {
     if (s->layers)
-        (void)sley__layers_settle(s);
+        (void)sley__layers_encode_gathered(s);
     if (sley__stream_is_file(s)) {
         send_piece(s, loop, w);
         return;

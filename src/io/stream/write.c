@@ -31,7 +31,7 @@ SLEY__INLINE sley_op *new_writer(const sley__op_class *cls, sley__write_kind kin
     sley__writer *w = sley__bound_op_new(cls, sizeof *w + count * sizeof *parts, &s->binding);
     if (!w)
         return NULL;
-    w->kind = size < SLEY__STREAM_MARK ? kind : SLEY__WRITE_DIRECT;
+    w->kind = size < SLEY__HIGH_WATER_MARK ? kind : SLEY__WRITE_DIRECT;
     w->size = size;
     w->left = size;
     w->next = w->parts;

@@ -65,9 +65,9 @@ void sley__output_account(sley_stream *s, sley_loop *loop, sley__writer *w, size
 
 static inline bool sley__output_has_room(sley_stream *s, sley_loop *loop)
 {
-    if (s->output.size >= SLEY__STREAM_MARK)
+    if (s->output.size >= SLEY__HIGH_WATER_MARK)
         sley__output_transmit(s, loop, NULL);
-    return s->output.size < SLEY__STREAM_MARK;
+    return s->output.size < SLEY__HIGH_WATER_MARK;
 }
 
 /* These three give an op's result, or SLEY__PENDING. */
@@ -84,6 +84,6 @@ ssize_t sley__layers_write_copy(sley_stream *s, sley_loop *loop, const struct io
                                 size_t size);
 
 /* Their part of the tick hook. */
-void sley__layers_tend(sley_stream *s, sley_loop *loop);
+void sley__layers_at_tick_end(sley_stream *s, sley_loop *loop);
 
 #endif

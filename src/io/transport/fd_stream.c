@@ -118,7 +118,7 @@ void sley__fd_stream_detach(sley_stream *s, sley_loop *loop)
         sley__backend_release(loop->backend, sley__fd_stream_fd(s));
 }
 
-void sley__fd_stream_part(sley_stream *s, sley_loop *loop)
+void sley__fd_stream_wind_down(sley_stream *s, sley_loop *loop)
 {
     sley__linger_begin(sley__fd_stream_of(s), loop);
 }

@@ -157,7 +157,8 @@ static void begin_read(sley__tick_hook *tick_hook, sley_loop *loop)
 static int file_receive(sley_stream *s, sley_loop *loop)
 {
     file_stream *f = file_of(s);
-    f->read.call = call_on(f, SLEY__FILE_READ, malloc(SLEY__STREAM_MARK), SLEY__STREAM_MARK);
+    f->read.call =
+        call_on(f, SLEY__FILE_READ, malloc(SLEY__HIGH_WATER_MARK), SLEY__HIGH_WATER_MARK);
     if (!f->read.call.data)
         return -ENOMEM;
     sley__tick_hook_queue(loop, &f->read_hook, begin_read);
@@ -291,7 +292,7 @@ static const sley__transport transport = {
     .shutdown = file_shutdown,
     .reset = stop_reading,
     .detach = do_nothing,
-    .part = file_part,
+    .wind_down = file_part,
     .splice_fd = file_splice_fd,
     .fd = file_fd,
     .free = file_free,

@@ -85,7 +85,7 @@ bool sley__linger_try_to_end(sley__fd_stream *f, sley_loop *loop)
             (void)sley__stream_pause(s, loop);
         return false;
     }
-    if (!sley__stream_closed(s) && !sley__stream_quiet(s, loop))
+    if (!sley__stream_closed(s) && !sley__stream_quiesce(s, loop))
         return false;
     if (f->linger.active)
         deactivate(f, loop);
@@ -198,7 +198,7 @@ void sley__linger_begin(sley__fd_stream *f, sley_loop *loop)
     sley_ns now = sley__clock_steady();
     if (!f->linger.active)
         activate(f, loop, now);
-    bool loop_is_going = !binding->resides || atomic_load(&loop->closing);
+    bool loop_is_going = !binding->registered || atomic_load(&loop->closing);
     if (loop_is_going)
         f->linger.deadline = earlier(f->linger.deadline, now + LOOP_CLOSE_LIMIT);
 }

@@ -33,7 +33,7 @@ typedef struct sley__linger {
     bool expired;
 } sley__linger;
 
-/* The transport's `part`. */
+/* The transport's `wind_down`. */
 void sley__linger_begin(struct sley__fd_stream *f, sley_loop *loop);
 
 /* Ends an active linger if nothing is left to wait for, and tells whether it did. The stream may
