@@ -8,6 +8,8 @@
 
 #include "platform/host/thread_state.h"
 
+#include <sley/loop.h>
+
 #include <stdbool.h>
 
 typedef struct sley__io {
@@ -30,5 +32,10 @@ typedef struct sley__io {
 /* The system's table, with which each thread begins. In a process that was started as a
  * simulation, it is taken offline as the library loads. */
 extern sley__io sley__default_io;
+
+/* Before a loop opens: gives the calling thread the table that the options and the environment ask
+ * for. Returns 0 or a negative errno. Either way, sley__io_reset() undoes it. */
+int sley__io_choose(const sley_loop_options *options);
+void sley__io_reset(void);
 
 #endif

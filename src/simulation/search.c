@@ -2,7 +2,7 @@
 #include "base/options.h"
 #include "core/loop/loop.h"
 #include "platform/host/replay.h"
-#include "simulation/simulation.h"
+#include "platform/sim/sim.h"
 
 #include <sley/combine.h>
 #include <sley/future.h>

@@ -3,7 +3,7 @@
 
 #include "inspect/settings.h"
 #include "platform/io/backend.h"
-#include "simulation/simulation.h"
+#include "platform/sim/sim.h"
 
 #include <signal.h>
 

@@ -116,6 +116,17 @@ static void a_held_loop_shows_as_busy_and_late_and_a_sleeping_one_does_not(void 
     assert_true(rested.busy_share > 0 && rested.busy_share < 1);
 }
 
+static void time_in_another_main_loop_is_not_busy(void **state)
+{
+    (void)state;
+    assert_true(sley_loop_fd(sley_this_loop()) >= 0);
+    sley_counters before = read_from(this_executor());
+    block_for(SLEY_MS(50));
+    sley_counters after = read_from(this_executor());
+    sley_ns idle = after.elapsed_ns - after.busy_ns - (before.elapsed_ns - before.busy_ns);
+    assert_true(idle >= SLEY_MS(50));
+}
+
 static atomic_bool holding, let_go;
 
 static void hold(void *unused)
@@ -163,4 +174,5 @@ RUN_TESTS(cmocka_unit_test(a_loop_counts_turns_tasks_and_its_queue),
           cmocka_unit_test(bytes_are_counted_exactly_for_tcp_and_udp),
           cmocka_unit_test(bytes_are_counted_exactly_for_unix_streams),
           cmocka_unit_test(a_held_loop_shows_as_busy_and_late_and_a_sleeping_one_does_not),
+          cmocka_unit_test(time_in_another_main_loop_is_not_busy),
           cmocka_unit_test(a_pool_sums_its_workers), cmocka_unit_test(bad_arguments_are_refused))

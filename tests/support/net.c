@@ -67,7 +67,7 @@ struct port silent_port(int *filler)
     return port;
 }
 
-/* Blocking calls are repeated throughout, because closing a ring can interrupt the next one. */
+/* Blocking calls are repeated throughout, because a signal can interrupt them. */
 
 int raw_connect(const char *address)
 {

@@ -1,7 +1,7 @@
 /* Lets another main loop drive a loop, through one descriptor.
  *
  * While the thread is in that other loop, the host, two things make the descriptor readable. Other
- * threads see the loop as asleep, and wake it. And the loop is `watched`, so that the first job,
+ * threads see the loop as asleep, and wake it. And `in_host` is set, so that the first job,
  * tick hook or request which its own thread adds signals the descriptor. */
 #include "core/loop/embed.h"
 
@@ -14,17 +14,18 @@
 
 typedef struct sley__embedding {
     sley__notifier *notifier;
+    sley_ns left_at;  /* When the thread went to the host, if sleeps are being timed; else 0. */
     sley_ns deadline; /* The notifier's. */
     bool muted;
     bool away; /* The inbox has been marked as asleep in the host. */
 } embedding;
 
-static void on_request(void) { sley__embed_stir(sley__tls.loop); }
+static void on_request(void) { sley__embed_work_added(sley__tls.loop); }
 
-static void set_watched(sley_loop *loop, bool watched)
+static void set_in_host(sley_loop *loop, bool in_host)
 {
-    loop->watched = watched;
-    loop->backend->on_request = watched ? on_request : NULL;
+    loop->in_host = in_host;
+    loop->backend->on_request = in_host ? on_request : NULL;
 }
 
 void sley__embed_wake(sley_loop *loop)
@@ -33,9 +34,9 @@ void sley__embed_wake(sley_loop *loop)
     notifier->cls->signal(notifier);
 }
 
-void sley__embed_stir(sley_loop *loop)
+void sley__embed_work_added(sley_loop *loop)
 {
-    set_watched(loop, false);
+    set_in_host(loop, false);
     sley__embed_wake(loop);
 }
 
@@ -54,10 +55,13 @@ void sley__embed_wake_by(sley_loop *loop, sley_ns deadline)
 
 void sley__embed_enter(sley_loop *loop)
 {
-    set_watched(loop, false);
+    set_in_host(loop, false);
     if (loop->embedding->away)
-        sley__inbox_come_back(loop);
+        sley__inbox_leave_host(loop);
     loop->embedding->away = false;
+    if (loop->embedding->left_at)
+        loop->inspect.asleep += sley__clock_steady() - loop->embedding->left_at;
+    loop->embedding->left_at = 0;
 }
 
 static bool has_work(sley_loop *loop)
@@ -72,8 +76,9 @@ void sley__embed_leave(sley_loop *loop)
     embedding *self = loop->embedding;
     sley__embed_enter(loop);
     self->notifier->cls->reset(self->notifier);
-    sley__inbox_go_away(loop);
+    sley__inbox_enter_host(loop);
     self->away = true;
+    self->left_at = loop->inspect.times_sleep ? sley__clock_steady() : 0;
     /* sley_poll() does nothing for a stopped loop, so a readable descriptor would make the host
      * spin. sley_loop_restart() wakes it. */
     bool stopped = loop->stopped;
@@ -84,7 +89,7 @@ void sley__embed_leave(sley_loop *loop)
     if (!stopped && has_work(loop))
         sley__embed_wake(loop);
     else
-        set_watched(loop, !stopped);
+        set_in_host(loop, !stopped);
 }
 
 static int embed(sley_loop *loop)

@@ -6,7 +6,7 @@
 
 #include <sley/loop.h>
 
-/* All but the last are for a loop that has `embedding`. */
+/* The other main loop is the host. All but sley__embed_close() need `loop->embedding`. */
 
 /* The thread begins to run the loop, or goes back to the host. */
 void sley__embed_enter(sley_loop *loop);
@@ -15,8 +15,8 @@ void sley__embed_leave(sley_loop *loop);
 /* Makes the descriptor readable, from any thread. */
 void sley__embed_wake(sley_loop *loop);
 
-/* While the loop is `watched`: its own thread has given it work, or an alarm. */
-SLEY__COLD void sley__embed_stir(sley_loop *loop);
+/* While `loop->in_host` is set, these tell the host of new work and of a new alarm. */
+SLEY__COLD void sley__embed_work_added(sley_loop *loop);
 SLEY__COLD void sley__embed_wake_by(sley_loop *loop, sley_ns deadline);
 
 void sley__embed_close(sley_loop *loop);

@@ -5,20 +5,21 @@
 #include "platform/host/lock.h"
 #include "platform/io/threads.h"
 
+/* What the head holds in place of jobs: where the thread sleeps, or that the loop has closed. */
 static sley__job marks[4];
 static sley__job *const on_futex = &marks[0], *const in_backend = &marks[1],
-                        *const away = &marks[2], *const closed = &marks[3];
+                        *const in_host = &marks[2], *const closed = &marks[3];
 
 static bool is_sleep_mark(const sley__job *head)
 {
-    return head == on_futex || head == in_backend || head == away;
+    return head == on_futex || head == in_backend || head == in_host;
 }
 
-SLEY__INLINE void rouse(sley_loop *loop, const sley__job *mark)
+SLEY__INLINE void interrupt_sleep(sley_loop *loop, const sley__job *mark)
 {
     if (mark == in_backend) {
         sley__backend_wake(loop->backend);
-    } else if (mark == away) {
+    } else if (mark == in_host) {
         sley__embed_wake(loop);
     } else {
         loop->inbox.wakes_begun++;
@@ -30,7 +31,7 @@ SLEY__INLINE void rouse(sley_loop *loop, const sley__job *mark)
 SLEY__COLD static void wake_observed(sley_loop *loop, const sley__job *mark)
 {
     sley__inspect_wake(loop);
-    rouse(loop, mark);
+    interrupt_sleep(loop, mark);
 }
 
 static void wake(sley_loop *loop, const sley__job *mark)
@@ -38,7 +39,7 @@ static void wake(sley_loop *loop, const sley__job *mark)
     if (sley__unlikely(sley__observing))
         wake_observed(loop, mark);
     else
-        rouse(loop, mark);
+        interrupt_sleep(loop, mark);
 }
 
 /* Gives the head that `job` has replaced, or `closed` if the job is refused. */
@@ -136,7 +137,8 @@ static void spin(sley_loop *loop, sley_ns deadline, bool (*must_wake)(sley_loop 
 void sley__inbox_sleep(sley_loop *loop, sley_ns deadline, bool (*must_wake)(sley_loop *loop))
 {
     sley__inbox *inbox = &loop->inbox;
-    if (inbox->spin.on) { /* A poll may have changed what to sleep for, so the loop goes round. */
+    /* No sleep follows a spin directly, because its polls may have changed the deadline. */
+    if (inbox->spin.on) {
         spin(loop, deadline, must_wake);
         return;
     }
@@ -158,16 +160,16 @@ void sley__inbox_sleep(sley_loop *loop, sley_ns deadline, bool (*must_wake)(sley
     sley__spin_woken(&inbox->spin, began);
 }
 
-void sley__inbox_go_away(sley_loop *loop)
+void sley__inbox_enter_host(sley_loop *loop)
 {
-    for (sley__job *head = NULL; !atomic_compare_exchange_strong(&loop->inbox.head, &head, away);
+    for (sley__job *head = NULL; !atomic_compare_exchange_strong(&loop->inbox.head, &head, in_host);
          head = NULL)
         sley__inbox_collect(loop);
 }
 
-void sley__inbox_come_back(sley_loop *loop)
+void sley__inbox_leave_host(sley_loop *loop)
 {
-    sley__job *mark = away;
+    sley__job *mark = in_host;
     if (!atomic_compare_exchange_strong(&loop->inbox.head, &mark, NULL))
         loop->inbox.wakes_owed++;
 }

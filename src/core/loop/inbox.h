@@ -14,9 +14,9 @@ typedef struct sley__inbox {
     /* Jobs, newest first; or a mark that says how the thread sleeps, or that the loop is closed.
      * Whoever replaces a sleep mark owes the wake-up. */
     _Alignas(SLEY__CACHE_LINE) _Atomic(sley__job *) head;
-    _Atomic uint32_t wakes_begun; /* The futex. */
+    _Atomic uint32_t wakes_begun; /* The futex on which the thread sleeps when it has no I/O. */
     _Atomic uint32_t wakes_ended;
-    /* The loop's own. */
+    /* Only the loop's thread uses these. It cannot close until `wakes_ended` equals the first. */
     _Alignas(SLEY__CACHE_LINE) uint32_t wakes_owed;
     sley__spin spin;
 } sley__inbox;
@@ -58,9 +58,9 @@ void sley__inbox_collect(sley_loop *loop);
  * asked once a nudge can no longer be missed. */
 void sley__inbox_sleep(sley_loop *loop, sley_ns deadline, bool (*must_wake)(sley_loop *loop));
 
-/* Between these two the thread is with another main loop, and is woken through that. */
-void sley__inbox_go_away(sley_loop *loop);
-void sley__inbox_come_back(sley_loop *loop);
+/* Between these two the thread is in another main loop, and a wake-up signals that loop. */
+void sley__inbox_enter_host(sley_loop *loop);
+void sley__inbox_leave_host(sley_loop *loop);
 
 /* Refuses all further jobs, unless some are waiting: then it gives false. */
 bool sley__inbox_close(sley_loop *loop);

@@ -7,11 +7,12 @@
 
 typedef struct sley__locals {
     sley__list states; /* The newest first. */
+    /* Alarms that wait for their time, are due, and are being called. See user_alarm.c. */
     sley__list waiting, due, ringing;
     sley__job ring; /* Queued while its `run` is set. */
 } sley__locals;
 
-/* For a loop that closes. The first may leave work behind; the second comes when none is left. */
+/* For a loop that closes. Closing the states may start work, so alarms are cleared after that. */
 void sley__locals_close_states(struct sley_loop *loop);
 void sley__locals_clear_alarms(struct sley_loop *loop);
 

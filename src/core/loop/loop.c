@@ -7,7 +7,6 @@
 #include "core/task/park.h"
 #include "core/time/wall.h"
 #include "platform/host/thread.h"
-#include "simulation/simulation.h"
 
 #include <sley/library.h>
 
@@ -55,7 +54,9 @@ void sley__loop_add_resource(sley_loop *loop, sley__loop_resource *resource)
 void sley__loop_remove_resource(sley_loop *loop, sley__loop_resource *resource)
 {
     sley__list_remove(&loop->resources, &resource->link);
-    if (sley__list_empty(&loop->resources) && !loop->closing) /* Evicted ones may still send. */
+    /* While the loop closes, evicted resources may still be sending, and exit must wait for them.
+     */
+    if (sley__list_empty(&loop->resources) && !loop->closing)
         atomic_store_explicit(&loop->exit_state.has_resources, false, memory_order_relaxed);
     if (resource->strand)
         sley__strand_unpin(resource->strand);
@@ -118,13 +119,13 @@ int sley_loop_open(const sley_loop_options *options)
 
     int error = sley__thread_key_set(thread_key, loop);
     if (!error)
-        error = sley__simulation_begin(&chosen);
-    if (!error && (chosen.backend || sley__simulated()))
-        error = open_named_backend(loop, sley__simulated() ? "sim" : chosen.backend);
-    if (sley__simulated())
-        loop->inbox.spin.cpus = 1; /* A spin would wait for a clock that stands still. */
+        error = sley__io_choose(&chosen);
+    if (!error && (chosen.backend || sley__clock_is_virtual()))
+        error = open_named_backend(loop, chosen.backend);
+    if (sley__clock_is_virtual())
+        loop->inbox.spin.cpus = 1; /* This turns spinning off. */
     if (error) {
-        sley__simulation_end();
+        sley__io_reset();
         sley__thread_key_set(thread_key, NULL);
         free(loop);
         return error;
@@ -178,7 +179,7 @@ int sley_loop_close(void)
     sley__table_free(&loop->keys);
     if (sley__records_surplus())
         sley__records_trim();
-    sley__simulation_end();
+    sley__io_reset();
     sley__loop_disown();
     sley_executor_unref(&loop->executor);
     return 0;

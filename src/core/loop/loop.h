@@ -25,13 +25,12 @@ typedef struct sley__tick_hook {
 /* Something bound to a loop that outlives single ops, such as a socket. */
 typedef struct sley__loop_resource {
     sley__link link;
-    /* The loop is going, and has removed the resource. What is left to do, such as sending and
-     * cancelling requests, it does under a hold. At loop close every op has ended. When `exiting`,
-     * the process is: ops are still pending, and tick hooks, alarms and the back end run, but no
-     * job.
-     */
+    /* Called when the loop closes or, with `exiting`, the process exits. The resource has been
+     * removed already, and takes a hold for what is left to do, such as sending its output.
+     * When the loop closes, every op has ended. At exit ops are still pending, and tick hooks,
+     * alarms and the back end run, but no job does. */
     void (*evict)(struct sley__loop_resource *resource, sley_loop *loop, bool exiting);
-    struct sley_strand *strand; /* Kept on this loop meanwhile. */
+    struct sley_strand *strand; /* The strand that bound it, which stays on this loop meanwhile. */
 } sley__loop_resource;
 
 /* A callback under way that is not simply the loop's own. */
@@ -42,12 +41,12 @@ typedef struct sley__call {
     unsigned depth;
 } sley__call;
 
-/* What the call that is running the loop goes on for. */
+/* How long the call that runs the loop goes on. */
 typedef enum sley__goal {
     SLEY__GOAL_AWAIT, /* Until it is halted. */
     SLEY__GOAL_DRAIN, /* Until no work is left but guards and holds. */
     SLEY__GOAL_CLOSE, /* Until no work is left but guards. */
-    /* These heed a stop. */
+    /* sley_loop_stop() ends these too. */
     SLEY__GOAL_RUN,   /* Until no work is left. */
     SLEY__GOAL_SERVE, /* For a pool, with or without work. */
     SLEY__GOAL_POLL,  /* For one tick. */
@@ -64,11 +63,11 @@ struct sley_loop {
     /* What other threads read. */
     sley_executor executor;
     atomic_bool stopped, closing;
-    /* Its own, and here because every turn reads this line: the thread is with another main loop,
-     * which must hear of new work. */
-    bool watched;
-    atomic_size_t guards;
-    atomic_size_t reserved; /* Jobs that other threads have promised. */
+    /* Another main loop has the thread, and must be told of new work: see embed.c. Only the loop's
+     * thread uses this flag. It is here because every turn reads this cache line anyway. */
+    bool in_host;
+    atomic_size_t guards;   /* Users' work guards, which keep sley_run() from returning. */
+    atomic_size_t reserved; /* Jobs that other threads are going to send. */
     _Atomic(const char *) backend_name;
     struct sley__embedding *embedding;
     sley__inbox inbox;
@@ -88,7 +87,7 @@ struct sley_loop {
     uint16_t small_pieces; /* Of input that its streams have received. It wraps round. */
     sley__goal goal;
     bool poll_again; /* See sley__loop_poll_again(). */
-    bool frozen;     /* For exit: the ends of ops go no further. */
+    bool frozen;     /* The process exits, so an op that ends does not tell its parent. */
     /* Why an op could not begin, or 0. It lets sley_start() tell that from an op's own result. */
     int start_error;
     _Atomic(sley__exceptions *) exceptions; /* The thread's. NULL in a program without C++. */
@@ -127,11 +126,11 @@ SLEY__INLINE void sley__loop_queue(sley_loop *loop, sley__job *job)
 {
     bool first = sley__queue_empty(&loop->ready);
     sley__queue_push(&loop->ready, job);
-    if (first && sley__unlikely(loop->watched))
-        sley__embed_stir(loop);
+    if (first && sley__unlikely(loop->in_host))
+        sley__embed_work_added(loop);
 }
 
-/* What `task` awaits has ended. */
+/* Gives `task` the result of the op that it awaits, and queues it if it is parked. */
 SLEY__INLINE void sley__task_wake(sley__task *task, sley_loop *loop, ssize_t result)
 {
     task->awaited = NULL;
@@ -149,8 +148,8 @@ static inline void sley__tick_hook_queue(sley_loop *loop, sley__tick_hook *tick_
         tick_hook->run = run;
         tick_hook->round = loop->hook_round;
         sley__list_push(&loop->tick_hooks, &tick_hook->link);
-        if (sley__unlikely(loop->watched))
-            sley__embed_stir(loop);
+        if (sley__unlikely(loop->in_host))
+            sley__embed_work_added(loop);
     }
 }
 
@@ -167,12 +166,12 @@ static inline void sley__tick_hook_cancel(sley__tick_hook *tick_hook, sley_loop 
  * finish it. If alarms are due, the loop tries that before they ring. */
 static inline void sley__loop_poll_again(sley_loop *loop) { loop->poll_again = true; }
 
-/* A hold is outstanding work that is no op. sley_run(), closing and exit wait for it, so whoever
- * takes one bounds its time. */
+/* A hold is outstanding work that is not an op, such as a lingering close. sley_run(), closing and
+ * exit wait for it, so whoever takes one must limit how long it lasts. */
 static inline void sley__loop_hold(sley_loop *loop) { loop->holds++; }
 static inline void sley__loop_release(sley_loop *loop) { loop->holds--; }
 
-/* The alarm that bounds a hold. No other rings during exit. */
+/* A hold with the alarm that limits it. During exit, these are the only alarms that ring. */
 typedef struct sley__hold_timeout {
     sley__alarm alarm;
     sley__link link;

@@ -22,7 +22,7 @@ static void run_tick_hooks(sley_loop *loop)
     }
 }
 
-/* The inbox comes last: another thread may post, and then end its work. */
+/* The inbox is checked last, because another thread may post a job and then drop its guard. */
 static bool out_of_work(sley_loop *loop)
 {
     sley__goal goal = loop->goal;
@@ -39,9 +39,10 @@ static bool must_wake(sley_loop *loop)
            (loop->worker && sley__worker_called(loop->worker));
 }
 
-/* A thread that others have woken expects that again, and is spared the cost of a timed sleep. But
- * only its own code can end a keyed wait. */
-static sley_ns deadline_or_look(sley_loop *loop)
+/* A loop with no alarm and no I/O may be deadlocked, so it wakes once to check. That timed sleep is
+ * skipped if other threads have woken it before, since they probably will again. It is not skipped
+ * while there are keyed waits, which no other thread can end. */
+static sley_ns sleep_deadline(sley_loop *loop)
 {
     sley_ns deadline = sley__alarms_next(&loop->alarms);
     if ((!loop->inbox.wakes_owed || loop->keys.keys) && deadline == SLEY_FOREVER &&
@@ -54,7 +55,7 @@ static sley_ns deadline_or_look(sley_loop *loop)
 static bool sleep_until_needed(sley_loop *loop)
 {
     if (loop->goal != SLEY__GOAL_SERVE) {
-        sley__inbox_sleep(loop, deadline_or_look(loop), must_wake);
+        sley__inbox_sleep(loop, sleep_deadline(loop), must_wake);
     } else if (sley__worker_rest(loop->worker)) {
         sley__inbox_sleep(loop, sley__alarms_next(&loop->alarms), must_wake);
         sley__worker_rise(loop->worker);
@@ -137,7 +138,8 @@ static bool begin_tick(sley_loop *loop)
     return true;
 }
 
-/* Halting after one turn keeps tasks from switching straight to one another, and ends batches. */
+/* An observed job must be one turn. Halting after it keeps a task from switching straight to the
+ * next, and keeps a job from running a batch of callbacks. */
 static void run_observed(sley_loop *loop, sley__job *job)
 {
     size_t halt_at = loop->halt_at;

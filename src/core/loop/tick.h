@@ -9,7 +9,7 @@
 /* Runs the loop, from the thread's own stack, towards `goal` or until `turns` more have run. */
 void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns);
 
-/* Does what must not wait while the thread is away from its loop. */
+/* Sends the output before the thread returns to its own code, where it may stay for long. */
 void sley__loop_leave(sley_loop *loop);
 
 /* Runs the tick hooks, waits for the back end or an alarm, and runs no job. For exit. */
@@ -31,7 +31,8 @@ static inline bool sley__loop_has_io(const sley_loop *loop)
     return loop->backend && sley__backend_busy(loop->backend);
 }
 
-/* Begins the next tick, if there is nothing to do between the two. Any stack may call it. */
+/* Begins the next tick in place, if it would have no hook, I/O, inbox or alarm to attend to. Any
+ * stack may call it, so a task that yields need not switch to the thread's. */
 SLEY__INLINE bool sley__loop_roll_over(sley_loop *loop)
 {
     if (sley__queue_empty(&loop->ready) || !sley__list_empty(&loop->tick_hooks) ||

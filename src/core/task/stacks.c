@@ -109,7 +109,7 @@ static void trim(sley__alarm *alarm, sley_loop *loop)
 void sley__trim_later(sley_loop *loop)
 {
     /* What earlier runs have left idle must not change a simulated one. */
-    if (!sley__alarm_is_set(&loop->stacks.trim) && !sley__simulated())
+    if (!sley__alarm_is_set(&loop->stacks.trim) && !sley__clock_is_virtual())
         sley__alarm_set_after(&loop->stacks.trim, loop, TRIM_PERIOD, trim);
 }
 

@@ -27,7 +27,7 @@ SLEY__INLINE void add(sley__alarm *alarm, sley_loop *loop, sley_ns deadline, sle
     if (deadline < alarms->none_until)
         alarms->coarse_stamp = 0;
     sley__wheel_add(&alarms->wheel, alarm);
-    if (sley__unlikely(loop->watched))
+    if (sley__unlikely(loop->in_host))
         sley__embed_wake_by(loop, alarm->deadline);
 }
 

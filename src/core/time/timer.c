@@ -8,11 +8,12 @@
 
 #include <assert.h>
 
-/* The alarm's deadline is the expiry, set or not. It is set while there are waits. */
+/* `alarm.deadline` always holds the expiry. The alarm is set only while there are waits. */
 typedef struct timer {
     sley__alarm alarm;
     sley__list waits;
-    /* That of the waits, or NULL. Atomic only so that misuse is safe to detect: all relaxed. */
+    /* The loop of the waits, or NULL. It is atomic only so that use from another thread can be
+     * detected without a data race, and all accesses are relaxed. */
     _Atomic(sley_loop *) loop;
     bool on_wall;
 } timer;
@@ -60,13 +61,14 @@ static void disarm(timer *t, sley_loop *loop)
     set_loop(t, NULL);
 }
 
+/* Fixes a wait's result before any wait ends, since ending one may cancel the others. */
 static void latch(wait_op *wait, ssize_t result)
 {
     wait->timer = NULL;
     wait->result = result;
 }
 
-/* The timer may be freed as soon as its waits have ended, so this comes last. */
+/* Callers do this last, because the timer may be freed as soon as a wait has ended. */
 static size_t end_latched(sley__list waits, sley_loop *loop)
 {
     size_t count = 0;

@@ -8,7 +8,7 @@
 typedef struct __attribute__((may_alias)) user_alarm {
     sley__alarm alarm;
     sley__link link;
-    sley__list *list; /* The one that it is in, or NULL while it is unset. */
+    sley__list *list; /* The list of sley__locals that it is in, or NULL while it is unset. */
     sley_loop *loop;
     sley_fn *fn;
     void *arg;
@@ -36,7 +36,7 @@ static void unset(user_alarm *a)
     move_to(a, NULL);
 }
 
-/* Those that the callbacks set wait for the next tick. */
+/* An alarm that one of these callbacks sets waits for the next tick. */
 static void ring_all_due(sley__job *job, sley_loop *loop)
 {
     sley__locals *locals = &loop->locals;
@@ -60,7 +60,7 @@ static void fall_due(sley__alarm *alarm, sley_loop *loop)
     }
 }
 
-static bool take_back(user_alarm *a, const char *call)
+static bool unset_checked(user_alarm *a, const char *call)
 {
     if (a->list && a->loop != sley__tls.loop) {
         sley_log("%s was called on a thread other than the alarm's: post it there", call);
@@ -77,13 +77,14 @@ int sley_alarm_set(sley_alarm *a, sley_ns steady, sley_fn *fn, void *arg)
         sley_log("sley_alarm_set needs an alarm and a callback");
         return -EINVAL;
     }
-    if (!take_back(self, __func__))
+    if (!unset_checked(self, __func__))
         return -EXDEV;
     sley_loop *loop = sley__loop_get();
     if (!loop)
         return -ENOMEM;
     *self = (user_alarm){.loop = loop, .fn = fn, .arg = arg};
-    /* A closing loop runs all that is queued, but does not wait for its wheel. */
+    /* A closing loop runs every queued job, so an alarm that keeps setting itself for 0 would hold
+     * it up for ever. Once posts are refused, it goes to the wheel, for which no loop waits. */
     if (steady <= 0 && !sley__executor_too_late(&loop->executor)) {
         fall_due(&self->alarm, loop);
     } else {
@@ -96,7 +97,7 @@ int sley_alarm_set(sley_alarm *a, sley_ns steady, sley_fn *fn, void *arg)
 void sley_alarm_clear(sley_alarm *a)
 {
     if (a)
-        take_back((user_alarm *)a, __func__);
+        unset_checked((user_alarm *)a, __func__);
 }
 
 void sley__locals_clear_alarms(sley_loop *loop)

@@ -18,6 +18,9 @@ typedef struct sley__clocks {
      * because a program that busy-waits on the clock would otherwise never end. */
     sley_ns (*steady_for_user)(void);
     sley_ns (*wall_for_user)(void);
+    /* Time passes only while the back end waits. So a loop needs its back end from the start, gains
+     * nothing by spinning, and sets no alarm that depends on what real memory holds. */
+    bool is_virtual;
 } sley__clocks;
 
 extern const sley__clocks sley__host_clocks;
@@ -26,6 +29,7 @@ static inline sley_ns sley__clock_steady(void) { return sley__tls.io->clocks->st
 static inline sley_ns sley__clock_wall(void) { return sley__tls.io->clocks->wall(); }
 static inline sley_ns sley__clock_coarse(void) { return sley__tls.io->clocks->coarse(); }
 static inline sley_ns sley__clock_thread_cpu(void) { return sley__tls.io->clocks->thread_cpu(); }
+static inline bool sley__clock_is_virtual(void) { return sley__tls.io->clocks->is_virtual; }
 
 /* Adds two times, and saturates instead of overflowing. */
 static inline sley_ns sley__ns_add(sley_ns a, sley_ns b)

@@ -1,6 +1,4 @@
 /* Decides whether a thread's loop is simulated, and in which world. */
-#include "simulation/simulation.h"
-
 #include "platform/host/fork.h"
 #include "platform/host/thread.h"
 #include "platform/io/backend.h"
@@ -53,7 +51,7 @@ static int enter_new_world(int64_t seed)
     return 0;
 }
 
-int sley__simulation_begin(const sley_loop_options *options)
+int sley__io_choose(const sley_loop_options *options)
 {
     const char *name = options->backend ? options->backend : getenv("SLEY_BACKEND");
     if (!sley__backend_name_is(name, "sim")) {
@@ -74,7 +72,7 @@ int sley__simulation_begin(const sley_loop_options *options)
     return enter_new_world(options->seed);
 }
 
-void sley__simulation_end(void)
+void sley__io_reset(void)
 {
     sley__world *world = sley__sim, *lasting = lasting_world();
     sley__world_enter(lasting);
@@ -105,7 +103,7 @@ static void start_afresh(void)
     (void)sley__thread_key_set(lasting_key, NULL);
     if (inherited && inherited != sley__sim)
         sley__world_destroy(inherited);
-    sley__simulation_end();
+    sley__io_reset();
     if (inherited)
         enter_lasting_world();
 }

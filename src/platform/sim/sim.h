@@ -24,6 +24,9 @@ typedef struct sley__world sley__world;
 
 SLEY__INLINE bool sley__simulated(void) { return sley__unlikely(sley__sim); }
 
+/* SLEY_SEED; 0 if it is not set; or -EINVAL, logged. */
+int64_t sley__seed_from_environment(void);
+
 /* NULL if there is no memory. */
 sley__world *sley__world_create(int64_t seed);
 

@@ -98,6 +98,7 @@ const sley__clocks sley__sim_clocks = {
     .thread_cpu = sley__sim_now,
     .steady_for_user = steady_for_user,
     .wall_for_user = wall_for_user,
+    .is_virtual = true,
 };
 
 sley_ns sley__sim_next(void)
