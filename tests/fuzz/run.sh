@@ -23,7 +23,7 @@ parsers=(
 build() {
     local modules=(hiredis libcares openssl) libraries source
     local flags=(-g '-fsanitize=fuzzer,address,undefined' -fno-sanitize-recover=all)
-    need_to_build_all clang libclang-rt-dev
+    need_to_build_all clang libclang-rt-dev libhiredis-dev
     [[ -f build/asan/build.ninja ]] || cmake --preset asan -DBUILD_TESTING=OFF >/dev/null
     cmake --build build/asan --target sley-static
     rm -rf "$out/objects"
