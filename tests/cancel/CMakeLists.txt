@@ -18,8 +18,9 @@ foreach(name core file socket stream)
     set_tests_properties(cancel_${name}.sim PROPERTIES LABELS sim TIMEOUT 120
         ENVIRONMENT SLEY_BACKEND=sim)
 endforeach()
+# These rows start real servers, which a cross build does not unpack.
 foreach(name dns http redis tls)
-    if(TARGET sley-${name})
+    if(TARGET sley-${name} AND NOT CMAKE_CROSSCOMPILING)
         sley_add_rows(${name} sley-${name})
     endif()
 endforeach()
