@@ -9,7 +9,6 @@
 #include "memory/record.h"
 
 #include <fcntl.h>
-#include <glob.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -90,26 +89,9 @@ static void *allocate_record(size_t size, bool is_op)
     return faulty_malloc(size);
 }
 
-/* The kernel's workers for io_uring are listed as threads too, and end when it pleases. */
-static size_t own_thread_count(void)
-{
-    size_t count = 0;
-    glob_t names;
-    if (!check_equal(glob("/proc/self/task/*/comm", 0, NULL, &names), 0))
-        return count;
-    for (size_t i = 0; i < names.gl_pathc; i++) {
-        char name[4];
-        int fd = open(names.gl_pathv[i], O_RDONLY | O_CLOEXEC);
-        count += read(fd, name, sizeof name) > 0 && memcmp(name, "iou-", sizeof name) != 0;
-        close(fd);
-    }
-    globfree(&names);
-    return count;
-}
-
 static struct holdings holdings(void)
 {
-    size_t threads = own_thread_count();
+    size_t threads = thread_count();
     sley__records_trim();
     return (struct holdings){blocks_held(), bytes_mapped(), open_descriptor_count(), threads};
 }

@@ -255,8 +255,7 @@ int sley__udp_listen(sley_udp *u, sley_loop *loop)
         return -ENOMEM;
     if (sley__request_active(&u->readable) || !wants_input(u))
         return 0;
-    int events = POLLIN | (u->drained ? SLEY__POLL_DRAINED : 0);
-    return sley__backend_poll(loop->backend, &u->readable, u->fd, events, on_readable);
+    return sley__backend_await_input(loop->backend, &u->readable, u->fd, u->drained, on_readable);
 }
 
 void sley__udp_stop_receiving(sley_udp *u, sley_loop *loop)

@@ -68,7 +68,7 @@ SLEY__INLINE int start_poll(sley__backend *backend, sley__request *request, int 
 int sley__backend_poll(sley__backend *backend, sley__request *request, int fd, int events,
                        sley__done_fn *done)
 {
-    return start_poll(backend, request, fd, events, events == (POLLIN | SLEY__POLL_DRAINED), done);
+    return start_poll(backend, request, fd, events, false, done);
 }
 
 int sley__backend_await_input(sley__backend *backend, sley__request *request, int fd,

@@ -132,8 +132,6 @@ static inline bool sley__request_active(const sley__request *request)
     return request->kind != SLEY__REQUEST_IDLE;
 }
 
-enum { SLEY__POLL_DRAINED = 1 << 16 };
-
 /* Calls `done` once, when `fd` is ready for any of `events` (POLLIN and its kin) or has POLLERR or
  * POLLHUP, with those events or a negative errno. It may be ready already. The report is a hint:
  * the call that follows can still give -EAGAIN. A descriptor may have several polls at once.

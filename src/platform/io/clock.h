@@ -4,7 +4,6 @@
 
 #include "platform/host/thread.h"
 #include "platform/io.h"
-#include "platform/sim/sim.h"
 
 typedef struct sley__clocks {
     sley_ns (*steady)(void);
