@@ -131,7 +131,7 @@ static void run_close_job(sley__job *job, sley_loop *loop)
     close_here(sley__container_of(job, sley__binding, close_job));
 }
 
-/* Takes the lock, and gives the object's loop if that is another thread's. The lock keeps that loop
+/* Takes the lock, and gives the handle's loop if that is another thread's. The lock keeps that loop
  * from closing, and the caller's reference keeps the lock valid. */
 static sley_loop *lock_and_find_other_loop(sley__binding *binding)
 {
@@ -140,8 +140,8 @@ static sley_loop *lock_and_find_other_loop(sley__binding *binding)
     return loop == sley__tls.loop ? NULL : loop;
 }
 
-/* `first` and the wake-up make system calls, so neither runs under the spin lock. If the object
- * leaves its loop during `first`, the caller goes on as for any unbound object. */
+/* `first` and the wake-up make system calls, so neither runs under the spin lock. If the handle
+ * leaves its loop during `first`, the caller goes on as for any unbound handle. */
 static bool send_if_remote(sley__binding *binding, sley__job *job, void (*first)(sley__binding *))
 {
     sley_loop *loop = lock_and_find_other_loop(binding);

@@ -112,11 +112,11 @@ static inline int sley__binding_check_thread(sley__binding *binding)
  * fails. */
 sley_loop *sley__binding_adopt(sley__binding *binding);
 
-/* The loop has no request, tick hook or alarm for the handle. Another thread may bind it at once.
- */
+/* Call it once the loop has no request, tick hook or alarm for the handle. Another thread may then
+ * bind the handle at once. */
 void sley__binding_unbind(sley__binding *binding);
 
-/* If the handle is bound to another thread's loop, queues `job` there and says so. */
+/* If the handle is bound to another thread's loop, queues `job` there and gives true. */
 bool sley__binding_send_if_remote(sley__binding *binding, sley__job *job);
 
 /* From any thread. Only the first call counts; a later one needs a reference of its own. */

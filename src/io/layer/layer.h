@@ -1,7 +1,7 @@
 /* The layers of a stream.
  *
  * They lie between the transport and `input`, and between the writes and `output`. So `input` holds
- * decoded bytes and `output` encoded ones, and whatever lies below those two knows of no layer. */
+ * decoded bytes and `output` encoded ones, and the code that sends `output` knows of no layer. */
 #ifndef SLEY_IO_LAYER_LAYER_H
 #define SLEY_IO_LAYER_LAYER_H
 
@@ -15,29 +15,31 @@ struct sley_layer {
     sley_stream *stream;
     sley_layer *below;
     sley__buffer input;
-    /* Stands in for an empty `input` while the back end lends what it has received. */
+    /* A piece that has just arrived, read where it lies. It is used only while `input` is empty. */
     const char *lent;
     size_t lent_size;
     size_t consumed;  /* By the hook that is running. */
     bool open;        /* Its handshake is done. */
-    bool stalled;     /* It keeps output back, and its handshake has to run again. */
-    bool needs_input; /* It has asked for input, and none has come since. */
-    bool below_ended;
-    bool ended;
+    bool stalled;     /* `encode` has kept bytes back, and the handshake has to run again. */
+    bool needs_input; /* A hook has given -EAGAIN, and no input has come since. */
+    bool below_ended; /* Its input has ended. */
+    bool ended;       /* Its `decode` has given the end. */
 };
 
 typedef struct sley__layers {
     sley_layer *top, *bottom;
     int failure;
-    unsigned stalled; /* How many are. */
+    unsigned stalled; /* How many layers are stalled. */
     bool finished;    /* The closing messages are in the output. */
 
     sley__buffer gathered; /* Written and not yet encoded: less than a piece. */
     sley__link link;       /* In `loop->gatherers`, while that is not empty. */
 
+    /* What layers emit while they handle input, such as a pong, cannot wait for a slow peer. It is
+     * counted, so that a peer that never reads cannot make it grow without limit. */
     bool answering;
     size_t answers;         /* Bytes emitted in answer to input, since `answers_begin`. */
-    uint64_t answers_begin; /* In terms of the stream's `sent`. */
+    uint64_t answers_begin; /* Where the first of them lies, as a value of `sent`. */
 } sley__layers;
 
 /* Whether no handshake is due. */
@@ -88,14 +90,14 @@ int sley__layers_write(sley_stream *s, sley_loop *loop, const struct iovec *part
 /* Encodes what was gathered. */
 int sley__layers_encode_gathered(sley_stream *s);
 
-/* Settles, and writes the closing messages. */
+/* Encodes what was gathered, and writes the closing messages. */
 int sley__layers_finish(sley_stream *s);
 
 /* Drops what was gathered, and tells whether there was any. */
 bool sley__layers_drop_gathered(sley_stream *s);
 
-/* Sees to it that exit settles before the libraries that `cls` uses are torn down. False if there
- * is no memory. */
+/* Makes exit encode what was gathered before the libraries that `cls` uses are torn down. False if
+ * there is no memory. */
 bool sley__layers_prepare_for_exit(const sley_layer_class *cls);
 
 #endif

@@ -1,4 +1,4 @@
-/* Draws a stream's input up through its layers, no further than a waiting op needs. */
+/* Decodes a stream's input through its layers, no further than a waiting op needs. */
 #include "io/layer/layer.h"
 
 #include <sley/library.h>
@@ -46,7 +46,7 @@ bool sley__layers_end_loan(sley_stream *s)
 
 /* ---- Through the layers ---- */
 
-/* Follows a hook that has given `result`, and gives what the layer's caller is to act on. */
+/* Drops the input that a hook has consumed. Gives the hook's `result`, or the layers' failure. */
 static ssize_t after_hook(sley_layer *layer, ssize_t result)
 {
     size_t consumed = layer->consumed;
@@ -66,7 +66,7 @@ static ssize_t after_hook(sley_layer *layer, ssize_t result)
 static ssize_t decode_piece(sley_layer *layer, sley__buffer *into);
 static int run_handshakes(sley_layer *layer);
 
-/* Gives a starved layer more input, or the news that there is none. */
+/* Decodes more input for a layer that needs it, or notes that its input has ended. */
 static int feed(sley_layer *layer)
 {
     const sley_stream *s = layer->stream;
@@ -144,7 +144,7 @@ static int run_handshakes(sley_layer *layer)
 
 /* ---- For the ops ---- */
 
-/* Gives the size of the output. */
+/* Gives the size of the output, for end_answering() to see whether the layers have added to it. */
 static size_t begin_answering(sley_stream *s)
 {
     s->layers->answering = true;

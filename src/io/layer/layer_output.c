@@ -31,7 +31,8 @@ static int encode(sley_layer *layer, const char *data, size_t size)
     return s->layers->failure;
 }
 
-/* Writes wait for a slow peer, but answers cannot. */
+/* Counts `size` against the limit. The count starts again once the earlier answers are being sent.
+ */
 static bool may_answer(const sley_stream *s, size_t size)
 {
     sley__layers *all = s->layers;
@@ -60,8 +61,8 @@ int sley_layer_emit(sley_layer *layer, const void *data, size_t size)
  *
  * A layer's library may tear itself down in an exit handler, and gathered bytes could not be
  * encoded after that. A handler that is registered later runs earlier: it ends gathering for good,
- * and waits for the threads that are at it. Both sides write one of the two atomics and then read
- * the other, sequentially consistent, so at least one of them sees the other. */
+ * and waits for the threads that hold gathered bytes. Both sides write one of the two atomics and
+ * then read the other, sequentially consistent, so at least one of them sees the other. */
 
 static _Atomic uint32_t gathering_threads;
 static atomic_bool exit_has_begun;

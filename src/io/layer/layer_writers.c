@@ -90,7 +90,8 @@ ssize_t sley__layers_advance(sley_stream *s, sley_loop *loop, sley__writer *w)
                                            : sley__output_begin_flush(s, loop, w);
 }
 
-/* The writes have ended, so no op is left to fetch the input that a stalled layer needs. */
+/* A stalled layer may hold bytes of writes that have ended. No op is left to fetch the input that
+ * it needs then, so the tick hook does. */
 void sley__layers_at_tick_end(sley_stream *s, sley_loop *loop)
 {
     if (s->layers->gathered.size != 0 && sley__layers_encode_gathered(s) < 0)

@@ -1,4 +1,4 @@
-/* Queues of bytes that lie in one piece, and hold no memory while they are empty. */
+/* Byte queues that are contiguous in memory, and hold none while they are empty. */
 #include "io/stream/buffer.h"
 
 #include <stdint.h>
@@ -6,8 +6,9 @@
 /* Small buffers all have this size, which the record caches serve. */
 #define SMALL_CAPACITY (512 - sizeof(sley__block))
 
-/* A buffer that outgrows BULK_SIZE is likely to fill to a stream's mark, so it goes there in one
- * step: each would copy it, and together they would make malloc return and refault its pages. */
+/* A buffer that outgrows BULK_SIZE is likely to fill to the high-water mark, so it grows to that in
+ * one step. Doubling would copy it several times, and make malloc give up pages and fault them in.
+ */
 enum { BULK_SIZE = 8 * 1024, BULK_CAPACITY = 80 * 1024 };
 
 static bool move_to_new_block(sley__buffer *buffer, size_t capacity)
@@ -33,7 +34,7 @@ bool sley__buffer_make_room(sley__buffer *buffer, size_t count)
         return false;
     size_t needed = buffer->size + count;
     sley__block *block = buffer->block;
-    /* Sliding is paid for by the bytes that were consumed, so the cost for each stays constant. */
+    /* The bytes move to the front only if as many have been consumed, so the cost is amortized. */
     if (block && block->refs == 1 && needed <= block->capacity && buffer->size <= buffer->start) {
         memcpy(block->bytes, sley__buffer_data(buffer), buffer->size);
         buffer->start = 0;
@@ -41,7 +42,7 @@ bool sley__buffer_make_room(sley__buffer *buffer, size_t count)
     }
     if (needed <= SMALL_CAPACITY)
         return move_to_new_block(buffer, SMALL_CAPACITY);
-    if (!block || (count >= BULK_CAPACITY && count >= buffer->size)) /* That doubles it already. */
+    if (!block || (count >= BULK_CAPACITY && count >= buffer->size)) /* At least doubled. */
         return move_to_new_block(buffer, needed);
     bool bulk = needed >= BULK_SIZE && 2 * needed < BULK_CAPACITY;
     return move_to_new_block(buffer, bulk ? BULK_CAPACITY : 2 * needed);

@@ -1,4 +1,4 @@
-/* Queues of bytes that lie in one piece, and hold no memory while they are empty. */
+/* Byte queues that are contiguous in memory, and hold none while they are empty. */
 #ifndef SLEY_IO_STREAM_BUFFER_H
 #define SLEY_IO_STREAM_BUFFER_H
 
@@ -43,7 +43,7 @@ static inline void sley__block_drop(sley__block **holder)
         sley__record_free(block, size);
 }
 
-/* The buffer is not empty. */
+/* The buffer must have a block. */
 static inline char *sley__buffer_data(const sley__buffer *buffer)
 {
     return buffer->block->bytes + buffer->start;
@@ -77,7 +77,7 @@ static inline bool sley__buffer_reserve(sley__buffer *buffer, size_t count)
     return sley__buffer_room(buffer) >= count || sley__buffer_make_room(buffer, count);
 }
 
-/* Into reserved room. */
+/* Appends into room that has been reserved. */
 static inline void sley__buffer_put(sley__buffer *buffer, const void *data, size_t count)
 {
     char *end = sley__buffer_data(buffer) + buffer->size;
@@ -85,7 +85,7 @@ static inline void sley__buffer_put(sley__buffer *buffer, const void *data, size
     memcpy(end, data, count);
 }
 
-/* Both in one. */
+/* Reserves, and puts. False if there is no memory. */
 SLEY__INLINE bool sley__buffer_append(sley__buffer *buffer, const void *data, size_t count)
 {
     if (!sley__buffer_reserve(buffer, count))

@@ -2,7 +2,8 @@
  *
  * Small pieces go through the streams' buffers, and so share the tick's system calls. While large
  * ones keep coming, the kernel moves them: by sendfile from a file, and otherwise by splice through
- * a pipe. The buffered way is left to find out what anything unusual means, the end included. */
+ * a pipe. On anything unusual, the end of the input included, the copy falls back to the buffers,
+ * whose reads and writes report it. */
 #include "core/op/parent.h"
 #include "io/stream/stream.h"
 #include "platform/host/fork.h"
@@ -14,10 +15,10 @@
 enum {
     LARGE_PIECE = 8 * 1024,
     BULK = 128 * 1024, /* This much in large pieces is worth opening a pipe for. */
-    SMALL_STREAK = 4,  /* And this many small ones in a row are worth closing it. */
+    SMALL_STREAK = 4,  /* After this many small pieces in a row, the pipe is closed. */
     PIPE_SIZE = 256 * 1024,
     LARGE_PIPE_SIZE = 1024 * 1024,
-    LARGE_PIPES = 8,
+    LARGE_PIPES = 8,         /* Only the first few pipes get the large size. */
     MAX_PIPES = 64,          /* Pipes count against a limit that all of a user's processes share. */
     MAX_PIECE = 1024 * 1024, /* A cancelled write of up to this much is completed. */
 };
@@ -79,7 +80,7 @@ static ssize_t copy_piece(copy *c)
     return result;
 }
 
-/* ---- Through the kernel. Each gives 0 for the buffered way to go on, or a failure. ---- */
+/* ---- Through the kernel. Each gives 0 to fall back to the buffers, or a failure. ---- */
 
 static int splice_fd(const sley_stream *s)
 {
@@ -146,7 +147,7 @@ static ssize_t fill_pipe(copy *c)
         ssize_t size = -EAGAIN;
         if (!sley__stream_receiving(s))
             size = sley__splice_in(c->pipe[1], c->from_fd, allowance(c, LARGE_PIPE_SIZE));
-        if (sley__connection_is_broken(size)) { /* The kernel says that only once. */
+        if (sley__connection_is_broken(size)) { /* The kernel reports that only once. */
             sley__stream_receive_ended(s, sley__tls.loop, (int)size);
             return 0;
         }
@@ -186,7 +187,7 @@ static void empty_pipe(copy *c)
         input->size = size;
     else
         sley__stream_abort(c->from, sley__tls.loop,
-                           -ENOMEM); /* A gap must not pass for the stream. */
+                           -ENOMEM); /* Later input must not follow a gap. */
 }
 
 static ssize_t splice_through_pipe(copy *c)
@@ -204,7 +205,7 @@ static ssize_t splice_through_pipe(copy *c)
     return status;
 }
 
-/* It takes some pieces more until the input that was on its way has come through the buffer. */
+/* Gives 0 at once while input that was read ahead is still coming through the buffer. */
 static ssize_t copy_in_kernel(copy *c)
 {
     sley_stream *s = c->from;
@@ -263,7 +264,7 @@ static ssize_t run_copy(void *arg)
     return result < 0 && result != -ECANCELED ? result : (ssize_t)c->copied;
 }
 
-/* Keeps the streams' memory for the task. */
+/* Wraps the copying task, and holds references to the streams for it. */
 typedef struct copy_op {
     sley__wrapper wrapper;
     sley_stream *from, *to;

@@ -44,8 +44,8 @@ sley_op *sley_read_exact(sley_stream *s, void *buf, size_t n)
     return new_reader(s, SLEY__READ_EXACT, buf, n, sizeof(sley__reader));
 }
 
-/* A short delimiter is its own key, behind a leading 1. A long one gets a key that is never used
- * again, with the top bit set. */
+/* Equal keys mean equal delimiters. Up to 7 bytes are packed into the key, after a leading 1. A
+ * longer delimiter gets a new key each time, with the top bit set. */
 static uint64_t key_of(const unsigned char *delimiter, size_t size)
 {
     static _Atomic uint64_t unique = UINT64_C(1) << 63;

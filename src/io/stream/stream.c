@@ -165,7 +165,7 @@ static void close_stream(sley__binding *binding, sley_loop *loop)
 {
     sley_stream *s = stream_of(binding);
     sley__stream_unread(s);
-    if (!loop && s->layers && s->layers->top->open) /* For the closing messages. */
+    if (!loop && s->layers && s->layers->top->open) /* Its closing messages need a loop. */
         loop = sley__binding_adopt(binding);
     if (loop) {
         if (s->frames)
@@ -185,8 +185,11 @@ static void close_stream(sley__binding *binding, sley_loop *loop)
     s->transport->wind_down(s, loop);
 }
 
-/* The stream's thread sets `writing` and then reads `closed`, and this one has done the reverse,
- * all sequentially consistent. So either that write is refused, or it is seen here. */
+/* Lets the peer of an idle socket see the end before the close call returns.
+ *
+ * A writer on the stream's thread sets `writing` and then reads `closed`. The closing thread has
+ * set `closed` and here reads `writing`. All four are sequentially consistent, so either that write
+ * is refused, or it is seen here. */
 static void begin_remote_close(sley__binding *binding)
 {
     sley_stream *s = stream_of(binding);
@@ -251,7 +254,7 @@ void sley_stream_share(sley_stream *s)
         s->shared = true;
 }
 
-/* ---- Facts ---- */
+/* ---- The descriptor and the addresses ---- */
 
 int sley_stream_fd(const sley_stream *s) { return s ? s->transport->fd(s) : -EBADF; }
 

@@ -1,4 +1,7 @@
-/* A stream's state, and the transport that carries its bytes. */
+/* A stream's state, and the transport that carries its bytes.
+ *
+ * Reads are made in read.c and served in stream_input.c. Writes are made in write.c and served in
+ * stream_output.c. */
 #ifndef SLEY_IO_STREAM_STREAM_H
 #define SLEY_IO_STREAM_STREAM_H
 
@@ -9,7 +12,7 @@
 
 #include <sley/stream.h>
 
-/* Input stops being received, and writes wait, at this many buffered bytes. */
+/* With this many bytes buffered, a stream stops reading ahead, and its writes wait. */
 enum { SLEY__HIGH_WATER_MARK = 64 * 1024 };
 
 /* The most that a peek may ask for, and by default the largest frame. */
@@ -131,13 +134,14 @@ struct sley_stream {
     sley__buffer output;
     sley__list writers;
     sley__list flushers;
-    sley__block *in_flight; /* Lent to the transport's `send`. */
+    sley__block *in_flight; /* The output's block, while the transport's `send` uses it. */
     size_t in_flight_size;
-    uint64_t sent; /* Out of `output`, in all. */
+    uint64_t sent; /* How many bytes the transport has ever taken from `output`. */
     int error;     /* What broke the stream, or 0. */
-    bool blocked;  /* Until the transport has room. */
+    bool blocked;  /* The transport is full, and is being polled for room. */
     bool output_ended;
-    atomic_bool writing; /* Tells a thread that closes it that output may be unsent. */
+    atomic_bool
+        writing; /* Output may be unsent. Another thread that closes the stream reads this. */
 };
 
 static inline bool sley__stream_is_file(const sley_stream *s)
@@ -184,7 +188,7 @@ static inline void sley__stream_input_stopped(sley_stream *s)
  * the input has ended. Returns 0 or a negative errno. */
 int sley__stream_receive(sley_stream *s, sley_loop *loop);
 
-/* Gives the buffered input back to a transport that can take it, and drops it. */
+/* Drops the buffered input. A file's offset is moved back to where that began. */
 void sley__stream_unread(sley_stream *s);
 
 /* Drops the output and resets the peer. Ops will yield `error`. */
@@ -198,10 +202,11 @@ static inline bool sley__stream_pause(sley_stream *s, sley_loop *loop)
     return !sley__stream_receiving(s);
 }
 
-/* Pauses the input, and tells whether the stream has stopped both receiving and sending. */
+/* Pauses the input, and tells whether no receive, poll for input or send is under way. */
 bool sley__stream_quiesce(sley_stream *s, sley_loop *loop);
 
-/* Unbinds a quiet stream with no output. It may be another thread's when this returns. */
+/* Unbinds a stream that has quiesced and has no output. It may be another thread's when this
+ * returns. */
 void sley__stream_leave(sley_stream *s, sley_loop *loop);
 
 static inline bool sley__stream_closed(const sley_stream *s)
@@ -217,8 +222,8 @@ static inline bool sley__stream_discards_input(const sley_stream *s)
 
 /* ---- For sley_serve() ---- */
 
-/* As sley_stream_close(), but the peer sees a reset after the output. The caller has a reference.
- */
+/* As sley_stream_close(), but the peer sees a reset after the output. The caller must hold a
+ * reference, because the stream may have been closed already. */
 void sley__stream_close_broken(sley_stream *s);
 
 /* ---- Between the stream's own files ---- */
@@ -238,6 +243,7 @@ static inline bool sley__stream_has_waiting_ops(const sley_stream *s)
 
 void sley__stream_at_tick_end(sley__tick_hook *tick_hook, sley_loop *loop);
 
+/* Queues the tick hook, which serves the waiting ops and sends the output. */
 static inline void sley__stream_serve_later(sley_stream *s, sley_loop *loop)
 {
     sley__tick_hook_queue(loop, &s->tick_hook, sley__stream_at_tick_end);
@@ -263,10 +269,10 @@ typedef ssize_t sley__push_fn(sley_stream *s, struct iovec bytes, const void *ar
 sley_op *sley__stream_push(sley_stream *s, sley__push_fn *push, struct iovec bytes, const void *arg,
                            size_t size);
 
-/* Whether a failed transfer speaks of the connection, rather than of the call. */
+/* Whether a failed transfer means that the connection is lost, rather than that the call failed. */
 bool sley__connection_is_broken(ssize_t result);
 
-/* The halves of the tick hook. */
+/* The tick hook's work, for each direction. */
 void sley__input_at_tick_end(sley_stream *s, sley_loop *loop);
 void sley__output_at_tick_end(sley_stream *s, sley_loop *loop);
 
@@ -277,7 +283,7 @@ void sley__output_pump(sley_stream *s, sley_loop *loop);
 void sley__input_close(sley_stream *s, sley_loop *loop);
 void sley__output_close(sley_stream *s, sley_loop *loop);
 
-/* At exit: resets the peer if a write is left half done. */
+/* Resets the peer if exit has left a write half done, so that it does not look complete. */
 void sley__output_abandon(sley_stream *s, sley_loop *loop);
 
 #endif

@@ -6,9 +6,8 @@
 
 #include <limits.h>
 
-enum {
-    MOST_COPIED_REST = 1024 * 1024
-}; /* How much of an interrupted write is copied to complete it. */
+/* An interrupted write is completed if no more than this is left of it. */
+enum { MOST_COPIED_REST = 1024 * 1024 };
 
 static sley__list *list_of(sley_stream *s, const sley__writer *w)
 {
@@ -25,7 +24,8 @@ static bool half_done(const sley__writer *w)
     return w->kind == SLEY__WRITE_DIRECT && w->left != w->size;
 }
 
-/* See begin_remote_close(). Release: a thread that reads false may end the sending side. */
+/* A release store, because a closing thread that reads false ends the sending side, which must
+ * follow the writes. See begin_remote_close() in stream.c. */
 static void note_if_idle(sley_stream *s)
 {
     if (s->output.size == 0 && sley__list_empty(&s->writers))
@@ -119,7 +119,7 @@ static void end_writer(sley_stream *s, sley_loop *loop, sley__writer *w, ssize_t
     sley__bound_op_end(&w->base, list_of(s, w), loop, result);
 }
 
-/* Ends or moves on one op, and tells whether there was one. */
+/* Ends one op, or moves a flush on to the flushers. False if no op can make progress. */
 static bool serve_one(sley_stream *s, sley_loop *loop)
 {
     sley__writer *w = sley__bound_op_next(&s->binding, &s->writers);
@@ -187,6 +187,7 @@ void sley__stream_has_room(sley_stream *s, sley_loop *loop)
         sley__loop_poll_again(loop);
 }
 
+/* Copies what is left of a write that has begun, so that the op can end. */
 static bool copy_rest(sley_stream *s, sley_loop *loop, const sley__writer *w)
 {
     if (w->left > MOST_COPIED_REST)
@@ -222,7 +223,8 @@ void sley__output_close(sley_stream *s, sley_loop *loop)
         interrupt(s, loop, w, -EBADF);
 }
 
-/* The write's memory may be gone, with the stack of main(), and so may a layer's library. */
+/* The write cannot be completed: its memory may have gone with the stack of main(), and a layer's
+ * library may have been torn down. */
 void sley__output_abandon(sley_stream *s, sley_loop *loop)
 {
     const sley__writer *w = sley__bound_op_first(&s->writers);
@@ -236,7 +238,7 @@ void sley__output_abandon(sley_stream *s, sley_loop *loop)
 
 /* ---- The ops ---- */
 
-/* Binds the stream, and marks it as being written to before looking whether it is closed. */
+/* Binds the stream. It sets `writing` before it checks for a close: see begin_remote_close(). */
 SLEY__INLINE int begin_writing(sley_stream *s, sley_loop *loop)
 {
     int status = sley__binding_admit(&s->binding, loop);
@@ -248,7 +250,7 @@ SLEY__INLINE int begin_writing(sley_stream *s, sley_loop *loop)
     return sley__binding_closed(&s->binding) ? -EBADF : 0;
 }
 
-/* After a write or flush that had its turn at once, and may have done the work of others. */
+/* A write that is served as it starts may have sent the output that other ops wait for. */
 SLEY__INLINE void finish_writing(sley_stream *s, sley_loop *loop)
 {
     if (sley__unlikely(!sley__list_empty(&s->flushers) || s->unbinder))
@@ -263,7 +265,8 @@ ssize_t sley__write_start(sley_op *op, sley_loop *loop)
     int status = begin_writing(s, loop);
     if (status < 0)
         return status;
-    /* Nothing says when a plain thread will next run its loop. */
+    /* A plain thread may not run its loop again for long, so its write is not left in the buffer.
+     */
     bool in_task = loop->task && sley__loop_in_turn(loop);
     if (!in_task && w->kind == SLEY__WRITE_COPIED && sley__op_awaited_by_thread(op, loop))
         w->kind = SLEY__WRITE_DIRECT;
@@ -281,7 +284,7 @@ void sley__write_cancel(sley_op *op, sley_loop *loop)
     interrupt(sley__stream_of_op(op), loop, w, -ECANCELED);
 }
 
-/* Not inlined, so that a write which only joins others saves no registers. */
+/* Not inlined, so that a write that only adds to the output saves no registers. */
 __attribute__((noinline)) static ssize_t try_write(sley_stream *s, const void *buf, size_t n)
 {
     if (!s)
@@ -301,8 +304,8 @@ __attribute__((noinline)) static ssize_t try_write(sley_stream *s, const void *b
     return result == SLEY__PENDING ? -EAGAIN : result;
 }
 
-/* Output that waits has been marked as `writing`, has met no failure or shutdown, and will be sent
- * with whatever is added to it. */
+/* Whether a write may skip all bookkeeping. If output is waiting, then `writing` is set, the stream
+ * has neither failed nor been shut down, and a send is already arranged. */
 static bool may_join_output(const sley_stream *s, size_t size)
 {
     return sley__binding_is_here(&s->binding) && !sley__binding_closed(&s->binding) &&

@@ -21,7 +21,8 @@ static ssize_t copy_out(sley_stream *s, const sley__reader *r, size_t count)
     return (ssize_t)count;
 }
 
-/* Of the `count` bytes, the last is a newline, or they are fewer than the buffer holds. */
+/* The terminator fits: either the last of the `count` bytes is a newline, which it replaces, or the
+ * caller's buffer has more room than that. */
 static ssize_t copy_line_out(sley_stream *s, const sley__reader *r, size_t count)
 {
     if (memchr(sley__buffer_data(&s->input), '\0', count))

@@ -23,7 +23,7 @@ void sley__writer_skip(sley__writer *w, size_t count)
 void sley__output_account(sley_stream *s, sley_loop *loop, sley__writer *w, size_t buffered,
                           size_t offered, ssize_t result)
 {
-    if (result == -ENOMEM || result == -ENOBUFS) { /* The connection lives, but has a gap. */
+    if (result == -ENOMEM || result == -ENOBUFS) { /* The connection is alive, but has a gap. */
         sley__stream_abort(s, loop, (int)result);
         return;
     }

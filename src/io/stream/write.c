@@ -16,7 +16,7 @@ static const sley__op_class flush_class = WRITE_CLASS("flush");
 static const sley__op_class handshake_class = WRITE_CLASS("handshake");
 static const sley__op_class shutdown_class = WRITE_CLASS("shutdown");
 
-/* Keeps the parts that are not empty. */
+/* The op keeps a copy of the array, without the parts that are empty. */
 SLEY__INLINE sley_op *new_writer(const sley__op_class *cls, sley__write_kind kind, sley_stream *s,
                                  const struct iovec parts[], size_t count)
 {

@@ -5,24 +5,25 @@
 #include "io/stream/stream.h"
 
 typedef enum sley__write_kind {
-    SLEY__WRITE_COPIED,
-    SLEY__WRITE_DIRECT, /* From the caller's memory: it ends when the transport has it all. */
-    SLEY__WRITE_FLUSH,  /* A writer until those before it have ended; then a flusher. */
-    SLEY__WRITE_FLUSHER,
+    SLEY__WRITE_COPIED, /* It ends once its bytes are copied to the stream's output. */
+    SLEY__WRITE_DIRECT, /* It goes out from the caller's memory, and ends once the transport has it.
+                         */
+    SLEY__WRITE_FLUSH,  /* It waits among the writers until the earlier ones have ended. */
+    SLEY__WRITE_FLUSHER, /* A flush past that point: it waits for the output to be sent. */
     SLEY__WRITE_SHUTDOWN,
-    SLEY__WRITE_PUSH, /* Direct, once its `pusher` has taken any of its bytes. */
+    SLEY__WRITE_PUSH, /* sley__stream_push(). It becomes direct once any of its bytes are taken. */
 } sley__write_kind;
 
 typedef struct sley__writer {
     sley__bound_op base;
     sley__write_kind kind;
-    uint64_t size;      /* For a flusher: what `sent` has to reach. */
+    uint64_t size;      /* In all. For a flusher, what the stream's `sent` has to reach. */
     size_t left;        /* The bytes in the parts from `next` on. */
     struct iovec *next; /* Advanced, and trimmed, as bytes are taken. */
     struct iovec parts[];
 } sley__writer;
 
-/* Follows the one part of a SLEY__WRITE_PUSH. */
+/* In a SLEY__WRITE_PUSH, this lies in memory after the only part. */
 typedef struct sley__pusher {
     sley__push_fn *push;
     size_t size;
@@ -37,6 +38,7 @@ static inline sley__pusher *sley__pusher_of(sley__writer *w)
 ssize_t sley__write_start(sley_op *op, sley_loop *loop);
 void sley__write_cancel(sley_op *op, sley_loop *loop);
 
+/* Moves past `count` bytes that have been taken. */
 void sley__writer_skip(sley__writer *w, size_t count);
 
 /* ---- Handing bytes to the transport ---- */
@@ -58,8 +60,8 @@ SLEY__INLINE void sley__output_send(sley_stream *s, sley_loop *loop)
     s->transport->send(s, loop, sley__buffer_data(&s->output), s->in_flight_size);
 }
 
-/* The transport was offered `offered` bytes: the first `buffered` from the output, and the rest
- * from `w`. */
+/* Acts on the `result` of a write or a send, and polls for room if it was short. The transport was
+ * offered `offered` bytes: the first `buffered` from the output, and the rest from `w`. */
 void sley__output_account(sley_stream *s, sley_loop *loop, sley__writer *w, size_t buffered,
                           size_t offered, ssize_t result);
 
@@ -83,7 +85,7 @@ ssize_t sley__layers_advance(sley_stream *s, sley_loop *loop, sley__writer *w);
 ssize_t sley__layers_write_copy(sley_stream *s, sley_loop *loop, const struct iovec *parts,
                                 size_t size);
 
-/* Their part of the tick hook. */
+/* The layers' part of the stream's tick hook. */
 void sley__layers_at_tick_end(sley_stream *s, sley_loop *loop);
 
 #endif

@@ -18,8 +18,8 @@ static inline size_t sley__connection_size(int family)
     return sley__family_is_ip(family) ? sizeof(sley__tcp) : sizeof(sley__unix);
 }
 
-/* Memory for a connection, which comes first so that its lack costs no connection. It is a record,
- * since malloc would keep what a burst of them took. NULL if there is none. */
+/* Allocates a connection, or gives NULL. Callers do this before they accept, so that a shortage
+ * loses no client. It is a record, because malloc would keep the memory after a burst. */
 static inline void *sley__connection_alloc(int family)
 {
     return sley__record_alloc(sley__connection_size(family));

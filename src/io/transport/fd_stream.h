@@ -10,8 +10,8 @@ typedef struct sley__fd_stream {
     sley_stream stream;
     atomic_int fd; /* -EBADF once it is closed. */
     const sley__close_ops *close_ops;
-    sley__request receive; /* Or the poll for input. */
-    sley__request send;    /* Or the poll for room. */
+    sley__request receive; /* A receive, or a poll for input. */
+    sley__request send;    /* A send, or a poll for room. */
     sley__linger linger;
     sley_ns linger_limit;      /* From sley_stream_set_linger(). */
     struct sley__grace *grace; /* That of the server that accepted it, or NULL. */
@@ -36,10 +36,8 @@ void sley__fd_stream_close(sley__fd_stream *f);
 
 /* ---- Hooks for a transport ---- */
 
-/* The first has the back end read ahead, and is for TCP only. */
-int sley__fd_stream_receive(sley_stream *s, sley_loop *loop);
+int sley__fd_stream_receive(sley_stream *s, sley_loop *loop); /* For TCP only. */
 int sley__fd_stream_await_input(sley_stream *s, sley_loop *loop, bool drained);
-
 void sley__fd_stream_pause(sley_stream *s, sley_loop *loop);
 int sley__fd_stream_await_room(sley_stream *s, sley_loop *loop);
 void sley__fd_stream_detach(sley_stream *s, sley_loop *loop);

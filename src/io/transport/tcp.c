@@ -15,6 +15,7 @@ static sley__tcp *tcp_of(const sley_stream *s)
  * what the peer has not acknowledged. So the socket stays open, discarding input, until the peer
  * has closed or acknowledged everything. */
 
+/* The kernel counts the end of the stream as one byte. */
 static size_t unacknowledged(const sley__fd_stream *f)
 {
     size_t count = sley__socket_undelivered(f->fd);
@@ -26,8 +27,9 @@ static bool tcp_delivered(sley__fd_stream *f)
     sley_stream *s = &f->stream;
     if (sley__stream_closed(s) && s->broken)
         return unacknowledged(f) == 0;
-    if (f->stream
-            .shared) /* Its peer sees the end only at the close, which must not wait in vain. */
+    /* The peer of a shared socket sees the end only at the last close, and may not acknowledge
+     * until then. So this waits only while unread input would turn the close into a reset. */
+    if (s->shared)
         return sley__stream_input_ended(s) || !sley__fd_readable(f->fd) || unacknowledged(f) == 0;
     if (!s->output_ended)
         (void)sley__fd_stream_shutdown(s);
@@ -38,7 +40,7 @@ static bool tcp_delivered(sley__fd_stream *f)
 static void tcp_close(sley__fd_stream *f)
 {
     const sley_stream *s = &f->stream;
-    if (sley__stream_closed(s) && s->broken && !f->stream.shared && s->error != -ECONNRESET)
+    if (sley__stream_closed(s) && s->broken && !s->shared && s->error != -ECONNRESET)
         sley__tcp_reset(f->fd);
     sley__fd_stream_close(f);
 }

@@ -1,4 +1,4 @@
-/* The transport of a Unix stream socket, which also serves the families that have none. */
+/* The transport of a Unix stream socket, and of any other family but IP. */
 #include "io/transport/unix.h"
 
 #include "platform/io/socket.h"
@@ -9,8 +9,8 @@
 
 static size_t unread_by_peer(const sley__fd_stream *f) { return sley__socket_undelivered(f->fd); }
 
-/* What was sent lies with the peer already. But input that a close finds unread would turn the
- * peer's clean end into a reset. */
+/* What was sent is in the peer's queue already, so there is nothing to wait for. But input that a
+ * close finds unread would turn the peer's clean end into a reset, so it is discarded. */
 static bool unix_delivered(sley__fd_stream *f)
 {
     if (f->stream.shared)
@@ -43,7 +43,7 @@ static void unix_reset(sley_stream *s, sley_loop *loop)
     (void)sley__socket_shutdown(sley__fd_stream_fd(s), SHUT_RDWR);
 }
 
-/* A splice would drop the descriptors. */
+/* A splice would drop the descriptors that come with the bytes. */
 static int unix_splice_fd(const sley_stream *s)
 {
     return sley__unix_of(s)->most_fds != 0 ? -ENOTSUP : sley__fd_stream_splice_fd(s);

@@ -1,4 +1,4 @@
-/* The transport of a Unix stream socket, which also serves the families that have none. */
+/* The transport of a Unix stream socket, and of any other family but IP. */
 #ifndef SLEY_IO_TRANSPORT_UNIX_H
 #define SLEY_IO_TRANSPORT_UNIX_H
 
@@ -7,8 +7,8 @@
 typedef struct sley__unix {
     sley__fd_stream base;
     struct sockaddr_storage peer;
-    sley__buffer fds; /* Those that have arrived, as ints. */
-    unsigned most_fds;
+    sley__buffer fds;  /* The descriptors that have arrived and not been taken, as ints. */
+    unsigned most_fds; /* From sley_stream_expect_fds(). */
     uint8_t peer_length;
     bool has_dropped_fds;
 } sley__unix;

@@ -33,8 +33,9 @@ SLEY__COLD static int lost(void)
     return -EIO;
 }
 
-/* Takes the `size` bytes that a peek has shown, and leaves their descriptors in `*rights`. A peek
- * that fills its room may show those of later bytes. After any other, the kernel's own can go. */
+/* Takes the `size` bytes that a peek has shown, and leaves their descriptors in `*rights`. After a
+ * short peek those are the right ones, and the bytes are read without theirs. A peek that fills its
+ * room may show descriptors of later bytes, so they are closed and received again. */
 static ssize_t take_peeked(int fd, struct iovec room, size_t size, sley__received_fds *rights)
 {
     struct iovec bytes = {room.iov_base, size};
@@ -49,7 +50,7 @@ static ssize_t take_peeked(int fd, struct iovec room, size_t size, sley__receive
     return rights->truncated || rights->count > seen ? lost() : taken;
 }
 
-/* The kernel closes the descriptors that it cannot hand over, so this looks first. Not inlined, to
+/* The kernel closes the descriptors that it cannot hand over, so this peeks first. Not inlined, to
  * keep its array off the stack of other reads. */
 __attribute__((noinline)) static ssize_t read_with_fds(sley__unix *u, struct iovec room)
 {
@@ -70,12 +71,12 @@ ssize_t sley__unix_read(sley_stream *s, void *buffer, size_t capacity)
 {
     sley__unix *u = sley__unix_of(s);
     struct iovec room = {buffer, capacity};
-    bool staying = sley__binding_is_open(&s->binding);
-    if (u->most_fds != 0 && staying && !s->layers)
+    bool is_open = sley__binding_is_open(&s->binding);
+    if (u->most_fds != 0 && is_open && !s->layers)
         return read_with_fds(u, room);
     bool dropped;
     ssize_t size = sley__unix_recv_bytes(u->base.fd, room, &dropped);
-    if (dropped && staying && !u->has_dropped_fds)
+    if (dropped && is_open && !u->has_dropped_fds)
         sley_log("dropped descriptors that a peer sent: to receive them, call "
                  "sley_stream_expect_fds before reading");
     u->has_dropped_fds |= dropped;
