@@ -39,11 +39,11 @@ static void *run_own_thread(void *arg)
     return NULL;
 }
 
-static const sley__promise_class milestone = {0};
+static const sley__promise_class plain_promise = {0};
 
 int sley__active_start_thread(sley_active *a)
 {
-    a->ended = sley__promise_new(&milestone, 0);
+    a->ended = sley__promise_new(&plain_promise, 0);
     if (!a->ended)
         return -ENOMEM;
     int error = sley__thread_start(&a->thread, "sley-active", run_own_thread, a);
@@ -79,7 +79,7 @@ int sley_active_create(sley_active **out, void *servant, const sley_active_optio
     a->executor = sley_executor_ref(options ? options->executor : NULL);
     a->generation = sley__generation;
     sley__active_init_server(a);
-    a->drained = sley__promise_new(&milestone, 0);
+    a->drained = sley__promise_new(&plain_promise, 0);
     int error = a->drained ? 0 : -ENOMEM;
     if (!error && !a->executor)
         error = sley__tls.io->executors->host_active(a);

@@ -14,7 +14,7 @@
 struct sley_active {
     _Alignas(SLEY__CACHE_LINE) atomic_size_t refs; /* The handle, its own thread, and each call. */
 
-    _Alignas(SLEY__CACHE_LINE) sley__lock door;
+    _Alignas(SLEY__CACHE_LINE) sley__lock arrivals_lock;
     sley__list arrivals;
     size_t arrival_count;
     size_t room; /* How many may gather. None while calls wait outside, or once it is closed. */
@@ -22,7 +22,7 @@ struct sley_active {
     bool serving; /* The server is queued or running. */
     bool closed;
 
-    _Alignas(SLEY__CACHE_LINE) sley__lock inner;
+    _Alignas(SLEY__CACHE_LINE) sley__lock list_lock;
     sley__activation_list list;
     size_t listed;
     uint64_t current; /* The arrival of the call that the server has taken, or 0. */
@@ -45,7 +45,7 @@ typedef struct sley__active_call {
     sley__activation entry;
     sley_method *method;
     void *arg;
-    sley_loop *home; /* NULL if it is a future's state, and no op. */
+    sley_loop *caller_loop; /* NULL if it is a future's state, and no op. */
     sley_active *active;
 } sley__active_call;
 
@@ -71,7 +71,7 @@ int sley__active_start_thread(sley_active *a);
 void sley__active_init_server(sley_active *a);
 
 /* 0 if the call will be reported. Only an op waits for room. */
-int sley__active_enlist(sley__active_call *c);
+int sley__active_enqueue(sley__active_call *c);
 
 /* True if the call had not begun, and is now the caller's to end. Otherwise cancels its method. */
 bool sley__active_withdraw(sley__active_call *c);

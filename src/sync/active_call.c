@@ -21,7 +21,7 @@ static void call_init(call *c, sley_active *a, sley_method *method, void *arg,
     c->entry.guard = options ? options->guard : NULL;
     c->method = method;
     c->arg = arg;
-    c->home = NULL;
+    c->caller_loop = NULL;
     c->active = a;
     a->refs++;
 }
@@ -36,8 +36,8 @@ static ssize_t op_start(sley_op *op, sley_loop *loop)
                  "or use sley_active_submit");
         return -EDEADLK;
     }
-    c->home = loop;
-    int error = sley__active_enlist(c);
+    c->caller_loop = loop;
+    int error = sley__active_enqueue(c);
     return error ? error : SLEY__PENDING;
 }
 
@@ -89,7 +89,7 @@ int sley_active_submit(sley_future **out, sley_active *a, sley_method *method, v
         return -ENOMEM;
     call *c = sley__promise_state(f);
     call_init(c, a, method, arg, options);
-    int error = sley__active_enlist(c);
+    int error = sley__active_enqueue(c);
     if (error)
         sley__active_report(c, error);
     if (out && !error)

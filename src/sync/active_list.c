@@ -52,7 +52,7 @@ static sley__list *list_for(sley__activation_list *list, sley__activation_place 
 {
     if (place == SLEY__ACTIVATION_PLAIN)
         return &list->plain;
-    return place == SLEY__ACTIVATION_HELD ? &list->held : &list->outside;
+    return place == SLEY__ACTIVATION_HELD ? &list->held : &list->overflow;
 }
 
 void sley__activation_add(sley__activation_list *list, sley__activation *call)

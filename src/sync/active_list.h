@@ -10,7 +10,7 @@ typedef enum sley__activation_place {
     SLEY__ACTIVATION_PLAIN,
     SLEY__ACTIVATION_RANKED,
     SLEY__ACTIVATION_HELD,
-    SLEY__ACTIVATION_OUTSIDE, /* Waiting for room. */
+    SLEY__ACTIVATION_OVERFLOW, /* Waiting for room. */
     SLEY__ACTIVATION_TAKEN,
 } sley__activation_place;
 
@@ -33,7 +33,7 @@ typedef struct sley__activation {
 typedef struct sley__activation_list {
     sley__list plain;         /* Calls with no options, in order: they cost O(1). */
     sley__activation *ranked; /* A pairing heap of the others: O(log n). */
-    sley__list held, outside;
+    sley__list held, overflow;
 } sley__activation_list;
 
 static inline sley__activation *sley__activation_at(sley__link *link)

@@ -10,8 +10,8 @@ typedef sley__active_call call;
 
 void sley__active_report(call *c, ssize_t result)
 {
-    if (c->home)
-        sley__completion_send(&c->entry.completion, c->home, result);
+    if (c->caller_loop)
+        sley__completion_send(&c->entry.completion, c->caller_loop, result);
     else
         sley__promise_resolve(sley__promise_of(c), result);
 }
@@ -25,36 +25,36 @@ static void report_all(sley__queue calls, int error)
 /* ---- The list ---- */
 
 /* Under the inner lock: takes the other too, and empties the door. */
-static void open_door(sley_active *a)
+static void lock_and_drain_arrivals(sley_active *a)
 {
-    sley__lock_acquire(&a->door);
+    sley__lock_acquire(&a->arrivals_lock);
     sley__list_append(&a->list.plain, sley__list_take(&a->arrivals));
     a->listed += a->arrival_count;
     a->arrival_count = 0;
 }
 
-static void close_door(sley_active *a)
+static void unlock_arrivals(sley_active *a)
 {
     a->room = a->closed ? 0 : a->capacity - a->listed;
-    sley__lock_release(&a->door, 0);
+    sley__lock_release(&a->arrivals_lock, 0);
 }
 
 static void lock_both(sley_active *a)
 {
-    sley__lock_acquire(&a->inner);
-    open_door(a);
+    sley__lock_acquire(&a->list_lock);
+    lock_and_drain_arrivals(a);
 }
 
 static void unlock_both(sley_active *a)
 {
-    close_door(a);
-    sley__lock_release(&a->inner, 0);
+    unlock_arrivals(a);
+    sley__lock_release(&a->list_lock, 0);
 }
 
 /* Under the inner lock. A listed call has left: its place goes to the oldest outside. */
 static void make_room(sley_active *a)
 {
-    sley__activation *oldest = sley__activation_at(sley__list_pop(&a->list.outside));
+    sley__activation *oldest = sley__activation_at(sley__list_pop(&a->list.overflow));
     if (oldest)
         sley__activation_add(&a->list, oldest);
     else
@@ -62,9 +62,9 @@ static void make_room(sley_active *a)
 }
 
 /* Under the inner lock. */
-static void take_outsiders(sley_active *a, sley__queue *taken)
+static void take_overflow(sley_active *a, sley__queue *taken)
 {
-    for (sley__activation *entry; (entry = sley__activation_at(a->list.outside.first));) {
+    for (sley__activation *entry; (entry = sley__activation_at(a->list.overflow.first));) {
         sley__activation_take(&a->list, entry);
         sley__queue_push(taken, &entry->completion.job);
     }
@@ -83,7 +83,7 @@ static void go_idle_and_unlock(sley_active *a, int error)
             sley__activation_take(&a->list, entry);
             sley__queue_push(&dropped, &entry->completion.job);
         }
-        take_outsiders(a, &dropped);
+        take_overflow(a, &dropped);
         a->listed = 0;
     }
     a->serving = false;
@@ -96,7 +96,7 @@ static void go_idle_and_unlock(sley_active *a, int error)
 }
 
 /* The same, by whoever set `serving`. Closing has left them a reference. */
-static void retire_and_unlock(sley_active *a, int error)
+static void stop_serving_and_unlock(sley_active *a, int error)
 {
     bool closed = a->closed;
     go_idle_and_unlock(a, error);
@@ -104,29 +104,29 @@ static void retire_and_unlock(sley_active *a, int error)
         sley__active_unref(a);
 }
 
-static void give_up(sley_active *a, int error)
+static void fail_all_calls(sley_active *a, int error)
 {
     lock_both(a);
-    retire_and_unlock(a, error);
+    stop_serving_and_unlock(a, error);
 }
 
 /* NULL if the server has retired. A call with a guard still counts as listed. The servant has
  * `changed` if a method has run since the last time. */
 static call *take_next(sley_active *a, sley_loop *loop, bool changed)
 {
-    sley__lock_acquire(&a->inner);
+    sley__lock_acquire(&a->list_lock);
     if (changed && !sley__list_empty(&a->list.held))
         sley__activation_retry(&a->list);
     sley__activation *first = sley__activation_first(&a->list);
     /* Only a call of negative priority can come after those at the door. */
     if (!first || first->priority < 0) {
-        open_door(a);
+        lock_and_drain_arrivals(a);
         first = sley__activation_first(&a->list);
         if (!first) {
-            retire_and_unlock(a, 0);
+            stop_serving_and_unlock(a, 0);
             return NULL;
         }
-        close_door(a);
+        unlock_arrivals(a);
     }
     sley__activation_take(&a->list, first);
     if (!first->guard)
@@ -134,7 +134,7 @@ static call *take_next(sley_active *a, sley_loop *loop, bool changed)
     a->current = first->arrival;
     a->cancel_asked = false;
     a->loop = loop;
-    sley__lock_release(&a->inner, 0);
+    sley__lock_release(&a->list_lock, 0);
     return (call *)first;
 }
 
@@ -142,13 +142,13 @@ static call *take_next(sley_active *a, sley_loop *loop, bool changed)
 static bool passes_guard(sley_active *a, call *c)
 {
     bool holds = c->entry.guard(a->servant, c->arg);
-    sley__lock_acquire(&a->inner);
+    sley__lock_acquire(&a->list_lock);
     bool cancelled = a->cancel_asked;
     if (holds || cancelled)
         make_room(a);
     else
         sley__activation_set_aside(&a->list, &c->entry, SLEY__ACTIVATION_HELD);
-    sley__lock_release(&a->inner, 0);
+    sley__lock_release(&a->list_lock, 0);
     if (cancelled)
         sley__active_report(c, -ECANCELED);
     return holds && !cancelled;
@@ -177,7 +177,7 @@ static ssize_t serve(void *arg)
         if (changed)
             sley__active_report(c, sley_await(sley_task(run_method, c)));
     }
-    give_up(a, -ESHUTDOWN);
+    fail_all_calls(a, -ESHUTDOWN);
     return 0;
 }
 
@@ -187,15 +187,15 @@ static void start_server(sley__job *job, sley_loop *loop)
     sley_op *server = sley_task(serve, a);
     sley__turn_enter(loop, NULL);
     if (!server || sley__start_here(loop, server) == -ENOMEM)
-        give_up(a, -ENOMEM);
+        fail_all_calls(a, -ENOMEM);
 }
 
 /* By whoever has set `serving`, after unlocking. */
-static void call_server(sley_active *a)
+static void schedule_server(sley_active *a)
 {
     int error = sley__executor_submit(a->executor, &a->start_job, "an active object");
     if (error)
-        give_up(a, error);
+        fail_all_calls(a, error);
 }
 
 static void unlock_both_and_serve(sley_active *a)
@@ -204,14 +204,14 @@ static void unlock_both_and_serve(sley_active *a)
     a->serving |= needed;
     unlock_both(a);
     if (needed)
-        call_server(a);
+        schedule_server(a);
 }
 
 /* ---- Listing and cancelling ---- */
 
-static bool gather_at_door(sley_active *a, call *c)
+static bool push_arrival(sley_active *a, call *c)
 {
-    sley__lock_acquire(&a->door);
+    sley__lock_acquire(&a->arrivals_lock);
     bool fits = a->arrival_count < a->room, idle = !a->serving;
     if (fits) {
         c->entry.arrival = ++a->last_arrival;
@@ -220,18 +220,18 @@ static bool gather_at_door(sley_active *a, call *c)
         a->arrival_count++;
         a->serving = true;
     }
-    sley__lock_release(&a->door, 0);
+    sley__lock_release(&a->arrivals_lock, 0);
     if (fits && idle)
-        call_server(a);
+        schedule_server(a);
     return fits;
 }
 
-int sley__active_enlist(call *c)
+int sley__active_enqueue(call *c)
 {
     sley_active *a = c->active;
     if (sley__unlikely(a->generation != sley__generation))
         return -ESHUTDOWN;
-    if (sley__activation_plain(&c->entry) && gather_at_door(a, c))
+    if (sley__activation_plain(&c->entry) && push_arrival(a, c))
         return 0;
     int error = 0;
     lock_both(a);
@@ -241,8 +241,8 @@ int sley__active_enlist(call *c)
     } else if (a->listed < a->capacity) {
         a->listed++;
         sley__activation_add(&a->list, &c->entry);
-    } else if (c->home) {
-        sley__activation_set_aside(&a->list, &c->entry, SLEY__ACTIVATION_OUTSIDE);
+    } else if (c->caller_loop) {
+        sley__activation_set_aside(&a->list, &c->entry, SLEY__ACTIVATION_OVERFLOW);
     } else {
         error = -EAGAIN;
     }
@@ -254,12 +254,12 @@ int sley__active_enlist(call *c)
 static void cancel_method(sley__job *job, sley_loop *loop)
 {
     sley_active *a = sley__container_of(job, sley_active, cancel_job);
-    sley__lock_acquire(&a->inner);
+    sley__lock_acquire(&a->list_lock);
     bool asked = a->current && a->cancel_asked;
     bool moved = asked && a->loop != loop;
     sley__wake_up owed = moved ? sley__loop_send_begin(a->loop, job) : (sley__wake_up){0};
     a->cancel_sent = moved;
-    sley__lock_release(&a->inner, 0);
+    sley__lock_release(&a->list_lock, 0);
     sley__nudge_end(owed);
     if (moved)
         return;
@@ -276,7 +276,7 @@ bool sley__active_withdraw(call *c)
     sley__activation_place place = c->entry.place;
     if (place != SLEY__ACTIVATION_TAKEN) {
         sley__activation_take(&a->list, &c->entry);
-        if (place != SLEY__ACTIVATION_OUTSIDE)
+        if (place != SLEY__ACTIVATION_OVERFLOW)
             make_room(a);
     } else if (c->entry.arrival == a->current) {
         a->cancel_asked = true;
@@ -305,17 +305,17 @@ bool sley__active_within_method(const sley_op *op, const sley_active *a)
 
 void sley__active_close(sley_active *a)
 {
-    sley__queue outsiders = {0};
+    sley__queue overflow = {0};
     lock_both(a);
     a->closed = true;
-    take_outsiders(a, &outsiders);
+    take_overflow(a, &overflow);
     if (a->serving) {
         a->refs++;
         unlock_both(a);
     } else {
         go_idle_and_unlock(a, 0);
     }
-    report_all(outsiders, -EPIPE);
+    report_all(overflow, -EPIPE);
 }
 
 void sley__active_init_server(sley_active *a)

@@ -18,7 +18,7 @@ typedef struct sley__blocking_pool {
     _Alignas(SLEY__CACHE_LINE) sley__wait_list room; /* Its lock guards the whole pool. */
     sley__list queue;
     atomic_size_t queued;
-    size_t seekers; /* Threads that will look at the queue without being called. */
+    size_t searching; /* Threads that will look at the queue without being called. */
     size_t threads;
 
     sley__list sleepers; /* The latest first, so that the others can end. */

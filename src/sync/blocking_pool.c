@@ -15,8 +15,8 @@
 /* On its thread's stack. */
 typedef struct worker {
     sley__link link;
-    _Atomic uint32_t called; /* The futex. Written under the lock. */
-    bool seeking;
+    _Atomic uint32_t notified; /* The futex. Written under the lock. */
+    bool searching;
     sley__spin spin;
 } worker;
 
@@ -47,7 +47,7 @@ static void forget_threads(void)
 {
     for (sley__blocking_pool *pool = used_pools; pool; pool = pool->next_used) {
         pool->room.waiters = pool->queue = pool->sleepers = (sley__list){0};
-        pool->seekers = pool->threads = 0;
+        pool->searching = pool->threads = 0;
         set_queued(pool, 0);
         unlock(pool);
     }
@@ -112,46 +112,46 @@ static sley__list latch_if_room(sley__blocking_pool *pool)
 }
 
 /* Under the lock. Gives the futex to wake, which does no harm if the thread has gone by then. */
-static _Atomic uint32_t *call_sleeper(sley__blocking_pool *pool)
+static _Atomic uint32_t *notify_sleeper(sley__blocking_pool *pool)
 {
     worker *sleeper = sley__container_of(sley__list_pop(&pool->sleepers), worker, link);
-    pool->seekers++;
-    sleeper->called = 1;
-    return &sleeper->called;
+    pool->searching++;
+    sleeper->notified = 1;
+    return &sleeper->notified;
 }
 
 /* Under the lock. */
-static bool needs_seeker(const sley__blocking_pool *pool)
+static bool needs_searcher(const sley__blocking_pool *pool)
 {
-    return queued(pool) > 0 && pool->seekers == 0;
+    return queued(pool) > 0 && pool->searching == 0;
 }
 
 /* Unlocks, and calls a sleeper if there is one and the queue needs it. */
-static void rouse_and_unlock(sley__blocking_pool *pool)
+static void notify_and_unlock(sley__blocking_pool *pool)
 {
-    bool calls = needs_seeker(pool) && !sley__list_empty(&pool->sleepers);
-    _Atomic uint32_t *futex = calls ? call_sleeper(pool) : NULL;
+    bool calls = needs_searcher(pool) && !sley__list_empty(&pool->sleepers);
+    _Atomic uint32_t *futex = calls ? notify_sleeper(pool) : NULL;
     unlock(pool);
     if (futex)
         sley__futex_wake(futex);
 }
 
-static void *work_for(void *arg);
+static void *thread_main(void *arg);
 
 /* The threads that there are will get to the queue. With none, its jobs fail. */
 static void start_thread(sley__blocking_pool *pool)
 {
-    int error = sley__thread_start(NULL, pool->name, work_for, pool);
+    int error = sley__thread_start(NULL, pool->name, thread_main, pool);
     if (!error)
         return;
     sley__queue failed = {0};
     lock(pool);
-    pool->seekers--;
+    pool->searching--;
     pool->threads--;
     for (sley__blocking_job *job; pool->threads == 0 && (job = dequeue(pool));)
         sley__queue_push(&failed, &job->job);
     sley__list producers = latch_if_room(pool);
-    rouse_and_unlock(pool); /* Jobs that came meanwhile took this thread for their seeker. */
+    notify_and_unlock(pool); /* Jobs that came meanwhile took this thread for their seeker. */
     if (!sley__queue_empty(&failed))
         sley_log("cannot start a thread for blocking calls: %s", sley_strerror(error));
     for (sley__job *carrier; (carrier = sley__queue_pop(&failed));) {
@@ -163,16 +163,16 @@ static void start_thread(sley__blocking_pool *pool)
 }
 
 /* Unlocks, and sees to it that the queue has a seeker if it needs one. */
-static void staff_and_unlock(sley__blocking_pool *pool)
+static void ensure_searcher_and_unlock(sley__blocking_pool *pool)
 {
-    if (needs_seeker(pool) && sley__list_empty(&pool->sleepers) &&
+    if (needs_searcher(pool) && sley__list_empty(&pool->sleepers) &&
         pool->threads < pool->max_threads) {
         pool->threads++;
-        pool->seekers++;
+        pool->searching++;
         unlock(pool);
         start_thread(pool);
     } else {
-        rouse_and_unlock(pool);
+        notify_and_unlock(pool);
     }
 }
 
@@ -191,15 +191,15 @@ static void spin_for_job(const sley__blocking_pool *pool, worker *self)
 }
 
 /* The thread is among the sleepers. False if nobody called it, and it has left the pool. */
-static bool sleep_until_called(sley__blocking_pool *pool, worker *self, sley_ns idle)
+static bool sleep_until_notified(sley__blocking_pool *pool, worker *self, sley_ns idle)
 {
     sley_ns began = sley__spin_before_sleep(&self->spin);
     sley_ns now = sley__clock_steady(), deadline = sley__ns_add(now, idle);
-    for (; !self->called && now < deadline; now = sley__clock_steady())
-        sley__futex_wait(&self->called, 0, deadline);
-    if (!self->called) {
+    for (; !self->notified && now < deadline; now = sley__clock_steady())
+        sley__futex_wait(&self->notified, 0, deadline);
+    if (!self->notified) {
         lock(pool);
-        bool leaves = !self->called;
+        bool leaves = !self->notified;
         if (leaves) {
             sley__list_remove(&pool->sleepers, &self->link);
             pool->threads--;
@@ -209,41 +209,41 @@ static bool sleep_until_called(sley__blocking_pool *pool, worker *self, sley_ns 
             return false;
     }
     sley__spin_woken(&self->spin, began);
-    self->seeking = true;
+    self->searching = true;
     return true;
 }
 
 /* Under the lock, with nothing to do: the thread becomes the one that spins, or a sleeper. */
-static void stand_by(sley__blocking_pool *pool, worker *self)
+static void go_idle(sley__blocking_pool *pool, worker *self)
 {
-    self->seeking = self->spin.on && pool->seekers == 0;
-    if (self->seeking) {
-        pool->seekers++;
+    self->searching = self->spin.on && pool->searching == 0;
+    if (self->searching) {
+        pool->searching++;
     } else {
-        self->called = 0;
+        self->notified = 0;
         sley__list_push_front(&pool->sleepers, &self->link);
     }
 }
 
 /* A thread says what it does next before it reports a result, so that a caller who answers at once
  * finds it, and starts no other. */
-static void *work_for(void *arg)
+static void *thread_main(void *arg)
 {
     sley__blocking_pool *pool = arg;
-    worker self = {.seeking = true, .spin.cpus = pool->cpus};
+    worker self = {.searching = true, .spin.cpus = pool->cpus};
     for (sley__blocking_job *job = NULL;;) {
         sley__blocking_job *done = job;
         lock(pool);
-        pool->seekers -= self.seeking;
-        self.seeking = false;
+        pool->searching -= self.searching;
+        self.searching = false;
         bool surplus = pool->threads > pool->max_threads;
         pool->threads -= surplus;
         job = surplus ? NULL : dequeue(pool);
         if (!job && !surplus)
-            stand_by(pool, &self);
+            go_idle(pool, &self);
         sley_ns idle = pool->idle;
         sley__list producers = latch_if_room(pool);
-        staff_and_unlock(pool);
+        ensure_searcher_and_unlock(pool);
 
         if (done)
             report(done, true);
@@ -251,9 +251,9 @@ static void *work_for(void *arg)
 
         if (job)
             job->result = sley__result(class_of(job)->work(job));
-        else if (self.seeking)
+        else if (self.searching)
             spin_for_job(pool, &self);
-        else if (surplus || !sleep_until_called(pool, &self, idle))
+        else if (surplus || !sleep_until_notified(pool, &self, idle))
             return NULL;
     }
 }
@@ -267,9 +267,9 @@ void sley__blocking_set_limits(sley__blocking_pool *pool, size_t threads, size_t
     pool->max_queued = queue;
     pool->idle = idle;
     while (!sley__list_empty(&pool->sleepers)) /* They go by the new limits from now. */
-        sley__futex_wake(call_sleeper(pool));
+        sley__futex_wake(notify_sleeper(pool));
     sley__list producers = latch_if_room(pool);
-    staff_and_unlock(pool);
+    ensure_searcher_and_unlock(pool);
     sley__waiters_wake(producers);
 }
 
@@ -290,7 +290,7 @@ void sley__blocking_queue(sley__blocking_job *job)
     lock(pool);
     sley__list_push(&pool->queue, &job->link);
     set_queued(pool, queued(pool) + 1);
-    staff_and_unlock(pool);
+    ensure_searcher_and_unlock(pool);
 }
 
 ssize_t sley__blocking_start(sley_op *op, sley_loop *loop)

@@ -19,10 +19,10 @@ typedef struct side {
     char *slot;   /* The next to fill or empty. */
     size_t moved; /* Items so far. Counts wrap around, and only their differences matter. */
     size_t limit; /* How far `moved` may go under this lock alone, as last seen. */
-    bool alone;   /* This lock alone will do. */
+    bool one_lock_suffices; /* This lock alone will do. */
     /* `moved`, for the other side, which looks only when it has reached its limit. */
     _Alignas(SLEY__CACHE_LINE) atomic_size_t published;
-    atomic_size_t ran_dry_at; /* What it was when this side last had to wait. */
+    atomic_size_t last_waited_at; /* What it was when this side last had to wait. */
     sley__permit_queue permits;
 } side;
 
@@ -86,16 +86,16 @@ SLEY__INLINE bool move_word(sley_channel *c, role who, void *item)
 
 /* 0; -EAGAIN; or -EBUSY if it takes both locks to tell. What is kept for losers is left to them:
  * that changes only under both. */
-SLEY__INLINE int move_alone(sley_channel *c, role who, void *item)
+SLEY__INLINE int move_with_one_lock(sley_channel *c, role who, void *item)
 {
     side *self = &c->sides[who];
     int result = 0;
     sley__biased_lock_acquire(&self->lock);
     if (sley__unlikely(self->moved == self->limit)) {
-        if (self->alone)
-            self->limit += ready_for(c, who) - self->permits.kept;
+        if (self->one_lock_suffices)
+            self->limit += ready_for(c, who) - self->permits.reserved;
         if (self->moved == self->limit)
-            result = self->alone ? -EAGAIN : -EBUSY;
+            result = self->one_lock_suffices ? -EAGAIN : -EBUSY;
     }
     if (result == 0)
         move(c, who, item, c->item_size);
@@ -130,39 +130,39 @@ SLEY__INLINE int take(sley_channel *c, role who, void *item)
     return 0;
 }
 
-SLEY__INLINE void notify(sley_channel *c, role who, sley__queue *notices)
+SLEY__INLINE void notify(sley_channel *c, role who, sley__queue *notifications)
 {
     sley__permit_queue *permits = &c->sides[who].permits;
-    if (sley__permit_queue_has_queue(permits) && available(c, who) > permits->notified)
-        sley__permit_queue_notify(permits, available(c, who), notices);
+    if (sley__permit_queue_has_waiters(permits) && available(c, who) > permits->notified)
+        sley__permit_queue_notify(permits, available(c, who), notifications);
 }
 
 SLEY__INLINE void reset_limit(sley_channel *c, role who)
 {
     side *self = &c->sides[who];
     self->limit = self->moved;
-    self->alone = !c->closed && sley__list_empty(&self->permits.losers) &&
-                  !sley__permit_queue_has_queue(&c->sides[!who].permits);
+    self->one_lock_suffices = !c->closed && sley__list_empty(&self->permits.overtaken) &&
+                              !sley__permit_queue_has_waiters(&c->sides[!who].permits);
 }
 
 static void unlock_both(sley_channel *c)
 {
-    sley__queue notices = {0};
-    notify(c, SENDER, &notices);
-    notify(c, RECEIVER, &notices);
+    sley__queue notifications = {0};
+    notify(c, SENDER, &notifications);
+    notify(c, RECEIVER, &notifications);
     reset_limit(c, SENDER);
     reset_limit(c, RECEIVER);
     sley__biased_lock_release(&c->sides[RECEIVER].lock);
     sley__biased_lock_release(&c->sides[SENDER].lock);
-    if (!sley__queue_empty(&notices))
-        sley__notices_send(&notices);
+    if (!sley__queue_empty(&notifications))
+        sley__notifications_send(&notifications);
 }
 
 /* A destroyed channel goes with its last waiter. */
 static void unlock_or_free(sley_channel *c)
 {
-    bool unused = c->destroyed && sley__permit_queue_deserted(&c->sides[SENDER].permits) &&
-                  sley__permit_queue_deserted(&c->sides[RECEIVER].permits);
+    bool unused = c->destroyed && sley__permit_queue_unused(&c->sides[SENDER].permits) &&
+                  sley__permit_queue_unused(&c->sides[RECEIVER].permits);
     unlock_both(c);
     if (unused)
         free(c);
@@ -190,7 +190,7 @@ SLEY__INLINE int move_any(sley_channel *c, role who, void *item)
 {
     if (sley__unlikely(!item && c->item_size))
         return no_item(who);
-    int result = move_alone(c, who, item);
+    int result = move_with_one_lock(c, who, item);
     return result == -EBUSY ? move_with_both(c, who, item) : result;
 }
 
@@ -227,16 +227,17 @@ static sley_ns pause_for(sley_channel *c, role who)
 {
     side *self = &c->sides[who];
     size_t moved = atomic_load_explicit(&self->published, memory_order_relaxed);
-    bool lone = moved - atomic_load_explicit(&self->ran_dry_at, memory_order_relaxed) <= 1;
-    atomic_store_explicit(&self->ran_dry_at, moved, memory_order_relaxed);
+    bool single = moved - atomic_load_explicit(&self->last_waited_at, memory_order_relaxed) <= 1;
+    atomic_store_explicit(&self->last_waited_at, moved, memory_order_relaxed);
     size_t batch = c->capacity < FULL_BATCH ? c->capacity : FULL_BATCH;
-    return LEAST_PAUSE_NS + (lone ? 0 : (sley_ns)batch * PAUSE_NS_PER_ITEM);
+    return LEAST_PAUSE_NS + (single ? 0 : (sley_ns)batch * PAUSE_NS_PER_ITEM);
 }
 
-__attribute__((noinline)) static ssize_t persist(sley_op *op, sley_loop *loop)
+__attribute__((noinline)) static ssize_t spin_then_start(sley_op *op, sley_loop *loop)
 {
     transfer *self = (transfer *)op;
-    return sley__acquirer_persist(op, loop, transfer_attempt, pause_for(self->channel, self->role));
+    return sley__acquirer_spin_then_start(op, loop, transfer_attempt,
+                                          pause_for(self->channel, self->role));
 }
 
 __attribute__((noinline)) static ssize_t start_slowly(sley_op *op, sley_loop *loop)
@@ -244,7 +245,8 @@ __attribute__((noinline)) static ssize_t start_slowly(sley_op *op, sley_loop *lo
     ssize_t result = transfer_attempt(op);
     if (result != -EAGAIN)
         return result;
-    return sley__acquirer_may_persist(loop) ? persist(op, loop) : sley__acquirer_start(op, loop);
+    return sley__acquirer_may_spin(loop) ? spin_then_start(op, loop)
+                                         : sley__acquirer_start(op, loop);
 }
 
 SLEY__INLINE ssize_t transfer_start(sley_op *op, sley_loop *loop, role who)

@@ -47,7 +47,7 @@ static uintptr_t hold_in(uintptr_t bits) { return bits & ~(uintptr_t)(SLEY__LOCK
 SLEY__INLINE void publish(sley__mutex *self, uintptr_t hold)
 {
     sley__permit_queue *permits = &self->permits;
-    bool contended = permits->kept || sley__permit_queue_has_queue(permits);
+    bool contended = permits->reserved || sley__permit_queue_has_waiters(permits);
     sley__permit_queue_unlock(permits, !hold, &self->lock, hold | (contended ? CONTENDED : 0U));
 }
 
@@ -126,8 +126,8 @@ void sley__mutex_describe(const sley_op *op, sley__op_info *out)
 __attribute__((noinline)) static ssize_t lock_slowly(sley_op *op, sley_loop *loop)
 {
     lock_op *self = (lock_op *)op;
-    ssize_t result = sley__acquirer_may_persist(loop)
-                         ? sley__acquirer_persist(op, loop, lock_attempt, SPIN_PAUSE)
+    ssize_t result = sley__acquirer_may_spin(loop)
+                         ? sley__acquirer_spin_then_start(op, loop, lock_attempt, SPIN_PAUSE)
                          : sley__acquirer_start(op, loop);
     self->is_candidate = result == SLEY__PENDING;
     if (self->is_candidate)

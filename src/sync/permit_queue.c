@@ -4,7 +4,7 @@
 #include "core/op/op_info.h"
 #include "platform/host/spin.h"
 
-#define PERSISTENCE SLEY_US(10)
+#define SPIN_LIMIT SLEY_US(10)
 
 static const sley__acquirer_class *class_of(const sley__acquirer *acquirer)
 {
@@ -13,12 +13,12 @@ static const sley__acquirer_class *class_of(const sley__acquirer *acquirer)
 
 static sley__list *list_of(const sley__acquirer *acquirer)
 {
-    return acquirer->lost ? &acquirer->permits->losers : &acquirer->permits->waiters;
+    return acquirer->overtaken ? &acquirer->permits->overtaken : &acquirer->permits->waiters;
 }
 
-static void enlist(sley__acquirer *acquirer, bool lost)
+static void enlist(sley__acquirer *acquirer, bool overtaken)
 {
-    acquirer->lost = lost;
+    acquirer->overtaken = overtaken;
     acquirer->listed = true;
     sley__list_push(list_of(acquirer), &acquirer->link);
 }
@@ -29,19 +29,20 @@ static void unlist(sley__acquirer *acquirer)
     sley__list_remove(list_of(acquirer), &acquirer->link);
 }
 
-static void heed_notice(sley__job *job, sley_loop *loop)
+static void retry_when_notified(sley__job *job, sley_loop *loop)
 {
-    sley__acquirer *acquirer = sley__container_of(job, sley__acquirer, notice);
+    sley__acquirer *acquirer = sley__container_of(job, sley__acquirer, notification);
     sley__permit_queue *permits = acquirer->permits;
     const sley__acquirer_class *cls = class_of(acquirer);
     size_t available = cls->lock(acquirer);
     permits->notified -= acquirer->want;
-    if (acquirer->lost)
-        permits->kept -= acquirer->want;
+    if (acquirer->overtaken)
+        permits->reserved -= acquirer->want;
     ssize_t result = SLEY__PENDING;
     if (acquirer->withdrawn)
         result = -ECANCELED;
-    else if (acquirer->lost || sley__permit_queue_spares(permits, available, acquirer->want))
+    else if (acquirer->overtaken ||
+             sley__permit_queue_has_spare(permits, available, acquirer->want))
         result = cls->take(acquirer);
     else
         enlist(acquirer, true);
@@ -59,7 +60,7 @@ ssize_t sley__acquirer_start(sley_op *op, sley_loop *loop)
         result = cls->take(acquirer);
     } else {
         acquirer->loop = loop;
-        acquirer->notice.run = heed_notice;
+        acquirer->notification.run = retry_when_notified;
         acquirer->withdrawn = false;
         enlist(acquirer, false);
     }
@@ -70,18 +71,18 @@ ssize_t sley__acquirer_start(sley_op *op, sley_loop *loop)
 /* Tells whether the loop would spin, with nothing else to do, as soon as `op` waited. */
 static bool would_only_spin(const sley_op *op, const sley_loop *loop)
 {
-    return sley__acquirer_may_persist(loop) && op->flags & SLEY__OP_AWAITED &&
+    return sley__acquirer_may_spin(loop) && op->flags & SLEY__OP_AWAITED &&
            (loop->task->fiber == &loop->thread_fiber || loop->task->fiber->parked_before) &&
            sley__queue_empty(&loop->tick) && sley__queue_empty(&loop->ready) &&
            sley__queue_empty(&loop->deferred) && sley__list_empty(&loop->tick_hooks);
 }
 
-ssize_t sley__acquirer_persist(sley_op *op, sley_loop *loop, ssize_t (*attempt)(sley_op *op),
-                               sley_ns pause)
+ssize_t sley__acquirer_spin_then_start(sley_op *op, sley_loop *loop,
+                                       ssize_t (*attempt)(sley_op *op), sley_ns pause)
 {
     if (!would_only_spin(op, loop))
         return sley__acquirer_start(op, loop);
-    sley__spinner spinner = sley__spinner_start(PERSISTENCE, pause);
+    sley__spinner spinner = sley__spinner_start(SPIN_LIMIT, pause);
     while (sley__inbox_empty(&loop->inbox) && sley__spinner_pause(&spinner)) {
         ssize_t result = attempt(op);
         if (result != -EAGAIN) {
@@ -112,33 +113,34 @@ void sley__acquirer_describe(const sley_op *op, sley__op_info *out)
     sley__op_info_add(out, "wants %zu from queue %p", acquirer->want, (void *)acquirer->permits);
 }
 
-void sley__permit_queue_notify(sley__permit_queue *self, size_t available, sley__queue *notices)
+void sley__permit_queue_notify(sley__permit_queue *self, size_t available,
+                               sley__queue *notifications)
 {
-    while (available > self->notified && sley__permit_queue_has_queue(self)) {
-        sley__list *list = sley__list_empty(&self->losers) ? &self->waiters : &self->losers;
+    while (available > self->notified && sley__permit_queue_has_waiters(self)) {
+        sley__list *list = sley__list_empty(&self->overtaken) ? &self->waiters : &self->overtaken;
         sley__acquirer *acquirer = sley__container_of(list->first, sley__acquirer, link);
         if (acquirer->want > available - self->notified)
             return;
         unlist(acquirer);
         self->notified += acquirer->want;
-        if (acquirer->lost)
-            self->kept += acquirer->want;
-        sley__queue_push(notices, &acquirer->notice);
+        if (acquirer->overtaken)
+            self->reserved += acquirer->want;
+        sley__queue_push(notifications, &acquirer->notification);
     }
 }
 
-void sley__notices_send(sley__queue *notices)
+void sley__notifications_send(sley__queue *notifications)
 {
-    for (sley__job *job; (job = sley__queue_pop(notices));)
-        sley__loop_send(sley__container_of(job, sley__acquirer, notice)->loop, job);
+    for (sley__job *job; (job = sley__queue_pop(notifications));)
+        sley__loop_send(sley__container_of(job, sley__acquirer, notification)->loop, job);
 }
 
 __attribute__((flatten)) void sley__permit_queue_notify_and_unlock(sley__permit_queue *self,
                                                                    size_t available,
                                                                    sley__lock *lock, uintptr_t bits)
 {
-    sley__queue notices = {0};
-    sley__permit_queue_notify(self, available, &notices);
+    sley__queue notifications = {0};
+    sley__permit_queue_notify(self, available, &notifications);
     sley__lock_release(lock, bits);
-    sley__notices_send(&notices);
+    sley__notifications_send(&notifications);
 }

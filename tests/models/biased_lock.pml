@@ -8,7 +8,7 @@
 #define ROUNDS 3
 #define EMPTY 255
 
-byte favourite, chosen, inside, data;
+byte owner, first_owner, inside, data;
 bool plain, held_plainly;
 byte buffered_inside[3] = EMPTY, buffered_data[3] = EMPTY; /* By a thread's number. */
 byte holders, updates;
@@ -26,16 +26,16 @@ inline leave() {
 
 inline enter() {
     if
-    :: favourite == me ->
+    :: owner == me ->
         store(buffered_inside[me], inside, 1);
-        entered = favourite == me || !KEPT(look_again_after_raising_the_flag);
+        entered = owner == me || !KEPT(look_again_after_raising_the_flag);
         WHEN(!entered, leave())
     :: else
     fi
 }
 
-inline end_favour() {
-    favourite = 0;
+inline revoke_bias() {
+    owner = 0;
     WHEN(KEPT(barrier_on_every_thread), fence(3 - me));
     WHEN(KEPT(wait_for_the_flag), inside == 0)
 }
@@ -43,10 +43,10 @@ inline end_favour() {
 inline acquire_plainly() {
     fence(me);
     LOCK(plain);
-    WHEN(favourite != 0, end_favour());
+    WHEN(owner != 0, revoke_bias());
     held_plainly = true;
     if
-    :: chosen == 0 || chosen == me || !KEPT(favour_one_thread_only) -> chosen = me; favourite = me
+    :: first_owner == 0 || first_owner == me || !KEPT(bias_to_one_thread_only) -> first_owner = me; owner = me
     :: true /* The streak is too short. */
     fi
 }

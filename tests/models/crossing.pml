@@ -12,13 +12,13 @@
 #define ALL_ENDED 16
 #define WITHDRAWN 32
 
-#define HOME 0
-#define AWAY 1
+#define CALLER 0
+#define REMOTE 1
 
 mtype = { unstarted, running, succeeded, cancelled, discarded };
 
-bool lock, in_inbox[2], far_ended, withdrawn, one_left, freed;
-byte news[2];
+bool lock, in_inbox[2], remote_ended, withdrawn, released_once, freed;
+byte pending[2];
 mtype body = unstarted, result;
 bool can_withdraw;
 byte asked; /* The cancels that home is going to make. */
@@ -26,120 +26,120 @@ byte asked; /* The cancels that home is going to make. */
 inline lock_record() { atomic { !lock -> assert(!freed); lock = true } }
 inline free_record() { atomic { assert(!freed && !lock); freed = true } }
 
-inline leave_withdrawn() {
-    atomic { assert(!freed); last = one_left || !KEPT(free_after_both_have_left); one_left = true };
+inline release_withdrawn() {
+    atomic { assert(!freed); last = released_once || !KEPT(free_after_both_have_left); released_once = true };
     WHEN(last, free_record())
 }
 
-inline tell_and_unlock(box, what) {
-    send = !news[box] || !KEPT(one_letter_at_a_time);
-    news[box] = news[box] | what;
+inline send_and_unlock(box, what) {
+    queues_job = !pending[box] || !KEPT(one_job_at_a_time);
+    pending[box] = pending[box] | what;
     UNLOCK(lock);
-    WHEN(send, atomic { assert(!freed && !in_inbox[box]); in_inbox[box] = true })
+    WHEN(queues_job, atomic { assert(!freed && !in_inbox[box]); in_inbox[box] = true })
 }
 
-inline take_news(box) { heard = news[box]; news[box] = 0 }
+inline take_messages(box) { messages = pending[box]; pending[box] = 0 }
 
-inline tell_away_and_unlock(what) {
+inline send_to_remote_and_unlock(what) {
     if
-    :: far_ended && KEPT(tell_nothing_after_the_end) -> UNLOCK(lock)
-    :: else -> tell_and_unlock(AWAY, what)
+    :: remote_ended && KEPT(send_nothing_after_the_end) -> UNLOCK(lock)
+    :: else -> send_and_unlock(REMOTE, what)
     fi
 }
 
-inline tell_away(what) { lock_record(); tell_away_and_unlock(what) }
+inline send_to_remote(what) { lock_record(); send_to_remote_and_unlock(what) }
 
 /* The end of a withdrawn op may cancel its scope while the bridge is still a member. */
-inline near_cancel() {
+inline on_cancel() {
     lock_record();
-    withdrawn = can_withdraw && (news[AWAY] & ARRIVING || !KEPT(withdraw_only_before_arrival));
-    tell_away_and_unlock((withdrawn -> WITHDRAWN : CANCEL_BODY));
+    withdrawn = can_withdraw && (pending[REMOTE] & ARRIVING || !KEPT(withdraw_only_before_arrival));
+    send_to_remote_and_unlock((withdrawn -> WITHDRAWN : CANCEL_BODY));
     if
     :: withdrawn ->
         atomic { assert(body == unstarted); body = discarded };
-        near_ended = true;
-        MAYBE(tell_away(CANCEL_MEMBERS));
-        bridge_ended = true;
-        leave_withdrawn()
+        on_ended = true;
+        MAYBE(send_to_remote(CANCEL_MEMBERS));
+        proxy_ended = true;
+        release_withdrawn()
     :: else
     fi
 }
 
-inline hear_at_home() {
-    lock_record(); take_news(HOME); UNLOCK(lock);
-    WHEN(heard & BODY_ENDED && !near_ended, assert(result == body); near_ended = true);
-    WHEN(heard & ALL_ENDED, bridge_ended = true; free_record())
+inline receive_on_caller() {
+    lock_record(); take_messages(CALLER); UNLOCK(lock);
+    WHEN(messages & BODY_ENDED && !on_ended, assert(result == body); on_ended = true);
+    WHEN(messages & ALL_ENDED, proxy_ended = true; free_record())
 }
 
-proctype home() {
-    bool send, last, near_ended, bridge_ended;
-    byte heard, to_ask = asked;
+proctype caller_loop() {
+    bool queues_job, last, on_ended, proxy_ended;
+    byte messages, to_ask = asked;
     do
-    :: to_ask & CANCEL_BODY && !near_ended -> to_ask = to_ask & ~CANCEL_BODY; near_cancel()
-    :: to_ask & CANCEL_MEMBERS && !bridge_ended ->
+    :: to_ask & CANCEL_BODY && !on_ended -> to_ask = to_ask & ~CANCEL_BODY; on_cancel()
+    :: to_ask & CANCEL_MEMBERS && !proxy_ended ->
         to_ask = to_ask & ~CANCEL_MEMBERS;
-        tell_away(CANCEL_MEMBERS)
-    :: atomic { in_inbox[HOME] -> in_inbox[HOME] = false }; hear_at_home()
-    :: bridge_ended -> break
+        send_to_remote(CANCEL_MEMBERS)
+    :: atomic { in_inbox[CALLER] -> in_inbox[CALLER] = false }; receive_on_caller()
+    :: proxy_ended -> break
     od;
-    assert(near_ended);
+    assert(on_ended);
     freed
 }
 
-inline far_destroy() {
+inline remote_destroy() {
     lock_record();
-    far_ended = true;
+    remote_ended = true;
     if
-    :: news[AWAY] && KEPT(outwait_a_letter_under_way) -> UNLOCK(lock)
-    :: else -> tell_and_unlock(HOME, BODY_ENDED | ALL_ENDED)
+    :: pending[REMOTE] && KEPT(wait_for_a_queued_job) -> UNLOCK(lock)
+    :: else -> send_and_unlock(CALLER, BODY_ENDED | ALL_ENDED)
     fi
 }
 
 inline end_body(how) {
     atomic { assert(!freed); body = how; result = how };
     if
-    :: member -> lock_record(); tell_and_unlock(HOME, BODY_ENDED)
-    :: else -> far_destroy()
+    :: member -> lock_record(); send_and_unlock(CALLER, BODY_ENDED)
+    :: else -> remote_destroy()
     fi
 }
 
 inline arrive() {
     lock_record();
     if
-    :: news[AWAY] & WITHDRAWN && KEPT(look_for_a_withdrawal_on_arrival) ->
-        WHEN(!KEPT(leave_the_news_of_a_withdrawal), take_news(AWAY));
+    :: pending[REMOTE] & WITHDRAWN && KEPT(look_for_a_withdrawal_on_arrival) ->
+        WHEN(!KEPT(keep_the_withdrawal_pending), take_messages(REMOTE));
         UNLOCK(lock);
-        leave_withdrawn()
+        release_withdrawn()
     :: else ->
-        take_news(AWAY); UNLOCK(lock);
-        WHEN(KEPT(heed_a_cancel_that_came_first), cancels = heard);
+        take_messages(REMOTE); UNLOCK(lock);
+        WHEN(KEPT(heed_a_cancel_that_came_first), cancels = messages);
         atomic { assert(body == unstarted); body = running };
         MAYBE(member = true)
     fi
 }
 
-inline hear_away() {
+inline receive_on_remote() {
     lock_record();
-    take_news(AWAY);
+    take_messages(REMOTE);
     if
-    :: far_ended -> tell_and_unlock(HOME, BODY_ENDED | ALL_ENDED)
-    :: else -> UNLOCK(lock); cancels = cancels | heard
+    :: remote_ended -> send_and_unlock(CALLER, BODY_ENDED | ALL_ENDED)
+    :: else -> UNLOCK(lock); cancels = cancels | messages
     fi
 }
 
 /* `stubborn` tells which of the body and the member end only once they are cancelled. */
-proctype away(byte stubborn) {
-    bool send, last, member;
-    byte heard, cancels;
+proctype remote_loop(byte stubborn) {
+    bool queues_job, last, member;
+    byte messages, cancels;
     arrive();
 end:
     do
-    :: atomic { in_inbox[AWAY] -> in_inbox[AWAY] = false }; hear_away()
+    :: atomic { in_inbox[REMOTE] -> in_inbox[REMOTE] = false }; receive_on_remote()
     :: body == running && (cancels | ~stubborn) & CANCEL_BODY -> end_body(succeeded)
     :: body == running && cancels & CANCEL_BODY -> end_body(cancelled)
     :: member && (cancels | ~stubborn) & CANCEL_MEMBERS ->
         member = false;
-        WHEN(body != running, far_destroy())
+        WHEN(body != running, remote_destroy())
     od
 }
 
@@ -149,8 +149,8 @@ init {
         select(asked : 0 .. 3);
         select(stubborn : 0 .. 3);
         MAYBE(can_withdraw = true);
-        news[AWAY] = ARRIVING;
-        run home();
-        run away(stubborn & asked)
+        pending[REMOTE] = ARRIVING;
+        run caller_loop();
+        run remote_loop(stubborn & asked)
     }
 }

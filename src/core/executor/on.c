@@ -7,7 +7,7 @@
 
 #include <assert.h>
 
-typedef enum side { HOME, AWAY } side;
+typedef enum side { CALLER, REMOTE } side;
 
 /* What home has to tell the other side. */
 enum {
@@ -27,37 +27,39 @@ enum {
 };
 
 /* What the stand-in for the caller's scope takes over from it. */
-typedef struct heritage {
+typedef struct inherited {
     uint8_t body_flags;
     bool cancelled, fail_fast, closed_to_wait;
     sley__reach reach;
-} heritage;
+} inherited;
 
-/* At home, `near` ends with the op that crossed over. What that op starts belongs to the caller's
- * scope and may go on longer: `far` stands in for the scope there, and `bridge` for `far` here.
+/* At home, `on` ends with the op that crossed over. What that op starts belongs to the caller's
+ * scope and may go on longer: `remote_scope` stands in for the scope there, and `proxy` for
+ * `remote_scope` here.
  *
  * Each side keeps to cache lines of its own, and only the one between them goes to and fro. */
 typedef struct crossing {
-    sley__wrapper near;
-    sley_op bridge;
+    sley__wrapper on;
+    sley_op proxy;
     sley__remote_wait remote_wait;
     sley_executor *ex;
-    bool near_ended, withdrawn;
-    atomic_bool one_left; /* After a withdrawal: of the job that is still queued, and the bridge. */
+    bool on_ended, withdrawn;
+    atomic_bool
+        released_once; /* After a withdrawal: of the job that is still queued, and the bridge. */
 
     sley__lock lock;
     sley__job jobs[2]; /* For each side. It is queued while that side has news. */
-    sley_loop *home;
+    sley_loop *caller_loop;
     union {
         sley_op *body;
         ssize_t result;
     };
-    uint8_t news[2];
-    bool far_ended;
-    heritage heritage;
+    uint8_t pending[2];
+    bool remote_ended;
+    inherited inherited;
 
-    sley__scope far;
-    sley_loop *away;
+    sley__scope remote_scope;
+    sley_loop *remote_loop;
     ssize_t failure;
     sley_ns cancel_at;
     bool waiting;
@@ -69,154 +71,159 @@ enum {
 };
 
 static_assert(offsetof(crossing, lock) / SLEY__CACHE_LINE ==
-                  (offsetof(crossing, far) - 1) / SLEY__CACHE_LINE,
+                  (offsetof(crossing, remote_scope) - 1) / SLEY__CACHE_LINE,
               "what both sides use lies in one cache line");
 
 /* Tells whether the op that is to cross would do nothing if it began cancelled. */
 static bool can_withdraw(const crossing *self)
 {
-    return !(self->near.op.flags & (SLEY__OP_HAS_TASK | SLEY__OP_HAS_HANDLER | SLEY__OP_RESISTS));
+    return !(self->on.op.flags & (SLEY__OP_HAS_TASK | SLEY__OP_HAS_HANDLER | SLEY__OP_RESISTS));
 }
 
-static void leave_withdrawn(crossing *self)
+static void release_withdrawn(crossing *self)
 {
-    if (atomic_exchange(&self->one_left, true))
-        sley__op_free(&self->near.op);
+    if (atomic_exchange(&self->released_once, true))
+        sley__op_free(&self->on.op);
 }
 
 /* Unlocks. The side that is told cannot go away while its job is queued. */
-static void tell_and_unlock(crossing *self, side to, unsigned news)
+static void send_and_unlock(crossing *self, side to, unsigned messages)
 {
-    bool send = !self->news[to];
-    self->news[to] |= (uint8_t)news;
+    bool queues_job = !self->pending[to];
+    self->pending[to] |= (uint8_t)messages;
     sley__lock_release(&self->lock, 0);
-    if (send)
-        sley__loop_send(to == HOME ? self->home : self->away, &self->jobs[to]);
+    if (queues_job)
+        sley__loop_send(to == CALLER ? self->caller_loop : self->remote_loop, &self->jobs[to]);
 }
 
-static unsigned take_news(crossing *self, side of)
+static unsigned take_messages(crossing *self, side of)
 {
-    unsigned news = self->news[of];
-    self->news[of] = 0;
-    return news;
+    unsigned messages = self->pending[of];
+    self->pending[of] = 0;
+    return messages;
 }
 
 /* ---- Away ---- */
 
-static crossing *of_far(void *far) { return sley__container_of(far, crossing, far); }
-
-static void far_body_ended(sley__scope *far, ssize_t result)
+static crossing *crossing_of(void *remote_scope)
 {
-    crossing *self = of_far(far);
+    return sley__container_of(remote_scope, crossing, remote_scope);
+}
+
+static void remote_body_ended(sley__scope *remote_scope, ssize_t result)
+{
+    crossing *self = crossing_of(remote_scope);
     self->result = result;
-    if (far->members > 0) { /* Otherwise the end of all says it. */
+    if (remote_scope->members > 0) { /* Otherwise the end of all says it. */
         sley__lock_acquire(&self->lock);
-        tell_and_unlock(self, HOME, BODY_ENDED);
+        send_and_unlock(self, CALLER, BODY_ENDED);
     }
 }
 
-static void far_relay(sley__scope *far, sley_ns deadline, ssize_t failure)
+static void remote_relay(sley__scope *remote_scope, sley_ns deadline, ssize_t failure)
 {
-    crossing *self = of_far(far);
+    crossing *self = crossing_of(remote_scope);
     sley__lock_acquire(&self->lock);
     if (deadline < self->cancel_at)
         self->cancel_at = deadline;
     if (!self->failure)
         self->failure = failure;
-    tell_and_unlock(self, HOME, RELAYED);
+    send_and_unlock(self, CALLER, RELAYED);
     /* What home is going to ask for is done now, so that the caller sees its own call. */
-    if (deadline == 0 && far->reach == SLEY__REACH_ALL)
-        sley__op_cancel(&far->branch.op, self->away);
-    else if (deadline == 0 && far->reach == SLEY__REACH_MEMBERS && !far->cancelled)
-        sley__scope_cancel_members(far, self->away);
+    if (deadline == 0 && remote_scope->reach == SLEY__REACH_ALL)
+        sley__op_cancel(&remote_scope->branch.op, self->remote_loop);
+    else if (deadline == 0 && remote_scope->reach == SLEY__REACH_MEMBERS &&
+             !remote_scope->cancelled)
+        sley__scope_cancel_members(remote_scope, self->remote_loop);
 }
 
-/* The waits here cannot be cancelled, so `far` lasts until the answer comes. */
-static void far_drained(sley__scope *far)
+/* The waits here cannot be cancelled, so `remote_scope` lasts until the answer comes. */
+static void remote_drained(sley__scope *remote_scope)
 {
-    crossing *self = of_far(far);
+    crossing *self = crossing_of(remote_scope);
     if (!self->waiting) {
         self->waiting = true;
         sley__lock_acquire(&self->lock);
-        tell_and_unlock(self, HOME, WAITING);
+        send_and_unlock(self, CALLER, WAITING);
     }
 }
 
-static void far_describe(const sley_op *op, sley__op_info *out)
+static void remote_describe(const sley_op *op, sley__op_info *out)
 {
-    const crossing *self = of_far((sley_op *)op);
-    out->home = self->home;
-    out->home_body = &self->near.op;
-    out->home_members = &self->bridge;
+    const crossing *self = crossing_of((sley_op *)op);
+    out->home = self->caller_loop;
+    out->home_body = &self->on.op;
+    out->home_members = &self->proxy;
     sley__op_info_add(out, "crossing %p", (const void *)self);
 }
 
-static ssize_t far_start(sley_op *op, sley_loop *loop)
+static ssize_t remote_start(sley_op *op, sley_loop *loop)
 {
-    crossing *self = of_far(op);
-    self->far.strand = sley__scope_of(op)->strand;
-    self->far.cancelled |= sley__op_cancelled(op);
+    crossing *self = crossing_of(op);
+    self->remote_scope.strand = sley__scope_of(op)->strand;
+    self->remote_scope.cancelled |= sley__op_cancelled(op);
     unsigned flags =
-        self->heritage.body_flags | (op->flags & (SLEY__OP_CANCELLED | SLEY__OP_WATCHED));
-    return sley__scope_start_body(&self->far, loop, flags);
+        self->inherited.body_flags | (op->flags & (SLEY__OP_CANCELLED | SLEY__OP_WATCHED));
+    return sley__scope_start_body(&self->remote_scope, loop, flags);
 }
 
-static void far_destroy(sley_op *op)
+static void remote_destroy(sley_op *op)
 {
-    crossing *self = of_far(op);
+    crossing *self = crossing_of(op);
     sley__lock_acquire(&self->lock);
-    self->far_ended = true;
-    if (self->news[AWAY]) { /* Home frees the record, so that job must run first. */
-        self->away->reserved++;
+    self->remote_ended = true;
+    if (self->pending[REMOTE]) { /* Home frees the record, so that job must run first. */
+        self->remote_loop->reserved++;
         sley__lock_release(&self->lock, 0);
     } else {
-        tell_and_unlock(self, HOME, BODY_ENDED | ALL_ENDED);
+        send_and_unlock(self, CALLER, BODY_ENDED | ALL_ENDED);
     }
 }
 
-static void hear_away(sley__job *job, sley_loop *loop)
+static void receive_on_remote(sley__job *job, sley_loop *loop)
 {
-    crossing *self = sley__container_of(job, crossing, jobs[AWAY]);
+    crossing *self = sley__container_of(job, crossing, jobs[REMOTE]);
     sley__lock_acquire(&self->lock);
-    unsigned news = take_news(self, AWAY);
-    if (self->far_ended) {
+    unsigned messages = take_messages(self, REMOTE);
+    if (self->remote_ended) {
         loop->reserved--;
-        tell_and_unlock(self, HOME, BODY_ENDED | ALL_ENDED);
+        send_and_unlock(self, CALLER, BODY_ENDED | ALL_ENDED);
         return;
     }
     sley__lock_release(&self->lock, 0);
-    /* Cancels come first: while a wait is pending, they cannot end `far` and free the record. */
-    if (news & CANCEL_BODY && news & CANCEL_MEMBERS)
-        sley__op_cancel(&self->far.branch.op, loop);
-    else if (news & CANCEL_MEMBERS)
-        sley__scope_cancel_members(&self->far, loop);
-    else if (news & CANCEL_BODY && self->far.body)
-        sley__op_cancel(self->far.body, loop);
-    if (news & WAIT_OVER) {
+    /* Cancels come first: while a wait is pending, they cannot end `remote_scope` and free the
+     * record. */
+    if (messages & CANCEL_BODY && messages & CANCEL_MEMBERS)
+        sley__op_cancel(&self->remote_scope.branch.op, loop);
+    else if (messages & CANCEL_MEMBERS)
+        sley__scope_cancel_members(&self->remote_scope, loop);
+    else if (messages & CANCEL_BODY && self->remote_scope.body)
+        sley__op_cancel(self->remote_scope.body, loop);
+    if (messages & WAIT_OVER) {
         self->waiting = false;
-        sley__scope_end_waits(&self->far, loop);
+        sley__scope_end_waits(&self->remote_scope, loop);
     }
 }
 
-static void make_far(crossing *self, unsigned news)
+static void init_remote_scope(crossing *self, unsigned messages)
 {
     static const sley__scope_kind kind = {
-        .body_ended = far_body_ended, .relay = far_relay, .drained = far_drained};
+        .body_ended = remote_body_ended, .relay = remote_relay, .drained = remote_drained};
     static const sley__op_class cls = {.name = "from another executor",
-                                       .start = far_start,
+                                       .start = remote_start,
                                        .cancel = sley__scope_cancel,
-                                       .destroy = far_destroy,
+                                       .destroy = remote_destroy,
                                        .child_ended = sley__scope_child_ended,
                                        .starts_cancelled = true,
-                                       .describe = far_describe};
-    self->far.branch.op = (sley_op){.cls = &cls};
-    sley__scope_init(&self->far, &kind, self->body);
-    self->far.cancelled = self->heritage.cancelled || news & CANCEL_MEMBERS;
-    self->far.fail_fast = self->heritage.fail_fast;
-    self->far.closed_to_wait = self->heritage.closed_to_wait;
-    self->far.reach = self->heritage.reach;
-    if (news & CANCEL_BODY)
-        self->heritage.body_flags |= SLEY__OP_CANCELLED;
+                                       .describe = remote_describe};
+    self->remote_scope.branch.op = (sley_op){.cls = &cls};
+    sley__scope_init(&self->remote_scope, &kind, self->body);
+    self->remote_scope.cancelled = self->inherited.cancelled || messages & CANCEL_MEMBERS;
+    self->remote_scope.fail_fast = self->inherited.fail_fast;
+    self->remote_scope.closed_to_wait = self->inherited.closed_to_wait;
+    self->remote_scope.reach = self->inherited.reach;
+    if (messages & CANCEL_BODY)
+        self->inherited.body_flags |= SLEY__OP_CANCELLED;
     self->failure = 0;
     self->cancel_at = SLEY_FOREVER;
     self->waiting = false;
@@ -224,135 +231,135 @@ static void make_far(crossing *self, unsigned news)
 
 static void arrive(sley__job *job, sley_loop *loop)
 {
-    crossing *self = sley__container_of(job, crossing, jobs[AWAY]);
+    crossing *self = sley__container_of(job, crossing, jobs[REMOTE]);
     sley__lock_acquire(&self->lock);
-    if (self->news[AWAY] & WITHDRAWN) { /* The news stays, so the job is never sent again. */
+    if (self->pending[REMOTE] & WITHDRAWN) { /* The news stays, so the job is never sent again. */
         sley__lock_release(&self->lock, 0);
-        leave_withdrawn(self);
+        release_withdrawn(self);
         return;
     }
-    self->away = loop;
-    self->jobs[AWAY].run = hear_away;
-    unsigned news = take_news(self, AWAY);
+    self->remote_loop = loop;
+    self->jobs[REMOTE].run = receive_on_remote;
+    unsigned messages = take_messages(self, REMOTE);
     sley__lock_release(&self->lock, 0);
-    make_far(self, news);
+    init_remote_scope(self, messages);
     sley__turn_enter(loop, NULL);
-    sley__scope_adopt(sley__loop_scope(loop), loop, &self->far.branch.op);
+    sley__scope_adopt(sley__loop_scope(loop), loop, &self->remote_scope.branch.op);
 }
 
 /* ---- At home ---- */
 
-static void hear_at_home(sley__job *job, sley_loop *loop)
+static void receive_on_caller(sley__job *job, sley_loop *loop)
 {
-    crossing *self = sley__container_of(job, crossing, jobs[HOME]);
+    crossing *self = sley__container_of(job, crossing, jobs[CALLER]);
     sley__lock_acquire(&self->lock);
-    unsigned news = take_news(self, HOME);
-    sley_ns cancel_at = news & RELAYED ? self->cancel_at : 0;
-    ssize_t failure = news & RELAYED ? self->failure : 0;
+    unsigned messages = take_messages(self, CALLER);
+    sley_ns cancel_at = messages & RELAYED ? self->cancel_at : 0;
+    ssize_t failure = messages & RELAYED ? self->failure : 0;
     sley__lock_release(&self->lock, 0);
-    if (news & RELAYED)
-        sley__scope_cancel_at((sley__scope *)self->bridge.parent, loop, cancel_at, failure);
-    if (news & WAITING)
-        sley__scope_add_remote_wait((sley__scope *)self->bridge.parent, loop, &self->remote_wait);
-    if (news & BODY_ENDED && !self->near_ended)
-        sley__op_end(&self->near.op, loop, self->result);
-    if (news & ALL_ENDED)
-        sley__op_end(&self->bridge, loop, 0);
+    if (messages & RELAYED)
+        sley__scope_cancel_at((sley__scope *)self->proxy.parent, loop, cancel_at, failure);
+    if (messages & WAITING)
+        sley__scope_add_remote_wait((sley__scope *)self->proxy.parent, loop, &self->remote_wait);
+    if (messages & BODY_ENDED && !self->on_ended)
+        sley__op_end(&self->on.op, loop, self->result);
+    if (messages & ALL_ENDED)
+        sley__op_end(&self->proxy, loop, 0);
 }
 
-static void tell_away_and_unlock(crossing *self, unsigned news)
+static void send_to_remote_and_unlock(crossing *self, unsigned messages)
 {
-    if (self->far_ended)
+    if (self->remote_ended)
         sley__lock_release(&self->lock, 0);
     else
-        tell_and_unlock(self, AWAY, news);
+        send_and_unlock(self, REMOTE, messages);
 }
 
-static void tell_away(crossing *self, unsigned news)
+static void send_to_remote(crossing *self, unsigned messages)
 {
     sley__lock_acquire(&self->lock);
-    tell_away_and_unlock(self, news);
+    send_to_remote_and_unlock(self, messages);
 }
 
 static void end_remote_wait(sley__remote_wait *remote_wait)
 {
-    tell_away(sley__container_of(remote_wait, crossing, remote_wait), WAIT_OVER);
+    send_to_remote(sley__container_of(remote_wait, crossing, remote_wait), WAIT_OVER);
 }
 
-static void bridge_cancel(sley_op *op, sley_loop *loop)
+static void proxy_cancel(sley_op *op, sley_loop *loop)
 {
     (void)loop;
-    tell_away(sley__container_of(op, crossing, bridge), CANCEL_MEMBERS);
+    send_to_remote(sley__container_of(op, crossing, proxy), CANCEL_MEMBERS);
 }
 
-static void bridge_destroy(sley_op *op)
+static void proxy_destroy(sley_op *op)
 {
-    crossing *self = sley__container_of(op, crossing, bridge);
+    crossing *self = sley__container_of(op, crossing, proxy);
     if (self->withdrawn)
-        leave_withdrawn(self);
+        release_withdrawn(self);
     else
-        sley__op_free(&self->near.op);
+        sley__op_free(&self->on.op);
 }
 
-static ssize_t near_start(sley_op *op, sley_loop *loop)
+static ssize_t on_start(sley_op *op, sley_loop *loop)
 {
-    static const sley__op_class bridge_class = {.name = "on another executor",
-                                                .start = sley__op_stay_pending,
-                                                .cancel = bridge_cancel,
-                                                .destroy = bridge_destroy,
-                                                .starts_cancelled = true};
+    static const sley__op_class proxy_class = {.name = "on another executor",
+                                               .start = sley__op_stay_pending,
+                                               .cancel = proxy_cancel,
+                                               .destroy = proxy_destroy,
+                                               .starts_cancelled = true};
     crossing *self = (crossing *)op;
     if (sley__op_cancelled(op) && can_withdraw(self))
         return -ECANCELED;
     sley__scope *scope = sley__scope_of(op);
 
     self->remote_wait.end = end_remote_wait;
-    self->near_ended = self->withdrawn = self->far_ended = false;
-    atomic_init(&self->one_left, false);
+    self->on_ended = self->withdrawn = self->remote_ended = false;
+    atomic_init(&self->released_once, false);
     atomic_init(&self->lock, 0);
-    self->jobs[HOME].run = hear_at_home;
-    self->jobs[AWAY].run = arrive;
-    self->news[HOME] = 0;
-    self->news[AWAY] = ARRIVING;
-    self->home = loop;
-    self->body = self->near.child;
-    self->heritage = (heritage){.body_flags = op->flags & SLEY__OP_DOWNWARD,
-                                .cancelled = scope->cancelled,
-                                .fail_fast = scope->fail_fast,
-                                .closed_to_wait = !sley__scope_in_body(op),
-                                .reach = sley__scope_reach(op)};
+    self->jobs[CALLER].run = receive_on_caller;
+    self->jobs[REMOTE].run = arrive;
+    self->pending[CALLER] = 0;
+    self->pending[REMOTE] = ARRIVING;
+    self->caller_loop = loop;
+    self->body = self->on.child;
+    self->inherited = (inherited){.body_flags = op->flags & SLEY__OP_DOWNWARD,
+                                  .cancelled = scope->cancelled,
+                                  .fail_fast = scope->fail_fast,
+                                  .closed_to_wait = !sley__scope_in_body(op),
+                                  .reach = sley__scope_reach(op)};
 
-    int error = sley__executor_submit(self->ex, &self->jobs[AWAY], "sley_on");
+    int error = sley__executor_submit(self->ex, &self->jobs[REMOTE], "sley_on");
     if (error)
         return op->flags & SLEY__OP_SKIPPED ? -ECANCELED : error;
-    self->near.child = NULL;
-    self->bridge = (sley_op){.cls = &bridge_class};
-    return sley__scope_adopt(scope, loop, &self->bridge);
+    self->on.child = NULL;
+    self->proxy = (sley_op){.cls = &proxy_class};
+    return sley__scope_adopt(scope, loop, &self->proxy);
 }
 
-static void near_cancel(sley_op *op, sley_loop *loop)
+static void on_cancel(sley_op *op, sley_loop *loop)
 {
     crossing *self = (crossing *)op;
     sley__lock_acquire(&self->lock);
-    self->withdrawn = self->news[AWAY] & ARRIVING && can_withdraw(self);
-    tell_away_and_unlock(self, self->withdrawn ? WITHDRAWN : CANCEL_BODY);
+    self->withdrawn = self->pending[REMOTE] & ARRIVING && can_withdraw(self);
+    send_to_remote_and_unlock(self, self->withdrawn ? WITHDRAWN : CANCEL_BODY);
     if (!self->withdrawn)
         return;
     sley_discard(self->body);
     sley__op_end(op, loop, -ECANCELED);
-    sley__op_end(&self->bridge, loop, 0);
+    sley__op_end(&self->proxy, loop, 0);
 }
 
-static void near_destroy(sley_op *op)
+static void on_destroy(sley_op *op)
 {
     crossing *self = (crossing *)op;
-    if (self->near.child)
+    if (self->on.child)
         sley__wrapper_destroy(op);
     else
-        self->near_ended = true; /* The bridge ends later, and frees the record. */
+        self->on_ended = true; /* The bridge ends later, and frees the record. */
 }
 
-static void near_describe(const sley_op *op, sley__op_info *out)
+static void on_describe(const sley_op *op, sley__op_info *out)
 {
     sley__op_info_add(out, "crossing %p", (const void *)op);
 }
@@ -360,11 +367,11 @@ static void near_describe(const sley_op *op, sley__op_info *out)
 sley_op *sley_on(sley_executor *ex, sley_op *op)
 {
     static const sley__op_class cls = {.name = "on",
-                                       .start = near_start,
-                                       .cancel = near_cancel,
-                                       .destroy = near_destroy,
+                                       .start = on_start,
+                                       .cancel = on_cancel,
+                                       .destroy = on_destroy,
                                        .starts_cancelled = true,
-                                       .describe = near_describe};
+                                       .describe = on_describe};
     crossing *self = sley__wrapper_new(&cls, CROSSING_SIZE, op);
     if (self)
         self->ex = ex;

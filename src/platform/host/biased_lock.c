@@ -34,9 +34,9 @@ static void barrier_on_every_thread(void)
 
 static uint32_t now_us(void) { return (uint32_t)(sley__clock_real() / 1000); }
 
-SLEY__COLD static void end_favour(sley__biased_lock *lock)
+SLEY__COLD static void revoke_bias(sley__biased_lock *lock)
 {
-    lock->favourite = 0;
+    lock->owner = 0;
     barrier_on_every_thread();
     for (unsigned tries = 0; lock->inside; tries++)
         sley__back_off(tries);
@@ -61,15 +61,15 @@ void sley__biased_lock_acquire_plainly(sley__biased_lock *lock)
     uint32_t me = sley__tls.number;
     sley__lock_acquire(&lock->plain);
     /* Relaxed: it changes only under the plain lock. */
-    if (sley__unlikely(atomic_load_explicit(&lock->favourite, memory_order_relaxed)))
-        end_favour(lock);
+    if (sley__unlikely(atomic_load_explicit(&lock->owner, memory_order_relaxed)))
+        revoke_bias(lock);
     lock->held_plainly = true;
-    if (lock->last != me) {
-        lock->last = me;
+    if (lock->last_holder != me) {
+        lock->last_holder = me;
         lock->streak = 0;
     } else if (++lock->streak == (uint32_t)FIRST_STREAK << lock->doublings && have_barrier &&
-               me != SLEY__NO_THREAD_NUMBER && (!lock->chosen || lock->chosen == me)) {
-        lock->favourite = lock->chosen = me;
+               me != SLEY__NO_THREAD_NUMBER && (!lock->first_owner || lock->first_owner == me)) {
+        lock->owner = lock->first_owner = me;
         lock->granted_at = now_us();
     }
 }

@@ -11,14 +11,14 @@
  * raising a flag. Any other thread first ends the favour, which takes a system call, so a favour
  * that did not last is harder to win back. Unlocked when zeroed. */
 typedef struct sley__biased_lock {
-    _Atomic uint32_t favourite; /* A thread's number, or 0. Written under the plain lock. */
-    atomic_bool inside;         /* The favourite's flag. */
+    _Atomic uint32_t owner; /* A thread's number, or 0. Written under the plain lock. */
+    atomic_bool inside;     /* The favourite's flag. */
     bool held_plainly;
     uint8_t doublings; /* Of the streak that wins the favour. */
     sley__lock plain;
     /* The first favourite is the only one ever: a former one may still touch `inside`. */
-    uint32_t chosen;
-    uint32_t last, streak;
+    uint32_t first_owner;
+    uint32_t last_holder, streak;
     uint32_t granted_at; /* Microseconds, wrapping around. */
 } sley__biased_lock;
 
@@ -26,18 +26,18 @@ void sley__biased_lock_acquire_plainly(sley__biased_lock *lock);
 
 /* Takes the lock if the calling thread is the favourite.
  *
- * Relaxed: a rival clears `favourite`, makes every thread pass a full barrier, and then reads
+ * Relaxed: a rival clears `owner`, makes every thread pass a full barrier, and then reads
  * `inside`. If that barrier falls after the store here, the rival sees the flag and waits; if
  * before, the second load sees the favour gone. Only the compiler must keep the two in order.
  * What others wrote earlier was acquired with the plain lock, under which the favour was won. */
 SLEY__INLINE bool sley__biased_lock_enter(sley__biased_lock *lock)
 {
     uint32_t me = sley__tls.number;
-    if (atomic_load_explicit(&lock->favourite, memory_order_relaxed) != me)
+    if (atomic_load_explicit(&lock->owner, memory_order_relaxed) != me)
         return false;
     atomic_store_explicit(&lock->inside, true, memory_order_relaxed);
     atomic_signal_fence(memory_order_seq_cst);
-    if (sley__likely(atomic_load_explicit(&lock->favourite, memory_order_relaxed) == me))
+    if (sley__likely(atomic_load_explicit(&lock->owner, memory_order_relaxed) == me))
         return true;
     atomic_store_explicit(&lock->inside, false, memory_order_release);
     return false;
