@@ -17,8 +17,8 @@ static size_t length_of(const sley__queue *queue)
     return length;
 }
 
-/* Timing each sleep would slow every wake-up, so that begins with the first reading. Until then the
- * thread's CPU time stands in. */
+/* Timing each sleep would slow every wake-up, so a loop starts doing it at its first reading. For
+ * the time before that, the thread's CPU time counts as busy time. */
 static void read_times(sley_counters *out, sley__inspect_state *inspect, sley_ns now)
 {
     out->elapsed_ns = now - inspect->opened_at;

@@ -34,7 +34,7 @@ SLEY__AT_FORK(lock, unlock, forget_depths)
 
 void sley__depths_note(const sley__task *task)
 {
-    /* The task that the stack was taken for answers for those that it calls. */
+    /* Use is counted for the outermost task on the stack, and includes the tasks that it awaits. */
     for (const sley__task *outer; (outer = sley__task_awaiting(&task->op)); task = outer)
         if (outer->fiber != task->fiber)
             break;

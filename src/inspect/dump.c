@@ -37,7 +37,7 @@ void sley_dump(int fd)
 
 enum { ASKED, ANSWERING, ANSWERED };
 
-/* The asker and the loop's job each have a reference, since either may be done first. */
+/* The dumping thread and the loop's job each have a reference, since either may finish first. */
 typedef struct question {
     sley__job job;
     sley__link link;

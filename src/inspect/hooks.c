@@ -1,4 +1,4 @@
-/* Switches on what the settings ask for, and passes on what observed loops tell. */
+/* Turns on what the settings ask for, and times and traces the turns of observed loops. */
 #include "core/loop/turn.h"
 #include "core/op/named.h"
 #include "core/op/op_info.h"
@@ -70,7 +70,7 @@ void sley__inspect_close(sley_loop *loop)
 
 /* ---- Sleeping and waking ---- */
 
-/* An arrow's ends must lie in spans. */
+/* Perfetto draws a wake-up as an arrow between two threads, and each end must lie in a span. */
 static void trace_arrow(char phase, const char *name, uint64_t id)
 {
     sley__trace_event event = {.phase = 'X',
@@ -156,7 +156,8 @@ static void report_long_turn(const sley__turn *turn, sley_ns length)
     sley__text_log(&text);
 }
 
-/* The blame goes to the turn that spent the time itself, or else to the outermost. */
+/* A nested turn is reported for the time that it spent itself. The outermost turn is reported for
+ * all of its time, unless a nested one has been. */
 void sley__turn_end(sley__turn *turn, sley_loop *loop)
 {
     sley_ns length = sley__clock_steady() - turn->began;

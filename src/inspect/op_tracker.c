@@ -1,4 +1,4 @@
-/* Keeps a op tracker of ops, to name those that are never run and those that are run twice. */
+/* Tracks every op, to name those that are never run and those that are run twice. */
 #include "core/op/op.h"
 #include "inspect/debug.h"
 #include "inspect/text.h"
@@ -100,7 +100,7 @@ static void *allocate(size_t size, bool is_op)
     return e + 1;
 }
 
-/* A freed op stays in memory for a while, as one that reports its use. */
+/* A freed op stays in memory for a while, with a class that reports any further use. */
 static void release(void *record)
 {
     static const sley__op_class spent = {

@@ -71,7 +71,7 @@ static void flush(bool last)
     trace.error = sley__trace_file_write(trace.fd, trace.buffer, trace.size, ending, last);
     trace.size = 0;
     if (last || trace.error)
-        trace.state = CLOSED; /* The descriptor stays, and so does the claim on the file. */
+        trace.state = CLOSED; /* The file stays open and locked, so no other process takes it. */
 }
 
 /* Keeps the event that has been put at the end of the buffer, if the limit allows. */

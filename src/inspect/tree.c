@@ -38,7 +38,7 @@ static const sley__task *as_task(const sley_op *op)
 
 /* ---- Stacks ---- */
 
-/* A task's first turn lies inside its starter's. */
+/* Marks `task` as running. A task that has never parked runs inside its starter, so that is too. */
 static void note_turns(tree *t, const sley__task *task)
 {
     for (; task && task->fiber != &t->loop->thread_fiber; task = task->fiber->starter_task) {
@@ -135,7 +135,8 @@ static void copy_tree(tree *t)
     }
 }
 
-/* Also counts the children of each of the first MOST_KINDS shapes. */
+/* Gives the parent its shape and weight, and counts the children of each of the first MOST_KINDS
+ * shapes. */
 static void fold_children(tree *t, node *parent)
 {
     node *kinds[MOST_KINDS];
@@ -209,7 +210,8 @@ static void show_backtrace(const tree *t, const node *n, int depth)
         sley__text_add(t->text, "%*s| ...\n", 2 * depth, "");
 }
 
-/* Follows only children down from a task, and gives the last of its function that lies that way. */
+/* For recursion: follows the chain of single children below a task, and gives the innermost task
+ * with the same function. Gives `n` itself if there are fewer than LEAST_NESTING. */
 static const node *innermost_like(const tree *t, const node *n, size_t *nesting)
 {
     const node *last = n;

@@ -1,4 +1,4 @@
-/* What an active object's life, its calls and its server share. */
+/* The state of an active object, for the files that make it, call it and serve it. */
 #ifndef SLEY_SYNC_ACTIVE_H
 #define SLEY_SYNC_ACTIVE_H
 
@@ -8,16 +8,16 @@
 #include "platform/host/thread.h"
 #include "sync/active_list.h"
 
-/* Plain calls gather at the door, and the server fetches them in batches. Each side has its own
- * lock and cache line, so they meet once for a batch. All else takes both locks, the inner first.
- */
+/* Callers add plain calls to `arrivals`, and the server moves them to `list` in batches. Each has
+ * its own lock and cache line, so the two sides meet once for a batch. All else takes both locks,
+ * `list_lock` first. */
 struct sley_active {
     _Alignas(SLEY__CACHE_LINE) atomic_size_t refs; /* The handle, its own thread, and each call. */
 
     _Alignas(SLEY__CACHE_LINE) sley__lock arrivals_lock;
     sley__list arrivals;
     size_t arrival_count;
-    size_t room; /* How many may gather. None while calls wait outside, or once it is closed. */
+    size_t room; /* The limit for `arrival_count`. 0 while calls overflow, or once it is closed. */
     uint64_t last_arrival;
     bool serving; /* The server is queued or running. */
     bool closed;
@@ -32,11 +32,11 @@ struct sley_active {
 
     _Alignas(SLEY__CACHE_LINE) void *servant;
     size_t capacity;
-    unsigned generation; /* In any other, its server is gone, and may have left its locks held. */
+    unsigned generation; /* In a forked child the server is gone, and may have held the locks. */
     sley_executor *executor;
     sley__job start_job, cancel_job;
-    sley_future *drained; /* It is closed, and has no call left. */
-    sley_future *ended;   /* Its own thread has closed its loop. NULL if it has none. */
+    sley_future *drained; /* Resolved when it is closed and has no call left. */
+    sley_future *ended; /* Resolved when its own thread has closed its loop. NULL if it has none. */
     sley__thread thread;
     _Atomic uint32_t thread_ready;
 };
@@ -76,13 +76,13 @@ int sley__active_enqueue(sley__active_call *c);
 /* True if the call had not begun, and is now the caller's to end. Otherwise cancels its method. */
 bool sley__active_withdraw(sley__active_call *c);
 
-/* The call may be gone when this returns. */
+/* Ends the call's op, or resolves its future. The call may be gone when this returns. */
 void sley__active_report(sley__active_call *c, ssize_t result);
 
 /* Tells whether one of the object's methods cannot end before `op` has. */
 bool sley__active_within_method(const sley_op *op, const sley_active *a);
 
-/* Refuses further calls. `drained` is kept once those that are listed have ended. */
+/* Refuses further calls. `drained` is resolved once those that are listed have ended. */
 void sley__active_close(sley_active *a);
 
 #endif

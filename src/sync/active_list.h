@@ -9,7 +9,7 @@
 typedef enum sley__activation_place {
     SLEY__ACTIVATION_PLAIN,
     SLEY__ACTIVATION_RANKED,
-    SLEY__ACTIVATION_HELD,
+    SLEY__ACTIVATION_HELD,     /* Its guard said no. */
     SLEY__ACTIVATION_OVERFLOW, /* Waiting for room. */
     SLEY__ACTIVATION_TAKEN,
 } sley__activation_place;
@@ -21,7 +21,7 @@ typedef struct sley__activation {
         struct {
             struct sley__activation *child, *sibling, *before;
         };
-        sley__completion completion; /* Its owner's, once it is taken. */
+        sley__completion completion; /* Once it is taken out of the list. */
     };
     uint64_t arrival;
     bool (*guard)(void *servant, void *arg);
@@ -61,7 +61,7 @@ static inline sley__activation *sley__activation_first(const sley__activation_li
 /* Plain calls come in their order of arrival. */
 void sley__activation_add(sley__activation_list *list, sley__activation *call);
 
-/* Adds a call that is to have no turn yet: `place` is HELD or OUTSIDE. */
+/* Adds a call that is to have no turn yet: `place` is HELD or OVERFLOW. */
 void sley__activation_set_aside(sley__activation_list *list, sley__activation *call,
                                 sley__activation_place place);
 

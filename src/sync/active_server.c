@@ -24,7 +24,7 @@ static void report_all(sley__queue calls, int error)
 
 /* ---- The list ---- */
 
-/* Under the inner lock: takes the other too, and empties the door. */
+/* Under `list_lock`. */
 static void lock_and_drain_arrivals(sley_active *a)
 {
     sley__lock_acquire(&a->arrivals_lock);
@@ -51,7 +51,8 @@ static void unlock_both(sley_active *a)
     sley__lock_release(&a->list_lock, 0);
 }
 
-/* Under the inner lock. A listed call has left: its place goes to the oldest outside. */
+/* Under `list_lock`. A listed call has left, and its place goes to the oldest call in the overflow.
+ */
 static void make_room(sley_active *a)
 {
     sley__activation *oldest = sley__activation_at(sley__list_pop(&a->list.overflow));
@@ -61,7 +62,7 @@ static void make_room(sley_active *a)
         a->listed--;
 }
 
-/* Under the inner lock. */
+/* Under `list_lock`. */
 static void take_overflow(sley_active *a, sley__queue *taken)
 {
     for (sley__activation *entry; (entry = sley__activation_at(a->list.overflow.first));) {
@@ -95,7 +96,8 @@ static void go_idle_and_unlock(sley_active *a, int error)
         sley__promise_resolve(a->drained, 0);
 }
 
-/* The same, by whoever set `serving`. Closing has left them a reference. */
+/* The same, for the thread that set `serving`. If the object was closed meanwhile, this drops the
+ * reference that sley__active_close() took for it. */
 static void stop_serving_and_unlock(sley_active *a, int error)
 {
     bool closed = a->closed;
@@ -110,15 +112,15 @@ static void fail_all_calls(sley_active *a, int error)
     stop_serving_and_unlock(a, error);
 }
 
-/* NULL if the server has retired. A call with a guard still counts as listed. The servant has
- * `changed` if a method has run since the last time. */
+/* NULL if no call is left, and the server has stopped. A call with a guard still counts as listed.
+ * The servant has `changed` if a method has run since the last time. */
 static call *take_next(sley_active *a, sley_loop *loop, bool changed)
 {
     sley__lock_acquire(&a->list_lock);
     if (changed && !sley__list_empty(&a->list.held))
         sley__activation_retry(&a->list);
     sley__activation *first = sley__activation_first(&a->list);
-    /* Only a call of negative priority can come after those at the door. */
+    /* Only a call of negative priority can come after those in `arrivals`. */
     if (!first || first->priority < 0) {
         lock_and_drain_arrivals(a);
         first = sley__activation_first(&a->list);
@@ -138,7 +140,7 @@ static call *take_next(sley_active *a, sley_loop *loop, bool changed)
     return (call *)first;
 }
 
-/* Otherwise the call is held, or was cancelled while its guard was asked. */
+/* If this gives false, the call is held for later, or was cancelled while its guard ran. */
 static bool passes_guard(sley_active *a, call *c)
 {
     bool holds = c->entry.guard(a->servant, c->arg);
@@ -154,7 +156,8 @@ static bool passes_guard(sley_active *a, call *c)
     return holds && !cancelled;
 }
 
-/* A task of its own, on the server's stack, so that a cancel ends with the method. */
+/* Each method is a task of its own on the server's stack, so that its cancel does not hit the next.
+ */
 static ssize_t run_method(void *arg)
 {
     call *c = arg;
@@ -190,7 +193,7 @@ static void start_server(sley__job *job, sley_loop *loop)
         fail_all_calls(a, -ENOMEM);
 }
 
-/* By whoever has set `serving`, after unlocking. */
+/* For the thread that has set `serving`, after it has unlocked. */
 static void schedule_server(sley_active *a)
 {
     int error = sley__executor_submit(a->executor, &a->start_job, "an active object");

@@ -18,10 +18,10 @@ typedef struct sley__blocking_pool {
     _Alignas(SLEY__CACHE_LINE) sley__wait_list room; /* Its lock guards the whole pool. */
     sley__list queue;
     atomic_size_t queued;
-    size_t searching; /* Threads that will look at the queue without being called. */
+    size_t searching; /* Threads that will check the queue without being notified. */
     size_t threads;
 
-    sley__list sleepers; /* The latest first, so that the others can end. */
+    sley__list sleepers; /* The latest first, so that the others reach their idle time and end. */
     size_t max_threads, max_queued;
     sley_ns idle;
     const char *name; /* Of its threads: 15 characters at most. */

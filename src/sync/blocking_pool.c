@@ -8,9 +8,9 @@
 
 #include <sley/library.h>
 
-/* While a job is queued, some thread is seeking, or all that are allowed are at work. A seeker that
- * takes a job calls the next, so a burst costs the loop one wake-up, and a job that blocks holds
- * back no other. */
+/* While a job is queued, some thread is searching for one, or all the allowed threads are at work.
+ * A searching thread that takes a job notifies the next thread. So a burst costs the loop one
+ * wake-up, and a job that blocks holds back no other. */
 
 /* On its thread's stack. */
 typedef struct worker {
@@ -126,7 +126,7 @@ static bool needs_searcher(const sley__blocking_pool *pool)
     return queued(pool) > 0 && pool->searching == 0;
 }
 
-/* Unlocks, and calls a sleeper if there is one and the queue needs it. */
+/* Unlocks, and notifies a sleeper if there is one and the queue needs it. */
 static void notify_and_unlock(sley__blocking_pool *pool)
 {
     bool calls = needs_searcher(pool) && !sley__list_empty(&pool->sleepers);
@@ -138,7 +138,7 @@ static void notify_and_unlock(sley__blocking_pool *pool)
 
 static void *thread_main(void *arg);
 
-/* The threads that there are will get to the queue. With none, its jobs fail. */
+/* If no thread can be started, the queue is left to those that exist. With none, its jobs fail. */
 static void start_thread(sley__blocking_pool *pool)
 {
     int error = sley__thread_start(NULL, pool->name, thread_main, pool);
@@ -151,7 +151,7 @@ static void start_thread(sley__blocking_pool *pool)
     for (sley__blocking_job *job; pool->threads == 0 && (job = dequeue(pool));)
         sley__queue_push(&failed, &job->job);
     sley__list producers = latch_if_room(pool);
-    notify_and_unlock(pool); /* Jobs that came meanwhile took this thread for their seeker. */
+    notify_and_unlock(pool); /* Jobs that came meanwhile counted on this thread to search. */
     if (!sley__queue_empty(&failed))
         sley_log("cannot start a thread for blocking calls: %s", sley_strerror(error));
     for (sley__job *carrier; (carrier = sley__queue_pop(&failed));) {
@@ -162,7 +162,7 @@ static void start_thread(sley__blocking_pool *pool)
     sley__waiters_wake(producers);
 }
 
-/* Unlocks, and sees to it that the queue has a seeker if it needs one. */
+/* Unlocks, and notifies or starts a thread if jobs are queued and none is searching. */
 static void ensure_searcher_and_unlock(sley__blocking_pool *pool)
 {
     if (needs_searcher(pool) && sley__list_empty(&pool->sleepers) &&
@@ -190,7 +190,7 @@ static void spin_for_job(const sley__blocking_pool *pool, worker *self)
     sley__spin_succeeded(&self->spin);
 }
 
-/* The thread is among the sleepers. False if nobody called it, and it has left the pool. */
+/* The thread is among the sleepers. False if nobody notified it, and it has left the pool. */
 static bool sleep_until_notified(sley__blocking_pool *pool, worker *self, sley_ns idle)
 {
     sley_ns began = sley__spin_before_sleep(&self->spin);
@@ -225,8 +225,8 @@ static void go_idle(sley__blocking_pool *pool, worker *self)
     }
 }
 
-/* A thread says what it does next before it reports a result, so that a caller who answers at once
- * finds it, and starts no other. */
+/* A thread marks itself as searching or asleep before it reports a result. A caller that submits
+ * its next job at once then finds this thread, and does not start another. */
 static void *thread_main(void *arg)
 {
     sley__blocking_pool *pool = arg;

@@ -8,8 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Senders and receivers each have a side of the ring, with its own lock. While nobody needs a
- * notice, moving an item takes that lock alone. All else takes both, the senders' first. */
+/* Senders and receivers each have a side of the ring, with its own lock. While no waiter needs to
+ * be notified, moving an item takes only that side's lock. All else takes both, the senders' first.
+ */
 typedef enum role { SENDER, RECEIVER } role;
 
 enum { LEAST_PAUSE_NS = 50, PAUSE_NS_PER_ITEM = 8, FULL_BATCH = 256 };
@@ -19,10 +20,10 @@ typedef struct side {
     char *slot;   /* The next to fill or empty. */
     size_t moved; /* Items so far. Counts wrap around, and only their differences matter. */
     size_t limit; /* How far `moved` may go under this lock alone, as last seen. */
-    bool one_lock_suffices; /* This lock alone will do. */
+    bool one_lock_suffices; /* The channel is open, and no waiter has to be considered. */
     /* `moved`, for the other side, which looks only when it has reached its limit. */
     _Alignas(SLEY__CACHE_LINE) atomic_size_t published;
-    atomic_size_t last_waited_at; /* What it was when this side last had to wait. */
+    atomic_size_t last_waited_at; /* `moved` when this side last had to wait. */
     sley__permit_queue permits;
 } side;
 
@@ -70,8 +71,8 @@ SLEY__INLINE void move(sley_channel *c, role who, void *item, size_t size)
     atomic_store_explicit(&self->published, moved, memory_order_release);
 }
 
-/* The commonest case, which makes no call and so needs no stack frame: the favourite moves a
- * pointer or a number within its limit. */
+/* The commonest case, which makes no call and so needs no stack frame: the lock is biased to this
+ * thread, the item is a pointer or a number, and the side is within its limit. */
 SLEY__INLINE bool move_word(sley_channel *c, role who, void *item)
 {
     side *self = &c->sides[who];
@@ -84,8 +85,8 @@ SLEY__INLINE bool move_word(sley_channel *c, role who, void *item)
     return moves;
 }
 
-/* 0; -EAGAIN; or -EBUSY if it takes both locks to tell. What is kept for losers is left to them:
- * that changes only under both. */
+/* 0; -EAGAIN; or -EBUSY if it takes both locks to tell. It leaves what is reserved for overtaken
+ * waiters, a count that changes only under both locks. */
 SLEY__INLINE int move_with_one_lock(sley_channel *c, role who, void *item)
 {
     side *self = &c->sides[who];
@@ -116,7 +117,7 @@ SLEY__INLINE bool at_end(const sley_channel *c, role who)
     return c->closed && (who == SENDER || ready_for(c, RECEIVER) == 0);
 }
 
-/* The end is there for any number to take. */
+/* Once the channel has ended, every waiter can go on, and gets -EPIPE. */
 SLEY__INLINE size_t available(const sley_channel *c, role who)
 {
     return at_end(c, who) ? SIZE_MAX : ready_for(c, who);
@@ -158,7 +159,7 @@ static void unlock_both(sley_channel *c)
         sley__notifications_send(&notifications);
 }
 
-/* A destroyed channel goes with its last waiter. */
+/* A destroyed channel is freed when its last waiter has gone. */
 static void unlock_or_free(sley_channel *c)
 {
     bool unused = c->destroyed && sley__permit_queue_unused(&c->sides[SENDER].permits) &&
@@ -221,8 +222,9 @@ SLEY__INLINE ssize_t transfer_attempt(sley_op *op)
                                 : recv_any(self->channel, self->item);
 }
 
-/* A lone request wants its answer soon. A stream is fastest in large batches, so a side that has
- * moved several items since it last ran dry leaves the other alone for longer. Relaxed: a guess. */
+/* The pause between a spinning side's attempts. A side that moves one item between waits wants the
+ * next soon. A side that moves many is fastest in large batches, so it lets the other side run
+ * undisturbed for longer. Relaxed: it is only a guess. */
 static sley_ns pause_for(sley_channel *c, role who)
 {
     side *self = &c->sides[who];
@@ -312,7 +314,7 @@ sley_op *sley_channel_send(sley_channel *c, const void *item)
 
 sley_op *sley_channel_recv(sley_channel *c, void *item) { return transfer_new(c, RECEIVER, item); }
 
-/* ---- Life ---- */
+/* ---- Creating and closing ---- */
 
 int sley_channel_create(sley_channel **out, size_t item_size, size_t capacity)
 {

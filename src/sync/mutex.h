@@ -36,7 +36,7 @@ static inline const sley__fiber *sley__fiber_running(void)
     return loop && loop->task ? loop->task->fiber : NULL;
 }
 
-/* The `lock` and `unlock` of an acquirer of a mutex, and what its `take` calls. */
+/* The `lock` and `unlock` hooks of a mutex's acquirer, and what its `take` calls. */
 size_t sley__mutex_acquirer_lock(sley__acquirer *acquirer);
 void sley__mutex_acquirer_unlock(sley__acquirer *acquirer);
 void sley__mutex_take(sley__acquirer *acquirer, uintptr_t hold);

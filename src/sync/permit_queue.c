@@ -4,6 +4,7 @@
 #include "core/op/op_info.h"
 #include "platform/host/spin.h"
 
+/* How long an acquirer spins before it joins the queue. */
 #define SPIN_LIMIT SLEY_US(10)
 
 static const sley__acquirer_class *class_of(const sley__acquirer *acquirer)
@@ -100,7 +101,8 @@ void sley__acquirer_cancel(sley_op *op, sley_loop *loop)
     bool listed = acquirer->listed;
     if (listed)
         unlist(acquirer);
-    else /* A queued job cannot be taken back, so that job ends the op and passes the notice on. */
+    else /* A queued job cannot be taken back, so that job ends the op and notifies the next waiter.
+          */
         acquirer->withdrawn = true;
     class_of(acquirer)->unlock(acquirer);
     if (listed)

@@ -5,19 +5,19 @@
 #include "core/loop/loop.h"
 #include "platform/host/lock.h"
 
-/* Nothing is taken on a waiter's behalf. It gets a notice, and takes on its own thread in the same
+/* Nothing is taken on a waiter's behalf. The waiter is notified, and takes on its own thread in the
  * step that ends its op, so a cancelled waiter has nothing to give back. Until then a running
- * acquirer may overtake it. If it wakes and finds too little it is a loser: losers come first, and
- * what they are notified of is kept for them.
+ * acquirer may take the units first. A waiter that wakes and finds too few has been overtaken.
+ * Overtaken waiters are notified first, and their units are reserved, so none is overtaken twice.
  *
- * The owner counts the units that are `available`, and holds its lock around every call. */
+ * The queue's owner counts the units that are `available`, and holds its lock around every call. */
 typedef struct sley__permit_queue {
-    sley__list overtaken, waiters; /* Without a notice, oldest first. */
-    size_t notified;               /* Units that the notices under way are for. */
-    size_t reserved;               /* The part of those that is for losers. */
+    sley__list overtaken, waiters; /* Not yet notified, oldest first. */
+    size_t notified;               /* Units wanted by waiters that are notified and have not run. */
+    size_t reserved;               /* The part of those that is for overtaken waiters. */
 } sley__permit_queue;
 
-/* The first member of an op that takes. */
+/* The first member of an op that takes units. */
 typedef struct sley__acquirer {
     sley_op op;
     sley__permit_queue *permits;
@@ -26,16 +26,16 @@ typedef struct sley__acquirer {
     sley__link link;
     sley__job notification;
     bool listed, overtaken; /* Under the lock. */
-    bool withdrawn;         /* Cancelled with a notice under way. */
+    bool withdrawn;         /* Cancelled while its notification was queued. */
 } sley__acquirer;
 
 typedef struct sley__acquirer_class {
     sley__op_class op;
-    /* Gives how many units are available. */
+    /* Takes the owner's lock, and gives how many units are available. */
     size_t (*lock)(sley__acquirer *acquirer);
-    /* Takes what it wants, and gives the op's result. */
+    /* Takes the units that the acquirer wants, and gives the op's result. */
     ssize_t (*take)(sley__acquirer *acquirer);
-    /* Also notifies. The owner may be gone afterwards. */
+    /* Notifies waiters and unlocks. The owner may be gone afterwards. */
     void (*unlock)(sley__acquirer *acquirer);
 } sley__acquirer_class;
 
@@ -44,11 +44,12 @@ ssize_t sley__acquirer_start(sley_op *op, sley_loop *loop);
 void sley__acquirer_cancel(sley_op *op, sley_loop *loop);
 void sley__acquirer_describe(const sley_op *op, struct sley__op_info *out);
 
-/* If not, the next call is just sley__acquirer_start(). */
+/* If this is false, sley__acquirer_spin_then_start() is just sley__acquirer_start(). */
 SLEY__INLINE bool sley__acquirer_may_spin(const sley_loop *loop) { return loop->inbox.spin.on; }
 
-/* sley__acquirer_start() for one whose quick `attempt` has just given -EAGAIN. If its thread would
- * only spin, it first makes a few more, `pause` apart: a notice slows its giver down too. */
+/* sley__acquirer_start() for an op whose quick `attempt` has just given -EAGAIN. If its loop has
+ * nothing else to do, it first makes more attempts, `pause` apart. That spares the other thread the
+ * cost of notifying it. */
 ssize_t sley__acquirer_spin_then_start(sley_op *op, sley_loop *loop,
                                        ssize_t (*attempt)(sley_op *op), sley_ns pause);
 
@@ -63,27 +64,27 @@ SLEY__INLINE void *sley__acquirer_new(const sley__acquirer_class *cls, size_t si
     return acquirer;
 }
 
-/* Tells whether anyone still waits for a notice. */
+/* Tells whether any waiter has yet to be notified. */
 SLEY__INLINE bool sley__permit_queue_has_waiters(const sley__permit_queue *self)
 {
     return !sley__list_empty(&self->waiters) || !sley__list_empty(&self->overtaken);
 }
 
-/* Tells whether nobody waits, with or without a notice. */
+/* Tells whether there is no waiter, notified or not. */
 static inline bool sley__permit_queue_unused(const sley__permit_queue *self)
 {
     return !self->notified && !sley__permit_queue_has_waiters(self);
 }
 
-/* Tells whether an acquirer that is no loser would leave the losers their due. */
+/* Tells whether `want` units can be taken without delaying an overtaken waiter. */
 SLEY__INLINE bool sley__permit_queue_has_spare(const sley__permit_queue *self, size_t available,
                                                size_t want)
 {
     return sley__list_empty(&self->overtaken) && available - self->reserved >= want;
 }
 
-/* Tells whether a running acquirer may take. It overtakes only while a notice is under way:
- * otherwise small acquirers could keep a large waiter from ever getting one. */
+/* Tells whether a running acquirer may take. It passes the queue only while some waiter is
+ * notified. Otherwise small acquirers could keep a large waiter from ever being notified. */
 SLEY__INLINE bool sley__permit_queue_admits(const sley__permit_queue *self, size_t available,
                                             size_t want)
 {
@@ -91,8 +92,8 @@ SLEY__INLINE bool sley__permit_queue_admits(const sley__permit_queue *self, size
            (self->notified || sley__list_empty(&self->waiters));
 }
 
-/* Adds to `notifications` those whom the units will do for. Due after every change, before
- * unlocking. */
+/* Adds to `notifications` the waiters for which there are enough units. Call it after every change,
+ * before unlocking. */
 void sley__permit_queue_notify(sley__permit_queue *self, size_t available,
                                sley__queue *notifications);
 

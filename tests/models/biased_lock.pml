@@ -1,6 +1,6 @@
 /* The biased lock: src/platform/host/biased_lock.h and biased_lock.c.
  *
- * Two threads take the lock again and again, and either may win the favour. Their stores to the
+ * Two threads take the lock again and again, and either may earn the bias. Their stores to the
  * flag and to the guarded data wait in store buffers, one for each address, so they may be seen
  * late and in either order. No two threads are inside at once, and each sees the other's data. */
 #include "common.inc"

@@ -1,6 +1,6 @@
 /* Cancel against complete in sley_on: src/core/executor/on.c.
  *
- * Home cancels the op, its scope or both, at any time, while the other thread takes the op up, runs
+ * The caller cancels the op, its scope or both, at any time, while the other thread takes the op up, runs
  * it and ends it, and perhaps a member that it started. No cancel is lost, the result is the op's
  * own, the op is either run or discarded, and the record is freed once, after its last use. */
 #include "common.inc"
@@ -21,7 +21,7 @@ bool lock, in_inbox[2], remote_ended, withdrawn, released_once, freed;
 byte pending[2];
 mtype body = unstarted, result;
 bool can_withdraw;
-byte asked; /* The cancels that home is going to make. */
+byte asked; /* The cancels that the caller is going to make. */
 
 inline lock_record() { atomic { !lock -> assert(!freed); lock = true } }
 inline free_record() { atomic { assert(!freed && !lock); freed = true } }
@@ -49,7 +49,7 @@ inline send_to_remote_and_unlock(what) {
 
 inline send_to_remote(what) { lock_record(); send_to_remote_and_unlock(what) }
 
-/* The end of a withdrawn op may cancel its scope while the bridge is still a member. */
+/* The end of a withdrawn op may cancel its scope while the proxy is still a member. */
 inline on_cancel() {
     lock_record();
     withdrawn = can_withdraw && (pending[REMOTE] & ARRIVING || !KEPT(withdraw_only_before_arrival));

@@ -3,7 +3,7 @@
  * Each job blocks its worker until all have begun, and there are as many as workers, so a job that
  * is left in a queue hangs the model. They come from outside, or from the first, which posts or
  * defers them. One worker may never turn idle. What is done under a worker's lock is one step, and
- * sleeping until called is what wake.pml verifies. A worker that lingers has not rested yet. */
+ * sleeping until notified is what wake.pml verifies. A worker that spins is not idle yet. */
 #include "common.inc"
 
 #define WORKERS 3

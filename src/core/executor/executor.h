@@ -13,16 +13,16 @@
 typedef struct sley__executor_class {
     /* Queues a job: 0 or -ESHUTDOWN. */
     int (*submit)(sley_executor *ex, sley_loop *here, sley__job *job);
-    /* Promises, with no lock or wake-up, that one `deliver` from this thread will be accepted:
-     * 0 or -ESHUTDOWN. The promise is outstanding work. */
+    /* Makes sure, with no lock or wake-up, that one `deliver` from this thread will be accepted: 0
+     * or -ESHUTDOWN. The reservation counts as outstanding work. */
     int (*reserve)(sley_executor *ex, sley_loop *here);
-    /* A NULL job only takes the promise back. */
+    /* Queues a job under a reservation. A NULL job only gives the reservation back. */
     void (*deliver)(sley_executor *ex, sley_loop *here, sley__job *job);
-    /* `here` is in a task or a callback. */
+    /* Tells whether the task or callback that `here` is running belongs to `ex`. */
     bool (*running_in)(const sley_executor *ex, const sley_loop *here);
     /* Calls `fn` now if the executor allows it, and tells whether it did. `here` as above. */
     bool (*try_call)(sley_executor *ex, sley_loop *here, sley_fn *fn, void *arg);
-    /* Its root scope on `here`, where it is running. */
+    /* The executor's root scope on `here`, which is running one of its jobs. */
     struct sley__scope *(*root)(sley_executor *ex, sley_loop *here);
     /* Adds 1 or -1 to the work guards. */
     void (*guard)(sley_executor *ex, int change);
@@ -65,7 +65,8 @@ extern const sley__executor_class sley__loop_executor_class;
 /* Tells whether `ex` is closing, and takes no more from the calling thread's chain of callbacks. */
 bool sley__executor_too_late(const sley_executor *ex);
 
-/* The clock behind that, for a closing executor. `*last_call` begins as 0. */
+/* For a closing executor: tells whether it has been without ops for so long that it refuses posts
+ * from its own callbacks. `*last_call` holds that deadline, and begins as 0. */
 bool sley__last_call_is_past(sley_ns *last_call, bool has_ops);
 
 #endif

@@ -5,7 +5,7 @@
 #include "base/job.h"
 #include "core/loop/loop.h"
 
-/* While an executor scope has members, it is itself a member of its host's root scope. */
+/* While this scope has members, it is itself a member of the root scope of `host`. */
 typedef struct sley__executor_scope {
     sley__scope scope;
     sley_executor *host; /* NULL: the loop. */
@@ -22,11 +22,12 @@ static inline bool sley__executor_scope_empty(const sley__executor_scope *root)
     return root->scope.branch.live == 0;
 }
 
-/* Runs `job` as a turn in the executor scope's scope. */
+/* Runs `job` as a turn in this scope. */
 void sley__executor_scope_run(sley__executor_scope *root, sley_loop *loop, sley__job *job);
 
-/* The `running_in` of an executor that is known by its scopes: asks `within` about the scope of the
- * running code, and those of all that called it. */
+/* The `running_in` of an executor that is recognised by its scopes. It asks `within` about the
+ * scope of the running code, and about those of the tasks and callbacks that this code is nested
+ * in. */
 SLEY__INLINE bool sley__running_within(const sley_executor *ex, const sley_loop *here,
                                        bool (*within)(const sley__scope *, const sley_executor *))
 {

@@ -9,35 +9,40 @@
 
 typedef enum side { CALLER, REMOTE } side;
 
-/* What home has to tell the other side. */
+/* Messages to the remote side. */
 enum {
     ARRIVING = 1,
-    WITHDRAWN = 2, /* Taken back before it arrived. */
+    WITHDRAWN = 2, /* The caller has taken the op back before it arrived. */
     CANCEL_BODY = 4,
     CANCEL_MEMBERS = 8,
     WAIT_OVER = 16,
 };
 
-/* What home is told. */
+/* Messages to the caller's side. */
 enum {
     RELAYED = 1, /* The caller's scope is to be cancelled. */
-    WAITING = 2, /* For the rest of the caller's scope. */
+    WAITING =
+        2, /* A remote sley_scope_wait() needs the other members of the caller's scope to end. */
     BODY_ENDED = 4,
     ALL_ENDED = 8,
 };
 
-/* What the stand-in for the caller's scope takes over from it. */
+/* What the remote scope copies from the caller's scope. */
 typedef struct inherited {
     uint8_t body_flags;
     bool cancelled, fail_fast, closed_to_wait;
     sley__reach reach;
 } inherited;
 
-/* At home, `on` ends with the op that crossed over. What that op starts belongs to the caller's
- * scope and may go on longer: `remote_scope` stands in for the scope there, and `proxy` for
- * `remote_scope` here.
+/* One sley_on(). The op that crosses to the other executor is the body. Ops that the body starts
+ * are members of the caller's scope, and may outlast the body. So there are three ops:
  *
- * Each side keeps to cache lines of its own, and only the one between them goes to and fro. */
+ *   `on`            on the caller's loop, ends when the body has;
+ *   `remote_scope`  on the remote loop, holds the body and those members;
+ *   `proxy`         a member of the caller's scope, ends when `remote_scope` has, and frees this.
+ *
+ * The fields are in three groups of cache lines: the caller's, the shared, and the remote side's.
+ */
 typedef struct crossing {
     sley__wrapper on;
     sley_op proxy;
@@ -45,10 +50,10 @@ typedef struct crossing {
     sley_executor *ex;
     bool on_ended, withdrawn;
     atomic_bool
-        released_once; /* After a withdrawal: of the job that is still queued, and the bridge. */
+        released_once; /* After a withdrawal, the later of the queued job and `proxy` frees this. */
 
     sley__lock lock;
-    sley__job jobs[2]; /* For each side. It is queued while that side has news. */
+    sley__job jobs[2]; /* For each side. Queued while that side has `pending` messages. */
     sley_loop *caller_loop;
     union {
         sley_op *body;
@@ -74,7 +79,7 @@ static_assert(offsetof(crossing, lock) / SLEY__CACHE_LINE ==
                   (offsetof(crossing, remote_scope) - 1) / SLEY__CACHE_LINE,
               "what both sides use lies in one cache line");
 
-/* Tells whether the op that is to cross would do nothing if it began cancelled. */
+/* Tells whether the body would do nothing if it began cancelled, and so need not cross at all. */
 static bool can_withdraw(const crossing *self)
 {
     return !(self->on.op.flags & (SLEY__OP_HAS_TASK | SLEY__OP_HAS_HANDLER | SLEY__OP_RESISTS));
@@ -86,7 +91,8 @@ static void release_withdrawn(crossing *self)
         sley__op_free(&self->on.op);
 }
 
-/* Unlocks. The side that is told cannot go away while its job is queued. */
+/* The receiving side's loop cannot close before the job has run, since one of the ops is pending.
+ */
 static void send_and_unlock(crossing *self, side to, unsigned messages)
 {
     bool queues_job = !self->pending[to];
@@ -103,7 +109,7 @@ static unsigned take_messages(crossing *self, side of)
     return messages;
 }
 
-/* ---- Away ---- */
+/* ---- On the remote loop ---- */
 
 static crossing *crossing_of(void *remote_scope)
 {
@@ -114,7 +120,7 @@ static void remote_body_ended(sley__scope *remote_scope, ssize_t result)
 {
     crossing *self = crossing_of(remote_scope);
     self->result = result;
-    if (remote_scope->members > 0) { /* Otherwise the end of all says it. */
+    if (remote_scope->members > 0) { /* Otherwise remote_destroy() is about to send it. */
         sley__lock_acquire(&self->lock);
         send_and_unlock(self, CALLER, BODY_ENDED);
     }
@@ -129,7 +135,8 @@ static void remote_relay(sley__scope *remote_scope, sley_ns deadline, ssize_t fa
     if (!self->failure)
         self->failure = failure;
     send_and_unlock(self, CALLER, RELAYED);
-    /* What home is going to ask for is done now, so that the caller sees its own call. */
+    /* The caller's side will answer with a cancel. It is done here at once as well, so that the
+     * code that called sley_scope_cancel() sees the effect. */
     if (deadline == 0 && remote_scope->reach == SLEY__REACH_ALL)
         sley__op_cancel(&remote_scope->branch.op, self->remote_loop);
     else if (deadline == 0 && remote_scope->reach == SLEY__REACH_MEMBERS &&
@@ -137,7 +144,7 @@ static void remote_relay(sley__scope *remote_scope, sley_ns deadline, ssize_t fa
         sley__scope_cancel_members(remote_scope, self->remote_loop);
 }
 
-/* The waits here cannot be cancelled, so `remote_scope` lasts until the answer comes. */
+/* A sley_scope_wait() cannot be cancelled, so the remote scope lasts until WAIT_OVER comes. */
 static void remote_drained(sley__scope *remote_scope)
 {
     crossing *self = crossing_of(remote_scope);
@@ -172,7 +179,7 @@ static void remote_destroy(sley_op *op)
     crossing *self = crossing_of(op);
     sley__lock_acquire(&self->lock);
     self->remote_ended = true;
-    if (self->pending[REMOTE]) { /* Home frees the record, so that job must run first. */
+    if (self->pending[REMOTE]) { /* The queued job uses the record, so that job reports the end. */
         self->remote_loop->reserved++;
         sley__lock_release(&self->lock, 0);
     } else {
@@ -191,8 +198,8 @@ static void receive_on_remote(sley__job *job, sley_loop *loop)
         return;
     }
     sley__lock_release(&self->lock, 0);
-    /* Cancels come first: while a wait is pending, they cannot end `remote_scope` and free the
-     * record. */
+    /* Cancels come first. While a wait is pending, they cannot end the scope and free the record.
+     */
     if (messages & CANCEL_BODY && messages & CANCEL_MEMBERS)
         sley__op_cancel(&self->remote_scope.branch.op, loop);
     else if (messages & CANCEL_MEMBERS)
@@ -233,7 +240,8 @@ static void arrive(sley__job *job, sley_loop *loop)
 {
     crossing *self = sley__container_of(job, crossing, jobs[REMOTE]);
     sley__lock_acquire(&self->lock);
-    if (self->pending[REMOTE] & WITHDRAWN) { /* The news stays, so the job is never sent again. */
+    if (self->pending[REMOTE] &
+        WITHDRAWN) { /* The message stays pending, so the job is never sent again. */
         sley__lock_release(&self->lock, 0);
         release_withdrawn(self);
         return;
@@ -247,7 +255,7 @@ static void arrive(sley__job *job, sley_loop *loop)
     sley__scope_adopt(sley__loop_scope(loop), loop, &self->remote_scope.branch.op);
 }
 
-/* ---- At home ---- */
+/* ---- On the caller's loop ---- */
 
 static void receive_on_caller(sley__job *job, sley_loop *loop)
 {
@@ -356,7 +364,7 @@ static void on_destroy(sley_op *op)
     if (self->on.child)
         sley__wrapper_destroy(op);
     else
-        self->on_ended = true; /* The bridge ends later, and frees the record. */
+        self->on_ended = true; /* `proxy` ends later, and frees the record. */
 }
 
 static void on_describe(const sley_op *op, sley__op_info *out)

@@ -82,7 +82,7 @@ int sley__thread_pool_create(sley_pool **out, int threads);
 /* Whether the caller runs in the pool. If so, logs that `call` cannot wait for it. */
 bool sley__pool_holds_caller(const sley_pool *pool, const char *call);
 
-/* Has the threads of a stopped pool look whether the process is exiting. */
+/* Wakes the threads of a stopped pool, so that they check whether the process is exiting. */
 void sley__pool_rouse(sley_pool *pool);
 
 /* ---- For the worker's loop ---- */

@@ -17,15 +17,16 @@ enum { MOST_NESTED = 32 };
 /* The bits of the lock word. An ACTIVE strand is queued or running, and holds a reference. */
 enum { ACTIVE = 2, DESTROYED = 4 };
 
-/* Its tasks and handlers need no queue of their own: while it has any it is pinned, so they and its
- * callbacks all run on one thread. */
+/* Only callbacks go through the strand's queue. While it has started ops it is pinned to their
+ * loop, so its tasks, handlers and callbacks all run on one thread, and cannot overlap. */
 struct sley_strand {
     _Alignas(SLEY__CACHE_LINE) sley_executor executor;
     sley__lock lock;
     sley__queue queue;
     sley_loop *pinned;
     size_t pins;
-    bool guarded; /* The inner executor does not see the job, so a work guard tells it. */
+    bool guarded; /* `job` went straight to the pinned loop, so a work guard keeps the inner
+                     executor busy. */
     sley__job job;
     sley__executor_scope root; /* Its host is the inner executor. */
 };
@@ -77,7 +78,8 @@ static void schedule_and_unlock(sley_strand *strand, uintptr_t bits, sley_loop *
     inner->cls->deliver(inner, here, direct ? NULL : &strand->job);
 }
 
-/* Ends a spell of running. */
+/* After a batch or a dispatch: queues the strand again if it has jobs, or else makes it inactive.
+ */
 static void pass_on(sley_strand *strand, sley_loop *here)
 {
     sley_executor *inner = strand->root.host;
@@ -87,7 +89,7 @@ static void pass_on(sley_strand *strand, sley_loop *here)
         sley_executor_unref(&strand->executor);
     } else if (inner->cls->reserve(inner, here) == 0) {
         schedule_and_unlock(strand, bits, here);
-    } else { /* What was accepted runs, even if only this thread is left to run it. */
+    } else { /* The inner executor is closed, so this thread runs the accepted jobs. */
         sley__lock_release(&strand->lock, bits);
         sley__loop_queue(here, &strand->job);
     }
@@ -127,7 +129,7 @@ static bool running_in(const sley_executor *ex, const sley_loop *here)
     return sley__running_within(ex, here, within);
 }
 
-/* Once destroyed, it takes work only from what it still runs. */
+/* A destroyed strand takes work only from its own callbacks and tasks. */
 static bool refuses(const sley_executor *ex, uintptr_t bits, const sley_loop *here)
 {
     return bits & DESTROYED && !(here && running_in(ex, here));
@@ -163,7 +165,9 @@ static void deliver(sley_executor *ex, sley_loop *here, sley__job *job)
 
 static int submit(sley_executor *ex, sley_loop *here, sley__job *job)
 {
-    /* An active strand does not ask the inner executor, which strangers could so keep open. */
+    /* An active strand normally takes jobs without asking the inner executor. While that is
+     * closing, other threads could keep it open for ever that way, so each job needs a reservation.
+     */
     if (sley__unlikely(sley__executor_closing(ex))) {
         int error = reserve(ex, here);
         if (!error)

@@ -5,7 +5,7 @@
 #include <sley/loop.h>
 #include <sley/strand.h>
 
-/* From code that is running in the strand on `loop`. It stays there until as many unpins. */
+/* For code that runs in the strand on `loop`. The strand stays there until each pin is undone. */
 void sley__strand_pin(sley_strand *strand, sley_loop *loop);
 void sley__strand_unpin(sley_strand *strand);
 

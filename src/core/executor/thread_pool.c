@@ -22,7 +22,8 @@ static sley__list pools;
 static void lock_pools(void) { sley__host_lock(&pools_mutex); }
 static void unlock_pools(void) { sley__host_unlock(&pools_mutex); }
 
-/* Each is left closed, with no thread and no job, so that destroying it waits for nothing. */
+/* In the child each pool is left closed, with no thread and no job, so destroying it waits for
+ * nothing. */
 static void forget_pools(void)
 {
     sley__list_for_each (link, &pools) {
@@ -73,7 +74,7 @@ void sley__pool_end_joins_and_unlock(sley_pool *pool)
 
 /* ---- Workers ---- */
 
-/* Runs the worker's loop until the pool dismisses it. */
+/* Runs the worker's loop until the pool stops the worker. */
 static void serve(sley__worker *worker)
 {
     sley_pool *pool = worker->pool;
@@ -94,7 +95,7 @@ static void serve(sley__worker *worker)
     sley__pool_end_joins_and_unlock(pool);
 }
 
-/* Serves no more, but runs what is queued while it closes its loop. */
+/* Waits for the pool to be destroyed, and runs what is queued while it closes the worker's loop. */
 static void close_worker(sley__worker *worker)
 {
     sley_pool *pool = worker->pool;
@@ -203,7 +204,7 @@ static ssize_t join_start(sley_op *op, sley_loop *loop)
         sley__pool_end_joins_and_unlock(pool);
         return 0;
     }
-    /* Guards go without the mutex, so settling here could end this op inside its own start. */
+    /* Guards end without the mutex, so ending the joins here could end this op inside its start. */
     sley__waiter_lock_and_add((sley__waiter *)op, loop);
     sley__host_unlock(&pool->mutex);
     return SLEY__PENDING;

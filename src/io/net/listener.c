@@ -26,8 +26,8 @@ static void note_client(sley__pollable *pollable)
     ((sley_listener *)pollable)->told_of_client = true;
 }
 
-/* An accept that finds nobody has made and freed a socket by then, which costs far more than
- * asking. */
+/* Linux makes and frees a socket in an accept that finds no client, which costs far more than a
+ * poll. So a listener whose queue is probably empty is polled first. */
 static int accept_descriptor(sley_listener *l, sley_addr *peer)
 {
     int listening = l->pollable.fd;
@@ -39,7 +39,7 @@ static int accept_descriptor(sley_listener *l, sley_addr *peer)
         int fd = sley__socket_accept(listening, peer);
         if (!sley__out_of_descriptors(fd))
             return fd;
-        /* The kernel says so even when no client is waiting. */
+        /* Linux reports the lack of descriptors even when no client is waiting. */
         if (!sley__fd_readable(listening))
             return -EAGAIN;
         if (!sley__linger_shed())
@@ -92,7 +92,7 @@ static void close_listener(sley__binding *binding, sley_loop *loop)
     sley__pollable_close(binding, loop);
 }
 
-/* A socket that no longer listens keeps nobody from its port. */
+/* Frees the port at once, though the descriptor is closed later on the listener's own thread. */
 static void stop_listening(sley__binding *binding)
 {
     sley_listener *l = (sley_listener *)binding;

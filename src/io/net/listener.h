@@ -14,7 +14,7 @@ struct sley_listener {
     bool shared;            /* Other processes may accept on it too. */
     bool blocking;          /* It duplicates a standard descriptor, which keeps its flags. */
     bool caught_up;         /* The last accept had to wait, so the next probably will. */
-    bool told_of_client;    /* By a poll, since the last accept. */
+    bool told_of_client;    /* A poll has reported a client since the last accept. */
 };
 
 #endif

@@ -1,43 +1,19 @@
-/* Grants and ends a biased lock's favour. */
+/* Grants and revokes a lock's bias. */
 #include "platform/host/biased_lock.h"
 
+#include "platform/host/barrier.h"
 #include "platform/host/thread.h"
 
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
-
-/* From <linux/membarrier.h>, which a C library need not bring. */
-enum { BARRIER_OWN_THREADS = 1 << 3, REGISTER_OWN_THREADS = 1 << 4 };
-
-/* Ending a favour costs about as much as FIRST_STREAK atomic updates. */
-enum { FIRST_STREAK = 1024, MOST_DOUBLINGS = 6, LASTING_US = 500, DRAIN_NS = 20 * 1000 * 1000 };
-
-static atomic_bool have_barrier;
-
-/* At load, because it takes milliseconds once the process has threads. A fork inherits it. */
-__attribute__((constructor)) static void register_barrier(void)
-{
-    have_barrier = syscall(SYS_membarrier, REGISTER_OWN_THREADS, 0, 0) == 0;
-}
-
-static void barrier_on_every_thread(void)
-{
-    if (syscall(SYS_membarrier, BARRIER_OWN_THREADS, 0, 0) == 0)
-        return;
-    /* A filter has forbidden the call since. Grant no more favours, and outwait this one: no CPU
-     * holds a store back for longer than a scheduler tick. */
-    have_barrier = false;
-    for (struct timespec left = {.tv_nsec = DRAIN_NS}; nanosleep(&left, &left) != 0;) {
-    }
-}
+/* Revoking costs about as much as FIRST_STREAK atomic updates. A bias that is revoked within
+ * LASTING_US did not pay, and doubles the streak that is needed for the next. */
+enum { FIRST_STREAK = 1024, MOST_DOUBLINGS = 6, LASTING_US = 500 };
 
 static uint32_t now_us(void) { return (uint32_t)(sley__clock_real() / 1000); }
 
 SLEY__COLD static void revoke_bias(sley__biased_lock *lock)
 {
     lock->owner = 0;
-    barrier_on_every_thread();
+    sley__process_barrier();
     for (unsigned tries = 0; lock->inside; tries++)
         sley__back_off(tries);
     if (now_us() - lock->granted_at > LASTING_US)
@@ -67,8 +43,9 @@ void sley__biased_lock_acquire_plainly(sley__biased_lock *lock)
     if (lock->last_holder != me) {
         lock->last_holder = me;
         lock->streak = 0;
-    } else if (++lock->streak == (uint32_t)FIRST_STREAK << lock->doublings && have_barrier &&
-               me != SLEY__NO_THREAD_NUMBER && (!lock->first_owner || lock->first_owner == me)) {
+    } else if (++lock->streak == (uint32_t)FIRST_STREAK << lock->doublings &&
+               sley__process_barrier_available() && me != SLEY__NO_THREAD_NUMBER &&
+               (!lock->first_owner || lock->first_owner == me)) {
         lock->owner = lock->first_owner = me;
         lock->granted_at = now_us();
     }

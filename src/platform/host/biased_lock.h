@@ -7,16 +7,17 @@
 
 #include <stdbool.h>
 
-/* A thread that takes the plain lock many times in a row becomes the favourite, and then enters by
- * raising a flag. Any other thread first ends the favour, which takes a system call, so a favour
- * that did not last is harder to win back. Unlocked when zeroed. */
+/* When one thread takes the plain lock many times in a row, the lock becomes biased to it. That
+ * owner then enters by setting a flag. Any other thread must first revoke the bias, with a barrier
+ * for the whole process. Where the system has no such barrier, this is just the plain lock.
+ * Unlocked when zeroed. */
 typedef struct sley__biased_lock {
     _Atomic uint32_t owner; /* A thread's number, or 0. Written under the plain lock. */
-    atomic_bool inside;     /* The favourite's flag. */
+    atomic_bool inside;     /* The owner holds the lock, or is about to. */
     bool held_plainly;
-    uint8_t doublings; /* Of the streak that wins the favour. */
+    uint8_t doublings; /* Of the streak that earns the bias. */
     sley__lock plain;
-    /* The first favourite is the only one ever: a former one may still touch `inside`. */
+    /* No other thread ever gets the bias, since a former owner may still write `inside`. */
     uint32_t first_owner;
     uint32_t last_holder, streak;
     uint32_t granted_at; /* Microseconds, wrapping around. */
@@ -24,12 +25,13 @@ typedef struct sley__biased_lock {
 
 void sley__biased_lock_acquire_plainly(sley__biased_lock *lock);
 
-/* Takes the lock if the calling thread is the favourite.
+/* Takes the lock if it is biased to the calling thread.
  *
- * Relaxed: a rival clears `owner`, makes every thread pass a full barrier, and then reads
- * `inside`. If that barrier falls after the store here, the rival sees the flag and waits; if
- * before, the second load sees the favour gone. Only the compiler must keep the two in order.
- * What others wrote earlier was acquired with the plain lock, under which the favour was won. */
+ * Relaxed: a revoking thread clears `owner`, makes every thread pass a full barrier, and then reads
+ * `inside`. If that barrier falls after the store here, the revoker sees the flag and waits. If it
+ * falls before, the second load here sees the bias gone. Only the compiler must keep the two in
+ * order. Other threads' earlier writes were acquired with the plain lock, when the bias was
+ * granted. */
 SLEY__INLINE bool sley__biased_lock_enter(sley__biased_lock *lock)
 {
     uint32_t me = sley__tls.number;
@@ -43,7 +45,7 @@ SLEY__INLINE bool sley__biased_lock_enter(sley__biased_lock *lock)
     return false;
 }
 
-/* Release: a rival acquires the flag, and with it all that the favourite wrote. */
+/* Release: a revoking thread acquires the flag, and with it all that the owner wrote. */
 SLEY__INLINE void sley__biased_lock_leave(sley__biased_lock *lock)
 {
     atomic_store_explicit(&lock->inside, false, memory_order_release);
