@@ -1,8 +1,7 @@
 #!/usr/bin/env bash
-# Builds the peers and the load generators into FOLDER, skipping those that are up to date.
-# With `wide` after FOLDER, it builds those of the sweep instead.
+# Builds the peers and the load generators into FOLDER/bin, skipping those that are up to date.
 set -euo pipefail
-mkdir -p "${1:?usage: build_peers.sh FOLDER}"
+mkdir -p "${1:?usage: build_peers.sh FOLDER}/bin"
 out=$(realpath "$1")
 prefix=$out/env common=$out/common
 cd "$(dirname "$0")"
@@ -12,7 +11,7 @@ includes=(-I. -isystem "$prefix/include" -isystem "$common/include")
 # Debian's versions of these are years old, which would flatter sley.
 conda_packages=(asio=1.36 go-nocgo=1.26 libboost-devel=1.91 liburing=2.14 libuv=1.52)
 # Apart, because ./dev builds sley's extensions against these libraries too, and against no others.
-common_packages=(libcurl=8.23 libhiredis=1.3 nginx=1.31 openssl=3.6)
+common_packages=(libcurl=8.23 libhiredis=1.3 nginx=1.31 openssl=3.6 zlib=1.3)
 
 # compile TARGET SOURCE FLAG...
 compile() {
@@ -25,7 +24,7 @@ compile() {
 copy() { cp "$2" "$1"; }
 
 compile_go() {
-    CGO_ENABLED=0 GOCACHE=$out/go-cache "$prefix/bin/go" build -o "$1" "$2"
+    CGO_ENABLED=0 GOCACHE=$out/go-cache "$prefix/bin/go" build -o "$1" "$2"/*.go
 }
 
 compile_tokio() {
@@ -41,9 +40,10 @@ compile_tokio() {
 # program NAME BUILDER SOURCE FLAG...
 # Staleness goes by contents rather than by times, so that checkouts can share one folder.
 program() {
-    local target=$out/$1 builder=$2 source=$3 inputs=("$3") digest
+    local target=$out/bin/$1 builder=$2 source=$3 inputs=("$3") digest
     if [[ $builder == compile ]]; then
-        read -ra inputs <<<"$(gcc -MM -MG -MT '' "${includes[@]}" "$source" | tr -d ':\\\n')"
+        read -ra inputs <<<"$(gcc -MM -MG -MT '' "${includes[@]}" "$source" meter.c |
+            tr -s ':\\\n' ' ')"
     fi
     digest=$({
         echo "$* ${conda_packages[*]} ${common_packages[*]}"
@@ -57,37 +57,33 @@ program() {
     echo "$digest" >"$target.digest"
 }
 
-exec 9>"$out/lock"
+exec 9>"$out/bin/lock"
 flock 9
 need gcc g++ libc6-dev cargo libevent-dev libst-dev librust-tokio-dev
 install_conda_packages "$prefix" "${conda_packages[@]}"
 install_conda_packages "$common" "${common_packages[@]}"
 
-asio_flags=(-Wno-mismatched-new-delete -Wno-subobject-linkage -lssl -lcrypto)
-program load compile load/echo.c -luring -lssl -lcrypto
-if [[ ${2:-} == wide ]]; then
-    program wide-raw compile wide/peers/raw.c
-    program wide-libuv compile wide/peers/libuv.c -lhiredis -luv
-    program wide-asio compile wide/peers/asio.cpp "${asio_flags[@]}"
-    program wide-go compile_go wide/peers/peer.go
-    exit
-fi
-program tail-load compile load/tail.c -luring -lm
+# peer NAME SOURCE FLAG...: a program in C or C++, with the meter.
+peer() { program "$1" compile "peers/$2" meter.c "${@:3}"; }
+
+program load-echo compile load/echo.c -luring -lssl -lcrypto
+program load-tail compile load/tail.c -luring -lm
 for name in accept aggregator calls idle overload proxy; do
-    program "$name-load" compile "load/$name.c"
+    program "load-$name" compile "load/$name.c"
 done
-program raw-epoll compile peers/raw_epoll.c
-program raw-uring compile peers/raw_uring.c -luring
-program raw-calls compile peers/raw_calls.c
-program libuv compile peers/libuv.c -luv
-program libevent compile peers/libevent.c -l:libevent_pthreads.a -l:libevent_core.a
-program pthreads compile peers/pthreads.c
-program curl compile peers/curl.c -lcurl
-program hiredis compile peers/hiredis.c -lhiredis -luv
-program st compile peers/st.c -l:libst.a -Wl,-z,noexecstack
-program asio compile peers/asio.cpp "${asio_flags[@]}"
-program asio-uring compile peers/asio_uring.cpp "${asio_flags[@]}" -luring
-program fiber compile peers/fiber.cpp -lboost_fiber -lboost_context
+asio_flags=(-Wno-mismatched-new-delete -Wno-subobject-linkage -lssl -lcrypto)
+peer raw-epoll raw_epoll.c
+peer raw-uring raw_uring.c -luring
+peer raw-calls raw_calls.c
+peer libuv libuv.c -luv
+peer libevent libevent.c -l:libevent_pthreads.a -l:libevent_core.a
+peer pthreads pthreads.c
+peer curl curl.c -lcurl
+peer hiredis hiredis.c -lhiredis -luv
+peer st st.c -l:libst.a -Wl,-z,noexecstack
+peer fiber fiber.cpp -lboost_fiber -lboost_context
 program nginx copy peers/nginx.sh
-program go compile_go peers/peer.go
+program go compile_go peers/go
 program tokio compile_tokio peers/tokio
+peer asio asio.cpp "${asio_flags[@]}"
+peer asio-uring asio.cpp "${asio_flags[@]}" -DASIO_HAS_IO_URING -DASIO_DISABLE_EPOLL -luring

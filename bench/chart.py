@@ -3,7 +3,7 @@
 import math
 from html import escape
 
-from report import Row
+from report import Line
 
 PANELS, PANEL, LINE, TOP, MARGIN = 2, 460, 15, 84, 14
 LABELS, BARS = 190, 180  # Widths within a panel. The ratio and the peer's name take the rest.
@@ -34,14 +34,14 @@ def x_of(ratio: float) -> float:
     return LABELS + BARS * share
 
 
-def bar(row: Row, y: int) -> list[str]:
+def bar(row: Line, y: int) -> list[str]:
     assert row.ratio
     start, end = x_of(1), x_of(row.ratio)
     end = end if abs(end - start) >= 2 else start + math.copysign(2, end - start)
     neck = end if LEAST <= row.ratio <= MOST else end - math.copysign(6, end - start)
     corners = (start, y - 9), (neck, y - 9), (end, y - 4), (neck, y + 1), (start, y + 1)
     points = " ".join(f"{across:.1f},{down}" for across, down in corners)
-    missed = row.holds == "NO"
+    missed = row.holds.startswith("NO")
     style = "misses" if missed else "holds"
     return [
         text(LABELS - 6, y, row.label, anchor="end"),
@@ -52,7 +52,7 @@ def bar(row: Row, y: int) -> list[str]:
     ]
 
 
-def panel(lines: list[Row | str]) -> list[str]:
+def panel(lines: list[Line | str]) -> list[str]:
     parts = []
     for ratio, name in TICKS.items():
         x, style = f"{x_of(ratio):.1f}", "level" if ratio == 1 else "grid"
@@ -64,10 +64,10 @@ def panel(lines: list[Row | str]) -> list[str]:
     return parts
 
 
-def split(groups: dict[str, list[Row]]) -> list[list[Row | str]]:
+def split(groups: dict[str, list[Line]]) -> list[list[Line | str]]:
     """Titles and rows in columns of about equal length. A group that is cut repeats its title."""
     full = sum(len(rows) + 1 for rows in groups.values() if rows) / PANELS
-    columns: list[list[Row | str]] = [[]]
+    columns: list[list[Line | str]] = [[]]
     for title, rows in groups.items():
         for row in rows:
             if len(columns[-1]) > full and len(columns) < PANELS:
@@ -78,7 +78,7 @@ def split(groups: dict[str, list[Row]]) -> list[list[Row | str]]:
     return columns
 
 
-def chart(groups: dict[str, list[Row]]) -> str:
+def chart(groups: dict[str, list[Line]]) -> str:
     """Rows with no peer are left out."""
     raced = {title: [row for row in rows if row.ratio] for title, rows in groups.items()}
     columns = split(raced)
@@ -92,7 +92,8 @@ def chart(groups: dict[str, list[Row]]) -> str:
         text(MARGIN, 26, title, "title"),
         text(MARGIN, 44, "Log scale. Left of 1, sley loses.", "note"),
     ]
-    for x, style, meaning in (220, "holds", "target holds"), (330, "misses", "target missed"):
+    legend = (220, "holds", "target holds"), (330, "misses", "target missed on either back end")
+    for x, style, meaning in legend:
         parts.append(f'<rect class="{style}" x="{x}" y="35" width="10" height="10"/>')
         parts.append(text(x + 15, 44, meaning, "note"))
     for i, lines in enumerate(columns):

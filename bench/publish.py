@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from chart import chart
-from report import Row, summary_of
+from report import Line, summary
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
 CHART = PAGE.with_suffix(".svg")
@@ -62,12 +62,12 @@ def around_block() -> tuple[str, str]:
     return before, after
 
 
-def publish(groups: dict[str, list[Row]], facts: dict[str, str], failures: list[str]) -> None:
+def publish(groups: dict[str, list[Line]], facts: dict[str, str], failures: list[str]) -> None:
     before, after = around_block()
     parts = [
         f"![How many times better sley is than the best peer, in each row]({CHART.name})\n",
         "| | |\n| --- | --- |\n" + "".join(f"| {key} | {facts[key]} |\n" for key in facts),
-        *(f"## {title}\n\n{summary_of(rows)}" for title, rows in groups.items()),
+        *(f"## {title}\n\n{summary(rows)}" for title, rows in groups.items()),
     ]
     if failures:
         parts.append(f"These programs failed a run, and left their case: {', '.join(failures)}.\n")

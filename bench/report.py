@@ -1,89 +1,33 @@
-"""Turn the samples of a run into a Markdown table that sets sley against its targets."""
+"""Turn the samples of a run into Markdown tables that set sley against its targets."""
 
-import math
 import statistics
 from dataclasses import dataclass
 
-from targets import (
-    MATCH, MOST_BYTES, MOST_EPOLL_COST, MOST_NS, MOST_OVER_FLOOR, PEER_OR_FLOOR, TIMES_BEST_PEER,
-    TIMES_EACH_PEER, TIMES_PEER, UNDER
-)
+from cases import Row
+from targets import Costs, best_of, cost, is_floor
 
-PEERS = [
-    "asio", "asio-uring", "curl", "fiber", "go", "hiredis", "libevent", "libuv", "nginx",
-    "pthreads", "st", "tokio",
-]
-FLOORS = ["raw-calls", "raw-epoll", "raw-uring"]
-SLEY, SLEY_EPOLL = "sley", "sley-epoll"
-# A case's own target is about these.
-COST_UNITS = {"ns", "us", "ms", "bytes", "KiB", "CPU us/req", "CPU ms/GB", "p99 us", "p99.9 us"}
-TARGET_UNITS = COST_UNITS | {"CPU ns"}
-RATE_UNITS = {"req/s", "GB/s"}
+SLEY, SLEY_EPOLL = OURS = "sley", "sley-epoll"
+LEAST_OF_OTHER_BUILD = 0.95  # Below this ratio to another build of sley, a row is marked.
 
 Sample = dict[str, float]  # unit -> value
-Results = dict[str, dict[str, list[Sample]]]  # case -> program -> runs
-Costs = dict[str, float]  # program -> a number of which less is better
+Samples = dict[str, list[Sample]]  # program -> runs
+Results = dict[str, Samples]  # by the row's name
 
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def medians_of(samples: dict[str, list[Sample]], unit: str) -> dict[str, float]:
+def ratio_cell(ratio: float | None) -> str:
+    return "-" if ratio is None else f"{ratio:.2f}x"
+
+
+def medians_of(samples: Samples, unit: str) -> dict[str, float]:
     return {name: statistics.median(run[unit] for run in runs) for name, runs in samples.items()}
 
 
-def costs_of(medians: dict[str, float], unit: str) -> Costs:
-    if unit in RATE_UNITS:
-        return {name: 1 / value for name, value in medians.items() if value}
-    if unit in TARGET_UNITS:
-        return {name: abs(value) for name, value in medians.items() if value}
-    return {}
-
-
-def times_better(costs: Costs, name: str, rival: str) -> str:
-    return f"{costs[rival] / costs[name]:.2f}x" if name in costs and rival in costs else "-"
-
-
-def best_of(costs: Costs, names: list[str]) -> str:
-    return min((name for name in costs if name in names), key=costs.__getitem__, default="-")
-
-
-def target_cells(case: str, costs: Costs, best: str, unit: str = "ns") -> list[str]:
-    """The target, and whether sley meets it."""
-    target, most = f"{MATCH}x", costs.get(best, 0) / MATCH
-    if unit not in COST_UNITS:
-        pass
-    elif case in UNDER:
-        limit, unit = UNDER[case]
-        target, most = f"{limit} {unit}", math.nextafter(limit, 0)
-    elif case in MOST_BYTES:
-        target, most = f"{MOST_BYTES[case]} bytes", float(MOST_BYTES[case])
-    elif case in MOST_NS:
-        target, most = f"{MOST_NS[case]} ns", float(MOST_NS[case])
-    elif case in TIMES_BEST_PEER:
-        target, most = f"{TIMES_BEST_PEER[case]}x", costs.get(best, 0) / TIMES_BEST_PEER[case]
-    elif goals := TIMES_EACH_PEER.get(case):
-        target = ", ".join(f"{times}x {peer}" for peer, times in goals.items())
-        most = min(costs.get(peer, 0) / times for peer, times in goals.items())
-    elif case in PEER_OR_FLOOR:
-        floor = costs.get(best_of(costs, FLOORS), 0)
-        target = f"{TIMES_PEER}x or floor+{MOST_OVER_FLOOR - 1:.0%}"
-        most = max(costs.get(best, 0) / TIMES_PEER, floor * MOST_OVER_FLOOR)
-    if SLEY not in costs or not most:
-        return [target, "-"]
-    return [target, "yes" if costs[SLEY] <= most else "NO"]
-
-
-def verdict(case: str, unit: str, costs: Costs, extras: list[str]) -> list[str]:
-    best = best_of(costs, PEERS)
-    epoll = times_better(costs, SLEY_EPOLL, SLEY)
-    target = ["-", "-"]
-    if unit in TARGET_UNITS:
-        target = target_cells(case, costs, best, unit)
-        if SLEY in costs and costs.get(SLEY_EPOLL, 0) > costs[SLEY] * MOST_EPOLL_COST:
-            epoll += " slow"
-    return [best, *(times_better(costs, name, best) for name in [*extras, SLEY]), *target, epoll]
+def costs_of(samples: Samples, unit: str) -> Costs:
+    return {name: cost(value, unit) for name, value in medians_of(samples, unit).items()}
 
 
 def markdown(header: list[str], rows: list[list[str]]) -> str:
@@ -92,66 +36,102 @@ def markdown(header: list[str], rows: list[list[str]]) -> str:
     return "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in lines)
 
 
-def table(results: Results, programs: list[str], extras: list[str]) -> str:
-    names = [name for name in programs if any(name in samples for samples in results.values())]
-    ratios = [f"{name} vs best" for name in [*extras, SLEY]]
-    header = ["case", "unit", *names, "best peer", *ratios, "target", "holds", "epoll vs sley"]
-    rows = []
-    for case, samples in results.items():
-        for unit in dict.fromkeys(unit for runs in samples.values() for unit in runs[0]):
-            medians = medians_of(samples, unit)
-            cells = [number(medians[name]) if name in medians else "-" for name in names]
-            rows.append([case, unit, *cells, *verdict(case, unit, costs_of(medians, unit), extras)])
-    return markdown(header, rows)
-
-
 @dataclass(frozen=True)
-class Row:
-    """A line of the summary: sley beside only the best peer and the best floor."""
+class Line:
+    """A row's figures in one unit."""
 
-    case: str
+    row: Row
     unit: str
-    costs: Costs
-    best: str
-    target: str
-    holds: str
-
-    @property
-    def ratio(self) -> float | None:
-        known = self.best in self.costs and SLEY in self.costs
-        return self.costs[self.best] / self.costs[SLEY] if known else None
+    samples: Samples
 
     @property
     def label(self) -> str:
-        """Tells apart the rows of one case."""
-        second = self.unit in ("CPU ns", "p99 us", "p99.9 us")
-        return f"{self.case} {self.unit.split()[0]}" if second else self.case
+        return f"{self.row.name} {self.unit}" if len(self.row.targets) > 1 else self.row.name
 
-    def cells(self) -> list[str]:
-        ours, epoll, peer, floor = (
-            number(self.costs[name]) if name in self.costs else "-"
-            for name in (SLEY, SLEY_EPOLL, self.best, best_of(self.costs, FLOORS))
-        )
-        rival = f"{self.best} {peer}" if self.best in self.costs else "-"
-        ratio = times_better(self.costs, SLEY, self.best)
-        return [self.case, self.unit, ours, epoll, rival, floor, ratio, self.target, self.holds]
+    @property
+    def costs(self) -> Costs:
+        return costs_of(self.samples, self.unit)
+
+    @property
+    def best(self) -> str:
+        return best_of(self.costs)
+
+    def times_better(self, name: str) -> float | None:
+        """Than the best peer."""
+        costs = self.costs
+        return costs[self.best] / costs[name] if costs.get(name) and self.best in costs else None
+
+    @property
+    def ratio(self) -> float | None:
+        return self.times_better(SLEY)
+
+    @property
+    def holds(self) -> str:
+        costs = self.costs
+        if not (most := self.row.targets[self.unit].most(costs)):
+            return "-"
+        missed = [name for name in OURS if name not in costs or costs[name] > most]
+        if len(missed) == 1:
+            return "NO on epoll" if missed == [SLEY_EPOLL] else "NO on io_uring"
+        return "NO" if missed else "yes"
+
+    def cell(self, name: str) -> str:
+        medians = medians_of(self.samples, self.unit)
+        return number(medians[name]) if name in medians else "-"
+
+    def verdict(self) -> list[str]:
+        if self.unit not in self.row.targets:
+            return ["-"] * len(VERDICT)
+        ratios = [ratio_cell(self.times_better(name)) for name in OURS]
+        return [*ratios, self.row.targets[self.unit].text, self.holds]
 
 
-def rows_of(results: Results) -> list[Row]:
-    rows = []
-    for case, samples in results.items():
-        for unit in dict.fromkeys(unit for runs in samples.values() for unit in runs[0]):
-            if unit in TARGET_UNITS:
-                costs = costs_of(medians_of(samples, unit), unit)
-                best = best_of(costs, PEERS)
-                rows.append(Row(case, unit, costs, best, *target_cells(case, costs, best, unit)))
-    return rows
+VERDICT = ["ratio", "on epoll", "target", "holds"]
 
 
-def summary_of(rows: list[Row]) -> str:
-    header = ["case", "unit", "sley", "epoll", "best peer", "floor", "ratio", "target", "holds"]
-    return markdown(header, [row.cells() for row in rows])
+def lines_of(rows: list[Row], results: Results) -> list[Line]:
+    """Those that have a target."""
+    return [Line(row, unit, results[row.name]) for row in rows for unit in row.targets]
 
 
-def summary(results: Results) -> str:
-    return summary_of(rows_of(results))
+def table(rows: list[Row], results: Results) -> str:
+    """Every program, and for a server every figure that its load generator gives."""
+    names = sorted({name for row in rows for name in results[row.name]})
+    cells = []
+    for row in rows:
+        samples = results[row.name]
+        printed = (unit for runs in samples.values() for unit in runs[0] if row.load)
+        for unit in dict.fromkeys([*row.targets, *printed]):
+            line = Line(row, unit, samples)
+            cells.append([row.name, unit, *map(line.cell, names), *line.verdict()])
+    return markdown(["case", "unit", *names, *VERDICT], cells)
+
+
+def summary(lines: list[Line]) -> str:
+    """sley beside only the best peer and the best floor."""
+    cells = [[line.row.name, line.unit, *map(line.cell, OURS),
+              f"{line.best} {line.cell(line.best)}".removeprefix("- "),
+              line.cell(best_of(line.costs, is_floor)), *line.verdict()] for line in lines]
+    return markdown(["case", "unit", "sley", "epoll", "best peer", "floor", *VERDICT], cells)
+
+
+def paired_ratio(line: Line, name: str, other: str) -> float | None:
+    """The median over the rounds, which cancels the machine's drift from one round to the next."""
+    rounds = zip(line.samples.get(name, []), line.samples.get(other, []))
+    pairs = [(cost(ours[line.unit], line.unit), cost(theirs[line.unit], line.unit))
+             for ours, theirs in rounds]
+    ratios = [theirs / ours for ours, theirs in pairs if ours]
+    return statistics.median(ratios) if ratios else None
+
+
+def beside_build(lines: list[Line], build: str) -> str:
+    """How many times better this build of sley is than the one that --with has named."""
+    cells = []
+    for line in lines:
+        ratios = {name: paired_ratio(line, name, f"{name}@{build}") for name in OURS}
+        lost = any(ratio is not None and ratio < LEAST_OF_OTHER_BUILD for ratio in ratios.values())
+        figures = (cell for name, ratio in ratios.items()
+                   for cell in (line.cell(name), line.cell(f"{name}@{build}"), ratio_cell(ratio)))
+        cells.append([line.row.name, line.unit, *figures, "LOST" if lost else ""])
+    header = ["case", "unit", "sley", build, "ratio", "epoll", build, "ratio", "over 5%"]
+    return markdown(header, cells)

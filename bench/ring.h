@@ -1,4 +1,5 @@
-/* io_uring set-up shared by load.c and raw_uring.c: one ring and its receive buffers. */
+/* io_uring set-up shared by the load generators and raw_uring.c: one ring and its receive buffers.
+ */
 #ifndef RING_H
 #define RING_H
 

@@ -1,57 +1,51 @@
-"""Run the programs of one case by turns, for as long as each can still matter."""
+"""Run the programs of one row by turns, for as long as each can still matter."""
 
 import subprocess
-from collections.abc import Callable, Collection
+import time
+from collections.abc import Callable
 
-from report import FLOORS, PEERS, RATE_UNITS, TARGET_UNITS, Sample, costs_of, medians_of
+from cases import Row
+from report import Sample, Samples, costs_of
+from targets import cost, is_floor, is_peer
 
-Runner = Callable[[], Sample | None]  # None: the program lacks the feature
-Samples = dict[str, list[Sample]]  # program -> runs
+Runner = Callable[[], Sample | None]  # None: the program lacks the case
 
 # To go on after each round, a peer or floor must be within so many times the best one's cost, and
 # among so many of the best.
-CUTS = ((2, 99), (1.4, 5), (1.15, 3))
-# What a program that crashes, hangs or prints nonsense raises. A daemon raises the first.
-FAILURES = (AssertionError, OSError, RuntimeError, ValueError, subprocess.SubprocessError)
+CUTS = ((2, 5), (1.4, 3), (1.15, 3))
+# What a program that crashes, hangs or prints nonsense raises.
+FAILURES = (OSError, RuntimeError, ValueError, subprocess.SubprocessError)
 
 
-def outclassed(samples: Samples, group: list[str], margin: float, places: int) -> set[str]:
+def outclassed(row: Row, rivals: Samples, margin: float, places: int) -> set[str]:
     """Those who miss the cut in every unit. A program's best run is set against the best median."""
-    rivals = {name: runs for name, runs in samples.items() if name in group}
     behind = set(rivals)
-    units = {unit for runs in rivals.values() for unit in runs[0]} & (TARGET_UNITS | RATE_UNITS)
-    for unit in units:
-        medians = costs_of(medians_of(rivals, unit), unit)
+    for unit in row.targets:
+        medians = costs_of(rivals, unit)
         for name in sorted(medians, key=medians.__getitem__)[:places]:
-            costs = (costs_of({name: run[unit]}, unit).get(name, 0) for run in rivals[name])
-            if min(costs) <= min(medians.values()) * margin:
+            if min(cost(run[unit], unit) for run in rivals[name]) <= min(medians.values()) * margin:
                 behind.discard(name)
-    return behind if units else set()
+    return behind.difference(*(target.rivals for target in row.targets.values()))
 
 
-def interleave(
-    runners: dict[str, Runner],
-    runs: int,
-    keep: Collection[str] = (),
-    on_failure: Callable[[str, Exception], None] | None = None,
-) -> Samples:
-    """A program leaves once it fails, or is outclassed and not in `keep`. Its samples stay."""
+def interleave(row: Row, runners: dict[str, Runner], runs: int, slow_s: float,
+               on_failure: Callable[[str, object], None]) -> Samples:
+    """A program leaves once it fails, is outclassed, or has taken over `slow_s` for a run. Its
+    samples stay. Every other round goes backwards, so that no program always follows another."""
     samples: Samples = {}
-    left: set[str] = set()
+    staying = list(runners)
     for done in range(runs):
-        for name, runner in runners.items():
+        for name in staying[::-1 if done % 2 else 1]:
+            began, sample = time.monotonic(), None
             try:
-                sample = None if name in left else runner()
+                if sample := runners[name]():
+                    samples.setdefault(name, []).append(sample)
             except FAILURES as error:
-                if not on_failure:
-                    raise
                 on_failure(name, error)
-                sample = None
-            if sample:
-                samples.setdefault(name, []).append(sample)
-            else:
-                left.add(name)
-        margin, places = CUTS[min(done, len(CUTS) - 1)]
-        for group in PEERS, FLOORS:
-            left |= outclassed(samples, group, margin, places).difference(keep)
+            if not sample or time.monotonic() - began > slow_s:
+                staying.remove(name)
+        for kind in is_peer, is_floor:
+            rivals = {name: samples[name] for name in samples if kind(name)}
+            behind = outclassed(row, rivals, *CUTS[min(done, len(CUTS) - 1)])
+            staying = [name for name in staying if name not in behind]
     return samples

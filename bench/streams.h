@@ -43,13 +43,6 @@ static inline size_t take_replies(char *data, size_t size, call_frame calls[CALL
     return size - at;
 }
 
-/* One turn of the task that loaded-echo runs beside its connections. */
-static inline void compute_for_a_turn(void)
-{
-    for (int64_t end = now_ns() + 2L * MILLION; now_ns() < end;)
-        continue;
-}
-
 /* Where a proxy on 127.0.0.1:PORT connects to. */
 static inline struct sockaddr_in proxy_target(int port) { return backend_address(0, port); }
 

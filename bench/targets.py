@@ -1,78 +1,57 @@
-"""What sley must reach in each case, on its default back end."""
+"""What a row's figure must reach, on both back ends."""
 
-# How many times better than the best peer of the same run. Servers compare CPU for each request.
-TIMES_BEST_PEER = {
-    "post": 2,
-    "yield": 4,
-    "spawn": 2,
-    "spawn-park": 2,
-    "skynet": 5,
-    "race": 1,  # The best peer, State Threads, counts from a stale clock.
-    "race-any": 3,
-    "timer-rearm": 2,
-    "timer-fire": 2,
-    "timer-late": 0.9,  # The kernel's wake-up is the floor, and sley does not spin for it.
-    "tcp-echo-1": 0.95,  # Targets near 1: the best peer is already at the kernel's floor.
-    "tcp-echo-64": 1,
-    "tcp-echo-1000": 1.05,
-    "bulk-echo": 0.95,
-    "line-echo": 1.25,
-    "tls-echo-64": 1,
-    "tls-line-echo": 2,
-    "udp-echo": 0.95,
-    "udp-burst": 2.5,
-    "post-remote": 2,
-    "ping-pong": 10,
-    "strand": 5,
-    "channel": 1.3,  # The best peer's channel, Asio's, is not thread-safe.
-    "channel-mt": 2,
-    "mutex": 1,
-    "active-object": 2,
-    "blocking": 2,
-    "blocking-64": 2,
-    "redis": 2,
-    "http-fetch-1": 0.91,  # At most 10% over the libcurl that it is built on.
-    "http-fetch-64": 0.91,
-    "lone-request": 1,
-    **{f"tail-{load}{kind}": 1 for load in (50, 90) for kind in ("", "-flood", "-busy")},
-}
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
 
-# Any other row must match the best peer. This is 1, less the noise of a ratio.
-MATCH = 0.95
+RATES = {"req/s", "GB/s", "% of best"}  # More is better in these units, and less in all others.
 
-# The same, where each peer has a target of its own.
-TIMES_EACH_PEER = {"http-server": {"go": 2, "nginx": 1}}
+Costs = dict[str, float]  # program -> a number of which less is better
 
-# Work that is mostly the kernel's: either TIMES_PEER better than the best peer, or at most
-# MOST_OVER_FLOOR times the cost of the best floor.
-PEER_OR_FLOOR = {
-    "aggregator",
-    "aggregator-mixed",
-    "aggregator-timeouts",
-    "aggregator-mixed-timeouts",
-    "file-read-4k",
-    "file-read-1m",
-    "process-spawn",
-    "framed-calls",
-    "accept",
-    "proxy",
-}
-TIMES_PEER = 2
-MOST_OVER_FLOOR = 1.1
 
-MOST_NS = {
-    "sim-aggregator": 1_000_000,  # 1,000 seeds a second. No peer has a simulation.
-}
+def cost(value: float, unit: str) -> float:
+    if unit in RATES:
+        return 1 / value if value else math.inf
+    return abs(value)
 
-# These must stay under the figure, in the unit given.
-UNDER = {"first-await": (50, "us"), "first-socket": (500, "us"), "library-size": (200, "KiB")}
 
-MOST_BYTES = {
-    "idle-task": 4864,  # One page of stack and its records.
-    "idle-handler": 320,
-    "idle-conn-task": 5632,
-    "idle-conn-handler": 1024,
-}
+def is_floor(program: str) -> bool:
+    return program.startswith("raw-")
 
-# The most that the epoll back end may cost, as a multiple of the default one.
-MOST_EPOLL_COST = 1.1
+
+def is_peer(program: str) -> bool:
+    return not is_floor(program) and not program.startswith("sley")
+
+
+def best_of(costs: Costs, kind: Callable[[str], bool] = is_peer) -> str:
+    return min(filter(kind, costs), key=costs.__getitem__, default="-")
+
+
+@dataclass(frozen=True)
+class Target:
+    text: str
+    most: Callable[[Costs], float]  # The most that sley may cost, or 0 if the run cannot tell.
+    rivals: tuple[str, ...] = ()  # Peers that must run to the end, however far behind.
+
+
+def times(factor: float, *rivals: str) -> Target:
+    """That many times better than the best peer, or than the best of `rivals`."""
+    def most(costs: Costs) -> float:
+        return costs.get(best_of(costs, rivals.__contains__ if rivals else is_peer), 0) / factor
+
+    return Target(f"{factor}x {'/'.join(rivals)}".strip(), most, rivals)
+
+
+def under(limit: float) -> Target:
+    return Target(f"under {limit:,}", lambda _: math.nextafter(limit, 0))
+
+
+def at_least(rate: float) -> Target:
+    return Target(f"{rate} or more", lambda _: 1 / rate)
+
+
+MATCH = times(0.95)  # As good as the best peer, less the noise of a ratio.
+
+# For work that is mostly the kernel's.
+PEER_OR_FLOOR = Target("2x or floor+10%", lambda costs: max(
+    times(2).most(costs), 1.1 * costs.get(best_of(costs, is_floor), 0)))

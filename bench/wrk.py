@@ -2,12 +2,23 @@
 
 import math
 import re
+import resource
 import subprocess
+import time
 from contextlib import closing
 from http.client import HTTPConnection
 
-from clocks import children_cpu_ns, process_cpu_ns
 from report import Sample
+
+
+def children_cpu_ns() -> float:
+    """The user plus system time of those that have ended."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return (usage.ru_utime + usage.ru_stime) * 1e9
+
+
+def process_cpu_ns(pid: int) -> float:
+    return time.clock_gettime_ns(~pid << 3 | 2)  # What clock_getcpuclockid() gives on Linux.
 
 
 def run_wrk(prefix: list[str], port: int, pid: int, connections: int, seconds: float) -> Sample:

@@ -10,9 +10,11 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from cases import K, Case
+from measure import scratch
 from report import markdown
-from wide.cases import BACKENDS, K, Case, scratch
 
+BACKENDS = ["io_uring", "epoll"]
 KEPT = Path(__file__).with_name("kept.md")
 COLUMNS = ["instructions", *(f"calls on {backend}" for backend in BACKENDS)]
 TOLERANCE = 0.02
@@ -28,6 +30,9 @@ SCENARIOS = {
     Case("yield", 2): 2048,
     Case("yield", style="handler"): 2048,
     Case("yield", style="thread"): 256,
+    Case("yield", 2, style="usual"): 2048,
+    Case("race", style="usual"): 2048,
+    Case("futures", 64, style="usual"): 2048,
     Case("own-op"): 2048,
     Case("join"): 2048,
     Case("tasks", 64): 2048,

@@ -1,12 +1,12 @@
 /* Runs each case in a child, and marks equal stretches of its work for callgrind and strace. */
-#include "../wide/wide.h"
+#include "../case.h"
 
 #include <sys/wait.h>
 
 enum { MARKS = 4 }; /* The first ends the warm-up. */
 enum { NS_FOR_A_READING = 100 };
 
-wide_case given;
+bench_case given;
 __thread long ops_left;
 
 static long stretch;

@@ -6,6 +6,6 @@ bench=$(dirname "$(dirname "$(realpath "$0")")")
 source "$bench/../scripts/packages.sh"
 
 need python3 openssl strace valgrind
-"$bench/wide/build_sley.sh" "$prefix" "$prefix/counted" "$bench/check/marks.c"
+"$bench/build_sley.sh" "$prefix" "$prefix/counted" "$bench/check/marks.c"
 PYTHONPATH=$bench:$bench/../tests/examples \
     exec python3 -B "$bench/check/counts.py" "$prefix/counted" "${@:2}"

@@ -8,7 +8,7 @@
 #include <netinet/udp.h>
 #include <openssl/ssl.h>
 
-enum { REQUEST = 64, MAX_DEPTH = 16 };
+enum { REQUEST = 64, MAX_DEPTH = 16, PATIENCE_MS = 1000 };
 
 typedef struct {
     char sent[MAX_DEPTH * REQUEST];
@@ -164,7 +164,10 @@ int main(int argc, char **argv)
     for (int file = 0; file < l.connections; file++)
         warm_rounds[file] = connections[file].rounds;
     load_measure(&l, turn);
+    /* No connection may starve. A short run can end before each has had its turn. */
+    int64_t deadline = now_ns() + PATIENCE_MS * (int64_t)MILLION;
     for (int file = 0; file < l.connections; file++)
-        CHECK(connections[file].rounds > warm_rounds[file]);
+        for (; connections[file].rounds == warm_rounds[file]; load_drive(turn, 1e-3))
+            CHECK(now_ns() < deadline);
     return 0;
 }

@@ -20,6 +20,6 @@ int main(int argc, char **argv)
     open_connections(WARM_UP, l.port);
     long before = rss_bytes_of(l.server);
     open_connections(l.connections, l.port);
-    printf("%.0f\n", average(rss_bytes_of(l.server) - before, l.connections));
+    print_figure(average(rss_bytes_of(l.server) - before, l.connections), "bytes");
     return 0;
 }

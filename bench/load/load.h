@@ -58,16 +58,23 @@ static inline tally load_drive(load_turn *turn, double seconds)
     return sum;
 }
 
-static inline void load_warm_up(load_turn *turn) { load_drive(turn, 0.1); }
+static inline void load_warm_up(load_turn *turn) { load_drive(turn, 0.05); }
 
 static inline void load_measure(const load *l, load_turn *turn)
 {
     int64_t server_start = clock_ns(l->server_clock);
     tally t = load_drive(turn, l->seconds);
     int64_t server_ns = clock_ns(l->server_clock) - server_start;
-    printf("%.3f %.4f %.3f %.3f\n", (l->counts_bytes ? 1 : 1e9) / average(t.wall_ns, t.requests),
-           average(server_ns, t.requests) * (l->counts_bytes ? 1e3 : 1e-3),
-           average(server_ns, t.wall_ns), average(t.busy_ns, t.wall_ns));
+    CHECK(t.requests > 0);
+    if (l->counts_bytes) {
+        print_figure(average(t.requests, t.wall_ns), "GB/s");
+        print_figure(average(server_ns, t.requests) * 1e3, "CPU ms/GB");
+    } else {
+        print_figure(average(t.requests, t.wall_ns) * 1e9, "req/s");
+        print_figure(average(server_ns, t.requests) / 1e3, "CPU us/req");
+    }
+    print_figure(average(server_ns, t.wall_ns), "server busy");
+    print_figure(average(t.busy_ns, t.wall_ns), "load busy");
 }
 
 #endif

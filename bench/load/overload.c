@@ -76,7 +76,7 @@ int main(int argc, char **argv)
     open_parties(&l);
 
     due = (long)l.connections * l.depth;
-    load_drive(turn, FLOOD_WARM_UP_S);
+    load_warm_up(turn);
     tally calm = load_drive(turn, l.seconds);
     double best = each_second(calm.requests, calm);
     CHECK(best > 0);
@@ -90,8 +90,10 @@ int main(int argc, char **argv)
     CHECK(kill(l.server, SIGCONT) == 0);
 
     double good = each_second(flood.requests, flood);
-    printf("%.1f %.2f %.0f %.0f %.1f\n", 100 * good / best,
-           ended ? 100 * average(timeouts, ended) : 100, good, best,
-           each_second(sent - sent_before, flood) / best);
+    print_figure(100 * good / best, "% of best");
+    print_figure(ended ? 100 * average(timeouts, ended) : 100, "% timeouts");
+    print_figure(good, "good/s");
+    print_figure(best, "best/s");
+    print_figure(each_second(sent - sent_before, flood) / best, "times offered");
     return 0;
 }

@@ -171,8 +171,9 @@ static void print_latencies(long first)
     CHECK(us);
     for (long i = first; i < total; i++)
         us[i - first] = (double)((done[i] < 0 ? now : done[i]) - due[i]) / 1e3;
-    double middle = median(us, count); /* This sorts them. */
-    printf("%.1f %.1f %.1f", middle, us[count * 99 / 100], us[count * 999 / 1000]);
+    print_figure(median(us, count), "p50 us"); /* This sorts them. */
+    print_figure(us[count * 99 / 100], "p99 us");
+    print_figure(us[count * 999 / 1000], "p99.9 us");
     free(us);
 }
 
@@ -192,6 +193,8 @@ int main(int argc, char **argv)
         load_drive(turn, 1e-3);
     CHECK(answered > 0);
     print_latencies((long)(rate * WARM_UP_S));
-    printf(" %.3f %.1f\n", average(t.busy_ns, t.wall_ns), flood_mb_s);
+    print_figure(average(t.busy_ns, t.wall_ns), "load busy");
+    if (flood.fd >= 0)
+        print_figure(flood_mb_s, "flood MB/s");
     return 0;
 }

@@ -1,11 +1,13 @@
 /* Bare libcurl: the multi-socket interface on epoll, with easy handles that are set up once. */
-#include "http_fetch.h"
+#include "peer.h"
 
 #include <curl/curl.h>
 #include <sys/epoll.h>
 
+enum { EVENTS = 64 };
+
 typedef struct {
-    char data[64];
+    char *data;
     size_t size;
 } body;
 
@@ -15,7 +17,7 @@ static int64_t deadline = -1;
 static size_t keep(char *data, size_t one, size_t size, void *arg)
 {
     body *b = arg;
-    CHECK(one == 1 && size <= sizeof b->data - b->size);
+    CHECK(one == 1 && size <= given.size - b->size);
     memcpy(b->data + b->size, data, size);
     b->size += size;
     return size;
@@ -40,7 +42,7 @@ static int on_timer(CURLM *multi, long ms, void *arg)
 
 static void step(CURLM *multi)
 {
-    struct epoll_event events[FAN];
+    struct epoll_event events[EVENTS];
     int running;
     int64_t left = deadline - now_ns();
     if (deadline >= 0 && left <= 0) {
@@ -48,7 +50,7 @@ static void step(CURLM *multi)
         curl_multi_socket_action(multi, CURL_SOCKET_TIMEOUT, 0, &running);
         return;
     }
-    int n = epoll_wait(poller, events, FAN, deadline < 0 ? -1 : (int)(left / MILLION) + 1);
+    int n = epoll_wait(poller, events, EVENTS, deadline < 0 ? -1 : (int)(left / MILLION) + 1);
     for (int i = 0; i < n; i++) {
         int ready = (events[i].events & EPOLLIN ? CURL_CSELECT_IN : 0) |
                     (events[i].events & EPOLLOUT ? CURL_CSELECT_OUT : 0);
@@ -56,18 +58,20 @@ static void step(CURLM *multi)
     }
 }
 
-static double fetch(long n, int at_once)
+static void fetch(void)
 {
-    static body bodies[FAN];
-    int64_t t = cpu_ns();
+    body *bodies = zeroed(given.count, sizeof *bodies);
+    char url[64];
+    snprintf(url, sizeof url, "http://127.0.0.1:%d/%ld.bin", server_port(), given.size);
     CHECK(curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK && (poller = epoll_create1(0)) >= 0);
     CURLM *multi = curl_multi_init();
     curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, on_socket);
     curl_multi_setopt(multi, CURLMOPT_SOCKETDATA, multi);
     curl_multi_setopt(multi, CURLMOPT_TIMERFUNCTION, on_timer);
-    for (int i = 0; i < at_once; i++) {
+    for (int i = 0; i < given.count; i++) {
+        bodies[i].data = zeroed(given.size, 1);
         CURL *easy = curl_easy_init();
-        curl_easy_setopt(easy, CURLOPT_URL, fetch_url());
+        curl_easy_setopt(easy, CURLOPT_URL, url);
         curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
         curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, ""); /* The same request as sley's. */
         curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, keep);
@@ -75,31 +79,22 @@ static double fetch(long n, int at_once)
         curl_easy_setopt(easy, CURLOPT_PRIVATE, &bodies[i]);
         CHECK(curl_multi_add_handle(multi, easy) == CURLM_OK);
     }
-    for (long begun = at_once, ended = 0; ended < n;) {
+    for (;;) {
         step(multi);
         int more;
-        for (CURLMsg *message; (message = curl_multi_info_read(multi, &more)); ended++) {
+        for (CURLMsg *message; (message = curl_multi_info_read(multi, &more)); count_ops(1)) {
             CURL *easy = message->easy_handle;
             body *b;
             long status;
             CHECK(message->data.result == CURLE_OK);
             curl_easy_getinfo(easy, CURLINFO_PRIVATE, (char **)&b);
             curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
-            check_fetched(status, b->data, b->size);
+            CHECK(status == 200 && b->size == given.size);
             b->size = 0;
             curl_multi_remove_handle(multi, easy);
-            if (begun++ < n)
-                CHECK(curl_multi_add_handle(multi, easy) == CURLM_OK);
+            CHECK(curl_multi_add_handle(multi, easy) == CURLM_OK);
         }
     }
-    return average(cpu_ns() - t, n);
 }
 
-static double fetch_1(long n) { return fetch(n, 1); }
-static double fetch_64(long n) { return fetch(n, FAN); }
-
-int main(int argc, char **argv)
-{
-    static const bench_case cases[] = {{"http-fetch-1", fetch_1}, {"http-fetch-64", fetch_64}, {0}};
-    return bench_main(argc, argv, cases);
-}
+void run_given_case(void) { run_from((peer_shape[]){{"http", fetch}, {0}}); }

@@ -1,45 +1,25 @@
 /* hiredis's async API on libuv, through the adapter that comes with it. */
-#include "redis.h"
+#include "peer.h"
 
 #include <hiredis/adapters/libuv.h>
 
-static int busy_users = REDIS_TASKS;
-
-static void send_next(redisAsyncContext *context, redis_user *user);
-
-static void on_reply(redisAsyncContext *context, void *reply, void *user)
+static void get(redisAsyncContext *context, void *reply, void *first)
 {
-    CHECK(reply);
-    redis_user_answered(user, ((redisReply *)reply)->str);
-    if (((redis_user *)user)->left > 0)
-        send_next(context, user);
-    else if (--busy_users == 0)
-        uv_stop(uv_default_loop());
+    const char *args[] = {"GET", "key"};
+    CHECK(first || (reply && (long)((redisReply *)reply)->len == given.size));
+    count_ops(!first);
+    CHECK(redisAsyncCommandArgv(context, get, NULL, 2, args, NULL) == REDIS_OK);
 }
 
-static void send_next(redisAsyncContext *context, redis_user *user)
+static void redis(void)
 {
-    int sets = redis_user_sets(user);
-    const char *args[] = {sets ? "SET" : "GET", user->key, user->value};
-    CHECK(redisAsyncCommandArgv(context, on_reply, user, sets ? 3 : 2, args, NULL) == REDIS_OK);
-}
-
-static double redis(long n)
-{
-    static redis_user users[REDIS_TASKS];
-    int64_t t = cpu_ns();
     redisAsyncContext *context = redisAsyncConnect("127.0.0.1", server_port());
     CHECK(context && !context->err && redisLibuvAttach(context, uv_default_loop()) == REDIS_OK);
-    for (int i = 0; i < REDIS_TASKS; i++) {
-        redis_user_init(&users[i], i, n);
-        send_next(context, &users[i]);
-    }
+    CHECK(redisAsyncCommand(context, NULL, NULL, "SET key %b", new_message(), (size_t)given.size) ==
+          REDIS_OK);
+    for (long i = 0; i < given.count; i++)
+        get(context, NULL, context);
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
-    CHECK(busy_users == 0);
-    return average(cpu_ns() - t, n);
 }
 
-int main(int argc, char **argv)
-{
-    return bench_main(argc, argv, (const bench_case[]){{"redis", redis, NULL}, {0}});
-}
+void run_given_case(void) { run_from((peer_shape[]){{"redis", redis}, {0}}); }

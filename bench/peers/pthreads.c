@@ -1,5 +1,5 @@
 /* POSIX threads, as the C library has them. */
-#include "bench.h"
+#include "peer.h"
 
 #include <pthread.h>
 
@@ -8,9 +8,9 @@ static struct {
     pthread_mutex_t mutex;
 } guarded = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
-static void *count_under_lock(void *n)
+static void *count_under_lock(void *unused)
 {
-    for (long left = *(long *)n; left > 0; left--) {
+    for (;; count_ops(1)) {
         CHECK(pthread_mutex_lock(&guarded.mutex) == 0);
         guarded.count++;
         CHECK(pthread_mutex_unlock(&guarded.mutex) == 0);
@@ -18,19 +18,14 @@ static void *count_under_lock(void *n)
     return NULL;
 }
 
-static double mutex(long n)
+static void shared_mutex(void)
 {
     pthread_t thread;
-    long half = n / 2;
-    int64_t t = now_ns();
-    CHECK(pthread_create(&thread, NULL, count_under_lock, &half) == 0);
-    count_under_lock(&half);
-    CHECK(pthread_join(thread, NULL) == 0 && guarded.count == n);
-    return ns_per_op(t, n);
+    CHECK(pthread_create(&thread, NULL, count_under_lock, NULL) == 0);
+    count_under_lock(NULL);
 }
 
-int main(int argc, char **argv)
+void run_given_case(void)
 {
-    static const bench_case cases[] = {{"mutex", .measure = mutex}, {0}};
-    return bench_main(argc, argv, cases);
+    run_from((peer_shape[]){{"shared-mutex", shared_mutex, .threads = 2}, {0}});
 }

@@ -1,5 +1,6 @@
 /* Floor for io_uring: registered sockets, multishot receives, replies sent from the
  * receive buffer, one system call for each turn. Echoing bytes also answers line-echo. */
+#include "peer.h"
 #include "ring.h"
 
 enum { ACCEPT, RECEIVE, SEND };
@@ -93,13 +94,13 @@ static void udp_echo(int port)
     run(on_datagram);
 }
 
-int main(int argc, char **argv)
+void run_given_case(void)
 {
-    static const bench_case cases[] = {
+    static const peer_shape shapes[] = {
         {"tcp-echo", .serve = tcp_echo},
         {"line-echo", .serve = tcp_echo},
         {"udp-echo", .serve = udp_echo},
         {0},
     };
-    return bench_main(argc, argv, cases);
+    run_from(shapes);
 }

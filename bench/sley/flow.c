@@ -1,162 +1,229 @@
-/* Callbacks and tasks on one thread. */
-#include "cases.h"
+/* Shapes of tasks and combinators. Threads share nothing here. */
+#include "shapes.h"
 
-enum { REQUEST_KEY, EVENT_KEY, FAN_OUT = 10 };
+static __thread sley_op **ops;
+static __thread long ended;
 
-static long count, sum;
+static void make_ops(void) { ops = zeroed(given.count, sizeof *ops); }
 
-static void post_next(void *executor)
+/* For actors with one op to a round. */
+static void count_round(const actor *a) { count_ops(a->turn ? given.count : 0); }
+
+static void post_again(void *ex)
 {
-    if (--count > 0)
-        sley_post(executor, post_next, executor);
+    count_ops(1);
+    CHECK(sley_post(ex, post_again, ex) == 0);
 }
 
-static double post(long n)
+static void post(void)
 {
-    sley_executor *here = sley_loop_executor(sley_this_loop());
-    count = n;
-    CHECK(sley_post(here, post_next, here) == 0);
-    double ns = timed_run(n);
-    CHECK(count == 0);
-    return ns;
+    for (long i = 0; i < given.count; i++)
+        post_again(here());
 }
 
-static ssize_t yielder(void *times)
+static sley_op *yield(actor *a)
 {
-    for (long i = 0; i < as_number(times); i++)
-        count += sley_await(sley_yield()) == 0;
+    count_turn(a);
+    return sley_yield();
+}
+
+static void complete(void *op) { sley_op_complete(op, 0); }
+static void complete_soon(sley_op *op) { CHECK(sley_post(here(), complete, op) == 0); }
+
+static sley_op *own_op(actor *a)
+{
+    static const sley_op_class posted = {.name = "posted", .start = complete_soon};
+    count_turn(a);
+    return sley_op_new(&posted, 0);
+}
+
+static ssize_t identity(void *number) { return (intptr_t)number; }
+
+static sley_op *join(actor *a)
+{
+    CHECK(!a->turn || a->last == a->turn - 1);
+    count_turn(a);
+    sley_future *child = sley_spawn(sley_task(identity, as_arg(a->turn)));
+    sley_op *wait = sley_join(child);
+    sley_future_release(child);
+    return wait;
+}
+
+static ssize_t pass_gate(void *gate)
+{
+    ended += sley_await(sley_event_wait(gate)) == 0;
     return 0;
 }
 
-static ssize_t two_yielders(void *n)
+static ssize_t start_and_release(void *gate)
 {
-    void *half = as_arg(as_number(n) / 2);
-    return sley_await(sley_all_of(sley_task(yielder, half), sley_task(yielder, half)));
-}
-
-static double yield(long n)
-{
-    double ns = timed_task(two_yielders, n);
-    CHECK(count == n);
-    return ns;
-}
-
-static ssize_t identity(void *number) { return as_number(number); }
-
-/* Awaiting the task itself would be a plain call, with no task to start. */
-static ssize_t spawner(void *n)
-{
-    for (long i = 0; i < as_number(n); i++) {
-        sley_future *child = sley_spawn(sley_task(identity, as_arg(i)));
-        sum += sley_await(sley_join(child));
-        sley_future_release(child);
-    }
+    sley_event_reset(gate);
+    for (long i = 0; i < given.count; i++)
+        CHECK(sley_start(sley_task(pass_gate, gate)) == 0);
+    sley_event_set(gate, 0);
     return 0;
 }
 
-static double spawn(long n)
+static sley_op *round_in_scope(const actor *a, sley_task_fn *body)
 {
-    double ns = timed_task(spawner, n);
-    CHECK(sum == sum_below(n));
-    return ns;
+    static __thread sley_event gate;
+    CHECK(ended == a->turn * given.count);
+    count_round(a);
+    return sley_scope(sley_task(body, &gate));
 }
 
-static ssize_t park_once(void *number)
-{
-    CHECK(sley_await(sley_key_wait(EVENT_KEY)) == 0);
-    sum += as_number(number);
-    return 0;
-}
+static sley_op *tasks(actor *a) { return round_in_scope(a, start_and_release); }
 
-static ssize_t batch_spawner(void *n)
+static ssize_t join_and_release(sley_future *child)
 {
-    for (long base = 0; base < as_number(n); base += BATCH) {
-        for (long i = base; i < base + BATCH; i++)
-            CHECK(sley_start(sley_task(park_once, as_arg(i))) == 0);
-        CHECK(sley_key_notify(EVENT_KEY, 0) == BATCH);
-        CHECK(sley_await(sley_scope_wait()) == 0 && sum == sum_below(base + BATCH));
-    }
-    return 0;
-}
-
-static double spawn_park(long n)
-{
-    double ns = timed_task(batch_spawner, n);
-    CHECK(sum == sum_below(n));
-    return ns;
-}
-
-typedef struct {
-    long first, size, sum;
-} subtree;
-
-static ssize_t skynet_node(void *arg)
-{
-    subtree *tree = arg;
-    if (tree->size == 1) {
-        tree->sum = tree->first;
-        return 0;
-    }
-    subtree parts[FAN_OUT];
-    sley_op *children[FAN_OUT];
-    long size = tree->size / FAN_OUT;
-    for (int i = 0; i < FAN_OUT; i++) {
-        parts[i] = (subtree){tree->first + i * size, size, 0};
-        children[i] = sley_task(skynet_node, &parts[i]);
-    }
-    ssize_t result = sley_await(sley_all_of_n(children, FAN_OUT));
-    for (int i = 0; i < FAN_OUT; i++)
-        tree->sum += parts[i].sum;
+    ssize_t result = sley_await(sley_join(child));
+    sley_future_release(child);
     return result;
 }
 
-static double skynet(long n)
+static void futures(void)
 {
-    subtree root = {0, n, 0};
-    int64_t t = now_ns();
-    CHECK(sley_await(sley_task(skynet_node, &root)) == 0 && root.sum == sum_below(n));
-    return ns_per_op(t, 1) / 1e6;
-}
-
-static ssize_t signaller(void *n)
-{
-    for (; count < as_number(n); count++)
-        sley_key_notify(EVENT_KEY, sley_await(sley_key_wait(REQUEST_KEY)));
-    return 0;
-}
-
-static ssize_t wait_with_timeout(void *n)
-{
-    for (long i = 0; i < as_number(n); i++) {
-        sley_key_notify(REQUEST_KEY, i);
-        CHECK(sley_await(sley_timeout(SLEY_S(1), sley_key_wait(EVENT_KEY))) == i);
+    sley_future **children = zeroed(given.count, sizeof *children);
+    for (sley_event gate = {0};; count_ops(given.count)) {
+        ended = 0;
+        sley_event_reset(&gate);
+        for (long i = 0; i < given.count; i++)
+            children[i] = sley_spawn(sley_task(pass_gate, &gate));
+        sley_event_set(&gate, 0);
+        for (long i = 0; i < given.count; i++)
+            CHECK(join_and_release(children[i]) == 0);
+        CHECK(ended == given.count);
     }
-    return 0;
 }
 
-static ssize_t wait_beside_sleep(void *n)
+typedef struct {
+    long first, size;
+} subtree;
+
+static ssize_t sum_leaves(void *arg)
 {
-    for (long i = 0; i < as_number(n); i++) {
-        sley_key_notify(REQUEST_KEY, i);
-        CHECK(sley_await(sley_any_of(sley_key_wait(EVENT_KEY), sley_sleep(SLEY_S(1)))) == 0);
+    const subtree *tree = arg;
+    if (tree->size == 1)
+        return tree->first;
+    subtree parts[FAN_OUT];
+    sley_future *children[FAN_OUT];
+    long size = tree->size / FAN_OUT, sum = 0;
+    for (int i = 0; i < FAN_OUT; i++) {
+        parts[i] = (subtree){tree->first + i * size, size};
+        children[i] = sley_spawn(sley_task(sum_leaves, &parts[i]));
     }
+    for (int i = 0; i < FAN_OUT; i++)
+        sum += join_and_release(children[i]);
+    return sum;
+}
+
+static void skynet(void)
+{
+    for (;;)
+        count_tree(sum_leaves(&(subtree){0, given.count}));
+}
+
+static ssize_t wait_for_cancel(void *gate)
+{
+    ended += sley_await(sley_event_wait(gate)) == -ECANCELED;
     return 0;
 }
 
-static double timed_race(sley_task_fn *waiter, long n)
+static ssize_t start_and_cancel(void *gate)
 {
-    CHECK(sley_start(sley_task(signaller, as_arg(n))) == 0);
-    double ns = timed_task(waiter, n);
-    CHECK(count == n);
-    return ns;
+    for (long i = 0; i < given.count; i++)
+        CHECK(sley_start(sley_task(wait_for_cancel, gate)) == 0);
+    sley_scope_cancel(0);
+    return 0;
 }
 
-static double race(long n) { return timed_race(wait_with_timeout, n); }
-static double race_any(long n) { return timed_race(wait_beside_sleep, n); }
+/* A scope that is cancelled from inside yields its body's result. */
+static sley_op *cancel(actor *a) { return round_in_scope(a, start_and_cancel); }
 
-const bench_case flow_cases[] = {
-    {"post", .measure = post},         {"yield", .measure = yield},
-    {"spawn", .measure = spawn},       {"spawn-park", .measure = spawn_park},
-    {"skynet", .measure = skynet},     {"race", .measure = race},
-    {"race-any", .measure = race_any}, {0},
+static sley_op *of_yields(const actor *a, sley_op *combine(sley_op *const[], size_t))
+{
+    count_round(a);
+    for (long i = 0; i < given.count; i++)
+        ops[i] = sley_yield();
+    return combine(ops, (size_t)given.count);
+}
+
+static sley_op *all_of(actor *a) { return of_yields(a, sley_all_of_n); }
+
+static sley_op *sequence(actor *a) { return of_yields(a, sley_sequence_n); }
+
+static sley_op *any_of(actor *a)
+{
+    sley_channel **channels = a->in;
+    if (!channels) {
+        a->in = channels = zeroed(given.count, sizeof *channels);
+        for (long i = 0; i < given.count; i++)
+            CHECK(sley_channel_create(&channels[i], sizeof(long), 1) == 0);
+    }
+    CHECK(!a->turn || (a->last == given.count - 1 && a->number == a->turn - 1));
+    count_round(a);
+    CHECK(sley_channel_try_send(channels[given.count - 1], &a->turn) == 0);
+    for (long i = 0; i < given.count; i++)
+        ops[i] = sley_channel_recv(channels[i], &a->number);
+    return sley_any_of_n(ops, (size_t)given.count);
+}
+
+static sley_op *nested(const actor *a, sley_op *wrap(sley_op *, long))
+{
+    count_round(a);
+    sley_op *op = sley_yield();
+    for (long level = 0; level < given.count; level++)
+        op = wrap(op, level);
+    return op;
+}
+
+static sley_op *beside_yield(sley_op *op, long level)
+{
+    (void)level;
+    return sley_all_of(op, sley_yield());
+}
+
+static sley_op *in_scope(sley_op *op, long level)
+{
+    (void)level;
+    return sley_scope(op);
+}
+
+static sley_op *limited(sley_op *op, long level) { return sley_timeout(SLEY_S(10 + level), op); }
+
+static sley_op *deep_all(actor *a) { return nested(a, beside_yield); }
+
+static sley_op *deep_scope(actor *a) { return nested(a, in_scope); }
+
+static sley_op *deep_timeout(actor *a) { return nested(a, limited); }
+
+static ssize_t yield_once(void *unused)
+{
+    (void)unused;
+    return sley_await(sley_yield());
+}
+
+static void first_await(void)
+{
+    for (;; count_ops(1))
+        CHECK(sley_await(sley_task(yield_once, NULL)) == 0);
+}
+
+const shape flow_shapes[] = {
+    {"post", .on_each_thread = post},
+    {"yield", .many = yield},
+    {"own-op", .many = own_op},
+    {"join", .one = join},
+    {"tasks", .one = tasks},
+    {"cancel", .one = cancel},
+    {"all-of", .on_each_thread = make_ops, .one = all_of},
+    {"any-of", .on_each_thread = make_ops, .one = any_of},
+    {"sequence", .on_each_thread = make_ops, .one = sequence},
+    {"deep-all", .one = deep_all},
+    {"deep-scope", .one = deep_scope},
+    {"deep-timeout", .one = deep_timeout},
+    {"futures", .task = futures},
+    {"skynet", .task = skynet},
+    {"first-await", .first = first_await},
+    {0},
 };

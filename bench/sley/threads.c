@@ -1,121 +1,155 @@
-/* Executors across two threads. */
-#include "cases.h"
+/* Shapes that hand work to other threads. */
+#include "shapes.h"
 
 #include <pthread.h>
 
-static _Alignas(64) long sum;
-static _Alignas(64) long left;
+typedef struct station {
+    sley_executor *ex;
+    struct station *next;
+} station;
 
-/* A loop on a second thread. */
-static struct {
-    _Alignas(64) pthread_t thread;
-    sley_event ready;
-    sley_executor *ex, *home;
-} remote;
+static station *stations;
+static pthread_barrier_t all_open;
 
-static void *run_remote(void *unused)
+static void hop(void *arg)
 {
-    remote.ex = sley_loop_executor(sley_this_loop());
-    sley_work_begin(remote.ex);
-    sley_event_set(&remote.ready, 0);
-    CHECK(sley_run() >= 0);
-    return unused;
+    station *next = ((station *)arg)->next;
+    count_ops(1);
+    CHECK(sley_post(next->ex, hop, next) == 0);
 }
 
-static void open_remote(void)
+static void make_ring(void)
 {
-    CHECK(pthread_create(&remote.thread, NULL, run_remote, NULL) == 0);
-    CHECK(sley_await(sley_event_wait(&remote.ready)) == 0);
-    remote.home = sley_loop_executor(sley_this_loop());
+    stations = zeroed(given.threads, sizeof *stations);
+    CHECK(pthread_barrier_init(&all_open, NULL, (unsigned)given.threads) == 0);
 }
 
-/* Waits for all that was posted to it. */
-static void close_remote(void)
+static void join_ring(void)
 {
-    sley_work_end(remote.ex);
-    CHECK(pthread_join(remote.thread, NULL) == 0);
+    stations[thread_number] = (station){here(), &stations[(thread_number + 1) % given.threads]};
+    pthread_barrier_wait(&all_open);
+    for (long i = thread_number; i < given.count; i += given.threads)
+        hop(&stations[thread_number]);
 }
 
-static void add(void *number) { sum += as_number(number); }
+static void run_posted(void *number) { count_in_order((intptr_t)number); }
 
-static double post_remote(long n)
+static void *post_all(void *ex)
 {
-    int64_t t = now_ns();
-    open_remote();
-    for (long i = 0; i < n; i++)
-        CHECK(sley_post(remote.ex, add, as_arg(i)) == 0);
-    close_remote();
-    CHECK(sum == sum_below(n));
-    return ns_per_op(t, n);
+    for (long i = 0; i < given.count; i++)
+        CHECK(sley_post(ex, run_posted, as_arg(i)) == 0);
+    return NULL;
 }
 
-static void ping(void *unused);
-
-static void pong(void *unused) { CHECK(sley_post(remote.home, ping, unused) == 0); }
-
-static void ping(void *unused)
+static void post_remote(void)
 {
-    if (left-- > 0)
-        CHECK(sley_post(remote.ex, pong, unused) == 0);
-    else
-        sley_work_end(remote.home);
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, post_all, here()) == 0);
 }
 
-static double ping_pong(long n)
+sley_executor *new_pool(long threads)
 {
-    open_remote();
-    left = n;
-    sley_work_begin(remote.home);
-    CHECK(sley_post(remote.home, ping, NULL) == 0);
-    double ns = timed_run(n);
-    close_remote();
-    CHECK(left == -1);
-    return ns;
-}
-
-typedef int queue_fn(sley_executor *ex, sley_fn *fn, void *arg);
-
-typedef struct {
-    _Alignas(64) sley_executor *ex;
-    queue_fn *queue;
-    long left;
-} chain;
-
-static void next_link(void *arg)
-{
-    chain *c = arg;
-    if (--c->left > 0)
-        CHECK(c->queue(c->ex, next_link, c) == 0);
-}
-
-/* Times `count` chains on a pool of two, each on a strand of its own if several. */
-static double timed_chains(queue_fn *queue, int count, long n)
-{
-    static chain chains[FAN];
     sley_pool *pool;
-    CHECK(sley_pool_create(&pool, 2) == 0);
-    for (int i = 0; i < count; i++) {
-        sley_strand *lane = NULL;
-        CHECK(count == 1 || sley_strand_create(&lane, sley_pool_executor(pool)) == 0);
-        chains[i].queue = queue;
-        chains[i].ex = lane ? sley_strand_executor(lane) : sley_pool_executor(pool);
-        chains[i].left = n / count;
-    }
-    int64_t t = now_ns();
-    for (int i = 0; i < count; i++)
-        CHECK(sley_post(chains[i].ex, next_link, &chains[i]) == 0);
-    CHECK(sley_await(sley_pool_join(pool)) == 0);
-    for (int i = 0; i < count; i++)
-        CHECK(chains[i].left == 0);
-    return ns_per_op(t, n);
+    CHECK(sley_pool_create(&pool, (int)threads) == 0);
+    return sley_pool_executor(pool);
 }
 
-static double strand(long n) { return timed_chains(sley_post, FAN, n); }
-static double pool_post(long n) { return timed_chains(sley_post, 1, n); }
-static double pool_defer(long n) { return timed_chains(sley_defer, 1, n); }
+/* A chain is a ring of one station. */
+static void start_chain(sley_executor *ex)
+{
+    station *s = zeroed(1, sizeof *s);
+    *s = (station){ex, s};
+    CHECK(sley_post(ex, hop, s) == 0);
+}
 
-const bench_case thread_cases[] = {
-    {"post-remote", .measure = post_remote}, {"ping-pong", .measure = ping_pong},
-    {"strand", .measure = strand},           {"pool-post", .measure = pool_post},
-    {"pool-defer", .measure = pool_defer},   {0},
+static void pool_chains(void)
+{
+    sley_executor *pool = new_pool(given.threads);
+    for (long i = 0; i < given.count; i++)
+        start_chain(pool);
+}
+
+static void defer_again(void *ex)
+{
+    count_ops(1);
+    CHECK(sley_defer(ex, defer_again, ex) == 0);
+}
+
+static void deferred_chains(void)
+{
+    sley_executor *pool = new_pool(given.threads);
+    for (long i = 0; i < given.count; i++)
+        CHECK(sley_post(pool, defer_again, pool) == 0);
+}
+
+static void strand_chains(void)
+{
+    sley_executor *pool = new_pool(given.threads);
+    for (long i = 0; i < given.count; i++) {
+        sley_strand *strand;
+        CHECK(sley_strand_create(&strand, pool) == 0);
+        start_chain(sley_strand_executor(strand));
+    }
+}
+
+static void *callee;
+
+static ssize_t turn_of(void *a) { return ((actor *)a)->turn; }
+
+static void count_call(const actor *a)
+{
+    CHECK(!a->turn || a->last == a->turn - 1);
+    count_turn(a);
+}
+
+static sley_op *call_on_pool(actor *a)
+{
+    count_call(a);
+    return sley_on(callee, sley_task(turn_of, a));
+}
+
+static void on(void)
+{
+    callee = new_pool(given.threads - 1);
+    launch_many(call_on_pool);
+}
+
+static sley_op *call_blocking(actor *a)
+{
+    count_call(a);
+    return sley_blocking(turn_of, a);
+}
+
+static void blocking(void) { launch_many(call_blocking); }
+
+static ssize_t method(void *servant, void *a)
+{
+    (void)servant;
+    return turn_of(a);
+}
+
+static sley_op *call_method(actor *a)
+{
+    count_call(a);
+    return sley_active_call(callee, method, a, NULL);
+}
+
+static void active(void)
+{
+    sley_active *object;
+    CHECK(sley_active_create(&object, NULL, NULL) == 0);
+    callee = object;
+    launch_many(call_method);
+}
+
+const shape thread_shapes[] = {
+    {"ring", .once = make_ring, .on_each_thread = join_ring},
+    {"pool", .once = pool_chains},
+    {"pool-defer", .once = deferred_chains},
+    {"post-remote", .once = post_remote},
+    {"strand", .once = strand_chains},
+    {"on", .once = on},
+    {"blocking", .once = blocking},
+    {"active", .once = active},
+    {0},
 };

@@ -1,4 +1,4 @@
-// The shapes on Go's standard library. The meter is that of meter.c.
+// The shapes that run within one process, on Go's standard library.
 package main
 
 import (
@@ -16,105 +16,13 @@ import (
 	"os/signal"
 	"reflect"
 	"runtime"
+	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
 	"unsafe"
 )
-
-const (
-	batch          = 1000
-	piece          = 64 << 10
-	capacity       = 64
-	sharedCapacity = 1024
-	units          = 4
-	fileSpan       = 32 << 20
-	pairsForAPort  = 4096
-	unsupported    = 3
-)
-
-var count, size, threads int
-var length time.Duration
-var message []byte
-
-func check(ok bool) {
-	if !ok {
-		panic("check failed")
-	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-// ---- The meter ----
-
-type meter struct {
-	left, goal, reported, lap int
-	last                      time.Time
-	_                         [64]byte
-}
-
-// For shapes that count on one thread at a time.
-var ops meter
-
-var laps struct {
-	sync.Mutex
-	first, began time.Time
-	cpuBegan     int64
-	total        int
-}
-
-func cpuNs() int64 {
-	const processClock = 2
-	var t syscall.Timespec
-	syscall.RawSyscall(syscall.SYS_CLOCK_GETTIME, processClock, uintptr(unsafe.Pointer(&t)), 0)
-	return t.Nano()
-}
-
-func addLap(n int, now time.Time) {
-	laps.Lock()
-	defer laps.Unlock()
-	laps.total += n
-	if laps.first.IsZero() {
-		laps.first = now
-	}
-	if laps.began.IsZero() {
-		if now.Sub(laps.first) >= 6*time.Millisecond || count >= 1000 {
-			laps.total, laps.began, laps.cpuBegan = 0, now, cpuNs()
-		}
-	} else if wall, total := now.Sub(laps.began), float64(laps.total); wall >= length {
-		fmt.Printf("%.3f %.3f\n", float64(cpuNs()-laps.cpuBegan)/total, float64(wall)/total)
-		os.Exit(0)
-	}
-}
-
-// A goroutine can be preempted in here, so the next lap is set first.
-func (m *meter) endLap() {
-	done, now := m.goal-m.left, time.Now()
-	if m.lap == 0 {
-		m.lap = count
-	} else if now.Sub(m.last) < 100*time.Microsecond {
-		m.lap *= 2
-	}
-	m.last, m.goal = now, done-done%count+m.lap
-	m.left = m.goal - done
-	if n := done - m.reported; done >= count {
-		m.reported = done
-		addLap(n, now)
-	}
-}
-
-func (m *meter) add(n int) {
-	if m.left -= n; m.left <= 0 {
-		m.endLap()
-	}
-}
 
 func countMessage(buffer []byte) {
 	check(len(buffer) == size && buffer[size-1] == '\n')
@@ -138,6 +46,11 @@ func repeat(worth int, round func()) {
 func many(step func()) { spawn(count, func() { repeat(1, step) }) }
 
 // ---- Tasks, combinators and timers ----
+
+func post() {
+	ops.add(1)
+	go post()
+}
 
 func join() {
 	result := make(chan int, 1)
@@ -176,6 +89,29 @@ func cancel() {
 	gated(func() (<-chan struct{}, func()) {
 		scope, stop := context.WithCancel(context.Background())
 		return scope.Done(), stop
+	})
+}
+
+func skynetNode(parent chan<- int, first, size int) {
+	if size == 1 {
+		parent <- first
+		return
+	}
+	results, sum := make(chan int, fanOut), 0
+	for i := range fanOut {
+		go skynetNode(results, first+i*size/fanOut, size/fanOut)
+	}
+	for range fanOut {
+		sum += <-results
+	}
+	parent <- sum
+}
+
+func skynet() {
+	result := make(chan int, 1)
+	repeat(count, func() {
+		skynetNode(result, 0, count)
+		check(<-result == count*(count-1)/2)
 	})
 }
 
@@ -242,12 +178,19 @@ func nest(parent context.Context, depth int, timed bool) {
 	stop()
 }
 
-func far(i int) time.Duration { return time.Duration(10000000+i*7919%50000000) * 1000 }
+var randomState uint64 = 1
+
+func randomBelow(bound uint64) int {
+	randomState = randomState*6364136223846793005 + 1
+	return int((randomState >> 32) * bound >> 32)
+}
+
+func farDelay() time.Duration { return time.Duration(10e6+randomBelow(50e6)) * time.Microsecond }
 
 func newTimers() []*time.Timer {
 	timers := make([]*time.Timer, count)
 	for i := range timers {
-		timers[i] = time.AfterFunc(far(i), func() {})
+		timers[i] = time.AfterFunc(farDelay(), func() {})
 	}
 	return timers
 }
@@ -255,8 +198,8 @@ func newTimers() []*time.Timer {
 func armAndCancel() {
 	timers := newTimers()
 	repeat(count, func() {
-		for i, timer := range timers {
-			timer.Reset(far(i))
+		for _, timer := range timers {
+			timer.Reset(farDelay())
 		}
 		for _, timer := range timers {
 			check(timer.Stop())
@@ -266,13 +209,80 @@ func armAndCancel() {
 }
 
 func rearm() {
-	timers, i := newTimers(), 0
+	timers := newTimers()
+	runtime.GC()
 	repeat(batch, func() {
-		for end := i + batch; i < end; i++ {
-			timers[i*7919%count].Reset(far(i))
+		for range batch {
+			check(timers[randomBelow(uint64(count))].Reset(farDelay()))
 		}
 		runtime.Gosched()
 	})
+}
+
+func timerFire() {
+	var fired sync.WaitGroup
+	fired.Add(count)
+	fire := fired.Done
+	for i := range count {
+		time.AfterFunc(time.Duration(randomBelow(0.5e6))*time.Microsecond, fire)
+		if i%batch == 0 {
+			runtime.Gosched() // Keeps due timers from piling up as goroutines.
+		}
+	}
+	fired.Wait()
+	ops.add(count)
+}
+
+func timerLate() {
+	const asked = 200 * time.Microsecond
+	late := make([]time.Duration, count)
+	for i := range late {
+		began := time.Now()
+		time.Sleep(asked)
+		late[i] = time.Since(began) - asked
+	}
+	slices.Sort(late)
+	report(float64(late[count/2])/1e3, "us late")
+	os.Exit(0)
+}
+
+func rssBytes() int {
+	var size, pages int
+	must(fmt.Sscan(string(must(os.ReadFile("/proc/self/statm"))), &size, &pages))
+	return pages * os.Getpagesize()
+}
+
+func idle() {
+	var parked sync.WaitGroup
+	parked.Add(count)
+	before := rssBytes()
+	spawn(count, func() {
+		parked.Done()
+		time.Sleep(time.Hour)
+	})
+	parked.Wait()
+	report(float64(rssBytes()-before)/float64(count), "bytes")
+	os.Exit(0)
+}
+
+func race() {
+	request, reply := make(chan int, 1), make(chan int, 1)
+	go func() {
+		for number := range request {
+			reply <- number
+		}
+	}()
+	for i, timer := 0, time.NewTimer(time.Second); ; i++ {
+		request <- i
+		timer.Reset(time.Second)
+		select {
+		case number := <-reply:
+			check(number == i)
+		case <-timer.C:
+			check(false)
+		}
+		ops.add(1)
+	}
 }
 
 // ---- Locks, barriers and channels ----
@@ -365,10 +375,10 @@ func channel(room, senders, receivers int, timed bool) {
 func ring() {
 	stations := make([]chan int, threads)
 	for i := range stations {
-		stations[i] = make(chan int, count*threads)
-		for token := range count {
-			stations[i] <- token
-		}
+		stations[i] = make(chan int, count)
+	}
+	for token := range count {
+		stations[token%threads] <- token
 	}
 	for i, in := range stations {
 		go func() {
@@ -382,6 +392,19 @@ func ring() {
 	}
 }
 
+func postRemote() {
+	jobs, next := make(chan func(), 1<<16), 0
+	go func() {
+		for i := range count {
+			jobs <- func() { check(i == next) }
+		}
+	}()
+	for ; ; next++ {
+		(<-jobs)()
+		ops.add(1)
+	}
+}
+
 func active() {
 	calls := make(chan chan int, count)
 	spawn(count, func() {
@@ -392,24 +415,6 @@ func active() {
 	repeat(1, func() { <-calls <- 1 })
 }
 
-func reflectBytes(c net.Conn, room int) {
-	for data := make([]byte, room); ; {
-		n, err := c.Read(data)
-		if err != nil {
-			return
-		}
-		c.Write(data[:n])
-	}
-}
-
-func serve() {
-	listener := must(net.Listen("tcp4", serverAddress()))
-	fmt.Println("ready")
-	for {
-		go reflectBytes(must(listener.Accept()), 4096)
-	}
-}
-
 // ---- Streams and datagrams ----
 
 var listener net.Listener
@@ -417,9 +422,7 @@ var pairsMade int
 
 func connect() (near, far net.Conn) {
 	if pairsMade++; listener == nil || pairsMade%pairsForAPort == 0 {
-		config := net.ListenConfig{KeepAlive: -1}
-		config.SetMultipathTCP(false)
-		listener = must(config.Listen(context.Background(), "tcp4", "127.0.0.1:0"))
+		listener = listen("127.0.0.1:0")
 	}
 	dialer := net.Dialer{KeepAlive: -1}
 	near = must(dialer.Dial("tcp4", listener.Addr().String()))
@@ -591,7 +594,7 @@ func numberedCalls(send func([]byte), next func() []byte, numberAt int) {
 
 func frames() {
 	near, far := tcpPair()
-	go reflectBytes(far, piece)
+	go echoBytes(far, piece)
 	requests := make(chan []byte, count)
 	go func() {
 		for out := bufio.NewWriterSize(near, piece); ; {
@@ -695,6 +698,13 @@ func query() {
 
 var shapes = map[string]func(){
 	"yield":           func() { many(runtime.Gosched) },
+	"post":            func() { spawn(count, post) },
+	"skynet":          skynet,
+	"timer-fire":      timerFire,
+	"timer-late":      timerLate,
+	"idle":            idle,
+	"race":            race,
+	"race-any":        race,
 	"sequence":        func() { repeat(1, runtime.Gosched) },
 	"join":            join,
 	"tasks":           tasks,
@@ -714,7 +724,6 @@ var shapes = map[string]func(){
 	"cond":            meet,
 	"monitor":         meet,
 	"channel":         func() { channel(capacity, count, 1, false) },
-	"channel-await":   func() { channel(capacity, count, 1, false) },
 	"channel-timeout": func() { channel(1, count, 1, true) },
 	"tcp":             func() { roundTrips(tcpPair, whole) },
 	"tcp-timeout":     func() { roundTrips(tcpPair, inTime) },
@@ -741,6 +750,16 @@ var shapes = map[string]func(){
 	"signal":          awaitSignal,
 	"http":            fetch,
 	"dns":             query,
+	"line-echo":       func() { serveTCP(echoLines) },
+	"tls-echo":        func() { serveTLS(echo) },
+	"tls-line-echo":   func() { serveTLS(echoLines) },
+	"busy-echo":       serveBusy,
+	"loaded-echo":     serveLoaded,
+	"framed-calls":    func() { serveTCP(makeCalls) },
+	"proxy":           func() { serveTCP(relay) },
+	"udp-echo":        serveUDP,
+	"http-server":     serveHTTP,
+	"aggregator":      serveAggregator,
 }
 
 // The others share a meter, so only these run on more than one thread.
@@ -750,26 +769,6 @@ var threadedShapes = map[string]func(){
 	"shared-channel":   func() { channel(sharedCapacity, max(threads/2, 1), (threads+1)/2, false) },
 	"ring":             ring,
 	"active":           active,
-	"serve":            serve,
-}
-
-func main() {
-	words := strings.Split(os.Args[1], ",")
-	number := func(i int) int { return must(strconv.Atoi(words[i])) }
-	count, size, threads = number(2), number(3), number(4)
-	length = time.Duration(must(strconv.ParseFloat(os.Args[2], 64)) * 1e9)
-	shape := threadedShapes[words[0]]
-	if shape == nil && threads == 1 {
-		shape = shapes[words[0]]
-	}
-	if shape == nil {
-		os.Exit(unsupported)
-	}
-	message = append(bytes.Repeat([]byte{'x'}, size-1), '\n')
-	runtime.GOMAXPROCS(threads)
-	if length == 0 {
-		laps.began, laps.cpuBegan = time.Now(), cpuNs()
-	}
-	shape()
-	select {}
+	"post-remote":      postRemote,
+	"tcp-echo":         func() { serveTCP(echo) },
 }

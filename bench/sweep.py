@@ -4,10 +4,10 @@ import resource
 from collections.abc import Sequence
 from itertools import product
 
-from wide.cases import K, M, Case
+from cases import CPU, MILLION, SERVER_CPU, WALL, Case, Groups, K, Load, M, Row
+from targets import MATCH
 
 STYLES = ["task", "handler", "thread"]
-MILLION = 1_000_000
 MESSAGES = [1, 64, K, 16 * K, 64 * K, 256 * K, M, 16 * M]
 SOME_MESSAGES = [64, 16 * K, 256 * K, 16 * M]
 ITEMS = [1, 8, 64, 512, 4 * K]
@@ -79,7 +79,7 @@ FAMILIES = {
     "scaling": [
         *vary("post yield tasks timers", [100], threads=[1, 2]),
         *vary("join channel", threads=[1, 2]),
-        *vary("serve", [64], threads=[1, 2]),
+        *vary("tcp-echo", [64], threads=[1, 2]),
     ],
     "tcp": [
         *vary("tcp", size=MESSAGES),
@@ -134,3 +134,14 @@ FAMILIES = {
         *vary("redis", tens(100, 10_000)),
     ],
 }
+
+
+def row_of(case: Case) -> Row:
+    if case.shape == "tcp-echo":
+        return Row(case.name, case, {SERVER_CPU: MATCH}, Load(), length=5)
+    # Wall time counts only where several threads work, and can spin or sleep in turn.
+    units = [CPU, WALL] if case.threads > 1 else [CPU]
+    return Row(case.name, case, dict.fromkeys(units, MATCH), length=0 if case in COLD else 1)
+
+
+SWEEP: Groups = {name: list(map(row_of, dict.fromkeys(cases))) for name, cases in FAMILIES.items()}

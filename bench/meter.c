@@ -2,13 +2,13 @@
  *
  * Laps are whole rounds of `count` operations, since the parties of a case move in waves.
  * With 0 for SECONDS there is no warm-up: the first round is timed, with the set-up. */
-#include "wide.h"
+#include "case.h"
 
 #include <pthread.h>
 
 enum { SHORTEST_LAP_NS = 100000, WARM_UP_NS = 6 * MILLION, LONG_ROUND = 1000 };
 
-wide_case given;
+bench_case given;
 __thread long ops_left;
 
 static int64_t length_ns, began, cpu_began;
@@ -26,8 +26,8 @@ static void add_lap(long ops, int64_t now)
         began = now;
         cpu_began = cpu_ns();
     } else if (began && now - began >= length_ns) {
-        printf("%.3f %.3f\n", average(cpu_ns() - cpu_began, total), average(now - began, total));
-        fflush(stdout);
+        print_figure(average(cpu_ns() - cpu_began, total), "CPU ns");
+        print_figure(average(now - began, total), "ns");
         _exit(0);
     }
     pthread_mutex_unlock(&lock);
@@ -60,11 +60,11 @@ int main(int argc, char **argv)
     }
     parse_case(&argv[1]);
     length_ns = (int64_t)(parse_number(argv[2]) * 1e9);
-    if (!length_ns) {
-        began = now_ns();
-        cpu_began = cpu_ns();
-    }
     alarm(60);
+    if (!length_ns) {
+        cpu_began = cpu_ns();
+        began = now_ns();
+    }
     run_given_case();
     return UNSUPPORTED;
 }

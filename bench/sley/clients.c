@@ -5,7 +5,7 @@
 #include <sley/http.h>
 #include <sley/redis.h>
 
-static char target[64];
+static char target[SLEY_ADDR_TEXT];
 static sley_redis *redis;
 
 static sley_op *fetch(actor *a)
@@ -40,14 +40,13 @@ static void set_url(void)
     snprintf(target, sizeof target, "http://127.0.0.1:%d/%ld.bin", server_port(), given.size);
 }
 
-static void set_address(void) { snprintf(target, sizeof target, "127.0.0.1:%d", server_port()); }
+static void set_address(void) { snprintf(target, sizeof target, "%s", server_address()); }
 
 static void set_key(void)
 {
     sley_redis_reply reply;
     char *value = memset(zeroed(given.size + 1, 1), 'x', (size_t)given.size);
-    set_address();
-    CHECK(sley_redis_create(&redis, target, NULL) == 0);
+    CHECK(sley_redis_create(&redis, server_address(), NULL) == 0);
     CHECK(sley_await(sley_redis_command(redis, &reply, "SET", "key", value)) == 0);
     sley_redis_reply_clear(&reply);
     free(value);

@@ -68,4 +68,23 @@ static void udp_calls(void)
     launch(server);
 }
 
-const shape datagram_shapes[] = {{"udp", .once = udp}, {"udp-calls", .once = udp_calls}, {0}};
+/* The receive starts first, so that the back end has to report the datagram. */
+static void first_socket(void)
+{
+    for (;; count_ops(1)) {
+        sley_udp *s;
+        sley_addr self;
+        char byte = 0;
+        CHECK(sley_udp_open(&s, "127.0.0.1:0", NULL) == 0 && sley_udp_addr(s, &self) == 0);
+        sley_op *receive = sley_udp_recv(s, &byte, 1, NULL);
+        CHECK(sley_await(sley_all_ok(receive, sley_udp_send(s, "x", 1, &self))) >= 0);
+        CHECK(byte == 'x');
+    }
+}
+
+const shape datagram_shapes[] = {
+    {"udp", .once = udp},
+    {"udp-calls", .once = udp_calls},
+    {"first-socket", .first = first_socket},
+    {0},
+};

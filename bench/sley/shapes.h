@@ -1,8 +1,8 @@
-/* How sley's shapes are written: once, as steps that a task, a handler or a plain thread takes. */
+/* How sley's shapes are written: as steps that any style can take, or as a straight-line task. */
 #ifndef SHAPES_H
 #define SHAPES_H
 
-#include "../wide.h"
+#include "../case.h"
 
 #include <sley/sley.h>
 
@@ -34,16 +34,30 @@ static inline void count_turn(const actor *a) { count_ops(a->turn > 0); }
 
 static inline sley_executor *here(void) { return sley_loop_executor(sley_this_loop()); }
 
+static inline bool has_style(const char *style) { return strcmp(given.style, style) == 0; }
+
+static inline void *as_arg(long number) { return (void *)(intptr_t)number; }
+
+sley_executor *new_pool(long threads);
+
+/* Prints "ready", and serves for ever. */
+void serve_sessions(sley_serve_fn *session, void *arg);
+
+/* 127.0.0.1 with the server's port. */
+const char *server_address(void);
+
 /* Each member but the name is optional. They are used in this order. */
 typedef struct {
     const char *name;
+    void (*first)(void); /* Runs before any call into sley, and in place of the rest. */
     void (*once)(void);
     void (*on_each_thread)(void);
     step_fn *one, *many; /* Launched once, or `count` times, on each thread. */
+    void (*task)(void);  /* Runs in a task of its own. */
 } shape;
 
 /* One table for each file. A null name ends it. */
-extern const shape flow_shapes[], sync_shapes[], thread_shapes[], stream_shapes[],
-    datagram_shapes[], system_shapes[], client_shapes[];
+extern const shape flow_shapes[], timer_shapes[], sync_shapes[], thread_shapes[], stream_shapes[],
+    datagram_shapes[], system_shapes[], client_shapes[], server_shapes[], example_shapes[];
 
 #endif

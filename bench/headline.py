@@ -1,0 +1,135 @@
+"""The rows that docs/performance.md shows: named cases, in the usual form, with their targets."""
+
+from dataclasses import replace
+from functools import partial
+
+from cases import CPU, MILLION, SERVER_CPU, WALL, Case, Groups, K, Load, M, Row
+from targets import MATCH, PEER_OR_FLOOR, Target, at_least, times, under
+
+CAPACITY_ROW = "tcp-echo-64"  # Its best peer is the rival of the tails, and sets their rate.
+ONCE = 0.01  # A share of the runs, for sizes, which do not vary.
+
+usual = partial(Case, style="usual")
+
+
+def timed(name: str, case: Case, target: Target = MATCH, length: float = 1) -> Row:
+    """Two threads must also use no more CPU time than the best peer's."""
+    targets = {WALL: target} | ({CPU: MATCH} if case.threads > 1 else {})
+    return Row(name, case, targets, length=length)
+
+
+def served(name: str, shape: str, connections: int, target: Target, load: Load = Load(),
+           **settings: int) -> Row:
+    return Row(name, usual(shape, connections), {SERVER_CPU: target}, load, settings)
+
+
+def aggregator(name: str, **settings: int) -> Row:
+    return served(name, "aggregator", 64, PEER_OR_FLOOR, Load("aggregator", "udp", 4), **settings)
+
+
+def overload(name: str, **settings: int) -> Row:
+    """The timeout is the example's default. Each program is compared with its own best."""
+    return Row(name, usual("aggregator", 64), {"% of best": at_least(80), "% timeouts": under(1)},
+               Load("overload", "udp", 4), settings | {"TIMEOUT_MS": 100}, 4, 0.6, raced=False)
+
+
+def tail(name: str, shape: str, percent: int, **settings: int) -> Row:
+    return Row(name, usual(shape, 64), dict.fromkeys(["p99 us", "p99.9 us"], times(1)),
+               Load("tail", share=percent / 100), settings, length=2.5)
+
+
+def idle_connections(name: str, shape: str, most_bytes: int) -> Row:
+    return Row(name, usual(shape, 5000), {"bytes": under(most_bytes)}, Load("idle"), runs=ONCE,
+               without=("raw-uring",))  # It has 1,024 sockets in all.
+
+
+TWO_THREADS = [
+    timed("post-remote", usual("post-remote", MILLION, threads=2), times(4), length=0),
+    timed("ping-pong", usual("ring", threads=2), times(1)),
+    timed("strand", usual("strand", 64, threads=2), times(35)),
+    timed("pool-post", usual("pool", threads=2)),
+    timed("pool-defer", usual("pool-defer", threads=2)),
+    timed("channel-mt", usual("shared-channel", size=8, threads=2), times(6)),
+    timed("channel-mt-await", usual("shared-channel-await", size=8, threads=2)),
+    timed("mutex", usual("shared-mutex", threads=2), times(1)),
+    timed("active-object", usual("active", 64, threads=2), times(4)),
+    timed("blocking", usual("blocking", threads=2), times(2)),
+    timed("blocking-64", usual("blocking", 64, threads=2), times(2)),
+]
+
+HEADLINE: Groups = {
+    "One thread": [
+        timed("post", usual("post"), times(2.5)),
+        timed("yield", usual("yield", 2), times(1.5)),
+        timed("spawn", usual("join"), times(2)),
+        timed("spawn-park", usual("futures", 1000), times(2)),
+        timed("skynet", usual("skynet", MILLION), times(4), length=0),
+        # State Threads is no rival here: it counts its timeout from a stale clock.
+        timed("race", usual("race"), times(2, "asio", "fiber", "go", "tokio")),
+        timed("race-any", usual("race-any"), times(3)),
+        timed("channel", usual("channel", size=8), times(1.5)),
+        timed("channel-await", usual("channel-await", size=8)),
+        timed("timer-rearm", usual("rearm", MILLION), times(3)),
+        Row("timer-fire", usual("timer-fire", MILLION), {CPU: times(2.5)}, length=0),
+        # The kernel's wake-up is the floor, and sley does not spin for it.
+        Row("timer-late", usual("timer-late", 400), {"us late": times(0.9)}),
+        Row("idle-task", usual("idle", 100_000), {"bytes": under(4864)}, runs=ONCE),
+        Row("idle-handler", Case("idle", 100_000, style="handler"), {"bytes": under(320)},
+            runs=ONCE),
+        timed("sim-aggregator", Case("sim-aggregator", 300), under(MILLION), length=0),
+    ],
+    "Two threads": TWO_THREADS,
+    "Two threads on one core": [  # Boost.Fiber's threads would spin for each other.
+        replace(row, name=f"{row.name}@1", targets={WALL: MATCH}, one_core=True, without=("fiber",))
+        for row in TWO_THREADS
+    ],
+    "Network, files and clients": [
+        Row("file-read-4k", usual("file-read", size=4 * K), {CPU: PEER_OR_FLOOR}),
+        Row("file-read-1m", usual("file-read", size=M), {CPU: PEER_OR_FLOOR}),
+        timed("process-spawn", usual("process"), PEER_OR_FLOOR),
+        Row("redis", usual("redis", 1000, 32), {CPU: times(2)}),
+        # At most 10% over the libcurl that sley's client is built on.
+        Row("http-fetch-1", usual("http", size=13), {CPU: times(0.91, "curl")}),
+        Row("http-fetch-64", usual("http", 64, 13), {CPU: times(0.91, "curl")}),
+        # Targets near 1: the best peer is already at the kernel's floor.
+        served("tcp-echo-1", "tcp-echo", 1, times(0.97)),
+        served(CAPACITY_ROW, "tcp-echo", 64, times(1)),
+        served("tcp-echo-1000", "tcp-echo", 1000, times(1.05)),
+        served("line-echo", "line-echo", 64, times(1.5), Load(depth=16)),
+        served("bulk-echo", "tcp-echo", 64, times(0.97), Load(depth=16)),
+        served("tls-echo-64", "tls-echo", 64, times(1), Load(protocol="tls")),
+        served("tls-line-echo", "tls-line-echo", 64, times(2), Load(protocol="tls", depth=16)),
+        # wrk runs for whole seconds.
+        replace(served("http-server", "http-server", 64, times(1), Load("wrk")), runs=0.6),
+        served("udp-echo", "udp-echo", 64, times(0.97), Load(protocol="udp")),
+        served("udp-burst", "udp-echo", 8, times(4.5), Load(protocol="udp", depth=16)),
+        aggregator("aggregator"),
+        aggregator("aggregator-timeouts", IGNORED=10, TIMEOUT_MS=50),
+        aggregator("aggregator-mixed", MIXED=1),
+        aggregator("aggregator-mixed-timeouts", MIXED=1, IGNORED=10, TIMEOUT_MS=50),
+        served("framed-calls", "framed-calls", 1, PEER_OR_FLOOR, Load("calls", depth=1000)),
+        replace(served("accept", "tcp-echo", 64, PEER_OR_FLOOR, Load("accept")),
+                without=("raw-uring",)),
+        Row("proxy", usual("proxy", 4), {"CPU ms/GB": PEER_OR_FLOOR}, Load("proxy")),
+        idle_connections("idle-conn-task", "task-echo", 5632),
+        idle_connections("idle-conn-handler", "handler-echo", 1024),
+    ],
+    "Under load": [
+        Row("loaded-echo", usual("loaded-echo", 1000), {"req/s": times(1)}, Load(), length=3),
+        overload("overload-2x", TIMES=2),
+        overload("overload-10x", TIMES=10),
+        overload("overload-2x-repeats", TIMES=2, REPLIES=3),
+        overload("overload-10x-repeats", TIMES=10, REPLIES=3),
+    ],
+    "Latency": [
+        *(tail(f"tail-{percent}", "tcp-echo", percent) for percent in (50, 90)),
+        *(tail(f"tail-{percent}-flood", "tcp-echo", percent, FLOOD=1) for percent in (50, 90)),
+        *(tail(f"tail-{percent}-busy", "busy-echo", percent) for percent in (50, 90)),
+        Row("lone-request", usual("tcp-echo"), {"p50 us": times(1)}, Load("tail"), {"RATE": 2000}),
+    ],
+    "Start-up and size": [
+        Row("first-await", Case("first-await"), {WALL: under(50_000)}, length=0, runs=5),
+        Row("first-socket", Case("first-socket"), {WALL: under(500_000)}, length=0, runs=5),
+        Row("library-size", Case("library-size"), {"KiB": under(200)}, runs=ONCE, raced=False),
+    ],
+}

@@ -1,1 +1,0 @@
-"""The sweep over shapes and sizes. See bench/README.md."""
