@@ -1,16 +1,20 @@
-/* Choosing a back end, and loads that are larger than its rings and buffers. */
+/* What differs between back ends: choosing one, and its queues, buffers and polls under load. */
 #include "support/net.h"
 #include "support/refusal.h"
+#include "support/scratch.h"
 #include "support/steps.h"
 #include "support/streams.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -263,7 +267,7 @@ static void input_that_came_in_time_beats_thousands_of_timeouts(void **state)
     crowd_open();
     const size_t sizes[] = {1, sizeof crowd[0].buf};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        /* No tick runs between the starts and the stall, so the deadline may as well be now. */
+        /* The deadline has passed by the next tick, as it would have after a long turn. */
         crowd_start_reads(sizes[i], sley_now());
         crowd_send(sizes[i]);
         assert_crowd_received(sizes[i]);
@@ -411,6 +415,86 @@ static void cancelling_kernel_waits_takes_time_in_proportion(void **state)
     assert_in_range(cost_of_cancelling_waits(c->peer, 100000), 0, 20 * few * 4 + SLEY_MS(100));
 }
 
+static struct {
+    int fd;
+    sley_ns deadline, sent_at;
+} stall;
+
+static void send_and_outlast_the_deadline(int signo)
+{
+    (void)signo;
+    (void)send(stall.fd, "x", 1, MSG_DONTWAIT);
+    stall.sent_at = steady_now();
+    while (steady_now() <= stall.deadline)
+        (void)poll(NULL, 0, 1);
+}
+
+/* The handler has the same effect on the thread as SIGSTOP and SIGCONT. */
+static void input_that_comes_while_a_sleep_is_interrupted_beats_its_timeout(void **state)
+{
+    struct connection *c = *state;
+    struct sigaction action = {.sa_handler = send_and_outlast_the_deadline}, usual;
+    assert_int_equal(sigaction(SIGALRM, &action, &usual), 0);
+    stall.fd = c->peer;
+    char byte;
+    ssize_t result;
+    do { /* On a loaded machine, the signal may come too late. */
+        stall.deadline = steady_now() + SLEY_MS(50);
+        stall.sent_at = 0;
+        setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 5000}, NULL);
+        result = sley_await(sley_deadline(stall.deadline, sley_read(c->stream, &byte, 1)));
+        if (result < 0)
+            assert_true(receives(c->stream, "x"));
+    } while (stall.sent_at >= stall.deadline);
+    assert_int_equal(sigaction(SIGALRM, &usual, NULL), 0);
+    assert_int_equal(result, 1);
+}
+
+/* ---- Files ---- */
+
+/* The kernel refuses a read lease for the reason that it refuses to run a file: it has a writer. */
+static void file_that_was_written_and_closed_has_no_writer_left(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 100; i++) {
+        sley_file *file;
+        assert_int_equal(sley_await(sley_file_open(&file, "a", O_WRONLY | O_CREAT, 0700)), 0);
+        int reader = open("a", O_RDONLY | O_CLOEXEC);
+        sley_op *writes = sley_all_of(sley_file_write(file, "x", 1, 0),
+                                      sley_file_write(file, "y", 1, 1), sley_file_sync(file));
+        assert_int_equal(sley_await(writes), 0);
+        assert_int_equal(sley_await(sley_file_close(file)), 0);
+        int error = fcntl(reader, F_SETLEASE, F_RDLCK) < 0 ? errno : 0;
+        close(reader);
+        if (error == EINVAL)
+            skip_because("the file system has no leases");
+        assert_int_equal(error, 0);
+    }
+}
+
+static int open_a_file_without_threads(const char *arg)
+{
+    (void)arg;
+    enum { NOBODY = 65534 }; /* The limit does not apply to root. */
+    if ((getuid() == 0 && setuid(NOBODY) < 0) || setrlimit(RLIMIT_NPROC, &(struct rlimit){0}) < 0)
+        return EXIT_SKIPPED;
+    sley_file *file;
+    ssize_t result = sley_await(sley_file_open(&file, "/dev/null", O_RDONLY, 0));
+    _exit(!check_equal(result, -EAGAIN)); /* The leak checker would need a thread too. */
+}
+
+static void file_op_that_gets_no_thread_says_so(void **state)
+{
+    (void)state;
+    skip_if_emulated("needs threads of its own");
+    struct child child;
+    run_in_child(&child, open_a_file_without_threads, NULL);
+    if (child.exit_code == EXIT_SKIPPED)
+        skip_because("the number of threads cannot be limited");
+    if (child.exit_code != 0)
+        fail_msg("%s", child.output);
+}
+
 /* ---- Closing ---- */
 
 static void closed_loop_does_not_interrupt_its_thread(void **state)
@@ -463,6 +547,9 @@ RUN_TESTS(cmocka_unit_test(option_comes_before_the_environment_and_that_before_t
           connection_test(stream_that_nobody_reads_takes_256_kib_at_most),
           connection_test(urgent_data_that_comes_later_is_reported),
           connection_test(cancelling_kernel_waits_takes_time_in_proportion),
+          connection_test(input_that_comes_while_a_sleep_is_interrupted_beats_its_timeout),
+          scratch_test(file_that_was_written_and_closed_has_no_writer_left),
+          cmocka_unit_test(file_op_that_gets_no_thread_says_so),
           cmocka_unit_test(closed_loop_does_not_interrupt_its_thread),
           connection_test(wake_up_amid_thousands_of_completions_is_not_the_last),
           connection_test(flooding_peer_holds_up_neither_a_quiet_one_nor_timers),
