@@ -16,9 +16,9 @@ static int need_world(const char *call)
     return -ENOTSUP;
 }
 
-static int read_place(sley__place *out, const char *text)
+static int read_endpoint(sley__sim_endpoint *out, const char *text)
 {
-    *out = (sley__place){0};
+    *out = (sley__sim_endpoint){0};
     if (!text || sley__ip_parse(&out->host, AF_INET6, text))
         return 0;
     sley_addr addr = {.storage.ss_family = AF_INET};
@@ -30,16 +30,16 @@ static int read_place(sley__place *out, const char *text)
         sley_log("\"%s\" is no place on the network: Unix sockets have no faults", text);
         return -EINVAL;
     }
-    *out = name.place;
+    *out = name.endpoint;
     return 0;
 }
 
-static int read_places(sley__place out[2], const char *a, const char *b, const char *call)
+static int read_endpoints(sley__sim_endpoint out[2], const char *a, const char *b, const char *call)
 {
     int status = need_world(call);
     if (status == 0)
-        status = read_place(&out[0], a);
-    return status < 0 ? status : read_place(&out[1], b);
+        status = read_endpoint(&out[0], a);
+    return status < 0 ? status : read_endpoint(&out[1], b);
 }
 
 static bool is_chance(double chance) { return chance >= 0 && chance <= 1; }
@@ -49,7 +49,7 @@ int sley_sim_set_faults(const char *from, const char *to, const sley_sim_faults 
 {
     sley__sim_rule wanted = {.faults = faults ? *faults : (sley_sim_faults){0}};
     const sley_sim_faults *f = &wanted.faults;
-    int status = read_places(wanted.places, from, to, __func__);
+    int status = read_endpoints(wanted.endpoints, from, to, __func__);
     if (status < 0 || !sley__options_known(faults))
         return status < 0 ? status : -EINVAL;
     if (is_delay(f->delay) && is_delay(f->jitter) && is_chance(f->loss) &&
@@ -62,24 +62,24 @@ int sley_sim_set_faults(const char *from, const char *to, const sley_sim_faults 
 int sley_sim_partition(const char *a, const char *b)
 {
     sley__sim_rule wanted = {0};
-    int status = read_places(wanted.places, a, b, __func__);
+    int status = read_endpoints(wanted.endpoints, a, b, __func__);
     return status < 0 ? status : sley__sim_rules_add(&sley__sim->partitions, &wanted);
 }
 
 int sley_sim_heal(const char *a, const char *b)
 {
-    sley__place places[2];
-    int status = read_places(places, a, b, __func__);
+    sley__sim_endpoint endpoints[2];
+    int status = read_endpoints(endpoints, a, b, __func__);
     if (status == 0)
-        sley__sim_rules_remove(&sley__sim->partitions, places, true);
+        sley__sim_rules_remove(&sley__sim->partitions, endpoints, true);
     return status;
 }
 
 ssize_t sley_sim_reset(const char *a, const char *b)
 {
-    sley__place places[2];
-    int status = read_places(places, a, b, __func__);
-    return status < 0 ? status : sley__sim_streams_reset(places);
+    sley__sim_endpoint endpoints[2];
+    int status = read_endpoints(endpoints, a, b, __func__);
+    return status < 0 ? status : sley__sim_streams_reset(endpoints);
 }
 
 int sley_sim_step_wall(sley_ns by)

@@ -14,8 +14,8 @@
 #include <string.h>
 
 enum {
-    BYTE_MARK = 512 * 1024,
-    RUN_MARK = 1024,
+    MOST_BYTES = 512 * 1024,
+    MOST_RUNS = 1024,
     GROWTH = 4,   /* A run that outgrows its place moves to one this many times its size. */
     ATTEMPTS = 3, /* Of one send, where an ICMP error may be what stopped it. */
     LEAST_MEMORY = 512,
@@ -71,7 +71,7 @@ static uint16_t *link_to_last(sley__outbox *outbox, const sley__ip_addr *to)
 
 bool sley__outbox_full(const sley__outbox *outbox)
 {
-    return outbox->used >= BYTE_MARK || outbox->count == RUN_MARK;
+    return outbox->used >= MOST_BYTES || outbox->count == MOST_RUNS;
 }
 
 /* ---- Memory ---- */

@@ -178,7 +178,7 @@ static void stop(sley__frames *f, sley_loop *loop)
     }
 }
 
-void sley__frames_part(sley__frames *frames, sley_loop *loop)
+void sley__frames_stop(sley__frames *frames, sley_loop *loop)
 {
     stop(frames, loop);
     if (sley__stream_closed(frames->stream))

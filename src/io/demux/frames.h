@@ -8,6 +8,6 @@
 typedef struct sley__frames sley__frames;
 
 /* The stream is closed, which fails the waits, or is leaving its loop. */
-void sley__frames_part(sley__frames *frames, sley_loop *loop);
+void sley__frames_stop(sley__frames *frames, sley_loop *loop);
 
 #endif

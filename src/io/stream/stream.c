@@ -169,7 +169,7 @@ static void close_stream(sley__binding *binding, sley_loop *loop)
         loop = sley__binding_adopt(binding);
     if (loop) {
         if (s->frames)
-            sley__frames_part(s->frames, loop);
+            sley__frames_stop(s->frames, loop);
         sley__input_close(s, loop);
         sley__output_close(s, loop);
         if (s->unbinder) {
@@ -204,7 +204,7 @@ static void evict(sley__binding *binding, sley_loop *loop, bool exiting)
     s->exiting = exiting;
     if (!sley__stream_closed(s)) {
         if (s->frames)
-            sley__frames_part(s->frames, loop);
+            sley__frames_stop(s->frames, loop);
         sley__output_abandon(s, loop);
         sley__output_pump(s, loop);
     }

@@ -42,7 +42,7 @@ static int simulator_receive(sley__backend *backend, sley__request *request)
     if (!requests)
         return -EBADF;
     sley__list_push(requests, &request->link);
-    sley__sim_stir(request->fd);
+    sley__sim_mark_changed(request->fd);
     return 0;
 }
 
@@ -74,7 +74,7 @@ static int simulator_wall_timer(sley__backend *backend, sley__request *request, 
 static void simulator_pause(sley__backend *backend, sley__request *request)
 {
     (void)backend;
-    sley__sim_stir(request->fd);
+    sley__sim_mark_changed(request->fd);
 }
 
 static void simulator_cancel(sley__backend *backend, sley__request *request)
@@ -97,7 +97,7 @@ static int ready_events(const sley__request *request)
 /* The seed decides in which order they are served. */
 static void find_due(simulator *s)
 {
-    for (int fd; (fd = sley__sim_take_stirred()) >= 0;) {
+    for (int fd; (fd = sley__sim_take_changed()) >= 0;) {
         sley__list *requests = sley__sim_requests(fd), waiting = sley__list_take(requests);
         for (sley__request *request; (request = take_first(&waiting));) {
             int events = ready_events(request);

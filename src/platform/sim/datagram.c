@@ -13,10 +13,10 @@ enum {
 
 typedef struct packet {
     sley__link link; /* In flight, or in a socket's queue. */
-    sley__happening arrival;
+    sley__sim_timer arrival;
     sley__entry path;
     bool last_on_path;
-    sley__place to;
+    sley__sim_endpoint to;
     sley__sim_name from;
     size_t size;
     char bytes[];
@@ -39,45 +39,45 @@ static void enqueue(sley__sim_socket *s, packet *p)
 {
     sley__list_push(&s->queue, &p->link);
     s->queued += p->size + OVERHEAD;
-    sley__sim_stir(s->fd);
+    sley__sim_mark_changed(s->fd);
 }
 
 /* ---- UDP ---- */
 
 /* As ICMP does, for a sender that is connected. */
-static void tell_of_refusal(const packet *p)
+static void report_refusal(const packet *p)
 {
     sley__sim_socket *sender = sley__sim_find(SOCK_DGRAM, &p->from, &p->to);
     if (sender && sender->connected) {
         sender->error = -ECONNREFUSED;
-        sley__sim_stir(sender->fd);
+        sley__sim_mark_changed(sender->fd);
     }
 }
 
-static void arrive(sley__happening *arrival)
+static void arrive(sley__sim_timer *arrival)
 {
     packet *p = sley__container_of(arrival, packet, arrival);
     sley__list_remove(&sley__sim->in_flight, &p->link);
     if (p->last_on_path)
         sley__table_remove(&sley__sim->paths, &p->path);
-    if (!sley__sim_parted(&p->from.place, &p->to)) {
+    if (!sley__sim_partitioned(&p->from.endpoint, &p->to)) {
         sley__sim_name to;
-        to.place = p->to;
-        sley__sim_socket *s = sley__sim_find(SOCK_DGRAM, &to, &p->from.place);
+        to.endpoint = p->to;
+        sley__sim_socket *s = sley__sim_find(SOCK_DGRAM, &to, &p->from.endpoint);
         if (s && !is_full(s)) {
             enqueue(s, p);
             return;
         }
         if (!s)
-            tell_of_refusal(p);
+            report_refusal(p);
     }
     free(p);
 }
 
 static uint64_t path_of(const packet *p)
 {
-    uint64_t words[4], key = (uint64_t)p->from.place.port << 16 | p->to.port;
-    memcpy(words, &p->from.place.host, sizeof p->to.host);
+    uint64_t words[4], key = (uint64_t)p->from.endpoint.port << 16 | p->to.port;
+    memcpy(words, &p->from.endpoint.host, sizeof p->to.host);
     memcpy(words + 2, &p->to.host, sizeof p->to.host);
     for (size_t i = 0; i < 4; i++)
         key = ((key << 29 | key >> 35) ^ words[i]) * UINT64_C(0x9e3779b97f4a7c15);
@@ -101,7 +101,7 @@ static sley_ns keep_in_order(packet *p, sley_ns at)
     return at;
 }
 
-static void launch(packet *p, const sley_sim_faults *faults)
+static void put_in_flight(packet *p, const sley_sim_faults *faults)
 {
     sley_ns at = sley__sim->now + sley__sim_latency(faults);
     if (sley__sim_chance(faults->reordering))
@@ -109,7 +109,7 @@ static void launch(packet *p, const sley_sim_faults *faults)
     else
         at = keep_in_order(p, at);
     sley__list_push(&sley__sim->in_flight, &p->link);
-    sley__sim_plan(&p->arrival, at, arrive);
+    sley__sim_schedule(&p->arrival, at, arrive);
 }
 
 static int take_error(sley__sim_socket *s)
@@ -125,7 +125,7 @@ static int send_one(sley__sim_socket *s, const sley__transmit *t)
     int status = t->to          ? sley__sim_name_read(&name, s->family, t->to, sizeof *t->to)
                  : s->connected ? 0
                                 : -EDESTADDRREQ;
-    sley__place from, to = name.place;
+    sley__sim_endpoint from, to = name.endpoint;
     if (status < 0 || (status = sley__sim_route(s, &to, &from)) < 0 || (status = take_error(s)) < 0)
         return status;
     if (t->local)
@@ -137,9 +137,9 @@ static int send_one(sley__sim_socket *s, const sley__transmit *t)
         packet *p = packet_new(&(struct iovec){(void *)t->data, t->size}, t->size);
         if (!p)
             return -ENOMEM;
-        p->from.place = from;
+        p->from.endpoint = from;
         p->to = to;
-        launch(p, faults);
+        put_in_flight(p, faults);
     }
     return 0;
 }
@@ -203,12 +203,12 @@ static ssize_t send_unix(int fd, const sley_addr *to, const struct iovec parts[]
     return status < 0 ? status : (ssize_t)size;
 }
 
-static void tell_of_room(const sley__sim_socket *receiver)
+static void wake_senders(const sley__sim_socket *receiver)
 {
     for (size_t i = 0; receiver->family == AF_UNIX && i < sley__sim->capacity; i++) {
         const sley__sim_socket *s = sley__sim->sockets[i];
         if (s && unix_peer(s) == receiver)
-            sley__sim_stir(s->fd);
+            sley__sim_mark_changed(s->fd);
     }
 }
 
@@ -223,11 +223,11 @@ int sley__sim_datagram_connect(sley__sim_socket *s, sley__sim_name *to)
         sley__sim_datagram_join(s, peer);
         return 0;
     }
-    sley__place from;
-    int status = sley__sim_route(s, &to->place, &from);
+    sley__sim_endpoint from;
+    int status = sley__sim_route(s, &to->endpoint, &from);
     if (status == 0) {
         s->connected = true;
-        s->name.place = from;
+        s->name.endpoint = from;
         s->peer = *to;
     }
     return status;
@@ -259,7 +259,7 @@ static int receive(int fd, scratch *room, sley__datagram out[], int most)
         packet *p = sley__container_of(sley__list_pop(&s->queue), packet, link);
         sley__list_push(&room->packets, &p->link);
         if (is_full(s))
-            tell_of_room(s);
+            wake_senders(s);
         s->queued -= p->size + OVERHEAD;
         out[count] = (sley__datagram){
             .from = &room->senders[count],
@@ -292,7 +292,7 @@ int sley__sim_datagram_events(const sley__sim_socket *s)
 void sley__sim_datagram_close(sley__sim_socket *s)
 {
     if (is_full(s))
-        tell_of_room(s);
+        wake_senders(s);
     sley__sim_free_all(&s->queue);
 }
 

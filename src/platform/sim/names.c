@@ -15,12 +15,12 @@ static bool same_host(const struct in6_addr *a, const struct in6_addr *b)
     return memcmp(a->s6_addr, b->s6_addr, sizeof a->s6_addr) == 0;
 }
 
-bool sley__host_is_any(const struct in6_addr *host)
+bool sley__sim_host_is_any(const struct in6_addr *host)
 {
     return same_host(host, &in6addr_any) || same_host(host, &any_ipv4);
 }
 
-static bool same_place(const sley__place *a, const sley__place *b)
+static bool same_endpoint(const sley__sim_endpoint *a, const sley__sim_endpoint *b)
 {
     return a->port == b->port && same_host(&a->host, &b->host);
 }
@@ -41,11 +41,11 @@ int sley__sim_name_read(sley__sim_name *out, int family, const void *address, so
         memcpy(out->path.bytes, path, out->path.length);
     } else if (given == AF_INET) {
         const struct sockaddr_in *in = address;
-        out->place = (sley__place){any_ipv4, ntohs(in->sin_port)};
-        memcpy(out->place.host.s6_addr + IPV4_AT, &in->sin_addr, sizeof in->sin_addr);
+        out->endpoint = (sley__sim_endpoint){any_ipv4, ntohs(in->sin_port)};
+        memcpy(out->endpoint.host.s6_addr + IPV4_AT, &in->sin_addr, sizeof in->sin_addr);
     } else {
         const struct sockaddr_in6 *in6 = address;
-        out->place = (sley__place){in6->sin6_addr, ntohs(in6->sin6_port)};
+        out->endpoint = (sley__sim_endpoint){in6->sin6_addr, ntohs(in6->sin6_port)};
     }
     return 0;
 }
@@ -63,13 +63,13 @@ socklen_t sley__sim_name_write(void *address, int family, const sley__sim_name *
     }
     if (family == AF_INET) {
         struct sockaddr_in *in = address;
-        *in = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(name->place.port)};
-        memcpy(&in->sin_addr, name->place.host.s6_addr + IPV4_AT, sizeof in->sin_addr);
+        *in = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(name->endpoint.port)};
+        memcpy(&in->sin_addr, name->endpoint.host.s6_addr + IPV4_AT, sizeof in->sin_addr);
         return sizeof *in;
     }
     *(struct sockaddr_in6 *)address = (struct sockaddr_in6){.sin6_family = AF_INET6,
-                                                            .sin6_port = htons(name->place.port),
-                                                            .sin6_addr = name->place.host};
+                                                            .sin6_port = htons(name->endpoint.port),
+                                                            .sin6_addr = name->endpoint.host};
     return sizeof(struct sockaddr_in6);
 }
 
@@ -77,7 +77,7 @@ socklen_t sley__sim_name_write(void *address, int family, const sley__sim_name *
 
 static sley__list *bucket_of(const sley__sim_name *name, bool is_unix)
 {
-    size_t hash = is_unix ? 0 : name->place.port;
+    size_t hash = is_unix ? 0 : name->endpoint.port;
     for (size_t i = 0; is_unix && i < name->path.length; i++)
         hash = hash * 31 + (unsigned char)name->path.bytes[i];
     return &sley__sim->bound[hash % SLEY__SIM_BUCKETS];
@@ -107,17 +107,17 @@ static bool covers(const struct in6_addr *bound, const struct in6_addr *host)
 
 static bool holds_port(const sley__sim_socket *s, int type, uint16_t port)
 {
-    return s->family != AF_UNIX && s->type == type && s->name.place.port == port;
+    return s->family != AF_UNIX && s->type == type && s->name.endpoint.port == port;
 }
 
-static bool is_open_to(const sley__sim_socket *s, const sley__place *from)
+static bool is_open_to(const sley__sim_socket *s, const sley__sim_endpoint *from)
 {
     if (s->type == SOCK_STREAM)
         return s->listening;
-    return !from || !s->connected || same_place(&s->peer.place, from);
+    return !from || !s->connected || same_endpoint(&s->peer.endpoint, from);
 }
 
-sley__sim_socket *sley__sim_find(int type, const sley__sim_name *to, const sley__place *from)
+sley__sim_socket *sley__sim_find(int type, const sley__sim_name *to, const sley__sim_endpoint *from)
 {
     sley__sim_socket *found = from ? NULL : find_unix(to);
     if (!from)
@@ -126,8 +126,8 @@ sley__sim_socket *sley__sim_find(int type, const sley__sim_name *to, const sley_
     uint64_t best = 0;
     sley__list_for_each (link, bucket_of(to, false)) {
         sley__sim_socket *s = bound_at(link);
-        if (!holds_port(s, type, to->place.port) || !covers(&s->name.place.host, &to->place.host) ||
-            !is_open_to(s, from))
+        if (!holds_port(s, type, to->endpoint.port) ||
+            !covers(&s->name.endpoint.host, &to->endpoint.host) || !is_open_to(s, from))
             continue;
         uint64_t rank = (s->serial + 1) * (from->port + (uint64_t)sley__sim->seed);
         rank = rank * UINT64_C(0x9e3779b97f4a7c15) >> 1 | (uint64_t)s->connected << 63;
@@ -151,11 +151,11 @@ static bool is_taken(const sley__sim_socket *s, const sley__sim_name *name, bool
 {
     if (s->family == AF_UNIX)
         return find_unix(name);
-    const struct in6_addr *host = &name->place.host;
+    const struct in6_addr *host = &name->endpoint.host;
     sley__list_for_each (link, bucket_of(name, false)) {
         const sley__sim_socket *other = bound_at(link);
-        if (!holds_port(other, s->type, name->place.port) ||
-            !(covers(&other->name.place.host, host) || covers(host, &other->name.place.host)))
+        if (!holds_port(other, s->type, name->endpoint.port) ||
+            !(covers(&other->name.endpoint.host, host) || covers(host, &other->name.endpoint.host)))
             continue;
         if (!may_share || !((s->reuses_port && other->reuses_port) || other->end))
             return true;
@@ -171,7 +171,7 @@ static bool choose_name(const sley__sim_socket *s, sley__sim_name *name)
             name->path = (sley__unix_name){.length = 6};
             (void)snprintf(name->path.bytes + 1, 6, "%05x", number & 0xfffff);
         } else {
-            name->place.port = (uint16_t)(FIRST_PORT + number % PORTS);
+            name->endpoint.port = (uint16_t)(FIRST_PORT + number % PORTS);
         }
         if (!is_taken(s, name, false))
             return true;
@@ -182,7 +182,7 @@ static bool choose_name(const sley__sim_socket *s, sley__sim_name *name)
 static int bind_to(sley__sim_socket *s, sley__sim_name *name)
 {
     bool is_unix = s->family == AF_UNIX;
-    bool named = is_unix ? name->path.length != 0 : name->place.port != 0;
+    bool named = is_unix ? name->path.length != 0 : name->endpoint.port != 0;
     if (s->bound)
         return -EINVAL;
     if (named ? is_taken(s, name, true) : !choose_name(s, name))
@@ -214,18 +214,19 @@ void sley__sim_unbind(sley__sim_socket *s)
     s->bound = false;
 }
 
-int sley__sim_route(sley__sim_socket *s, sley__place *to, sley__place *from)
+int sley__sim_route(sley__sim_socket *s, sley__sim_endpoint *to, sley__sim_endpoint *from)
 {
     bool ipv4 = IN6_IS_ADDR_V4MAPPED(&to->host);
     if (ipv4 ? to->host.s6_addr[IPV4_AT] >= 224 : IN6_IS_ADDR_MULTICAST(&to->host))
         return sley__sim_refuse("multicast or broadcast");
-    if (!s->bound && bind_to(s, &(sley__sim_name){.place.host = ipv4 ? any_ipv4 : in6addr_any}) < 0)
+    if (!s->bound &&
+        bind_to(s, &(sley__sim_name){.endpoint.host = ipv4 ? any_ipv4 : in6addr_any}) < 0)
         return -EADDRNOTAVAIL;
     const struct in6_addr *loopback = ipv4 ? &loopback_ipv4 : &in6addr_loopback;
-    *from = s->name.place;
-    if (sley__host_is_any(&from->host))
+    *from = s->name.endpoint;
+    if (sley__sim_host_is_any(&from->host))
         from->host = *loopback;
-    if (sley__host_is_any(&to->host))
+    if (sley__sim_host_is_any(&to->host))
         to->host = *loopback;
     return IN6_IS_ADDR_V4MAPPED(&from->host) == ipv4 ? 0 : -ENETUNREACH;
 }

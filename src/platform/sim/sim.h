@@ -81,8 +81,8 @@ int sley__sim_events(int fd, int events);
 sley__list *sley__sim_requests(int fd);
 
 /* Descriptors whose events may have changed are stirred. Taking gives one of them, or -1. */
-void sley__sim_stir(int fd);
-int sley__sim_take_stirred(void);
+void sley__sim_mark_changed(int fd);
+int sley__sim_take_changed(void);
 
 /* ---- The network ---- */
 

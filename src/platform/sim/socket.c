@@ -75,8 +75,8 @@ void sley__sim_close(int fd)
         sley__sim_datagram_close(s);
     else
         w->wall_timer = 0;
-    if (s->stirred)
-        sley__list_remove(&w->stirred, &s->stirred_link);
+    if (s->changed)
+        sley__list_remove(&w->changed, &s->changed_link);
     size_t index = (size_t)(fd - w->first_fd);
     w->sockets[index] = NULL;
     w->open_count--;
@@ -126,22 +126,22 @@ sley__list *sley__sim_requests(int fd)
     return s ? &s->requests : NULL;
 }
 
-void sley__sim_stir(int fd)
+void sley__sim_mark_changed(int fd)
 {
     sley__sim_socket *s = sley__sim_socket_at(fd);
-    if (s && !s->stirred) {
-        s->stirred = true;
-        sley__list_push(&sley__sim->stirred, &s->stirred_link);
+    if (s && !s->changed) {
+        s->changed = true;
+        sley__list_push(&sley__sim->changed, &s->changed_link);
     }
 }
 
-int sley__sim_take_stirred(void)
+int sley__sim_take_changed(void)
 {
-    sley__link *link = sley__list_pop(&sley__sim->stirred);
+    sley__link *link = sley__list_pop(&sley__sim->changed);
     if (!link)
         return -1;
-    sley__sim_socket *s = sley__container_of(link, sley__sim_socket, stirred_link);
-    s->stirred = false;
+    sley__sim_socket *s = sley__container_of(link, sley__sim_socket, changed_link);
+    s->changed = false;
     return s->fd;
 }
 

@@ -7,8 +7,8 @@
 #include <string.h>
 
 #define RETRANSMIT SLEY_MS(200)
-#define CONNECT_PATIENCE SLEY_S(127)
-#define PATIENCE SLEY_S(900)
+#define CONNECT_TIMEOUT SLEY_S(127)
+#define RETRANSMIT_TIMEOUT SLEY_S(900)
 
 /* What one end may have sent that the other has not read, and how much room makes it writable. */
 enum { WINDOW = 256 * 1024, ROOM_MARK = WINDOW / 4, MOST_BACKLOG = 4096 };
@@ -33,8 +33,8 @@ typedef struct sley__sim_end {
     sley__list flight, input;
     size_t in_flight, unread;
     unsigned signals; /* That are yet to arrive at the peer. */
-    sley__happening arrival;
-    bool planned;
+    sley__sim_timer arrival;
+    bool scheduled;
     sley_ns stuck_since; /* 0 while segments get through. */
 
     bool established, closed, broken, input_ended, output_ended, refuses_input;
@@ -54,7 +54,7 @@ static segment *first_of(const sley__list *list)
 
 static const sley_sim_faults *faults_from(const end *e)
 {
-    return sley__sim_faults(&e->name.place, &e->peer->name.place);
+    return sley__sim_faults(&e->name.endpoint, &e->peer->name.endpoint);
 }
 
 /* ---- Life ---- */
@@ -84,7 +84,7 @@ static void connection_free(connection *c)
 
 static void free_if_over(const end *e)
 {
-    if (e->closed && !e->planned && e->peer->closed && !e->peer->planned) {
+    if (e->closed && !e->scheduled && e->peer->closed && !e->peer->scheduled) {
         sley__list_remove(&sley__sim->connections, &e->connection->link);
         connection_free(e->connection);
     }
@@ -105,10 +105,10 @@ static void break_end(end *e, int error)
     if (!e->broken)
         e->error = error;
     e->broken = true;
-    sley__sim_stir(e->fd);
+    sley__sim_mark_changed(e->fd);
 }
 
-static void hear_reset(end *e)
+static void receive_reset(end *e)
 {
     if (!e->established)
         break_end(e, -ECONNREFUSED);
@@ -118,18 +118,18 @@ static void hear_reset(end *e)
 
 static void reset_both(connection *c)
 {
-    hear_reset(&c->ends[0]);
-    hear_reset(&c->ends[1]);
+    receive_reset(&c->ends[0]);
+    receive_reset(&c->ends[1]);
 }
 
-ssize_t sley__sim_streams_reset(const sley__place between[2])
+ssize_t sley__sim_streams_reset(const sley__sim_endpoint between[2])
 {
     ssize_t count = 0;
     sley__list_for_each (link, &sley__sim->connections) {
         connection *c = sley__container_of(link, connection, link);
         const end *client = &c->ends[0], *server = &c->ends[1];
         if (!c->is_unix && server->established && !client->broken && !server->broken &&
-            sley__places_between(between, &client->name.place, &server->name.place)) {
+            sley__sim_endpoints_between(between, &client->name.endpoint, &server->name.endpoint)) {
             reset_both(c);
             count++;
         }
@@ -139,33 +139,33 @@ ssize_t sley__sim_streams_reset(const sley__place between[2])
 
 /* ---- Travel ---- */
 
-static void arrive(sley__happening *arrival);
+static void arrive(sley__sim_timer *arrival);
 
-static void plan_at(end *e, sley_ns at)
+static void schedule_at(end *e, sley_ns at)
 {
-    e->planned = true;
-    sley__sim_plan(&e->arrival, at, arrive);
+    e->scheduled = true;
+    sley__sim_schedule(&e->arrival, at, arrive);
 }
 
-static void plan_next(end *e)
+static void schedule_next(end *e)
 {
     const segment *next = first_of(&e->flight);
-    if (e->planned || (!next && !e->signals))
+    if (e->scheduled || (!next && !e->signals))
         return;
-    plan_at(e, next ? next->at : sley__sim->now + sley__sim_latency(faults_from(e)));
+    schedule_at(e, next ? next->at : sley__sim->now + sley__sim_latency(faults_from(e)));
 }
 
 static void signal_peer(end *e, unsigned signal)
 {
     e->signals |= signal;
-    plan_next(e);
+    schedule_next(e);
 }
 
 static void receive(end *e, segment *s)
 {
     sley__list_push(&e->input, &s->link);
     e->unread += s->size;
-    sley__sim_stir(e->fd);
+    sley__sim_mark_changed(e->fd);
 }
 
 static bool is_full(const sley__sim_socket *listener) { return listener->queued > listener->limit; }
@@ -176,14 +176,14 @@ static void offer(sley__sim_socket *listener, end *server)
     server->established = true;
     sley__list_push(&listener->queue, &server->link);
     listener->queued++;
-    sley__sim_stir(listener->fd);
+    sley__sim_mark_changed(listener->fd);
 }
 
 /* False if the client has to try again. */
-static bool hear_open(end *server)
+static bool receive_open(end *server)
 {
     sley__sim_socket *listener =
-        sley__sim_find(SOCK_STREAM, &server->name, &server->peer->name.place);
+        sley__sim_find(SOCK_STREAM, &server->name, &server->peer->name.endpoint);
     if (listener && is_full(listener))
         return false;
     if (listener)
@@ -193,7 +193,7 @@ static bool hear_open(end *server)
     return true;
 }
 
-static void hear_bytes(end *from, end *to)
+static void receive_bytes(end *from, end *to)
 {
     if (sley__sim_chance(faults_from(from)->reset)) {
         reset_both(from->connection);
@@ -210,41 +210,41 @@ static void hear_bytes(end *from, end *to)
 }
 
 /* Hands over the next thing that `from` has sent. False if it has to be sent again. */
-static bool hand_over(end *from, end *to)
+static bool deliver_next(end *from, end *to)
 {
-    if (sley__sim_parted(&from->name.place, &to->name.place) ||
+    if (sley__sim_partitioned(&from->name.endpoint, &to->name.endpoint) ||
         sley__sim_chance(faults_from(from)->loss))
         return false;
     if (from->signals & OPEN)
-        return hear_open(to);
+        return receive_open(to);
     if (from->signals & ACCEPT) {
         from->signals &= ~(unsigned)ACCEPT;
         to->established = true;
     } else if (!sley__list_empty(&from->flight)) {
-        hear_bytes(from, to);
+        receive_bytes(from, to);
     } else if (from->signals & FINISH) {
         from->signals &= ~(unsigned)FINISH;
         to->input_ended = !to->broken;
     } else {
         from->signals = 0;
-        hear_reset(to);
+        receive_reset(to);
     }
-    sley__sim_stir(to->fd);
+    sley__sim_mark_changed(to->fd);
     return true;
 }
 
-static void arrive(sley__happening *arrival)
+static void arrive(sley__sim_timer *arrival)
 {
     end *e = sley__container_of(arrival, end, arrival);
     sley_ns now = sley__sim->now;
-    e->planned = false;
-    if ((!e->signals && sley__list_empty(&e->flight)) || hand_over(e, e->peer)) {
+    e->scheduled = false;
+    if ((!e->signals && sley__list_empty(&e->flight)) || deliver_next(e, e->peer)) {
         e->stuck_since = 0;
-        plan_next(e);
+        schedule_next(e);
     } else {
         e->stuck_since = e->stuck_since ? e->stuck_since : now;
-        if (now - e->stuck_since < (e->signals & OPEN ? CONNECT_PATIENCE : PATIENCE))
-            plan_at(e, now + RETRANSMIT);
+        if (now - e->stuck_since < (e->signals & OPEN ? CONNECT_TIMEOUT : RETRANSMIT_TIMEOUT))
+            schedule_at(e, now + RETRANSMIT);
         else
             break_end(e, -ETIMEDOUT);
     }
@@ -263,7 +263,7 @@ static void end_output(end *e)
         return;
     }
     e->peer->input_ended = true;
-    sley__sim_stir(e->peer->fd);
+    sley__sim_mark_changed(e->peer->fd);
 }
 
 /* What is on the wire still arrives. */
@@ -289,7 +289,7 @@ static void close_end(end *e, bool abruptly)
     e->unread = 0;
     e->fd = 0;
     e->closed = e->refuses_input = true;
-    sley__sim_stir(e->peer->fd);
+    sley__sim_mark_changed(e->peer->fd);
     free_if_over(e);
 }
 
@@ -321,7 +321,7 @@ static int end_at(end **out, int fd)
 int sley__sim_shutdown(int fd, int how)
 {
     sley__sim_socket *s = sley__sim_socket_at(fd);
-    sley__sim_stir(fd);
+    sley__sim_mark_changed(fd);
     if (s && s->listening) {
         stop_listening(s);
         return 0;
@@ -334,7 +334,7 @@ int sley__sim_shutdown(int fd, int how)
         end_output(e);
     if (how != SHUT_WR) {
         e->input_ended = e->refuses_input = true;
-        sley__sim_stir(e->peer->fd);
+        sley__sim_mark_changed(e->peer->fd);
     }
     return 0;
 }
@@ -345,7 +345,7 @@ void sley__sim_abort(int fd)
     if (end_at(&e, fd) == 0 && !e->broken) {
         send_reset(e);
         e->error = -ECONNRESET;
-        sley__sim_stir(fd);
+        sley__sim_mark_changed(fd);
     }
 }
 
@@ -380,12 +380,12 @@ int sley__sim_stream_connect(sley__sim_socket *s, sley__sim_name *to)
         return s->end->broken ? take_error(s->end, -ECONNABORTED) : -EINPROGRESS;
     if (s->family == AF_UNIX)
         return connect_unix(s, to);
-    sley__place from;
-    int status = sley__sim_route(s, &to->place, &from);
+    sley__sim_endpoint from;
+    int status = sley__sim_route(s, &to->endpoint, &from);
     connection *c = status < 0 ? NULL : connection_new(s);
     if (!c)
         return status < 0 ? status : -ENOMEM;
-    c->ends[0].name.place = from;
+    c->ends[0].name.endpoint = from;
     c->ends[1].name = *to;
     signal_peer(&c->ends[0], OPEN);
     return -EINPROGRESS;
@@ -469,7 +469,7 @@ ssize_t sley__sim_send(int fd, const struct iovec parts[], size_t count)
         s->at = sley__sim->now + sley__sim_latency(faults_from(e));
         sley__list_push(&e->flight, &s->link);
         e->in_flight += size;
-        plan_next(e);
+        schedule_next(e);
     }
     return (ssize_t)size;
 }
@@ -478,7 +478,7 @@ ssize_t sley__sim_send(int fd, const struct iovec parts[], size_t count)
 static size_t choose_size(const end *e, size_t most)
 {
     enum { FEW = 8 };
-    static const sley__place nowhere;
+    static const sley__sim_endpoint nowhere;
     if ((e->connection->is_unix ? sley__sim_faults(&nowhere, &nowhere) : faults_from(e->peer))
             ->whole_reads)
         return most;
@@ -508,7 +508,7 @@ ssize_t sley__sim_recv(int fd, void *buffer, size_t capacity)
             free(sley__list_pop(&e->input));
     }
     e->unread -= size;
-    sley__sim_stir(e->peer->fd);
+    sley__sim_mark_changed(e->peer->fd);
     return (ssize_t)size;
 }
 

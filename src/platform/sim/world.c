@@ -45,16 +45,16 @@ bool sley__sim_chance(double chance)
 
 /* ---- The agenda: a skew heap ---- */
 
-static bool precedes(const sley__happening *a, const sley__happening *b)
+static bool precedes(const sley__sim_timer *a, const sley__sim_timer *b)
 {
     return a->at != b->at ? a->at < b->at : a->number < b->number;
 }
 
-static sley__happening *merge(sley__happening *a, sley__happening *b)
+static sley__sim_timer *merge(sley__sim_timer *a, sley__sim_timer *b)
 {
-    sley__happening *root, **slot = &root;
+    sley__sim_timer *root, **slot = &root;
     while (a && b) {
-        sley__happening *first = precedes(a, b) ? a : b;
+        sley__sim_timer *first = precedes(a, b) ? a : b;
         b = first == a ? b : a;
         a = first->right;
         first->right = first->left;
@@ -65,10 +65,10 @@ static sley__happening *merge(sley__happening *a, sley__happening *b)
     return root;
 }
 
-void sley__sim_plan(sley__happening *happening, sley_ns at, void (*happen)(sley__happening *))
+void sley__sim_schedule(sley__sim_timer *timer, sley_ns at, void (*fire)(sley__sim_timer *))
 {
-    *happening = (sley__happening){.at = at, .number = sley__sim->serials++, .happen = happen};
-    sley__sim->agenda = merge(sley__sim->agenda, happening);
+    *timer = (sley__sim_timer){.at = at, .number = sley__sim->serials++, .fire = fire};
+    sley__sim->timers = merge(sley__sim->timers, timer);
 }
 
 /* ---- Time ---- */
@@ -104,7 +104,7 @@ const sley__clocks sley__sim_clocks = {
 sley_ns sley__sim_next(void)
 {
     const sley__world *w = sley__sim;
-    sley_ns next = w->agenda ? w->agenda->at : SLEY_FOREVER;
+    sley_ns next = w->timers ? w->timers->at : SLEY_FOREVER;
     if (w->wall_timer && w->wall_timer_at < SLEY__SIM_END_OF_TIME) {
         sley_ns due = w->wall_timer_at - w->wall_offset;
         if (due > w->now && due < next)
@@ -118,15 +118,15 @@ void sley__sim_pass(sley_ns duration)
     sley__world *w = sley__sim;
     sley_ns left = SLEY__SIM_END_OF_TIME - w->now;
     sley_ns until = w->now + (duration < left ? duration : left);
-    for (sley__happening *next; (next = w->agenda) && next->at <= until;) {
-        w->agenda = merge(next->left, next->right);
+    for (sley__sim_timer *next; (next = w->timers) && next->at <= until;) {
+        w->timers = merge(next->left, next->right);
         if (next->at > w->now)
             w->now = next->at;
-        next->happen(next);
+        next->fire(next);
     }
     w->now = until;
     if (w->wall_timer && w->wall_timer_at <= w->now + w->wall_offset)
-        sley__sim_stir(w->wall_timer);
+        sley__sim_mark_changed(w->wall_timer);
 }
 
 int sley__sim_wall_timer_open(void)

@@ -7,18 +7,18 @@
 #include "platform/sim/sim.h"
 
 /* Something that happens at a time. It cannot be taken back. */
-typedef struct sley__happening {
-    struct sley__happening *left, *right;
+typedef struct sley__sim_timer {
+    struct sley__sim_timer *left, *right;
     sley_ns at;
     uint64_t number; /* Of those with one time, the first that was planned comes first. */
-    void (*happen)(struct sley__happening *happening);
-} sley__happening;
+    void (*fire)(struct sley__sim_timer *timer);
+} sley__sim_timer;
 
 /* A host, with IPv4 as ::ffff:A.B.C.D, and a port. Zeros stand for any. */
-typedef struct sley__place {
+typedef struct sley__sim_endpoint {
     struct in6_addr host;
     uint16_t port;
-} sley__place;
+} sley__sim_endpoint;
 
 typedef struct sley__unix_name {
     uint8_t length; /* 0 for none. */
@@ -28,15 +28,15 @@ typedef struct sley__unix_name {
 /* The family of its socket tells which. */
 typedef union sley__sim_name {
     sley__unix_name path;
-    sley__place place;
+    sley__sim_endpoint endpoint;
 } sley__sim_name;
 
 typedef struct sley__sim_socket {
     int fd, family, type;
     uint64_t serial; /* Unlike `fd`, never used again. */
-    bool bound, reuses_port, reports_local, listening, connected, stirred;
+    bool bound, reuses_port, reports_local, listening, connected, changed;
     sley__sim_name name;
-    sley__link bound_link, stirred_link;
+    sley__link bound_link, changed_link;
     sley__list requests;
 
     sley__list queue;     /* Datagrams, or connections to accept. */
@@ -56,7 +56,7 @@ struct sley__world {
     int64_t seed;
     uint64_t random, serials;
     sley_ns now, wall_offset;
-    sley__happening *agenda;
+    sley__sim_timer *timers;
     int wall_timer; /* Its descriptor, or 0. */
     sley_ns wall_timer_at;
 
@@ -64,7 +64,7 @@ struct sley__world {
     size_t capacity, lowest_free, open_count;
     int first_fd;
     unsigned ports_given;
-    sley__list stirred, connections, in_flight;
+    sley__list changed, connections, in_flight;
     sley__table paths; /* The last datagram in flight from each place to each other. */
     sley__list rules, partitions;
     sley__list bound[SLEY__SIM_BUCKETS];
@@ -72,7 +72,7 @@ struct sley__world {
 
 /* ---- world.c ---- */
 
-void sley__sim_plan(sley__happening *happening, sley_ns at, void (*happen)(sley__happening *));
+void sley__sim_schedule(sley__sim_timer *timer, sley_ns at, void (*fire)(sley__sim_timer *));
 bool sley__sim_chance(double chance);
 
 /* From 0 to `most`. */
@@ -86,7 +86,7 @@ void sley__sim_free_all(sley__list *list);
 
 /* ---- names.c ---- */
 
-bool sley__host_is_any(const struct in6_addr *host);
+bool sley__sim_host_is_any(const struct in6_addr *host);
 
 /* 0 or a negative errno. */
 int sley__sim_name_read(sley__sim_name *out, int family, const void *address, socklen_t length);
@@ -94,10 +94,11 @@ socklen_t sley__sim_name_write(void *address, int family, const sley__sim_name *
 
 /* Binds an IP socket that is not bound, and gives where it sends to `*to` from. A wildcard in `*to`
  * becomes loopback. Returns 0 or a negative errno. */
-int sley__sim_route(sley__sim_socket *s, sley__place *to, sley__place *from);
+int sley__sim_route(sley__sim_socket *s, sley__sim_endpoint *to, sley__sim_endpoint *from);
 
 /* The socket that takes what is sent to a name, or NULL. `from` is NULL for a Unix name. */
-sley__sim_socket *sley__sim_find(int type, const sley__sim_name *to, const sley__place *from);
+sley__sim_socket *sley__sim_find(int type, const sley__sim_name *to,
+                                 const sley__sim_endpoint *from);
 
 /* Why a socket of `type` cannot reach a Unix name that sley__sim_find() does not find. */
 int sley__sim_why_absent(int type, const sley__sim_name *name);
@@ -118,23 +119,25 @@ int sley__sim_socket_get(sley__sim_socket **out, int fd);
 /* A partition has no faults. */
 typedef struct sley__sim_rule {
     sley__link link;
-    sley__place places[2];
+    sley__sim_endpoint endpoints[2];
     sley_sim_faults faults;
 } sley__sim_rule;
 
 /* Adds a copy: 0 or -ENOMEM. */
 int sley__sim_rules_add(sley__list *rules, const sley__sim_rule *wanted);
 
-/* Removes those that lie within `places`. */
-void sley__sim_rules_remove(sley__list *rules, const sley__place places[2], bool either_way);
+/* Removes those that lie within `endpoints`. */
+void sley__sim_rules_remove(sley__list *rules, const sley__sim_endpoint endpoints[2],
+                            bool either_way);
 
-const sley_sim_faults *sley__sim_faults(const sley__place *from, const sley__place *to);
+const sley_sim_faults *sley__sim_faults(const sley__sim_endpoint *from,
+                                        const sley__sim_endpoint *to);
 sley_ns sley__sim_latency(const sley_sim_faults *faults);
-bool sley__sim_parted(const sley__place *a, const sley__place *b);
+bool sley__sim_partitioned(const sley__sim_endpoint *a, const sley__sim_endpoint *b);
 
-/* Whether the two places lie in the two patterns, in either order. */
-bool sley__places_between(const sley__place patterns[2], const sley__place *a,
-                          const sley__place *b);
+/* Whether the two endpoints lie in the two patterns, in either order. */
+bool sley__sim_endpoints_between(const sley__sim_endpoint patterns[2], const sley__sim_endpoint *a,
+                                 const sley__sim_endpoint *b);
 
 /* ---- stream.c and datagram.c ---- */
 
@@ -151,7 +154,7 @@ int sley__sim_stream_pair(sley__sim_socket *a, sley__sim_socket *b);
 int sley__sim_stream_events(const sley__sim_socket *s);
 const sley__sim_name *sley__sim_stream_name(const sley__sim_socket *s, bool of_peer);
 void sley__sim_stream_close(sley__sim_socket *s);
-ssize_t sley__sim_streams_reset(const sley__place between[2]);
+ssize_t sley__sim_streams_reset(const sley__sim_endpoint between[2]);
 void sley__sim_streams_free(sley__world *world);
 
 int sley__sim_datagram_connect(sley__sim_socket *s, sley__sim_name *to);
