@@ -17,7 +17,7 @@ static int refuse_family(const char *what)
     return -EAFNOSUPPORT;
 }
 
-/* Gives its number, or 0 for NULL. */
+/* Gives the interface's index, 0 for NULL, or a negative errno. */
 static int find_interface(const char *name)
 {
     int index = name ? sley__interface_index(name) : 0;

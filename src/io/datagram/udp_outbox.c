@@ -16,8 +16,8 @@
 enum {
     MOST_BYTES = 512 * 1024,
     MOST_RUNS = 1024,
-    GROWTH = 4,   /* A run that outgrows its place moves to one this many times its size. */
-    ATTEMPTS = 3, /* Of one send, where an ICMP error may be what stopped it. */
+    GROWTH = 4,   /* A run that outgrows its room moves to room for this many times its size. */
+    ATTEMPTS = 3, /* How often a send is tried if an ICMP error may have stopped it. */
     LEAST_MEMORY = 512,
     KEPT_MEMORY = 2048,      /* An empty outbox gives back an allocation that is larger. */
     SMALL_MEMORY = 8 * 1024, /* Above this, allocations are bulk memory, which is reused cheaply. */
@@ -29,7 +29,7 @@ typedef struct run {
     sley__local_ip local;
     uint32_t at; /* In `bytes`. */
     uint16_t size, room, segment;
-    uint16_t next; /* In its bucket. Links are an index plus one, and 0 ends a chain. */
+    uint16_t next; /* In its hash bucket. A link is a run's index plus one; 0 ends a chain. */
     uint8_t joins_left;
     bool one_by_one;
 } run;
@@ -60,7 +60,7 @@ static uint16_t *bucket_of(sley__outbox *outbox, const sley__ip_addr *to)
     return &outbox->newest[hash >> 56];
 }
 
-/* The link to the last run for `to`, or else the one that ends its chain. */
+/* Gives the link to the last run for `to`, or else the 0 that ends the chain of its bucket. */
 static uint16_t *link_to_last(sley__outbox *outbox, const sley__ip_addr *to)
 {
     uint16_t *link = bucket_of(outbox, to);
@@ -134,7 +134,8 @@ static bool can_join(const run *r, const sley__local_ip *local, size_t size)
 static run *run_for(sley__outbox *outbox, const sley__ip_addr *to, const sley__local_ip *local,
                     size_t size)
 {
-    if (!reserve(&outbox->runs, outbox->count * sizeof(run), sizeof(run))) /* It moves the links. */
+    /* This comes first, because it may move the run that `link` points into. */
+    if (!reserve(&outbox->runs, outbox->count * sizeof(run), sizeof(run)))
         return NULL;
     uint16_t *link = link_to_last(outbox, to);
     if (*link > outbox->sent && can_join(run_at(outbox, *link - 1), local, size)) {
@@ -236,7 +237,7 @@ static bool may_be_icmp_error(int error)
 }
 
 /* A socket that is connected, or has IP_RECVERR, fails a send with the ICMP error of an earlier
- * one, and then forgets that error. So an error that does not repeat is such a one. */
+ * one, and then forgets that error. So an error that does not repeat came by ICMP. */
 static int send_past_icmp_errors(int fd, const sley__transmit transmits[], size_t count,
                                  int *icmp_error)
 {
@@ -251,6 +252,7 @@ static int send_past_icmp_errors(int fd, const sley__transmit transmits[], size_
     return result;
 }
 
+/* The kernel has refused the next transmit: tries a simpler form of it, or else drops it. */
 static void on_refusal(sley__outbox *outbox, int error, sley__outbox_report *report)
 {
     run *r = run_at(outbox, outbox->sent);

@@ -23,7 +23,7 @@ typedef struct sley__outbox {
     sley__ip_addr peer; /* Zero unless the socket is connected. */
 } sley__outbox;
 
-/* What sley__outbox_send met. Errors are negative, and the first of their kind. */
+/* What went wrong in sley__outbox_send(). Each error is the first of its kind, or 0. */
 typedef struct sley__outbox_report {
     int icmp_error;
     int failure; /* The kernel refused a datagram, which was dropped. */
@@ -33,7 +33,7 @@ typedef struct sley__outbox_report {
 
 static inline bool sley__outbox_empty(const sley__outbox *outbox) { return outbox->count == 0; }
 
-/* Whether it is above its mark. It then stays so until it is empty. */
+/* Once full, an outbox stays so until all of it has been sent. */
 bool sley__outbox_full(const sley__outbox *outbox);
 
 /* Copies a datagram of `size` bytes into an outbox that is not full. It is to leave from `local`,
@@ -44,8 +44,9 @@ int sley__outbox_add(sley__outbox *outbox, const sley__ip_addr *to, const sley__
 /* Sends until the outbox is empty or the socket has no room. */
 sley__outbox_report sley__outbox_send(sley__outbox *outbox, int fd);
 
-/* Tries to send a datagram from where it lies, past an empty outbox. Any reason why it could not
- * will be met again once it has been added, except an ICMP error, which is stored. */
+/* Tries to send a datagram without copying it, while the outbox is empty. If that fails, the caller
+ * adds the datagram, and the next send meets the same failure. Only an ICMP error would not come
+ * again, so it is stored in `*icmp_error`. */
 bool sley__outbox_bypass(const sley__outbox *outbox, int fd, const sley__ip_addr *to,
                          const sley__local_ip *local, struct iovec datagram, int *icmp_error);
 

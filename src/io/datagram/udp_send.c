@@ -12,16 +12,16 @@
 typedef enum send_stage {
     UNQUEUED, /* It waits for room in the outbox. */
     QUEUED,   /* It waits until the outbox is empty, and then gives its size. */
-    FLUSH,    /* It waits likewise, and then gives the socket's failure. */
+    FLUSH,    /* The same, but it then gives the socket's failure, if any. */
 } send_stage;
 
 typedef struct send_op {
     sley__bound_op base;
     sley__ip_addr to; /* Of no family for the connected peer, until the op starts. */
     sley__local_ip local;
-    size_t count;
     uint32_t size;
     uint8_t stage;
+    bool has_one_part;
     bool awaited_by_thread; /* Its loop may not run again soon, so nothing may stay queued. */
     struct iovec parts[];
 } send_op;
@@ -71,7 +71,7 @@ static void hold_icmp_error(sley_udp *u, sley_loop *loop, int error)
 {
     sley__udp_note_error(u, error);
     if (!sley__list_empty(&u->receives))
-        (void)sley__udp_listen(u, loop); /* With an error to hand out, it cannot fail. */
+        (void)sley__udp_listen(u, loop); /* Those receives keep it listening already. */
 }
 
 /* Gives the kernel what it will take, and tells whether that was everything. Ends no op. */
@@ -112,7 +112,7 @@ static void send_end(send_op *send, sley_loop *loop, ssize_t result)
     sley__bound_op_end(&send->base, &u->sends, loop, result);
 }
 
-/* Moves the oldest waiting op on, and tells whether it could. */
+/* Queues or ends the oldest waiting op, and tells whether it could. */
 static bool serve_oldest(sley_udp *u, sley_loop *loop)
 {
     send_op *send = sley__bound_op_next(&u->binding, &u->sends);
@@ -180,7 +180,7 @@ void sley__udp_fail_sends(sley_udp *u, sley_loop *loop, int error)
  * in the outbox. */
 static bool may_bypass(const sley_udp *u, const send_op *send)
 {
-    return send->size > SLEY__UDP_MAX_IPV4 / 2 && send->count == 1 &&
+    return send->size > SLEY__UDP_MAX_IPV4 / 2 && send->has_one_part &&
            sley__outbox_empty(&u->outbox);
 }
 
@@ -230,7 +230,7 @@ static const sley__op_class send_class = {.name = "udp_send",
                                           .cancel = send_cancel,
                                           .destroy = sley__bound_op_destroy};
 
-/* Gives the datagram's size. */
+/* Checks the parts, and gives the datagram's size. */
 static ssize_t measure(const struct iovec parts[], size_t n, size_t most)
 {
     if (n > 0 && !parts)
@@ -278,7 +278,7 @@ SLEY__INLINE sley_op *new_send(sley_udp *u, const struct iovec parts[], size_t n
         return sley__op_ready(status);
     }
     send->size = (uint32_t)size;
-    send->count = n;
+    send->has_one_part = n == 1;
     send->stage = UNQUEUED;
     for (size_t i = 0; i < n; i++)
         send->parts[i] = parts[i];

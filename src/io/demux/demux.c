@@ -15,7 +15,7 @@ typedef struct seq_wait {
     sley_op op;
     union {
         sley__entry entry;
-        sley__link link; /* Of a wait for the close. */
+        sley__link link; /* In `close_waits`, for sley_demux_wait_closed(). */
     };
     sley__demux_source *source;
     sley_demux *demux;
@@ -23,7 +23,7 @@ typedef struct seq_wait {
     uint64_t seq;
     void *buf;
     size_t cap;
-    void **copy; /* In place of `buf`, if not NULL. */
+    void **copy; /* Gets an allocated copy instead of `buf`, if it is not NULL. */
 } seq_wait;
 
 /* Gives 0 if the wait's demux is still there, and bound to `loop`. */

@@ -79,7 +79,7 @@ static void on_retry(sley__alarm *alarm, sley_loop *loop);
 static ssize_t try_connect(connector *c, sley_loop *loop)
 {
     int status = sley__socket_connect(c->fd, &c->peer);
-    /* A Unix listener's backlog is full. No attempt is under way, and no event tells of room. */
+    /* A Unix listener's backlog is full. No attempt is under way, and no event reports room. */
     if (status == -EAGAIN && c->peer.storage.ss_family == AF_UNIX) {
         sley_ns pause = sley__backoff_next(&c->backoff, FIRST_PAUSE, LONGEST_PAUSE);
         sley__alarm_set_after(&c->retry, loop, pause, on_retry);

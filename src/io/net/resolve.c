@@ -27,7 +27,7 @@ typedef struct query {
     sley__list lookups;
     bool answered;
     sley_addr *addrs;
-    atomic_size_t readers; /* Of the answer, once there is one. */
+    atomic_size_t readers; /* The look-ups that have yet to copy the answer, plus one at first. */
 } query;
 
 typedef struct lookup {
@@ -36,7 +36,7 @@ typedef struct lookup {
     sley__job job;
     sley_loop *loop;
     query *query;
-    sley_addr *out, **all; /* One of the two. */
+    sley_addr *out, **all; /* The caller's array, or else where to store an allocated one. */
     size_t cap;
     sley__name name;
 } lookup;
@@ -103,7 +103,7 @@ static void end_lookup(sley__job *job, sley_loop *loop)
     sley__op_end(&self->op, loop, result);
 }
 
-static void announce(sley__blocking_job *job)
+static void report_answer(sley__blocking_job *job)
 {
     query *q = (query *)job;
     sley__lock_acquire(&lock);
@@ -123,7 +123,7 @@ static uint64_t key_of(const sley__name *name)
     return sley__key_with(sley__key_with(1, name->host), name->service);
 }
 
-/* Under the lock. If two names have one key, the later is not shared. */
+/* Called under the lock. If two names hash to one key, the later query is not shared. */
 static query *find(const sley__name *name, uint64_t key)
 {
     sley__entry *entry = sley__table_find(&queries, key);
@@ -137,7 +137,8 @@ static query *find(const sley__name *name, uint64_t key)
 
 static ssize_t lookup_start(sley_op *op, sley_loop *loop)
 {
-    static const sley__blocking_class cls = {.op.name = "query", .work = ask, .report = announce};
+    static const sley__blocking_class cls = {
+        .op.name = "query", .work = ask, .report = report_answer};
     lookup *self = (lookup *)op;
     query *fresh = sley__blocking_new(&cls, sizeof *fresh, &pool);
     if (!fresh)
@@ -169,7 +170,7 @@ static void lookup_cancel(sley_op *op, sley_loop *loop)
     lookup *self = (lookup *)op;
     query *q = self->query;
     sley__lock_acquire(&lock);
-    bool waiting = !q->answered; /* Otherwise its job is on the way. */
+    bool waiting = !q->answered; /* Otherwise the look-up's job will end it. */
     if (waiting)
         sley__list_remove(&q->lookups, &self->link);
     bool withdrawn = waiting && sley__list_empty(&q->lookups) && sley__blocking_withdraw(&q->job);

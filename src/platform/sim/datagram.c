@@ -44,7 +44,7 @@ static void enqueue(sley__sim_socket *s, packet *p)
 
 /* ---- UDP ---- */
 
-/* As ICMP does, for a sender that is connected. */
+/* Tells a connected sender that the port is closed, as ICMP does. */
 static void report_refusal(const packet *p)
 {
     sley__sim_socket *sender = sley__sim_find(SOCK_DGRAM, &p->from, &p->to);

@@ -67,7 +67,7 @@ void sley__sim_rules_remove(sley__list *rules, const sley__sim_endpoint endpoint
     }
 }
 
-/* The rules that it hides are dropped, so a program may set faults for ever. */
+/* The earlier rules that the new one hides are dropped, so a program may set faults for ever. */
 int sley__sim_rules_add(sley__list *rules, const rule *wanted)
 {
     rule *added = malloc(sizeof *added);

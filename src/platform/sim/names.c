@@ -122,7 +122,7 @@ sley__sim_socket *sley__sim_find(int type, const sley__sim_name *to, const sley_
     sley__sim_socket *found = from ? NULL : find_unix(to);
     if (!from)
         return found && found->type == type && is_open_to(found, NULL) ? found : NULL;
-    /* Of those that share a port, one sender always reaches the same. */
+    /* If several sockets share the port, one sender always reaches the same socket. */
     uint64_t best = 0;
     sley__list_for_each (link, bucket_of(to, false)) {
         sley__sim_socket *s = bound_at(link);

@@ -1,8 +1,8 @@
 /* The simulated kernel: clocks and sockets in memory, for one thread.
  *
- * While a thread is in a world, src/os sends its calls here instead of to Linux. They behave like
- * their namesakes in platform/io/socket.h. No result depends on a real clock, an address in memory
- * or an earlier world, so one seed gives one run. */
+ * While a thread is in a world, its table of I/O calls (platform/io.h) leads here instead of to the
+ * system. No result depends on a real clock, an address in memory or an earlier world, so one seed
+ * gives one run. */
 #ifndef SLEY_PLATFORM_SIM_SIM_H
 #define SLEY_PLATFORM_SIM_SIM_H
 
@@ -80,7 +80,8 @@ int sley__sim_events(int fd, int events);
 /* A list that the descriptor keeps for the back end. NULL if it is not open. */
 sley__list *sley__sim_requests(int fd);
 
-/* Descriptors whose events may have changed are stirred. Taking gives one of them, or -1. */
+/* Marks a descriptor whose events may have changed, for the back end to look at. Taking gives one
+ * that is marked, or -1. */
 void sley__sim_mark_changed(int fd);
 int sley__sim_take_changed(void);
 

@@ -20,9 +20,10 @@ typedef struct segment {
     char bytes[];
 } segment;
 
-/* What follows an end's bytes, or comes before them. They need no memory, so cannot fail. */
+/* SYN, SYN-ACK, FIN and RST. They are bits, not segments, so sending one cannot fail. */
 enum { OPEN = 1, ACCEPT = 2, FINISH = 4, RESET = 8 };
 
+/* One side of a connection. */
 typedef struct sley__sim_end {
     struct connection *connection;
     struct sley__sim_end *peer;
@@ -32,7 +33,7 @@ typedef struct sley__sim_end {
 
     sley__list flight, input;
     size_t in_flight, unread;
-    unsigned signals; /* That are yet to arrive at the peer. */
+    unsigned signals; /* Those that are on their way to the peer. */
     sley__sim_timer arrival;
     bool scheduled;
     sley_ns stuck_since; /* 0 while segments get through. */
@@ -96,7 +97,7 @@ void sley__sim_streams_free(sley__world *world)
         connection_free(sley__container_of(link, connection, link));
 }
 
-/* What it has received can still be read. */
+/* The bytes that this end has received can still be read. */
 static void break_end(end *e, int error)
 {
     sley__sim_free_all(&e->flight);
@@ -209,7 +210,7 @@ static void receive_bytes(end *from, end *to)
     signal_peer(to, RESET);
 }
 
-/* Hands over the next thing that `from` has sent. False if it has to be sent again. */
+/* Delivers the next segment or signal of `from`. False if it was lost, and is to be sent again. */
 static bool deliver_next(end *from, end *to)
 {
     if (sley__sim_partitioned(&from->name.endpoint, &to->name.endpoint) ||

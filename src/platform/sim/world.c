@@ -43,7 +43,7 @@ bool sley__sim_chance(double chance)
     return chance > 0 && (double)(draw() >> 11) * 0x1p-53 < chance;
 }
 
-/* ---- The agenda: a skew heap ---- */
+/* ---- Timers: a skew heap ---- */
 
 static bool precedes(const sley__sim_timer *a, const sley__sim_timer *b)
 {

@@ -6,11 +6,12 @@
 #include "platform/io/parts.h"
 #include "platform/sim/sim.h"
 
-/* Something that happens at a time. It cannot be taken back. */
+/* Makes something happen at a simulated time, such as a packet's arrival. It cannot be cancelled.
+ */
 typedef struct sley__sim_timer {
     struct sley__sim_timer *left, *right;
     sley_ns at;
-    uint64_t number; /* Of those with one time, the first that was planned comes first. */
+    uint64_t number; /* Timers with the same time fire in the order in which they were set. */
     void (*fire)(struct sley__sim_timer *timer);
 } sley__sim_timer;
 
@@ -65,7 +66,7 @@ struct sley__world {
     int first_fd;
     unsigned ports_given;
     sley__list changed, connections, in_flight;
-    sley__table paths; /* The last datagram in flight from each place to each other. */
+    sley__table paths; /* The last datagram in flight between each two endpoints. */
     sley__list rules, partitions;
     sley__list bound[SLEY__SIM_BUCKETS];
 };
@@ -92,8 +93,8 @@ bool sley__sim_host_is_any(const struct in6_addr *host);
 int sley__sim_name_read(sley__sim_name *out, int family, const void *address, socklen_t length);
 socklen_t sley__sim_name_write(void *address, int family, const sley__sim_name *name);
 
-/* Binds an IP socket that is not bound, and gives where it sends to `*to` from. A wildcard in `*to`
- * becomes loopback. Returns 0 or a negative errno. */
+/* Stores the source endpoint for a packet from `s` to `*to`, and binds `s` first if it is unbound.
+ * A wildcard in `*to` becomes loopback. Returns 0 or a negative errno. */
 int sley__sim_route(sley__sim_socket *s, sley__sim_endpoint *to, sley__sim_endpoint *from);
 
 /* The socket that takes what is sent to a name, or NULL. `from` is NULL for a Unix name. */
@@ -116,7 +117,7 @@ int sley__sim_socket_get(sley__sim_socket **out, int fd);
 
 /* ---- faults.c ---- */
 
-/* A partition has no faults. */
+/* Two patterns of endpoints, and the faults between them. A partition leaves `faults` zero. */
 typedef struct sley__sim_rule {
     sley__link link;
     sley__sim_endpoint endpoints[2];
@@ -126,7 +127,7 @@ typedef struct sley__sim_rule {
 /* Adds a copy: 0 or -ENOMEM. */
 int sley__sim_rules_add(sley__list *rules, const sley__sim_rule *wanted);
 
-/* Removes those that lie within `endpoints`. */
+/* Removes the rules whose patterns lie within `endpoints`. */
 void sley__sim_rules_remove(sley__list *rules, const sley__sim_endpoint endpoints[2],
                             bool either_way);
 
