@@ -104,7 +104,7 @@ inline pass_notification_on() {
     WHEN(own[0] + own[1] + own[2] > own[me] && KEPT(pass_notification_on), notify_one_locked())
 }
 
-inline rest_sleep_and_rise() {
+inline sleep_while_idle() {
     atomic { LOCK(mutex); WHEN(KEPT(turn_idle_before_looking), idle = idle | BIT(me)) };
     WHEN(KEPT(look_before_sleeping), steal());
     atomic { idle = (found -> idle & ~BIT(me) : idle | BIT(me)); UNLOCK(mutex) };
@@ -132,7 +132,7 @@ end_busy:  if
            :: own[me] > 0 || shared > 0
            :: own[1] + own[2] > 0 && !idle && KEPT(check_for_stalls_while_busy) -> steal_from_stalled()
            fi
-       :: else -> WHEN(own[me] == 0 && shared == 0, rest_sleep_and_rise())
+       :: else -> WHEN(own[me] == 0 && shared == 0, sleep_while_idle())
        fi;
        WHEN(found || own[me] > 0 || shared > 0, found = false; run_jobs());
        WHEN(begun == WORKERS, break)

@@ -83,18 +83,18 @@ int sley__thread_pool_create(sley_pool **out, int threads);
 bool sley__pool_holds_caller(const sley_pool *pool, const char *call);
 
 /* Wakes the threads of a stopped pool, so that they check whether the process is exiting. */
-void sley__pool_rouse(sley_pool *pool);
+void sley__pool_wake_stopped(sley_pool *pool);
 
 /* ---- For the worker's loop ---- */
 
 /* Once a tick. Queues the worker's `runner` if there are jobs. */
-void sley__worker_look(sley__worker *worker);
+void sley__worker_poll(sley__worker *worker);
 
 /* Before sleeping. False if it has found jobs; otherwise the worker is idle until it has woken. */
-bool sley__worker_rest(sley__worker *worker);
-void sley__worker_rise(sley__worker *worker);
+bool sley__worker_begin_idle(sley__worker *worker);
+void sley__worker_end_idle(sley__worker *worker);
 
-static inline bool sley__worker_called(const sley__worker *worker) { return worker->notified; }
+static inline bool sley__worker_notified(const sley__worker *worker) { return worker->notified; }
 
 /* ---- Between thread_pool.c, worker.c and placement.c ---- */
 

@@ -109,7 +109,7 @@ static void close_worker(sley__worker *worker)
     sley__worker_destroy(worker);
 }
 
-void sley__pool_rouse(sley_pool *pool)
+void sley__pool_wake_stopped(sley_pool *pool)
 {
     sley__host_lock(&pool->mutex);
     sley__condvar_broadcast(&pool->changed);

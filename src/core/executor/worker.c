@@ -261,7 +261,7 @@ __attribute__((noinline)) static void check_for_stalls(sley__worker *worker)
     sley__host_unlock(&pool->mutex);
 }
 
-void sley__worker_look(sley__worker *worker)
+void sley__worker_poll(sley__worker *worker)
 {
     if (sley__unlikely(++worker->ticks % STALL_CHECK_STRIDE == 0))
         check_for_stalls(worker);
@@ -289,7 +289,7 @@ static bool spin_before_idling(sley__worker *worker)
     return false;
 }
 
-bool sley__worker_rest(sley__worker *worker)
+bool sley__worker_begin_idle(sley__worker *worker)
 {
     sley_pool *pool = worker->pool;
     if (spin_before_idling(worker))
@@ -306,7 +306,7 @@ bool sley__worker_rest(sley__worker *worker)
     return !found;
 }
 
-void sley__worker_rise(sley__worker *worker)
+void sley__worker_end_idle(sley__worker *worker)
 {
     sley__pool_lock(worker->pool);
     set_idle(worker, false);

@@ -115,7 +115,7 @@ static void ask(sley_loop *loop)
     if (!sley__loop_send(loop, &exit_state->exit_job))
         exit_state->exit_stage = UNASKED;
     else if (exit_state->pool)
-        sley__pool_rouse(exit_state->pool);
+        sley__pool_wake_stopped(exit_state->pool);
 }
 
 /* A thread of the user's that is away from its loop may never come back. */

@@ -36,7 +36,7 @@ static bool out_of_work(sley_loop *loop)
 static bool must_wake(sley_loop *loop)
 {
     return (loop->goal >= SLEY__GOAL_RUN && loop->stopped) || out_of_work(loop) ||
-           (loop->worker && sley__worker_called(loop->worker));
+           (loop->worker && sley__worker_notified(loop->worker));
 }
 
 /* A loop with no alarm and no I/O may be deadlocked, so it wakes once to check. That timed sleep is
@@ -56,9 +56,9 @@ static bool sleep_until_needed(sley_loop *loop)
 {
     if (loop->goal != SLEY__GOAL_SERVE) {
         sley__inbox_sleep(loop, sleep_deadline(loop), must_wake);
-    } else if (sley__worker_rest(loop->worker)) {
+    } else if (sley__worker_begin_idle(loop->worker)) {
         sley__inbox_sleep(loop, sley__alarms_next(&loop->alarms), must_wake);
-        sley__worker_rise(loop->worker);
+        sley__worker_end_idle(loop->worker);
     } else {
         return false;
     }
@@ -113,7 +113,7 @@ static bool begin_tick(sley_loop *loop)
 {
     run_tick_hooks(loop);
     if (loop->worker)
-        sley__worker_look(loop->worker);
+        sley__worker_poll(loop->worker);
     if (idle(loop) && out_of_work(loop))
         return false;
     bool sleeps = idle(loop) && loop->goal != SLEY__GOAL_POLL && sley__inbox_empty(&loop->inbox);

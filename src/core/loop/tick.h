@@ -40,7 +40,7 @@ SLEY__INLINE bool sley__loop_roll_over(sley_loop *loop)
         !sley__inbox_empty(&loop->inbox) || !sley__alarms_none_due(&loop->alarms))
         return false;
     if (loop->worker)
-        sley__worker_look(loop->worker);
+        sley__worker_poll(loop->worker);
     loop->tick.first = loop->ready.first;
     loop->tick.last = loop->ready.last;
     loop->ready.first = NULL;
