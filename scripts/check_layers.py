@@ -17,16 +17,16 @@ LAYERS = [
     ["inspect"],
     ["simulation"],
 ]
-# Each of these is private: only files inside it, and those named here, include from it.
-PLATFORMS = {"platform/linux": [], "platform/sim": ["simulation"]}
-ISO_C = set("""assert ctype errno fenv float inttypes limits locale math setjmp stdalign stdarg
+# Each of these is private: only files inside it, and the paths named here, include from it.
+PLATFORMS = {"platform/linux": ["platform/host/types.h"], "platform/sim": ["simulation"]}
+ISO_C = set("""assert ctype errno fenv float inttypes limits locale math setjmp signal stdalign stdarg
     stdatomic stdbool stddef stdint stdio stdlib stdnoreturn string time uchar wchar""".split())
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)[">]')
 SIMULATION_TEST = re.compile(r"\bsley__(simulated|sim_\w+)\b")
 
 
 def is_in(path: str, *folders: str) -> bool:
-    return any(path.startswith(folder + "/") for folder in folders)
+    return any(path == folder or path.startswith(folder + "/") for folder in folders)
 
 
 def layer_of(path: str) -> int | None:
@@ -36,7 +36,7 @@ def layer_of(path: str) -> int | None:
 def fault_of_include(path: str, own: int, quote: str, header: str) -> str | None:
     if quote == "<":
         portable = header.startswith("sley/") or header.removesuffix(".h") in ISO_C
-        return None if portable or is_in(path, "platform") else "is a header of the system"
+        return None if portable or is_in(path, *PLATFORMS) else "is a header of the system"
     layer = layer_of(header)
     if layer is None:
         return "is not named from src/"

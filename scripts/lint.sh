@@ -43,6 +43,13 @@ tidy() {
         clang-tidy --quiet {} -- "${flags[@]}" -fno-caret-diagnostics
 }
 
+# Protocol text must read the same in every locale.
+no_locale() {
+    local classes='is(alpha|alnum|space|upper|lower|print|graph|punct|cntrl|blank)|to(lower|upper)'
+    ! grep -HnE "\\b(strn?casecmp|strcasestr|$classes|strto(d|f|ld)|atof|str[fp]time)\\([^)]" "$@"
+}
+
+check locale '^(src|ext)/.*\.[ch]$' '/tests/' no_locale
 check clang-format '\.(c|h|cpp|hpp)$' '' clang-format --dry-run --Werror
 check layers '^src/' '' python3 scripts/check_layers.py
 check flake8 '\.py$' '' flake8
