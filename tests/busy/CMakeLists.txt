@@ -1,4 +1,4 @@
-# NAME.busy.BACKEND runs the tests of NAME_test beside the load of tests/support/load.c.
+# NAME.busy.BACKEND runs the tests of NAME_test beside the load of tests/support/harness/load.c.
 # SLEY_TEST_BUSY=N picks one test in N at random, which keeps the suite short.
 set(one_in 3)
 if(SLEY_SANITIZE)

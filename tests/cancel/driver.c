@@ -1,7 +1,7 @@
 /* The ways of cancelling, the points at which they strike, and the checks that hold for any op. */
 #include "driver.h"
 
-#include "support/harness_parts.h"
+#include "support/harness/parts.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Runs the trials of each scenario in child processes, and judges them. */
 #include "sweep.h"
 
-#include "support/harness_parts.h"
+#include "support/harness/parts.h"
 #include "support/scratch.h"
 
 #include "io/fs/file_op.h"

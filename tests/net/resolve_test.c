@@ -1,5 +1,5 @@
 /* Looking up names, and connecting to them. */
-#include "support/harness_parts.h"
+#include "support/harness/parts.h"
 #include "support/names.h"
 #include "support/net.h"
 #include "support/streams.h"

@@ -1,5 +1,5 @@
 /* Asks the system directly for clocks, threads and what this process holds. */
-#include "harness.h"
+#include "support/harness.h"
 
 #include <dirent.h>
 #include <errno.h>

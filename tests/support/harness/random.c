@@ -1,6 +1,6 @@
 /* Seeded random numbers for tests (SplitMix64). */
-#include "harness.h"
-#include "harness_parts.h"
+#include "support/harness.h"
+#include "support/harness/parts.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>

@@ -1,6 +1,6 @@
 /* Records what any thread reports during a test: failed checks, log lines and the trace. */
-#include "harness.h"
-#include "harness_parts.h"
+#include "support/harness.h"
+#include "support/harness/parts.h"
 
 #include <stdatomic.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* The ways in which tests run an op. */
-#include "harness.h"
+#include "support/harness.h"
 
 static void store_result(ssize_t result, void *arg) { *(ssize_t *)arg = result; }
 

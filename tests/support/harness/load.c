@@ -3,8 +3,8 @@
  * The load comes in bursts. In each, thousands of socket descriptors turn readable at once, and
  * every tick has a long turn. Besides, a signal now and then stalls the thread wherever it is, as
  * SIGSTOP and SIGCONT would. Between bursts nothing is outstanding, so sley_run() still returns. */
-#include "harness.h"
-#include "harness_parts.h"
+#include "support/harness.h"
+#include "support/harness/parts.h"
 
 #include <fcntl.h>
 #include <signal.h>

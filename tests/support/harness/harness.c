@@ -1,6 +1,6 @@
 /* Runs a table of tests, each on a fresh loop and under a watchdog. */
-#include "harness.h"
-#include "harness_parts.h"
+#include "support/harness.h"
+#include "support/harness/parts.h"
 
 #include <signal.h>
 #include <stdio.h>

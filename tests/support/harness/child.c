@@ -1,6 +1,6 @@
 /* Runs a function of the test program in a new process. */
-#include "harness.h"
-#include "harness_parts.h"
+#include "support/harness.h"
+#include "support/harness/parts.h"
 
 #include <errno.h>
 #include <fcntl.h>
