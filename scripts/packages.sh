@@ -13,7 +13,6 @@ extension_packages=(
     pkg-config
     libc-ares-dev
     libcurl4-openssl-dev
-    libhiredis-dev
     libhttp-parser-dev
     libpq-dev
     libssl-dev
