@@ -47,12 +47,13 @@ static inline int sley__pipe_open(int ends[2]) { return sley__tls.io->pipes->ope
 
 static inline ssize_t sley__pipe_read(int fd, void *buffer, size_t capacity)
 {
-    return sley__tls.io->pipes->read(&(sley__pipe){fd, fd, {SLEY__FD_PIPE}}, buffer, capacity);
+    return sley__tls.io->pipes->read(&(sley__pipe){fd, fd, {.type = SLEY__FD_PIPE}}, buffer,
+                                     capacity);
 }
 
 static inline ssize_t sley__pipe_write(int fd, const void *data, size_t size)
 {
-    return sley__tls.io->pipes->write(&(sley__pipe){fd, fd, {SLEY__FD_PIPE}},
+    return sley__tls.io->pipes->write(&(sley__pipe){fd, fd, {.type = SLEY__FD_PIPE}},
                                       &(struct iovec){(void *)data, size}, 1);
 }
 
