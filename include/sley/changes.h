@@ -42,8 +42,8 @@ typedef struct sley_change {
 } sley_change;
 
 /**
- * Makes an empty set. It waits for sets that the kernel is still releasing only if they take up the
- * room for it, or are 16 in number.
+ * Makes an empty set. It does not wait, unless it would give -EMFILE while earlier closes are still
+ * under way on another thread.
  *
  * Returns: 0; or a negative errno, with `*out` NULL. -EMFILE is logged with the limits to raise.
  * Thread:  any.

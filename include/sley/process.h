@@ -22,7 +22,7 @@ typedef enum sley_stdio_kind {
     SLEY_STDIO_NULL,
     /** A new pipe. Its other end is stored in `*stream`, for the caller to close. */
     SLEY_STDIO_PIPE,
-    /** A duplicate of `fd`, which stays the caller's. */
+    /** A duplicate of `fd`, which stays the caller's. One of sley's own blocks for the child. */
     SLEY_STDIO_FD,
     /** For `errors` only: wherever `output` goes. */
     SLEY_STDIO_MERGE,
@@ -66,7 +66,7 @@ SLEY_API int sley_process_spawn(sley_process **out, const char *const argv[],
  * Waits for the child to end. Any number may wait, at any time, and `p` may be released meanwhile.
  *
  * Yields:  its status; -ECHILD, logged, if the program ignores SIGCHLD or has reaped it itself.
- * Cancel:  yields -ECANCELED. The child goes on.
+ * Cancel:  yields -ECANCELED, and the child goes on; or the status, if the child has ended.
  */
 SLEY_API SLEY_USE sley_op *sley_process_wait(sley_process *p);
 

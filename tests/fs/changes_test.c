@@ -146,6 +146,30 @@ static void closed_sets_do_not_pile_up(void **state)
     }
 }
 
+/* The kernel cannot close sets as fast as this opens them. */
+static void set_that_follows_many_closed_ones_opens_at_once_and_is_empty(void **state)
+{
+    (void)state;
+    enum { ROUNDS = 600 };
+    skip_if_emulated("sleeps for reasons of its own");
+    put_text("a", "");
+    int sleepy = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        sley_changes *c;
+        sley_change change;
+        long before = times_blocked();
+        assert_int_equal(sley_changes_open(&c), 0);
+        sleepy += times_blocked() != before;
+        assert_int_equal(chmod("a", 0600), 0);
+        sley_op *ready = sley_all_of_n(NULL, 0);
+        assert_int_equal(sley_await(sley_any_of(sley_changes_wait(c, &change), ready)), 1);
+        assert_true(sley_changes_add(c, "a") > 0);
+        assert_int_equal(chmod("a", 0400), 0);
+        sley_changes_close(c);
+    }
+    assert_in_range(sleepy, 0, ROUNDS / 40);
+}
+
 static int reopen_with_one_descriptor_free(const char *arg)
 {
     sley_changes *c;
@@ -177,5 +201,6 @@ RUN_TESTS(scratch_test(life_of_an_entry_is_reported_in_order),
           scratch_test(only_the_winning_wait_takes_a_change),
           scratch_test(closing_does_not_put_the_thread_to_sleep),
           scratch_test(closed_sets_do_not_pile_up),
+          scratch_test(set_that_follows_many_closed_ones_opens_at_once_and_is_empty),
           scratch_test(closed_set_makes_room_for_the_next_at_once),
           scratch_test(overflow_is_reported_and_watching_goes_on))

@@ -2,9 +2,12 @@
 #include "support/scratch.h"
 #include "support/streams.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { NEW = O_WRONLY | O_CREAT };
@@ -328,6 +331,81 @@ static void stream_moves_to_another_thread(void **state)
     assert_string_equal(text_of("a"), "here there");
 }
 
+/* Any mix of reads and writes, some cancelled, acts on one offset as system calls would. */
+static void read_and_write_in_turns(int fd)
+{
+    enum { SIZE = 400000, MOST = 3000 };
+    static char model[SIZE], got[SIZE];
+    memcpy(model, pattern_at(0), SIZE);
+    assert_int_equal(pwrite(fd, model, SIZE, 0), SIZE);
+    sley_stream *s = sharing(fd);
+    for (size_t offset = 0; offset < SIZE - MOST;) {
+        size_t count = 1 + random_below(MOST);
+        bool writes = random_below(2);
+        random_fill(got, count);
+        ssize_t result = writes && random_below(2)
+                             ? sley_try_write(s, got, count)
+                             : sometimes_cancelled(writes ? sley_write(s, got, count)
+                                                          : sley_read_exact(s, got, count));
+        if (result == -ECANCELED || result == -EAGAIN)
+            continue;
+        assert_int_equal(result, count);
+        if (writes)
+            memcpy(model + offset, got, count);
+        assert_memory_equal(got, model + offset, count);
+        offset += count;
+    }
+    sley_stream_close(s);
+    sley_run();
+    assert_int_equal(pread(fd, got, SIZE, 0), SIZE);
+    assert_memory_equal(got, model, SIZE);
+    close(fd);
+}
+
+static void reads_and_writes_share_one_offset(void **state)
+{
+    (void)state;
+    read_and_write_in_turns(open("a", O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+    read_and_write_in_turns(memfd_create("file", MFD_CLOEXEC)); /* Its reads go to the pool. */
+}
+
+static void write_after_a_short_read_at_the_end_keeps_the_rest_readable(void **state)
+{
+    (void)state;
+    put_text("a", "one two");
+    sley_stream *s = opened("a", O_RDWR);
+    assert_int_equal(sley_await(sley_read_exact(s, (char[8]){0}, 8)), -ENODATA);
+    send_text(s, "ONE");
+    assert_true(receives(s, " two"));
+    assert_string_equal(text_of("a"), "ONE two");
+    sley_stream_close(s);
+}
+
+static atomic_int watched_fd = -1;
+static atomic_long closing_thread;
+
+int own_close(int fd) __asm__("close");
+int own_close(int fd)
+{
+    if (fd == watched_fd)
+        closing_thread = syscall(SYS_gettid);
+    return (int)syscall(SYS_close, fd);
+}
+
+/* The close can write the file out, to a disk or to a file server. */
+static void written_file_is_closed_on_another_thread(void **state)
+{
+    (void)state;
+    needs_the_real_world("thread");
+    sley_stream *s = opened("a", NEW);
+    send_text(s, "text");
+    watched_fd = sley_stream_fd(s);
+    sley_stream_close(s);
+    sley_run();
+    watched_fd = -1;
+    assert_true(closing_thread != 0 && closing_thread != syscall(SYS_gettid));
+}
+
 RUN_TESTS(scratch_test(random_writes_reads_and_cancels_give_the_same_bytes_back),
           scratch_test(large_exact_reads_lose_nothing_where_the_cache_has_gaps),
           scratch_test(large_exact_read_of_a_cached_file_takes_one_step),
@@ -341,4 +419,7 @@ RUN_TESTS(scratch_test(random_writes_reads_and_cancels_give_the_same_bytes_back)
           scratch_test(output_is_written_at_exit),
           scratch_test(full_disk_fails_the_op_that_waits_or_else_is_logged),
           scratch_test(failure_at_exit_is_logged_and_raises_no_signal),
+          scratch_test(reads_and_writes_share_one_offset),
+          scratch_test(write_after_a_short_read_at_the_end_keeps_the_rest_readable),
+          scratch_test(written_file_is_closed_on_another_thread),
           scratch_test(stream_moves_to_another_thread))

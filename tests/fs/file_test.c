@@ -1,6 +1,7 @@
 /* Open files, paths and directories. */
 #include "support/scratch.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -371,12 +372,35 @@ static void simulated_read_goes_one_way_whatever_the_page_cache_holds(void **sta
     close_file(f);
 }
 
+static void open_waits_for_the_holder_of_a_lease(void **state)
+{
+    (void)state;
+    needs_the_real_world("signal");
+    put_text("a", "text");
+    int holder = open("a", O_RDONLY | O_CLOEXEC);
+    if (fcntl(holder, F_SETLEASE, F_RDLCK) < 0) {
+        close(holder);
+        skip_because("the file system gives no leases");
+    }
+    sley_signals *breaks;
+    sley_file *f;
+    assert_int_equal(sley_signals_create(&breaks, &(int){SIGIO}, 1), 0);
+    sley_future *opening = sley_spawn(sley_file_open(&f, "a", O_WRONLY, 0));
+    assert_int_equal(sley_await(sley_signals_wait(breaks)), SIGIO);
+    assert_int_equal(sley_await(sley_timeout(SLEY_MS(20), sley_join(opening))), -ETIMEDOUT);
+    close(holder);
+    assert_int_equal(join_and_release(opening), 0);
+    close_file(f);
+    sley_signals_destroy(breaks);
+}
+
 RUN_TESTS(scratch_test(what_is_written_at_an_offset_is_read_there),
           scratch_test(reads_are_whole_whatever_the_page_cache_holds),
           scratch_test(file_that_the_kernel_makes_up_is_read_to_its_end),
           scratch_test(more_writes_at_once_than_any_queue_holds_all_arrive),
           scratch_test(bad_arguments_are_refused),
           scratch_test(pipe_is_refused_without_waiting_for_its_other_end),
+          scratch_test(open_waits_for_the_holder_of_a_lease),
           scratch_test(cancelled_open_gives_the_file_or_leaves_nothing),
           scratch_test(cancelled_write_is_all_or_nothing_and_lets_go_of_its_buffer),
           scratch_test(close_lets_started_ops_finish_and_fails_the_others),

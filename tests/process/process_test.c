@@ -1,4 +1,6 @@
 /* Child processes, and commands that are run to their end. */
+#include "support/conformance/conformance.h"
+#include "support/net.h"
 #include "support/scratch.h"
 #include "support/streams.h"
 #include "support/workers.h"
@@ -264,19 +266,26 @@ static void released_child_is_reaped_without_a_loop_and_a_stranger_is_not(void *
     assert_int_equal(stranger.exit_code, 0);
 }
 
-static void wait_works_with_no_descriptor_to_spare(void **state)
+static sley_process *spawned_with_no_descriptor_to_spare(const char *const argv[],
+                                                         const sley_process_options *options)
 {
-    (void)state;
-    if (!ON_GLIBC)
-        skip_because("musl's posix_spawn needs a pipe");
     struct rlimit usual;
     int lowest = dup(STDERR_FILENO);
     close(lowest);
     assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)lowest, usual.rlim_max}), 0);
     sley_process *p;
-    int status = sley_process_spawn(&p, ARGV("sleep", "0.05"), NULL);
+    int status = sley_process_spawn(&p, argv, options);
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual) | status, 0);
+    return p;
+}
+
+static void wait_works_with_no_descriptor_to_spare(void **state)
+{
+    (void)state;
+    if (!ON_GLIBC)
+        skip_because("musl's posix_spawn needs a pipe");
+    sley_process *p = spawned_with_no_descriptor_to_spare(ARGV("sleep", "0.05"), NULL);
     assert_int_equal(wait_and_release(p), 0);
 }
 
@@ -419,6 +428,106 @@ static void two_pipes_cannot_share_a_place(void **state)
     assert_null(both);
 }
 
+static bool blocks(int fd) { return !(fcntl(fd, F_GETFL) & O_NONBLOCK); }
+
+static bool blocks_for_a_child(int fd)
+{
+    sley_process_options options = {.input = {SLEY_STDIO_FD, .fd = fd}};
+    const char *flags = strstr(output_of(ARGV("cat", "/proc/self/fdinfo/0"), options), "flags:");
+    assert_non_null(flags);
+    return !(strtol(flags + strlen("flags:"), NULL, 8) & O_NONBLOCK);
+}
+
+/* Each of these would hang the test if the loop made a call that blocks. */
+static void assert_loop_does_not_block_on(sley_stream *reader, sley_stream *writer)
+{
+    assert_int_equal(park_then_cancel(sley_read(reader, text, KIB(64))), -ECANCELED);
+    size_t size = write_until_stalled(writer);
+    assert_int_equal(sley_await(sley_read_exact(reader, text, 1)), 1);
+    for (size_t got = 1; got < size;) {
+        ssize_t count = sley_await(sley_read(reader, text, sizeof text));
+        assert_true(count > 0 && pattern_matches(text, (size_t)count, got));
+        got += (size_t)count;
+    }
+    assert_int_equal(park_then_cancel(sley_read(reader, text, KIB(64))), -ECANCELED);
+    sley_stream_close(reader);
+    sley_stream_close(writer);
+}
+
+static void pipes_and_sockets_block_for_a_child_and_not_for_the_loop(void **state)
+{
+    (void)state;
+    int (*const kinds[])(sley_stream **, sley_stream **) = {sley_pipe, sley_stream_pair,
+                                                            open_tcp_pair};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        sley_stream *reader, *writer;
+        assert_int_equal(kinds[i](&reader, &writer), 0);
+        assert_true(blocks_for_a_child(sley_stream_fd(reader)));
+        assert_true(blocks_for_a_child(sley_stream_fd(writer)));
+        assert_loop_does_not_block_on(reader, writer);
+    }
+}
+
+/* With no descriptor to spare, as with no /proc, the child has to share sley's. */
+static void pipe_that_cannot_be_reopened_blocks_for_a_child_and_not_for_the_loop(void **state)
+{
+    (void)state;
+    if (!ON_GLIBC)
+        skip_because("musl's posix_spawn needs a pipe");
+    sley_stream *reader, *writer;
+    assert_int_equal(sley_pipe(&reader, &writer), 0);
+    sley_process_options options = {.input = {SLEY_STDIO_FD, .fd = sley_stream_fd(reader)},
+                                    .output = {SLEY_STDIO_FD, .fd = sley_stream_fd(writer)}};
+    assert_int_equal(wait_and_release(spawned_with_no_descriptor_to_spare(ARGV("true"), &options)),
+                     0);
+    assert_true(blocks(options.input.fd) && blocks(options.output.fd));
+    assert_loop_does_not_block_on(reader, writer);
+}
+
+static void listener_blocks_for_a_child_until_the_loop_accepts_on_it(void **state)
+{
+    (void)state;
+    sley_stream *s, *client;
+    struct server server = server_open(LOOPBACK4, NULL);
+    assert_true(blocks_for_a_child(sley_listener_fd(server.listener)));
+    assert_int_equal(park_then_cancel(sley_accept(server.listener, &s)), -ECANCELED);
+    assert_int_equal(sley_await(sley_all_ok(sley_accept(server.listener, &s),
+                                            sley_connect(&client, server.address, NULL))),
+                     0);
+    assert_false(blocks(sley_listener_fd(server.listener)));
+    sley_stream_close(s);
+    sley_stream_close(client);
+    server_close(&server);
+}
+
+static void descriptor_of_the_programs_own_keeps_its_mode(void **state)
+{
+    (void)state;
+    int ends[2];
+    assert_int_equal(pipe2(ends, O_NONBLOCK | O_CLOEXEC), 0);
+    assert_false(blocks_for_a_child(ends[0]));
+    close(ends[0]);
+    close(ends[1]);
+}
+
+static void program_can_be_run_as_soon_as_its_stream_is_closed(void **state)
+{
+    (void)state;
+    for (int round = 0; round < 20; round++) {
+        sley_stream *s;
+        sley_process *p;
+        assert_int_equal(
+            sley_await(sley_file_open_stream(&s, "script", O_WRONLY | O_CREAT | O_TRUNC, 0700)), 0);
+        send_text(s, "#!/bin/sh\nexit 7\n");
+        if (round == 0 && sley_process_spawn(&p, ARGV("./script"), NULL) == 0)
+            (void)wait_and_release(p); /* Some kernels allow it. */
+        else if (round == 0)
+            assert_logged_once("still open for writing");
+        sley_stream_close(s);
+        assert_int_equal(wait_and_release(spawned(ARGV("./script"), NULL)), 7);
+    }
+}
+
 RUN_TESTS(scratch_test(every_wait_yields_the_exit_code_or_the_signal),
           scratch_test(arguments_environment_and_folder_arrive_as_given),
           scratch_test(failed_spawn_names_its_cause_and_leaves_nothing),
@@ -438,4 +547,9 @@ RUN_TESTS(scratch_test(every_wait_yields_the_exit_code_or_the_signal),
           scratch_test(command_that_had_ended_before_its_cancel_gives_its_status),
           scratch_test(closing_the_loop_stops_a_command),
           scratch_test(command_is_copied_and_runs_only_if_it_is_started),
+          scratch_test(pipes_and_sockets_block_for_a_child_and_not_for_the_loop),
+          scratch_test(pipe_that_cannot_be_reopened_blocks_for_a_child_and_not_for_the_loop),
+          scratch_test(listener_blocks_for_a_child_until_the_loop_accepts_on_it),
+          scratch_test(descriptor_of_the_programs_own_keeps_its_mode),
+          scratch_test(program_can_be_run_as_soon_as_its_stream_is_closed),
           scratch_test(two_pipes_cannot_share_a_place))

@@ -103,7 +103,7 @@ static void close_file(int fd)
 
 void sley__close_file(int fd, bool written)
 {
-    if (written || sley__tls.io->files->is_removed(fd))
+    if (sley__tls.loop && (written || sley__tls.io->files->is_removed(fd)))
         sley__close_in_background(close_file, fd);
     else
         close_file(fd);

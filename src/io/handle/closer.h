@@ -10,8 +10,8 @@ extern sley__blocking_pool sley__closer_pool;
  * With no memory or no thread to be had, and at exit, the call is made in place. */
 void sley__close_in_background(void (*close_fn)(int fd), int fd);
 
-/* Closes a file, and logs a failure. That is done in the background if the file may have been
- * `written`, since the close can write it out, or has been removed, since the close frees its
+/* Closes a file, and logs a failure. A thread that has a loop does that in the background if the
+ * file has been `written`, since the close can write it out, or removed, since the close frees its
  * blocks. */
 void sley__close_file(int fd, bool written);
 

@@ -86,6 +86,8 @@ typedef struct sley__transport {
 
     /* Moves the offset back over the last `count` bytes received, which a close finds unread. */
     void (*unread)(sley_stream *s, size_t count);
+    /* Output is about to begin, after a time with none. */
+    void (*turn_to_output)(sley_stream *s);
 } sley__transport;
 
 /* What a stream has asked of its transport, or last heard from it. */

@@ -246,6 +246,8 @@ SLEY__INLINE int begin_writing(sley_stream *s, sley_loop *loop)
         return status;
     if (atomic_load_explicit(&s->writing, memory_order_relaxed))
         return 0;
+    if (sley__unlikely(sley__stream_is_file(s)))
+        s->transport->turn_to_output(s);
     atomic_store(&s->writing, true);
     return sley__binding_closed(&s->binding) ? -EBADF : 0;
 }

@@ -1,7 +1,8 @@
 /* The transport of a descriptor that cannot be polled.
  *
- * Whatever has to wait goes to the pool for files on every back end. A ring does not lock the
- * file's offset, so two writers that share one (`>log 2>&1`) would overwrite each other. */
+ * A read that the page cache can answer is made at once. Every other transfer goes to the pool for
+ * files, one at a time in each direction. Where reads and writes share an offset, they take turns,
+ * and a write goes first. */
 #include "io/transport/file_stream.h"
 
 #include "io/fs/file_op.h"
@@ -14,21 +15,29 @@
 
 typedef struct file_stream file_stream;
 
-/* While it is out, it has a reference to the stream and is promised to its loop. */
+/* While the pool has it, it holds a reference to the stream and keeps the loop from closing. */
 typedef struct transfer {
     sley__blocking_job job;
     sley__file_call call;
-    file_stream *owner;
+    file_stream *owner; /* NULL while a write is held back from the pool. */
     bool begun;
     atomic_bool done;
 } transfer;
 
+typedef enum read_state {
+    READ_IDLE,
+    READ_DUE, /* It begins when the tick ends, or once the output has been written. */
+    READ_IN_POOL,
+    READ_DROPPED, /* It is in the pool, and the stream has been closed or reset since. */
+} read_state;
+
 struct file_stream {
     sley_stream stream;
     int fd;
-    bool cached;
+    bool cached;  /* Reads try the page cache first. */
+    bool two_way; /* Reads and writes share an offset. */
     bool written;
-    bool read_dropped; /* The read that is out has nobody to go to. */
+    read_state read_state;
     sley__tick_hook read_hook;
     transfer read, write;
 };
@@ -48,9 +57,9 @@ static sley__file_call call_on(const file_stream *f, sley__file_verb verb, void 
 
 /* ---- Transfers on the pool ---- */
 
-static void took_input(file_stream *f, sley_loop *loop, ssize_t result);
-static void gave_output(file_stream *f, sley_loop *loop, ssize_t result);
-static void try_to_part(file_stream *f, sley_loop *loop);
+static void read_ended(file_stream *f, sley_loop *loop, ssize_t result);
+static void write_ended(file_stream *f, sley_loop *loop, ssize_t result);
+static void leave_if_idle(file_stream *f, sley_loop *loop);
 
 static ssize_t work(sley__blocking_job *job)
 {
@@ -58,30 +67,31 @@ static ssize_t work(sley__blocking_job *job)
     return platform()->call(&((transfer *)job)->call);
 }
 
-static void come_home(sley__job *carrier, sley_loop *loop)
+static void end_on_loop(sley__job *carrier, sley_loop *loop)
 {
     transfer *t = sley__container_of(carrier, transfer, job.job);
     file_stream *f = t->owner;
     loop->reserved--;
     if (t == &f->read)
-        took_input(f, loop, t->job.result);
+        read_ended(f, loop, t->job.result);
     else
-        gave_output(f, loop, t->job.result);
+        write_ended(f, loop, t->job.result);
     sley__binding_unref(&f->stream.binding);
 }
 
-static void send_home(sley__blocking_job *job)
+static void report(sley__blocking_job *job)
 {
-    if (!((transfer *)job)->begun) /* It got no thread, and to a stream -EAGAIN is no failure. */
+    if (!((transfer *)job)
+             ->begun) /* The pool gave -EAGAIN for want of a thread, which a stream would retry. */
         job->result = -ENOMEM;
     ((transfer *)job)->done = true;
-    job->job.run = come_home;
+    job->job.run = end_on_loop;
     (void)sley__loop_send(job->loop, &job->job);
 }
 
-static void send_out(file_stream *f, sley_loop *loop, transfer *t)
+static void submit(file_stream *f, sley_loop *loop, transfer *t)
 {
-    static const sley__blocking_class cls = {.work = work, .report = send_home};
+    static const sley__blocking_class cls = {.work = work, .report = report};
     t->job = (sley__blocking_job){.op.cls = &cls.op, .pool = &sley__file_pool, .loop = loop};
     t->owner = f;
     t->begun = false;
@@ -92,13 +102,13 @@ static void send_out(file_stream *f, sley_loop *loop, transfer *t)
 }
 
 /* For exit: waits for the transfer, or makes it here if no thread has begun it. */
-static ssize_t take_over(transfer *t)
+static ssize_t finish_here(transfer *t)
 {
     if (!t->owner)
         return work(&t->job);
     if (sley__blocking_withdraw(&t->job)) {
         t->job.result = work(&t->job);
-        send_home(&t->job);
+        report(&t->job);
     }
     for (unsigned tries = 0; !t->done; tries++)
         sley__back_off(tries);
@@ -107,50 +117,59 @@ static ssize_t take_over(transfer *t)
 
 /* ---- Input: each receive is one read, so nothing is taken unless an op has asked. ---- */
 
+static bool output_goes_first(const file_stream *f)
+{
+    return f->two_way && f->stream.output.size != 0;
+}
+
 static ssize_t file_read(sley_stream *s, void *buffer, size_t capacity)
 {
     file_stream *f = file_of(s);
     size_t size = capacity < SLEY__FILE_MOST_AT_ONCE ? capacity : SLEY__FILE_MOST_AT_ONCE;
     sley__file_call call = call_on(f, SLEY__FILE_READ, buffer, size);
-    ssize_t result = f->cached ? platform()->read_cached(&call) : -EAGAIN;
+    ssize_t result = f->cached && !output_goes_first(f) ? platform()->read_cached(&call) : -EAGAIN;
     f->cached = f->cached && result != -EOPNOTSUPP;
     return result < 0 ? -EAGAIN : result;
 }
 
-static void took_input(file_stream *f, sley_loop *loop, ssize_t result)
+static void read_ended(file_stream *f, sley_loop *loop, ssize_t result)
 {
     sley_stream *s = &f->stream;
     char *data = f->read.call.data;
-    if (f->read_dropped) {
+    bool dropped = f->read_state == READ_DROPPED;
+    f->read_state = READ_IDLE;
+    if (dropped || output_goes_first(f)) {
         platform()->unread(f->fd, f->read.call.moved);
-        free(data);
-        return;
+        result = -EAGAIN;
     }
-    /* Ending a reader can close or reset the stream, and must find no read to drop. */
-    f->read.call.data = NULL;
+    if (s->in_flight && !f->write.owner)
+        submit(f, loop, &f->write);
     if (result > 0)
         sley__stream_received(s, loop, data, (size_t)result);
     free(data);
-    if (sley__stream_receiving(s))
+    if (sley__stream_receiving(s)) /* Ending a read op can close or reset the stream. */
         sley__stream_receive_ended(s, loop, result > 0 ? -EAGAIN : (int)result);
-    if (s->binding.close_state == SLEY__EVICTED)
-        try_to_part(f, loop);
+    if (!dropped && s->binding.close_state == SLEY__EVICTED)
+        leave_if_idle(f, loop);
 }
 
 static void begin_read(sley__tick_hook *tick_hook, sley_loop *loop)
 {
     file_stream *f = sley__container_of(tick_hook, file_stream, read_hook);
     sley_stream *s = &f->stream;
+    if (output_goes_first(f)) /* write_ended() queues this again. */
+        return;
     /* The op that asked may have lost a race by now. The read is made all the same, or an op whose
      * rival is always ready would never find any input. */
     bool wanted = sley__binding_is_open(&s->binding);
     ssize_t result = wanted ? file_read(s, f->read.call.data, f->read.call.size) : -EAGAIN;
     if (wanted && result == -EAGAIN) {
-        send_out(f, loop, &f->read);
+        f->read_state = READ_IN_POOL;
+        submit(f, loop, &f->read);
         return;
     }
     sley__binding_ref(&s->binding);
-    took_input(f, loop, result);
+    read_ended(f, loop, result);
     sley__binding_unref(&s->binding);
 }
 
@@ -161,6 +180,7 @@ static int file_receive(sley_stream *s, sley_loop *loop)
         call_on(f, SLEY__FILE_READ, malloc(SLEY__HIGH_WATER_MARK), SLEY__HIGH_WATER_MARK);
     if (!f->read.call.data)
         return -ENOMEM;
+    f->read_state = READ_DUE;
     sley__tick_hook_queue(loop, &f->read_hook, begin_read);
     return 0;
 }
@@ -170,10 +190,9 @@ static void stop_reading(sley_stream *s, sley_loop *loop)
     file_stream *f = file_of(s);
     if (!sley__stream_receiving(s))
         return;
-    if (f->read_hook.run)
+    if (f->read_state == READ_DUE)
         free(f->read.call.data);
-    else
-        f->read_dropped = f->read.call.data != NULL;
+    f->read_state = f->read_state == READ_IN_POOL ? READ_DROPPED : READ_IDLE;
     sley__tick_hook_cancel(&f->read_hook, loop);
     sley__stream_input_stopped(s);
 }
@@ -182,15 +201,27 @@ static void file_unread(sley_stream *s, size_t count) { platform()->unread(file_
 
 /* ---- Output ---- */
 
+/* A write belongs after the last byte that was taken, so what has been read ahead goes back. */
+static void file_turn_to_output(sley_stream *s)
+{
+    bool input_is_in_use = s->layers || s->claimed || !sley__list_empty(&s->readers);
+    if (!file_of(s)->two_way || s->input.size == 0 || input_is_in_use || s->error != 0)
+        return;
+    sley__stream_unread(s);
+    s->searched = 0;
+    if (!sley__stream_receiving(s))
+        s->input_state = SLEY__INPUT_READY;
+}
+
 static void file_send(sley_stream *s, sley_loop *loop, const void *data, size_t size)
 {
     file_stream *f = file_of(s);
     f->write.call = call_on(f, SLEY__FILE_WRITE, (void *)data, size);
     f->written = true;
-    if (s->exiting)
-        f->write.owner = NULL; /* It is left for take_over(). */
+    if (s->exiting || (f->two_way && f->read_state >= READ_IN_POOL))
+        f->write.owner = NULL; /* It is left for finish_here() or read_ended(). */
     else
-        send_out(f, loop, &f->write);
+        submit(f, loop, &f->write);
 }
 
 static void note_written(file_stream *f, sley_loop *loop, ssize_t result)
@@ -200,40 +231,38 @@ static void note_written(file_stream *f, sley_loop *loop, ssize_t result)
     if (result < 0 && s->error == 0 && (!awaited || !sley__binding_is_open(&s->binding)))
         sley_log("lost %zu bytes for the file on descriptor %d: %s",
                  s->output.size - f->write.call.moved, f->fd, sley_strerror(result));
-    sley__stream_sent(s, loop, result == -EAGAIN ? -EIO : result); /* No poll tells of room. */
+    sley__stream_sent(s, loop,
+                      result == -EAGAIN ? -EIO : result); /* A file cannot be polled for room. */
 }
 
-static void gave_output(file_stream *f, sley_loop *loop, ssize_t result)
+static void write_ended(file_stream *f, sley_loop *loop, ssize_t result)
 {
-    bool close_state =
-        !sley__binding_is_open(&f->stream.binding); /* Or an op's end may begin to part. */
+    /* If ending a write op closes the stream, that close has called leave_if_idle() itself. */
+    bool was_leaving = !sley__binding_is_open(&f->stream.binding);
+    if (f->read_state == READ_DUE)
+        sley__tick_hook_queue(loop, &f->read_hook, begin_read);
     note_written(f, loop, result);
-    if (close_state)
-        try_to_part(f, loop);
-}
-
-static void check_close(const file_stream *f)
-{
-    int error = f->written ? platform()->close_error(f->fd) : 0;
-    if (error)
-        sley_log("lost output for the file on descriptor %d at its close: %s", f->fd,
-                 sley_strerror(error));
+    if (was_leaving)
+        leave_if_idle(f, loop);
 }
 
 /* ---- Closing ---- */
 
-/* No job comes home any more, so this thread waits, as stdio would. */
+/* The loop runs no more jobs, so this thread waits for the output, as stdio would. */
 static void finish_at_exit(file_stream *f, sley_loop *loop)
 {
     sley_stream *s = &f->stream;
     platform()->block_size_signal();
     while (s->in_flight)
-        note_written(f, loop, take_over(&f->write));
+        note_written(f, loop, finish_here(&f->write));
     sley__stream_unread(s);
-    check_close(f);
+    int error = f->written ? platform()->close_error(f->fd) : 0;
+    if (error)
+        sley_log("lost output for the file on descriptor %d at exit: %s", f->fd,
+                 sley_strerror(error));
 }
 
-static void try_to_part(file_stream *f, sley_loop *loop)
+static void leave_if_idle(file_stream *f, sley_loop *loop)
 {
     sley_stream *s = &f->stream;
     if (s->in_flight || sley__stream_receiving(s))
@@ -254,10 +283,10 @@ static void file_part(sley_stream *s, sley_loop *loop)
     if (s->exiting)
         finish_at_exit(file_of(s), loop);
     else
-        try_to_part(file_of(s), loop);
+        leave_if_idle(file_of(s), loop);
 }
 
-/* The descriptor lasts as long as the memory, because a dropped read may still use it. */
+/* The descriptor stays open until the last reference has gone, because a dropped read uses it. */
 static void file_free(sley_stream *s)
 {
     file_stream *f = file_of(s);
@@ -279,7 +308,9 @@ static int file_fd(const sley_stream *s) { return file_of(s)->fd; }
 
 static int file_splice_fd(const sley_stream *s)
 {
-    return platform()->traits(file_fd(s)) & SLEY__FILE_CACHED ? file_fd(s) : -ENOTSUP;
+    const file_stream *f = file_of(s);
+    return platform()->traits(f->fd) & SLEY__FILE_CACHED && !output_goes_first(f) ? f->fd
+                                                                                  : -ENOTSUP;
 }
 
 static const sley__transport transport = {
@@ -288,6 +319,7 @@ static const sley__transport transport = {
     .pause = do_nothing,
     .read = file_read,
     .unread = file_unread,
+    .turn_to_output = file_turn_to_output,
     .send = file_send,
     .shutdown = file_shutdown,
     .reset = stop_reading,
@@ -303,7 +335,9 @@ sley_stream *sley__file_stream_new(int fd)
     file_stream *f = malloc(sizeof *f);
     if (!f)
         return NULL;
-    *f = (file_stream){.fd = fd, .cached = platform()->traits(fd) & SLEY__FILE_CACHED};
+    unsigned traits = platform()->traits(fd);
+    *f = (file_stream){
+        .fd = fd, .cached = traits & SLEY__FILE_CACHED, .two_way = traits & SLEY__FILE_TWO_WAY};
     sley__stream_init(&f->stream, &transport);
     f->stream.input_state = SLEY__INPUT_READY;
     return &f->stream;
