@@ -30,7 +30,7 @@ def aggregator(name: str, **settings: int) -> Row:
 def overload(name: str, **settings: int) -> Row:
     """The timeout is the example's default. Each program is compared with its own best."""
     return Row(name, usual("aggregator", 64), {"% of best": at_least(80), "% timeouts": under(1)},
-               Load("overload", "udp", 4), settings | {"TIMEOUT_MS": 100}, 4, 0.6, raced=False)
+               Load("overload", "udp", 2), settings | {"TIMEOUT_MS": 100}, 4, 0.6, raced=False)
 
 
 def tail(name: str, shape: str, percent: int, **settings: int) -> Row:

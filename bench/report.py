@@ -1,5 +1,6 @@
 """Turn the samples of a run into Markdown tables that set sley against its targets."""
 
+import math
 import statistics
 from dataclasses import dataclass
 
@@ -19,7 +20,7 @@ def number(value: float) -> str:
 
 
 def ratio_cell(ratio: float | None) -> str:
-    return "-" if ratio is None else f"{ratio:.2f}x"
+    return "-" if ratio is None or not math.isfinite(ratio) else f"{ratio:.2f}x"
 
 
 def medians_of(samples: Samples, unit: str) -> dict[str, float]:

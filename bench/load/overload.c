@@ -3,20 +3,22 @@
  * The throttle works as a container's CPU limit does: the server is stopped once it has used its
  * share of a period. That leaves this one thread the time to offer many times what it can serve.
  *
- * A closed loop first finds the server's best rate. Requests then come at BENCH_TIMES that rate,
- * whether or not they are answered. Clients take turns, and every datagram is sent on its own. */
+ * A closed loop first finds about what the server can serve. A little more than that is then
+ * offered, since a server that never waits does better still. The higher of the two is its best
+ * rate, and the flood is BENCH_TIMES that. Clients take turns, and every datagram is sent alone. */
 #include "aggregator_parties.h"
 
 #include <signal.h>
 
-enum { PERIOD_NS = 10 * MILLION, QUOTA_NS = PERIOD_NS / 20, SENDS_IN_A_TURN = 16 };
+enum { PERIOD_NS = 10 * MILLION, QUOTA_NS = PERIOD_NS / 10, SENDS_IN_A_TURN = 16 };
 
+#define JUST_OVER 1.5       /* times the closed loop's rate */
 #define FLOOD_WARM_UP_S 0.2 /* Two timeouts, so that queues are full and timeouts show. */
 
 static load l;
-static double flood_rate; /* Requests a second, or 0 in the closed loop. */
-static int64_t flood_start;
-static long due; /* How many requests should have been sent by now. */
+static double offered_rate; /* Requests a second, or 0 in the closed loop. */
+static int64_t offer_began;
+static long sent_before_offer, due; /* `due` is how many requests should have been sent by now. */
 
 /* Time that the server overruns is taken from later periods. Time that it leaves is not kept. */
 static void throttle(void)
@@ -37,16 +39,13 @@ static void throttle(void)
 static void on_answer(client *c)
 {
     (void)c;
-    due += flood_rate == 0;
+    due += offered_rate == 0;
 }
 
 static bool send_due(void)
 {
-    static long sent_before_flood;
-    if (flood_rate == 0)
-        sent_before_flood = sent;
-    else
-        due = sent_before_flood + (long)((double)(now_ns() - flood_start) * flood_rate / 1e9);
+    if (offered_rate > 0)
+        due = sent_before_offer + (long)((double)(now_ns() - offer_began) * offered_rate / 1e9);
     int sends = 0;
     for (; sent < due && sends < SENDS_IN_A_TURN; sends++) {
         client *c = &clients[sent % l.connections];
@@ -69,6 +68,20 @@ static bool turn(long *good_answers)
 
 static double each_second(long count, tally t) { return 1e9 * average(count, t.wall_ns); }
 
+static void offer(double rate)
+{
+    offered_rate = rate;
+    offer_began = now_ns();
+    sent_before_offer = sent;
+}
+
+static double good_rate(double seconds)
+{
+    load_warm_up(turn);
+    tally t = load_drive(turn, seconds);
+    return each_second(t.requests, t);
+}
+
 int main(int argc, char **argv)
 {
     l = load_from_arguments(argc, argv, MAX_CLIENTS, MAX_DEPTH);
@@ -76,13 +89,12 @@ int main(int argc, char **argv)
     open_parties(&l);
 
     due = (long)l.connections * l.depth;
-    load_warm_up(turn);
-    tally calm = load_drive(turn, l.seconds);
-    double best = each_second(calm.requests, calm);
-    CHECK(best > 0);
+    double closed = good_rate(l.seconds / 2);
+    CHECK(closed > 0);
+    offer(closed * JUST_OVER);
+    double open = good_rate(l.seconds), best = open > closed ? open : closed;
 
-    flood_rate = best * setting("BENCH_TIMES", 2);
-    flood_start = now_ns();
+    offer(best * setting("BENCH_TIMES", 2));
     load_drive(turn, FLOOD_WARM_UP_S);
     long sent_before = sent, stalled_before = stalled;
     tally flood = load_drive(turn, l.seconds);
