@@ -24,6 +24,12 @@ SLEY_API bool sley_sim_offline(void);
 /** A number below `bound` that the seed decides. 0 if `bound` is 0 or there is no simulation. */
 SLEY_API uint64_t sley_sim_random(uint64_t bound);
 
+/** A library's state in the calling thread's simulation, which all of its loops share: `size` bytes
+ * that are zeroed at the first call with `key`, and freed as the simulation ends.
+ *
+ * Returns: the state; NULL if there is no simulation or no memory. */
+SLEY_API void *sley_sim_local(const void *key, size_t size);
+
 /** What befalls TCP and UDP packets. Chances are from 0 to 1, and are drawn for each packet. */
 typedef struct sley_sim_faults {
     /** Each takes `delay`, up to `jitter` more, and the 5 to 25 us of a faultless network. */
@@ -73,12 +79,22 @@ typedef struct sley_sim_search_options {
     int64_t first_seed;
     /** The virtual time after which a run that has not ended fails; a day by default. */
     sley_ns limit;
-    uint64_t reserved[4];
+    /** Runs each seed once more, and cancels the test as a wait that the seed picks begins or ends.
+     * That run may return 0 or any negative errno. With this option or the next, a run also fails
+     * if it leaves an op, a future, a stream or another handle that is never freed. */
+    bool cancel_anywhere;
+    /** The same, but what the seed picks is one of sley's allocations of an op, a callback, a
+     * connection or a small buffer, which then fails. */
+    bool fail_anywhere;
+    /** By default the first seed and every 50th after it run twice, and fail if the runs differ. */
+    bool no_repeats;
+    uint64_t reserved[3];
 } sley_sim_search_options;
 
-/** Runs `test` as a task once for each seed, in a new simulation on a new loop, until it returns
- * anything but 0. It then logs the seed and the command that replays it, as it also does before an
- * abort() or a crash. If SLEY_SEED is set, only that seed is run.
+/** Runs `test` as a task for each seed, each time in a new simulation on a new loop, until a run
+ * fails: it returns anything but 0, or does not end. The search then logs the seed and the command
+ * that replays it, as it also does before an abort() or a crash, and writes a dump of that moment
+ * to standard error. If SLEY_SEED is set, only that seed is run.
  *
  * Returns: 0 if every seed passed; the seed that failed; -EBUSY, logged, if the thread has a loop;
  *          -EINVAL, logged; -ENOMEM; or why a loop could not be opened. */

@@ -4,6 +4,7 @@
  * moves between the first two in batches, so the global mutex is taken rarely. */
 #include "memory/record.h"
 
+#include "memory/audit_hooks.h"
 #include "memory/bulk.h"
 #include "memory/slab.h"
 #include "platform/host/fork.h"
@@ -163,43 +164,39 @@ SLEY__AT_FORK(lock_global, unlock_global, unlock_global)
 /* The calling thread's cache, or NULL if it has none yet. */
 static thread_cache *present_cache(void)
 {
-    return sley__tls.records == &sley__no_record_cache ? NULL : (thread_cache *)sley__tls.records;
+    bool bypassed = sley__tls.records == &sley__no_record_cache;
+    return bypassed ? sley__thread_key_get(thread_key) : (thread_cache *)sley__tls.records;
 }
 
-/* The same, made if need be. NULL if there is no memory. */
+/* The same, made if need be, and no longer bypassed. NULL if there is no memory. */
 static thread_cache *own_cache(void)
 {
     static atomic_uint threads;
     thread_cache *cache = present_cache();
-    if (cache)
-        return cache;
-    cache = calloc(1, sizeof *cache);
-    if (!cache || sley__thread_key_set(thread_key, cache) < 0) {
-        free(cache);
-        return NULL;
+    if (!cache) {
+        cache = calloc(1, sizeof *cache);
+        if (!cache || sley__thread_key_set(thread_key, cache) < 0) {
+            free(cache);
+            return NULL;
+        }
+        cache->number = ++threads;
     }
-    cache->number = ++threads;
     sley__tls.records = &cache->lists;
     return cache;
 }
 
-void *sley__record_alloc_op_slowly(size_t size)
+static void *allocate(size_t size, bool is_op)
 {
     if (sley__records_source)
-        return sley__records_source->allocate(size, true);
-    return sley__record_alloc_slowly(size);
-}
-
-void *sley__record_alloc_slowly(size_t size)
-{
-    if (sley__records_source)
-        return sley__records_source->allocate(size, false);
+        return sley__records_source->allocate(size, is_op);
     unsigned kind = sley__record_kind(size);
     if (kind == SLEY__RECORD_LARGE)
         return malloc(size);
     thread_cache *cache = own_cache();
     if (!cache)
         return NULL;
+    if (cache->lists.first[kind]) /* The cache was bypassed. */
+        return sley__record_pop(kind);
     if (cache->spares[kind].top) {
         cache->lists.first[kind] = pop_batch(&cache->spares[kind]);
         cache->lists.room[kind] = 0;
@@ -209,7 +206,22 @@ void *sley__record_alloc_slowly(size_t size)
     return cache->lists.first[kind] ? sley__record_pop(kind) : NULL;
 }
 
-void sley__record_free_slowly(void *record, unsigned kind)
+static void *allocate_slowly(size_t size, bool is_op)
+{
+    sley__audit *audit = sley__audit_here();
+    if (!audit)
+        return allocate(size, is_op);
+    void *record = sley__audit_allows_record(audit) ? allocate(size, is_op) : NULL;
+    sley__records_bypass_cache();
+    if (record && is_op)
+        sley__audit_made(audit, record, NULL);
+    return record;
+}
+
+void *sley__record_alloc_slowly(size_t size) { return allocate_slowly(size, false); }
+void *sley__record_alloc_op_slowly(size_t size) { return allocate_slowly(size, true); }
+
+static void release(void *record, unsigned kind)
 {
     if (sley__records_source) {
         sley__records_source->release(record);
@@ -227,6 +239,10 @@ void sley__record_free_slowly(void *record, unsigned kind)
         sley__host_unlock(&global_mutex);
         return;
     }
+    if (cache->lists.room[kind] > 0) { /* The cache was bypassed. */
+        sley__record_push(record, kind);
+        return;
+    }
     batch *full = (batch *)cache->lists.first[kind]; /* NULL in a cache that is new. */
     if (full && bytes_in(&cache->spares[kind], kind) < SPARE_BYTES)
         push_batch(&cache->spares[kind], full);
@@ -235,6 +251,16 @@ void sley__record_free_slowly(void *record, unsigned kind)
     cache->lists.first[kind] = NULL;
     cache->lists.room[kind] = BATCH;
     sley__record_push(record, kind);
+}
+
+void sley__record_free_slowly(void *record, unsigned kind)
+{
+    sley__audit *audit = sley__audit_here();
+    if (audit)
+        sley__audit_freed(audit, record);
+    release(record, kind);
+    if (audit)
+        sley__records_bypass_cache();
 }
 
 bool sley__records_surplus(void)
@@ -255,4 +281,6 @@ void sley__records_trim(void)
         cache->surpluses_trimmed = surplus_count();
     sley__host_unlock(&global_mutex);
     sley__bulk_trim();
+    if (sley__audit_here())
+        sley__records_bypass_cache();
 }

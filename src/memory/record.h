@@ -40,6 +40,9 @@ SLEY__COLD void *sley__record_alloc_slowly(size_t size);
 SLEY__COLD void *sley__record_alloc_op_slowly(size_t size);
 SLEY__COLD void sley__record_free_slowly(void *record, unsigned kind);
 
+/* Sends the calling thread's next call down the slow path. An audited thread then stays on it. */
+static inline void sley__records_bypass_cache(void) { sley__tls.records = &sley__no_record_cache; }
+
 /* Tells whether a burst has left memory idle since this thread last trimmed. Every thread must
  * trim then, because the few records in its cache may be all that keeps many slabs mapped. */
 bool sley__records_surplus(void);

@@ -1,79 +1,70 @@
-/* Runs a test over many seeds. */
+/* Runs a test over many seeds, and chooses the runs that each seed gets. */
 #include "base/options.h"
-#include "core/loop/loop.h"
 #include "platform/host/replay.h"
 #include "platform/sim/sim.h"
+#include "simulation/run.h"
 
-#include <sley/combine.h>
-#include <sley/future.h>
 #include <sley/library.h>
 #include <sley/sim.h>
 
 #include <stdio.h>
 
-enum { SEEDS = 1000, COMMAND_SIZE = 256 };
+enum { SEEDS = 1000, SEEDS_PER_REPEAT = 50, MESSAGE_SIZE = SLEY__COMMAND_SIZE + 128 };
 #define LIMIT SLEY_S(86400)
 
-#define FAILURE "seed %lld %s; replay it with: SLEY_SEED=%lld %s"
+static const sley__audit_points nowhere;
 
-typedef struct search {
-    sley_task_fn *test;
-    void *arg;
-    sley_ns limit;
-    sley__stacks stacks; /* Pass from loop to loop: mapping them would take most of the time. */
-    char command[COMMAND_SIZE];
-    char crash_message[COMMAND_SIZE + 128];
-} search;
-
-/* It comes before the loop closes, which a failed test may keep from ever ending. */
-static void report(const search *s, long long seed, bool ended, ssize_t result)
+static int64_t check_repeat(sley__search *s, const sley__run_digest *first)
 {
-    char how[128];
-    if (!ended)
-        (void)snprintf(how, sizeof how, "did not end within %g s of virtual time",
-                       (double)s->limit / 1e9);
-    else if (result < 0)
-        (void)snprintf(how, sizeof how, "failed: %s", sley_strerror(result));
-    else
-        (void)snprintf(how, sizeof how, "failed with %zd", result);
-    sley_log(FAILURE, seed, how, seed, s->command);
+    sley__run_digest second;
+    int64_t result = sley__run(s, &second, NULL, nowhere);
+    if (result != 0 || (second.duration == first->duration &&
+                        second.generator == first->generator && second.turns == first->turns))
+        return result;
+    sley_log(SLEY__FAILURE, SLEY__FAILURE_OF(s, "gave two different runs"));
+    sley_log("they took %lld and %lld ns: the test keeps state from run to run, or depends on a "
+             "real clock, a real thread, an address in memory or random numbers of its own",
+             (long long)first->duration, (long long)second.duration);
+    return s->seed;
 }
 
-/* Gives what the search does. */
-static int64_t try_seed(search *s, int64_t seed)
+/* From 1 to `count`. The golden ratio spreads consecutive seeds evenly over the points, so each is
+ * reached sooner than it would be by chance. */
+static uint64_t pick_point(int64_t seed, uint64_t count)
 {
-    (void)snprintf(s->crash_message, sizeof s->crash_message, "sley: " FAILURE "\n",
-                   (long long)seed, "crashed", (long long)seed, s->command);
-    int error = sley_loop_open(&(sley_loop_options){.backend = "sim", .seed = seed});
-    if (error)
-        return error;
-    sley__stacks_borrow(sley__tls.loop, &s->stacks);
-    sley_future *run = sley_spawn(sley_task(s->test, s->arg));
-    ssize_t result = 0;
-    /* Shielded, since the test may cancel the root scope, which this await is part of. */
-    sley_op *wait = sley_shield(SLEY_FOREVER, sley_timeout(s->limit, sley_join(run)));
-    if (!run || !wait) { /* That is no verdict on the seed. */
-        sley_discard(wait);
-        sley_future_release(run);
-        sley_loop_close();
-        return -ENOMEM;
-    }
-    sley_await(wait);
-    bool ended = sley_future_done(run, &result);
-    if (!ended || result != 0)
-        report(s, seed, ended, result);
-    sley_future_release(run);
-    sley_loop_close();
-    return ended && result == 0 ? 0 : seed;
+    double fraction = (double)((uint64_t)seed * UINT64_C(0x9e3779b97f4a7c15) >> 32) * 0x1p-32;
+    return 1 + (uint64_t)(fraction * (double)count);
 }
 
-static int64_t try_seeds(search *s, int64_t first, int64_t count)
+/* The first run counts the points. A disturbed run is the same as that one up to its own point. */
+static int64_t try_seed(sley__search *s, const sley_sim_search_options *options, bool repeats)
 {
+    sley__run_digest first, other;
+    int64_t result = sley__run(s, &first, NULL, nowhere);
+    if (result == 0 && repeats)
+        result = check_repeat(s, &first);
+    if (result == 0 && options->cancel_anywhere && first.points.waits > 0)
+        result = sley__run(s, &other, &first,
+                           (sley__audit_points){.waits = pick_point(s->seed, first.points.waits)});
+    if (result == 0 && options->fail_anywhere && first.points.records > 0)
+        result =
+            sley__run(s, &other, &first,
+                      (sley__audit_points){.records = pick_point(s->seed, first.points.records)});
+    return result;
+}
+
+static int64_t try_seeds(sley__search *s, const sley_sim_search_options *options)
+{
+    char crash_message[MESSAGE_SIZE] = "";
     sley__command_line(s->command, sizeof s->command);
-    sley__crash_message(s->crash_message);
+    sley__crash_message(crash_message);
     int64_t result = 0;
-    for (int64_t i = 0; i < count && result == 0; i++)
-        result = try_seed(s, first + i);
+    for (int64_t i = 0; i < options->seeds && result == 0; i++) {
+        s->seed = options->first_seed + i;
+        (void)snprintf(crash_message, sizeof crash_message, "sley: " SLEY__FAILURE "\n",
+                       SLEY__FAILURE_OF(s, "crashed"));
+        result = try_seed(s, options, !options->no_repeats && i % SEEDS_PER_REPEAT == 0);
+    }
     sley__stacks_unmap(&s->stacks);
     sley__crash_message(NULL);
     return result;
@@ -95,6 +86,11 @@ int64_t sley_sim_search(sley_task_fn *test, void *arg, const sley_sim_search_opt
         sley_log("%s opens a loop for each seed: call sley_loop_close first", __func__);
         return -EBUSY;
     }
-    search s = {.test = test, .arg = arg, .limit = chosen.limit ? chosen.limit : LIMIT};
-    return only ? try_seeds(&s, only, 1) : try_seeds(&s, first, count);
+    chosen.first_seed = only ? only : first;
+    chosen.seeds = only ? 1 : count;
+    sley__search s = {.test = test,
+                      .arg = arg,
+                      .limit = chosen.limit ? chosen.limit : LIMIT,
+                      .audits = chosen.cancel_anywhere || chosen.fail_anywhere};
+    return try_seeds(&s, &chosen);
 }

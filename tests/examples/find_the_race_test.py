@@ -20,12 +20,13 @@ class FindTheRaceTest(unittest.TestCase):
         found = support.run("find_the_race")
         self.assertEqual(found.returncode, 1)
         self.assertRegex(found.stdout, r"^200 of 200 ordinary runs passed\nwrong: \d squared")
-        told = re.fullmatch(r"sley: seed \d+ failed: .*; replay it with: (.*)\n", found.stderr)
+        told = re.match(r"sley: seed \d+ failed: .*; replay it with: (.*)\n", found.stderr)
         assert told, found.stderr
         again = subprocess.run(
             ["sh", "-c", told[1]], capture_output=True, text=True, timeout=support.PATIENCE_S
         )
-        self.assertEqual((again.stdout, again.stderr), (found.stdout, found.stderr))
+        self.assertEqual(again.stdout, found.stdout)
+        self.assertTrue(again.stderr.startswith(told[0] + "sley: dump of process"), again.stderr)
 
     def test_every_seed_passes_once_the_bug_is_fixed(self) -> None:
         done = support.run("find_the_race", "--fixed")

@@ -281,9 +281,8 @@ static ssize_t pass_on(void *test)
 
 static void simulate(sley_task_fn *test)
 {
-    int64_t result = sley_sim_search(pass_on, (void *)&test,
-                                     &(sley_sim_search_options){.seeds = 1, .limit = 100 * AGES});
-    is(result == 1 ? -ENOMEM : result, 0); /* The seed fails if its task gets no stack. */
+    sley_sim_search_options options = {.seeds = 1, .limit = 100 * AGES, .no_repeats = true};
+    is(sley_sim_search(pass_on, (void *)&test, &options), 0);
 }
 
 static void simulated_network(void) { simulate(talk_in_simulation); }

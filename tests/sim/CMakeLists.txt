@@ -7,6 +7,14 @@ add_test(NAME sim COMMAND sim_test)
 set_tests_properties(sim PROPERTIES TIMEOUT ${SLEY_TEST_TIMEOUT}
     ENVIRONMENT "SLEY_BACKEND=epoll;SLEY_SEED=")
 
+add_executable(search_test search_test.c aggregator_trial.c
+    ${PROJECT_SOURCE_DIR}/examples/aggregator/server.c)
+sley_compile_settings(search_test)
+target_link_libraries(search_test PRIVATE sley-test-support)
+add_test(NAME search COMMAND search_test)
+set_tests_properties(search PROPERTIES TIMEOUT ${SLEY_TEST_TIMEOUT}
+    ENVIRONMENT "SLEY_BACKEND=epoll;SLEY_SEED=")
+
 set(last_seed 16)
 if(SLEY_SANITIZE)
     set(last_seed 4)

@@ -25,7 +25,8 @@ static void simulate(int64_t seed)
 static int64_t search(sley_task_fn *test, void *arg, int64_t seeds)
 {
     sley_loop_close();
-    return sley_sim_search(test, arg, &(sley_sim_search_options){.seeds = seeds});
+    return sley_sim_search(test, arg,
+                           &(sley_sim_search_options){.seeds = seeds, .no_repeats = true});
 }
 
 struct link {

@@ -6,6 +6,7 @@
 #include "core/loop/tick.h"
 #include "core/task/park.h"
 #include "core/time/wall.h"
+#include "memory/audit_hooks.h"
 #include "platform/host/thread.h"
 
 #include <sley/library.h>
@@ -131,6 +132,9 @@ int sley_loop_open(const sley_loop_options *options)
         return error;
     }
     sley__tls.loop = loop;
+    loop->observed = sley__observing || sley__audit_here();
+    if (sley__audit_here())
+        sley__records_bypass_cache();
     sley__inspect_open(loop);
     sley__loops_add(loop);
     return 0;

@@ -88,6 +88,7 @@ struct sley_loop {
     sley__goal goal;
     bool poll_again; /* See sley__loop_poll_again(). */
     bool frozen;     /* The process exits, so an op that ends does not tell its parent. */
+    bool observed;   /* By SLEY_DEBUG, SLEY_TRACE or an audit: its fibers park slowly. */
     /* Why an op could not begin, or 0. It lets sley_start() tell that from an op's own result. */
     int start_error;
     _Atomic(sley__exceptions *) exceptions; /* The thread's. NULL in a program without C++. */

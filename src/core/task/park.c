@@ -1,6 +1,8 @@
 /* Parks fibers and resumes them. */
 #include "core/task/park.h"
 
+#include "memory/audit_hooks.h"
+
 void sley__fiber_resume(sley__job *job, sley_loop *loop)
 {
     sley__fiber *fiber = (sley__fiber *)job;
@@ -35,9 +37,21 @@ static ssize_t park_any(sley_loop *loop, sley__fiber *fiber)
     return result;
 }
 
+SLEY__COLD static ssize_t park_observed(sley_loop *loop, sley__fiber *fiber)
+{
+    sley__audit *audit = sley__audit_here();
+    if (audit)
+        sley__audit_wait(audit);
+    ssize_t result =
+        sley__observing ? sley__inspect_park(loop, fiber, park_any) : park_any(loop, fiber);
+    if (audit)
+        sley__audit_wait(audit);
+    return result;
+}
+
 __attribute__((noinline)) ssize_t sley__fiber_park_slowly(sley_loop *loop, sley__fiber *fiber)
 {
-    if (sley__unlikely(sley__observing))
-        return sley__inspect_park(loop, fiber, park_any);
+    if (sley__unlikely(loop->observed))
+        return park_observed(loop, fiber);
     return park_any(loop, fiber);
 }

@@ -38,14 +38,14 @@ SLEY__INLINE ssize_t launch(sley__task *task)
     return sley__context_launch(&fiber->starter, &fiber->stack, fiber, run_on_fiber, task);
 }
 
-/* For a starter that is handling a C++ exception, and under SLEY_DEBUG or SLEY_TRACE. */
+/* For a starter that is handling a C++ exception, and on a loop that is observed. */
 SLEY__COLD static ssize_t launch_slowly(sley_loop *loop, sley__task *task)
 {
     sley__turn turn;
     bool observed = sley__observing;
     sley__exceptions aside = sley__exceptions_set_aside(loop);
+    task->fiber->parks_slowly = loop->observed;
     if (observed) {
-        task->fiber->parks_slowly = true;
         sley__inspect_launch(task->fiber);
         sley__turn_of_task(&turn, loop, task);
     }
@@ -77,7 +77,7 @@ static ssize_t task_start(sley_op *op, sley_loop *loop)
     fiber->streak = 0;
     task->fiber = fiber;
     loop->task = task;
-    if (sley__unlikely(sley__observing) || sley__exceptions_active(loop))
+    if (sley__unlikely(loop->observed) || sley__exceptions_active(loop))
         return launch_slowly(loop, task);
     return launch(task);
 }

@@ -22,7 +22,7 @@ typedef struct sley__fiber {
      * it goes on: `starter`, whose task is `starter_task` (NULL in a callback). */
     struct sley__task *starter_task;
     bool parked_before;
-    bool parks_slowly; /* It is the thread's own fiber, or SLEY_DEBUG or SLEY_TRACE observes it. */
+    bool parks_slowly; /* It is the thread's own fiber, or its loop is observed. */
     uint8_t size_class;
     unsigned streak; /* Awaits that have ended at once in this turn. */
     sley_ns streak_began;

@@ -2,6 +2,7 @@
  * references to it, and takes it through closing. */
 #include "io/handle/binding.h"
 
+#include "memory/audit_hooks.h"
 #include "platform/io/descriptor.h"
 
 #include <sley/library.h>
@@ -13,8 +14,12 @@
 /* Acquire and release: whoever frees the handle sees all that other holders did to it. */
 void sley__binding_add_shared(sley__binding *binding, ptrdiff_t change)
 {
-    if (atomic_fetch_add_explicit(&binding->shared_refs, change, memory_order_acq_rel) == -change)
-        binding->cls->free(binding);
+    if (atomic_fetch_add_explicit(&binding->shared_refs, change, memory_order_acq_rel) != -change)
+        return;
+    sley__audit *audit = sley__audit_here();
+    if (audit)
+        sley__audit_freed(audit, binding);
+    binding->cls->free(binding);
 }
 
 static void evict(sley__loop_resource *resource, sley_loop *loop, bool exiting)
@@ -32,6 +37,9 @@ void sley__binding_init(sley__binding *binding, const sley__binding_class *cls)
 {
     *binding = (sley__binding){.cls = cls, .shared_refs = 1, .resource = {.evict = evict}};
     binding->generation = sley__generation;
+    sley__audit *audit = sley__audit_here();
+    if (audit)
+        sley__audit_made(audit, binding, cls->noun);
 }
 
 /* Under the lock. */

@@ -181,6 +181,7 @@ void sley__world_destroy(sley__world *world)
     sley__sim_streams_free(world);
     sley__table_free(&world->paths);
     sley__sim_free_all(&world->in_flight);
+    sley__sim_free_all(&world->locals);
     sley__sim_free_all(&world->rules);
     sley__sim_free_all(&world->partitions);
     free(world);

@@ -68,6 +68,8 @@ struct sley__world {
     sley__list changed, connections, in_flight;
     sley__table paths; /* The last datagram in flight between each two endpoints. */
     sley__list rules, partitions;
+    sley__list locals;         /* Of sley_sim_local(). */
+    struct sley__audit *audit; /* NULL unless a search audits this run. */
     sley__list bound[SLEY__SIM_BUCKETS];
 };
 
