@@ -393,6 +393,16 @@ static void lingering_gives_up_after_five_minutes_of_slow_progress(void **state)
     link_close(&l);
 }
 
+static void linger_limit_outlasts_both_default_limits(void **state)
+{
+    (void)state;
+    struct link l;
+    open_and_stall(&l);
+    assert_int_equal(sley_stream_set_linger(l.client, SLEY_S(400)), 0);
+    assert_gives_up(&l, SLEY_S(400), "bytes unsent: the peer was too slow");
+    link_close(&l);
+}
+
 struct crash_message {
     int lines;
     sley_ns at;
@@ -898,6 +908,7 @@ RUN_TESTS(cmocka_unit_test(sleep_of_an_hour_ends_at_once),
           cmocka_unit_test(aggregator_answers_rightly_on_a_bad_network),
           cmocka_unit_test(lingering_gives_up_after_30_s_without_progress),
           cmocka_unit_test(lingering_gives_up_after_five_minutes_of_slow_progress),
+          cmocka_unit_test(linger_limit_outlasts_both_default_limits),
           cmocka_unit_test(loop_close_waits_30_s_for_a_slow_peer),
           cmocka_unit_test(wait_that_nothing_can_end_is_reported),
           cmocka_unit_test(wait_for_a_thread_is_no_deadlock_and_takes_no_time),

@@ -1,4 +1,5 @@
-/* What reached a stream before a deadline beats it, on every route, and a retry costs no more.
+/* What has reached a stream beats a deadline or a ready rival, on every route, and retries are
+ * cheap.
  *
  * The bytes are put in the kernel first, and the op then runs under a deadline that has passed.
  * That is how a tick finds them after a long turn. */
@@ -14,6 +15,16 @@
 #include <unistd.h>
 
 static ssize_t await_overdue(sley_op *op) { return sley_await(sley_deadline(0, op)); }
+
+/* Races `op` against a rival that is always ready, and gives its result, or -ECANCELED. */
+static ssize_t race_once(sley_op *op)
+{
+    ssize_t result = PENDING;
+    check(sley_await(sley_any_of(sley_into(&result, op), sley_all_of_n(NULL, 0))) >= 0);
+    return result;
+}
+
+enum { MOST_RACES = 20000 }; /* A tick passes in every 256. */
 
 /* Blocks the loop until a TCP peer's kernel has all that was sent. Other kinds have no delay. */
 static void wait_until_delivered(sley_stream *writer)
@@ -44,12 +55,17 @@ static sley_op *read_message(sley_stream *s, enum read_kind kind, size_t size)
 
 typedef int open_pair_fn(sley_stream **writer, sley_stream **reader);
 
-/* An earlier small read leaves a receive or a poll under way. */
-static void assert_read_wins(open_pair_fn *open_pair, size_t size, enum read_kind kind, bool primed)
+enum {
+    PRIMED = 1 << 0, /* An earlier small read has left a receive or a poll under way. */
+    RACED = 1 << 1,  /* It has to beat a rival that is always ready, instead of a deadline. */
+    SETTINGS = 1 << 2,
+};
+
+static void assert_read_wins(open_pair_fn *open_pair, size_t size, enum read_kind kind, int setting)
 {
     struct stream_pair p = {0};
     assert_int_equal(open_pair(&p.writer, &p.reader), 0);
-    if (primed)
+    if (setting & PRIMED)
         assert_int_equal(await_overdue(sley_read(p.reader, received, 1)), -ETIMEDOUT);
     memset(message, 'm', size);
     message[size - 1] = kind == LINE ? '\n' : 'm';
@@ -57,9 +73,12 @@ static void assert_read_wins(open_pair_fn *open_pair, size_t size, enum read_kin
     if (kind == LAST_LINE)
         assert_int_equal(sley_await(sley_stream_shutdown(p.writer)), 0);
     wait_until_delivered(p.writer);
-    ssize_t result = await_overdue(read_message(p.reader, kind, size));
+    ssize_t result =
+        setting & RACED ? -ECANCELED : await_overdue(read_message(p.reader, kind, size));
+    for (int races = 0; result == -ECANCELED && races < MOST_RACES; races++)
+        result = race_once(read_message(p.reader, kind, size));
     if (!check_equal(result, kind == EXACT_IN_A_RACE ? 0 : size))
-        print_error("read kind %d, %zu bytes, primed %d\n", kind, size, primed);
+        print_error("read kind %d, %zu bytes, setting %d\n", kind, size, setting);
     stream_pair_close(&p);
 }
 
@@ -67,32 +86,32 @@ static void assert_reads_win(open_pair_fn *open_pair, size_t large)
 {
     skip_if_emulated("lacks SIOCOUTQ");
     for (enum read_kind kind = 0; kind < READ_KINDS; kind++) {
-        for (int primed = 0; primed < 2; primed++) {
-            assert_read_wins(open_pair, 10, kind, primed);
-            assert_read_wins(open_pair, large, kind, primed);
+        for (int setting = 0; setting < SETTINGS; setting++) {
+            assert_read_wins(open_pair, 10, kind, setting);
+            assert_read_wins(open_pair, large, kind, setting);
         }
     }
 }
 
-static void reads_of_tcp_beat_their_deadline(void **state)
+static void reads_of_tcp_beat_a_deadline_or_a_ready_rival(void **state)
 {
     (void)state;
     assert_reads_win(open_tcp_pair, sizeof message);
 }
 
-static void reads_through_a_layer_beat_their_deadline(void **state)
+static void reads_through_a_layer_beat_a_deadline_or_a_ready_rival(void **state)
 {
     (void)state;
     assert_reads_win(open_framed_pair, sizeof message);
 }
 
-static void reads_of_a_unix_socket_beat_their_deadline(void **state)
+static void reads_of_a_unix_socket_beat_a_deadline_or_a_ready_rival(void **state)
 {
     (void)state;
     assert_reads_win(open_unix_pair, sizeof message);
 }
 
-static void reads_of_a_pipe_beat_their_deadline(void **state)
+static void reads_of_a_pipe_beat_a_deadline_or_a_ready_rival(void **state)
 {
     (void)state;
     assert_reads_win(open_pipe_pair, KIB(32));
@@ -144,10 +163,10 @@ static void handshake_whose_answer_has_arrived_beats_a_rival_that_is_always_read
     (void)state;
     for (size_t i = 0; i < COUNT_OF(socket_kinds); i++) {
         struct stream_pair p = greeted_pair(socket_kinds[i]);
-        ssize_t winner = 1;
-        for (int races = 0; winner == 1 && races < 10000; races++)
-            winner = sley_await(sley_any_of(sley_handshake(p.reader), sley_all_of_n(NULL, 0)));
-        assert_int_equal(winner, 0);
+        ssize_t result = -ECANCELED;
+        for (int races = 0; result == -ECANCELED && races < MOST_RACES; races++)
+            result = race_once(sley_handshake(p.reader));
+        assert_int_equal(result, 0);
         stream_pair_close(&p);
     }
 }
@@ -192,10 +211,10 @@ static void exact_read_that_is_retried_takes_time_in_proportion_to_its_input(voi
     assert_in_range(time_to_retry_reads_of(MIB(32)), 0, (3 * small_reads) + SLEY_MS(20));
 }
 
-RUN_TESTS(cmocka_unit_test(reads_of_tcp_beat_their_deadline),
-          cmocka_unit_test(reads_through_a_layer_beat_their_deadline),
-          cmocka_unit_test(reads_of_a_unix_socket_beat_their_deadline),
-          cmocka_unit_test(reads_of_a_pipe_beat_their_deadline),
+RUN_TESTS(cmocka_unit_test(reads_of_tcp_beat_a_deadline_or_a_ready_rival),
+          cmocka_unit_test(reads_through_a_layer_beat_a_deadline_or_a_ready_rival),
+          cmocka_unit_test(reads_of_a_unix_socket_beat_a_deadline_or_a_ready_rival),
+          cmocka_unit_test(reads_of_a_pipe_beat_a_deadline_or_a_ready_rival),
           cmocka_unit_test(read_of_several_lines_of_a_terminal_beats_its_deadline),
           cmocka_unit_test(handshake_whose_answer_has_arrived_beats_its_deadline),
           cmocka_unit_test(handshake_whose_answer_has_arrived_beats_a_rival_that_is_always_ready),
