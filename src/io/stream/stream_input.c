@@ -76,7 +76,7 @@ static bool can_receive(const sley_stream *s)
     return (s->transport->kind == SLEY__TRANSPORT_TCP && !s->shared) || sley__stream_is_file(s);
 }
 
-static route choose_route(const sley_stream *s, const sley__reader *r, read_stage stage)
+SLEY__INLINE route choose_route(const sley_stream *s, const sley__reader *r, read_stage stage)
 {
     if (s->input_state == SLEY__INPUT_ENDED)
         return ROUTE_NONE;
@@ -102,7 +102,7 @@ static route choose_route(const sley_stream *s, const sley__reader *r, read_stag
 /* ---- Taking the route ---- */
 
 /* A receive that is under way has to end first. The read is then served again. */
-static int start_poll(sley_stream *s, sley_loop *loop)
+SLEY__INLINE int start_poll(sley_stream *s, sley_loop *loop)
 {
     if (s->input_state == SLEY__INPUT_POLLING || !sley__stream_pause(s, loop))
         return 0;
@@ -132,23 +132,9 @@ static void expect_more(const sley_stream *s, sley_loop *loop)
         sley__loop_poll_again(loop);
 }
 
-/* For a read that the buffer cannot serve. Not inlined, so that other reads save no registers. */
-__attribute__((noinline)) static ssize_t fetch(sley_stream *s, sley_loop *loop,
-                                               const sley__reader *r, read_stage stage)
+/* Gives SLEY__PENDING, or the read's result if it cannot wait. */
+static ssize_t wait_by_route(sley_stream *s, sley_loop *loop, const sley__reader *r, route way)
 {
-    ssize_t result = s->layers ? sley__reader_take_decoded(s, loop, r) : SLEY__PENDING;
-    if (result != SLEY__PENDING)
-        return result;
-    if (s->input_state == SLEY__INPUT_READY)
-        sley__throttle_update(&s->throttle, loop, s->bulk != 0);
-    route way = choose_route(s, r, stage);
-    if (way == ROUTE_PULL) {
-        result = sley__reader_pull(s, loop, r);
-        if (result != SLEY__PENDING)
-            return result;
-        expect_more(s, loop);
-        way = choose_route(s, r, JUST_PULLED);
-    }
     if (way == ROUTE_PULL_LATER) {
         sley__stream_serve_later(s, loop);
         return SLEY__PENDING;
@@ -167,14 +153,35 @@ __attribute__((noinline)) static ssize_t fetch(sley_stream *s, sley_loop *loop,
     return status < 0 ? status : SLEY__PENDING;
 }
 
+/* For a read that the buffer cannot serve. Not inlined, so that other reads save no registers. */
+__attribute__((noinline)) static ssize_t fetch(sley_stream *s, sley_loop *loop,
+                                               const sley__reader *r, read_stage stage)
+{
+    ssize_t result = s->layers ? sley__reader_take_decoded(s, loop, r) : SLEY__PENDING;
+    if (result != SLEY__PENDING)
+        return result;
+    if (s->input_state == SLEY__INPUT_READY)
+        sley__throttle_update(&s->throttle, loop, s->bulk != 0);
+    route way = choose_route(s, r, stage);
+    if (way == ROUTE_PULL) {
+        result = sley__reader_pull(s, loop, r);
+        if (result != SLEY__PENDING)
+            return result;
+        expect_more(s, loop);
+        way = choose_route(s, r, JUST_PULLED);
+    }
+    return wait_by_route(s, loop, r, way);
+}
+
 /* Gives the result of the read whose turn it is, or SLEY__PENDING. */
 SLEY__INLINE ssize_t serve(sley_stream *s, sley_loop *loop, const sley__reader *r, read_stage stage)
 {
-    ssize_t result = sley__reader_take(s, r);
+    bool empty = !s->input.block;
+    ssize_t result = empty && r->size != 0 ? SLEY__PENDING : sley__reader_take(s, r);
     if (result != SLEY__PENDING)
         return result;
     /* Between small messages the buffer is empty, and the route that is in use stays right. */
-    bool steady = sley__stream_receiving(s) && !s->input.block && !s->layers && !s->bulk;
+    bool steady = empty && sley__stream_receiving(s) && !s->layers && !s->bulk;
     if (sley__likely(steady && r->size < SLEY__BULK && r->kind != SLEY__READ_AWAIT))
         return SLEY__PENDING;
     return fetch(s, loop, r, stage);
@@ -199,7 +206,7 @@ static bool output_awaits_layers(const sley_stream *s)
 }
 
 /* Serves all that may have waited for input, or for receiving to stop. */
-static void serve_waiters(sley_stream *s, sley_loop *loop)
+SLEY__INLINE void serve_waiters(sley_stream *s, sley_loop *loop)
 {
     serve_readers(s, loop);
     if (sley__binding_is_open(&s->binding) && (s->unbinder || output_awaits_layers(s))) {

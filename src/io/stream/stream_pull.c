@@ -18,7 +18,7 @@ static size_t clamp(size_t value, size_t least, size_t most)
 
 /* Moves the input state on. Gives a count, SLEY__PENDING for no bytes, or a shortage, which fails
  * only the op that waits. */
-static ssize_t read_transport(sley_stream *s, sley_loop *loop, void *to, size_t room)
+SLEY__INLINE ssize_t read_transport(sley_stream *s, sley_loop *loop, void *to, size_t room)
 {
     ssize_t count = s->transport->read(s, to, room);
     sley__throttle_count_read(&s->throttle);
@@ -137,11 +137,14 @@ static ssize_t pull(sley_stream *s, sley_loop *loop, const sley__reader *r)
 {
     if (!r || s->layers)
         return pull_to_scratch(s, loop, r);
+    bool prefers_buffer = s->bulk || sley__stream_is_file(s);
+    if (r->size < SLEY__LARGE_PIECE)
+        return prefers_buffer ? pull_to_buffer(s, loop, r) : pull_to_scratch(s, loop, r);
     if (s->placed != 0 || starts_in_place(s, r))
         return pull_in_place(s, loop, r);
-    if (r->kind == SLEY__READ_SOME && r->size >= SLEY__LARGE_PIECE)
+    if (r->kind == SLEY__READ_SOME)
         return read_bulk(s, loop, r->target, r->size);
-    if (s->bulk || sley__stream_is_file(s) || sley__reader_shortfall(s, r) >= SLEY__LARGE_PIECE)
+    if (prefers_buffer || sley__reader_shortfall(s, r) >= SLEY__LARGE_PIECE)
         return pull_to_buffer(s, loop, r);
     return pull_to_scratch(s, loop, r);
 }
