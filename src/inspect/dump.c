@@ -148,7 +148,7 @@ void sley__dump_on_signal(int signo)
     int status = sley__catcher_start(&catcher, &signo, 1);
     if (status >= 0)
         status = sley__thread_start(NULL, "sley-dump", dump_at_each_signal, NULL);
-    else
+    if (status < 0)
         sley_log("SLEY_DUMP_SIGNAL has no effect: %s", strerror(-status));
 }
 

@@ -46,7 +46,8 @@ inline acquire_plainly() {
     WHEN(owner != 0, revoke_bias());
     held_plainly = true;
     if
-    :: first_owner == 0 || first_owner == me || !KEPT(bias_to_one_thread_only) -> first_owner = me; owner = me
+    :: first_owner == 0 || first_owner == me || !KEPT(bias_to_one_thread_only) ->
+        first_owner = me; owner = me
     :: true /* The streak is too short. */
     fi
 }

@@ -1,8 +1,9 @@
 /* Cancel against complete in sley_on: src/core/executor/on.c.
  *
- * The caller cancels the op, its scope or both, at any time, while the other thread takes the op up, runs
- * it and ends it, and perhaps a member that it started. No cancel is lost, the result is the op's
- * own, the op is either run or discarded, and the record is freed once, after its last use. */
+ * The caller cancels the op, its scope or both, at any time, while the other thread takes the op
+ * up, runs it and ends it, and perhaps a member that it started. No cancel is lost, the result is
+ * the op's own, the op is either run or discarded, and the record is freed once, after its last
+ * use. */
 #include "common.inc"
 
 #define CANCEL_BODY 1
@@ -27,7 +28,11 @@ inline lock_record() { atomic { !lock -> assert(!freed); lock = true } }
 inline free_record() { atomic { assert(!freed && !lock); freed = true } }
 
 inline release_withdrawn() {
-    atomic { assert(!freed); last = released_once || !KEPT(free_after_both_have_left); released_once = true };
+    atomic {
+        assert(!freed);
+        last = released_once || !KEPT(free_after_both_have_left);
+        released_once = true
+    };
     WHEN(last, free_record())
 }
 

@@ -12,7 +12,8 @@ bool idle[2], notified[2], marked[2], one_is_blocked;
 
 inline assign_to(worker) {
     assigned[worker]++;
-    WHEN(idle[worker] && KEPT(notify_the_chosen_worker), idle[worker] = false; notified[worker] = true)
+    WHEN(idle[worker] && KEPT(notify_the_chosen_worker),
+         idle[worker] = false; notified[worker] = true)
 }
 
 inline assign() {
@@ -41,7 +42,8 @@ proctype worker(byte me) {
                assert(!idle[me] || !marked[me])
            };
            if
-           :: idle[me] || notified[me] -> end_asleep: atomic { notified[me] -> notified[me] = false }
+           :: idle[me] || notified[me] ->
+end_asleep:    atomic { notified[me] -> notified[me] = false }
            :: else
            fi
        fi
@@ -58,7 +60,7 @@ init {
     do
     :: atomic { left > 0 -> left--; assign() }
     :: atomic { assigned[0] > 0 && !idle[0] -> take_back(0) }
-    :: atomic { assigned[1] > 0 && !idle[1] && KEPT(take_back_from_a_stalled_worker) -> take_back(1) }
+    :: atomic { assigned[1] > 0 && !idle[1] && KEPT(take_back_after_a_stall) -> take_back(1) }
     :: done == JOBS -> break
     od
 }

@@ -130,7 +130,8 @@ proctype worker(byte me) {
            /* Ticks that would find nothing are left out. */
 end_busy:  if
            :: own[me] > 0 || shared > 0
-           :: own[1] + own[2] > 0 && !idle && KEPT(check_for_stalls_while_busy) -> steal_from_stalled()
+           :: own[1] + own[2] > 0 && !idle && KEPT(check_for_stalls_while_busy) ->
+               steal_from_stalled()
            fi
        :: else -> WHEN(own[me] == 0 && shared == 0, sleep_while_idle())
        fi;
