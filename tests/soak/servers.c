@@ -1,4 +1,5 @@
-/* Runs the examples' aggregator, proxy and HTTP server together, on one pool. */
+/* Runs the examples' aggregator, proxy and HTTP server together, on one pool. From a SIGUSR1 until
+ * a SIGUSR2, each worker also has a task that takes long turns. */
 #include "../../examples/aggregator/server.h"
 #include "../../examples/http_server/server.h"
 
@@ -14,7 +15,7 @@
 
 enum { FOLDER = 1, CERTIFICATE, KEY, TARGET, BACKEND_0, BACKEND_1, IDLE, TIMEOUT, ARGUMENTS };
 enum { PROXY, HTTPS, HTTP, LISTENERS };
-enum { WORKERS = 4, SKIPPED = 77 };
+enum { WORKERS = 4, SKIPPED = 77, LONG_TURN_US = 2000 };
 
 static const char loopback[] = "127.0.0.1:0";
 static struct site site, patient_site = {.folder = -1, .idle = SLEY_S(3600)};
@@ -28,9 +29,50 @@ static void must(ssize_t result, const char *what)
     _exit(1);
 }
 
+static sley_event busy;
+
+/* It blocks rather than computes, which holds the loop up just as well and needs no CPU. */
+static ssize_t take_long_turns(void *arg)
+{
+    (void)arg;
+    while (sley_await(sley_sequence(sley_event_wait(&busy), sley_yield())) == 0)
+        usleep(LONG_TURN_US);
+    return 0;
+}
+
+/* Gives the calling worker that task, unless it has it. */
+static void note_worker(void)
+{
+    static _Thread_local bool noted;
+    if (!noted)
+        must(sley_start_on(sley_loop_executor(sley_this_loop()), sley_task(take_long_turns, NULL)),
+             "a task with long turns");
+    noted = true;
+}
+
+static ssize_t obey_signals(void *signals)
+{
+    for (;;) {
+        ssize_t signo = sley_await(sley_signals_wait(signals));
+        if (signo == SIGUSR1)
+            sley_event_set(&busy, 0);
+        else if (signo == SIGUSR2)
+            sley_event_reset(&busy);
+        else
+            return signo;
+    }
+}
+
+static ssize_t serve_proxy(sley_stream *s, void *arg)
+{
+    note_worker();
+    return relay(s, arg);
+}
+
 static ssize_t serve_https(sley_stream *s, void *arg)
 {
     (void)arg;
+    note_worker();
     ssize_t result = sley_await(sley_tls_accept(s, tls, NULL));
     return result < 0 ? result : answer_requests(s, &site);
 }
@@ -38,6 +80,7 @@ static ssize_t serve_https(sley_stream *s, void *arg)
 static ssize_t serve_http(sley_stream *s, void *arg)
 {
     (void)arg;
+    note_worker();
     return answer_requests(s, &patient_site);
 }
 
@@ -73,6 +116,7 @@ static ssize_t aggregate(void *arg)
 {
     struct aggregating *job = arg;
     struct aggregator a;
+    note_worker();
     open_aggregator(&a, job->argv, job->timeout);
     sley_event_set(&job->open, 0);
     ssize_t result = sley_await(aggregator_serve(&a));
@@ -92,15 +136,16 @@ int main(int argc, char **argv)
     open_site(argv);
     sley_signals *signals;
     sley_pool *pool;
-    must(sley_signals_create(&signals, (int[]){SIGINT, SIGTERM}, 2), "signals");
+    must(sley_signals_create(&signals, (int[]){SIGINT, SIGTERM, SIGUSR1, SIGUSR2}, 4), "signals");
     must(sley_pool_create(&pool, WORKERS), "the pool");
     sley_serve_options options = {.executor = sley_pool_executor(pool)};
     sley_future *aggregator = sley_spawn_on(options.executor, sley_task(aggregate, &job));
     must(sley_await(sley_event_wait(&job.open)), "waiting for the aggregator");
 
-    sley_serve_fn *const serve[] = {[PROXY] = relay, [HTTPS] = serve_https, [HTTP] = serve_http};
+    sley_serve_fn *const serve[] = {
+        [PROXY] = serve_proxy, [HTTPS] = serve_https, [HTTP] = serve_http};
     sley_listener *listeners[LISTENERS];
-    sley_op *ops[LISTENERS + 2] = {sley_signals_wait(signals), sley_join(aggregator)};
+    sley_op *ops[LISTENERS + 2] = {sley_task(obey_signals, signals), sley_join(aggregator)};
     for (int i = 0; i < LISTENERS; i++) {
         must(sley_listen(&listeners[i], loopback, NULL), "listening");
         must(announce(stdout, listeners[i]), "a listener's address");

@@ -1,7 +1,8 @@
 """Soaks the example servers on one back end: soak.py BUILD_FOLDER SECONDS, with SLEY_BACKEND set.
 
-A run is some rounds of mixed clients. Each has a burst of connections in it, and ends with a rest
-in which the servers must give back their descriptors and memory."""
+A run is some rounds. Each has mixed clients with a burst of connections among them, a busy phase
+and an overloaded one. It ends with a rest in which the servers must give back their descriptors
+and memory."""
 
 import asyncio
 import logging
@@ -13,13 +14,13 @@ import ssl
 import subprocess
 import sys
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
-from datagram_clients import Aggregator, Backend
+from datagram_clients import Aggregator, Backend, overload
 from ground import PATIENCE_S, TIMEOUT_S, Address, require, tally
 from stream_clients import Cut, Https, Proxy, hold, make_site
 
@@ -28,6 +29,8 @@ SKIPPED = 77  # Its exit status where the back end is not available.
 MIB = 1 << 20
 CPU_SHARE = 0.25  # Of one core, for the clients and the servers together.
 ROUND_S = 120
+PHASE_SHARE = 0.1  # Of a round, for the busy phase and again for the overloaded one.
+CROWD = 1000  # Connections that are ready at once in the busy phase.
 MOST_HELD = 100_000
 SPARE_DESCRIPTORS = 200  # For the other clients, and for the servers' own use.
 # What malloc, OpenSSL and the caches may keep after a burst. Each of six rings has 4 MiB besides.
@@ -150,9 +153,10 @@ class Soak:
             if time.monotonic() >= until:
                 return
 
-    def note_peak(self) -> None:
+    def note_peak(self) -> bool:
         self.peak = self.use()
         require(self.peak.descriptors > self.held, "the connections were not all open at once")
+        return False
 
     async def load(self, seconds: float) -> None:
         until = time.monotonic() + seconds
@@ -164,6 +168,50 @@ class Soak:
             group.create_task(self.keep_visiting(visits, until))
             await asyncio.sleep(seconds / 4)
             await asyncio.to_thread(hold, self.servers.addresses[3], self.held, self.note_peak)
+
+    @asynccontextmanager
+    async def long_turns(self) -> AsyncIterator[None]:
+        """Meanwhile each worker has a task with long turns, and steady clients must be served."""
+        async def keep_steady(visit: Visit) -> None:
+            await self.run_visit(visit)
+            while not over.is_set():
+                await self.run_visit(visit)
+
+        over = asyncio.Event()
+        self.servers.process.send_signal(signal.SIGUSR1)
+        async with asyncio.TaskGroup() as group:
+            for kind in self.streams:
+                group.create_task(keep_steady(kind.steady))
+            yield
+            over.set()
+        self.servers.process.send_signal(signal.SIGUSR2)
+
+    async def stall(self) -> None:
+        """Stop the servers for longer than the aggregator's timeout, while its requests wait."""
+        await asyncio.sleep(TIMEOUT_S / 8)
+        self.servers.process.send_signal(signal.SIGSTOP)
+        try:
+            await asyncio.sleep(TIMEOUT_S * 1.5)
+        finally:
+            self.servers.process.send_signal(signal.SIGCONT)
+        tally["stalls"] += 1
+
+    async def be_busy(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        async with self.long_turns(), asyncio.TaskGroup() as group:
+            group.create_task(asyncio.to_thread(hold, self.servers.addresses[3],
+                                                min(CROWD, self.held),
+                                                lambda: time.monotonic() < until))
+            while True:
+                await self.run_visit(self.aggregator.steady)
+                await asyncio.gather(self.run_visit(self.aggregator.delayed), self.stall())
+                if time.monotonic() >= until:
+                    break
+
+    async def be_overloaded(self, seconds: float) -> None:
+        async with self.long_turns():
+            await asyncio.to_thread(overload, self.aggregator.address, seconds)
+            await self.run_visit(self.aggregator.recover)
 
     async def rest(self, most: Use) -> Use:
         deadline = time.monotonic() + PATIENCE_S
@@ -187,7 +235,11 @@ class Soak:
         say(f"{cold} at the start")
         most = Use(cold.memory + KEPT_MEMORY[os.environ["SLEY_BACKEND"]], cold.descriptors)
         for done in range(1, rounds + 1):
-            await self.load(start + seconds * done / rounds - self.idle_s - time.monotonic())
+            phase_s = seconds / rounds * PHASE_SHARE
+            await self.load(start + seconds * done / rounds - 2 * phase_s - self.idle_s
+                            - time.monotonic())
+            await self.be_busy(phase_s)
+            await self.be_overloaded(phase_s)
             use = await self.rest(most)
             if rounds > 1:
                 await asyncio.sleep(5)  # For what is given back last.
@@ -204,6 +256,8 @@ class Soak:
             name = type(kind).__name__
             counts = {manner: tally[f"{name}.{manner}"] for manner in MANNERS}
             say(f"{name} visits: " + ", ".join(f"{n} {manner}" for manner, n in counts.items()))
+        say(f"{tally['stalls']} stalls; under overload, {tally['served']} good answers to "
+            f"{tally['offered']} requests")
         say(f"passed in {seconds:.0f} s on {self.cpu_s() / seconds:.2f} cores")
 
 

@@ -210,9 +210,8 @@ class Https:
         return output.read()
 
 
-def hold(address: Address, count: int, at_the_peak: Callable[[], None]) -> None:
-    """Open `count` connections, use each once all are open, and reset every other one."""
-    greeting = b"Hello, World!"
+def hold(address: Address, count: int, again: Callable[[], bool]) -> None:
+    """Open `count` connections, use all at once until `again` says no, and reset every other."""
     with ExitStack() as opened:
         clients = []
         for i in range(count):
@@ -224,14 +223,20 @@ def hold(address: Address, count: int, at_the_peak: Callable[[], None]) -> None:
             if i % 2:
                 reset_at_close(client)
             clients.append(client)
-        for client in clients:
-            client.sendall(request(""))
-        for client in clients:
-            answer = b""
-            while not answer.endswith(greeting):
-                piece = client.recv(256)
-                require(piece, f"a held connection ended after {answer!r}")
-                answer += piece
-            verify_head(answer[:-len(greeting)], "text/plain", len(greeting))
-        at_the_peak()
+        greet(clients)
+        while again():
+            greet(clients)
     tally["connections"] += count
+
+
+def greet(clients: list[socket.socket]) -> None:
+    greeting = b"Hello, World!"
+    for client in clients:
+        client.sendall(request(""))
+    for client in clients:
+        answer = b""
+        while not answer.endswith(greeting):
+            piece = client.recv(256)
+            require(piece, f"a held connection ended after {answer!r}")
+            answer += piece
+        verify_head(answer[:-len(greeting)], "text/plain", len(greeting))
