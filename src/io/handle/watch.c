@@ -61,7 +61,7 @@ static ssize_t wait_start(sley_op *op, sley_loop *loop)
     int ready = sley__op_leads_race(op) ? sley__fd_events(self->fd, self->events) : 0;
     if (ready && !(ready & POLLNVAL))
         return ready;
-    /* Opening the back end could give a closed descriptor's number a new meaning. */
+    /* If `fd` is closed, a back end that opens now could get that number for one of its own. */
     if (!loop->backend && !sley__fd_is_open(self->fd))
         return -EBADF;
     int status = sley__loop_open_backend(loop);
@@ -123,8 +123,8 @@ struct sley_watch {
     int events; /* The watch has a hold on its loop unless this is 0. */
     int found;  /* What the last poll gave. */
     bool due;   /* The job is queued or running, and has a reference. */
-    bool
-        registered; /* With the back end. It stays so during a pause, which makes resuming cheap. */
+    /* The back end knows the descriptor. That lasts through a pause, so resuming is cheap. */
+    bool registered;
 };
 
 static sley_watch *watch_of(sley__binding *binding)

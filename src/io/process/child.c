@@ -195,8 +195,8 @@ int sley__process_status(sley_process *p, bool reap)
 
 void sley__process_await_end(sley_process *p) { platform()->await_end(&p->child); }
 
-/* While a debugger holds the status back, the handle stays signalled, and a second wait would spin.
- */
+/* While a debugger holds the status back, the handle stays signalled, so waiting for the handle
+ * again would spin. */
 sley_op *sley__process_next_check(sley_process *p, bool first)
 {
     return first && p->child.handle >= 0 ? sley__handle_wait(p->child.handle)
@@ -219,6 +219,7 @@ static ssize_t wait_for_status(void *arg)
     }
 }
 
+/* A task, with the argument to release when the op is destroyed. */
 typedef struct owner {
     sley__wrapper wrapper;
     void *arg;

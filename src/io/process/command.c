@@ -17,7 +17,7 @@
 enum { INPUT, OUTPUT, ERRORS, STREAMS };
 enum { MOST_IN_A_TURN = 1024 * 1024 }; /* Also the most that a pipe holds without privilege. */
 
-/* Its strings follow it in the same allocation. */
+/* Copies of the arguments, the environment and the folder follow the struct in one allocation. */
 typedef struct command {
     sley_run_options options;
     const char *const *argv;
@@ -53,6 +53,7 @@ static int feed(command *c)
     return 0;
 }
 
+/* Reads one of the child's outputs into its capture, until the pipe is empty. */
 static int collect(command *c, int number, sley_capture *capture)
 {
     char spill[8192];
@@ -130,7 +131,7 @@ static void stop(command *c)
     (void)sley__process_stop(c->process, false);
     sley_op *grace = sley_timeout(c->options.grace, sley_task(follow, c));
     (void)sley_await(sley_shield(SLEY_FOREVER, grace));
-    /* A child that has changed its user is out of reach, and might never end. */
+    /* A child that has changed its user cannot be signalled, so a wait for it might never end. */
     if (sley__process_stop(c->process, true) == -EPERM)
         sley_log("cannot stop \"%s\": it may not be signalled", c->argv[0]);
     else if (sley_await(sley_shield(SLEY_FOREVER, sley_process_wait(c->process))) == -ENOMEM)

@@ -27,7 +27,7 @@ static ssize_t until_signal(void *arg)
     return winner < 0 ? winner : result;
 }
 
-/* The op is still held if the task never ran, or could not catch the signals. */
+/* Discards the user's op if the task never ran, or could not catch the signals. */
 static void release(void *arg)
 {
     sley_op **held = arg;

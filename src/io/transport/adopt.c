@@ -29,7 +29,7 @@ int sley__adopt_check_socket(const char *call, int fd, bool listening)
                                         : "it is listening; use sley_listener_from_fd");
 }
 
-/* `fd` is `original`, or stands in for it if that is a standard descriptor. */
+/* `fd` equals `original`, or is a duplicate if `original` is a standard descriptor. */
 static int adopt_socket(sley_stream **out, int fd, int original)
 {
     sley_addr peer = {0};
@@ -81,7 +81,8 @@ int sley_stream_from_fd(sley_stream **out, int fd)
 
 /* ---- Pairs ---- */
 
-/* A new descriptor has a standard number if the program had closed that. */
+/* If the program has closed a standard descriptor, a new one can get its number. The stream then
+ * takes a duplicate, and the number is freed again. */
 static int adopt_new(sley_stream **out, int fd)
 {
     int status = sley_stream_from_fd(out, fd);

@@ -7,8 +7,8 @@
 /* Logs why `call` refuses `fd`, and returns `error`. */
 int sley__adopt_refuse(const char *call, int fd, int error, const char *why);
 
-/* Returns 0 if `fd` is a stream socket that listens, or does not, as asked. Otherwise it refuses.
- */
+/* Returns 0 if `fd` is a stream socket that is `listening`, or is not. Otherwise it logs why `call`
+ * refuses `fd`, and returns a negative errno. */
 int sley__adopt_check_socket(const char *call, int fd, bool listening);
 
 #endif

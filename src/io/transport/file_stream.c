@@ -15,7 +15,8 @@
 
 typedef struct file_stream file_stream;
 
-/* While the pool has it, it holds a reference to the stream and keeps the loop from closing. */
+/* A read or a write. While it is in the pool, it holds a reference to the stream and keeps the loop
+ * from closing. */
 typedef struct transfer {
     sley__blocking_job job;
     sley__file_call call;
@@ -81,10 +82,11 @@ static void end_on_loop(sley__job *carrier, sley_loop *loop)
 
 static void report(sley__blocking_job *job)
 {
-    if (!((transfer *)job)
-             ->begun) /* The pool gave -EAGAIN for want of a thread, which a stream would retry. */
+    transfer *t = (transfer *)job;
+    /* With no thread to be had, the pool gives -EAGAIN, which to a stream is no failure. */
+    if (!t->begun)
         job->result = -ENOMEM;
-    ((transfer *)job)->done = true;
+    t->done = true;
     job->job.run = end_on_loop;
     (void)sley__loop_send(job->loop, &job->job);
 }
@@ -253,6 +255,11 @@ static void finish_at_exit(file_stream *f, sley_loop *loop)
 {
     sley_stream *s = &f->stream;
     platform()->block_size_signal();
+    if (f->two_way && f->read_state == READ_DROPPED) {
+        (void)finish_here(&f->read);
+        platform()->unread(f->fd, f->read.call.moved);
+        f->read.call.moved = 0;
+    }
     while (s->in_flight)
         note_written(f, loop, finish_here(&f->write));
     sley__stream_unread(s);
@@ -276,7 +283,7 @@ static void leave_if_idle(file_stream *f, sley_loop *loop)
     sley__binding_finish(&s->binding);
 }
 
-static void file_part(sley_stream *s, sley_loop *loop)
+static void file_wind_down(sley_stream *s, sley_loop *loop)
 {
     if (s->binding.close_state != SLEY__EVICTED)
         stop_reading(s, loop);
@@ -324,7 +331,7 @@ static const sley__transport transport = {
     .shutdown = file_shutdown,
     .reset = stop_reading,
     .detach = do_nothing,
-    .wind_down = file_part,
+    .wind_down = file_wind_down,
     .splice_fd = file_splice_fd,
     .fd = file_fd,
     .free = file_free,

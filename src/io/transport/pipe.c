@@ -8,7 +8,7 @@
 typedef struct pipe_stream {
     sley__fd_stream base;
     sley__pipe pipe;
-    int original; /* The standard descriptor that the stream's own duplicates, or else its own. */
+    int original; /* The descriptor that the user gave: see sley__pipe_stream_new(). */
 } pipe_stream;
 
 static const sley__pipes *platform(void) { return sley__tls.io->pipes; }
@@ -73,8 +73,8 @@ static int pipe_shutdown(sley_stream *s)
     return held_open ? platform()->redirect_to_null(p->original) : 0;
 }
 
-/* At exit the descriptor goes as soon as it can: a child that is stuck writing to this pipe, or
- * waits for its end, may be the one that has yet to read another. */
+/* At exit each pipe is closed as soon as its own output is out. A child may be blocked on this
+ * pipe, and read the output that waits in another only after that. */
 static bool pipe_delivered(sley__fd_stream *f)
 {
     if (f->stream.binding.close_state == SLEY__EXITING)

@@ -6,8 +6,9 @@
 
 #include <sley/stream.h>
 
-/* Makes an unbound stream that owns `fd`. That duplicates `original` if this is a standard
- * descriptor, and otherwise equals it. NULL, with `fd` as it was, if there is no memory. */
+/* Makes an unbound stream that owns `fd`. If `original` is a standard descriptor, `fd` is a
+ * duplicate of it; otherwise the two are equal. NULL, with `fd` as it was, if there is no memory.
+ */
 sley_stream *sley__pipe_stream_new(int fd, int original, const sley__fd_info *info);
 
 #endif

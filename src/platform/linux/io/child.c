@@ -42,8 +42,9 @@ static long highest_descriptor(long limit)
     return highest;
 }
 
-/* Closes each number, open or not. What another thread opens meanwhile gets the lowest that is
- * free, so the spare ones cover that. The C library refuses numbers beyond the limit. */
+/* Has the child close each number, open or not. A descriptor that another thread opens meanwhile
+ * gets the lowest free number, so some numbers past the highest are closed too. The C library
+ * refuses numbers beyond the limit. */
 static int close_the_rest(posix_spawn_file_actions_t *actions)
 {
     enum { SPARE = 64 };
