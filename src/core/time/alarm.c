@@ -67,11 +67,9 @@ sley_ns sley__alarms_next(const sley__alarms *alarms)
     return coalesces ? alarms->coalesce_until : next;
 }
 
-void sley__alarms_expire(sley_loop *loop)
+__attribute__((noinline)) static void expire(sley_loop *loop)
 {
     sley__alarms *alarms = &loop->alarms;
-    if (alarms->wheel.count == 0)
-        return;
     sley_ns coarse = sley__clock_coarse(), now = sley__clock_steady();
     size_t most = loop->goal == SLEY__GOAL_POLL ? SIZE_MAX : MOST_IN_A_TICK;
     if (sley__wheel_expire(&alarms->wheel, now, most) > DENSE)
@@ -79,4 +77,10 @@ void sley__alarms_expire(sley_loop *loop)
     alarms->checked_at = now;
     alarms->none_until = now + COARSE_LAG;
     alarms->coarse_stamp = sley__wheel_next(&alarms->wheel) >= alarms->none_until ? coarse : 0;
+}
+
+void sley__alarms_expire(sley_loop *loop)
+{
+    if (loop->alarms.wheel.count != 0)
+        expire(loop);
 }

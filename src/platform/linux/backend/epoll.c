@@ -51,12 +51,13 @@ static void poller_submit(sley__backend *backend)
     (void)sley__backend_make_sends(backend, &poller_of(backend)->sends);
 }
 
-static void poller_wait(sley__backend *backend, sley_ns deadline)
+/* Flattened, since every tick of a server comes here. */
+__attribute__((flatten)) static void poller_wait(sley__backend *backend, sley_ns deadline)
 {
     poller *p = poller_of(backend);
     sley__epoll_set *set = set_of(backend);
-    bool block =
-        sley__backend_make_sends(backend, &p->sends) && deadline > 0 && !sley__epoll_set_due(set);
+    bool sent_all = sley__list_empty(&p->sends) || sley__backend_make_sends(backend, &p->sends);
+    bool block = sent_all && deadline > 0 && !sley__epoll_set_due(set);
     if (!block && !sley__backend_busy(backend))
         return;
     /* The timer is never moved to a later time: one early return is cheaper than many moves. */

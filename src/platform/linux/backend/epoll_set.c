@@ -220,27 +220,36 @@ static void note_event(sley__epoll_set *set, int fd, uint32_t events)
         (void)set_interest(set, fd, e->interest & ~(uint32_t)EPOLLOUT);
 }
 
+SLEY__INLINE bool collect_batch(sley__epoll_set *set, bool block, int waker_fd)
+{
+    bool woken = false;
+    sley__tls.counters.calls++;
+    int count = epoll_wait(set->fd, set->events, SLEY__EPOLL_BATCH, block ? -1 : 0);
+    set->more = count == SLEY__EPOLL_BATCH;
+    for (int i = 0; i < count; i++) {
+        uint64_t tag = set->events[i].data.u64;
+        if (tag & WAKER)
+            woken |= (int)(uint32_t)tag == waker_fd;
+        else
+            note_event(set, (int)tag, set->events[i].events);
+    }
+    return woken;
+}
+
 /* The kernel lists each ready descriptor once, oldest first. So after as many events as there are
  * descriptors, all that were ready at the start have been seen. */
-bool sley__epoll_set_collect(sley__epoll_set *set, bool block, int fd)
+__attribute__((noinline)) static bool collect_rest(sley__epoll_set *set, int waker_fd)
 {
-    struct epoll_event *events = set->events;
     bool woken = false;
-    size_t taken = 0;
-    do {
-        sley__tls.counters.calls++;
-        int count = epoll_wait(set->fd, events, SLEY__EPOLL_BATCH, block && !taken ? -1 : 0);
-        for (int i = 0; i < count; i++) {
-            uint64_t tag = events[i].data.u64;
-            if (tag & WAKER)
-                woken |= (int)(uint32_t)tag == fd;
-            else
-                note_event(set, (int)tag, events[i].events);
-        }
-        set->more = count == SLEY__EPOLL_BATCH || (count < 0 && !block);
-        taken += SLEY__EPOLL_BATCH;
-    } while (set->more && taken < set->registered);
+    for (size_t n = SLEY__EPOLL_BATCH; set->more && n < set->registered; n += SLEY__EPOLL_BATCH)
+        woken |= collect_batch(set, false, waker_fd);
     return woken;
+}
+
+bool sley__epoll_set_collect(sley__epoll_set *set, bool block, int waker_fd)
+{
+    bool woken = collect_batch(set, block, waker_fd);
+    return (sley__unlikely(set->more) && collect_rest(set, waker_fd)) || woken;
 }
 
 /* One read for each wait, so that a flood on one socket starves no other. */

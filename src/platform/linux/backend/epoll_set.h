@@ -38,8 +38,8 @@ bool sley__epoll_set_has(const sley__epoll_set *set, int fd);
 int sley__epoll_set_add_waker(sley__epoll_set *set, int fd);
 
 /* Takes all the events that are ready, first waiting for one if `block` is set, and marks the
- * requests that they concern as due. Gives whether the waker `fd` was among them. */
-bool sley__epoll_set_collect(sley__epoll_set *set, bool block, int fd);
+ * requests that they concern as due. Gives whether `waker_fd` was among them. */
+bool sley__epoll_set_collect(sley__epoll_set *set, bool block, int waker_fd);
 
 /* Calls the requests that are due. */
 void sley__epoll_set_serve(sley__epoll_set *set);
