@@ -30,8 +30,11 @@ static int bio_read(BIO *bio, char *out, size_t cap, size_t *count)
 /* It takes everything, so no SSL_write() is left to repeat. A failure has broken the stream. */
 static int bio_write(BIO *bio, const char *data, size_t size, size_t *count)
 {
-    const sley__tls_connection *c = BIO_get_data(bio);
-    (void)sley_layer_emit(c->layer, data, size);
+    sley__tls_connection *c = BIO_get_data(bio);
+    if (c->simulated)
+        sley__tls_emit_simulated(c, data, size);
+    else
+        (void)sley_layer_emit(c->layer, data, size);
     *count = size;
     return 1;
 }
@@ -184,6 +187,8 @@ static bool make_ssl(sley__tls_connection *c)
         SSL_set_accept_state(c->ssl);
     else
         SSL_set_connect_state(c->ssl);
+    if (sley_sim_seed())
+        sley__tls_simulate(c);
     return SSL_set_app_data(c->ssl, c) == 1;
 }
 

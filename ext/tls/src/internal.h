@@ -42,6 +42,7 @@ struct sley_tls {
     struct sley__tls_ticket *tickets;  /* A client's, made at first use. */
     uint64_t generation;               /* Of a client's identity, which its sessions carry. */
     sley__tls_ticket_keys ticket_keys; /* A server's. */
+    uint64_t run; /* That in which the sessions or ticket keys were used; 0 for the real world. */
 };
 
 /* Shared by the layer and by the op that pushes it, since either may end first. */
@@ -54,6 +55,12 @@ typedef struct sley__tls_connection {
     bool open;
     BIO *held; /* Written, but not yet encrypted. */
     char *why;
+
+    bool simulated;
+    struct {
+        size_t size;                    /* 0 unless it is to be emitted. */
+        uint64_t at, buffered, emitted; /* Counts of OpenSSL's output. */
+    } filler;                           /* See replay.c. */
 
     char *host; /* This and the rest are a client's. */
     uint16_t port;
@@ -97,6 +104,16 @@ void sley__tls_forget_sessions(sley_tls *tls);
 /* For a server, before `prepare`, and after it. */
 bool sley__tls_ticket_keys_init(sley_tls *tls);
 bool sley__tls_ticket_keys_settle(sley_tls *tls);
+
+/* ---- replay.c ---- */
+
+/* A number that is new for each simulation, or 0 outside one. */
+uint64_t sley__tls_present_run(void);
+/* OpenSSL's callback before a server seals a ticket. */
+int sley__tls_pad_ticket(SSL *ssl, void *unused);
+/* Has a connection pad its handshake. It then emits through the second. */
+void sley__tls_simulate(sley__tls_connection *c);
+void sley__tls_emit_simulated(sley__tls_connection *c, const char *data, size_t size);
 
 /* ---- connection.c ---- */
 

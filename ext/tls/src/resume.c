@@ -70,7 +70,11 @@ void sley__tls_resume(sley__tls_connection *c)
 {
     sley_tls *tls = c->tls;
     SSL_SESSION *session = NULL;
+    uint64_t run = sley__tls_present_run();
     pthread_mutex_lock(&tls->lock);
+    if (tls->run != run) /* What one run of a simulation has left must not change the next. */
+        sley__tls_forget_sessions(tls);
+    tls->run = run;
     c->generation = tls->generation;
     ticket *slot = tls->tickets ? slot_for(c) : NULL;
     if (slot && slot->host && slot->port == c->port && strcmp(slot->host, c->host) == 0) {
@@ -122,7 +126,7 @@ void sley__tls_resumption_init(sley_tls *tls, bool enabled)
         (void)SSL_CTX_set_options(ctx, SSL_OP_NO_TICKET);
         (void)SSL_CTX_set_num_tickets(ctx, 0);
     } else if (tls->server) {
-        (void)SSL_CTX_set_session_ticket_cb(ctx, NULL, on_ticket, NULL);
+        (void)SSL_CTX_set_session_ticket_cb(ctx, sley__tls_pad_ticket, on_ticket, NULL);
     } else {
         (void)SSL_CTX_set_session_cache_mode(ctx,
                                              SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);

@@ -23,10 +23,27 @@ static sley_ns period_of(const sley_tls *tls)
     return SLEY_S(seconds > 0 && seconds < WEEK_S ? seconds : WEEK_S);
 }
 
+/* Each simulation has a clock of its own, on which the age of a key from elsewhere is unknown. */
+static bool renew_if_run_is_new(sley_tls *tls)
+{
+    sley__tls_ticket_keys *keys = &tls->ticket_keys;
+    uint64_t run = sley__tls_present_run();
+    if (run != tls->run && keys->in_use && !keys->fixed) {
+        if (!generate(&keys->current))
+            return false;
+        keys->previous = keys->current;
+        keys->in_use = false;
+    }
+    tls->run = run;
+    return true;
+}
+
 /* With the lock held. */
 static bool rotate_if_due(sley_tls *tls)
 {
     sley__tls_ticket_keys *keys = &tls->ticket_keys;
+    if (!renew_if_run_is_new(tls))
+        return false;
     sley_ns now = sley_now(), period = period_of(tls);
     if (!keys->in_use) {
         keys->in_use = true;
