@@ -42,4 +42,28 @@ static void queries(void)
     }
 }
 
-SWEEP(SCENARIO(queries, .set_up = start_dnsmasq))
+static ssize_t give_record(const char *name, sley_dns_type type, sley_dns_sim_reply *reply,
+                           void *unused)
+{
+    (void)name, (void)type, (void)unused;
+    return sley_dns_sim_add(reply, &(sley_dns_record){.text = "note", .size = 4});
+}
+
+static void simulated_query(void)
+{
+    sley_dns_answer answer;
+    sley_loop_close();
+    if (!ok(sley_loop_open(&(sley_loop_options){.backend = "sim"})))
+        return;
+    sley_op *query = sley_dns_query("one.test", SLEY_DNS_TXT, &answer, NULL);
+    sley_future *server = sley_spawn(sley_dns_sim_serve(give_record, NULL));
+    if (gives(query, 1))
+        check(strcmp(answer.records[0].text, "note") == 0);
+    is(sley_future_stop(server), -ECANCELED);
+    sley_future_release(server);
+    sley_dns_answer_free(&answer);
+    sley_loop_close();
+}
+
+SWEEP(SCENARIO(queries, .set_up = start_dnsmasq),
+      SCENARIO(simulated_query, .also = {ENOTSUP, ECONNREFUSED}))

@@ -66,5 +66,34 @@ static void streamed_post(void)
     sley_http_response_free(&response);
 }
 
-SWEEP(SCENARIO(redirected_get, .set_up = start_nginx),
+static ssize_t redirect_then_echo(const sley_http_request *request, sley_http_sim_reply *reply,
+                                  void *unused)
+{
+    (void)unused;
+    if (strstr(request->url, "/old"))
+        return sley_http_sim_respond(reply, 307, (const char *[]){"Location: /new", NULL});
+    int error = sley_http_sim_respond(reply, 200, NULL);
+    return error ? error : sley_http_sim_send(reply, request->body, request->body_size);
+}
+
+static void simulated_put(void)
+{
+    sley_http_request request = {
+        .url = "a.test/old", .method = "PUT", .body = "hi", .body_size = 2};
+    sley_http_response response;
+    sley_loop_close();
+    if (!ok(sley_loop_open(&(sley_loop_options){.backend = "sim"})))
+        return;
+    sley_future *server =
+        sley_spawn(sley_http_sim_serve(&(sley_http_sim_server){.answer = redirect_then_echo}));
+    if (gives(sley_http_fetch(&request, &response), 200))
+        check(strcmp(response.body, "hi") == 0);
+    is(sley_future_stop(server), -ECANCELED);
+    sley_future_release(server);
+    sley_http_response_free(&response);
+    sley_loop_close();
+}
+
+SWEEP(SCENARIO(simulated_put, .also = {ENOTSUP, ECONNREFUSED, EINPROGRESS}),
+      SCENARIO(redirected_get, .set_up = start_nginx),
       SCENARIO(streamed_post, .set_up = start_nginx))

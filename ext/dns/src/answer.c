@@ -74,6 +74,41 @@ static int add_address(sley__dns_query *q, const void *address, uint32_t ttl_s)
     return add(q->answer, record, text);
 }
 
+static int add_given(sley__dns_query *q, const sley_dns_record *given)
+{
+    sley_dns_answer *answer = q->answer;
+    if (q->type == SLEY_DNS_A || q->type == SLEY_DNS_AAAA) {
+        struct in6_addr address;
+        int family = q->type == SLEY_DNS_A ? AF_INET : AF_INET6;
+        if (sley__dns_parse_literal(given->text, &address) != family || given->ttl < 0)
+            return ARES_EBADSTR;
+        sley_ns ttl_s = given->ttl / SLEY_S(1);
+        return add_address(q, &address, ttl_s < INT32_MAX ? (uint32_t)ttl_s : INT32_MAX);
+    }
+    bool is_service = q->type == SLEY_DNS_SRV;
+    sley_dns_record record = {.priority =
+                                  is_service || q->type == SLEY_DNS_MX ? given->priority : 0,
+                              .weight = is_service ? given->weight : 0,
+                              .port = is_service ? given->port : 0};
+    if (q->type != SLEY_DNS_TXT || given->size == 0)
+        return add(answer, record, given->text);
+    int status = add(answer, record, "");
+    return status == ARES_SUCCESS
+               ? add_text(&answer->records[answer->count - 1], given->text, given->size)
+               : status;
+}
+
+int sley__dns_add(sley__dns_query *q, const sley_dns_record *given)
+{
+    size_t count = q->answer->count;
+    int status = add_given(q, given);
+    if (status == ARES_SUCCESS)
+        return 0;
+    if (q->answer->count > count)
+        free(q->answer->records[--q->answer->count].text);
+    return status == ARES_ENOMEM ? -ENOMEM : -EINVAL;
+}
+
 /* ---- Reading ---- */
 
 /* A part of a reply. Its names may point anywhere in the whole. */
@@ -206,7 +241,7 @@ static int by_priority(const void *a, const void *b)
     return ((const sley_dns_record *)a)->priority - ((const sley_dns_record *)b)->priority;
 }
 
-static int conclude(sley__dns_query *q, int status)
+int sley__dns_conclude(sley__dns_query *q, int status)
 {
     sley_dns_answer *answer = q->answer;
     if (status == ARES_SUCCESS && answer->count > 0) {
@@ -222,7 +257,7 @@ static int conclude(sley__dns_query *q, int status)
     case ARES_ENOTFOUND:
         return sley__dns_fail(q, -SLEY_ENONAME, "there is no such name");
     case ARES_ETIMEOUT:
-        return sley__dns_fail(q, -ETIMEDOUT, "no server had answered in time");
+        return sley__dns_fail(q, -ETIMEDOUT, SLEY__DNS_NO_ANSWER);
     case ARES_ECONNREFUSED:
     case ARES_EREFUSED:
     case ARES_ESERVFAIL:
@@ -246,10 +281,10 @@ int sley__dns_answer(sley__dns_query *q, int status, const unsigned char *reply,
     if (status == ARES_SUCCESS)
         status = read_reply(q, reply, size);
     /* Once the query has gone out, a bad name is one of the reply's, not the user's. */
-    return conclude(q, replied && status == ARES_EBADNAME ? ARES_EBADRESP : status);
+    return sley__dns_conclude(q, replied && status == ARES_EBADNAME ? ARES_EBADRESP : status);
 }
 
 int sley__dns_answer_literal(sley__dns_query *q, const void *address)
 {
-    return conclude(q, add_address(q, address, 0));
+    return sley__dns_conclude(q, add_address(q, address, 0));
 }

@@ -5,6 +5,7 @@
 
 #include <arpa/inet.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #define DEFAULT_TIMEOUT SLEY_S(5)
 
@@ -55,8 +56,8 @@ static bool is_known(sley_dns_type type)
            type == SLEY_DNS_MX || type == SLEY_DNS_TXT || type == SLEY_DNS_SRV;
 }
 
-/* Gives the op's result, or 0 if that comes later. */
-static int begin(sley__dns_query *q)
+/* Gives the op's result, or what `ask` gives if a server is needed. */
+static int begin(sley__dns_query *q, int (*ask)(sley__dns_query *q))
 {
     if (!q->answer) {
         sley_log("sley_dns_query needs a place for the answer");
@@ -74,22 +75,22 @@ static int begin(sley__dns_query *q)
     struct in6_addr address;
     int family = sley__dns_parse_literal(q->name, &address);
     if (family == AF_UNSPEC)
-        return sley__dns_enqueue(q);
+        return ask(q);
     if (q->type == (family == AF_INET ? SLEY_DNS_A : SLEY_DNS_AAAA))
         return sley__dns_answer_literal(q, &address);
     if (q->type != SLEY_DNS_PTR)
         return sley__dns_fail(q, -ENODATA, "an address has no record of that type");
     use_reverse_name(q, family, address.s6_addr);
-    return sley__dns_enqueue(q);
+    return ask(q);
 }
 
 static void start(sley_op *op)
 {
     sley__dns_query *q = sley_op_state(op);
     if (sley_sim_offline())
-        sley_log("a DNS query cannot be simulated: c-ares would use the real network");
-    int result =
-        sley_sim_offline() ? sley__dns_fail(q, -ENOTSUP, "c-ares cannot be simulated") : begin(q);
+        sley_log("a DNS query cannot be simulated on a real thread: it would use the network");
+    int result = sley_sim_offline() ? sley__dns_fail(q, -ENOTSUP, "c-ares cannot be simulated")
+                                    : begin(q, sley__dns_enqueue);
     if (result != 0)
         sley_op_complete(op, result);
 }
@@ -99,20 +100,33 @@ static void cancel(sley_op *op)
     sley__dns_query *q = sley_op_state(op);
     sley__dns_withdraw(q);
     sley_dns_answer_free(q->answer);
-    sley_op_complete(op, sley__dns_fail(q, -ECANCELED, "no server had answered in time"));
+    sley_op_complete(op, sley__dns_fail(q, -ECANCELED, SLEY__DNS_NO_ANSWER));
+}
+
+static ssize_t run_simulated(void *q) { return begin(q, sley__dns_ask_simulated); }
+
+/* Makes an op with `size` bytes for its query. On the simulation it is a task. */
+static sley_op *op_new(sley__dns_query **q, size_t size)
+{
+    static const sley_op_class cls = {.name = "dns_query", .start = start, .cancel = cancel};
+    if (!sley_sim_seed()) {
+        sley_op *op = sley_op_new(&cls, size);
+        *q = sley_op_state(op);
+        return op;
+    }
+    *q = malloc(size);
+    return *q ? sley_finally(sley_named(cls.name, sley_task(run_simulated, *q)), free, *q) : NULL;
 }
 
 sley_op *sley_dns_query(const char *name, sley_dns_type type, sley_dns_answer *answer,
                         const sley_dns_options *options)
 {
-    static const sley_op_class cls = {.name = "dns_query", .start = start, .cancel = cancel};
     if (answer)
         *answer = (sley_dns_answer){.why = ""};
     const char *servers = options ? options->servers : NULL;
-    sley_op *op = sley_op_new(&cls, sizeof(sley__dns_query) + sley__text_room(name) +
-                                        sley__text_room(servers));
-    sley__dns_query *q = sley_op_state(op);
-    if (!q)
+    sley__dns_query *q;
+    sley_op *op = op_new(&q, sizeof *q + sley__text_room(name) + sley__text_room(servers));
+    if (!op)
         return NULL;
     *q = (sley__dns_query){.op = op, .type = type, .answer = answer};
     if (options)

@@ -12,6 +12,7 @@
 #include <ares.h>
 
 enum { SLEY__DNS_CLASS_IN = 1 };
+#define SLEY__DNS_NO_ANSWER "no server had answered in time"
 
 /* The state of the query's op. Its strings follow it. */
 typedef struct sley__dns_query {
@@ -31,12 +32,22 @@ int sley__dns_enqueue(sley__dns_query *q);
 /* The op is not completed after this. */
 void sley__dns_withdraw(sley__dns_query *q);
 
+/* ---- sim.c ---- */
+
+/* In a task. Gives the op's result. */
+int sley__dns_ask_simulated(sley__dns_query *q);
+
 /* ---- answer.c. These fill in the answer, and give the op's result. ---- */
 
 int sley__dns_fail(sley__dns_query *q, int error, const char *why);
 /* From what c-ares gave to a query's callback. */
 int sley__dns_answer(sley__dns_query *q, int status, const unsigned char *reply, int size);
 int sley__dns_answer_literal(sley__dns_query *q, const void *address);
+/* For the records that have been added, and a status of c-ares. */
+int sley__dns_conclude(sley__dns_query *q, int status);
+
+/* Adds a record as sley_dns_sim_add() describes it: 0, -ENOMEM or -EINVAL. */
+int sley__dns_add(sley__dns_query *q, const sley_dns_record *given);
 
 /* AF_INET or AF_INET6, with the bytes at the start of `*address`; AF_UNSPEC for other text. */
 int sley__dns_parse_literal(const char *text, struct in6_addr *address);

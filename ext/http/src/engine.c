@@ -169,9 +169,10 @@ static int set_socket(CURL *easy, curl_socket_t fd, int what, void *e, void *unu
 
 /* ---- Connections ---- */
 
+/* A simulated transfer has no engine, and so no connection. */
 static sley__http_connection *connection_of(const engine *e, int fd)
 {
-    return (size_t)fd < e->watch_count ? e->watches[fd].connection : NULL;
+    return e && (size_t)fd < e->watch_count ? e->watches[fd].connection : NULL;
 }
 
 static void forget_socket(engine *e, int fd)

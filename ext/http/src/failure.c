@@ -23,6 +23,12 @@ int sley__http_fail_unreached(sley__http_transfer *t, int error, const char *why
     return sley__http_fail(t, error, "%s", why);
 }
 
+int sley__http_fail_insecure_redirect(sley__http_transfer *t)
+{
+    return sley__http_fail_unreached(t, -EPROTONOSUPPORT,
+                                     "a redirect from https to http is refused");
+}
+
 static int system_errno(CURL *easy, int otherwise)
 {
     long error = 0;
@@ -125,8 +131,7 @@ int sley__http_check(sley__http_transfer *t, CURLcode code)
     if (t->ended && tunnel_status >= 300)
         return fail_tunnel(t, tunnel_status);
     if (code == CURLE_UNSUPPORTED_PROTOCOL && t->redirect && is_http(t->easy))
-        return sley__http_fail_unreached(t, -EPROTONOSUPPORT,
-                                         "a redirect from https to http is refused");
+        return sley__http_fail_insecure_redirect(t);
     const char *why = t->curl_why[0] ? t->curl_why : curl_easy_strerror(code);
     int error = unreached_errno(t->easy, code);
     return error ? sley__http_fail_unreached(t, -error, why)

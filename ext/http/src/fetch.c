@@ -149,8 +149,11 @@ static ssize_t run_fetch(void *arg)
     sley_http_response unwanted = {0};
     sley__http_transfer t = {.request = request, .response = f->response ? f->response : &unwanted};
     upload *u = NULL;
-    if (sley_sim_offline()) {
-        sley_log("an HTTP fetch cannot be simulated: libcurl would use the real network");
+    struct sley__http_simulated simulated = {0};
+    if (sley_sim_seed()) {
+        t.simulated = &simulated;
+    } else if (sley_sim_offline()) {
+        sley_log("an HTTP fetch cannot be simulated on a real thread: it would use the network");
         return sley__http_fail(&t, -ENOTSUP, "libcurl cannot be simulated");
     }
     if (sley__http_acquire(&t) == 0 && sley__http_set_receivers(&t) == 0 &&

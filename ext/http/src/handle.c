@@ -42,6 +42,10 @@ static sley__http_spare make_spare(const sley__http_transfer *t)
 int sley__http_acquire(sley__http_transfer *t)
 {
     t->socket = -1;
+    if (t->simulated) {
+        t->easy = sley__http_initialise() ? curl_easy_init() : NULL;
+        return t->easy ? 0 : sley__http_fail(t, -ENOMEM, "libcurl cannot be set up");
+    }
     sley__http_engine *e = t->engine = sley__http_join_engine(t->request);
     sley__http_spare spare = {0};
     if (e)
@@ -64,6 +68,8 @@ int sley__http_acquire(sley__http_transfer *t)
 
 int sley__http_begin(sley__http_transfer *t)
 {
+    if (t->simulated)
+        return sley__http_sim_begin(t);
     CURLMcode code = sley__http_engine_add(t->engine, t->easy);
     if (code == CURLM_OK)
         return 0;
@@ -76,6 +82,10 @@ void sley__http_resume(sley__http_transfer *t, int direction)
     if (!(t->paused & direction) || t->ended || t->error)
         return;
     t->paused &= ~direction;
+    if (t->simulated) {
+        sley__http_sim_wake(t);
+        return;
+    }
     if (direction == CURLPAUSE_RECV)
         sley__http_hold_input(t, false);
     t->resuming = true;
@@ -86,7 +96,10 @@ void sley__http_resume(sley__http_transfer *t, int direction)
 void sley__http_release(sley__http_transfer *t)
 {
     sley__http_engine *e = t->engine;
-    if (t->easy) {
+    if (t->simulated) {
+        sley__http_sim_release(t);
+        curl_easy_cleanup(t->easy);
+    } else if (t->easy) {
         sley__http_hold_input(t, false);
         curl_multi_remove_handle(e->multi, t->easy);
         /* A reset keeps cookies and the like, which the user may have turned on. */

@@ -97,15 +97,18 @@ static int set_headers(sley__http_transfer *t)
 
 /* ---- Redirects ---- */
 
+int sley__http_redirect_limit(const sley_http_request *r)
+{
+    return r->max_redirects > 0 ? r->max_redirects : DEFAULT_REDIRECTS;
+}
+
 void sley__http_note_redirect(sley__http_transfer *t, int status)
 {
     t->redirect = status;
     /* libcurl turns to GET here, but would go on calling it by the method's name. */
     if (status == SEE_OTHER)
         sley__http_set(t, CURLOPT_CUSTOMREQUEST, (char *)NULL);
-    char *url = NULL;
-    (void)curl_easy_getinfo(t->easy, CURLINFO_EFFECTIVE_URL, &url);
-    if (!t->request->insecure_redirects && !sley__http_is_plain(url)) {
+    if (!t->request->insecure_redirects && !sley__http_is_plain(sley__http_url_of(t))) {
         t->customised = true;
         sley__http_set(t, CURLOPT_REDIR_PROTOCOLS_STR, "https");
     }
@@ -121,24 +124,25 @@ static bool may_turn_to_get(const sley__http_transfer *t)
 /* `prepare` may have told libcurl to keep a POST. */
 static bool is_get_by_now(const sley__http_transfer *t)
 {
+    if (t->simulated)
+        return !t->is_head;
     char *method = NULL;
     (void)curl_easy_getinfo(t->easy, CURLINFO_EFFECTIVE_METHOD, &method);
     return method && strcmp(method, "GET") == 0;
 }
 
-/* libcurl would send the caller's headers about the body without it. It skips an empty line. */
-static void drop_body_headers(sley__http_transfer *t)
+/* libcurl skips an empty line. */
+void sley__http_drop_headers(sley__http_transfer *t, const char *const *prefixes)
 {
-    static const char *const prefixes[] = {"Content-", "Transfer-Encoding:", "Expect:"};
     for (struct curl_slist *line = t->header_list; line; line = line->next)
-        for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
-            if (sley__text_starts_nocase(line->data, prefixes[i]))
+        for (const char *const *prefix = prefixes; *prefix; prefix++)
+            if (sley__text_starts_nocase(line->data, *prefix))
                 line->data[0] = '\0';
 }
 
 /* ---- The body ---- */
 
-static size_t give_body(char *buffer, size_t one, size_t cap, void *arg)
+size_t sley__http_give_body(char *buffer, size_t one, size_t cap, void *arg)
 {
     (void)one;
     sley__http_transfer *t = arg;
@@ -175,6 +179,22 @@ static int rewind_body(void *arg, curl_off_t offset, int origin)
     return fails ? CURL_SEEKFUNC_FAIL : CURL_SEEKFUNC_OK;
 }
 
+/* libcurl would send the caller's headers about the body without it. It has itself rewound a body
+ * that is certain to be sent again, which the simulation has not. */
+int sley__http_prepare_redirect(sley__http_transfer *t)
+{
+    static const char *const body_headers[] = {"Content-", "Transfer-Encoding:", "Expect:", NULL};
+    if (may_turn_to_get(t) && is_get_by_now(t)) {
+        sley__http_drop_headers(t, body_headers);
+        t->body_dropped = t->repeatable = true;
+    } else if (may_turn_to_get(t) || (t->simulated && !t->body_dropped)) {
+        restart_body(t);
+    }
+    if (!t->error)
+        t->redirect = 0;
+    return t->error;
+}
+
 static int set_body(sley__http_transfer *t)
 {
     const sley_http_request *r = t->request;
@@ -184,7 +204,7 @@ static int set_body(sley__http_transfer *t)
         t->outgoing_size = r->body_size;
         t->outgoing_is_last = true;
     }
-    sley__http_set(t, CURLOPT_READFUNCTION, give_body);
+    sley__http_set(t, CURLOPT_READFUNCTION, sley__http_give_body);
     sley__http_set(t, CURLOPT_READDATA, t);
     sley__http_set(t, CURLOPT_SEEKFUNCTION, rewind_body);
     sley__http_set(t, CURLOPT_SEEKDATA, t);
@@ -208,15 +228,8 @@ static int before_sending(void *arg, char *ip, char *local_ip, int port, int loc
     /* When a reused connection dies without an answer, libcurl repeats any request on another. */
     if (t->unanswered && !t->repeatable)
         sley__http_fail(t, -ECONNRESET, "the connection was lost before an answer came");
-    if (may_turn_to_get(t) && is_get_by_now(t)) {
-        drop_body_headers(t);
-        t->body_dropped = t->repeatable = true;
-    } else if (may_turn_to_get(t)) {
-        restart_body(t);
-    }
-    if (t->error)
+    if (sley__http_prepare_redirect(t) < 0)
         return CURL_PREREQFUNC_ABORT;
-    t->redirect = 0;
     if (sley__http_shut_if_stale(t, local_port, ip, port)) {
         /* The server may have closed more connections than the five that libcurl would try. */
         t->customised = true;
@@ -256,16 +269,21 @@ bool sley__http_wants_http2(const sley_http_request *r)
  * response. */
 static int set_sharing(sley__http_transfer *t)
 {
-    bool shares = t->engine->http2 && sley__http_libcurl.multiplexes_safely &&
+    bool shares = t->engine && t->engine->http2 && sley__http_libcurl.multiplexes_safely &&
                   !sley__http_is_plain(t->request->url);
     return sley__http_set(t, CURLOPT_PIPEWAIT, (long)shares);
+}
+
+const char *sley__http_method_of(const sley_http_request *r)
+{
+    return r->method ? r->method : r->body || r->source ? "POST" : "GET";
 }
 
 static int set_method(sley__http_transfer *t)
 {
     const sley_http_request *r = t->request;
     bool has_body = r->body || r->source;
-    const char *method = r->method ? r->method : has_body ? "POST" : "GET";
+    const char *method = sley__http_method_of(r);
     t->is_head = strcmp(method, "HEAD") == 0;
     t->is_post = strcmp(method, "POST") == 0;
     if (!method[0] || method[token_length(method)])
@@ -303,8 +321,7 @@ static int set_route(sley__http_transfer *t)
         return sley__http_fail(t, -EINVAL, "the version is %d, not 1 or 2", r->version);
     sley__http_set(t, CURLOPT_URL, r->url);
     sley__http_set(t, CURLOPT_FOLLOWLOCATION, (long)(r->max_redirects >= 0));
-    sley__http_set(t, CURLOPT_MAXREDIRS,
-                   (long)(r->max_redirects > 0 ? r->max_redirects : DEFAULT_REDIRECTS));
+    sley__http_set(t, CURLOPT_MAXREDIRS, (long)sley__http_redirect_limit(r));
     return set_sharing(t);
 }
 

@@ -19,16 +19,22 @@ static bool resize(sley__http_bytes *bytes, size_t cap)
     return data;
 }
 
-/* A zero byte follows, outside `size`. */
-static int append(sley__http_transfer *t, sley__http_bytes *bytes, const char *data, size_t size)
+bool sley__http_bytes_add(sley__http_bytes *bytes, const char *data, size_t size)
 {
     if (bytes->cap - bytes->size <= size &&
         !resize(bytes, bytes->size + (size > bytes->size ? size : bytes->size) + 256))
-        return sley__http_fail(t, -ENOMEM, "there is no memory for the response");
+        return false;
     memcpy(bytes->data + bytes->size, data, size);
     bytes->size += size;
     bytes->data[bytes->size] = '\0';
-    return 0;
+    return true;
+}
+
+static int append(sley__http_transfer *t, sley__http_bytes *bytes, const char *data, size_t size)
+{
+    if (sley__http_bytes_add(bytes, data, size))
+        return 0;
+    return sley__http_fail(t, -ENOMEM, "there is no memory for the response");
 }
 
 static long info(sley__http_transfer *t, CURLINFO what)
@@ -36,6 +42,20 @@ static long info(sley__http_transfer *t, CURLINFO what)
     long value = 0;
     (void)curl_easy_getinfo(t->easy, what, &value);
     return value;
+}
+
+static long status_of(sley__http_transfer *t)
+{
+    return t->simulated ? t->simulated->status : info(t, CURLINFO_RESPONSE_CODE);
+}
+
+const char *sley__http_url_of(const sley__http_transfer *t)
+{
+    if (t->simulated)
+        return t->simulated->url;
+    char *url = "";
+    (void)curl_easy_getinfo(t->easy, CURLINFO_EFFECTIVE_URL, &url);
+    return url;
 }
 
 static int fail_for_size(sley__http_transfer *t)
@@ -72,6 +92,23 @@ static void keep_field(sley__http_transfer *t, const char *line, size_t size)
     }
 }
 
+const char *sley__http_head_value(const sley__http_transfer *t, const char *name)
+{
+    const char *field = t->head.data;
+    for (size_t i = 0; i < t->head_fields; i++) {
+        const char *value = field + strlen(field) + 1;
+        if (sley__text_equal_nocase(field, name))
+            return value;
+        field = value + strlen(value) + 1;
+    }
+    return NULL;
+}
+
+bool sley__http_has_body(const sley__http_transfer *t, long status)
+{
+    return !t->is_head && status >= 200 && status != NO_CONTENT && status != NOT_MODIFIED;
+}
+
 /* Learns from the head how long the body is, and how it is compressed. */
 static void describe_body(sley__http_transfer *t, long status)
 {
@@ -79,7 +116,7 @@ static void describe_body(sley__http_transfer *t, long status)
     bool chunked = false;
     t->coding = SLEY__HTTP_IDENTITY;
     t->stated_length = 0;
-    if (t->is_head || status < 200 || status == NO_CONTENT || status == NOT_MODIFIED)
+    if (!sley__http_has_body(t, status))
         return;
     for (size_t i = 0; i < t->head_fields; i++) {
         const char *value = name + strlen(name) + 1;
@@ -102,7 +139,7 @@ static void describe_body(sley__http_transfer *t, long status)
 
 static void end_head(sley__http_transfer *t)
 {
-    long status = info(t, CURLINFO_RESPONSE_CODE);
+    long status = status_of(t);
     describe_body(t, status);
     /* libcurl may drop the body of a redirect or a challenge, so that is judged only as it comes.
      */
@@ -118,7 +155,7 @@ static void end_head(sley__http_transfer *t)
 
 /* libcurl gives lines: those of interim responses and redirects too, and trailers. Newer releases
  * also give one that the end of the input has cut off. */
-static size_t take_line(char *line, size_t one, size_t size, void *arg)
+size_t sley__http_take_line(char *line, size_t one, size_t size, void *arg)
 {
     (void)one;
     sley__http_transfer *t = arg;
@@ -144,11 +181,10 @@ int sley__http_publish_head(sley__http_transfer *t)
     sley_http_response *response = t->response;
     if (response->status)
         return 0;
-    long status = info(t, CURLINFO_RESPONSE_CODE);
+    long status = status_of(t);
     if (t->in_head || status < 200)
         return sley__http_fail(t, -ENODATA, "the response ended inside its headers");
-    char *url = "";
-    (void)curl_easy_getinfo(t->easy, CURLINFO_EFFECTIVE_URL, &url);
+    const char *url = sley__http_url_of(t);
     if (append(t, &t->head, url, strlen(url) + 1) < 0)
         return t->error;
     sley_http_field *fields = malloc(t->head_fields * sizeof *fields + t->head.size);
@@ -190,7 +226,7 @@ static int keep_part(sley__http_transfer *t, const char *data, size_t size)
     return append(t, &t->incoming, data, size);
 }
 
-static size_t take_body(char *data, size_t one, size_t size, void *arg)
+size_t sley__http_take_body(char *data, size_t one, size_t size, void *arg)
 {
     (void)one;
     sley__http_transfer *t = arg;
@@ -225,9 +261,9 @@ int sley__http_set_receivers(sley__http_transfer *t)
 {
     const sley_http_request *r = t->request;
     t->max_body = r->max_body ? r->max_body : r->sink ? SIZE_MAX : DEFAULT_MAX_BODY;
-    sley__http_set(t, CURLOPT_HEADERFUNCTION, take_line);
+    sley__http_set(t, CURLOPT_HEADERFUNCTION, sley__http_take_line);
     sley__http_set(t, CURLOPT_HEADERDATA, t);
-    sley__http_set(t, CURLOPT_WRITEFUNCTION, take_body);
+    sley__http_set(t, CURLOPT_WRITEFUNCTION, sley__http_take_body);
     return sley__http_set(t, CURLOPT_WRITEDATA, t);
 }
 

@@ -23,13 +23,24 @@ typedef enum sley__http_coding {
     SLEY__HTTP_UNKNOWN_CODING,
 } sley__http_coding;
 
+/* What a transfer on the simulation has in place of libcurl's own state. */
+struct sley__http_simulated {
+    sley_future *task;
+    sley_http_sim_reply *call; /* NULL between requests. */
+    CURLU *place;
+    char *url; /* The same, as text. */
+    int status, redirects;
+};
+
 /* It lives on the stack of the request's task. libcurl's callbacks only fill it in and set its
  * events, so no code of the user's runs inside libcurl. */
 typedef struct sley__http_transfer {
     const sley_http_request *request;
     sley_http_response *response;
+    /* One of these two is NULL. */
     struct sley__http_engine *engine;
-    CURL *easy;
+    struct sley__http_simulated *simulated;
+    CURL *easy;         /* On the simulation it only takes options. */
     int socket;         /* That on which the request last went out, or -1 if that is not known. */
     bool customised;    /* It has set options that not every request sets. */
     sley_event changed; /* It has ended or failed, or has something for the sink. */
@@ -94,17 +105,42 @@ void sley__http_resume(sley__http_transfer *t, int direction);
 /* Undoes begin and acquire, as far as they went. */
 void sley__http_release(sley__http_transfer *t);
 
+/* ---- sim_client.c: the same for a simulated transfer ---- */
+
+int sley__http_sim_begin(sley__http_transfer *t);
+void sley__http_sim_wake(sley__http_transfer *t);
+void sley__http_sim_release(sley__http_transfer *t);
+
 /* ---- request.c ---- */
 
 /* Whether the URL, which may be NULL, is an http one. */
 bool sley__http_is_plain(const char *url);
 bool sley__http_wants_http2(const sley_http_request *request);
+const char *sley__http_method_of(const sley_http_request *request);
+int sley__http_redirect_limit(const sley_http_request *request);
 int sley__http_set_request(sley__http_transfer *t);
 /* Prepares for the request that libcurl sends next, if it follows a response with this status. */
 void sley__http_note_redirect(sley__http_transfer *t, int status);
 
+/* Before the request that follows a redirect: drops or rewinds the body. Gives `t->error`. */
+int sley__http_prepare_redirect(sley__http_transfer *t);
+/* Drops the request's headers that begin with any of `prefixes`, which end with NULL. */
+void sley__http_drop_headers(sley__http_transfer *t, const char *const *prefixes);
+/* libcurl's callback for the request's body. `arg` is the transfer. */
+size_t sley__http_give_body(char *buffer, size_t one, size_t cap, void *arg);
+
 /* ---- response.c ---- */
 
+/* A zero byte follows, outside `size`. False if there is no memory. */
+bool sley__http_bytes_add(sley__http_bytes *bytes, const char *data, size_t size);
+/* libcurl's callbacks for a line of a head, and a part of a body. `arg` is the transfer. */
+size_t sley__http_take_line(char *line, size_t one, size_t size, void *arg);
+size_t sley__http_take_body(char *data, size_t one, size_t size, void *arg);
+/* The first header of that name in the latest head, or NULL. */
+const char *sley__http_head_value(const sley__http_transfer *t, const char *name);
+bool sley__http_has_body(const sley__http_transfer *t, long status);
+/* Where the redirects have led so far. */
+const char *sley__http_url_of(const sley__http_transfer *t);
 int sley__http_set_receivers(sley__http_transfer *t);
 /* Puts the status and headers into the response, unless they are there. */
 int sley__http_publish_head(sley__http_transfer *t);
@@ -132,6 +168,7 @@ __attribute__((format(printf, 3, 4))) int sley__http_fail(sley__http_transfer *t
 /* For an error which says that no server was reached. If an earlier attempt or the request before a
  * redirect may have taken effect, the result is -EINPROGRESS instead. */
 int sley__http_fail_unreached(sley__http_transfer *t, int error, const char *why);
+int sley__http_fail_insecure_redirect(sley__http_transfer *t);
 /* CURLE_OK is no failure. */
 int sley__http_check(sley__http_transfer *t, CURLcode code);
 

@@ -66,6 +66,34 @@ SLEY_API SLEY_USE sley_op *sley_dns_query(const char *name, sley_dns_type type,
  * Thread:  any. */
 SLEY_API void sley_dns_answer_free(sley_dns_answer *answer);
 
+/* ---- On the simulation, where c-ares sends nothing and a test answers every query ---- */
+
+/** The records that the test gives for one query. It is valid until the function returns. */
+typedef struct sley_dns_sim_reply sley_dns_sim_reply;
+
+/** Stands in for all servers. Each query gets a task that calls it, and that goes on if the query
+ * is given up. It may await, which is how a test adds a delay.
+ *
+ * Returns: 0 or more, and the query gets the records that were added, or -ENODATA if none was; or a
+ *          negative errno for the query, such as -SLEY_ENONAME. */
+typedef ssize_t sley_dns_sim_fn(const char *name, sley_dns_type type, sley_dns_sim_reply *reply,
+                                void *arg);
+
+/** Describes answering the queries of all the simulation's loops, until it is cancelled. Before it
+ * has started a query gives -ENOTSUP, and after it has ended -ECONNREFUSED.
+ *
+ * Yields:  only a failure: -ENOMEM; or, logged, -EINVAL, -ENOTSUP outside a simulation, and -EBUSY
+ *          if another is running.
+ * Cancel:  cancels the calls of `fn`, and yields -ECANCELED once they have returned.
+ * Borrows: `arg` until the op ends. */
+SLEY_API SLEY_USE sley_op *sley_dns_sim_serve(sley_dns_sim_fn *fn, void *arg);
+
+/** Adds a copy of a record of the query's type. An address is read from `text`, not from `addr`.
+ * `size` counts only for TXT, and 0 means the length of `text`.
+ *
+ * Returns: 0; -ENOMEM; or -EINVAL, logged. */
+SLEY_API int sley_dns_sim_add(sley_dns_sim_reply *reply, const sley_dns_record *record);
+
 SLEY_END_DECLS
 
 #endif

@@ -106,6 +106,50 @@ SLEY_API const char *sley_http_header(const sley_http_response *response, const 
  * Thread:  any. */
 SLEY_API void sley_http_response_free(sley_http_response *response);
 
+/* ---- On the simulation, where libcurl sends nothing and a test answers every request ---- */
+
+/** What the test sends back for one request. It is valid until `answer` returns. */
+typedef struct sley_http_sim_reply sley_http_sim_reply;
+
+/** The functions that stand in for all hosts. Each request, and each redirect's, gets a task that
+ * calls them. They may await, which is how a test adds a delay. */
+typedef struct sley_http_sim_server {
+    /** Gets the whole request: its `url`, `method`, `headers`, `body` and `body_size`. A zero byte
+     * follows a body. It runs to its end even if the client gives up meanwhile.
+     *
+     * Returns: 0 or more, which ends the response; or a negative errno, which the client gets after
+     *          what was sent to it. With no response at all, the client gets -ECONNRESET. */
+    ssize_t (*answer)(const sley_http_request *request, sley_http_sim_reply *reply, void *arg);
+    /** Optional. Stands for the look-up, the connection and TLS, so nothing is sent meanwhile.
+     *
+     * Returns: 0 or more; or a negative errno, such as -ECONNREFUSED, for a host not reached. */
+    ssize_t (*connect)(const char *url, void *arg);
+    /** For both functions. */
+    void *arg;
+    uint64_t reserved[4];
+} sley_http_sim_server;
+
+/** Describes answering the requests of all the simulation's loops, until it is cancelled. Before it
+ * has started a request gives -ENOTSUP, and after it has ended -ECONNREFUSED.
+ *
+ * Yields:  only a failure: -ENOMEM; or, logged, -EINVAL, -ENOTSUP outside a simulation, and -EBUSY
+ *          if another is running.
+ * Cancel:  cancels the functions, and yields -ECANCELED once they have returned.
+ * Borrows: `server->arg` until the op ends. The rest is copied. */
+SLEY_API SLEY_USE sley_op *sley_http_sim_serve(const sley_http_sim_server *server);
+
+/** Sends a response's status, from 200 to 999, and its headers: NULL, or lines such as
+ * "Location: /new" and then NULL. A body needs no Content-Length.
+ *
+ * Returns: 0; -EPIPE if the client has gone; -ENOMEM; or -EINVAL, logged. */
+SLEY_API int sley_http_sim_respond(sley_http_sim_reply *reply, int status,
+                                   const char *const *headers);
+
+/** Sends a copy of the next bytes of the body, without waiting for the client to take them.
+ *
+ * Returns: as sley_http_sim_respond(), which must come first. */
+SLEY_API int sley_http_sim_send(sley_http_sim_reply *reply, const void *data, size_t size);
+
 SLEY_END_DECLS
 
 #endif
