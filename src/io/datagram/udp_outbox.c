@@ -19,8 +19,7 @@ enum {
     GROWTH = 4,   /* A run that outgrows its room moves to room for this many times its size. */
     ATTEMPTS = 3, /* How often a send is tried if an ICMP error may have stopped it. */
     LEAST_MEMORY = 512,
-    KEPT_MEMORY = 2048,      /* An empty outbox gives back an allocation that is larger. */
-    SMALL_MEMORY = 8 * 1024, /* Above this, allocations are bulk memory, which is reused cheaply. */
+    SMALL_MEMORY = 8 * 1024, /* More is bulk memory, which an empty outbox gives back. */
 };
 
 /* Datagrams for one destination, back to back. Only the last may be shorter than `segment`. */
@@ -85,7 +84,7 @@ static void release(sley__outbox_memory *memory)
     *memory = (sley__outbox_memory){0};
 }
 
-SLEY__COLD static bool grow(sley__outbox_memory *memory, size_t used, size_t needed)
+__attribute__((noinline)) static bool grow(sley__outbox_memory *memory, size_t used, size_t needed)
 {
     size_t capacity = needed > SMALL_MEMORY ? SLEY__BULK_LEAST : LEAST_MEMORY;
     while (capacity < needed)
@@ -101,7 +100,7 @@ SLEY__COLD static bool grow(sley__outbox_memory *memory, size_t used, size_t nee
 }
 
 /* Makes room for `more` bytes after the first `used`. Afterwards `memory->at` is never NULL. */
-static bool reserve(sley__outbox_memory *memory, size_t used, size_t more)
+SLEY__INLINE bool reserve(sley__outbox_memory *memory, size_t used, size_t more)
 {
     return used + more < memory->capacity || grow(memory, used, used + more + 1);
 }
@@ -131,8 +130,8 @@ static bool can_join(const run *r, const sley__local_ip *local, size_t size)
 }
 
 /* The run that has room for the datagram at its end, or NULL without memory. */
-static run *run_for(sley__outbox *outbox, const sley__ip_addr *to, const sley__local_ip *local,
-                    size_t size)
+SLEY__INLINE run *run_for(sley__outbox *outbox, const sley__ip_addr *to,
+                          const sley__local_ip *local, size_t size)
 {
     /* This comes first, because it may move the run that `link` points into. */
     if (!reserve(&outbox->runs, outbox->count * sizeof(run), sizeof(run)))
@@ -287,9 +286,9 @@ sley__outbox_report sley__outbox_send(sley__outbox *outbox, int fd)
     }
     memset(outbox->newest, 0, sizeof outbox->newest);
     outbox->sent = outbox->count = outbox->used = 0;
-    if (outbox->runs.capacity > KEPT_MEMORY)
+    if (outbox->runs.capacity > SMALL_MEMORY)
         release(&outbox->runs);
-    if (outbox->bytes.capacity > KEPT_MEMORY)
+    if (outbox->bytes.capacity > SMALL_MEMORY)
         release(&outbox->bytes);
     return report;
 }

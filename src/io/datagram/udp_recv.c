@@ -31,7 +31,7 @@ typedef struct sender {
 
 /* ---- Serving receives ---- */
 
-static ssize_t deliver(const recv_op *recv, const sley__datagram *datagram)
+SLEY__INLINE ssize_t deliver(const recv_op *recv, const sley__datagram *datagram)
 {
     sley_addr *from = recv->from;
     if (from) {
@@ -110,7 +110,7 @@ static bool sheds_load(const sley_udp *u)
     return !u->is_unix && u->source.demux && sley__demux_has_slow_taker(u->source.demux);
 }
 
-static bool wants_input(const sley_udp *u)
+SLEY__INLINE bool wants_input(const sley_udp *u)
 {
     if (!sley__binding_is_open(&u->binding))
         return false;

@@ -27,7 +27,7 @@ typedef struct seq_wait {
 } seq_wait;
 
 /* Gives 0 if the wait's demux is still there, and bound to `loop`. */
-static int bind_wait(const seq_wait *wait, sley_loop *loop)
+SLEY__INLINE int bind_wait(const seq_wait *wait, sley_loop *loop)
 {
     int status = sley__binding_admit(wait->source->binding, loop);
     return status == 0 && wait->source->serial != wait->serial ? -EBADF : status;
@@ -35,7 +35,7 @@ static int bind_wait(const seq_wait *wait, sley_loop *loop)
 
 /* ---- Waiting for a message ---- */
 
-static ssize_t take_message(seq_wait *wait, const void *message, size_t size)
+SLEY__INLINE ssize_t take_message(seq_wait *wait, const void *message, size_t size)
 {
     if (!wait->copy)
         return sley__copy_message(wait->buf, wait->cap, message, size);
