@@ -1,8 +1,10 @@
 /* The simulation: virtual time and an in-memory network, with every choice drawn from one seed.
  *
  * A thread is simulated while its loop is on the back end "sim"; the main thread is from its start
- * if SLEY_BACKEND says so. The calls here act on the calling thread's simulation. Unless they say
- * otherwise they return 0; -ENOTSUP, logged, if there is none; -EINVAL, logged; or -ENOMEM.
+ * if SLEY_BACKEND says so. The threads that sley starts for it are simulated too: they take turns
+ * on the one real thread, and end with the simulation. The calls here act on the calling thread's
+ * simulation. Unless they say otherwise they return 0; -ENOTSUP, logged, if there is none; -EINVAL,
+ * logged; or -ENOMEM.
  *
  * A place is a host ("10.0.0.1", "::1"), a port (":80"), both ("10.0.0.1:80"), or NULL for all. */
 #ifndef SLEY_SIM_H
@@ -68,8 +70,13 @@ SLEY_API ssize_t sley_sim_reset(const char *a, const char *b);
 /** Steps the wall clock forwards or backwards. The steady clock is not moved. */
 SLEY_API int sley_sim_step_wall(sley_ns by);
 
-/** Moves both clocks on, as if the caller had kept its thread busy for so long. */
+/** Moves both clocks on, as if the caller had kept its thread busy for so long. The simulation's
+ * other threads run meanwhile. */
 SLEY_API int sley_sim_stall(sley_ns duration);
+
+/** From now on, a call of sley_blocking() holds its thread for `delay`, and up to `jitter` more,
+ * before its function runs. It counts as begun meanwhile. The defaults are 0 and 200 us. */
+SLEY_API int sley_sim_set_blocking_delay(sley_ns delay, sley_ns jitter);
 
 /** For sley_sim_search(). */
 typedef struct sley_sim_search_options {

@@ -136,8 +136,6 @@ static ssize_t read_counters(void *arg)
 
 sley_op *sley_counters_read(sley_executor *ex, sley_counters *out)
 {
-    if (ex && ex->cls->only_loop)
-        ex = sley_loop_executor(ex->cls->only_loop());
     if (ex && out && (ex->cls == &sley__pool_class || ex->cls == &sley__loop_executor_class))
         return sley_task_copy(read_counters, &(request){ex, out}, sizeof(request));
     sley_log("sley_counters_read needs the executor of a loop or a pool, and a place to store");

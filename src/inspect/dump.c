@@ -27,7 +27,7 @@ void sley_dump(int fd)
     if (sley__tls.loop) {
         sley__tree_describe(&text, sley__tls.loop);
     } else {
-        sley__text_add_thread(&text, sley__thread_id());
+        sley__text_add_thread(&text, sley__current_thread_id());
         sley__text_add(&text, ": has no loop\n");
     }
     sley__text_write(&text, fd);
@@ -66,6 +66,8 @@ static void answer(sley__job *job, sley_loop *loop)
     release(q);
 }
 
+static void answer_at_once(void *q) { answer(q, sley__tls.loop); }
+
 static void ask(sley_loop *loop, void *questions)
 {
     if (loop == sley__tls.loop)
@@ -76,7 +78,8 @@ static void ask(sley_loop *loop, void *questions)
         return;
     }
     *q = (question){.job.run = answer, .loop = loop, .refs = 2};
-    if (!sley__loop_send(loop, &q->job)) {
+    /* A simulated thread is visited, so that the dump shows this moment and changes nothing. */
+    if (!sley__thread_visit(loop, answer_at_once, q) && !sley__loop_send(loop, &q->job)) {
         free(q);
         return;
     }
@@ -91,7 +94,7 @@ static void take_answer(sley__text *text, question *q, sley_ns asked_at)
         sley_ns deadline = asked_at + (stage == ASKED ? BEGIN_TIMEOUT : FINISH_TIMEOUT);
         if (sley__clock_real() >= deadline)
             break;
-        sley__futex_wait(&q->stage, stage, deadline);
+        sley__host_threads.wait(&q->stage, stage, deadline);
     }
     if (stage == ANSWERED) {
         sley__text_add(text, "%.*s", (int)q->answer.size, q->answer.size ? q->answer.bytes : "");
@@ -147,7 +150,8 @@ void sley__dump_on_signal(int signo)
         return;
     int status = sley__catcher_start(&catcher, &signo, 1);
     if (status >= 0)
-        status = sley__thread_start(NULL, "sley-dump", dump_at_each_signal, NULL);
+        status = sley__host_threads.start(
+            NULL, &(sley__thread_main){"sley-dump", .run = dump_at_each_signal});
     if (status < 0)
         sley_log("SLEY_DUMP_SIGNAL has no effect: %s", strerror(-status));
 }

@@ -8,8 +8,8 @@
 #include "inspect/text.h"
 #include "inspect/trace.h"
 #include "platform/host/checkers.h"
-#include "platform/host/self.h"
 #include "platform/io/counters.h"
+#include "platform/io/threads.h"
 
 #include <stdlib.h>
 
@@ -46,7 +46,7 @@ __attribute__((destructor(102))) static void report_at_exit(void)
 void sley__inspect_open(sley_loop *loop)
 {
     sley__inspect_state *inspect = &loop->inspect;
-    inspect->thread_id = sley__thread_id();
+    inspect->thread_id = sley__current_thread_id();
     inspect->opened_at = sley__clock_steady();
     inspect->cpu_at_open = sley__clock_thread_cpu();
     inspect->times_sleep = sley__observing;

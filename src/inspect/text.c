@@ -1,9 +1,9 @@
 /* Text that grows in memory, and the names that reports give to tasks and threads. */
 #include "inspect/text.h"
 
-#include "platform/host/self.h"
 #include "platform/host/symbols.h"
 #include "platform/io/pipe.h"
+#include "platform/io/threads.h"
 
 #include <sley/library.h>
 
@@ -61,7 +61,7 @@ void sley__text_add_thread(sley__text *text, int id)
 {
     char name[SLEY__THREAD_NAME_SIZE];
     sley__text_add(text, "thread %d", id);
-    sley__text_add_name(text, sley__thread_name(id, name));
+    sley__text_add_name(text, sley__tls.io->threads->name(id, name));
 }
 
 void sley__text_add_function(sley__text *text, const char *kind, uintptr_t function,

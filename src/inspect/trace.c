@@ -9,6 +9,7 @@
 #include "platform/host/symbols.h"
 #include "platform/host/thread.h"
 #include "platform/io/descriptor.h"
+#include "platform/io/threads.h"
 #include "platform/io/trace_file.h"
 
 #include <sley/library.h>
@@ -169,12 +170,15 @@ void sley__trace_add(const sley__trace_event *event)
     lock();
     uintptr_t track = (uintptr_t)sley__thread_key_get(track_key);
     thread_id = (int)(uint32_t)track;
-    if (trace.state == OPEN && (int)(track >> 32) != trace.pid) {
+    /* Simulated threads share the key, so there it holds the one that added the last event. */
+    bool switched = sley__clock_is_virtual() && thread_id != sley__current_thread_id();
+    if (trace.state == OPEN && (switched || (int)(track >> 32) != trace.pid)) {
         char name[SLEY__THREAD_NAME_SIZE];
-        thread_id = sley__thread_id();
+        thread_id = sley__current_thread_id();
         track = (uintptr_t)trace.pid << 32 | (uint32_t)thread_id;
         (void)sley__thread_key_set(track_key, (void *)track); /* NOLINT(*-int-to-ptr) */
-        keep(put_name_event(",", "thread_name", sley__thread_name(thread_id, name)), event->time);
+        keep(put_name_event(",", "thread_name", sley__tls.io->threads->name(thread_id, name)),
+             event->time);
     }
     if (trace.state == OPEN)
         keep(put_event(event), event->time);

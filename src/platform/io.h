@@ -14,7 +14,6 @@
 
 typedef struct sley__io {
     const struct sley__threads *threads;
-    const struct sley__executors *executors;
     const struct sley__clocks *clocks;
     const struct sley__backends *backends;
     const struct sley__descriptors *descriptors;

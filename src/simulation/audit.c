@@ -24,7 +24,6 @@ void sley__audit_begin(sley__audit *audit)
 {
     sley__sim->audit = audit;
     audit->home = sley__tls.loop;
-    audit->home->observed = true;
     sley__records_bypass_cache();
 }
 

@@ -103,6 +103,19 @@ int sley_sim_stall(sley_ns duration)
         sley_log("%s cannot move the steady clock backwards", __func__);
         return -EINVAL;
     }
-    sley__sim_pass(duration);
+    sley__sim_sleep(duration);
+    return 0;
+}
+
+int sley_sim_set_blocking_delay(sley_ns delay, sley_ns jitter)
+{
+    if (need_world(__func__) < 0)
+        return -ENOTSUP;
+    if (!is_delay(delay) || !is_delay(jitter)) {
+        sley_log("%s takes times from 0 to a year", __func__);
+        return -EINVAL;
+    }
+    sley__sim->scheduler.call_delay = delay;
+    sley__sim->scheduler.call_jitter = jitter;
     return 0;
 }

@@ -4,7 +4,6 @@
 #include "base/options.h"
 #include "core/loop/loop.h"
 #include "platform/io/descriptor.h"
-#include "platform/io/executors.h"
 #include "platform/io/threads.h"
 
 #include <sley/library.h>
@@ -41,12 +40,16 @@ static void *run_own_thread(void *arg)
 
 static const sley__promise_class plain_promise = {0};
 
-int sley__active_start_thread(sley_active *a)
+static void close_object(void *a) { sley__active_close(a); }
+
+/* The thread's loop becomes the object's executor. */
+static int start_own_thread(sley_active *a)
 {
+    const sley__thread_main main = {"sley-active", run_own_thread, close_object, a};
     a->ended = sley__promise_new(&plain_promise, 0);
     if (!a->ended)
         return -ENOMEM;
-    int error = sley__thread_start(&a->thread, "sley-active", run_own_thread, a);
+    int error = sley__thread_start(&a->thread, &main);
     while (!error && !a->thread_ready)
         sley__futex_wait(&a->thread_ready, 0, SLEY_FOREVER);
     if (!error && !a->executor) {
@@ -82,7 +85,7 @@ int sley_active_create(sley_active **out, void *servant, const sley_active_optio
     a->drained = sley__promise_new(&plain_promise, 0);
     int error = a->drained ? 0 : -ENOMEM;
     if (!error && !a->executor)
-        error = sley__tls.io->executors->host_active(a);
+        error = start_own_thread(a);
     if (error) {
         if (a->drained)
             sley__promise_resolve(a->drained, error);

@@ -64,9 +64,6 @@ static inline void sley__active_unref(sley_active *a)
         sley__active_free(a);
 }
 
-/* Starts a thread whose loop becomes the object's executor: 0 or a negative errno. */
-int sley__active_start_thread(sley_active *a);
-
 /* Sets up the jobs of a new object. */
 void sley__active_init_server(sley_active *a);
 

@@ -310,6 +310,10 @@ void sley__active_close(sley_active *a)
 {
     sley__queue overflow = {0};
     lock_both(a);
+    if (a->closed) { /* By the end of its simulation. */
+        unlock_both(a);
+        return;
+    }
     a->closed = true;
     take_overflow(a, &overflow);
     if (a->serving) {

@@ -2,6 +2,7 @@
 #include "sync/blocking.h"
 
 #include "base/options.h"
+#include "platform/io/threads.h"
 
 #include <sley/library.h>
 
@@ -18,6 +19,8 @@ typedef struct blocking_call {
 static ssize_t call(sley__blocking_job *job)
 {
     blocking_call *self = (blocking_call *)job;
+    if (sley__tls.io->threads->delay_call)
+        sley__tls.io->threads->delay_call();
     return self->fn(self->arg);
 }
 
@@ -28,9 +31,6 @@ sley_op *sley_blocking(sley_task_fn *fn, void *arg)
         sley_log("sley_blocking needs a function");
         return sley__op_ready(-EINVAL);
     }
-    int error = sley__tls.io->executors->admit_blocking_call();
-    if (error)
-        return sley__op_ready(error);
     blocking_call *self = sley__blocking_new(&cls, sizeof *self, &pool);
     if (self) {
         self->fn = fn;
@@ -51,8 +51,8 @@ int sley_blocking_configure(const sley_blocking_options *options)
                  MOST_THREADS);
         return -EINVAL;
     }
-    sley__blocking_set_limits(&pool, chosen.threads ? chosen.threads : SLEY__BLOCKING_THREADS,
-                              chosen.queue ? chosen.queue : SLEY__BLOCKING_QUEUE,
-                              chosen.idle ? chosen.idle : SLEY__BLOCKING_IDLE);
-    return 0;
+    return sley__blocking_set_limits(&pool,
+                                     chosen.threads ? chosen.threads : SLEY__BLOCKING_THREADS,
+                                     chosen.queue ? chosen.queue : SLEY__BLOCKING_QUEUE,
+                                     chosen.idle ? chosen.idle : SLEY__BLOCKING_IDLE);
 }

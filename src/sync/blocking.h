@@ -9,11 +9,10 @@
 #define SLEY_SYNC_BLOCKING_H
 
 #include "core/op/waiter.h"
-#include "platform/io/executors.h"
 
 #include <sley/blocking.h>
 
-/* Has static storage, and is made by SLEY__BLOCKING_POOL(). */
+/* Has static storage, and is made by SLEY__BLOCKING_POOL(). A simulation works on a copy. */
 typedef struct sley__blocking_pool {
     _Alignas(SLEY__CACHE_LINE) sley__wait_list room; /* Its lock guards the whole pool. */
     sley__list queue;
@@ -90,21 +89,14 @@ static inline void *sley__blocking_new(const sley__blocking_class *cls, size_t s
 }
 
 /* Queues a job whose class has `report`, from any thread. */
-static inline void sley__blocking_submit(sley__blocking_job *job)
-{
-    sley__tls.io->executors->submit_blocking(job);
-}
-
-/* For that table: gives the job to its pool, or does it on the calling thread. */
-void sley__blocking_queue(sley__blocking_job *job);
-void sley__blocking_run_here(sley__blocking_job *job);
+void sley__blocking_submit(sley__blocking_job *job);
 
 /* Takes such a job back, unless a thread has it. */
 bool sley__blocking_withdraw(sley__blocking_job *job);
 
-/* None of them is 0. */
-void sley__blocking_set_limits(sley__blocking_pool *pool, size_t threads, size_t queue,
-                               sley_ns idle);
+/* None of them is 0. Returns 0 or -ENOMEM. */
+int sley__blocking_set_limits(sley__blocking_pool *pool, size_t threads, size_t queue,
+                              sley_ns idle);
 
 /* An op that waits until the pool's queue is not full. */
 sley_op *sley__blocking_room(sley__blocking_pool *pool);

@@ -65,6 +65,33 @@ static void note_use(sley__blocking_pool *pool)
     }
 }
 
+/* A simulation's threads are its own, so it has its own pool, which begins with the same limits. */
+SLEY__COLD static sley__blocking_pool *simulated_copy(sley__blocking_pool *pool)
+{
+    enum { ALIGNMENT = _Alignof(sley__blocking_pool) };
+    char *memory = sley__tls.io->threads->local(pool, sizeof *pool + ALIGNMENT);
+    if (!memory)
+        return NULL;
+    sley__blocking_pool *copy = (void *)(memory + ALIGNMENT - (uintptr_t)memory % ALIGNMENT);
+    if (!copy->name) {
+        lock(pool);
+        *copy = (sley__blocking_pool){.name = pool->name,
+                                      .max_threads = pool->max_threads,
+                                      .max_queued = pool->max_queued,
+                                      .idle = pool->idle,
+                                      .cpus = 1}; /* This turns spinning off. */
+        unlock(pool);
+    }
+    return copy;
+}
+
+/* The calling thread's instance of a static pool. NULL only in a simulation with no memory. */
+static sley__blocking_pool *instance_of(sley__blocking_pool *pool)
+{
+    note_use(pool);
+    return sley__unlikely(sley__tls.io->threads->local) ? simulated_copy(pool) : pool;
+}
+
 /* ---- The queue ---- */
 
 static void finish(sley__job *carrier, sley_loop *loop)
@@ -137,11 +164,13 @@ static void notify_and_unlock(sley__blocking_pool *pool)
 }
 
 static void *thread_main(void *arg);
+static void end_when_idle(void *arg);
 
 /* If no thread can be started, the queue is left to those that exist. With none, its jobs fail. */
 static void start_thread(sley__blocking_pool *pool)
 {
-    int error = sley__thread_start(NULL, pool->name, thread_main, pool);
+    int error = sley__thread_start(
+        NULL, &(sley__thread_main){pool->name, thread_main, end_when_idle, pool});
     if (!error)
         return;
     sley__queue failed = {0};
@@ -258,10 +287,8 @@ static void *thread_main(void *arg)
     }
 }
 
-void sley__blocking_set_limits(sley__blocking_pool *pool, size_t threads, size_t queue,
-                               sley_ns idle)
+static void apply_limits(sley__blocking_pool *pool, size_t threads, size_t queue, sley_ns idle)
 {
-    note_use(pool);
     lock(pool);
     pool->max_threads = threads;
     pool->max_queued = queue;
@@ -273,19 +300,33 @@ void sley__blocking_set_limits(sley__blocking_pool *pool, size_t threads, size_t
     sley__waiters_wake(producers);
 }
 
-/* ---- Ops ---- */
-
-void sley__blocking_run_here(sley__blocking_job *job)
+static void end_when_idle(void *arg)
 {
-    job->queued = false;
-    job->result = sley__result(class_of(job)->work(job));
-    report(job, true);
+    sley__blocking_pool *pool = arg;
+    apply_limits(pool, pool->max_threads, pool->max_queued, 0);
 }
 
-void sley__blocking_queue(sley__blocking_job *job)
+int sley__blocking_set_limits(sley__blocking_pool *pool, size_t threads, size_t queue, sley_ns idle)
 {
-    sley__blocking_pool *pool = job->pool;
-    note_use(pool);
+    pool = instance_of(pool);
+    if (!pool)
+        return -ENOMEM;
+    apply_limits(pool, threads, queue, idle);
+    return 0;
+}
+
+/* ---- Ops ---- */
+
+void sley__blocking_submit(sley__blocking_job *job)
+{
+    sley__blocking_pool *pool = instance_of(job->pool);
+    if (!pool) {
+        job->queued = false;
+        job->result = -ENOMEM;
+        report(job, false);
+        return;
+    }
+    job->pool = pool;
     job->queued = true;
     lock(pool);
     sley__list_push(&pool->queue, &job->link);
@@ -330,8 +371,11 @@ void sley__blocking_destroy(sley_op *op)
 static ssize_t room_start(sley_op *op, sley_loop *loop)
 {
     sley__waiter *self = (sley__waiter *)op;
-    sley__blocking_pool *pool = sley__container_of(self->list, sley__blocking_pool, room);
-    note_use(pool);
+    sley__blocking_pool *pool =
+        instance_of(sley__container_of(self->list, sley__blocking_pool, room));
+    if (!pool)
+        return -ENOMEM;
+    self->list = &pool->room;
     lock(pool);
     bool full = queued(pool) >= pool->max_queued;
     if (full)

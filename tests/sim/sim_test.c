@@ -560,7 +560,6 @@ static void what_cannot_be_simulated_is_refused(void **state)
     sley_udp *u;
     int real[2];
     simulate(1);
-    assert_refused(sley_await(sley_blocking(give_zero, NULL)));
     assert_refused(sley_await(sley_process_run((const char *[]){"true", NULL}, NULL)));
     assert_refused(sley_await(sley_connect(&a, "no-such-name.invalid:80", NULL)));
     assert_refused(sley_pipe(&a, &b));

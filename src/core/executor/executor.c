@@ -59,14 +59,15 @@ SLEY__COLD static int refused(const char *call, int error)
     return error;
 }
 
-SLEY__COLD bool sley__last_call_is_past(sley_ns *last_call, bool has_ops)
+/* Whether a closing loop has been without ops for so long that it refuses its callbacks' posts. */
+SLEY__COLD static bool last_call_is_past(sley_loop *loop)
 {
     sley_ns now = sley__clock_steady();
-    if (has_ops)
-        *last_call = 0;
-    else if (!*last_call)
-        *last_call = now + LAST_CALL;
-    return *last_call && now > *last_call;
+    if (loop->root.members > 0)
+        loop->last_call = 0;
+    else if (!loop->last_call)
+        loop->last_call = now + LAST_CALL;
+    return loop->last_call && now > loop->last_call;
 }
 
 /* Relaxed: only the loop's own thread sets it. */
@@ -78,8 +79,7 @@ SLEY__INLINE bool is_closing(const sley_loop *here)
 /* An endless chain of callbacks would keep a loop or pool from ever closing. */
 SLEY__INLINE bool too_late(const sley_executor *ex, sley_loop *here)
 {
-    return here && is_closing(here) && sley__executor_closing(ex) &&
-           sley__last_call_is_past(&here->last_call, here->root.members > 0);
+    return here && is_closing(here) && sley__executor_closing(ex) && last_call_is_past(here);
 }
 
 bool sley__executor_too_late(const sley_executor *ex) { return too_late(ex, sley__tls.loop); }

@@ -28,8 +28,6 @@ typedef struct sley__executor_class {
     void (*guard)(sley_executor *ex, int change);
     /* The last reference has gone. */
     void (*free)(sley_executor *ex);
-    /* Only for a pool that has no workers to count: the loop that runs all of its jobs. */
-    sley_loop *(*only_loop)(void);
 } sley__executor_class;
 
 struct sley_executor {
@@ -64,9 +62,5 @@ extern const sley__executor_class sley__loop_executor_class;
 
 /* Tells whether `ex` is closing, and takes no more from the calling thread's chain of callbacks. */
 bool sley__executor_too_late(const sley_executor *ex);
-
-/* For a closing executor: tells whether it has been without ops for so long that it refuses posts
- * from its own callbacks. `*last_call` holds that deadline, and begins as 0. */
-bool sley__last_call_is_past(sley_ns *last_call, bool has_ops);
 
 #endif

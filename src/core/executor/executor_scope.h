@@ -25,18 +25,4 @@ static inline bool sley__executor_scope_empty(const sley__executor_scope *root)
 /* Runs `job` as a turn in this scope. */
 void sley__executor_scope_run(sley__executor_scope *root, sley_loop *loop, sley__job *job);
 
-/* The `running_in` of an executor that is recognised by its scopes. It asks `within` about the
- * scope of the running code, and about those of the tasks and callbacks that this code is nested
- * in. */
-SLEY__INLINE bool sley__running_within(const sley_executor *ex, const sley_loop *here,
-                                       bool (*within)(const sley__scope *, const sley_executor *))
-{
-    if (here->task && within(here->task->scope, ex))
-        return true;
-    for (const sley__call *call = here->call; call; call = call->outer)
-        if (within(call->scope, ex) || (call->caller && within(call->caller->scope, ex)))
-            return true;
-    return false;
-}
-
 #endif

@@ -1,4 +1,4 @@
-/* A pool and its workers. thread_pool.c starts and stops the workers, and worker.c gets jobs to
+/* A pool and its workers. pool.c starts and stops the workers, and worker.c gets jobs to
  * them. */
 #ifndef SLEY_CORE_EXECUTOR_POOL_H
 #define SLEY_CORE_EXECUTOR_POOL_H
@@ -41,17 +41,8 @@ typedef struct sley__worker {
     atomic_bool notified; /* It was idle, and has been woken for a job. */
 } sley__worker;
 
-/* The calls of sley/pool.h, with their arguments checked. */
-typedef struct sley__pool_ops {
-    ssize_t (*attach)(sley_pool *pool);
-    sley_op *(*join)(sley_pool *pool);
-    void (*stop)(sley_pool *pool);
-    void (*destroy)(sley_pool *pool);
-} sley__pool_ops;
-
 struct sley_pool {
     sley_executor executor;
-    const sley__pool_ops *ops;
     atomic_size_t guards, reserved;
     atomic_bool closed;
     /* Read by every post, and written under the mutex. */
@@ -75,12 +66,7 @@ struct sley_pool {
     sley__link link; /* Among the process's pools, until it is destroyed. */
 };
 
-/* A pool whose workers are threads. */
 extern const sley__executor_class sley__pool_class;
-int sley__thread_pool_create(sley_pool **out, int threads);
-
-/* Whether the caller runs in the pool. If so, logs that `call` cannot wait for it. */
-bool sley__pool_holds_caller(const sley_pool *pool, const char *call);
 
 /* Wakes the threads of a stopped pool, so that they check whether the process is exiting. */
 void sley__pool_wake_stopped(sley_pool *pool);
@@ -96,7 +82,7 @@ void sley__worker_end_idle(sley__worker *worker);
 
 static inline bool sley__worker_notified(const sley__worker *worker) { return worker->notified; }
 
-/* ---- Between thread_pool.c, worker.c and placement.c ---- */
+/* ---- Between pool.c, worker.c and placement.c ---- */
 
 /* Makes `loop`, the calling thread's, work for the pool. NULL if there is no memory. */
 sley__worker *sley__worker_create(sley_pool *pool, sley_loop *loop, bool attached);

@@ -124,9 +124,15 @@ static bool within(const sley__scope *scope, const sley_executor *ex)
     return false;
 }
 
+/* Asks about the running code, and about the tasks and callbacks that it is nested in. */
 static bool running_in(const sley_executor *ex, const sley_loop *here)
 {
-    return sley__running_within(ex, here, within);
+    if (here->task && within(here->task->scope, ex))
+        return true;
+    for (const sley__call *call = here->call; call; call = call->outer)
+        if (within(call->scope, ex) || (call->caller && within(call->caller->scope, ex)))
+            return true;
+    return false;
 }
 
 /* A destroyed strand takes work only from its own callbacks and tasks. */

@@ -135,8 +135,8 @@ static void wait_for(sley__exit_state *exit_state, sley_ns deadline)
                      "output that it has not sent is lost");
             return;
         }
-        sley__futex_wait(&exit_state->exit_stage, stage,
-                         stage == ASKED ? now + CHECK_INTERVAL : SLEY_FOREVER);
+        sley__futex_wait_for(&exit_state->exit_stage, stage,
+                             stage == ASKED ? CHECK_INTERVAL : SLEY_FOREVER);
     }
 }
 
@@ -205,7 +205,7 @@ static void forget_loops(void)
     exiting = false;
     if (sley__tls.loop && sley__loop_in_turn(sley__tls.loop))
         trap_return_to_loop(sley__tls.loop);
-    sley__loop_disown();
+    sley__tls.loop = NULL;
     unlock();
 }
 

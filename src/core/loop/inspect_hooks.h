@@ -95,7 +95,8 @@ void sley__deadlock_candidate_remove(sley__deadlock_candidate *candidate, sley_l
 /* The loop is about to sleep with no deadline and no I/O. Gives when to ask again. */
 SLEY__COLD sley_ns sley__deadlock_look(sley_loop *loop);
 
-/* The thread's loop has no timer or I/O to come. Gives whether it has reported a deadlock. */
+/* The real thread's loops have no timer or I/O to come. Gives whether it has reported a deadlock.
+ */
 SLEY__COLD bool sley__deadlock_report_idle(void);
 
 #endif

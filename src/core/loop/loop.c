@@ -17,6 +17,7 @@
 
 static_assert(offsetof(sley_loop, executor) == 0, "a loop and its executor share an address");
 
+/* Any value marks a thread that has opened a loop. Simulated threads share the real one's. */
 static sley__thread_key thread_key;
 
 static int open_named_backend(sley_loop *loop, const char *name)
@@ -118,21 +119,22 @@ int sley_loop_open(const sley_loop_options *options)
     init_root(loop);
     sley__context_prepare_thread();
 
-    int error = sley__thread_key_set(thread_key, loop);
+    int error = sley__thread_key_set(thread_key, &thread_key);
     if (!error)
         error = sley__io_choose(&chosen);
     if (!error && (chosen.backend || sley__clock_is_virtual()))
         error = open_named_backend(loop, chosen.backend);
-    if (sley__clock_is_virtual())
+    if (sley__clock_is_virtual()) {
         loop->inbox.spin.cpus = 1; /* This turns spinning off. */
+        loop->thread.op.flags |= SLEY__OP_PREEMPTIBLE;
+    }
     if (error) {
         sley__io_reset();
-        sley__thread_key_set(thread_key, NULL);
         free(loop);
         return error;
     }
     sley__tls.loop = loop;
-    loop->observed = sley__observing || sley__audit_here();
+    loop->observed = sley__observing || sley__clock_is_virtual();
     if (sley__audit_here())
         sley__records_bypass_cache();
     sley__inspect_open(loop);
@@ -145,12 +147,6 @@ sley_loop *sley_this_loop(void)
     if (!sley__tls.loop)
         sley_loop_open(NULL);
     return sley__tls.loop;
-}
-
-void sley__loop_disown(void)
-{
-    sley__tls.loop = NULL;
-    sley__thread_key_set(thread_key, NULL);
 }
 
 int sley_loop_close(void)
@@ -183,15 +179,16 @@ int sley_loop_close(void)
     sley__table_free(&loop->keys);
     if (sley__records_surplus())
         sley__records_trim();
+    sley__tls.loop = NULL;
     sley__io_reset();
-    sley__loop_disown();
     sley_executor_unref(&loop->executor);
     return 0;
 }
 
-static void close_at_thread_end(void *loop)
+static void close_at_thread_end(void *mark)
 {
-    if (sley__loop_in_turn(loop))
+    (void)mark;
+    if (sley__tls.loop && sley__loop_in_turn(sley__tls.loop))
         sley_log("a thread ended inside a task or callback, so its loop is lost: return instead");
     else
         sley_loop_close();

@@ -88,7 +88,7 @@ struct sley_loop {
     sley__goal goal;
     bool poll_again; /* See sley__loop_poll_again(). */
     bool frozen;     /* The process exits, so an op that ends does not tell its parent. */
-    bool observed;   /* By SLEY_DEBUG, SLEY_TRACE or an audit: its fibers park slowly. */
+    bool observed;   /* By SLEY_DEBUG, SLEY_TRACE or a simulation: its fibers park slowly. */
     /* Why an op could not begin, or 0. It lets sley_start() tell that from an op's own result. */
     int start_error;
     _Atomic(sley__exceptions *) exceptions; /* The thread's. NULL in a program without C++. */
@@ -197,9 +197,6 @@ void sley__loop_add_resource(sley_loop *loop, sley__loop_resource *resource);
 void sley__loop_remove_resource(sley_loop *loop, sley__loop_resource *resource);
 
 void sley__loop_evict_resources(sley_loop *loop, bool exiting);
-
-/* Leaves the calling thread without a loop. */
-void sley__loop_disown(void);
 
 /* Tells whether the thread may run or close its loop, and if not logs why `call` cannot. */
 bool sley__loop_may_run(const sley_loop *loop, const char *call);

@@ -139,12 +139,17 @@ static bool begin_tick(sley_loop *loop)
 }
 
 /* An observed job must be one turn. Halting after it keeps a task from switching straight to the
- * next, and keeps a job from running a batch of callbacks. */
+ * next, and keeps a job from running a batch of callbacks. Simulated threads need the same, to be
+ * interleaved between any two turns. */
 static void run_observed(sley_loop *loop, sley__job *job)
 {
     size_t halt_at = loop->halt_at;
-    loop->halt_at = loop->turns + 1;
-    sley__inspect_run(job, loop);
+    if (sley__thread_preempt() || sley__observing)
+        loop->halt_at = loop->turns + 1;
+    if (sley__observing)
+        sley__inspect_run(job, loop);
+    else
+        SLEY__CALL_USER(job->run(job, loop));
     if (loop->halt_at != 0)
         loop->halt_at = halt_at;
 }
@@ -190,7 +195,7 @@ void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns)
         ring_alarms(loop); /* The last call may have returned before its tick's alarms rang. */
         begin_tick(loop);
     }
-    if (sley__unlikely(sley__observing))
+    if (sley__unlikely(loop->observed))
         run_observed_jobs(loop, goal);
     else
         run_jobs(loop, goal, false);

@@ -50,6 +50,8 @@ enum {
     SLEY__OP_LISTED = 1 << 6, /* It is in the list of children of a sley__branch. */
     SLEY__OP_SWEPT = 1 << 7,  /* That branch has cancelled it. */
     SLEY__OP_LENDS = 1 << 8,  /* It lends memory until its awaiter parks: no yield may follow. */
+    /* On a task: a simulation may run other threads at each await. Passed to what it awaits. */
+    SLEY__OP_PREEMPTIBLE = 1 << 9,
     /* Under SLEY_DEBUG, which reports an op that is started twice. The first is passed down. */
     SLEY__OP_WATCHED = 1 << 14,
     SLEY__OP_STARTED = 1 << 15,

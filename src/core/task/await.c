@@ -85,6 +85,16 @@ SLEY__COLD static ssize_t await_slowly(sley_op *op)
     return loop ? -EDEADLK : -ENOMEM;
 }
 
+/* For a task that is cancelled, watched or preemptible. Gives more flags to start `op` with. */
+SLEY__COLD static unsigned prepare_await(const sley__task *task, const sley_op *op)
+{
+    unsigned preemptible = task->op.flags & SLEY__OP_PREEMPTIBLE;
+    if (preemptible)
+        (void)sley__thread_preempt();
+    return preemptible | sley__op_watch |
+           (sley__op_cancelled(&task->op) ? sley__op_flags_when_cancelled(op) : 0);
+}
+
 ssize_t sley_await(sley_op *op)
 {
     sley_loop *loop = sley__tls.loop;
@@ -92,10 +102,10 @@ ssize_t sley_await(sley_op *op)
         return await_slowly(op);
     sley__task *task = loop->task;
     unsigned flags = SLEY__OP_AWAITED;
-    if (sley__unlikely(task->op.flags & (SLEY__OP_CANCELLED | SLEY__OP_WATCHED)) &&
+    if (sley__unlikely(task->op.flags &
+                       (SLEY__OP_CANCELLED | SLEY__OP_WATCHED | SLEY__OP_PREEMPTIBLE)) &&
         (sley__op_cancelled(&task->op) || op->cls != &sley__yield_class)) {
-        flags |= sley__op_watch |
-                 (sley__op_cancelled(&task->op) ? sley__op_flags_when_cancelled(op) : 0);
+        flags |= prepare_await(task, op);
     } else if (op->cls == &sley__yield_class) {
         /* The fiber's own job stands in for the op's, which saves a trip through the queue. */
         sley__record_free(op, sizeof(sley__yield));

@@ -45,6 +45,7 @@ SLEY__COLD static ssize_t launch_slowly(sley_loop *loop, sley__task *task)
     bool observed = sley__observing;
     sley__exceptions aside = sley__exceptions_set_aside(loop);
     task->fiber->parks_slowly = loop->observed;
+    task->op.flags |= loop->thread.op.flags & SLEY__OP_PREEMPTIBLE;
     if (observed) {
         sley__inspect_launch(task->fiber);
         sley__turn_of_task(&turn, loop, task);

@@ -123,7 +123,7 @@ static void encode_at_exit(void)
     }
     sley_ns deadline = sley__clock_real() + EXIT_WAIT_LIMIT;
     for (uint32_t seen; (seen = gathering_threads) != 0 && sley__clock_real() < deadline;)
-        sley__futex_wait(&gathering_threads, seen, deadline);
+        sley__futex_wait_for(&gathering_threads, seen, deadline - sley__clock_real());
 }
 
 /* Two threads may both register a class, which does no harm. */

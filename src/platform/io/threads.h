@@ -4,28 +4,43 @@
 
 #include "platform/host/mutex.h"
 #include "platform/host/thread.h"
-#include "platform/io.h"
+#include "platform/io/clock.h"
 
 #include <limits.h>
 
 /* platform/host/thread.h has the contracts of these. */
 
-static inline int sley__thread_start(sley__thread *out, const char *name, void *(*fn)(void *),
-                                     void *arg)
+static inline int sley__thread_start(sley__thread *out, const sley__thread_main *main)
 {
-    return sley__tls.io->threads->start(out, name, fn, arg);
+    return sley__tls.io->threads->start(out, main);
 }
 
-static inline void sley__thread_join(sley__thread thread) { sley__tls.io->threads->join(thread); }
+static inline void sley__thread_join(sley__thread thread) { thread.table->join(thread); }
+static inline void sley__thread_detach(sley__thread thread) { thread.table->detach(thread); }
 
-static inline void sley__thread_detach(sley__thread thread)
+static inline int sley__current_thread_id(void) { return sley__tls.io->threads->id(); }
+
+static inline bool sley__thread_preempt(void)
 {
-    sley__tls.io->threads->detach(thread);
+    const sley__threads *threads = sley__tls.io->threads;
+    return threads->preempt && threads->preempt();
+}
+
+static inline bool sley__thread_visit(const sley_loop *loop, void (*fn)(void *arg), void *arg)
+{
+    const sley__threads *threads = sley__tls.io->threads;
+    return threads->visit && threads->visit(loop, fn, arg);
 }
 
 static inline void sley__futex_wait(_Atomic uint32_t *word, uint32_t seen, sley_ns deadline)
 {
     sley__tls.io->threads->wait(word, seen, deadline);
+}
+
+/* For a caller whose own deadline is on the real clock, which may not be the table's. */
+static inline void sley__futex_wait_for(_Atomic uint32_t *word, uint32_t seen, sley_ns duration)
+{
+    sley__futex_wait(word, seen, sley__ns_add(sley__clock_steady(), duration));
 }
 
 static inline void sley__futex_wake(_Atomic uint32_t *word)

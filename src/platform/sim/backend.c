@@ -1,23 +1,23 @@
-/* The simulated back end: where another would sleep, it moves the world's clock on. */
+/* The simulated back end: it polls the world's sockets, and sleeps as a simulated thread. */
 #include "platform/io/backend.h"
 
-#include "platform/host/thread.h"
-#include "platform/sim/sim.h"
+#include "platform/sim/world.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 /* A tick takes up to TICK nanoseconds, so that time passes for a loop that is never idle. While the
- * loop stays busy that rises to LONGEST_TICK, so that simulated seconds are soon over. A sleeping
- * thread wakes up to LATENESS late, so that events which lie close together may share a tick. */
-enum { TICK = 2000, LONGEST_TICK = 200000, LATENESS = 20000 };
+ * loop stays busy that rises to LONGEST_TICK, so that simulated seconds are soon over. */
+enum { TICK = 2000, LONGEST_TICK = 200000 };
 
 typedef struct simulator {
     sley__backend base;
     sley__list sends, due;
     uint64_t busy_ticks; /* Since it last slept. */
     int wall_timer_fd;   /* Negative until it is needed. */
-    _Atomic uint32_t woken;
+    sley__world *world;
+    atomic_bool woken;
+    _Atomic uint32_t news; /* Its thread sleeps on this. Counts wakes and due requests. */
 } simulator;
 
 static simulator *simulator_of(sley__backend *backend)
@@ -35,12 +35,12 @@ static sley__request *take_first(sley__list *list)
 
 static int simulator_receive(sley__backend *backend, sley__request *request)
 {
-    (void)backend;
     if (!sley__sim_owns(request->fd))
         return sley__sim_refuse("waiting for a real descriptor");
     sley__list *requests = sley__sim_requests(request->fd);
     if (!requests)
         return -EBADF;
+    request->data = simulator_of(backend); /* Only a send has data of its own. */
     sley__list_push(requests, &request->link);
     sley__sim_mark_changed(request->fd);
     return 0;
@@ -65,7 +65,7 @@ static int simulator_wall_timer(sley__backend *backend, sley__request *request, 
         *fd = sley__sim_wall_timer_open();
     if (*fd < 0)
         return *fd;
-    sley__sim_wall_timer_set(utc);
+    sley__sim_wall_timer_set(*fd, utc);
     if (sley__request_active(request))
         return 0;
     return sley__backend_poll(backend, request, *fd, POLLIN, done);
@@ -95,7 +95,7 @@ static int ready_events(const sley__request *request)
 }
 
 /* The seed decides in which order they are served. */
-static void find_due(simulator *s)
+void sley__sim_find_due(void)
 {
     for (int fd; (fd = sley__sim_take_changed()) >= 0;) {
         sley__list *requests = sley__sim_requests(fd), waiting = sley__list_take(requests);
@@ -105,6 +105,8 @@ static void find_due(simulator *s)
                 sley__list_push(requests, &request->link);
                 continue;
             }
+            simulator *s = (simulator *)request->data;
+            s->news++;
             request->events = (uint16_t)events;
             request->due = true;
             sley__list_insert(&s->due, sley_sim_random(2) ? s->due.first : NULL, &request->link);
@@ -130,35 +132,21 @@ static void simulator_wake(sley__backend *backend)
 {
     simulator *s = simulator_of(backend);
     s->woken = true;
-    sley__host_threads.wake(&s->woken, 1);
-}
-
-/* Nothing is left to happen in the world, so only a real thread can end this wait. The checks for
- * a deadlock go by real time, so that they do not change the run. */
-static void wait_for_wake(simulator *s)
-{
-    sley_ns check_at = sley__clock_real() + SLEY_S(1);
-    while (!atomic_exchange(&s->woken, false)) {
-        if (sley__clock_real() >= check_at)
-            check_at = s->base.report_deadlock() ? SLEY_FOREVER : sley__clock_real() + SLEY_S(1);
-        sley__host_threads.wait(&s->woken, false, check_at);
-    }
+    s->news++;
+    if (sley__sim != s->world)
+        sley__sim_wake_from_outside(&s->world->scheduler);
 }
 
 static void sleep_until(simulator *s, sley_ns deadline)
 {
-    while (sley__list_empty(&s->due) && sley__sim_now() < deadline) {
-        sley_ns next = sley__sim_next();
-        next = next < deadline ? next : deadline;
-        if (next >= SLEY__SIM_END_OF_TIME) {
-            wait_for_wake(s);
-            return;
-        }
-        s->busy_ticks = 0;
-        sley_ns left = next > sley__sim_now() ? next - sley__sim_now() : 0;
-        sley__sim_pass(left + (sley_ns)sley_sim_random(LATENESS));
-        find_due(s);
-    }
+    uint32_t seen = s->news;
+    if (!sley__list_empty(&s->due) || sley__sim_now() >= deadline ||
+        atomic_exchange(&s->woken, false))
+        return;
+    s->busy_ticks = 0;
+    s->world->scheduler.report_deadlock = s->base.report_deadlock;
+    sley__sim_wait(&s->news, seen, deadline);
+    s->woken = false;
 }
 
 static void simulator_submit(sley__backend *backend)
@@ -172,7 +160,8 @@ static void simulator_wait(sley__backend *backend, sley_ns deadline)
     bool may_sleep = sley__backend_make_sends(backend, &s->sends);
     s->busy_ticks += TICK + s->busy_ticks < LONGEST_TICK;
     sley__sim_pass(1 + (sley_ns)sley_sim_random(TICK + s->busy_ticks));
-    find_due(s);
+    (void)sley__sim_preempt();
+    sley__sim_find_due();
     if (may_sleep)
         sleep_until(s, deadline);
     for (sley__request *request; (request = take_first(&s->due));) {
@@ -224,6 +213,7 @@ static int simulator_open(sley__backend **out, const char *name)
     if (!s)
         return -ENOMEM;
     s->wall_timer_fd = -1;
+    s->world = sley__sim;
     int status = sley__backend_init(&s->base, &cls);
     s->base.requests = 1; /* Always busy, so that every tick and every sleep comes here. */
     if (status < 0)

@@ -2,7 +2,7 @@
 #include "platform/host/fork.h"
 #include "platform/host/thread.h"
 #include "platform/io/backend.h"
-#include "platform/sim/sim.h"
+#include "platform/sim/world.h"
 
 #include <sley/library.h>
 
@@ -51,8 +51,17 @@ static int enter_new_world(int64_t seed)
     return 0;
 }
 
+static bool on_simulated_thread(void)
+{
+    return sley__sim && sley__sim->scheduler.running != &sley__sim->scheduler.first;
+}
+
 int sley__io_choose(const sley_loop_options *options)
 {
+    if (on_simulated_thread()) {
+        bool stays = !options->backend || sley__backend_name_is(options->backend, "sim");
+        return stays && !options->seed ? 0 : sley__sim_refuse("a thread's own back end or seed");
+    }
     const char *name = options->backend ? options->backend : getenv("SLEY_BACKEND");
     if (!sley__backend_name_is(name, "sim")) {
         if (options->seed) {
@@ -75,6 +84,10 @@ int sley__io_choose(const sley_loop_options *options)
 void sley__io_reset(void)
 {
     sley__world *world = sley__sim, *lasting = lasting_world();
+    if (on_simulated_thread())
+        return;
+    if (world && world != lasting)
+        sley__sim_end_threads();
     sley__world_enter(lasting);
     if (world && world != lasting)
         sley__world_destroy(world);
@@ -96,14 +109,25 @@ __attribute__((constructor(101))) static void heed_environment(void)
     enter_lasting_world();
 }
 
+/* In a forked child. A world that has threads is kept, since the child may be running on one. */
+static void drop_inherited(sley__world *world)
+{
+    static sley__list kept;
+    if (world && sley__sim_has_threads(&world->scheduler))
+        sley__list_push(&kept, &world->link);
+    else if (world)
+        sley__world_destroy(world);
+}
+
 /* The sockets are the parent's, and so are the requests that they hold. */
 static void start_afresh(void)
 {
-    sley__world *inherited = lasting_world();
+    sley__world *present = sley__sim, *inherited = lasting_world();
     (void)sley__thread_key_set(lasting_key, NULL);
-    if (inherited && inherited != sley__sim)
-        sley__world_destroy(inherited);
-    sley__io_reset();
+    sley__world_enter(NULL);
+    drop_inherited(inherited);
+    if (present != inherited)
+        drop_inherited(present);
     if (inherited)
         enter_lasting_world();
 }

@@ -1,4 +1,4 @@
-/* The simulated kernel: clocks and sockets in memory, for one thread.
+/* The simulated kernel: clocks and sockets in memory, for one real thread.
  *
  * While a thread is in a world, its table of I/O calls (platform/io.h) leads here instead of to the
  * system. No result depends on a real clock, an address in memory or an earlier world, so one seed
@@ -61,9 +61,9 @@ sley_ns sley__sim_next(void);
 /* Moves the clocks on, and lets happen what is due on the way. */
 void sley__sim_pass(sley_ns duration);
 
-/* A descriptor that is readable from a time on the wall clock. A world has one at most. */
+/* A descriptor that is readable from a time on the wall clock. */
 int sley__sim_wall_timer_open(void);
-void sley__sim_wall_timer_set(sley_ns utc);
+void sley__sim_wall_timer_set(int fd, sley_ns utc);
 
 /* ---- Descriptors ---- */
 
@@ -84,6 +84,9 @@ sley__list *sley__sim_requests(int fd);
  * that is marked, or -1. */
 void sley__sim_mark_changed(int fd);
 int sley__sim_take_changed(void);
+
+/* Hands the requests that those changes have made ready to their back ends, and wakes them. */
+void sley__sim_find_due(void);
 
 /* ---- The network ---- */
 

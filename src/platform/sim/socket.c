@@ -74,7 +74,7 @@ void sley__sim_close(int fd)
     else if (s->type == SOCK_DGRAM)
         sley__sim_datagram_close(s);
     else
-        w->wall_timer = 0;
+        sley__list_remove(&w->wall_timers, &s->bound_link);
     if (s->changed)
         sley__list_remove(&w->changed, &s->changed_link);
     size_t index = (size_t)(fd - w->first_fd);
@@ -117,7 +117,7 @@ int sley__sim_events(int fd, int events)
     if (s->type == SOCK_DGRAM)
         return events & sley__sim_datagram_events(s);
     const sley__world *w = sley__sim;
-    return w->wall_timer_at <= w->now + w->wall_offset ? events & POLLIN : 0;
+    return s->wall_due <= w->now + w->wall_offset ? events & POLLIN : 0;
 }
 
 sley__list *sley__sim_requests(int fd)

@@ -1,12 +1,10 @@
 /* The simulation's table of I/O calls. */
-#include "platform/host/thread.h"
-#include "platform/io/executors.h"
 #include "platform/sim/borrowed.h"
 #include "platform/sim/sim.h"
+#include "platform/sim/threads.h"
 
 const sley__io sley__sim_io = {
-    .threads = &sley__host_threads,
-    .executors = &sley__simulated_executors,
+    .threads = &sley__sim_threads,
     .clocks = &sley__sim_clocks,
     .backends = &sley__sim_backends,
     .sockets = &sley__sim_sockets,

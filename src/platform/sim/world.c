@@ -101,12 +101,18 @@ const sley__clocks sley__sim_clocks = {
     .is_virtual = true,
 };
 
+static const sley__sim_socket *wall_timer_at(sley__link *link)
+{
+    return sley__container_of(link, sley__sim_socket, bound_link);
+}
+
 sley_ns sley__sim_next(void)
 {
     const sley__world *w = sley__sim;
     sley_ns next = w->timers ? w->timers->at : SLEY_FOREVER;
-    if (w->wall_timer && w->wall_timer_at < SLEY__SIM_END_OF_TIME) {
-        sley_ns due = w->wall_timer_at - w->wall_offset;
+    sley__list_for_each (link, &w->wall_timers) {
+        sley_ns utc = wall_timer_at(link)->wall_due;
+        sley_ns due = utc < SLEY__SIM_END_OF_TIME ? utc - w->wall_offset : SLEY_FOREVER;
         if (due > w->now && due < next)
             next = due;
     }
@@ -125,19 +131,25 @@ void sley__sim_pass(sley_ns duration)
         next->fire(next);
     }
     w->now = until;
-    if (w->wall_timer && w->wall_timer_at <= w->now + w->wall_offset)
-        sley__sim_mark_changed(w->wall_timer);
+    sley__list_for_each (link, &w->wall_timers)
+        if (wall_timer_at(link)->wall_due <= wall_now())
+            sley__sim_mark_changed(wall_timer_at(link)->fd);
 }
 
 int sley__sim_wall_timer_open(void)
 {
     int fd = sley__sim_open(AF_UNSPEC, 0);
-    sley__sim->wall_timer = fd < 0 ? 0 : fd;
-    sley__sim->wall_timer_at = SLEY_FOREVER;
+    if (fd >= 0) {
+        sley__list_push(&sley__sim->wall_timers, &sley__sim_socket_at(fd)->bound_link);
+        sley__sim_wall_timer_set(fd, SLEY_FOREVER);
+    }
     return fd;
 }
 
-void sley__sim_wall_timer_set(sley_ns utc) { sley__sim->wall_timer_at = utc > 0 ? utc : 0; }
+void sley__sim_wall_timer_set(int fd, sley_ns utc)
+{
+    sley__sim_socket_at(fd)->wall_due = utc > 0 ? utc : 0;
+}
 
 /* ---- Life ---- */
 
@@ -150,6 +162,7 @@ sley__world *sley__world_create(int64_t seed)
     w->seed = seed;
     w->random = (uint64_t)seed * UINT64_C(0xd1342543de82ef95);
     w->now = FIRST_STEADY;
+    sley__sim_scheduler_init(&w->scheduler);
     w->wall_offset = FIRST_WALL - FIRST_STEADY;
     w->first_fd = SLEY__SIM_FIRST_FD + (sley__sim ? NESTED : 0) + (int)(numbers_spent % MOST_SPENT);
     return w;

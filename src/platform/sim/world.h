@@ -5,6 +5,7 @@
 #include "base/table.h"
 #include "platform/io/parts.h"
 #include "platform/sim/sim.h"
+#include "platform/sim/threads.h"
 
 /* Makes something happen at a simulated time, such as a packet's arrival. It cannot be cancelled.
  */
@@ -49,17 +50,20 @@ typedef struct sley__sim_socket {
     int peer_fd;
     uint64_t peer_serial;
     int error;
+
+    sley_ns wall_due; /* Of a wall timer. */
 } sley__sim_socket;
 
 enum { SLEY__SIM_BUCKETS = 512 };
 
 struct sley__world {
+    sley__link link; /* For a forked child. */
     int64_t seed;
     uint64_t random, serials;
     sley_ns now, wall_offset;
     sley__sim_timer *timers;
-    int wall_timer; /* Its descriptor, or 0. */
-    sley_ns wall_timer_at;
+    sley__list wall_timers; /* Descriptors, by their `bound_link`. */
+    sley__sim_scheduler scheduler;
 
     sley__sim_socket **sockets;
     size_t capacity, lowest_free, open_count;

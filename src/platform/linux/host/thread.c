@@ -32,7 +32,7 @@ static int create(pthread_t *thread, void *(*fn)(void *), void *arg)
 #endif
 }
 
-static int start(sley__thread *out, const char *name, void *(*fn)(void *), void *arg)
+static int start(sley__thread *out, const sley__thread_main *main)
 {
     /* Faults must reach the thread that makes them, and so must a profiler's samples. */
     static const int unblocked[] = {SIGSEGV, SIGBUS, SIGFPE,  SIGILL,
@@ -41,20 +41,22 @@ static int start(sley__thread *out, const char *name, void *(*fn)(void *), void 
     sigfillset(&blocked);
     for (size_t i = 0; i < sizeof unblocked / sizeof *unblocked; i++)
         sigdelset(&blocked, unblocked[i]);
-    pthread_t detached, *thread = out ? out : &detached;
+    pthread_t thread;
     pthread_sigmask(SIG_SETMASK, &blocked, &earlier);
-    int error = create(thread, fn, arg);
+    int error = create(&thread, main->run, main->arg);
     pthread_sigmask(SIG_SETMASK, &earlier, NULL);
     if (error)
         return -error;
-    pthread_setname_np(*thread, name);
-    if (!out)
-        pthread_detach(detached);
+    pthread_setname_np(thread, main->name);
+    if (out)
+        *out = (sley__thread){&sley__host_threads, .host = thread};
+    else
+        pthread_detach(thread);
     return 0;
 }
 
-static void join(sley__thread thread) { pthread_join(thread, NULL); }
-static void detach(sley__thread thread) { pthread_detach(thread); }
+static void join(sley__thread thread) { pthread_join(thread.host, NULL); }
+static void detach(sley__thread thread) { pthread_detach(thread.host); }
 
 /* The kernel adds the thread's timer slack to a timeout, so ask for that much less. */
 static sley_ns without_slack(sley_ns deadline)
@@ -82,8 +84,14 @@ static void futex_wake(_Atomic uint32_t *word, int count)
     syscall(SYS_futex, word, FUTEX_WAKE_OWN, count);
 }
 
-const sley__threads sley__host_threads = {
-    .start = start, .join = join, .detach = detach, .wait = futex_wait, .wake = futex_wake};
+const sley__threads sley__host_threads = {.start = start,
+                                          .join = join,
+                                          .detach = detach,
+                                          .wait = futex_wait,
+                                          .wake = futex_wake,
+                                          .cpus = sley__usable_cpus,
+                                          .id = sley__thread_id,
+                                          .name = sley__thread_name};
 
 void sley__thread_yield(bool nap)
 {

@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <pthread.h>
 
-typedef pthread_t sley__thread;
+typedef pthread_t sley__host_thread;
 typedef pthread_key_t sley__thread_key;
 typedef pthread_mutex_t sley__host_mutex;
 typedef pthread_rwlock_t sley__host_rwlock;

@@ -4,7 +4,7 @@
 #include "platform/linux/io/reaper.h"
 
 #include "platform/host/fork.h"
-#include "platform/io/threads.h"
+#include "platform/host/thread.h"
 #include "platform/linux/host/timespec.h"
 
 #include <sley/library.h>
@@ -63,7 +63,7 @@ void sley__reaper_resume(void)
     unlock();
     if (!starts)
         return;
-    int error = sley__thread_start(NULL, "sley-reaper", reap, NULL);
+    int error = sley__host_threads.start(NULL, &(sley__thread_main){"sley-reaper", .run = reap});
     if (!error)
         return;
     sley_log("a released child may stay a zombie until the next is started: %s",

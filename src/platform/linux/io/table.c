@@ -5,7 +5,6 @@
 #include "platform/io/changes.h"
 #include "platform/io/child.h"
 #include "platform/io/clock.h"
-#include "platform/io/executors.h"
 #include "platform/io/file.h"
 #include "platform/io/pipe.h"
 #include "platform/io/signal.h"
@@ -14,7 +13,6 @@
 
 sley__io sley__default_io = {
     .threads = &sley__host_threads,
-    .executors = &sley__thread_executors,
     .clocks = &sley__host_clocks,
     .backends = &sley__linux_backends,
     .sockets = &sley__linux_sockets,
