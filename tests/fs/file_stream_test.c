@@ -387,7 +387,8 @@ static atomic_long closing_thread;
 int own_close(int fd) __asm__("close");
 int own_close(int fd)
 {
-    if (fd == watched_fd)
+    /* Only the first close counts, since the number is soon used again. */
+    if (atomic_compare_exchange_strong(&watched_fd, &(int){fd}, -1))
         closing_thread = syscall(SYS_gettid);
     return (int)syscall(SYS_close, fd);
 }
@@ -402,7 +403,6 @@ static void written_file_is_closed_on_another_thread(void **state)
     watched_fd = sley_stream_fd(s);
     sley_stream_close(s);
     sley_run();
-    watched_fd = -1;
     assert_true(closing_thread != 0 && closing_thread != syscall(SYS_gettid));
 }
 

@@ -148,7 +148,7 @@ class Aggregator:
 
 
 def overload(address: Address, seconds: float) -> None:
-    """Offer the aggregator many more requests than it may have in flight, and than its buffer holds.
+    """Offer the aggregator more requests than it may have in flight, and than its buffer holds.
 
     Half of them are answered three times, and half hold their place until the timeout."""
     def body_of(ident: bytes) -> bytes:
