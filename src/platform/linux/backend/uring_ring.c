@@ -163,6 +163,7 @@ void sley__ring_close(sley__ring *r, bool idle)
     if (kept)
         *kept = *r;
     if (kept && sley__thread_key_set(kept_key, kept) == 0) {
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the thread key holds `kept`.
         sley__ring_buffers_trim(&r->buffers);
     } else {
         free(kept);
