@@ -32,9 +32,11 @@ static void sim_aggregator(void)
 {
     for (;; count_ops(given.count)) {
         struct trial_counts counts = {0};
-        sley_sim_search_options options = {.seeds = given.count, .no_repeats = true};
+        sley_sim_search_options options = {.seeds = given.count};
         CHECK(sley_sim_search(aggregator_trial, &counts, &options) == 0);
-        CHECK(counts.answers == given.count * TRIAL_REQUESTS);
+        /* The search may run some seeds twice. */
+        CHECK(counts.answers >= given.count * TRIAL_REQUESTS &&
+              counts.answers % TRIAL_REQUESTS == 0);
     }
 }
 
