@@ -7,7 +7,8 @@ from cases import CPU, MILLION, SERVER_CPU, WALL, Case, Groups, K, Load, M, Row
 from targets import MATCH, PEER_OR_FLOOR, Target, at_least, times, under
 
 CAPACITY_ROW = "tcp-echo-64"  # Its best peer is the rival of the tails, and sets their rate.
-ONCE = 0.01  # A share of the runs, for sizes, which do not vary.
+# Shares of --runs: for sizes, which do not vary, and for rows whose runs are long.
+ONCE, FEW = 0.01, 0.6
 
 usual = partial(Case, style="usual")
 
@@ -30,7 +31,7 @@ def aggregator(name: str, **settings: int) -> Row:
 def overload(name: str, **settings: int) -> Row:
     """The timeout is the example's default. Each program is compared with its own best."""
     return Row(name, usual("aggregator", 64), {"% of best": at_least(80), "% timeouts": under(1)},
-               Load("overload", "udp", 2), settings | {"TIMEOUT_MS": 100}, 4, 0.6, raced=False)
+               Load("overload", "udp", 2), settings | {"TIMEOUT_MS": 100}, 4, FEW, raced=False)
 
 
 def tail(name: str, shape: str, percent: int, **settings: int) -> Row:
@@ -69,8 +70,8 @@ HEADLINE: Groups = {
         timed("race-any", usual("race-any"), times(3)),
         timed("channel", usual("channel", size=8), times(1.5)),
         timed("channel-await", usual("channel-await", size=8)),
-        timed("timer-rearm", usual("rearm", MILLION), times(3)),
-        Row("timer-fire", usual("timer-fire", MILLION), {CPU: times(2.5)}, length=0),
+        Row("timer-rearm", usual("rearm", MILLION), {WALL: times(3)}, runs=FEW),
+        Row("timer-fire", usual("timer-fire", MILLION), {CPU: times(2.5)}, length=0, runs=FEW),
         # The kernel's wake-up is the floor, and sley does not spin for it.
         Row("timer-late", usual("timer-late", 400), {"us late": times(0.9)}),
         Row("idle-task", usual("idle", 100_000), {"bytes": under(4864)}, runs=ONCE),
@@ -100,7 +101,7 @@ HEADLINE: Groups = {
         served("tls-echo-64", "tls-echo", 64, times(1), Load(protocol="tls")),
         served("tls-line-echo", "tls-line-echo", 64, times(2), Load(protocol="tls", depth=16)),
         # wrk runs for whole seconds.
-        replace(served("http-server", "http-server", 64, times(1), Load("wrk")), runs=0.6),
+        replace(served("http-server", "http-server", 64, times(1), Load("wrk")), runs=FEW),
         served("udp-echo", "udp-echo", 64, times(0.97), Load(protocol="udp")),
         served("udp-burst", "udp-echo", 8, times(4.5), Load(protocol="udp", depth=16)),
         aggregator("aggregator"),
