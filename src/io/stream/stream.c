@@ -106,7 +106,7 @@ static ssize_t unbind_start(sley_op *op, sley_loop *loop)
     sley_stream *s = sley__stream_of_op(op);
     if (!sley__binding_loop(&s->binding) && !sley__binding_closed(&s->binding))
         return 0;
-    int status = sley__binding_bind(&s->binding, loop);
+    int status = sley__binding_admit(&s->binding, loop);
     if (status < 0)
         return status;
     if (s->unbinder || s->claimed || sley__stream_has_waiting_ops(s))
