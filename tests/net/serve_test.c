@@ -487,7 +487,7 @@ static void handler_may_close_the_listener(void **state)
 /* ---- Connections on another loop ---- */
 
 struct worker {
-    pthread_barrier_t started;
+    atomic_int started;
     sley_executor *executor;
 };
 
@@ -496,7 +496,7 @@ static void *work_until_released(void *arg)
     struct worker *worker = arg;
     worker->executor = sley_executor_ref(sley_loop_executor(sley_this_loop()));
     sley_work_begin(worker->executor);
-    pthread_barrier_wait(&worker->started);
+    count_up(&worker->started);
     check(sley_run() >= 0);
     return NULL;
 }
@@ -510,10 +510,9 @@ static ssize_t echo_on_executor(sley_stream *s, void *executor)
 static void connections_run_on_the_given_executor(void **state)
 {
     struct server *server = *state;
-    struct worker worker;
-    pthread_barrier_init(&worker.started, NULL, 2);
+    struct worker worker = {0};
     pthread_t thread = thread_start(work_until_released, &worker);
-    pthread_barrier_wait(&worker.started);
+    block_until(&worker.started, 1);
 
     sley_future *serving = serve(server, echo_on_executor, worker.executor,
                                  (sley_serve_options){worker.executor, .max_connections = 1});
@@ -528,7 +527,6 @@ static void connections_run_on_the_given_executor(void **state)
     sley_work_end(worker.executor);
     thread_join(thread);
     sley_executor_unref(worker.executor);
-    pthread_barrier_destroy(&worker.started);
 }
 
 enum { WORKERS = 3, SPREAD_CLIENTS = 60 };

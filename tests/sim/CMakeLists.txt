@@ -23,7 +23,7 @@ endif()
 # NAME.sim.SEED runs the tests of NAME_test.c that can be simulated, and fails if there is none.
 # Every test of close, demux, listener and tcp needs the kernel's sockets.
 set(programs
-    active addr cancel channel combinator cond connect copy executor file
+    active addr blocking cancel channel combinator cond connect copy cross_thread executor file
     frames future handler keyed_wait layer library loop monitor own_op pool scope semaphore serve
     sleep strand stream_layered stream_pair stream_stacked stream_tcp4 stream_tcp6 task teardown
     timer permit_queue udp unix_datagram unix_stream wall_clock)

@@ -17,6 +17,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdbool.h>
@@ -198,8 +199,11 @@ void random_fill(void *buffer, size_t size);
 
 /* ---- Threads and processes ---- */
 
+/* In a run on the back end sim the thread is simulated, so it must not block in the system. */
 pthread_t thread_start(void *(*fn)(void *arg), void *arg);
 void *thread_join(pthread_t thread);
+/* sem_wait(), which in a simulation lets the other threads run. */
+void wait_on_semaphore(sem_t *semaphore);
 
 size_t open_descriptor_count(void);
 size_t thread_count(void);

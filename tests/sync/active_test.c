@@ -1,5 +1,5 @@
 /* Active objects. */
-#include "support/harness.h"
+#include "support/workers.h"
 
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -12,7 +12,7 @@ struct fixture {
     sem_t release;
     atomic_bool occupied;
     sley_event go_on;
-    pthread_t thread;
+    sley_loop *loop;
     bool inside;
     ssize_t count;
 };
@@ -54,8 +54,6 @@ static sley_executor *make_pool(void **state, int threads)
     return sley_pool_executor(f->pool);
 }
 
-static sley_executor *this_executor(void) { return sley_loop_executor(sley_this_loop()); }
-
 /* ---- Methods and guards ---- */
 
 static ssize_t block_thread(void *servant, void *arg)
@@ -63,7 +61,8 @@ static ssize_t block_thread(void *servant, void *arg)
     (void)arg;
     struct fixture *f = servant;
     f->occupied = true;
-    return sem_wait(&f->release);
+    wait_on_semaphore(&f->release);
+    return 0;
 }
 
 static ssize_t wait_to_go_on(void *servant, void *arg)
@@ -74,7 +73,7 @@ static ssize_t wait_to_go_on(void *servant, void *arg)
     return sley_await(sley_event_wait(&f->go_on));
 }
 
-static ssize_t increment(void *servant, void *arg)
+static ssize_t add_one(void *servant, void *arg)
 {
     (void)arg;
     return ++((struct fixture *)servant)->count;
@@ -83,7 +82,7 @@ static ssize_t increment(void *servant, void *arg)
 static ssize_t say(void *servant, void *word)
 {
     trace("%s", (char *)word);
-    return increment(servant, NULL);
+    return add_one(servant, NULL);
 }
 
 static ssize_t give_back(void *servant, void *arg)
@@ -98,7 +97,7 @@ static bool after_two(void *servant, void *arg)
     return ((struct fixture *)servant)->count >= 2;
 }
 
-static bool never(void *servant, void *arg)
+static bool refuse(void *servant, void *arg)
 {
     (void)servant, (void)arg;
     return false;
@@ -147,7 +146,7 @@ static void future_is_not_ready_and_then_gives_the_value_or_the_error(void **sta
 static void *submit_and_end(void *f)
 {
     sley_await(sley_yield()); /* The thread now has a loop to close. */
-    return submit(f, increment, NULL);
+    return submit(f, add_one, NULL);
 }
 
 static void submitted_calls_outlive_their_threads(void **state)
@@ -168,7 +167,7 @@ enum { CLIENT_CALLS = 300 };
 
 struct client {
     struct fixture *f;
-    pthread_t thread;
+    sley_loop *loop;
     int served;
     struct request {
         struct client *client;
@@ -181,9 +180,9 @@ static ssize_t check_turn(void *servant, void *arg)
     struct fixture *f = servant;
     struct request *request = arg;
     if (f->count++ == 0)
-        f->thread = pthread_self();
-    check(pthread_equal(f->thread, pthread_self()));
-    check(!pthread_equal(request->client->thread, pthread_self()));
+        f->loop = sley_this_loop();
+    check(f->loop == sley_this_loop());
+    check(request->client->loop != sley_this_loop());
     check(!f->inside);
     f->inside = true;
     sley_await(sley_yield());
@@ -194,7 +193,7 @@ static ssize_t check_turn(void *servant, void *arg)
 static void *run_client(void *arg)
 {
     struct client *client = arg;
-    client->thread = pthread_self();
+    client->loop = sley_this_loop();
     for (int i = 0; i < CLIENT_CALLS; i++) {
         client->requests[i] = (struct request){client, i};
         sley_start(call(client->f, check_turn, &client->requests[i]));
@@ -221,11 +220,11 @@ static void methods_run_one_at_a_time_on_one_thread_in_each_clients_order(void *
 static void call_after_the_list_ran_dry_is_served(void **state)
 {
     struct fixture *f = create(state, 0, NULL);
-    assert_int_equal(sley_await(call(f, increment, NULL)), 1);
+    assert_int_equal(sley_await(call(f, add_one, NULL)), 1);
     sley_ns cpu = process_cpu_time();
     block_for(SLEY_MS(50));
     assert_true(process_cpu_time() - cpu < SLEY_MS(20));
-    assert_int_equal(run_in_task(call(f, increment, NULL)), 2);
+    assert_int_equal(run_in_task(call(f, add_one, NULL)), 2);
 }
 
 /* ---- Priorities, guards and room ---- */
@@ -258,7 +257,7 @@ static int by_rank(const void *left, const void *right)
     return a->priority != b->priority ? b->priority - a->priority : a->index - b->index;
 }
 
-static bool always(void *servant, void *arg) { return !never(servant, arg); }
+static bool always(void *servant, void *arg) { return !refuse(servant, arg); }
 
 static void random_priorities_and_cancels_keep_the_order(void **state)
 {
@@ -270,7 +269,7 @@ static void random_priorities_and_cancels_keep_the_order(void **state)
                                      .guard = random_below(4) ? NULL : always};
         calls[i] = (struct ranked){.priority = options.priority,
                                    .index = i,
-                                   .future = submit_with(f, increment, NULL, options)};
+                                   .future = submit_with(f, add_one, NULL, options)};
         if (random_below(3) == 0)
             sley_future_cancel(calls[random_below((size_t)i + 1)].future);
     }
@@ -325,8 +324,8 @@ static void full_list_refuses_submits_and_suspends_calls(void **state)
 static void cancelling_a_held_call_admits_the_one_outside(void **state)
 {
     struct fixture *f = create(state, 1, this_executor());
-    sley_future *held = submit_with(f, say, "no", (sley_call_options){.guard = never});
-    sley_future *outside = sley_spawn(call(f, increment, NULL));
+    sley_future *held = submit_with(f, say, "no", (sley_call_options){.guard = refuse});
+    sley_future *outside = sley_spawn(call(f, add_one, NULL));
     let_others_run();
     assert_false(sley_future_done(outside, NULL));
     assert_int_equal(sley_future_stop(held), -ECANCELED);
@@ -340,18 +339,18 @@ static void listed_call_is_cancelled_at_once_while_the_thread_is_blocked(void **
 {
     struct fixture *f = create(state, 0, NULL);
     occupy(f);
-    sley_future *future = submit(f, increment, NULL);
-    assert_int_equal(sley_await(sley_timeout(SLEY_MS(1), call(f, increment, NULL))), -ETIMEDOUT);
+    sley_future *future = submit(f, add_one, NULL);
+    assert_int_equal(sley_await(sley_timeout(SLEY_MS(1), call(f, add_one, NULL))), -ETIMEDOUT);
     assert_int_equal(sley_future_stop(future), -ECANCELED);
     sley_future_release(future);
     sem_post(&f->release);
-    assert_int_equal(sley_await(call(f, increment, NULL)), 1);
+    assert_int_equal(sley_await(call(f, add_one, NULL)), 1);
 }
 
 static ssize_t nap(void *servant, void *arg)
 {
     ssize_t result = sley_await(sley_sleep(SLEY_MS(2)));
-    return result < 0 ? result : increment(servant, arg);
+    return result < 0 ? result : add_one(servant, arg);
 }
 
 static void cancel_reaches_the_awaits_of_the_running_method_alone(void **state)
@@ -407,13 +406,13 @@ static void object_with_an_executor_runs_there_and_is_no_work_when_idle(void **s
 static void closing_the_executor_ends_every_call(void **state)
 {
     struct fixture *f = create(state, 0, make_pool(state, 1));
-    sley_future *running = submit(f, wait_to_go_on, NULL), *listed = submit(f, increment, NULL);
+    sley_future *running = submit(f, wait_to_go_on, NULL), *listed = submit(f, add_one, NULL);
     run_until(f->occupied);
     sley_pool_destroy(f->pool);
     f->pool = NULL;
     assert_int_equal(join_and_release(running), -ECANCELED);
     assert_int_equal(join_and_release(listed), -ESHUTDOWN);
-    assert_int_equal(sley_await(call(f, increment, NULL)), -ESHUTDOWN);
+    assert_int_equal(sley_await(call(f, add_one, NULL)), -ESHUTDOWN);
     assert_logged_once("executor is closed");
     assert_int_equal(f->count, 0);
 }
@@ -427,11 +426,11 @@ static void destroy_runs_what_can_run_and_resolves_the_rest(void **state)
     struct fixture *f = create(state, 4, NULL);
     sley_future *running = submit(f, wait_to_go_on, NULL);
     run_until(f->occupied);
-    sley_future *freed = submit_with(f, increment, NULL, (sley_call_options){.guard = after_two});
-    sley_future *stuck = submit_with(f, increment, NULL, (sley_call_options){.guard = never});
-    sley_future *first = submit(f, increment, NULL), *second = submit(f, increment, NULL);
-    sley_future *outside = sley_spawn(call(f, increment, NULL));
-    sley_op *late = call(f, increment, NULL);
+    sley_future *freed = submit_with(f, add_one, NULL, (sley_call_options){.guard = after_two});
+    sley_future *stuck = submit_with(f, add_one, NULL, (sley_call_options){.guard = refuse});
+    sley_future *first = submit(f, add_one, NULL), *second = submit(f, add_one, NULL);
+    sley_future *outside = sley_spawn(call(f, add_one, NULL));
+    sley_op *late = call(f, add_one, NULL);
     assert_int_equal(sley_post(this_executor(), let_go_on, f), 0);
     destroy(f);
     assert_int_equal(f->count, 3);
@@ -468,8 +467,8 @@ static void destroy_in_a_callback_waits_for_what_methods_started(void **state)
 
 static ssize_t call_self(void *servant, void *arg)
 {
-    *(sley_future **)arg = submit(servant, increment, NULL);
-    return sley_await(sley_timeout(AGES, call(servant, increment, NULL)));
+    *(sley_future **)arg = submit(servant, add_one, NULL);
+    return sley_await(sley_timeout(AGES, call(servant, add_one, NULL)));
 }
 
 static void method_may_submit_to_its_object_but_not_wait_for_it(void **state)
@@ -484,7 +483,7 @@ static void method_may_submit_to_its_object_but_not_wait_for_it(void **state)
 static ssize_t destroy_self(void *servant, void *arg)
 {
     destroy(servant);
-    return increment(servant, arg);
+    return add_one(servant, arg);
 }
 
 static void destroy_inside_a_method_is_logged_and_does_not_wait(void **state)
@@ -506,9 +505,9 @@ static void bad_arguments_are_refused(void **state)
     assert_logged_once("needs a place");
     assert_int_equal(sley_await(call(f, NULL, NULL)), -EINVAL);
     assert_logged_once("sley_active_call needs");
-    assert_int_equal(sley_active_submit(NULL, NULL, increment, NULL, NULL), -EINVAL);
+    assert_int_equal(sley_active_submit(NULL, NULL, add_one, NULL, NULL), -EINVAL);
     assert_logged_once("sley_active_submit needs");
-    sley_discard(call(f, increment, NULL));
+    sley_discard(call(f, add_one, NULL));
     sley_active_destroy(NULL);
 }
 
@@ -527,7 +526,7 @@ struct attempt {
 struct caller {
     struct fixture *f;
     uint64_t seed;
-    pthread_barrier_t *described;
+    atomic_int *described;
 };
 
 static ssize_t count_run(void *servant, void *arg)
@@ -569,7 +568,8 @@ static void *call_at_random(void *arg)
         else
             at->op = sley_active_call(caller->f->active, count_run, at, &options);
     }
-    pthread_barrier_wait(caller->described);
+    count_up(caller->described);
+    block_until(caller->described, STRESS_THREADS);
     for (struct attempt *at = attempts; at < end; at++) {
         sley_ns patience = SLEY_US(random_below_from(seed, 300));
         if (at->op)
@@ -591,23 +591,21 @@ static void *call_at_random(void *arg)
 static void each_call_runs_once_or_reports_that_it_did_not(void **state)
 {
     sley_executor *pool = make_pool(state, 3);
-    pthread_barrier_t described;
-    pthread_barrier_init(&described, NULL, STRESS_THREADS + 1);
     for (int round = 0; round < 40; round++) {
         struct fixture *f = create(state, random_below(3) * 4, round % 2 ? pool : NULL);
+        atomic_int described = 0;
         struct caller callers[STRESS_THREADS];
         pthread_t threads[STRESS_THREADS];
         for (int i = 0; i < STRESS_THREADS; i++) {
             callers[i] = (struct caller){f, random_next(), &described};
             threads[i] = thread_start(call_at_random, &callers[i]);
         }
-        pthread_barrier_wait(&described);
+        block_until(&described, STRESS_THREADS);
         block_for(SLEY_US(random_below(4000)));
         destroy(f);
         for (int i = 0; i < STRESS_THREADS; i++)
             thread_join(threads[i]);
     }
-    pthread_barrier_destroy(&described);
     assert_true(((struct fixture *)*state)->count > 0);
 }
 

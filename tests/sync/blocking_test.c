@@ -20,8 +20,7 @@ static ssize_t pass_gate(void *arg)
 {
     struct gate *gate = arg;
     int ticket = gate->begun++;
-    while (sem_wait(&gate->passes) != 0) {
-    }
+    wait_on_semaphore(&gate->passes);
     gate->ended++;
     return ticket;
 }
@@ -59,6 +58,7 @@ static ssize_t is_elsewhere(void *arg) { return !pthread_equal(pthread_self(), *
 static void call_runs_elsewhere_and_gives_its_result(void **state)
 {
     (void)state;
+    needs_the_real_world("thread");
     pthread_t self = pthread_self();
     assert_int_equal(sley_await(sley_blocking(is_elsewhere, &self)), true);
     assert_int_equal(run_in_task(sley_blocking(give_back, &(ssize_t){-ENOENT})), -ENOENT);
@@ -212,6 +212,7 @@ static ssize_t blocks_signals(void *arg)
 static void threads_block_asynchronous_signals(void **state)
 {
     (void)state;
+    needs_the_real_world("thread");
     assert_int_equal(sley_await(sley_blocking(blocks_signals, NULL)), true);
 }
 
@@ -411,6 +412,7 @@ static void *call_from_tasks(void *arg)
 static void each_call_runs_once_or_reports_that_it_did_not(void **state)
 {
     (void)state;
+    needs_the_real_world("thread"); /* Simulated ones would fill the pool that is tested. */
     pthread_t threads[4];
     uint64_t seeds[4];
     for (int i = 0; i < 4; i++) {

@@ -234,7 +234,7 @@ static void threads_that_give_up_at_random_deliver_each_item_once(void **state)
     sley_channel_destroy(channels[1]);
 }
 
-enum { STREAM = UNDER_SANITIZER ? 300000 : 5000000 };
+#define STREAM (sley_sim_seed() ? 30000U : UNDER_SANITIZER ? 300000U : 5000000U)
 
 static void *send_stream(void *c)
 {

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 static sley_pool *pool;
 static sley_executor *there;
@@ -25,17 +24,19 @@ static int close_pool(void **state)
 
 #define with_a_pool(test) cmocka_unit_test_setup_teardown(test, open_pool, close_pool)
 
+static ssize_t this_thread(void) { return (ssize_t)sley_this_loop(); }
+
 static ssize_t tell_thread(void *executor)
 {
     check(sley_running_in(executor));
-    return gettid();
+    return this_thread();
 }
 
 static void on_runs_its_op_there_and_brings_the_result_back(void **state)
 {
     (void)state;
     ssize_t thread = run_in_task(sley_on(there, sley_task(tell_thread, there)));
-    assert_true(thread > 0 && thread != gettid());
+    assert_true(thread > 0 && thread != this_thread());
     assert_int_equal(sley_await(sley_on(there, gives_after(SLEY_MS(1), -EIO))), -EIO);
 }
 
@@ -43,7 +44,7 @@ static void on_can_hop_back_to_the_loop_that_waits(void **state)
 {
     (void)state;
     sley_op *back = sley_on(this_executor(), sley_task(tell_thread, this_executor()));
-    assert_int_equal(sley_await(sley_on(there, in_task(back))), gettid());
+    assert_int_equal(sley_await(sley_on(there, in_task(back))), this_thread());
     assert_int_equal(sley_await(sley_on(this_executor(), gives_after(0, 7))), 7);
 }
 

@@ -154,7 +154,6 @@ static void post_and_block(void *arg)
 static void worker_that_is_never_idle_relieves_a_blocked_one(void **state)
 {
     (void)state;
-    needs_the_real_world("thread");
     sley_pool *pool = pool_of(2);
     for (int round = 0; round < 10; round++) {
         struct busy_pair pair = {.executor = sley_pool_executor(pool)};

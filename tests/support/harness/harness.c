@@ -74,6 +74,8 @@ static int64_t seed;
 /* The test that met the real world, in memory that is shared with the parent. */
 static const void **left_out;
 
+bool run_is_simulated(void) { return seed != 0; }
+
 void needs_the_real_world(const char *what)
 {
     if (!seed)
@@ -137,6 +139,7 @@ static int tear_down(void **unused)
     restore_crash_actions();
     int result = current->teardown_func ? current->teardown_func(&current_state) : 0;
     check_equal(sley_loop_close(), 0);
+    joined_threads_free();
     check_equal(open_descriptor_count(), descriptors_before);
     check_equal(log_report_untaken(), 0);
     save_crash_actions();

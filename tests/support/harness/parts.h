@@ -17,4 +17,8 @@ bool is_child(int argc, char **argv);
 /* Gives the child's exit code. */
 int child_main(char **argv);
 
+/* Whether the whole program runs on the back end sim. */
+bool run_is_simulated(void);
+void joined_threads_free(void);
+
 #endif

@@ -1,4 +1,4 @@
-/* Asks the system directly for clocks, threads and what this process holds. */
+/* Asks the system directly for clocks and what this process holds. */
 #include "support/harness.h"
 
 #include <dirent.h>
@@ -40,23 +40,6 @@ void block_for(sley_ns duration)
     struct timespec left = {.tv_sec = duration / SLEY_S(1), .tv_nsec = duration % SLEY_S(1)};
     while (nanosleep(&left, &left) < 0 && errno == EINTR)
         continue;
-}
-
-pthread_t thread_start(void *(*fn)(void *arg), void *arg)
-{
-    pthread_t thread;
-    needs_the_real_world("thread");
-    errno = pthread_create(&thread, NULL, fn, arg);
-    if (errno != 0)
-        give_up("pthread_create");
-    return thread;
-}
-
-void *thread_join(pthread_t thread)
-{
-    void *result = NULL;
-    check_equal(pthread_join(thread, &result), 0);
-    return result;
 }
 
 static size_t count_entries(const char *path)
