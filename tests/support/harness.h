@@ -120,8 +120,8 @@ const char *emulator(void);
 void needs_the_real_world(const char *what);
 
 /* With SLEY_TEST_BUSY, each test's loop is kept busy: see load.c. The load stops when the loop
- * closes, and when the test reads process_cpu_time(). A test that opens another loop can start it
- * again. Without the variable, these do nothing. */
+ * closes, and when the test reads process_cpu_time() or resident_bytes(). A test that opens another
+ * loop can start it again. Without the variable, these do nothing. */
 void load_start(void);
 void load_stop(void);
 

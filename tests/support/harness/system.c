@@ -96,6 +96,10 @@ static size_t status_bytes(const char *field)
     return kib * 1024;
 }
 
-size_t resident_bytes(void) { return status_bytes("VmRSS:"); }
+size_t resident_bytes(void)
+{
+    load_stop();
+    return status_bytes("VmRSS:");
+}
 
 size_t address_space_bytes(void) { return status_bytes("VmSize:"); }
