@@ -249,9 +249,31 @@ void an_exception_never_unwinds_through_sley(void ** /*state*/)
     }
 }
 
+ssize_t stall_while_handling(void *number)
+{
+    expect_none();
+    while_handling(as_number(number),
+                   [] { while_unwinding([] { check_equal(sley_sim_stall(SLEY_MS(1)), 0); }); });
+    return 0;
+}
+
+void simulated_threads_keep_their_own_exceptions(void ** /*state*/)
+{
+    sley_loop_options options{};
+    options.backend = "sim";
+    assert_int_equal(sley_loop_close(), 0);
+    assert_int_equal(sley_loop_open(&options), 0);
+    sley_future *calls[] = {sley_spawn(sley_blocking(stall_while_handling, as_arg(1))),
+                            sley_spawn(sley_blocking(stall_while_handling, as_arg(2)))};
+    stall_while_handling(as_arg(3));
+    for (sley_future *call : calls)
+        assert_int_equal(join_and_release(call), 0);
+}
+
 } // namespace
 
 RUN_TESTS(cmocka_unit_test(catch_blocks_that_overlap_keep_their_own_exceptions),
+          cmocka_unit_test(simulated_threads_keep_their_own_exceptions),
           cmocka_unit_test(each_task_counts_only_its_own_unwinding),
           cmocka_unit_test(a_task_started_in_a_catch_block_begins_with_none),
           cmocka_unit_test(callbacks_that_a_catch_block_lets_run_find_none),

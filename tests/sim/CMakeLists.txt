@@ -15,6 +15,13 @@ add_test(NAME search COMMAND search_test)
 set_tests_properties(search PROPERTIES TIMEOUT ${SLEY_TEST_TIMEOUT}
     ENVIRONMENT "SLEY_BACKEND=epoll;SLEY_SEED=")
 
+add_executable(sim_threads_test sim_threads_test.c)
+sley_compile_settings(sim_threads_test)
+target_link_libraries(sim_threads_test PRIVATE sley-test-support)
+add_test(NAME sim_threads COMMAND sim_threads_test)
+set_tests_properties(sim_threads PROPERTIES TIMEOUT ${SLEY_TEST_TIMEOUT}
+    ENVIRONMENT "SLEY_BACKEND=epoll;SLEY_SEED=")
+
 set(last_seed 16)
 if(SLEY_SANITIZE)
     set(last_seed 4)
