@@ -67,6 +67,31 @@ SLEY_API int sley_sim_heal(const char *a, const char *b);
  * Returns: how many there were. */
 SLEY_API ssize_t sley_sim_reset(const char *a, const char *b);
 
+/** How the look-ups of a name end. */
+typedef struct sley_sim_host {
+    /** Up to 16 IP addresses, in the order to try them: "10.0.0.1 10.0.0.2 fd00::1". With none, and
+     * no `error`, look-ups give -SLEY_ENONAME. */
+    const char *addresses;
+    /** Each look-up takes `delay`, and up to `jitter` more. */
+    sley_ns delay, jitter;
+    /** A negative errno that look-ups give instead, such as -SLEY_ENAMEAGAIN. */
+    int error;
+    uint64_t reserved[4];
+} sley_sim_host;
+
+/** Sets what sley_resolve() and sley_connect() find for `name`, in any case of letters, in the
+ * look-ups that begin from now on. `host` is copied; NULL means that there is no such name.
+ *
+ * A `name` of NULL stands for every name that is not set. Without that, such a name gives -ENOTSUP,
+ * logged. Either way, localhost is 127.0.0.1 until it is set. */
+SLEY_API int sley_sim_set_host(const char *name, const sley_sim_host *host);
+
+/** Delivers a signal now, to each sley_signal(), signal set and sley_until_signal() of the
+ * simulation that catches it. Those catch no real signal, so Ctrl-C still ends the process.
+ *
+ * Returns: 0; -ESRCH, logged, if nothing catches it. No real handler or default action runs. */
+SLEY_API int sley_sim_raise(int signo);
+
 /** Steps the wall clock forwards or backwards. The steady clock is not moved. */
 SLEY_API int sley_sim_step_wall(sley_ns by);
 

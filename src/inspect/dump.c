@@ -138,7 +138,7 @@ static void *dump_at_each_signal(void *unused)
 {
     (void)unused;
     thread_id = sley__thread_id();
-    while (sley__catcher_wait(&catcher))
+    while (sley__host_signals.wait(&catcher))
         sley_dump_process(STANDARD_ERROR);
     thread_id = 0;
     return NULL;
@@ -148,7 +148,7 @@ void sley__dump_on_signal(int signo)
 {
     if (atomic_exchange(&started, true))
         return;
-    int status = sley__catcher_start(&catcher, &signo, 1);
+    int status = sley__host_signals.start(&catcher, &signo, 1);
     if (status >= 0)
         status = sley__host_threads.start(
             NULL, &(sley__thread_main){"sley-dump", .run = dump_at_each_signal});

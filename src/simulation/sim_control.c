@@ -1,10 +1,12 @@
 /* The calls by which a program makes things go wrong in its simulation. */
 #include "base/options.h"
+#include "platform/io/signal.h"
 #include "platform/sim/world.h"
 
 #include <sley/addr.h>
 
 #include <errno.h>
+#include <string.h>
 
 #define LONGEST_DELAY SLEY_S(365 * 86400)
 
@@ -80,6 +82,71 @@ ssize_t sley_sim_reset(const char *a, const char *b)
     sley__sim_endpoint endpoints[2];
     int status = read_endpoints(endpoints, a, b, __func__);
     return status < 0 ? status : sley__sim_streams_reset(endpoints);
+}
+
+/* Reads IP addresses that spaces or commas part. One that is named twice counts once. */
+static bool read_addresses(sley__sim_answer *answer, const char *text)
+{
+    static const char gaps[] = " ,\t\r\n";
+    for (size_t size; *(text += strspn(text, gaps)); text += size) {
+        char word[SLEY__HOST_TEXT] = "";
+        struct in6_addr ip;
+        size = strcspn(text, gaps);
+        memcpy(word, text, size < sizeof word ? size : 0);
+        int family = strchr(word, ':') ? AF_INET6 : AF_INET;
+        if (!sley__ip_parse(&ip, family, word))
+            return false;
+        sley__ip_format(&ip, family, word);
+        size_t index = 0;
+        while (index < answer->count && strcmp(answer->addresses[index], word) != 0)
+            index++;
+        if (index == SLEY__SIM_MOST_ADDRESSES)
+            return false;
+        memcpy(answer->addresses[index], word, sizeof word);
+        answer->count += index == answer->count;
+    }
+    return true;
+}
+
+int sley_sim_set_host(const char *name, const sley_sim_host *host)
+{
+    if (need_world(__func__) < 0)
+        return -ENOTSUP;
+    if (!sley__options_known(host))
+        return -EINVAL;
+    const sley_sim_host *h = host ? host : &(sley_sim_host){0};
+    sley__sim_answer answer = {.delay = h->delay, .jitter = h->jitter, .error = h->error};
+    if (name && (!*name || strlen(name) >= SLEY__SIM_NAME_SIZE || strpbrk(name, ":/ \t\r\n"))) {
+        sley_log("%s takes a name alone, such as \"db.test\", not \"%.255s\"", __func__, name);
+        return -EINVAL;
+    }
+    if (h->addresses && !read_addresses(&answer, h->addresses)) {
+        sley_log("%s takes up to %d IP addresses with no ports, such as \"10.0.0.1 ::1\", not "
+                 "\"%.255s\"",
+                 __func__, SLEY__SIM_MOST_ADDRESSES, h->addresses);
+        return -EINVAL;
+    }
+    if (!is_delay(h->delay) || !is_delay(h->jitter) || h->error > 0) {
+        sley_log("%s takes times from 0 to a year, and an error that is negative", __func__);
+        return -EINVAL;
+    }
+    if (!answer.error && answer.count == 0)
+        answer.error = -SLEY_ENONAME;
+    return sley__sim_set_host(name ? name : "", &answer);
+}
+
+int sley_sim_raise(int signo)
+{
+    if (need_world(__func__) < 0)
+        return -ENOTSUP;
+    if (signo < 1 || signo > SLEY__LAST_SIGNAL) {
+        sley_log("%s: there is no signal %d", __func__, signo);
+        return -EINVAL;
+    }
+    if (sley__sim_deliver_signal(signo))
+        return 0;
+    sley_log("%s: nothing in the simulation catches signal %d", __func__, signo);
+    return -ESRCH;
 }
 
 int sley_sim_step_wall(sley_ns by)

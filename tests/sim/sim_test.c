@@ -556,13 +556,12 @@ static ssize_t give_zero(void *arg)
 static void what_cannot_be_simulated_is_refused(void **state)
 {
     (void)state;
-    sley_stream *a, *b;
+    sley_stream *a;
     sley_udp *u;
     int real[2];
     simulate(1);
     assert_refused(sley_await(sley_process_run((const char *[]){"true", NULL}, NULL)));
     assert_refused(sley_await(sley_connect(&a, "no-such-name.invalid:80", NULL)));
-    assert_refused(sley_pipe(&a, &b));
     assert_refused(sley_loop_fd(sley_this_loop()));
     assert_int_equal(sley_udp_open(&u, NULL, NULL), 0);
     assert_refused(sley_udp_allow_broadcast(u, true));
@@ -631,16 +630,6 @@ static void real_sockets_from_an_earlier_loop_are_not_used(void **state)
     udp_pair_close(&pair);
     server_close(&server);
     connection_close(&c);
-}
-
-static void only_localhost_is_looked_up(void **state)
-{
-    (void)state;
-    static const char name[] = "no-such-name.invalid:80";
-    sley_addr found[2];
-    simulate(1);
-    assert_int_equal(sley_await(sley_resolve("localhost:80", found, COUNT_OF(found))), 1);
-    assert_refused(sley_await(sley_resolve(name, found, COUNT_OF(found))));
 }
 
 static void simulated_sockets_are_not_the_kernels(void **state)
@@ -913,7 +902,6 @@ RUN_TESTS(cmocka_unit_test(sleep_of_an_hour_ends_at_once),
           cmocka_unit_test(wait_for_a_thread_is_no_deadlock_and_takes_no_time),
           cmocka_unit_test(real_sockets_are_neither_adopted_nor_awaited),
           cmocka_unit_test(real_sockets_from_an_earlier_loop_are_not_used),
-          cmocka_unit_test(only_localhost_is_looked_up),
           cmocka_unit_test(seed_orders_a_pool_but_never_a_strand),
           cmocka_unit_test(what_cannot_be_simulated_is_refused),
           cmocka_unit_test(simulated_sockets_are_not_the_kernels),

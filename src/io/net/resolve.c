@@ -24,6 +24,7 @@ typedef struct query {
     sley__entry entry;
     sley__name name;
     const sley__names *names; /* The table of the thread that asked. */
+    const void *world; /* Its simulation, if any. Each has its own hosts and its own threads. */
     sley__list lookups;
     bool answered;
     sley_addr *addrs;
@@ -120,7 +121,8 @@ static void report_answer(sley__blocking_job *job)
 
 static uint64_t key_of(const sley__name *name)
 {
-    return sley__key_with(sley__key_with(1, name->host), name->service);
+    return sley__key_with(sley__key_with(1 + (uintptr_t)sley__tls.world, name->host),
+                          name->service);
 }
 
 /* Called under the lock. If two names hash to one key, the later query is not shared. */
@@ -128,8 +130,8 @@ static query *find(const sley__name *name, uint64_t key)
 {
     sley__entry *entry = sley__table_find(&queries, key);
     query *q = entry ? sley__container_of(entry, query, entry) : NULL;
-    bool same = q && q->names == sley__tls.io->names && !strcmp(q->name.host, name->host) &&
-                !strcmp(q->name.service, name->service);
+    bool same = q && q->names == sley__tls.io->names && q->world == sley__tls.world &&
+                !strcmp(q->name.host, name->host) && !strcmp(q->name.service, name->service);
     return same ? q : NULL;
 }
 
@@ -146,6 +148,7 @@ static ssize_t lookup_start(sley_op *op, sley_loop *loop)
     *fresh = (query){.job = {.op = fresh->job.op, .pool = &pool},
                      .name = self->name,
                      .names = sley__tls.io->names,
+                     .world = sley__tls.world,
                      .readers = 1};
     self->loop = loop;
     uint64_t key = key_of(&self->name);

@@ -31,11 +31,14 @@ typedef struct sley__signals {
      * handle is not signalled until the next arrival. */
     int (*take)(sley__catcher *catcher);
     /* For a thread with no loop. Unblocks the catcher's signals there, waits until one has arrived,
-     * and takes all. False if it cannot wait. */
+     * and takes all. False if it cannot wait. Only the system's table has it. */
     bool (*wait)(sley__catcher *catcher);
 } sley__signals;
 
 extern const sley__signals sley__host_signals;
+
+/* Stores the signals as a catcher keeps them. One that cannot be caught gives -EINVAL, logged. */
+int sley__signal_mask(uint64_t *out, const int signos[], size_t count);
 
 static inline int sley__catcher_start(sley__catcher *catcher, const int signos[], size_t count)
 {
@@ -49,10 +52,6 @@ static inline void sley__catcher_stop(sley__catcher *catcher)
 static inline int sley__catcher_take(sley__catcher *catcher)
 {
     return sley__tls.io->signals->take(catcher);
-}
-static inline bool sley__catcher_wait(sley__catcher *catcher)
-{
-    return sley__tls.io->signals->wait(catcher);
 }
 
 #endif

@@ -1,17 +1,15 @@
 /* The parts of the simulation's table that borrow the system's calls.
  *
- * Files and inherited descriptors are real. Pipes, children, signals and watched paths cannot be
- * made, because their timing would leak into the run. */
+ * Files and inherited descriptors are real. Children and watched paths cannot be made,
+ * because their timing would leak into the run. */
 #include "platform/sim/borrowed.h"
 
-#include "platform/sim/sim.h"
+#include "platform/sim/world.h"
 
 sley__descriptors sley__sim_descriptors;
 sley__files sley__sim_files;
-sley__pipes sley__sim_pipes;
 sley__path_watches sley__sim_path_watches;
 sley__children sley__sim_children;
-sley__signals sley__sim_signals;
 
 /* ---- Descriptors, which are simulated sockets or the system's ---- */
 
@@ -38,7 +36,12 @@ static int examine(int fd, sley__fd_info *out)
 {
     if (!sley__sim_owns(fd))
         return sley__host_descriptors.examine(fd, out);
-    *out = (sley__fd_info){.type = SLEY__FD_SOCKET, .readable = true, .writable = true};
+    const sley__sim_socket *s = sley__sim_socket_at(fd);
+    if (!s)
+        return -EBADF;
+    *out = (sley__fd_info){.type = s->pipe_end ? SLEY__FD_PIPE : SLEY__FD_SOCKET,
+                           .readable = s->pipe_end != SLEY__SIM_WRITING_END,
+                           .writable = s->pipe_end != SLEY__SIM_READING_END};
     return 0;
 }
 
@@ -55,19 +58,7 @@ static unsigned traits(int fd)
     return sley__host_files.traits(fd) & ~(unsigned)SLEY__FILE_CACHED;
 }
 
-static int spliceable(int fd)
-{
-    (void)fd;
-    return -ENOTSUP;
-}
-
 /* ---- What cannot be made ---- */
-
-static int open_pipe(int ends[2])
-{
-    ends[0] = ends[1] = -1;
-    return sley__sim_refuse("a pipe");
-}
 
 static int open_change_queue(sley__change_queue **out)
 {
@@ -82,12 +73,6 @@ static int start_child(sley__child *out, const char *const argv[],
     return sley__sim_refuse("a child process");
 }
 
-static int start_catcher(sley__catcher *catcher, const int signos[], size_t count)
-{
-    (void)catcher, (void)signos, (void)count;
-    return sley__sim_refuse("waiting for a signal");
-}
-
 __attribute__((constructor(101))) static void fill_tables(void)
 {
     sley__sim_descriptors = sley__host_descriptors;
@@ -98,13 +83,8 @@ __attribute__((constructor(101))) static void fill_tables(void)
     sley__sim_files = sley__host_files;
     sley__sim_files.read_cached = read_cached;
     sley__sim_files.traits = traits;
-    sley__sim_pipes = sley__host_pipes;
-    sley__sim_pipes.open = open_pipe;
-    sley__sim_pipes.spliceable = spliceable;
     sley__sim_path_watches = sley__host_path_watches;
     sley__sim_path_watches.open = open_change_queue;
     sley__sim_children = sley__host_children;
     sley__sim_children.start = start_child;
-    sley__sim_signals = sley__host_signals;
-    sley__sim_signals.start = start_catcher;
 }

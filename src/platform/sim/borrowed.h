@@ -4,16 +4,13 @@
 
 #include "platform/io/changes.h"
 #include "platform/io/child.h"
+#include "platform/io/descriptor.h"
 #include "platform/io/file.h"
-#include "platform/io/pipe.h"
-#include "platform/io/signal.h"
 
 /* They are filled as the library loads, and do not change afterwards. */
 extern sley__descriptors sley__sim_descriptors;
 extern sley__files sley__sim_files;
-extern sley__pipes sley__sim_pipes;
 extern sley__path_watches sley__sim_path_watches;
 extern sley__children sley__sim_children;
-extern sley__signals sley__sim_signals;
 
 #endif

@@ -88,6 +88,12 @@ int sley__sim_take_changed(void);
 /* Hands the requests that those changes have made ready to their back ends, and wakes them. */
 void sley__sim_find_due(void);
 
+extern const struct sley__pipes sley__sim_pipes;
+extern const struct sley__signals sley__sim_signals;
+
+/* Hands a signal from 1 to SLEY__LAST_SIGNAL to each catcher of it. False if there is none. */
+bool sley__sim_deliver_signal(int signo);
+
 /* ---- The network ---- */
 
 extern const sley__sockets sley__sim_sockets;

@@ -5,7 +5,7 @@
 #include <poll.h>
 #include <stdlib.h>
 
-enum { LEAST_CAPACITY = 32, MOST_SOCKETS = 1 << 24 };
+enum { LEAST_CAPACITY = 32 };
 
 /* ---- The table ---- */
 
@@ -48,7 +48,7 @@ int sley__sim_open(int family, int type)
         return sley__sim_refuse("a socket outside the simulated thread");
     while (w->lowest_free < w->capacity && w->sockets[w->lowest_free])
         w->lowest_free++;
-    if (w->lowest_free == MOST_SOCKETS)
+    if (w->lowest_free >= w->most_sockets)
         return -EMFILE;
     sley__sim_socket *s = w->lowest_free < w->capacity || grow(w) ? malloc(sizeof *s) : NULL;
     if (!s)
@@ -74,7 +74,8 @@ void sley__sim_close(int fd)
     else if (s->type == SOCK_DGRAM)
         sley__sim_datagram_close(s);
     else
-        sley__list_remove(&w->wall_timers, &s->bound_link);
+        sley__list_remove(s->type == SLEY__SIM_CATCHER ? &w->catchers : &w->wall_timers,
+                          &s->bound_link);
     if (s->changed)
         sley__list_remove(&w->changed, &s->changed_link);
     size_t index = (size_t)(fd - w->first_fd);
@@ -82,6 +83,7 @@ void sley__sim_close(int fd)
     w->open_count--;
     if (index < w->lowest_free)
         w->lowest_free = index;
+    free(s->arrivals);
     free(s);
 }
 
@@ -116,6 +118,8 @@ int sley__sim_events(int fd, int events)
         return events & sley__sim_stream_events(s);
     if (s->type == SOCK_DGRAM)
         return events & sley__sim_datagram_events(s);
+    if (s->type == SLEY__SIM_CATCHER)
+        return s->queued ? events & POLLIN : 0;
     const sley__world *w = sley__sim;
     return s->wall_due <= w->now + w->wall_offset ? events & POLLIN : 0;
 }
@@ -153,6 +157,8 @@ static int kind_of(int fd)
     int status = sley__sim_socket_get(&s, fd);
     if (status < 0 || s->type == SOCK_DGRAM)
         return status < 0 ? status : SLEY__SOCKET_DATAGRAM;
+    if (s->pipe_end)
+        return -ENOTSOCK;
     return s->listening ? SLEY__SOCKET_LISTENER : SLEY__SOCKET_STREAM;
 }
 

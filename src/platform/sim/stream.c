@@ -325,6 +325,10 @@ int sley__sim_shutdown(int fd, int how)
     sley__sim_mark_changed(fd);
     if (s && s->listening) {
         stop_listening(s);
+        /* On Linux the port is free from here on, and so is a path, whose file sley removes. An
+         * abstract name is held until the close. */
+        if (s->family != AF_UNIX || s->name.path.bytes[0])
+            sley__sim_unbind(s);
         return 0;
     }
     end *e;

@@ -138,7 +138,7 @@ void sley__sim_pass(sley_ns duration)
 
 int sley__sim_wall_timer_open(void)
 {
-    int fd = sley__sim_open(AF_UNSPEC, 0);
+    int fd = sley__sim_open(AF_UNSPEC, SLEY__SIM_WALL_TIMER);
     if (fd >= 0) {
         sley__list_push(&sley__sim->wall_timers, &sley__sim_socket_at(fd)->bound_link);
         sley__sim_wall_timer_set(fd, SLEY_FOREVER);
@@ -155,13 +155,14 @@ void sley__sim_wall_timer_set(int fd, sley_ns utc)
 
 sley__world *sley__world_create(int64_t seed)
 {
-    enum { NESTED = 1 << 29, MOST_SPENT = 1 << 28 };
+    enum { NESTED = 1 << 29, MOST_SPENT = 1 << 28, MOST_SOCKETS = 1 << 24 };
     sley__world *w = calloc(1, sizeof *w);
     if (!w)
         return NULL;
     w->seed = seed;
     w->random = (uint64_t)seed * UINT64_C(0xd1342543de82ef95);
     w->now = FIRST_STEADY;
+    w->most_sockets = MOST_SOCKETS;
     sley__sim_scheduler_init(&w->scheduler);
     w->wall_offset = FIRST_WALL - FIRST_STEADY;
     w->first_fd = SLEY__SIM_FIRST_FD + (sley__sim ? NESTED : 0) + (int)(numbers_spent % MOST_SPENT);
@@ -188,6 +189,8 @@ void sley__world_destroy(sley__world *world)
         sley__sim_socket *s = world->sockets[i];
         if (s && s->type == SOCK_DGRAM)
             sley__sim_free_all(&s->queue);
+        if (s)
+            free(s->arrivals);
         free(s);
     }
     free((void *)world->sockets);
@@ -195,6 +198,8 @@ void sley__world_destroy(sley__world *world)
     sley__table_free(&world->paths);
     sley__sim_free_all(&world->in_flight);
     sley__sim_free_all(&world->locals);
+    sley__table_free(&world->hosts_by_name);
+    sley__sim_free_all(&world->hosts);
     sley__sim_free_all(&world->rules);
     sley__sim_free_all(&world->partitions);
     free(world);

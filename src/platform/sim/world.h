@@ -33,6 +33,11 @@ typedef union sley__sim_name {
     sley__sim_endpoint endpoint;
 } sley__sim_name;
 
+/* The types of descriptor beside SOCK_STREAM and SOCK_DGRAM. */
+enum { SLEY__SIM_WALL_TIMER = -1, SLEY__SIM_CATCHER = -2 };
+
+enum { SLEY__SIM_READING_END = 1, SLEY__SIM_WRITING_END };
+
 typedef struct sley__sim_socket {
     int fd, family, type;
     uint64_t serial; /* Unlike `fd`, never used again. */
@@ -42,16 +47,18 @@ typedef struct sley__sim_socket {
     sley__list requests;
 
     sley__list queue;     /* Datagrams, or connections to accept. */
-    size_t queued, limit; /* In bytes, or in connections. */
+    size_t queued, limit; /* In bytes, connections or signals. */
 
     struct sley__sim_end *end; /* Of a connection. */
+    int pipe_end;              /* 0 unless the connection is a pipe. */
 
     sley__sim_name peer; /* Of a datagram socket. */
     int peer_fd;
     uint64_t peer_serial;
     int error;
 
-    sley_ns wall_due; /* Of a wall timer. */
+    sley_ns wall_due;                    /* Of a wall timer. */
+    struct sley__sim_arrivals *arrivals; /* Of a catcher, from malloc(). */
 } sley__sim_socket;
 
 enum { SLEY__SIM_BUCKETS = 512 };
@@ -62,16 +69,17 @@ struct sley__world {
     uint64_t random, serials;
     sley_ns now, wall_offset;
     sley__sim_timer *timers;
-    sley__list wall_timers; /* Descriptors, by their `bound_link`. */
+    sley__list wall_timers, catchers; /* Descriptors, by their `bound_link`. */
     sley__sim_scheduler scheduler;
 
     sley__sim_socket **sockets;
-    size_t capacity, lowest_free, open_count;
+    size_t capacity, lowest_free, open_count, most_sockets;
     int first_fd;
     unsigned ports_given;
     sley__list changed, connections, in_flight;
     sley__table paths; /* The last datagram in flight between each two endpoints. */
-    sley__list rules, partitions;
+    sley__list rules, partitions, hosts;
+    sley__table hosts_by_name;
     sley__list locals;         /* Of sley_sim_local(). */
     struct sley__audit *audit; /* NULL unless a search audits this run. */
     sley__list bound[SLEY__SIM_BUCKETS];
@@ -112,6 +120,29 @@ int sley__sim_why_absent(int type, const sley__sim_name *name);
 
 int sley__sim_bind(int fd, const sley_addr *addr, sley__bind_purpose purpose, bool reuse_port);
 void sley__sim_unbind(sley__sim_socket *s);
+
+/* ---- resolver.c ---- */
+
+enum { SLEY__SIM_NAME_SIZE = 256, SLEY__SIM_MOST_ADDRESSES = 16 };
+
+/* How a look-up ends. It has an error, or at least one address. */
+typedef struct sley__sim_answer {
+    sley_ns delay, jitter;
+    int error;
+    size_t count;
+    char addresses[SLEY__SIM_MOST_ADDRESSES][SLEY__HOST_TEXT];
+} sley__sim_answer;
+
+typedef struct sley__sim_host {
+    sley__link link;
+    sley__entry entry;
+    char name[SLEY__SIM_NAME_SIZE];
+    sley__sim_answer answer;
+} sley__sim_host;
+
+/* An empty name stands for all that are not set. Returns 0, -ENOMEM, or -EINVAL if it is too long.
+ */
+int sley__sim_set_host(const char *name, const sley__sim_answer *answer);
 
 /* ---- socket.c ---- */
 

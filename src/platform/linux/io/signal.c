@@ -116,14 +116,25 @@ static int refuse(int signo)
     return -EINVAL;
 }
 
+int sley__signal_mask(uint64_t *out, const int signos[], size_t count)
+{
+    *out = 0;
+    for (size_t i = 0; i < count; i++) {
+        int signo = signos[i];
+        if (signo < 1 || signo > SLEY__LAST_SIGNAL || signo == SIGKILL || signo == SIGSTOP ||
+            is_fault(signo))
+            return refuse(signo);
+        *out |= bit_of(signo);
+    }
+    return 0;
+}
+
 static int start(sley__catcher *catcher, const int signos[], size_t count)
 {
-    uint64_t signals = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (signos[i] < 1 || signos[i] > SLEY__LAST_SIGNAL || is_fault(signos[i]))
-            return refuse(signos[i]);
-        signals |= bit_of(signos[i]);
-    }
+    uint64_t signals;
+    int status = sley__signal_mask(&signals, signos, count);
+    if (status < 0)
+        return status;
     *catcher = (sley__catcher){.handle = sley__fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))};
     if (catcher->handle < 0)
         return catcher->handle;
