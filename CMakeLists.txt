@@ -74,6 +74,7 @@ endforeach()
 if(TARGET sley-test-support)
     add_subdirectory(tests/cancel) # It has rows for the extensions.
     add_subdirectory(tests/fail) # After the extensions, which it covers too.
+    add_subdirectory(tests/sim/servers) # One of them needs sley-tls.
 endif()
 
 if(SLEY_EXAMPLES)

@@ -17,13 +17,13 @@
     "127.0.0.2 mixed.test\n127.0.0.3 mixed.test\n127.0.0.4 mixed.test\n::1 mixed.test\n"
 
 /* Defines a test whose body runs among private names, and so uses check() only. */
-#define PRIVATE_TEST(name)                           \
-    static void name##_body(void);                   \
-    static void name(void **state)                   \
-    {                                                \
-        (void)state;                                 \
-        assert_in_private_names(name##_body, HOSTS); \
-    }                                                \
+#define PRIVATE_TEST(name)                      \
+    static void name##_body(void);              \
+    static void name(void **state)              \
+    {                                           \
+        (void)state;                            \
+        assert_among_names(name##_body, HOSTS); \
+    }                                           \
     static void name##_body(void)
 
 #define ATTEMPT_DELAY SLEY_MS(250)
@@ -106,7 +106,8 @@ PRIVATE_TEST(bad_text_is_refused_with_its_cause_and_asks_no_server)
     }
     check_equal(sley_await(sley_resolve("localhost:80", &(sley_addr){0}, 0)), -EINVAL);
     check_equal(log_take("needs room"), 1);
-    check_equal(name_server_names_asked(), 0);
+    if (!sley_sim_seed())
+        check_equal(name_server_names_asked(), 0);
 }
 
 PRIVATE_TEST(no_more_addresses_are_stored_than_there_is_room_for)
@@ -137,9 +138,8 @@ PRIVATE_TEST(unknown_name_is_no_such_name)
 
 PRIVATE_TEST(failing_server_means_try_again)
 {
-    FILE *settings = fopen("/etc/resolv.conf", "ae"); /* musl waits on for a better answer. */
-    (void)fputs("options timeout:1\n", settings);
-    (void)fclose(settings);
+    append_to_settings("/etc/resolv.conf",
+                       "options timeout:1\n"); /* musl waits for a better answer. */
     name_server_answer(VERDICT_FAILURE);
     check_fails_with(SLEY_ENAMEAGAIN, "try again");
 }
@@ -367,11 +367,9 @@ PRIVATE_TEST(silent_addresses_get_a_head_start_each_and_leave_nothing)
 
 PRIVATE_TEST(families_take_turns)
 {
-    if (!has_ipv6() || !ON_GLIBC)
+    if (!has_ipv6() || !(ON_GLIBC || sley_sim_seed()))
         exit(EXIT_SKIPPED);
-    FILE *policy = fopen("/etc/gai.conf", "we");
-    (void)fputs("precedence ::ffff:0:0/96 100\n", policy);
-    (void)fclose(policy);
+    append_to_settings("/etc/gai.conf", "precedence ::ffff:0:0/96 100\n");
     struct peers peers = peers_of("mixed.test:80");
     check(strcmp(peers.text[3], "[::1]:80") == 0);
     for (size_t i = 1; i < 4; i++)
@@ -437,7 +435,8 @@ PRIVATE_TEST(connection_leaves_from_the_local_address)
     check_equal(connect_from(":4000", "127.0.0.1:80", "127.0.0.1:4000"), 0);
     check_equal(connect_from("127.0.0.8:4001", "both.test:80", "127.0.0.8:4001"), 0);
     check_equal(connect_from(":80", "localhost:80", ""), -EADDRINUSE);
-    check_equal(connect_from("192.0.2.1:0", "localhost:80", ""), -EADDRNOTAVAIL);
+    if (!sley_sim_seed()) /* A simulation has every address. */
+        check_equal(connect_from("192.0.2.1:0", "localhost:80", ""), -EADDRNOTAVAIL);
     check_equal(connect_from("[::1]:0", "localhost:80", ""), -EAFNOSUPPORT);
     check_equal(connect_from("127.0.0.1:0", "[::1]:80", ""), -EAFNOSUPPORT);
     check_equal(log_take("family of the local address"), 2);

@@ -534,14 +534,14 @@ enum { WORKERS = 3, SPREAD_CLIENTS = 60 };
 struct spread {
     sley_executor *pool;
     atomic_int count, noted;
-    pthread_t threads[SPREAD_CLIENTS];
+    const sley_loop *loops[SPREAD_CLIENTS];
 };
 
-static ssize_t echo_and_note_thread(sley_stream *s, void *arg)
+static ssize_t echo_and_note_loop(sley_stream *s, void *arg)
 {
     struct spread *spread = arg;
     check(sley_running_in(spread->pool));
-    spread->threads[spread->count++] = pthread_self();
+    spread->loops[spread->count++] = sley_this_loop();
     spread->noted++;
     return echo_until_end(s, NULL);
 }
@@ -549,7 +549,7 @@ static ssize_t echo_and_note_thread(sley_stream *s, void *arg)
 static sley_future *serve_on_pool(struct server *server, struct spread *spread, sley_pool *pool)
 {
     *spread = (struct spread){.pool = sley_pool_executor(pool)};
-    return serve(server, echo_and_note_thread, spread,
+    return serve(server, echo_and_note_loop, spread,
                  (sley_serve_options){.executor = spread->pool});
 }
 
@@ -562,11 +562,11 @@ static void connect_together(struct server *server, struct spread *spread, int c
     run_until(spread->noted == expected);
 }
 
-static int connections_on(const struct spread *spread, pthread_t thread)
+static int connections_on(const struct spread *spread, const sley_loop *loop)
 {
     int count = 0;
     for (int i = 0; i < spread->noted; i++)
-        count += pthread_equal(spread->threads[i], thread) != 0;
+        count += spread->loops[i] == loop;
     return count;
 }
 
@@ -587,7 +587,7 @@ static void assert_spread_evenly(struct server *server, int at_a_time)
     for (int i = 0; i < SPREAD_CLIENTS; i += at_a_time)
         connect_together(server, &spread, clients + i, at_a_time);
     for (int i = 0; i < SPREAD_CLIENTS; i++)
-        assert_in_range(connections_on(&spread, spread.threads[i]), share - 2, share + 2);
+        assert_in_range(connections_on(&spread, spread.loops[i]), share - 2, share + 2);
     stop_and_close(serving, pool, clients, SPREAD_CLIENTS);
 }
 
@@ -602,7 +602,7 @@ static void a_burst_is_spread_over_the_workers_of_a_pool(void **state)
 }
 
 struct hog {
-    pthread_t thread;
+    const sley_loop *loop;
     atomic_int begun, released;
     sley_future *ops[SPREAD_CLIENTS];
 };
@@ -612,12 +612,11 @@ static void start_many_ops(void *arg)
     struct hog *hog = arg;
     for (int i = 0; i < SPREAD_CLIENTS; i++)
         hog->ops[i] = sley_spawn(never());
-    hog->thread = pthread_self();
+    hog->loop = sley_this_loop();
 }
 
 static void connections_avoid_the_worker_that_has_the_most_ops(void **state)
 {
-    needs_the_real_world("thread");
     struct hog hog = {0};
     struct spread spread;
     sley_pool *pool = pool_of(2);
@@ -628,7 +627,7 @@ static void connections_avoid_the_worker_that_has_the_most_ops(void **state)
         assert_int_equal(sley_await(sley_counters_read(spread.pool, &counters)), 0);
     int clients[SPREAD_CLIENTS / 2];
     connect_together(*state, &spread, clients, COUNT_OF(clients));
-    assert_int_equal(connections_on(&spread, hog.thread), 0);
+    assert_int_equal(connections_on(&spread, hog.loop), 0);
     for (int i = 0; i < SPREAD_CLIENTS; i++) {
         sley_future_stop(hog.ops[i]);
         sley_future_release(hog.ops[i]);
@@ -645,7 +644,6 @@ static void block_worker(void *arg)
 
 static void a_blocked_worker_holds_back_no_new_connection(void **state)
 {
-    needs_the_real_world("thread");
     struct hog hog = {0};
     struct spread spread;
     sley_pool *pool = pool_of(2);
@@ -654,7 +652,7 @@ static void a_blocked_worker_holds_back_no_new_connection(void **state)
     run_until(hog.begun);
     int clients[SPREAD_CLIENTS];
     connect_together(*state, &spread, clients, SPREAD_CLIENTS / 2);
-    pthread_t free_worker = spread.threads[0];
+    const sley_loop *free_worker = spread.loops[0];
     assert_int_equal(connections_on(&spread, free_worker), SPREAD_CLIENTS / 2);
 
     hog.released++;

@@ -476,6 +476,12 @@ static void take_peer_down(struct udp_pair *p)
     plain_udp_connect(p->peer, &p->peer_addr); /* Keeps the port, but refuses everyone else. */
 }
 
+static void bring_peer_back(struct udp_pair *p)
+{
+    block_for(SLEY_US(100)); /* What was sent to it meanwhile is refused first. */
+    plain_udp_connect(p->peer, &p->addr);
+}
+
 static void an_icmp_error_fails_one_receive_and_is_gone(void **state)
 {
     struct udp_pair *p = *state;
@@ -506,7 +512,7 @@ static void an_icmp_error_costs_no_later_datagram(void **state)
         if (receiving)
             start_into(&received, sley_udp_recv(p->u, big, 9, NULL));
         assert_int_equal(sley_await(send_text(p, "lost")), 4);
-        plain_udp_connect(p->peer, &p->addr);
+        bring_peer_back(p);
         assert_int_equal(sley_await(send_text(p, "found")), 5);
         assert_datagram(p->peer, "found");
         assert_int_equal(sley_await(sley_udp_flush(p->u)), receiving ? 0 : -ECONNREFUSED);
@@ -577,7 +583,7 @@ static void an_icmp_error_that_a_large_datagram_meets_is_kept(void **state)
     struct udp_pair *p = *state;
     take_peer_down(p);
     assert_int_equal(sley_await(send_text(p, "lost")), 4);
-    plain_udp_connect(p->peer, &p->addr);
+    bring_peer_back(p);
     assert_int_equal(sley_await(sley_udp_send(p->u, big[0], LARGEST_IPV4, NULL)), LARGEST_IPV4);
     assert_int_equal(recv(p->peer, big[1], sizeof big[1], 0), LARGEST_IPV4);
     assert_int_equal(sley_await(sley_udp_flush(p->u)), -ECONNREFUSED);

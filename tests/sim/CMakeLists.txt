@@ -1,43 +1,62 @@
 # The simulation's own tests, and the behaviour tests on it.
-add_executable(sim_test sim_test.c aggregator_trial.c
-    ${PROJECT_SOURCE_DIR}/examples/aggregator/server.c)
-sley_compile_settings(sim_test)
-target_link_libraries(sim_test PRIVATE sley-test-support)
-add_test(NAME sim COMMAND sim_test)
-set_tests_properties(sim PROPERTIES TIMEOUT ${SLEY_TEST_TIMEOUT}
-    ENVIRONMENT "SLEY_BACKEND=epoll;SLEY_SEED=")
-
-add_executable(search_test search_test.c aggregator_trial.c
-    ${PROJECT_SOURCE_DIR}/examples/aggregator/server.c)
-sley_compile_settings(search_test)
-target_link_libraries(search_test PRIVATE sley-test-support)
-add_test(NAME search COMMAND search_test)
-set_tests_properties(search PROPERTIES TIMEOUT ${SLEY_TEST_TIMEOUT}
-    ENVIRONMENT "SLEY_BACKEND=epoll;SLEY_SEED=")
-
-add_executable(sim_threads_test sim_threads_test.c)
-sley_compile_settings(sim_threads_test)
-target_link_libraries(sim_threads_test PRIVATE sley-test-support)
-add_test(NAME sim_threads COMMAND sim_threads_test)
-set_tests_properties(sim_threads PROPERTIES TIMEOUT ${SLEY_TEST_TIMEOUT}
-    ENVIRONMENT "SLEY_BACKEND=epoll;SLEY_SEED=")
+foreach(name sim search sim_threads surroundings)
+    add_executable(${name}_test ${name}_test.c)
+    sley_compile_settings(${name}_test)
+    target_link_libraries(${name}_test PRIVATE sley-test-support)
+    add_test(NAME ${name} COMMAND ${name}_test)
+    set_tests_properties(${name} PROPERTIES TIMEOUT ${SLEY_TEST_TIMEOUT}
+        ENVIRONMENT "SLEY_BACKEND=epoll;SLEY_SEED=")
+endforeach()
+foreach(program sim_test search_test)
+    target_sources(${program} PRIVATE
+        aggregator_trial.c ${PROJECT_SOURCE_DIR}/examples/aggregator/server.c)
+endforeach()
 
 set(last_seed 16)
 if(SLEY_SANITIZE)
     set(last_seed 4)
 endif()
+set(SLEY_LAST_SEED ${last_seed} CACHE INTERNAL "")
 
 # NAME.sim.SEED runs the tests of NAME_test.c that can be simulated, and fails if there is none.
-# Every test of close, demux, listener and tcp needs the kernel's sockets.
-set(programs
-    active addr blocking cancel channel combinator cond connect copy cross_thread executor file
-    frames future handler keyed_wait layer library loop monitor own_op pool scope semaphore serve
-    sleep strand stream_layered stream_pair stream_stacked stream_tcp4 stream_tcp6 task teardown
-    timer permit_queue udp unix_datagram unix_stream wall_clock)
-foreach(name IN LISTS programs)
+function(sley_add_simulated_test name program)
     foreach(seed RANGE 1 ${last_seed})
-        add_test(NAME ${name}.sim.${seed} COMMAND ${name}_test)
+        add_test(NAME ${name}.sim.${seed} COMMAND ${program})
         set_tests_properties(${name}.sim.${seed} PROPERTIES LABELS sim TIMEOUT ${SLEY_TEST_TIMEOUT}
             ENVIRONMENT "SLEY_BACKEND=sim;SLEY_SEED=${seed}")
     endforeach()
+endfunction()
+
+set(programs
+    active addr blocking cancel channel combinator cond copy cross_thread executor file
+    frames future handler keyed_wait layer library loop monitor own_op pool scope semaphore
+    sleep strand stream_layered stream_pair stream_stacked stream_tcp4 stream_tcp6 task teardown
+    timer permit_queue wall_clock)
+foreach(name IN LISTS programs)
+    sley_add_simulated_test(${name} ${name}_test)
+endforeach()
+
+# Tests with raw peers are linked again, as NAME_simulated, with kernel_calls.c in the place of the
+# C library's calls. That reaches into sley, so it needs the static library.
+add_library(sley-kernel-calls OBJECT kernel_calls.c)
+sley_compile_settings(sley-kernel-calls)
+target_include_directories(sley-kernel-calls PRIVATE ${PROJECT_SOURCE_DIR}/src
+    PUBLIC $<TARGET_PROPERTY:sley-test-support,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(sley-kernel-calls PUBLIC
+    sley::static ${CMOCKA_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
+file(STRINGS kernel_calls.c wraps REGEX "^STAND_IN")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS kernel_calls.c)
+list(TRANSFORM wraps REPLACE "^[^,]*, ([a-z0-9_]+),.*" "LINKER:--wrap=\\1")
+target_link_options(sley-kernel-calls INTERFACE ${wraps})
+
+set(programs_with_peers
+    close connect demux listener pipe resolve serve signal stream_pipe tcp udp
+    unix_datagram unix_stream)
+foreach(name IN LISTS programs_with_peers)
+    add_executable(${name}_simulated
+        $<TARGET_OBJECTS:${name}_test> $<TARGET_OBJECTS:sley-test-objects>)
+    add_dependencies(${name}_simulated ${name}_test)
+    sley_compile_settings(${name}_simulated)
+    target_link_libraries(${name}_simulated PRIVATE sley-kernel-calls)
+    sley_add_simulated_test(${name} ${name}_simulated)
 endforeach()

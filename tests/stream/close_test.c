@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <linux/sockios.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -117,10 +118,13 @@ static void input_after_the_close_does_not_cost_what_the_kernel_still_holds(void
     assert_run_delivers(c, written);
 }
 
+static atomic_bool uploaded;
+
 static void *upload(void *arg)
 {
     const struct connection *c = arg;
     check_equal(raw_send_pattern(c->peer, 0, MIB(16)), MIB(16));
+    uploaded = true;
     return NULL;
 }
 
@@ -130,7 +134,8 @@ static void peer_that_reads_only_after_a_long_upload_gets_everything(void **stat
     size_t written = write_until_stalled(c->stream);
     close_stream(&c->stream);
     pthread_t uploader = thread_start(upload, c);
-    run_until(pthread_tryjoin_np(uploader, NULL) == 0);
+    run_until(uploaded);
+    thread_join(uploader);
     assert_run_delivers(c, written);
 }
 
@@ -183,7 +188,7 @@ static void shortage_begin(struct shortage *s, struct connection *c)
     s->next = (struct connection){.peer = raw_connect(s->server.address)};
     /* No descriptor below the lingering one is free, so the end of the linger makes room. */
     for (size_t i = 0; i < COUNT_OF(s->fillers); i++)
-        s->fillers[i] = dup(c->peer);
+        s->fillers[i] = closed_port(LOOPBACK4).fd;
     s->written = write_until_stalled(c->stream);
     close_stream(&c->stream);
     descriptors_use_up();

@@ -400,7 +400,8 @@ static void wrong_end_of_a_pipe_fails_at_once(void **state)
     sley_stream *reader, *writer;
     sley_addr addr;
     assert_int_equal(sley_pipe(&reader, &writer), 0);
-    assert_int_equal(fcntl(sley_stream_fd(reader), F_GETFD), FD_CLOEXEC);
+    if (!sley_sim_seed())
+        assert_int_equal(fcntl(sley_stream_fd(reader), F_GETFD), FD_CLOEXEC);
     assert_int_equal(sley_stream_peer_addr(reader, &addr), -ENOTSOCK);
     assert_int_equal(read_end(writer), -EBADF);
     assert_int_equal(sley_await(write_text(reader, "x")), -EBADF);

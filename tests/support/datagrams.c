@@ -7,7 +7,7 @@
 
 int plain_udp_open(const char *local, sley_addr *bound)
 {
-    needs_the_real_world("raw socket");
+    needs_raw_sockets();
     struct timeval patience = {.tv_sec = SLACK / SLEY_S(1)};
     check_equal(sley_addr_parse(bound, local), 0);
     int fd = socket(bound->storage.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);

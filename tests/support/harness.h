@@ -118,6 +118,8 @@ const char *emulator(void);
 
 /* In a run on the back end sim, leaves the test out from here on, and prints why. */
 void needs_the_real_world(const char *what);
+/* The same, unless the program's system calls lead to the simulation. */
+void needs_raw_sockets(void);
 
 /* With SLEY_TEST_BUSY, each test's loop is kept busy: see load.c. The load stops when the loop
  * closes, and when the test reads process_cpu_time() or resident_bytes(). A test that opens another

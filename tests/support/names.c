@@ -2,6 +2,7 @@
  */
 #include "names.h"
 
+#include "harness/parts.h"
 #include "net.h"
 
 #include <fcntl.h>
@@ -13,6 +14,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { HEADER = 12, TYPE_A = 1, MOST_QUESTIONS = 1024 };
@@ -46,6 +48,7 @@ static const char *name_in(const struct question *q) { return (const char *)q->b
 
 size_t name_server_names_asked(void)
 {
+    needs_the_real_world("name server");
     while (held_count < MOST_QUESTIONS && receive(&held[held_count], MSG_DONTWAIT)) {
         size_t first = 0;
         while (strcmp(name_in(&held[first]), name_in(&held[held_count])) != 0)
@@ -89,6 +92,12 @@ static void *answer_all(void *unused)
 
 void name_server_answer(enum verdict verdict)
 {
+    if (simulated_kernel) {
+        sley_sim_host host = {.addresses = verdict == VERDICT_LOOPBACK ? "127.0.0.1" : NULL,
+                              .error = verdict == VERDICT_FAILURE ? -SLEY_ENAMEAGAIN : 0};
+        check_equal(sley_sim_set_host(NULL, &host), 0);
+        return;
+    }
     given_verdict = verdict;
     answering = true;
     answerer = thread_start(answer_all, NULL);
@@ -111,6 +120,17 @@ static bool write_file(const char *path, const char *text)
     if (fd >= 0)
         close(fd);
     return written;
+}
+
+void append_to_settings(const char *path, const char *line)
+{
+    if (sley_sim_seed())
+        return;
+    FILE *file = fopen(path, "ae");
+    if (check(file != NULL)) {
+        (void)fputs(line, file);
+        (void)fclose(file);
+    }
 }
 
 static bool enter_namespaces(void)
@@ -163,6 +183,45 @@ static int run_privately(const char *arg)
     ((void (*)(void))((uintptr_t)run_privately + distance))();
     stop_answering();
     return 0;
+}
+
+/* ---- On the simulation ---- */
+
+/* The lines for one name are adjacent. */
+static void set_simulated_hosts(const char *hosts)
+{
+    char address[64], name[64], previous[64] = "", all[256] = "";
+    for (int size; sscanf(hosts, "%63s %63s%n", address, name, &size) == 2; hosts += size) {
+        size_t used = strcmp(name, previous) == 0 ? strlen(all) : 0;
+        (void)snprintf(all + used, sizeof all - used, " %s", address);
+        memcpy(previous, name, sizeof name);
+        check_equal(sley_sim_set_host(name, &(sley_sim_host){.addresses = all}), 0);
+    }
+}
+
+/* A forked child has a new simulation, so `fn` may leave its sockets open. */
+static void assert_in_new_simulation(void (*fn)(void), const char *hosts)
+{
+    int status;
+    pid_t pid = fork();
+    if (pid == 0) {
+        watchdog_restart_in_child();
+        set_simulated_hosts(hosts);
+        fn();
+        _exit(failed_checks_take() > 0);
+    }
+    assert_int_equal(waitpid(pid, &status, 0), pid);
+    if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SKIPPED)
+        _exit(EXIT_SKIPPED); /* The child has said what it needs. */
+    assert_int_equal(status, 0);
+}
+
+void assert_among_names(void (*fn)(void), const char *hosts)
+{
+    if (simulated_kernel)
+        assert_in_new_simulation(fn, hosts);
+    else
+        assert_in_private_names(fn, hosts);
 }
 
 void assert_in_private_names(void (*fn)(void), const char *hosts)

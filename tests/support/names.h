@@ -9,7 +9,14 @@
  * checks. Skips the test where the kernel allows no namespaces. */
 void assert_in_private_names(void (*fn)(void), const char *hosts);
 
+/* The same, but it also runs on the simulation. There the child has those hosts and no namespaces,
+ * so `fn` must change no setting of the system's except through append_to_settings(). */
+void assert_among_names(void (*fn)(void), const char *hosts);
+
 /* The rest is for that child. */
+
+/* Adds to a file in the child's own /etc. On the simulation it does nothing. */
+void append_to_settings(const char *path, const char *line);
 
 /* Runs the loop until the server has been asked about `count` different names in all. */
 void name_server_wait_for(size_t count);

@@ -1,6 +1,8 @@
 /* Loopback peers made of plain system calls, to watch sley's sockets from outside. */
 #include "net.h"
 
+#include "harness/parts.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -28,7 +30,7 @@ static void set_option(int fd, int level, int name, int value)
 
 static int socket_for(sley_addr *addr, const char *address)
 {
-    needs_the_real_world("raw socket");
+    needs_raw_sockets();
     check_equal(sley_addr_parse(addr, address), 0);
     int fd = socket(addr->storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
@@ -257,6 +259,10 @@ static struct rlimit usual_limit;
 
 void descriptors_use_up(void)
 {
+    if (simulated_kernel) {
+        simulated_kernel->use_up_descriptors(true);
+        return;
+    }
     check_equal(getrlimit(RLIMIT_NOFILE, &usual_limit), 0);
     int lowest_free = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
     close(lowest_free);
@@ -266,6 +272,8 @@ void descriptors_use_up(void)
 
 void descriptors_restore(void)
 {
+    if (simulated_kernel)
+        simulated_kernel->use_up_descriptors(false);
     if (usual_limit.rlim_cur > 0)
         check_equal(setrlimit(RLIMIT_NOFILE, &usual_limit), 0);
     usual_limit.rlim_cur = 0;

@@ -51,6 +51,12 @@ void watchdog_set(int seconds)
     check_equal(timer_settime(watchdog, 0, &when, NULL), 0);
 }
 
+void watchdog_restart_in_child(void)
+{
+    watchdog_create();
+    watchdog_set(WATCHDOG_SECONDS);
+}
+
 /* Around each call, cmocka catches crashes and leaves them by longjmp. That cannot work from a
  * task, and it hides the reports of sley and the sanitizers, so their handlers are put back. */
 static void save_crash_actions(void)
@@ -69,12 +75,20 @@ void say_skipped(const char *reason) { print_message("skipped: %s\n", reason); }
 
 const char *emulator(void) { return getenv("SLEY_TEST_EMULATOR"); }
 
-/* Of a run on the back end sim, or 0. Each test has a new simulation. */
+/* Of a run on the back end sim, or 0. Each test has a new simulation, but see parts.h. */
 static int64_t seed;
 /* The test that met the real world, in memory that is shared with the parent. */
 static const void **left_out;
 
 bool run_is_simulated(void) { return seed != 0; }
+
+const struct simulated_kernel *simulated_kernel;
+
+void needs_raw_sockets(void)
+{
+    if (!simulated_kernel)
+        needs_the_real_world("raw socket");
+}
 
 void needs_the_real_world(const char *what)
 {
@@ -102,7 +116,8 @@ static bool is_listed(const char *path, const char *name)
 
 static int open_loop(void)
 {
-    sley_loop_options options = {.backend = getenv("SLEY_BACKEND"), .seed = seed};
+    sley_loop_options options = {.backend = getenv("SLEY_BACKEND"),
+                                 .seed = simulated_kernel ? 0 : seed};
     return sley_loop_open(&options);
 }
 
@@ -117,8 +132,9 @@ static int set_up(void **entry)
     trace_take();
     descriptors_before = open_descriptor_count();
     assert_int_equal(open_loop(), 0);
-    if (is_listed(SLEY_TEST_SUPPORT "/../sim/whole_reads.txt", current->name))
-        sley_sim_set_faults(NULL, NULL, &(sley_sim_faults){.whole_reads = true});
+    bool whole_reads = is_listed(SLEY_TEST_SUPPORT "/../sim/whole_reads.txt", current->name);
+    if (whole_reads || simulated_kernel)
+        sley_sim_set_faults(NULL, NULL, &(sley_sim_faults){.whole_reads = whole_reads});
     load_start();
     int result = current->setup_func ? current->setup_func(&current_state) : 0;
     save_crash_actions();

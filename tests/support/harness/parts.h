@@ -21,4 +21,14 @@ int child_main(char **argv);
 bool run_is_simulated(void);
 void joined_threads_free(void);
 
+/* A forked child inherits no timer. */
+void watchdog_restart_in_child(void);
+
+/* NULL, unless the program's own system calls lead to the simulation: see tests/sim/kernel_calls.c.
+ * Its tests then share the main thread's simulation, which outlasts each loop as a kernel does. */
+extern const struct simulated_kernel {
+    size_t (*descriptor_count)(void);
+    void (*use_up_descriptors)(bool used_up);
+} * simulated_kernel;
+
 #endif

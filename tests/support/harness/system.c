@@ -1,5 +1,6 @@
 /* Asks the system directly for clocks and what this process holds. */
 #include "support/harness.h"
+#include "support/harness/parts.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -55,7 +56,11 @@ static size_t count_entries(const char *path)
 }
 
 /* Without the descriptor that reads the directory. */
-size_t open_descriptor_count(void) { return count_entries("/proc/self/fd") - 1; }
+size_t open_descriptor_count(void)
+{
+    size_t simulated = simulated_kernel ? simulated_kernel->descriptor_count() : 0;
+    return count_entries("/proc/self/fd") - 1 + simulated;
+}
 
 /* A thread stays listed for a while after it has been joined. */
 static bool is_running(const char *stat_path)
