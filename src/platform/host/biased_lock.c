@@ -8,11 +8,13 @@
  * LASTING_US did not pay, and doubles the streak that is needed for the next. */
 enum { FIRST_STREAK = 1024, MOST_DOUBLINGS = 6, LASTING_US = 500 };
 
+enum { REVOKED = 1 };
+
 static uint32_t now_us(void) { return (uint32_t)(sley__clock_real() / 1000); }
 
 SLEY__COLD static void revoke_bias(sley__biased_lock *lock)
 {
-    lock->owner = 0;
+    lock->owner |= REVOKED;
     sley__process_barrier();
     for (unsigned tries = 0; lock->inside; tries++)
         sley__back_off(tries);
@@ -22,31 +24,21 @@ SLEY__COLD static void revoke_bias(sley__biased_lock *lock)
         lock->doublings++;
 }
 
-SLEY__COLD static void number_this_thread(void)
-{
-    static _Atomic uint64_t threads;
-    uint64_t number = ++threads;
-    if (number < SLEY__NO_THREAD_NUMBER)
-        sley__tls.number = (uint32_t)number;
-}
-
 void sley__biased_lock_acquire_plainly(sley__biased_lock *lock)
 {
-    if (sley__unlikely(sley__tls.number == SLEY__NO_THREAD_NUMBER))
-        number_this_thread();
-    uint32_t me = sley__tls.number;
+    uintptr_t me = sley__thread_identity();
     sley__lock_acquire(&lock->plain);
     /* Relaxed: it changes only under the plain lock. */
-    if (sley__unlikely(atomic_load_explicit(&lock->owner, memory_order_relaxed)))
+    uintptr_t owner = atomic_load_explicit(&lock->owner, memory_order_relaxed);
+    if (sley__unlikely(owner && !(owner & REVOKED)))
         revoke_bias(lock);
     lock->held_plainly = true;
-    if (lock->last_holder != me) {
-        lock->last_holder = me;
+    if (lock->last_holder != (uint32_t)me) {
+        lock->last_holder = (uint32_t)me;
         lock->streak = 0;
     } else if (++lock->streak == (uint32_t)FIRST_STREAK << lock->doublings &&
-               sley__process_barrier_available() && me != SLEY__NO_THREAD_NUMBER &&
-               (!lock->first_owner || lock->first_owner == me)) {
-        lock->owner = lock->first_owner = me;
+               sley__process_barrier_available() && (!owner || owner == (me | REVOKED))) {
+        lock->owner = me;
         lock->granted_at = now_us();
     }
 }

@@ -12,29 +12,33 @@
  * for the whole process. Where the system has no such barrier, this is just the plain lock.
  * Unlocked when zeroed. */
 typedef struct sley__biased_lock {
-    _Atomic uint32_t owner; /* A thread's number, or 0. Written under the plain lock. */
-    atomic_bool inside;     /* The owner holds the lock, or is about to. */
+    /* The thread that has the bias, or 0. Written under the plain lock. Revoking only sets the
+     * lowest bit: no other thread may ever get the bias, since this one may still write `inside`.
+     */
+    atomic_uintptr_t owner;
+    sley__lock plain;
+    atomic_bool inside; /* The owner holds the lock, or is about to. */
     bool held_plainly;
     uint8_t doublings; /* Of the streak that earns the bias. */
-    sley__lock plain;
-    /* No other thread ever gets the bias, since a former owner may still write `inside`. */
-    uint32_t first_owner;
     uint32_t last_holder, streak;
     uint32_t granted_at; /* Microseconds, wrapping around. */
 } sley__biased_lock;
+
+/* Tells living threads apart. It is even. */
+SLEY__INLINE uintptr_t sley__thread_identity(void) { return (uintptr_t)&sley__tls; }
 
 void sley__biased_lock_acquire_plainly(sley__biased_lock *lock);
 
 /* Takes the lock if it is biased to the calling thread.
  *
- * Relaxed: a revoking thread clears `owner`, makes every thread pass a full barrier, and then reads
+ * Relaxed: a revoking thread marks `owner`, makes every thread pass a full barrier, and then reads
  * `inside`. If that barrier falls after the store here, the revoker sees the flag and waits. If it
  * falls before, the second load here sees the bias gone. Only the compiler must keep the two in
  * order. Other threads' earlier writes were acquired with the plain lock, when the bias was
  * granted. */
 SLEY__INLINE bool sley__biased_lock_enter(sley__biased_lock *lock)
 {
-    uint32_t me = sley__tls.number;
+    uintptr_t me = sley__thread_identity();
     if (atomic_load_explicit(&lock->owner, memory_order_relaxed) != me)
         return false;
     atomic_store_explicit(&lock->inside, true, memory_order_relaxed);

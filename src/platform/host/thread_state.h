@@ -21,11 +21,8 @@ typedef struct sley__thread_state {
     const struct sley__io *io;          /* Never NULL: see platform/io.h. */
     struct sley__world *world;          /* The simulated world that the thread is in, or NULL. */
     sley__io_counters counters;
-    uint32_t number;     /* For biased locks. SLEY__NO_THREAD_NUMBER until one needs it. */
-    int32_t timer_slack; /* In nanoseconds. Negative until the thread first sleeps with a limit. */
+    const struct sley__blocking_call *blocking_call; /* That the thread is inside, or NULL. */
 } sley__thread_state;
-
-#define SLEY__NO_THREAD_NUMBER UINT32_MAX
 
 extern SLEY__THREAD_LOCAL sley__thread_state sley__tls;
 

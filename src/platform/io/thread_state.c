@@ -5,6 +5,4 @@
 #include "platform/io.h"
 
 SLEY__THREAD_LOCAL sley__thread_state sley__tls = {.records = &sley__no_record_cache,
-                                                   .io = &sley__default_io,
-                                                   .number = SLEY__NO_THREAD_NUMBER,
-                                                   .timer_slack = -1};
+                                                   .io = &sley__default_io};

@@ -58,12 +58,21 @@ static int start(sley__thread *out, const sley__thread_main *main)
 static void join(sley__thread thread) { pthread_join(thread.host, NULL); }
 static void detach(sley__thread thread) { pthread_detach(thread.host); }
 
+static pthread_key_t slack_key; /* Holds the thread's timer slack in nanoseconds, plus one. */
+
+__attribute__((constructor(101))) static void make_thread_key(void)
+{
+    pthread_key_create(&slack_key, NULL);
+}
+
 /* The kernel adds the thread's timer slack to a timeout, so ask for that much less. */
 static sley_ns without_slack(sley_ns deadline)
 {
-    if (sley__tls.timer_slack < 0)
-        sley__tls.timer_slack = prctl(PR_GET_TIMERSLACK);
-    sley_ns slack = sley__tls.timer_slack;
+    sley_ns slack = (intptr_t)pthread_getspecific(slack_key) - 1;
+    if (slack < 0) {
+        slack = prctl(PR_GET_TIMERSLACK);
+        pthread_setspecific(slack_key, (void *)(intptr_t)(slack + 1)); /* NOLINT(*-int-to-ptr) */
+    }
     return slack > 0 && deadline - slack > sley__clock_real() ? deadline - slack : deadline;
 }
 
