@@ -66,13 +66,13 @@ static ssize_t serve_calls(sley_stream *s, void *arg)
     sley_semaphore_release(&room, MOST_IN_FLIGHT);
     struct request r = {.s = s, .room = &room};
     ssize_t result;
+    SLEY_SCOPE; /* The answers use `room`. */
     while ((result = read_frame(s, &r.frame)) > 0 &&
            (result = sley_await(sley_semaphore_acquire(&room, 1))) >= 0 &&
            (result = sley_start(sley_task_copy(answer, &r, sizeof r))) >= 0)
         continue;
     if (result < 0)
         sley_scope_cancel(0);
-    (void)sley_await(sley_scope_wait()); /* The answers use `room`. */
     return result;
 }
 

@@ -5,6 +5,7 @@
 #ifndef SLEY_BLOCKING_H
 #define SLEY_BLOCKING_H
 
+#include <sley/executor.h>
 #include <sley/task.h>
 
 SLEY_BEGIN_DECLS
@@ -15,9 +16,16 @@ SLEY_BEGIN_DECLS
  * Yields:  what `fn` returns; -EINVAL, logged, if that is NULL; -EAGAIN, logged, if the pool has
  *          no thread and cannot start one.
  * Cancel:  before `fn` has begun, yields -ECANCELED and never calls it. Once begun, `fn` runs to
- *          its end and the op yields its result.
+ *          its end and the op yields its result. sley_cancelled() is then true inside it.
  * Borrows: `arg` until the op yields. */
 SLEY_API SLEY_USE sley_op *sley_blocking(sley_task_fn *fn, void *arg);
+
+/** As sley_blocking(), but a cancel after `fn` has begun also calls `interrupt(arg)`, which should
+ * make `fn` return soon, as sqlite3_interrupt() does. It is called once, on the op's own thread and
+ * before the op ends, and must not block. `fn` may be at any point then, even just before its first
+ * line or past its last. `interrupt` may be NULL. */
+SLEY_API SLEY_USE sley_op *sley_blocking_interruptible(sley_task_fn *fn, sley_fn *interrupt,
+                                                       void *arg);
 
 /** Describes a wait until the queue is not full. A producer that starts calls without awaiting them
  * awaits this before each, and so cannot run ahead of the threads. It reserves nothing.

@@ -10,6 +10,7 @@
 #include <sley/channel.h>
 #include <sley/combine.h>
 #include <sley/cond.h>
+#include <sley/context.h>
 #include <sley/copy.h>
 #include <sley/demux.h>
 #include <sley/event.h>

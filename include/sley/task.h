@@ -32,7 +32,8 @@ SLEY_API SLEY_USE sley_op *sley_stack_size(size_t bytes, sley_op *task);
  * Cancel:  yields -ECANCELED. */
 SLEY_API SLEY_USE sley_op *sley_yield(void);
 
-/** Tells whether the calling task is cancelled; in a callback, whether its scope is. */
+/** Tells whether the calling task is cancelled; in a callback, whether its scope is; and in
+ * a function of sley_blocking(), whether that op is. */
 SLEY_API bool sley_cancelled(void);
 
 SLEY_END_DECLS

@@ -193,7 +193,7 @@ void sley__inspect_thread_runs(sley_loop *loop, const sley__task *task)
     sley__turn *turn = &loop->inspect.thread_turn;
     if (loop->inspect.turn == turn)
         sley__turn_end(turn, loop);
-    if (task && task != &loop->thread)
+    if (task && task != loop->plain_task)
         sley__turn_of_task(turn, loop, task);
 }
 

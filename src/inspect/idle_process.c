@@ -12,7 +12,7 @@
 
 static bool is_stuck(const sley_loop *loop)
 {
-    return (loop->root.members > 0 || loop->thread.awaited) &&
+    return (sley__loop_has_members(loop) || loop->plain_task->awaited) &&
            !sley__inbox_has_jobs(&loop->inbox) && !(loop->stopped && loop->goal >= SLEY__GOAL_RUN);
 }
 

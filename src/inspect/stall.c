@@ -69,7 +69,7 @@ void sley__stall_describe(sley__text *text, const sley_loop *loop)
         known = find_culprit(&found, loop);
     if (!known) {
         sley__text_add(text, "it is busy, or is not running its loop");
-    } else if (found.task == &loop->thread) {
+    } else if (found.task && !found.fn) {
         sley__text_add(text, "it is not running its loop");
     } else {
         sley__text_add(text, "a task or callback holds its loop: ");

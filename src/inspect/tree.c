@@ -72,7 +72,7 @@ static size_t backtrace_of(const tree *t, const node *n, uintptr_t frames[MOST_F
     if (fiber != &t->loop->thread_fiber)
         return fiber->task == task ? sley__backtrace(&fiber->context, NULL, frames, MOST_FRAMES)
                                    : 0;
-    if ((t->loop->thread.awaited ? fiber->task : &t->loop->thread) != task)
+    if ((t->loop->plain_task->awaited ? fiber->task : t->loop->plain_task) != task)
         return 0;
     return sley__backtrace(t->thread_context, t->loop->inspect.run_frame, frames, MOST_FRAMES);
 }
@@ -113,7 +113,7 @@ static void add_node(tree *t, const sley_op *op)
     }
     const sley__task *task = as_task(op);
     t->nodes[t->count++] = (node){.op = op, .weight = 1, .running = task && is_running(t, task)};
-    t->tasks += task && task->fn;
+    t->tasks += task && task->fn && !task->is_block;
 }
 
 static void copy_tree(tree *t)
@@ -164,7 +164,7 @@ static void show_holder(const tree *t, const sley__fiber *holder)
     sley__text_add(t->text, ", held by ");
     for (size_t i = t->count; i-- > 0;) {
         const sley__task *task = as_task(t->nodes[i].op);
-        if (task && task->fiber == holder) {
+        if (task && task->fiber == holder && !task->is_block) {
             sley__text_add_task(t->text, task->fn, sley__op_given_name(&task->op));
             sley__text_add(t->text, " on stack %p", (const void *)holder);
             return;
@@ -178,7 +178,10 @@ static void show_task(const tree *t, const node *n, const char *name)
 {
     const sley__task *task = as_task(n->op);
     const char *state = task->awaited || !task->fn ? "waiting" : "ready";
-    sley__text_add_task(t->text, task->fn, name);
+    if (task->is_block)
+        sley__text_add(t->text, "the block");
+    else
+        sley__text_add_task(t->text, task->fn, name);
     sley__text_add(t->text, ": %s on stack %p", n->running ? "running" : state,
                    (void *)task->fiber);
 }
@@ -220,7 +223,7 @@ static const node *innermost_like(const tree *t, const node *n, size_t *nesting)
         below = &t->nodes[below->first];
         if (as_task(below->op) && as_task(below->op)->fn != as_task(n->op)->fn)
             break;
-        if (as_task(below->op)) {
+        if (as_task(below->op) && !as_task(below->op)->is_block) {
             last = below;
             ++*nesting;
         }

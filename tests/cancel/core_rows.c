@@ -126,7 +126,21 @@ MAKER(make_finally, sley_finally(take(0), count_call, NULL))
 MAKER(make_named, sley_named("taker", take(0)))
 MAKER(make_scope, sley_scope(take(0)))
 MAKER(make_scope_ok, sley_scope_ok(take(0)))
+MAKER(make_with, sley_with(&s, NULL, take(0)))
 MAKER(make_scope_wait, sley_scope(sley_task(outwait_child, NULL)))
+
+static ssize_t take_in_a_block(void *unused)
+{
+    (void)unused;
+    ssize_t result = -ECANCELED;
+    {
+        SLEY_SCOPE;
+        sley_start(sley_into(&result, take(0)));
+    }
+    return result;
+}
+
+MAKER(make_block, sley_task(take_in_a_block, NULL))
 MAKER(make_task, sley_task(await_item, NULL))
 MAKER(make_stack_size, sley_stack_size(1 << 17, sley_task(await_item, NULL)))
 
@@ -387,6 +401,9 @@ static ssize_t answer(void *unused) { return count_call(unused), ANSWER; }
 static ssize_t answer_method(void *servant, void *arg) { return answer(servant ? servant : arg); }
 static void audit_ran(ssize_t result) { check_equal(s.calls, took_effect(result, ANSWER)); }
 MAKER(make_blocking, sley_blocking(answer, NULL))
+static void do_nothing(void *unused) { (void)unused; }
+
+MAKER(make_interruptible, sley_blocking_interruptible(answer, do_nothing, NULL))
 MAKER(make_room_wait, sley_blocking_room())
 
 static ssize_t pass_gate(void *unused)
@@ -490,6 +507,8 @@ static const struct row rows[] = {
     ROW(sley_named, "", TAKING(make_named, audit_one, EXCLUSIVE)),
     ROW(sley_scope, "", TAKING(make_scope, audit_one, 0)),
     ROW(sley_scope_ok, "", TAKING(make_scope_ok, audit_one, 0)),
+    ROW(sley_with, "", TAKING(make_with, audit_one, 0)),
+    ROW(sley_task, "_in_a_block", TAKING(make_block, audit_one, 0)),
     ROW(sley_scope_wait, "", TAKING(make_scope_wait, audit_one, STUBBORN)),
     ROW(sley_task, "", TAKING(make_task, audit_one, 0)),
     ROW(sley_task_copy, "", TAKING(make_task_copy, audit_one, 0)),
@@ -516,6 +535,8 @@ static const struct row rows[] = {
     ROW(sley_timer_wait, "", open_timer, make_timer_wait, expire_timer, audit_timer, 0),
     ROW(sley_timer_tick, "", open_timer, make_timer_tick, expire_timer, audit_timer, 0),
     ROW(sley_blocking, "", open_empty, make_blocking, NULL, audit_ran, ANY_THREAD | REAL | WORKS),
+    ROW(sley_blocking_interruptible, "", open_empty, make_interruptible, NULL, audit_ran,
+        ANY_THREAD | REAL | WORKS),
     ROW(sley_blocking, "_in_a_full_queue", open_busy_threads, make_blocking, open_gate,
         audit_busy_threads, STUBBORN | REAL | WORKS),
     ROW(sley_blocking_room, "", open_busy_threads, make_room_wait, open_gate, audit_busy_threads,

@@ -279,6 +279,21 @@ static ssize_t pass_on(void *test)
     return 0;
 }
 
+static ssize_t find_context(void *key) { return sley_context(key) == key ? 0 : -ENOENT; }
+
+static ssize_t start_in_a_block(void *key)
+{
+    SLEY_SCOPE;
+    int error = sley_start(sley_task(find_context, key));
+    return error ? error : sley_scope_failure();
+}
+
+static void context_and_blocks(void)
+{
+    static char key;
+    is(sley_await(sley_with(&key, &key, sley_task(start_in_a_block, &key))), 0);
+}
+
 static void simulate(sley_task_fn *test)
 {
     sley_sim_search_options options = {.seeds = 1, .limit = 100 * AGES, .no_repeats = true};
@@ -289,9 +304,10 @@ static void simulated_network(void) { simulate(talk_in_simulation); }
 
 static void simulated_pool(void) { simulate(share_in_simulation); }
 
-SWEEP(SCENARIO(combinators), SCENARIO(scopes_and_futures), SCENARIO(posts_and_libraries),
-      SCENARIO(timers, .first_use = true), SCENARIO(locks), SCENARIO(channels), SCENARIO(embedding),
-      SCENARIO(dumps), SCENARIO(observed, .setting = "SLEY_DEBUG=1", .keeps_memory = true),
+SWEEP(SCENARIO(combinators), SCENARIO(context_and_blocks), SCENARIO(scopes_and_futures),
+      SCENARIO(posts_and_libraries), SCENARIO(timers, .first_use = true), SCENARIO(locks),
+      SCENARIO(channels), SCENARIO(embedding), SCENARIO(dumps),
+      SCENARIO(observed, .setting = "SLEY_DEBUG=1", .keeps_memory = true),
       SCENARIO(traced, .setting = "SLEY_TRACE=trace.json", .first_use = true),
       SCENARIO(dump_thread, .setting = "SLEY_DUMP_SIGNAL=USR1", .first_use = true,
                .kept_threads = 1),

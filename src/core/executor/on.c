@@ -25,12 +25,13 @@ enum {
         2, /* A remote sley_scope_wait() needs the other members of the caller's scope to end. */
     BODY_ENDED = 4,
     ALL_ENDED = 8,
+    MEMBER_FAILED = 16, /* With ALL_ENDED: the remote scope has a `failure`. */
 };
 
 /* What the remote scope copies from the caller's scope. */
 typedef struct inherited {
     uint8_t body_flags;
-    bool cancelled, fail_fast, closed_to_wait;
+    bool cancelled : 1, fail_fast : 1, closed_to_wait : 1, has_context : 1;
     sley__reach reach;
 } inherited;
 
@@ -65,6 +66,7 @@ typedef struct crossing {
 
     sley__scope remote_scope;
     sley_loop *remote_loop;
+    const sley__context_value *context; /* Set by the caller, if `inherited.has_context`. */
     ssize_t failure;
     sley_ns cancel_at;
     bool waiting;
@@ -174,6 +176,12 @@ static ssize_t remote_start(sley_op *op, sley_loop *loop)
     return sley__scope_start_body(&self->remote_scope, loop, flags);
 }
 
+static void send_end_and_unlock(crossing *self)
+{
+    send_and_unlock(self, CALLER,
+                    BODY_ENDED | ALL_ENDED | (self->remote_scope.failure ? MEMBER_FAILED : 0));
+}
+
 static void remote_destroy(sley_op *op)
 {
     crossing *self = crossing_of(op);
@@ -183,7 +191,7 @@ static void remote_destroy(sley_op *op)
         self->remote_loop->reserved++;
         sley__lock_release(&self->lock, 0);
     } else {
-        send_and_unlock(self, CALLER, BODY_ENDED | ALL_ENDED);
+        send_end_and_unlock(self);
     }
 }
 
@@ -194,7 +202,7 @@ static void receive_on_remote(sley__job *job, sley_loop *loop)
     unsigned messages = take_messages(self, REMOTE);
     if (self->remote_ended) {
         loop->reserved--;
-        send_and_unlock(self, CALLER, BODY_ENDED | ALL_ENDED);
+        send_end_and_unlock(self);
         return;
     }
     sley__lock_release(&self->lock, 0);
@@ -228,6 +236,7 @@ static void init_remote_scope(crossing *self, unsigned messages)
     self->remote_scope.cancelled = self->inherited.cancelled || messages & CANCEL_MEMBERS;
     self->remote_scope.fail_fast = self->inherited.fail_fast;
     self->remote_scope.closed_to_wait = self->inherited.closed_to_wait;
+    self->remote_scope.context = self->inherited.has_context ? self->context : NULL;
     self->remote_scope.reach = self->inherited.reach;
     if (messages & CANCEL_BODY)
         self->inherited.body_flags |= SLEY__OP_CANCELLED;
@@ -272,7 +281,7 @@ static void receive_on_caller(sley__job *job, sley_loop *loop)
     if (messages & BODY_ENDED && !self->on_ended)
         sley__op_end(&self->on.op, loop, self->result);
     if (messages & ALL_ENDED)
-        sley__op_end(&self->proxy, loop, 0);
+        sley__op_end(&self->proxy, loop, messages & MEMBER_FAILED ? self->remote_scope.failure : 0);
 }
 
 static void send_to_remote_and_unlock(crossing *self, unsigned messages)
@@ -335,7 +344,10 @@ static ssize_t on_start(sley_op *op, sley_loop *loop)
                                   .cancelled = scope->cancelled,
                                   .fail_fast = scope->fail_fast,
                                   .closed_to_wait = !sley__scope_in_body(op),
+                                  .has_context = scope->context != NULL,
                                   .reach = sley__scope_reach(op)};
+    if (scope->context)
+        self->context = scope->context;
 
     int error = sley__executor_submit(self->ex, &self->jobs[REMOTE], "sley_on");
     if (error)

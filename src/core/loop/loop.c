@@ -95,7 +95,7 @@ static void init_root(sley_loop *loop)
     loop->thread.fiber = &loop->thread_fiber;
     loop->thread_fiber.job.run = resume_thread;
     loop->thread_fiber.parks_slowly = true;
-    loop->task = &loop->thread;
+    loop->task = loop->plain_task = &loop->thread;
 }
 
 int sley_loop_open(const sley_loop_options *options)
@@ -156,6 +156,10 @@ int sley_loop_close(void)
         return 0;
     if (!sley__loop_may_run(loop, __func__))
         return -EDEADLK;
+    if (loop->plain_task->is_block) {
+        sley_log("sley_loop_close was called inside a SLEY_SCOPE: leave that block first");
+        return -EDEADLK;
+    }
     loop->closing = true;
     sley__op_cancel(&loop->root.branch.op, loop);
     /* A lingering close is bounded only once it is evicted, so this first pass ignores holds. */

@@ -73,6 +73,7 @@ struct sley_loop {
     sley__inbox inbox;
 
     _Alignas(SLEY__CACHE_LINE) sley__task *task; /* Running, or NULL in a callback. */
+    sley__task *plain_task; /* `thread`, or the body of its innermost SLEY_SCOPE. */
     sley__call *call;
     sley__queue tick;  /* What is left of this tick. */
     sley__queue ready; /* For the next. */
@@ -202,7 +203,19 @@ void sley__loop_evict_resources(sley_loop *loop, bool exiting);
 bool sley__loop_may_run(const sley_loop *loop, const char *call);
 
 /* False on a plain thread, outside all tasks and callbacks. */
-static inline bool sley__loop_in_turn(const sley_loop *loop) { return loop->task != &loop->thread; }
+static inline bool sley__loop_in_turn(const sley_loop *loop)
+{
+    return loop->task != loop->plain_task;
+}
+
+/* Whether any op that was started on the thread, outside other scopes, is still pending. */
+static inline bool sley__loop_has_members(const sley_loop *loop)
+{
+    const sley__scope *scope = loop->plain_task->scope;
+    while (scope->members == 0 && scope != &loop->root)
+        scope = sley__scope_of(&scope->branch.op);
+    return scope->members > 0;
+}
 
 /* The scope of the code that is running. */
 SLEY__INLINE sley__scope *sley__loop_scope(sley_loop *loop)

@@ -28,7 +28,7 @@ static bool out_of_work(sley_loop *loop)
     sley__goal goal = loop->goal;
     if (goal == SLEY__GOAL_AWAIT || goal > SLEY__GOAL_RUN)
         return false;
-    return loop->root.members == 0 && (goal == SLEY__GOAL_DRAIN || loop->holds == 0) &&
+    return !sley__loop_has_members(loop) && (goal == SLEY__GOAL_DRAIN || loop->holds == 0) &&
            (goal != SLEY__GOAL_RUN || loop->guards == 0) && loop->reserved == 0 &&
            !sley__inbox_has_jobs(&loop->inbox);
 }

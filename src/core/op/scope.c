@@ -85,10 +85,8 @@ void sley__scope_cancel_at(sley__scope *scope, sley_loop *loop, sley_ns deadline
         scope->kind->relay(scope, deadline, failure);
         return;
     }
-    if (failure && !scope->failed) {
-        scope->failed = true;
-        scope->result = failure;
-    }
+    if (failure && !scope->failure)
+        scope->result = scope->failure = failure;
     if (deadline == 0) {
         sley__op_cancel(&scope->branch.op, loop);
     } else if (!sley__alarm_is_set(&scope->alarm) || deadline < scope->alarm.deadline) {
@@ -113,7 +111,7 @@ static void body_ended(sley__scope *scope, sley_loop *loop, ssize_t result)
         scope->kind->body_ended(scope, result);
     else if (scope->fail_fast && result < 0)
         sley__scope_cancel_at(scope, loop, 0, result);
-    else if (!scope->failed)
+    else if (!scope->fail_fast || !scope->failure)
         scope->result = result;
 }
 
@@ -162,11 +160,26 @@ void sley__scope_add_remote_wait(sley__scope *scope, sley_loop *loop,
         serve_waits(scope, loop);
 }
 
+/* A member that was cancelled alone, through its future, has not failed. */
+SLEY__COLD static void member_failed(sley__scope *scope, sley_loop *loop, ssize_t result)
+{
+    if (result == -ECANCELED && !scope->cancelled)
+        return;
+    if (scope->fail_fast)
+        sley__scope_cancel_at(scope, loop, 0, result);
+    if (!scope->failure && scope->reach != SLEY__REACH_NOTHING)
+        scope->failure = result;
+}
+
+ssize_t sley_scope_failure(void)
+{
+    return sley__tls.loop ? sley__loop_scope(sley__tls.loop)->failure : 0;
+}
+
 SLEY__INLINE void member_ended(sley__scope *scope, sley_loop *loop, ssize_t result)
 {
-    if (sley__unlikely(scope->fail_fast && result < 0) &&
-        (result != -ECANCELED || scope->cancelled))
-        sley__scope_cancel_at(scope, loop, 0, result);
+    if (sley__unlikely(result < 0))
+        member_failed(scope, loop, result);
     scope->members--;
     if (waits_can_end(scope))
         serve_waits(scope, loop);
@@ -208,39 +221,48 @@ ssize_t sley__scope_adopt(sley__scope *scope, sley_loop *loop, sley_op *op)
     return result;
 }
 
-static ssize_t scope_start(sley_op *op, sley_loop *loop)
+void sley__scope_inherit(sley__scope *scope)
 {
-    sley__scope *scope = (sley__scope *)op;
-    scope->strand = sley__scope_of(op)->strand;
-    scope->cancelled = sley__op_cancelled(op);
-    return sley__scope_start_body(scope, loop, op->flags & SLEY__OP_TO_ONLY_CHILD);
+    const sley__scope *outer = sley__scope_of(&scope->branch.op);
+    scope->strand = outer->strand;
+    scope->context = outer->context;
+    scope->cancelled = sley__op_cancelled(&scope->branch.op);
 }
 
-static void scope_destroy(sley_op *op)
+void sley__scope_destroy(sley_op *op)
 {
     sley_discard(((sley__scope *)op)->body);
     sley__op_free(op);
 }
 
-static sley_op *scope_new(sley_op *body, bool fail_fast)
+void *sley__scope_new(const sley__op_class *cls, size_t size, sley_op *body)
 {
     static const sley__scope_kind kind = {0};
-    static const sley__op_class cls = {.name = "scope",
-                                       .start = scope_start,
-                                       .cancel = sley__scope_cancel,
-                                       .destroy = scope_destroy,
-                                       .child_ended = sley__scope_child_ended,
-                                       .starts_cancelled = true};
-    sley__scope *scope = sley__parent_new(&cls, sizeof *scope, &body);
-    if (!scope)
-        return NULL;
-    sley__scope_init(scope, &kind, body);
-    scope->fail_fast = fail_fast;
-    return &scope->branch.op;
+    sley__scope *scope = sley__parent_new(cls, size, &body);
+    if (scope)
+        sley__scope_init(scope, &kind, body);
+    return scope;
 }
 
-sley_op *sley_scope(sley_op *op) { return scope_new(op, false); }
-sley_op *sley_scope_ok(sley_op *op) { return scope_new(op, true); }
+static ssize_t scope_start(sley_op *op, sley_loop *loop)
+{
+    sley__scope_inherit((sley__scope *)op);
+    return sley__scope_start_body((sley__scope *)op, loop, op->flags & SLEY__OP_TO_ONLY_CHILD);
+}
+
+sley_op *sley_scope(sley_op *op)
+{
+    static const sley__op_class cls = {SLEY__SCOPE_OP("scope"), .start = scope_start};
+    return sley__scope_new(&cls, sizeof(sley__scope), op);
+}
+
+sley_op *sley_scope_ok(sley_op *op)
+{
+    sley__scope *scope = (sley__scope *)sley_scope(op);
+    if (scope)
+        scope->fail_fast = true;
+    return (sley_op *)scope;
+}
 
 static ssize_t wait_start(sley_op *op, sley_loop *loop)
 {

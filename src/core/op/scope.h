@@ -5,6 +5,8 @@
 #include "core/op/parent.h"
 #include "core/time/alarm.h"
 
+#include <stdatomic.h>
+
 typedef struct sley__scope sley__scope;
 
 /* A scope has one body, the op that it was made for, and any number of members, the ops that were
@@ -38,18 +40,33 @@ typedef struct sley__remote_wait {
     void (*end)(struct sley__remote_wait *remote_wait);
 } sley__remote_wait;
 
+/* One sley_with(). */
+typedef struct sley__context_value {
+    const void *key;
+    void *value;
+    const struct sley__context_value *outer;
+} sley__context_value;
+
+/* What a user's blocking call knows of the op that it runs for. */
+typedef struct sley__blocking_call {
+    const sley__context_value *context;
+    atomic_bool cancelled;
+} sley__blocking_call;
+
 struct sley__scope {
     sley__branch branch; /* Its children are the members: all that was started but the body. */
     sley_op *body;       /* NULL once it has ended. */
     const sley__scope_kind *kind;
-    struct sley_strand *strand; /* That its ops run in, if any. */
+    struct sley_strand *strand;         /* That its ops run in, if any. */
+    const sley__context_value *context; /* The innermost, or NULL. */
     size_t members;
     sley__list waiters, remote_waits;
     size_t remote_wait_count;
     sley__alarm alarm;
     ssize_t result;
-    bool cancelled; /* Its members are cancelled, and new ones start so. */
-    bool fail_fast, failed;
+    ssize_t failure; /* The first of a member, or with `fail_fast` of the body too. */
+    bool cancelled;  /* Its members are cancelled, and new ones start so. */
+    bool fail_fast;
     sley__reach reach;
     bool closed_to_wait; /* A proxy made inside a member, which would wait for itself. */
 };
@@ -68,6 +85,18 @@ static inline bool sley__op_is_scope(const sley_op *op)
 
 /* Sets all but the op. `body` may be NULL. */
 void sley__scope_init(sley__scope *scope, const sley__scope_kind *kind, sley_op *body);
+
+/* For a scope that is an ordinary op. Its class adds a `start`. */
+void sley__scope_destroy(sley_op *op);
+#define SLEY__SCOPE_OP(op_name)                                                      \
+    .name = (op_name), .cancel = sley__scope_cancel, .destroy = sley__scope_destroy, \
+    .child_ended = sley__scope_child_ended, .starts_cancelled = true
+
+/* Allocates `size` bytes that begin with such a scope. NULL, with `body` discarded, on failure. */
+void *sley__scope_new(const sley__op_class *cls, size_t size, sley_op *body);
+
+/* A scope that is starting takes over the strand and the context of the one around it. */
+void sley__scope_inherit(sley__scope *scope);
 
 /* Starts the body. Gives the scope's result, or SLEY__PENDING. */
 ssize_t sley__scope_start_body(sley__scope *scope, sley_loop *loop, unsigned flags);

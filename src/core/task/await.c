@@ -11,7 +11,7 @@ static void call_task(sley_loop *loop, sley__task *caller)
     sley__task *task = caller->callee;
     bool is_traced = sley__unlikely(sley__observing) && caller->fiber == &loop->thread_fiber;
     sley__fp_mode fp_mode = sley__fp_mode_get();
-    if (caller == &loop->thread)
+    if (caller == loop->plain_task)
         loop->fp_mode = fp_mode;
     caller->callee = NULL;
     task->fiber = caller->fiber;
@@ -135,5 +135,5 @@ bool sley__op_awaited_by_thread(const sley_op *op, const sley_loop *loop)
     for (; op->parent && op->parent->cls != &sley__task_class; op = op->parent)
         if (sley__op_is_scope(op->parent) && op->index != SLEY__SCOPE_BODY)
             return false;
-    return op->parent == &loop->thread.op;
+    return op->parent == &loop->plain_task->op;
 }

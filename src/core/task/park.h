@@ -42,7 +42,7 @@ SLEY__INLINE void sley__fiber_return_to_starter(sley_loop *loop, const sley__fib
 
 static inline ssize_t sley__await_leave(sley_loop *loop, const sley__task *task, ssize_t result)
 {
-    if (sley__unlikely(task == &loop->thread))
+    if (sley__unlikely(task == loop->plain_task))
         sley__loop_leave(loop);
     return result;
 }

@@ -105,6 +105,7 @@ SLEY__INLINE sley__task *task_new(sley_task_fn *fn, void *arg, size_t size)
         task->fn = fn;
         task->arg = arg;
         task->size_class = 0;
+        task->is_block = false;
         task->last_await = SLEY__TASK_AWAKE;
     }
     return task;
@@ -157,6 +158,8 @@ sley_op *sley_stack_size(size_t bytes, sley_op *task)
 bool sley_cancelled(void)
 {
     sley_loop *loop = sley__tls.loop;
+    if (sley__unlikely(sley__tls.blocking_call) && sley__tls.blocking_call->cancelled)
+        return true;
     if (!loop)
         return false;
     if (loop->task)

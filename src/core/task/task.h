@@ -40,6 +40,7 @@ typedef struct sley__task {
     sley_task_fn *fn;
     void *arg;
     uint8_t size_class; /* The stack size that it asked for, or 0. */
+    bool is_block;      /* It is the body of a SLEY_SCOPE, and so part of the task around that. */
     enum { SLEY__TASK_AWAKE, SLEY__TASK_PARKED, SLEY__TASK_YIELDED } last_await;
 } sley__task;
 

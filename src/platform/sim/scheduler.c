@@ -44,6 +44,7 @@ void sley__sim_scheduler_init(sley__sim_scheduler *s)
 typedef struct own_state {
     sley__sim_thread *thread;
     sley__io_counters counters;
+    const struct sley__blocking_call *blocking_call;
     sley__exceptions exceptions;
     int error;
 } own_state;
@@ -51,7 +52,8 @@ typedef struct own_state {
 /* Leaves the real thread as a new one would be. */
 static own_state set_state_aside(void)
 {
-    own_state own = {scheduler()->running, sley__tls.counters, .error = errno};
+    own_state own = {scheduler()->running, sley__tls.counters, sley__tls.blocking_call,
+                     .error = errno};
     sley__exceptions *exceptions = sley__exceptions_here();
     if (exceptions) {
         own.exceptions = *exceptions;
@@ -59,6 +61,7 @@ static own_state set_state_aside(void)
     }
     own.thread->loop = sley__tls.loop;
     sley__tls.loop = NULL;
+    sley__tls.blocking_call = NULL;
     sley__tls.counters = (sley__io_counters){0};
     return own;
 }
@@ -72,6 +75,7 @@ static void restore_state(const own_state *own)
     s->running = own->thread;
     sley__tls.loop = own->thread->loop;
     sley__tls.counters = own->counters;
+    sley__tls.blocking_call = own->blocking_call;
     if (own->exceptions.caught || own->exceptions.uncaught)
         *sley__exceptions_here() = own->exceptions;
     errno = own->error;
