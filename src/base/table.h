@@ -4,6 +4,7 @@
 
 #include "base/compiler.h"
 
+#include <assert.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -82,6 +83,7 @@ SLEY__INLINE void sley__table_remove(sley__table *table, sley__entry *entry)
 {
     sley__entry *newer = entry->newer;
     if (newer == entry) {
+        assert(entry->place); /* The only entry of a key is its oldest. */
         sley__entry_put(entry->place, entry->chain);
         if (--table->keys < table->shrink_below)
             sley__table_resize(table);

@@ -234,7 +234,7 @@ int sley_udp_from_fd(sley_udp **out, int fd)
     if (!out)
         return -EINVAL;
     *out = NULL;
-    sley_addr local;
+    sley_addr local = {0};
     int status = check_adopted(fd, &local);
     if (status != 0)
         return status;

@@ -239,7 +239,11 @@ typedef struct scratch {
     struct sockaddr_storage senders[SLEY__UDP_BATCH];
 } scratch;
 
-static sley__recv_scratch *create_scratch(void) { return calloc(1, sizeof(scratch)); }
+static sley__recv_scratch *create_scratch(void)
+{
+    scratch *room = calloc(1, sizeof *room);
+    return (sley__recv_scratch *)room;
+}
 
 static void destroy_scratch(sley__recv_scratch *room)
 {
