@@ -6,7 +6,8 @@ endif()
 
 set(tutorial ${PROJECT_SOURCE_DIR}/docs/tutorial.md)
 add_custom_command(OUTPUT web.c secure.c VERBATIM
-    COMMAND ${SLEY_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/tutorial.py ${tutorial} . web secure
+    COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/docs
+        ${SLEY_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/tutorial.py ${tutorial} . web secure
     DEPENDS ${tutorial} tutorial.py)
 add_custom_command(OUTPUT cert.pem key.pem VERBATIM
     COMMAND openssl req -x509 -newkey ed25519 -nodes -days 36500 -keyout key.pem -out cert.pem

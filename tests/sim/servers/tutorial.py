@@ -4,9 +4,7 @@ import re
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "docs"))
-
-import pages
+import pages  # From tests/docs.
 
 # A server is a program that the session after it starts in the background.
 STARTED = re.compile(r"^\$ \./(\w+) .*&$", re.MULTILINE)
