@@ -214,7 +214,10 @@ static ssize_t serve_client(sley_stream *s, void *arg)
     char line[LONGEST_LINE];
     for (;;) {
         struct request r = {.s = s};
-        ssize_t result = sley_await(sley_read_line(s, line, sizeof line));
+        ssize_t result; /* At a shutdown, a client that has no command under way is let go. */
+        if (sley_await(sley_any_of(sley_into(&result, sley_read_line(s, line, sizeof line)),
+                                   sley_draining())) == 1)
+            return 0;
         if (result == -EMSGSIZE || result == -EILSEQ)
             return hang_up(&r, "CLIENT_ERROR the line is too long, or not text");
         if (result <= 0 || (size_t)result == strlen(line)) /* A command that was cut off. */
@@ -239,7 +242,8 @@ int main(int argc, char **argv)
         return 2;
     }
     store_set_capacity(megabytes << 20);
-    int status = serve_until_signal("cache", argv[1], serve_client, NULL, NULL);
+    sley_serve_options options = {.grace = SLEY_S(2)};
+    int status = serve_until_signal("cache", argv[1], serve_client, NULL, &options);
     store_clear();
     return status;
 }

@@ -95,8 +95,8 @@ static ssize_t serve_and_obey_signals(struct server *server)
     ssize_t served = announce(stdout, server->listener);
     if (served < 0)
         return served;
-    sley_serve_options options = {.executor =
-                                      server->pool ? sley_pool_executor(server->pool) : NULL};
+    sley_serve_options options = {
+        .executor = server->pool ? sley_pool_executor(server->pool) : NULL, .grace = SLEY_S(2)};
     sley_op *serve = sley_serve(server->listener, serve_client, server, &options);
     ssize_t winner =
         sley_await(sley_any_of(sley_into(&served, serve), sley_task(obey_signals, server)));

@@ -124,7 +124,12 @@ ssize_t request_read(struct request *request, sley_stream *s, sley_ns deadline)
         if (parsed == MOST_HEAD_BYTES)
             return refuse(request, 431);
         const void *bytes;
-        ssize_t n = sley_await(sley_deadline(deadline, sley_peek(s, &bytes, parsed + 1)));
+        ssize_t n;
+        sley_op *peek = sley_into(&n, sley_deadline(deadline, sley_peek(s, &bytes, parsed + 1)));
+        if (parsed > 0)
+            (void)sley_await(peek);
+        else if (sley_await(sley_any_of(peek, sley_draining())) == 1)
+            return 0; /* An idle client does not hold up a shutdown. */
         if (n == -ETIMEDOUT)
             return parsed ? refuse(request, 408) : 0;
         if (n <= 0)

@@ -133,6 +133,7 @@ ssize_t answer_requests(sley_stream *s, const struct site *site)
     ssize_t result;
     do {
         result = request_read(&x.request, s, sley_now() + x.site->idle);
+        x.request.keep_alive &= !sley_is_draining();
         if (result > 0)
             result = respond(&x);
     } while (result > 0 && x.request.keep_alive);

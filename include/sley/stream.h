@@ -190,6 +190,21 @@ SLEY_API void sley_stream_close(sley_stream *s);
 SLEY_API int sley_stream_set_linger(sley_stream *s, sley_ns limit);
 
 /**
+ * Waits until the peer has closed its side or reset the connection, so that work for it can stop.
+ * It takes no input, and unread input does not hold it up. Reads may go on meanwhile.
+ *
+ * It watches the connection below any layers. A TCP peer's close travels behind its bytes, so it is
+ * seen only once the kernel has room for them all. A file has no peer, so there the op waits on.
+ *
+ * Yields:  0 at the end of input, which may be only a half-close: the peer may still be reading.
+ *          -ECONNRESET after a reset, or if the connection is lost; -EPIPE if a pipe has no reader
+ *          left; the error that has broken the stream, if one has; -EBADF if it is closed.
+ * Cancel:  yields -ECANCELED.
+ * Thread:  the stream's.
+ */
+SLEY_API SLEY_USE sley_op *sley_peer_gone(sley_stream *s);
+
+/**
  * Flushes, and then frees the stream, with its unread input, to bind to any loop.
  * Closing a loop does the same to the streams that are still open.
  *

@@ -82,7 +82,7 @@ SLEY_API SLEY_USE sley_op *sley_connect(sley_stream **out, const char *address,
 /** Serves one connection, as a task. sley closes `s`, if the function has not. */
 typedef ssize_t sley_serve_fn(sley_stream *s, void *arg);
 
-/** For sley_serve(). */
+/** For sley_serve() and sley_serve_ops(). */
 typedef struct sley_serve_options {
     /** Where connections run. NULL: where the op does. On a pool, each goes to the worker that has
      * the fewest started ops. */
@@ -113,6 +113,46 @@ typedef struct sley_serve_options {
  */
 SLEY_API SLEY_USE sley_op *sley_serve(sley_listener *l, sley_serve_fn *fn, void *arg,
                                       const sley_serve_options *options);
+
+/**
+ * Makes the op that serves one connection. It is a callback, so it cannot await. It runs on the
+ * connection's thread and in the connection's scope.
+ *
+ * Returns: the op. NULL means that there is no memory, and the function is called again later.
+ */
+typedef sley_op *sley_serve_op_fn(sley_stream *s, void *arg);
+
+/**
+ * As sley_serve(), but each connection runs the op that `make` gives, and so needs no stack.
+ *
+ * `s` is closed once that op has ended, and all that was started in its scope, such as a chain of
+ * sley_then() handlers. It is reset if the op fails. sley_finally() frees a connection's state.
+ *
+ * Yields:  0 if `l` was closed; otherwise the error that stopped it accepting.
+ * Cancel:  stops accepting, cancels the connections after `grace`, and yields -ECANCELED.
+ * Thread:  the listener's.
+ * Borrows: `arg` and the executor until the op ends.
+ */
+SLEY_API SLEY_USE sley_op *sley_serve_ops(sley_listener *l, sley_serve_op_fn *make, void *arg,
+                                          const sley_serve_options *options);
+
+/**
+ * Waits until the innermost server around it is cancelled, which begins the grace. Race it with the
+ * wait for a client's next request, so that an idle client does not hold up a shutdown.
+ *
+ * It finds the server as sley_context() finds a value. Outside any server only a cancel ends it.
+ *
+ * Yields:  0, at once if the grace has begun.
+ * Cancel:  yields -ECANCELED.
+ * Thread:  any.
+ */
+SLEY_API SLEY_USE sley_op *sley_draining(void);
+
+/**
+ * Returns: whether sley_draining() would end at once. It also works inside sley_blocking().
+ * Thread:  any.
+ */
+SLEY_API bool sley_is_draining(void);
 
 SLEY_END_DECLS
 

@@ -116,6 +116,17 @@ MAKER(make_serve, sley_serve(s.server.listener, greet, NULL, NULL))
 MAKER(make_serve_elsewhere,
       sley_serve(s.server.listener, greet, NULL, &(sley_serve_options){.executor = elsewhere()}))
 
+static sley_op *greet_until_draining(sley_stream *stream, void *unused)
+{
+    (void)unused;
+    s.count++;
+    check_equal(sley_try_write(stream, MESSAGE, SIZE), SIZE);
+    return sley_draining();
+}
+
+MAKER(make_serve_ops, sley_serve_ops(s.server.listener, greet_until_draining, NULL,
+                                     &(sley_serve_options){.grace = AGES}))
+
 /* The client has been served, or is still in the queue. */
 static void audit_serve(ssize_t result)
 {
@@ -125,6 +136,27 @@ static void audit_serve(ssize_t result)
     else if (s.far)
         check(s.count == 1 && receives(s.far, MESSAGE) && read_end(s.far) == 0);
     close_connection();
+}
+
+MAKER(make_draining, sley_draining())
+static void audit_draining(ssize_t result) { check_equal(result, -ECANCELED); }
+
+static void open_unread(void)
+{
+    s = (struct scene){0};
+    check_equal(sley_stream_pair(&s.near, &s.far), 0);
+    send_text(s.far, MESSAGE);
+}
+
+MAKER(make_peer_gone, sley_peer_gone(s.near))
+static void hang_up(void) { close_stream(&s.far); }
+
+static void audit_peer_gone(ssize_t result)
+{
+    (void)took_effect(result, 0);
+    check_equal(sley_await(make_peer_gone()), 0);
+    check(receives(s.near, MESSAGE) && read_end(s.near) == 0);
+    close_stream(&s.near);
 }
 
 static void open_names(void) { s = (struct scene){0}; }
@@ -388,6 +420,9 @@ static const struct row rows[] = {
         ENDLESS | REAL | ANY_THREAD, 4),
     ROW(sley_serve, "", open_tcp, make_serve, dial, audit_serve, ENDLESS, 3),
     ROW(sley_serve, "_on_a_pool", open_unix, make_serve_elsewhere, dial, audit_serve, ENDLESS, 3),
+    ROW(sley_serve_ops, "", open_tcp, make_serve_ops, dial, audit_serve, ENDLESS, 3),
+    ROW(sley_draining, "", open_names, make_draining, NULL, audit_draining, ENDLESS | ANY_THREAD),
+    ROW(sley_peer_gone, "", open_unread, make_peer_gone, hang_up, audit_peer_gone, 0),
     ROW(sley_resolve, "", open_names, make_resolve, NULL, audit_resolve, ANY_THREAD | WORKS),
     ROW(sley_handshake, "", open_layered, make_handshake, shake_far, audit_handshake),
     ROW(sley_read_line, "", open_half_a_line, make_read_line, end_line, audit_line, EXCLUSIVE),

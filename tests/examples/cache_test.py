@@ -56,6 +56,18 @@ class CacheTest(unittest.TestCase):
             self.assertEqual(client("memccat", servers, "b").returncode, 1)
             self.assertTrue(client("memccat", servers, "c").stdout == data["c"] + b"\n")
 
+    def test_a_shutdown_lets_idle_clients_go_and_finishes_a_begun_command(self) -> None:
+        with serving("cache", LOOPBACK) as server:
+            with socket.create_connection(server.address, timeout=PATIENCE_S) as idle, \
+                    socket.create_connection(server.address, timeout=PATIENCE_S) as busy:
+                busy.sendall(b"get a\r\nset a 0 0 2\r\nx")
+                self.assertEqual(busy.recv(99), b"END\r\n")
+                server.process.terminate()
+                self.assertEqual(idle.recv(99), b"")
+                busy.sendall(b"y\r\n")
+                self.assertEqual(busy.recv(99), b"STORED\r\n")
+            self.assertEqual(server.process.wait(PATIENCE_S), 0)
+
     def test_slow_reader_gets_the_value_that_it_asked_for(self) -> None:
         value = b"x" * 1_000_000
         entry = b"VALUE k 0 1000000\r\n" + value + b"\r\n"

@@ -175,6 +175,19 @@ class ProtocolTest(unittest.TestCase):
                     slow.socket.sendall(b"x")
                 self.assertEqual(slow.response().status, 408)
 
+    def test_a_shutdown_lets_idle_clients_go_and_finishes_a_begun_request(self) -> None:
+        with serving("http_server", LOOPBACK) as server, Client(server) as idle:
+            with Client(server) as busy:
+                idle.socket.sendall(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+                busy.socket.sendall(b"GET / HTTP/1.1\r\nHost: a\r\n\r\nGET / HT")
+                self.assertEqual((idle.response().status, busy.response().status), (200, 200))
+                server.process.terminate()
+                self.assertTrue(idle.ended())
+                busy.socket.sendall(b"TP/1.1\r\nHost: a\r\n\r\n")
+                self.assertEqual(busy.response().status, 200)
+                self.assertTrue(busy.ended())
+            self.assertEqual(server.process.wait(PATIENCE_S), 0)
+
     def test_a_client_that_never_reads_is_dropped(self) -> None:
         with site() as folder, serving("http_server", "-i", 1, "-d", folder, LOOPBACK) as server:
             with Client(server) as client:

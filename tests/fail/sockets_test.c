@@ -105,6 +105,34 @@ static void serving_on_a_pool(void)
     sley_pool_destroy(pool);
 }
 
+static sley_op *echo_until_draining(sley_stream *s, void *unused)
+{
+    (void)unused;
+    return sley_any_of(sley_copy(s, s), sley_draining());
+}
+
+static void serving_ops(void)
+{
+    sley_listener *listener;
+    char address[SLEY_ADDR_TEXT];
+    ssize_t served = 0, visited = 0;
+    if (listen_anywhere(&listener, address) &&
+        succeeds(sley_any_of(sley_into(&served, sley_serve_ops(listener, echo_until_draining, NULL,
+                                                               &(sley_serve_options){.grace = 1})),
+                             sley_into(&visited, sley_task(visit, address)))) &&
+        is(served, -ECANCELED))
+        ok(visited);
+    sley_listener_close(listener);
+}
+
+static void peer_gone(void)
+{
+    sley_stream *client, *server;
+    if (connect_pair(&client, &server))
+        succeeds(sley_all_ok(sley_peer_gone(server), sley_stream_shutdown(client)));
+    close_both(client, server);
+}
+
 static void names(void)
 {
     sley_listener *listener;
@@ -319,7 +347,8 @@ static void frames(void)
 }
 
 SWEEP(SCENARIO(tcp), SCENARIO(lingering_close), SCENARIO(serving), SCENARIO(serving_on_a_pool),
-      SCENARIO(names, .kept_threads = 16), SCENARIO(copy_between_sockets), SCENARIO(layers),
-      SCENARIO(unix_streams), SCENARIO(adopted_sockets), SCENARIO(udp), SCENARIO(unix_datagrams),
+      SCENARIO(serving_ops), SCENARIO(peer_gone), SCENARIO(names, .kept_threads = 16),
+      SCENARIO(copy_between_sockets), SCENARIO(layers), SCENARIO(unix_streams),
+      SCENARIO(adopted_sockets), SCENARIO(udp), SCENARIO(unix_datagrams),
       SCENARIO(reply_from_the_address_asked), SCENARIO(udp_options), SCENARIO(demux),
       SCENARIO(frames), SCENARIO(cancelled_write))

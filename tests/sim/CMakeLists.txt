@@ -31,7 +31,7 @@ set(programs
     active addr blocking cancel channel block_scope combinator context cond copy cross_thread executor file
     frames future handler keyed_wait layer library loop monitor own_op pool scope semaphore
     sleep strand stream_layered stream_pair stream_stacked stream_tcp4 stream_tcp6 task teardown
-    timer permit_queue wall_clock)
+    timer permit_queue wall_clock drain peer_gone socket_options)
 foreach(name IN LISTS programs)
     sley_add_simulated_test(${name} ${name}_test)
 endforeach()

@@ -28,18 +28,12 @@ sley_op *sley_with(const void *key, void *value, sley_op *op)
     return (sley_op *)self;
 }
 
-static const sley__context_value *find(const sley__context_value *entry, const void *key)
-{
-    while (entry && entry->key != key)
-        entry = entry->outer;
-    return entry;
-}
-
 void *sley_context(const void *key)
 {
     sley_loop *loop = sley__tls.loop;
-    const sley__context_value *entry = loop ? find(sley__loop_scope(loop)->context, key) : NULL;
+    const sley__context_value *entry =
+        loop ? sley__context_find(sley__loop_scope(loop)->context, key) : NULL;
     if (!entry && sley__tls.blocking_call)
-        entry = find(sley__tls.blocking_call->context, key);
+        entry = sley__context_find(sley__tls.blocking_call->context, key);
     return entry ? entry->value : NULL;
 }

@@ -47,6 +47,15 @@ typedef struct sley__context_value {
     const struct sley__context_value *outer;
 } sley__context_value;
 
+/* The innermost entry for `key`, from `entry` outwards, or NULL. */
+static inline const sley__context_value *sley__context_find(const sley__context_value *entry,
+                                                            const void *key)
+{
+    while (entry && entry->key != key)
+        entry = entry->outer;
+    return entry;
+}
+
 /* What a user's blocking call knows of the op that it runs for. */
 typedef struct sley__blocking_call {
     const sley__context_value *context;

@@ -148,17 +148,19 @@ static int init(sley_udp *u, int fd, const sley_addr *local)
     return status == -ENOPROTOOPT ? 0 : status; /* An emulator may lack the report. */
 }
 
-static int open_at(sley_udp *u, sley_addr *local, bool reuse_port)
+static int open_at(sley_udp *u, sley_addr *local, const sley_socket_options *options)
 {
     sley__addr_unmap(local);
-    int fd = sley__endpoint_open(local, SOCK_DGRAM);
+    int fd = sley__endpoint_open(local, SOCK_DGRAM, options);
     if (fd < 0)
         return fd;
-    int status = init(u, fd, local);
-    sley__datagram_calls()->tune(fd, u->is_unix);
+    sley__datagram_calls()->tune(fd, local->storage.ss_family == AF_UNIX);
+    int status = sley__endpoint_set_up(fd, local, options);
+    if (status == 0)
+        status = init(u, fd, local);
     if (status == 0)
         status = u->is_unix ? sley__unix_bind(&u->file, fd, local)
-                            : sley__socket_bind(fd, local, SLEY__BIND_PLAINLY, reuse_port);
+                            : sley__socket_bind(fd, local, SLEY__BIND_PLAINLY, options->reuse_port);
     if (status < 0)
         sley__fd_close(fd);
     return status;
@@ -179,7 +181,7 @@ int sley_udp_open(sley_udp **out, const char *local, const sley_socket_options *
         (strcmp(local, "unix:") != 0 && sley_addr_parse(&addr, local) < 0))
         return -EINVAL;
     sley_udp *u = calloc(1, sizeof *u);
-    int status = u ? open_at(u, &addr, options && options->reuse_port) : -ENOMEM;
+    int status = u ? open_at(u, &addr, options ? options : &(sley_socket_options){0}) : -ENOMEM;
     if (status < 0)
         free(u);
     else

@@ -48,7 +48,7 @@ static int bind_origin(connector *c)
     }
     if (local->storage.ss_family != c->peer.storage.ss_family)
         sley__addr_narrow_to_ipv4(local);
-    return sley__socket_bind(c->fd, local, SLEY__BIND_TO_CONNECT, c->origin.reuse_port);
+    return sley__socket_bind(c->fd, local, SLEY__BIND_TO_CONNECT, c->origin.options.reuse_port);
 }
 
 /* Makes the stream if `status` is 0, and otherwise leaves nothing. Gives the op's result. */
@@ -129,10 +129,12 @@ static ssize_t connect_start(sley_op *op, sley_loop *loop)
     c->memory = sley__connection_alloc(c->peer.storage.ss_family);
     if (!c->memory)
         return -ENOMEM;
-    c->fd = sley__endpoint_open(&c->peer, SOCK_STREAM);
+    c->fd = sley__endpoint_open(&c->peer, SOCK_STREAM, &c->origin.options);
     if (c->fd < 0)
         return c->fd;
-    status = bind_origin(c);
+    status = sley__endpoint_set_up(c->fd, &c->peer, &c->origin.options);
+    if (status == 0)
+        status = bind_origin(c);
     if (status < 0)
         return finish(c, loop, status);
     c->is_resource = true;

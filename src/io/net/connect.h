@@ -7,7 +7,7 @@
 /* Where a connection leaves from. Anywhere, when zeroed. */
 typedef struct sley__origin {
     sley_addr addr;
-    bool reuse_port;
+    sley_socket_options options; /* Its `local_address` is not kept alive: use `addr`. */
 } sley__origin;
 
 /* Whether `peer` is of a family that the origin can reach. */

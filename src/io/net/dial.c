@@ -236,7 +236,7 @@ sley_op *sley_connect(sley_stream **out, const char *address, const sley_socket_
     *out = NULL;
     if (!sley__options_known(options))
         return sley__op_ready(-EINVAL);
-    sley__origin origin = {.reuse_port = options && options->reuse_port};
+    sley__origin origin = {.options = options ? *options : (sley_socket_options){0}};
     if (options && options->local_address &&
         sley_addr_parse(&origin.addr, options->local_address) < 0)
         return sley__op_ready(-EINVAL);

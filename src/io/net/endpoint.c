@@ -1,6 +1,7 @@
 /* Opens sockets for addresses, and reads their addresses back. */
 #include "io/net/endpoint.h"
 
+#include "core/loop/turn.h"
 #include "core/op/op_info.h"
 #include "io/net/addr.h"
 #include "io/transport/linger.h"
@@ -15,13 +16,33 @@ static int open_family(int family, int type)
     return fd;
 }
 
-int sley__endpoint_open(sley_addr *addr, int type)
+static int open_ipv6_only(int type)
 {
+    int fd = open_family(AF_INET6, type);
+    int status = fd < 0 ? 0 : sley__socket_refuse_ipv4(fd);
+    if (status == 0)
+        return fd;
+    sley__fd_close(fd);
+    return status;
+}
+
+int sley__endpoint_open(sley_addr *addr, int type, const sley_socket_options *options)
+{
+    if (options->ipv6_only && addr->storage.ss_family == AF_INET6)
+        return open_ipv6_only(type);
     int fd = open_family(addr->storage.ss_family, type);
     if (fd != -EAFNOSUPPORT || !sley__addr_is_every_interface(addr))
         return fd;
     sley__addr_narrow_to_ipv4(addr);
     return open_family(AF_INET, type);
+}
+
+int sley__endpoint_set_up(int fd, const sley_addr *addr, const sley_socket_options *options)
+{
+    int status = 0;
+    if (options->setup)
+        SLEY__CALL_USER(status = options->setup(fd, addr, options->setup_arg));
+    return status < 0 ? status : 0;
 }
 
 int sley__endpoint_local_addr(int fd, sley_addr *out)

@@ -2,12 +2,15 @@
 #ifndef SLEY_IO_NET_ENDPOINT_H
 #define SLEY_IO_NET_ENDPOINT_H
 
-#include <sley/addr.h>
+#include <sley/socket.h>
 
 /* Gives a descriptor of `type`, SOCK_STREAM or SOCK_DGRAM, that suits `addr`; or a negative errno.
- * Without IPv6, it changes ":PORT" to its IPv4 form. Short of descriptors, it first gives up
- * lingering closes. */
-int sley__endpoint_open(sley_addr *addr, int type);
+ * Without IPv6, it changes ":PORT" to its IPv4 form, unless `ipv6_only` is set. Short of
+ * descriptors, it first gives up lingering closes. */
+int sley__endpoint_open(sley_addr *addr, int type, const sley_socket_options *options);
+
+/* Calls the user's `setup`, if there is one. Returns 0 or a negative errno. */
+int sley__endpoint_set_up(int fd, const sley_addr *addr, const sley_socket_options *options);
 
 /* Returns 0 or a negative errno. */
 int sley__endpoint_local_addr(int fd, sley_addr *out);

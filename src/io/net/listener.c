@@ -124,10 +124,12 @@ static int open_socket(sley__socket_file *file, const char *address,
     }
     sley_addr addr;
     int status = sley_addr_parse(&addr, address);
-    int fd = status < 0 ? status : sley__endpoint_open(&addr, SOCK_STREAM);
+    int fd = status < 0 ? status : sley__endpoint_open(&addr, SOCK_STREAM, options);
     if (fd < 0)
         return fd;
-    status = listen_at(fd, file, &addr, options);
+    status = sley__endpoint_set_up(fd, &addr, options);
+    if (status == 0)
+        status = listen_at(fd, file, &addr, options);
     if (status == 0)
         return fd;
     sley__socket_file_remove(file);

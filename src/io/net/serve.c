@@ -1,101 +1,59 @@
-/* Serves a listener's connections, each as a task in a scope of its own. */
+/* A server: a scope whose body accepts connections, and whose members are those connections. */
 #include "base/options.h"
 #include "core/executor/placement.h"
+#include "core/op/op_info.h"
 #include "io/net/listener.h"
-#include "io/net/shortage.h"
+#include "io/net/server.h"
 #include "io/stream/stream.h"
 #include "io/transport/grace.h"
 
 #include <sley/sley.h>
 
-/* Lives in the accepting task, which waits for the connections before it returns. */
 typedef struct server {
+    sley__scope scope;
+    sley__server shared;
+    sley__drain drain;
     sley_listener *listener;
-    sley_serve_fn *fn;
-    void *arg;
     sley_serve_options options;
     sley__placer placer;
     sley_executor *executor; /* From the placer. */
-    sley__shortage shortage;
-    sley__grace *grace; /* NULL if the options give none. */
-    size_t open;        /* Counted only under a limit. */
-    sley_event vacancy;
+    sley__grace *grace;      /* NULL if the options give none. */
+    sley__alarm grace_over;
+    sley_serve_fn *task_fn; /* These two are for sley_serve(). */
+    void *task_arg;
 } server;
 
-typedef struct connection {
-    server *server;
-    sley_stream *stream; /* NULL until all of the connection's ops have been made. */
-} connection;
+/* ---- Accepting ---- */
 
-static ssize_t run_connection(void *arg)
-{
-    const connection *c = arg;
-    return c->server->fn(c->stream, c->server->arg);
-}
-
-static void close_connection(ssize_t result, void *arg)
-{
-    connection *c = arg;
-    if (c->stream) {
-        if (result < 0)
-            sley__stream_close_broken(c->stream);
-        else
-            sley_stream_close(c->stream);
-        sley__binding_unref(&c->stream->binding);
-    }
-    sley__record_free(c, sizeof *c);
-}
-
-static void count_down(ssize_t result, void *arg)
-{
-    (void)result;
-    server *sv = arg;
-    sv->open--;
-    sley_event_set(&sv->vacancy, 0);
-}
-
-/* False if there is no memory, and `s` is still the caller's. However an op fails to be made or
- * started, sley_then() calls its handler. */
+/* False if there is no memory, and `s` is still the caller's. */
 static bool start_connection(server *sv, sley_stream *s)
 {
-    connection *c = sley__record_alloc(sizeof *c);
-    if (!c)
-        return false;
-    *c = (connection){.server = sv};
-    sley_op *op = sley__when_startable(&sv->shortage, sley_scope(sley_task(run_connection, c)));
-    if (sv->options.grace > 0)
-        op = sley_shield(sv->options.grace, op);
-    op = sley_then(op, close_connection, c);
-    if (sv->executor)
-        op = sley_on(sv->executor, op);
-    if (sv->options.max_connections != 0) {
-        sv->open++;
-        op = sley_then(op, count_down, sv);
-    }
+    sley_op *connection = sley__served_new(&sv->shared);
+    sley_op *op = sv->executor ? sley_on(sv->executor, connection) : connection;
     if (!op)
         return false;
-    c->stream = s;
     (void)sley_stream_set_linger(s, sv->options.linger);
     if (sv->grace)
         sley__grace_cover(sv->grace, s);
-    sley__binding_ref(&s->binding); /* The function may close the stream itself. */
+    sley__served_take(connection, s);
     (void)sley_start(op);
     return true;
 }
 
+static bool has_room(const sley__server *shared)
+{
+    return shared->stalled == 0 &&
+           (shared->max_connections == 0 || shared->open < shared->max_connections);
+}
+
 /* Leaves clients in the kernel's queue while an earlier one cannot start, and at the limit. */
-static ssize_t wait_for_room(server *sv)
+static ssize_t wait_for_room(sley__server *shared)
 {
     ssize_t result = 0;
-    while (result == 0 && sv->shortage.waiting > 0) {
-        sley_event_reset(&sv->shortage.eased);
-        if (sv->shortage.waiting > 0) /* Another thread may have set the event before the reset. */
-            result = sley_await(sley_event_wait(&sv->shortage.eased));
-    }
-    size_t limit = sv->options.max_connections;
-    while (result == 0 && limit != 0 && sv->open >= limit) {
-        sley_event_reset(&sv->vacancy);
-        result = sley_await(sley_event_wait(&sv->vacancy));
+    while (result == 0 && !has_room(shared)) {
+        sley_event_reset(&shared->room);
+        if (!has_room(shared)) /* Another thread may have set the event before the reset. */
+            result = sley_await(sley_event_wait(&shared->room));
     }
     return result;
 }
@@ -103,53 +61,151 @@ static ssize_t wait_for_room(server *sv)
 static ssize_t accept_one(server *sv)
 {
     sley_stream *s = NULL;
-    ssize_t result = wait_for_room(sv);
+    ssize_t result = wait_for_room(&sv->shared);
     if (result == 0)
         result = sley_await(sley_accept(sv->listener, &s));
     while (result == 0 && !start_connection(sv, s))
-        result = sley__shortage_pause(&sv->shortage, -ENOMEM);
+        result = sley__shortage_pause(&sv->shared.shortage, -ENOMEM);
     if (result < 0 && s)
         sley__stream_close_broken(s);
     return result;
 }
 
-static ssize_t accept_connections(void *arg)
+static ssize_t accept_connections(void *unused)
 {
-    server *sv = arg;
+    (void)unused;
+    sley_loop *loop = sley__tls.loop;
+    server *sv = (server *)sley__loop_scope(loop);
     sv->executor = sley__placer_open(&sv->placer, sv->options.executor);
     ssize_t result;
     do {
         result = accept_one(sv);
         if (sley__is_shortage(result))
-            result = sley__shortage_pause(&sv->shortage, result);
+            result = sley__shortage_pause(&sv->shared.shortage, result);
     } while (result == 0);
     while (sley_await(sley_scope_wait()) == -ENOMEM)
-        continue; /* The connections still use `sv`. */
-    sley__placer_close(&sv->placer, sley__tls.loop);
+        continue; /* The connections still use the placer. */
+    sley__placer_close(&sv->placer, loop);
+    sley__alarm_clear(&sv->grace_over, loop);
     return result == -EBADF ? 0 : result;
 }
 
-static void release_listener(ssize_t result, void *arg)
+/* ---- The op ---- */
+
+static ssize_t server_start(sley_op *op, sley_loop *loop)
 {
-    (void)result;
-    sley__binding_unref(&((sley_listener *)arg)->pollable.binding);
+    server *sv = (server *)op;
+    sley__scope_inherit(&sv->scope);
+    sley__drain_attach(&sv->drain, &sv->scope);
+    return sley__scope_start_body(&sv->scope, loop, op->flags & SLEY__OP_TO_ONLY_CHILD);
+}
+
+static void end_grace(sley__alarm *alarm, sley_loop *loop)
+{
+    sley__scope_cancel_members(&sley__container_of(alarm, server, grace_over)->scope, loop);
+}
+
+/* The accepting task outlasts the connections, and no cancel ends a task at once. So the server is
+ * still there after each step. */
+static void server_cancel(sley_op *op, sley_loop *loop)
+{
+    server *sv = (server *)op;
+    if (!sv->grace) {
+        sley__drain_begin(&sv->drain);
+        sley__scope_cancel(op, loop);
+        return;
+    }
+    sley__grace_begin(sv->grace, sv->options.grace);
+    if (sv->options.grace != SLEY_FOREVER)
+        sley__alarm_set_after(&sv->grace_over, loop, sv->options.grace, end_grace);
+    sley__op_cancel(sv->scope.body, loop);
+    sley__drain_begin(&sv->drain);
+}
+
+static void server_destroy(sley_op *op)
+{
+    server *sv = (server *)op;
+    sley__grace_unref(sv->grace);
+    sley__binding_unref(&sv->listener->pollable.binding);
+    sley__scope_destroy(op);
+}
+
+static void describe(const sley_op *op, sley__op_info *out)
+{
+    sley__op_info_add_alarm(out, "its grace over", &((const server *)op)->grace_over);
+}
+
+/* Gives 0, or why the arguments of `call` are refused. */
+static int refusal(const char *call, const sley_listener *l, bool has_fn,
+                   const sley_serve_options *options)
+{
+    if (!l || !has_fn)
+        return l ? -EINVAL : -EBADF;
+    bool valid = !options || (sley__reserved_zero(options->reserved, call) && options->linger >= 0);
+    return valid ? 0 : -EINVAL;
+}
+
+static server *server_new(sley_listener *l, sley_serve_op_fn *make, void *arg,
+                          const sley_serve_options *options)
+{
+    static const sley__op_class cls = {.name = "serve",
+                                       .start = server_start,
+                                       .cancel = server_cancel,
+                                       .destroy = server_destroy,
+                                       .child_ended = sley__scope_child_ended,
+                                       .starts_cancelled = true,
+                                       .describe = describe};
+    server *sv = sley__scope_new(&cls, sizeof *sv, sley_task(accept_connections, NULL));
+    if (!sv)
+        return NULL;
+    *sv = (server){.scope = sv->scope, .shared = {.make = make, .arg = arg}, .listener = l};
+    sley__binding_ref(&l->pollable.binding);
+    if (options)
+        sv->options = *options;
+    sv->shared.max_connections = sv->options.max_connections;
+    if (sv->options.grace > 0 && !(sv->grace = sley__grace_create())) {
+        sley_discard(&sv->scope.branch.op);
+        return NULL;
+    }
+    return sv;
+}
+
+sley_op *sley_serve_ops(sley_listener *l, sley_serve_op_fn *make, void *arg,
+                        const sley_serve_options *options)
+{
+    int error = refusal(__func__, l, make != NULL, options);
+    return error ? sley__op_ready(error) : (sley_op *)server_new(l, make, arg, options);
+}
+
+/* ---- A task for each connection ---- */
+
+typedef struct task_args {
+    const server *server;
+    sley_stream *stream;
+} task_args;
+
+static ssize_t run_connection(void *arg)
+{
+    const task_args *args = arg;
+    return args->server->task_fn(args->stream, args->server->task_arg);
+}
+
+static sley_op *make_task(sley_stream *s, void *sv)
+{
+    return sley_task_copy(run_connection, &(task_args){sv, s}, sizeof(task_args));
 }
 
 sley_op *sley_serve(sley_listener *l, sley_serve_fn *fn, void *arg,
                     const sley_serve_options *options)
 {
-    if (!l || !fn)
-        return sley__op_ready(l ? -EINVAL : -EBADF);
-    if (!sley__options_known(options) || (options && options->linger < 0))
-        return sley__op_ready(-EINVAL);
-    server sv = {.listener = l, .fn = fn, .arg = arg};
-    if (options)
-        sv.options = *options;
-    if (sv.options.grace > 0 && !(sv.grace = sley__grace_create(sv.options.grace)))
-        return NULL;
-    sley_op *op = sley_scope(sley_task_copy(accept_connections, &sv, sizeof sv));
-    if (sv.grace)
-        op = sley__grace_start_on_cancel(sv.grace, op);
-    sley__binding_ref(&l->pollable.binding);
-    return sley_then(op, release_listener, l);
+    int error = refusal(__func__, l, fn != NULL, options);
+    if (error)
+        return sley__op_ready(error);
+    server *sv = server_new(l, make_task, NULL, options);
+    if (sv) {
+        sv->shared.arg = sv;
+        sv->task_fn = fn;
+        sv->task_arg = arg;
+    }
+    return (sley_op *)sv;
 }

@@ -68,6 +68,11 @@ void sley_stream_reset(sley_stream *s)
 
 /* ---- Unbinding ---- */
 
+static bool is_awaited(const sley_stream *s)
+{
+    return sley__stream_has_waiting_ops(s) || !sley__list_empty(&s->peer_waits);
+}
+
 bool sley__stream_quiesce(sley_stream *s, sley_loop *loop)
 {
     return sley__stream_pause(s, loop) && !s->in_flight;
@@ -78,7 +83,7 @@ void sley__stream_leave(sley_stream *s, sley_loop *loop)
     s->transport->detach(s, loop);
     s->blocked = false;
     sley__tick_hook_cancel(&s->tick_hook, loop);
-    sley__binding_leave(&s->binding, sley__stream_has_waiting_ops(s) || s->unbinder);
+    sley__binding_leave(&s->binding, is_awaited(s) || s->unbinder);
 }
 
 /* Pauses the input once the output is out, and tells whether the stream may leave its loop now. */
@@ -91,7 +96,7 @@ static bool ready_to_unbind(sley_stream *s, sley_loop *loop)
 /* The stream may be another thread's when this returns. */
 static void serve_unbinder(sley_stream *s, sley_loop *loop)
 {
-    bool busy = sley__stream_has_waiting_ops(s);
+    bool busy = is_awaited(s);
     if (!busy && !ready_to_unbind(s, loop))
         return;
     sley_op *op = s->unbinder;
@@ -109,7 +114,7 @@ static ssize_t unbind_start(sley_op *op, sley_loop *loop)
     int status = sley__binding_admit(&s->binding, loop);
     if (status < 0)
         return status;
-    if (s->unbinder || s->claimed || sley__stream_has_waiting_ops(s))
+    if (s->unbinder || s->claimed || is_awaited(s))
         return -EBUSY;
     if (ready_to_unbind(s, loop)) {
         sley__stream_leave(s, loop);
@@ -146,6 +151,8 @@ void sley__stream_at_tick_end(sley__tick_hook *tick_hook, sley_loop *loop)
         sley__input_at_tick_end(s, loop);
     if (sley__binding_is_open(&s->binding))
         sley__output_at_tick_end(s, loop);
+    if (!sley__list_empty(&s->peer_waits) && sley__binding_is_open(&s->binding))
+        sley__peer_waits_serve(s, loop);
     if (sley__binding_is_open(&s->binding) && s->unbinder)
         serve_unbinder(s, loop);
     sley__binding_unref(&s->binding);
@@ -172,6 +179,7 @@ static void close_stream(sley__binding *binding, sley_loop *loop)
             sley__frames_stop(s->frames, loop);
         sley__input_close(s, loop);
         sley__output_close(s, loop);
+        sley__peer_waits_serve(s, loop);
         if (s->unbinder) {
             sley_op *op = s->unbinder;
             s->unbinder = NULL;

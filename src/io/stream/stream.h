@@ -132,6 +132,7 @@ struct sley_stream {
     bool read_interrupted; /* A read was cancelled, and no pull has completed a read since. */
     bool claimed;          /* A demux or a copy has the input. */
     sley__frames *frames;
+    sley__list peer_waits; /* Ops of sley_peer_gone(). */
 
     sley__buffer output;
     sley__list writers;
@@ -273,6 +274,12 @@ sley_op *sley__stream_push(sley_stream *s, sley__push_fn *push, struct iovec byt
 
 /* Whether a failed transfer means that the connection is lost, rather than that the call failed. */
 bool sley__connection_is_broken(ssize_t result);
+
+/* Ends the ops of sley_peer_gone() if the stream is closed or broken, or has no descriptor left. */
+void sley__peer_waits_serve(sley_stream *s, sley_loop *loop);
+
+/* Cancels their polls, because the descriptor is about to be released. */
+void sley__peer_waits_detach(sley_stream *s, sley_loop *loop);
 
 /* The tick hook's work, for each direction. */
 void sley__input_at_tick_end(sley_stream *s, sley_loop *loop);

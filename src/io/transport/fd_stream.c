@@ -114,6 +114,7 @@ void sley__fd_stream_detach(sley_stream *s, sley_loop *loop)
     sley__fd_stream *f = sley__fd_stream_of(s);
     sley__backend_cancel(loop->backend, &f->receive);
     sley__backend_cancel(loop->backend, &f->send);
+    sley__peer_waits_detach(s, loop);
     if (sley__fd_stream_fd(s) >= 0)
         sley__backend_release(loop->backend, sley__fd_stream_fd(s));
 }

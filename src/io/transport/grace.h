@@ -8,13 +8,13 @@
 typedef struct sley__grace sley__grace;
 
 /* NULL if there is no memory. */
-sley__grace *sley__grace_create(sley_ns length);
+sley__grace *sley__grace_create(void);
 
 /* From any thread. NULL is ignored. */
 void sley__grace_unref(sley__grace *grace);
 
-/* Runs `op`, and starts the period if that is cancelled. Takes over the caller's reference. */
-sley_op *sley__grace_start_on_cancel(sley__grace *grace, sley_op *op);
+/* Starts the period now. */
+void sley__grace_begin(sley__grace *grace, sley_ns length);
 
 /* Makes the period bound the lingering of `s`, a socket that is still unbound. */
 void sley__grace_cover(sley__grace *grace, sley_stream *s);

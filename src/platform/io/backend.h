@@ -40,9 +40,9 @@ struct sley__request {
     int fd;
     uint16_t events;
     uint8_t kind;
-    bool pausing;
-    bool due;     /* epoll and sim: it has something to do or to report. */
-    bool in_ring; /* io_uring: it went to the ring, and not to the epoll set. */
+    bool pausing : 1;
+    bool due : 1;     /* epoll and sim: it has something to do or to report. */
+    bool in_ring : 1; /* io_uring: it went to the ring, and not to the epoll set. */
 };
 
 /* The functions below have the contracts of these. */

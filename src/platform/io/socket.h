@@ -45,6 +45,8 @@ typedef struct sley__sockets {
     int (*kind)(int fd);
     /* Makes a TCP socket send without delay, and probe a silent peer. */
     int (*tune)(int fd);
+    /* Keeps an IPv6 socket that is not yet bound to IPv6 alone. */
+    int (*refuse_ipv4)(int fd);
 
     int (*bind)(int fd, const sley_addr *addr, sley__bind_purpose purpose, bool reuse_port);
     /* Binds a Unix socket, and replaces a socket file that no socket is bound to. A live one, or a
@@ -96,6 +98,11 @@ static inline int sley__unix_open_pair(int type, int ends[2])
 static inline int sley__socket_kind_of(int fd) { return sley__tls.io->sockets->kind(fd); }
 
 static inline int sley__tcp_tune(int fd) { return sley__tls.io->sockets->tune(fd); }
+
+static inline int sley__socket_refuse_ipv4(int fd)
+{
+    return sley__tls.io->sockets->refuse_ipv4(fd);
+}
 
 static inline int sley__socket_bind(int fd, const sley_addr *addr, sley__bind_purpose purpose,
                                     bool reuse_port)

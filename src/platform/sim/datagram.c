@@ -320,7 +320,8 @@ static size_t capacity(int fd)
 static int is_ipv6_only(int fd)
 {
     sley__sim_socket *s;
-    return sley__sim_socket_get(&s, fd);
+    int status = sley__sim_socket_get(&s, fd);
+    return status < 0 ? status : s->ipv6_only;
 }
 
 static int report_local(int fd, bool ipv6, bool on)

@@ -99,10 +99,13 @@ static sley__sim_socket *find_unix(const sley__sim_name *name)
     return NULL;
 }
 
-static bool covers(const struct in6_addr *bound, const struct in6_addr *host)
+/* Whether `s`, if it is bound to `bound`, takes what is sent to `host`. */
+static bool covers(const sley__sim_socket *s, const struct in6_addr *bound,
+                   const struct in6_addr *host)
 {
-    return same_host(bound, host) || same_host(bound, &in6addr_any) ||
-           (same_host(bound, &any_ipv4) && IN6_IS_ADDR_V4MAPPED(host));
+    bool ipv4 = IN6_IS_ADDR_V4MAPPED(host);
+    return same_host(bound, host) || (same_host(bound, &in6addr_any) && !(ipv4 && s->ipv6_only)) ||
+           (same_host(bound, &any_ipv4) && ipv4);
 }
 
 static bool holds_port(const sley__sim_socket *s, int type, uint16_t port)
@@ -127,7 +130,7 @@ sley__sim_socket *sley__sim_find(int type, const sley__sim_name *to, const sley_
     sley__list_for_each (link, bucket_of(to, false)) {
         sley__sim_socket *s = bound_at(link);
         if (!holds_port(s, type, to->endpoint.port) ||
-            !covers(&s->name.endpoint.host, &to->endpoint.host) || !is_open_to(s, from))
+            !covers(s, &s->name.endpoint.host, &to->endpoint.host) || !is_open_to(s, from))
             continue;
         uint64_t rank = (s->serial + 1) * (from->port + (uint64_t)sley__sim->seed);
         rank = rank * UINT64_C(0x9e3779b97f4a7c15) >> 1 | (uint64_t)s->connected << 63;
@@ -155,7 +158,8 @@ static bool is_taken(const sley__sim_socket *s, const sley__sim_name *name, bool
     sley__list_for_each (link, bucket_of(name, false)) {
         const sley__sim_socket *other = bound_at(link);
         if (!holds_port(other, s->type, name->endpoint.port) ||
-            !(covers(&other->name.endpoint.host, host) || covers(host, &other->name.endpoint.host)))
+            !(covers(other, &other->name.endpoint.host, host) ||
+              covers(s, host, &other->name.endpoint.host)))
             continue;
         if (!may_share || !((s->reuses_port && other->reuses_port) || other->end))
             return true;

@@ -108,12 +108,21 @@ static int open_pair(int type, int ends[2])
 
 /* ---- Readiness ---- */
 
+/* A pipe tells its writer of a lost reader by an error, and not by a hang-up. */
+static int writing_end_events(const sley__sim_socket *s)
+{
+    int events = sley__sim_stream_events(s);
+    return events & (POLLRDHUP | POLLHUP) ? POLLOUT | POLLERR : events;
+}
+
 int sley__sim_events(int fd, int events)
 {
     const sley__sim_socket *s = sley__sim_socket_at(fd);
     if (!s)
         return POLLNVAL;
     events |= POLLERR | POLLHUP;
+    if (s->pipe_end == SLEY__SIM_WRITING_END)
+        return events & writing_end_events(s);
     if (s->type == SOCK_STREAM)
         return events & sley__sim_stream_events(s);
     if (s->type == SOCK_DGRAM)
@@ -167,6 +176,15 @@ static int tune(int fd)
 {
     sley__sim_socket *s;
     return sley__sim_socket_get(&s, fd);
+}
+
+static int refuse_ipv4(int fd)
+{
+    sley__sim_socket *s;
+    int status = sley__sim_socket_get(&s, fd);
+    if (status == 0)
+        s->ipv6_only = true;
+    return status;
 }
 
 /* A simulated name makes no file. */
@@ -245,6 +263,7 @@ const sley__sockets sley__sim_sockets = {
     .open_pair = open_pair,
     .kind = kind_of,
     .tune = tune,
+    .refuse_ipv4 = refuse_ipv4,
     .bind = sley__sim_bind,
     .bind_unix = bind_unix,
     .listen = sley__sim_listen,

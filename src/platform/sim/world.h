@@ -41,7 +41,7 @@ enum { SLEY__SIM_READING_END = 1, SLEY__SIM_WRITING_END };
 typedef struct sley__sim_socket {
     int fd, family, type;
     uint64_t serial; /* Unlike `fd`, never used again. */
-    bool bound, reuses_port, reports_local, listening, connected, changed;
+    bool bound, reuses_port, ipv6_only, reports_local, listening, connected, changed;
     sley__sim_name name;
     sley__link bound_link, changed_link;
     sley__list requests;

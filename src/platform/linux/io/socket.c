@@ -33,6 +33,8 @@ static int tune(int fd)
     return status < 0 ? status : sley__setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
+static int refuse_ipv4(int fd) { return sley__setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1); }
+
 static int open_socket(int family, int type)
 {
     int fd = sley__fd_own(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
@@ -198,6 +200,7 @@ const sley__sockets sley__linux_sockets = {
     .open_pair = open_pair,
     .kind = kind_of,
     .tune = tune,
+    .refuse_ipv4 = refuse_ipv4,
     .bind = bind_socket,
     .bind_unix = sley__linux_bind_unix,
     .listen = listen_on,
