@@ -139,7 +139,7 @@ int64_t sley__run(sley__search *search, sley__run_digest *digest,
     int error = sley_loop_open(&(sley_loop_options){.backend = "sim", .seed = search->seed});
     if (error)
         return error;
-    sley__stacks_borrow(sley__tls.loop, &search->stacks);
+    sley__stack_store_lend(&search->stacks);
     if (search->audits)
         sley__audit_begin(&r.audit);
     error = await_test(&r);

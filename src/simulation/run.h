@@ -13,8 +13,8 @@ typedef struct sley__search {
     void *arg;
     sley_ns limit;
     bool audits;
-    int64_t seed;        /* The present one. */
-    sley__stacks stacks; /* Pass from loop to loop: mapping them would take most of the time. */
+    int64_t seed;             /* The present one. */
+    sley__stack_store stacks; /* Mapping them for each run would take most of the time. */
     char command[SLEY__COMMAND_SIZE];
 } sley__search;
 

@@ -65,7 +65,7 @@ static int64_t try_seeds(sley__search *s, const sley_sim_search_options *options
                        SLEY__FAILURE_OF(s, "crashed"));
         result = try_seed(s, options, !options->no_repeats && i % SEEDS_PER_REPEAT == 0);
     }
-    sley__stacks_unmap(&s->stacks);
+    sley__stack_store_free(&s->stacks);
     sley__crash_message(NULL);
     return result;
 }

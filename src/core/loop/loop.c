@@ -124,10 +124,6 @@ int sley_loop_open(const sley_loop_options *options)
         error = sley__io_choose(&chosen);
     if (!error && (chosen.backend || sley__clock_is_virtual()))
         error = open_named_backend(loop, chosen.backend);
-    if (sley__clock_is_virtual()) {
-        loop->inbox.spin.cpus = 1; /* This turns spinning off. */
-        loop->thread.op.flags |= SLEY__OP_PREEMPTIBLE;
-    }
     if (error) {
         sley__io_reset();
         free(loop);
@@ -137,6 +133,11 @@ int sley_loop_open(const sley_loop_options *options)
     loop->observed = sley__observing || sley__clock_is_virtual();
     if (sley__audit_here())
         sley__records_bypass_cache();
+    if (sley__clock_is_virtual()) {
+        loop->inbox.spin.cpus = 1; /* This turns spinning off. */
+        loop->thread.op.flags |= SLEY__OP_PREEMPTIBLE;
+        sley__stacks_borrow(loop);
+    }
     sley__inspect_open(loop);
     sley__loops_add(loop);
     return 0;

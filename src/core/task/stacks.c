@@ -3,6 +3,7 @@
 
 #include "core/loop/loop.h"
 #include "core/task/overflow.h"
+#include "platform/io/threads.h"
 
 #include <sley/library.h>
 
@@ -151,14 +152,34 @@ size_t sley__stacks_in_use(const sley__stacks *stacks)
     return count;
 }
 
-void sley__stacks_borrow(sley_loop *loop, sley__stacks *lender)
+/* Where the calling thread's simulation notes its store. NULL if there is no memory. */
+static sley__stack_store **store_of_simulation(void)
 {
+    static const char key;
+    return (sley__stack_store **)sley__tls.io->threads->local(&key, sizeof(sley__stack_store *));
+}
+
+void sley__stacks_borrow(sley_loop *loop)
+{
+    sley__stack_store **slot = store_of_simulation(), *store = slot ? *slot : NULL;
+    if (!store || store->lent == sizeof store->sets / sizeof *store->sets)
+        return;
+    sley__stacks *lender = &store->sets[store->lent++];
     lender->default_class = loop->stacks.default_class;
     loop->stacks = *lender;
     loop->stacks.lender = lender;
 }
 
-void sley__stacks_unmap(sley__stacks *stacks)
+void sley__stack_store_lend(sley__stack_store *store)
+{
+    sley__stack_store **slot = store_of_simulation();
+    store->lent = 0;
+    if (slot)
+        *slot = store;
+    sley__stacks_borrow(sley__tls.loop);
+}
+
+static void unmap_all(sley__stacks *stacks)
 {
     for (unsigned index = SLEY__STACK_CLASS_LEAST; index <= SLEY__STACK_CLASS_MOST; index++)
         unmap_oldest(stacks, index, stacks->classes[index].count);
@@ -166,10 +187,16 @@ void sley__stacks_unmap(sley__stacks *stacks)
     sley__faults_unwatch(&stacks->signal_stack);
 }
 
+void sley__stack_store_free(sley__stack_store *store)
+{
+    for (size_t i = 0; i < sizeof store->sets / sizeof *store->sets; i++)
+        unmap_all(&store->sets[i]);
+}
+
 void sley__stacks_free(sley_loop *loop)
 {
     if (loop->stacks.lender)
         *loop->stacks.lender = loop->stacks;
     else
-        sley__stacks_unmap(&loop->stacks);
+        unmap_all(&loop->stacks);
 }

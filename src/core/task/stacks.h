@@ -43,10 +43,20 @@ void sley__trim_later(sley_loop *loop);
 
 size_t sley__stacks_in_use(const sley__stacks *stacks);
 
-/* A loop that has no stacks yet takes over those of `lender`, and returns them all as it closes. */
-void sley__stacks_borrow(sley_loop *loop, sley__stacks *lender);
+/* Stacks that pass from one simulation to the next, a set for each loop. Empty when zeroed. */
+typedef struct sley__stack_store {
+    sley__stacks sets[16];
+    size_t lent;
+} sley__stack_store;
 
-void sley__stacks_unmap(sley__stacks *stacks);
+/* For a new simulation. Its first loop, which has no stacks yet, and those that open later each
+ * borrow a set while any is left, and return it as they close. */
+void sley__stack_store_lend(sley__stack_store *store);
+void sley__stack_store_free(sley__stack_store *store);
+
+/* For a simulated loop that has just opened. */
+void sley__stacks_borrow(sley_loop *loop);
+
 void sley__stacks_free(sley_loop *loop);
 
 #endif
