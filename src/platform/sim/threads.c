@@ -76,7 +76,7 @@ static int start(sley__thread *out, const sley__thread_main *main)
     thread_stack *stack = thread ? take_stack() : NULL;
     if (!stack) {
         free(thread);
-        return -EAGAIN;
+        return -ENOMEM;
     }
     *thread = (sley__sim_thread){.main = *main,
                                  .stack = stack,
