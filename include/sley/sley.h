@@ -38,6 +38,7 @@
 #include <sley/stream.h>
 #include <sley/task.h>
 #include <sley/tcp.h>
+#include <sley/terminal.h>
 #include <sley/time.h>
 #include <sley/udp.h>
 #include <sley/unix.h>

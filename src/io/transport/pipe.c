@@ -2,13 +2,17 @@
 #include "io/transport/pipe.h"
 
 #include "io/transport/fd_stream.h"
+#include "platform/io/terminal.h"
+
+#include <sley/terminal.h>
 
 #include <stdlib.h>
 
 typedef struct pipe_stream {
     sley__fd_stream base;
     sley__pipe pipe;
-    int original; /* The descriptor that the user gave: see sley__pipe_stream_new(). */
+    int original;             /* The descriptor that the user gave: see sley__pipe_stream_new(). */
+    sley__raw_mode *raw_mode; /* NULL unless this stream has made its terminal raw. */
 } pipe_stream;
 
 static const sley__pipes *platform(void) { return sley__tls.io->pipes; }
@@ -45,9 +49,17 @@ static int pipe_splice_fd(const sley_stream *s)
 
 /* ---- Ending ---- */
 
+static void leave_raw_mode(pipe_stream *p)
+{
+    if (p->raw_mode)
+        sley__raw_mode_leave(p->raw_mode);
+    p->raw_mode = NULL;
+}
+
 static void pipe_close(sley__fd_stream *f)
 {
     pipe_stream *p = pipe_of(&f->stream);
+    leave_raw_mode(p);
     if (p->pipe.transfer_fd != f->fd)
         sley__fd_close(p->pipe.transfer_fd);
     p->pipe.fd = p->pipe.transfer_fd = -EBADF;
@@ -114,4 +126,37 @@ sley_stream *sley__pipe_stream_new(int fd, int original, const sley__fd_info *in
     p->base.stream.shared = true;
     platform()->avoid_blocking(&p->pipe, sley__fd_is_standard(original));
     return &p->base.stream;
+}
+
+/* ---- Terminals ---- */
+
+/* Gives the descriptor of a terminal that this thread may use, or a negative errno. */
+static int terminal_fd(sley_stream *s)
+{
+    if (!s)
+        return -EBADF;
+    if (s->transport != &transport || pipe_of(s)->pipe.info.type != SLEY__FD_TERMINAL)
+        return -ENOTTY;
+    int status = sley__binding_check_thread(&s->binding);
+    return status < 0 ? status : pipe_of(s)->pipe.fd;
+}
+
+int sley_terminal_set_raw(sley_stream *s, bool raw)
+{
+    int fd = terminal_fd(s);
+    if (fd < 0)
+        return fd;
+    pipe_stream *p = pipe_of(s);
+    if (!raw)
+        leave_raw_mode(p);
+    return raw && !p->raw_mode ? sley__raw_mode_enter(&p->raw_mode, fd) : 0;
+}
+
+int sley_terminal_size(sley_stream *s, int *columns, int *rows)
+{
+    if (!columns || !rows)
+        return -EINVAL;
+    *columns = *rows = 0;
+    int fd = terminal_fd(s);
+    return fd < 0 ? fd : sley__terminal_size(fd, columns, rows);
 }
