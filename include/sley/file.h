@@ -36,6 +36,18 @@ SLEY_API SLEY_USE sley_op *sley_file_open_stream(sley_stream **out, const char *
                                                  mode_t mode);
 
 /**
+ * Makes a file for reading and writing that only this user can open (mode 0600). Its name is
+ * `prefix` and six random characters, and was not taken. A NULL `folder` means $TMPDIR, or else
+ * /tmp; a NULL `prefix` means none. The file stays until the caller removes or renames it.
+ *
+ * Yields:  0, with the file in `*out` and its path in `*path`, for free(). Otherwise a negative
+ *          errno, with both NULL and no file made: -EINVAL, logged, if `prefix` has a slash.
+ * Borrows: `out` and `path` until the op ends.
+ */
+SLEY_API SLEY_USE sley_op *sley_file_open_temp(sley_file **out, char **path, const char *folder,
+                                               const char *prefix);
+
+/**
  * Closes and frees the file, even if this op is cancelled, discarded or NULL. No op may be made for
  * it afterwards. Ops that have started go on, and the last of them closes it; others yield -EBADF.
  *
@@ -70,6 +82,9 @@ SLEY_API SLEY_USE sley_op *sley_file_write(sley_file *f, const void *buf, size_t
  */
 SLEY_API SLEY_USE sley_op *sley_file_sync(sley_file *f);
 
+/** As sley_file_sync(), but waits only for what reading the data back needs, so not for times. */
+SLEY_API SLEY_USE sley_op *sley_file_sync_data(sley_file *f);
+
 /**
  * Cuts the file to `size` bytes, or extends it with zeros.
  *
@@ -96,7 +111,9 @@ typedef struct sley_file_info {
     gid_t group;
     /** Together they identify the file. */
     uint64_t device, inode;
-    uint64_t reserved[4];
+    /** When it was last read, as far as the file system keeps track. */
+    sley_ns accessed;
+    uint64_t reserved[3];
 } sley_file_info;
 
 /**
@@ -108,6 +125,70 @@ typedef struct sley_file_info {
 SLEY_API SLEY_USE sley_op *sley_file_stat(sley_file *f, sley_file_info *out);
 SLEY_API SLEY_USE sley_op *sley_path_stat(const char *path, sley_file_info *out);
 SLEY_API SLEY_USE sley_op *sley_path_lstat(const char *path, sley_file_info *out);
+
+/**
+ * Set the permissions of an open file, or of what `path` leads to. The umask does not apply, and
+ * the type in a mode from sley_file_info is ignored.
+ *
+ * Yields:  0, or a negative errno.
+ */
+SLEY_API SLEY_USE sley_op *sley_file_set_mode(sley_file *f, mode_t mode);
+SLEY_API SLEY_USE sley_op *sley_path_set_mode(const char *path, mode_t mode);
+
+/** In place of a file's time: leaves that time as it is. */
+#define SLEY_KEEP_TIME INT64_MIN
+
+/**
+ * Set when an open file, or what `path` leads to, was last read and last written. The times are on
+ * the clock of sley_wall_now(), and the file system rounds them to what it can store.
+ *
+ * Yields:  0, or a negative errno.
+ */
+SLEY_API SLEY_USE sley_op *sley_file_set_times(sley_file *f, sley_ns accessed, sley_ns modified);
+SLEY_API SLEY_USE sley_op *sley_path_set_times(const char *path, sley_ns accessed,
+                                               sley_ns modified);
+
+/**
+ * Make `path` a hard link to the file `target`, or a symbolic link that holds the text `target`.
+ * A relative text is followed from the link's own directory.
+ *
+ * Yields:  0, or a negative errno: -EEXIST if `path` is taken.
+ */
+SLEY_API SLEY_USE sley_op *sley_path_link(const char *target, const char *path);
+SLEY_API SLEY_USE sley_op *sley_path_symlink(const char *target, const char *path);
+
+/**
+ * Reads the text of the symbolic link `path`.
+ *
+ * Yields:  its length, with the string in `*out`, for free(). Otherwise a negative errno, with
+ *          `*out` NULL: -EINVAL if `path` is no symbolic link.
+ * Borrows: `out` until the op ends.
+ */
+SLEY_API SLEY_USE sley_op *sley_path_read_link(char **out, const char *path);
+
+/**
+ * Finds the absolute path, with no symbolic link, `.` or `..` in it, of what `path` leads to.
+ *
+ * Yields:  its length, with the string in `*out`, for free(); or a negative errno, with `*out`
+ * NULL. Borrows: `out` until the op ends.
+ */
+SLEY_API SLEY_USE sley_op *sley_path_real(char **out, const char *path);
+
+/** A flag of sley_path_copy(): yield -EEXIST rather than replace a file. */
+enum { SLEY_COPY_EXCLUSIVE = 1 };
+
+/**
+ * Copies the bytes and the permissions (0777 at most) of the regular file that `from` leads to.
+ * The copy is written under a temporary name in the directory of `to`, synced, and then renamed.
+ * So `to` is as it was or the whole copy, even after a crash. `flags` is 0 or SLEY_COPY_EXCLUSIVE.
+ *
+ * Yields:  the number of bytes. Otherwise a negative errno, with nothing changed: -EISDIR if either
+ *          is a directory; -EINVAL, logged, if the two are one file, or if either is something
+ *          else than a regular file, as a symbolic link at `to` is.
+ * Cancel:  stops within 8 MiB, removes the temporary file and yields -ECANCELED. Once the rename
+ *          has begun, it yields its own result.
+ */
+SLEY_API SLEY_USE sley_op *sley_path_copy(const char *from, const char *to, unsigned flags);
 
 /**
  * Renames `from`, in one step that replaces whatever was at `to`.
@@ -132,6 +213,15 @@ SLEY_API SLEY_USE sley_op *sley_dir_make(const char *path, mode_t mode);
 
 /** As sley_dir_make(), but makes missing parents too, and accepts a directory that is there. */
 SLEY_API SLEY_USE sley_op *sley_dir_make_all(const char *path, mode_t mode);
+
+/**
+ * Makes a directory that only this user can enter (mode 0700), named as by sley_file_open_temp().
+ *
+ * Yields:  the length of its path, which is in `*path`, for free(); or a negative errno, with
+ *          `*path` NULL.
+ * Borrows: `path` until the op ends.
+ */
+SLEY_API SLEY_USE sley_op *sley_dir_make_temp(char **path, const char *folder, const char *prefix);
 
 /** One name in a directory. */
 typedef struct sley_dir_entry {

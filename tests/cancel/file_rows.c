@@ -22,6 +22,7 @@ static struct scene {
     sley_stream *stream;
     sley_file_info info;
     sley_dir_entry *entries;
+    char *text;
     char got[SIZE + 1];
     int fd;
 } s;
@@ -54,6 +55,7 @@ static void clear(const char *text)
     check_equal(sley_await(sley_file_close(s.opened)), 0);
     sley_stream_close(s.stream);
     free(s.entries);
+    free(s.text);
     (void)unlink("file");
     (void)rmdir("new/inner");
     (void)remove("new");
@@ -197,6 +199,64 @@ static void audit_list(ssize_t result)
     clear(OLD);
 }
 
+MAKER(make_sync_data, sley_file_sync_data(s.file))
+MAKER(make_file_mode, sley_file_set_mode(s.file, 0741))
+MAKER(make_path_mode, sley_path_set_mode("file", 0741))
+MAKER(make_file_times, sley_file_set_times(s.file, SLEY_KEEP_TIME, SLEY_S(7)))
+MAKER(make_path_times, sley_path_set_times("file", SLEY_KEEP_TIME, SLEY_S(7)))
+MAKER(make_link, sley_path_link("file", "new"))
+MAKER(make_symlink, sley_path_symlink("file", "new"))
+MAKER(make_copy, sley_path_copy("file", "new", 0))
+MAKER(make_read_link, sley_path_read_link(OUT(s.text), "new"))
+MAKER(make_real, sley_path_real(OUT(s.text), "new"))
+MAKER(make_temp_file, sley_file_open_temp(OUT(s.opened), OUT(s.text), ".", "temp"))
+MAKER(make_temp_dir, sley_dir_make_temp(OUT(s.text), ".", "temp"))
+
+static void audit_attributes(ssize_t result)
+{
+    struct stat now = {0};
+    check_equal(stat("file", &now), 0);
+    check_equal((now.st_mode & 0777) == 0741 || now.st_mtime == 7, took_effect(result, 0));
+    clear(OLD);
+}
+
+static void clear_and_find_nothing_else(void)
+{
+    clear(OLD);
+    sley_dir_entry *left;
+    check_equal(sley_await(sley_dir_list(&left, ".")), 0);
+    free(left);
+}
+
+static void audit_twin(ssize_t result)
+{
+    check_equal(exists("new"), took_effect(result, this_row->make == make_copy ? SIZE : 0));
+    check(result < 0 || strcmp(text_of("new"), OLD) == 0);
+    clear_and_find_nothing_else();
+}
+
+static void open_link(void)
+{
+    open_file();
+    check_equal(symlink("file", "new"), 0);
+}
+
+static void audit_text(ssize_t result)
+{
+    check_equal(s.text != NULL, took_effect(result, s.text ? strlen(s.text) : 1));
+    check(!s.text || strcmp(text_of(s.text), OLD) == 0);
+    clear(OLD);
+}
+
+static void audit_temp(ssize_t result)
+{
+    bool is_file = this_row->make == make_temp_file;
+    check_equal(s.text != NULL, took_effect(result, is_file ? 0 : strlen("./tempXXXXXX")));
+    check_equal(s.opened != NULL, is_file && s.text);
+    check(!s.text || remove(s.text) == 0);
+    clear_and_find_nothing_else();
+}
+
 #define ON_FILE(make, audit) open_file, make, NULL, audit, ANY_THREAD | WORKS, 2
 
 static const struct row rows[] = {
@@ -220,6 +280,20 @@ static const struct row rows[] = {
     ROW(sley_dir_make, "", ON_FILE(make_dir, audit_made)),
     ROW(sley_dir_make_all, "", ON_FILE(make_dirs, audit_made)),
     ROW(sley_dir_list, "", ON_FILE(make_list, audit_list)),
+    ROW(sley_file_sync_data, "", open_file, make_sync_data, NULL, audit_sync, ANY_THREAD | WORKS,
+        8),
+    ROW(sley_file_set_mode, "", ON_FILE(make_file_mode, audit_attributes)),
+    ROW(sley_path_set_mode, "", ON_FILE(make_path_mode, audit_attributes)),
+    ROW(sley_file_set_times, "", ON_FILE(make_file_times, audit_attributes)),
+    ROW(sley_path_set_times, "", ON_FILE(make_path_times, audit_attributes)),
+    ROW(sley_path_link, "", ON_FILE(make_link, audit_twin)),
+    ROW(sley_path_symlink, "", ON_FILE(make_symlink, audit_twin)),
+    ROW(sley_path_copy, "", open_file, make_copy, NULL, audit_twin, ANY_THREAD | WORKS, 8),
+    ROW(sley_path_read_link, "", open_link, make_read_link, NULL, audit_text, ANY_THREAD | WORKS,
+        2),
+    ROW(sley_path_real, "", open_link, make_real, NULL, audit_text, ANY_THREAD | WORKS, 2),
+    ROW(sley_file_open_temp, "", ON_FILE(make_temp_file, audit_temp)),
+    ROW(sley_dir_make_temp, "", ON_FILE(make_temp_dir, audit_temp)),
     ROW(sley_read_exact, "_on_file", open_cold_stream, make_stream_read, NULL, audit_stream_read,
         EXCLUSIVE, 8),
     ROW(sley_read_exact, "_on_tmpfs", open_tmpfs_stream, make_stream_read, NULL, audit_stream_read,

@@ -45,7 +45,7 @@ static void lines_on_a_terminal(void)
     if (!ok(fd < 0 || unlockpt(fd) < 0 ? -errno : 0) || !adopt(&master, fd))
         return;
     fd = open(ptsname(fd), O_RDWR | O_NOCTTY);
-    if (ok(fd < 0 ? -errno : 0) && adopt(&device, fd) &&
+    if (ok(fd < 0 ? -errno : 0) && adopt(&device, fd) && ok(sley_terminal_set_raw(device, true)) &&
         gives(sley_printf(device, "%1000d\n", 7), 1001) &&
         succeeds(sley_until_signal(sley_read_line(master, line, sizeof line))))
         check(strlen(line) == 1000 && line[999] == '7');
@@ -78,6 +78,39 @@ static void paths(void)
     rmdir("a/b");
     rmdir("a/c");
     rmdir("a");
+}
+
+static void temporaries_and_links(void)
+{
+    sley_file *f = NULL;
+    char *folder = NULL, *path = NULL, *text = NULL, *real = NULL;
+    if (succeeds(sley_dir_make_temp(&folder, ".", NULL)) &&
+        succeeds(sley_file_open_temp(&f, &path, folder, NULL)) &&
+        succeeds(sley_sequence(sley_file_set_mode(f, 0640), sley_file_set_times(f, 0, 0),
+                               sley_file_sync_data(f), sley_path_set_mode(path, 0600),
+                               sley_path_set_times(path, 0, 0), sley_path_link(path, "hard"),
+                               sley_path_symlink("hard", "soft"))) &&
+        gives(sley_path_read_link(&text, "soft"), 4) && succeeds(sley_path_real(&real, "soft")))
+        check(strcmp(strrchr(real, '/') + 1, text) == 0);
+    succeeds(sley_file_close(f));
+    unlink("soft");
+    unlink("hard");
+    check(!path || unlink(path) == 0);
+    check(!folder || rmdir(folder) == 0);
+    char *strings[] = {folder, path, text, real};
+    for (size_t i = 0; i < COUNT_OF(strings); i++)
+        faulty_free(strings[i]);
+}
+
+/* The folder can be removed only if a copy that failed has left nothing in it. */
+static void copying_a_file(void)
+{
+    struct stat copy;
+    check_equal(mkdir("copies", 0700), 0);
+    ssize_t size = sley_await(sley_path_copy("/proc/version", "copies/a", SLEY_COPY_EXCLUSIVE));
+    if (ok(size))
+        check(stat("copies/a", &copy) == 0 && copy.st_size == size && unlink("copies/a") == 0);
+    check_equal(rmdir("copies"), 0);
 }
 
 static void file_streams(void)
@@ -195,6 +228,7 @@ static void full_ring(void)
 }
 
 SWEEP(SCENARIO(pipes), SCENARIO(adopted_pipe), SCENARIO(files), SCENARIO(paths),
-      SCENARIO(file_streams), SCENARIO(changes), SCENARIO(running_a_command, .also = {ENOMEM}),
+      SCENARIO(temporaries_and_links), SCENARIO(copying_a_file), SCENARIO(file_streams),
+      SCENARIO(changes), SCENARIO(running_a_command, .also = {ENOMEM}),
       SCENARIO(abandoned_child, .also = {ENOMEM}), SCENARIO(signals), SCENARIO(watches),
       SCENARIO(full_ring, .stride = 277), SCENARIO(lines_on_a_terminal))

@@ -69,6 +69,18 @@ static bool changes_files(int flags)
     return flags & (O_CREAT | O_TRUNC) || (flags & O_TMPFILE) == O_TMPFILE;
 }
 
+/* Makes `memory` the file that owns `fd`. */
+static sley_file *init_file(sley_file *memory, int fd)
+{
+    unsigned traits = sley__tls.io->files->traits(fd);
+    *memory = (sley_file){.refs = 1,
+                          .fd = fd,
+                          .generation = sley__generation,
+                          .writable = traits & SLEY__FILE_WRITABLE,
+                          .cached = traits & SLEY__FILE_CACHED};
+    return memory;
+}
+
 static int wrap(const open_op *self, int fd)
 {
     if (self->stream) {
@@ -78,24 +90,8 @@ static int wrap(const open_op *self, int fd)
     sley_file *f = malloc(sizeof *f);
     if (!f)
         return -ENOMEM;
-    unsigned traits = sley__tls.io->files->traits(fd);
-    *f = (sley_file){.refs = 1,
-                     .fd = fd,
-                     .generation = sley__generation,
-                     .writable = traits & SLEY__FILE_WRITABLE,
-                     .cached = traits & SLEY__FILE_CACHED};
-    *self->file = f;
+    *self->file = init_file(f, fd);
     return 0;
-}
-
-/* The descriptors of files that the program has closed may not all be free yet. */
-static ssize_t open_work(sley__blocking_job *job)
-{
-    ssize_t result = sley__file_op_work(job);
-    if (result != -EMFILE)
-        return result;
-    sley__await_background_closes();
-    return sley__file_op_work(job);
 }
 
 static ssize_t open_finish(sley__blocking_job *job, ssize_t fd)
@@ -116,8 +112,8 @@ static ssize_t open_finish(sley__blocking_job *job, ssize_t fd)
 static sley_op *new_open(sley_file **file, sley_stream **stream, const char *path, int flags,
                          mode_t mode)
 {
-    static const sley__blocking_class cls = {SLEY__BLOCKING_OP("file_open"), .work = open_work,
-                                             .finish = open_finish};
+    static const sley__blocking_class cls = {SLEY__BLOCKING_OP("file_open"),
+                                             .work = sley__file_op_open, .finish = open_finish};
     if (!path || (!file && !stream))
         return sley__op_ready(-EINVAL);
     sley__file_call call = {SLEY__FILE_OPEN, .path = path, .flags = flags, .mode = mode};
@@ -141,6 +137,54 @@ sley_op *sley_file_open_stream(sley_stream **out, const char *path, int flags, m
     if (out)
         *out = NULL;
     return new_open(NULL, out, path, flags, mode);
+}
+
+/* ---- Opening a temporary file ---- */
+
+typedef struct temp_op {
+    sley__file_op base;
+    sley_file **file;
+    char **path;
+    char *name;        /* At exit, `path` may be gone before the call has ended. */
+    sley_file *memory; /* Allocated first, so that nothing can fail once the file exists. */
+} temp_op;
+
+static ssize_t temp_finish(sley__blocking_job *job, ssize_t fd)
+{
+    temp_op *self = (temp_op *)job;
+    if (fd < 0)
+        return fd;
+    *self->file = init_file(self->memory, (int)fd);
+    *self->path = self->name;
+    self->memory = NULL;
+    return 0;
+}
+
+static void temp_clean_up(sley__blocking_job *job) { free(((temp_op *)job)->memory); }
+
+sley_op *sley_file_open_temp(sley_file **out, char **path, const char *folder, const char *prefix)
+{
+    static const sley__blocking_class cls = {SLEY__BLOCKING_OP("file_open_temp"),
+                                             .work = sley__file_op_open, .finish = temp_finish,
+                                             .clean_up = temp_clean_up};
+    if (out)
+        *out = NULL;
+    if (path)
+        *path = NULL;
+    if (!out || !path || !sley__temp_prefix_is_valid(prefix))
+        return sley__op_ready(-EINVAL);
+    sley__file_call call = {SLEY__FILE_OPEN_TEMP, .path = folder, .new_path = prefix ? prefix : ""};
+    sley_file *memory = malloc(sizeof *memory);
+    temp_op *self = memory ? sley__file_op_new(&cls, sizeof *self, &call) : NULL;
+    if (!self) {
+        free(memory);
+        return NULL;
+    }
+    self->base.call.data = (void *)&self->name;
+    self->file = out;
+    self->path = path;
+    self->memory = memory;
+    return (sley_op *)self;
 }
 
 /* ---- Ops on an open file ---- */
@@ -220,6 +264,13 @@ sley_op *sley_file_sync(sley_file *f)
     static const sley__blocking_class cls = {
         SLEY__OPEN_FILE_OP("file_sync", sley__open_file_op_start)};
     return new_call(&cls, f, SLEY__FILE_SYNC, NULL, 0, 0);
+}
+
+sley_op *sley_file_sync_data(sley_file *f)
+{
+    static const sley__blocking_class cls = {
+        SLEY__OPEN_FILE_OP("file_sync_data", sley__open_file_op_start)};
+    return new_call(&cls, f, SLEY__FILE_SYNC_DATA, NULL, 0, 0);
 }
 
 sley_op *sley_file_truncate(sley_file *f, int64_t size)

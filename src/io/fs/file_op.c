@@ -1,6 +1,10 @@
 /* The op that makes one file call on a pool of threads. */
 #include "io/fs/file_op.h"
 
+#include "io/handle/closer.h"
+
+#include <sley/library.h>
+
 #include <string.h>
 
 sley__blocking_pool sley__file_pool = SLEY__BLOCKING_POOL("sley-files", SLEY__BLOCKING_THREADS);
@@ -8,6 +12,15 @@ sley__blocking_pool sley__file_pool = SLEY__BLOCKING_POOL("sley-files", SLEY__BL
 ssize_t sley__file_op_work(sley__blocking_job *job)
 {
     return sley__tls.io->files->call(&((sley__file_op *)job)->call);
+}
+
+ssize_t sley__file_op_open(sley__blocking_job *job)
+{
+    ssize_t result = sley__file_op_work(job);
+    if (result != -EMFILE)
+        return result;
+    sley__await_background_closes();
+    return sley__file_op_work(job);
 }
 
 void *sley__file_op_new(const sley__blocking_class *cls, size_t size, const sley__file_call *call)
@@ -23,4 +36,13 @@ void *sley__file_op_new(const sley__blocking_class *cls, size_t size, const sley
     if (second)
         self->call.new_path = memcpy((char *)self + size + first, call->new_path, second);
     return self;
+}
+
+bool sley__temp_prefix_is_valid(const char *prefix)
+{
+    bool valid = !prefix || !strchr(prefix, '/');
+    if (!valid)
+        sley_log("the prefix \"%s\" of a temporary name has a slash: give the folder apart",
+                 prefix);
+    return valid;
 }

@@ -16,10 +16,16 @@ typedef struct sley__file_op {
 
 ssize_t sley__file_op_work(sley__blocking_job *job);
 
+/* The same for a call that needs a descriptor, which may be one that is still being closed. */
+ssize_t sley__file_op_open(sley__blocking_job *job);
+
 #define SLEY__FILE_OP(op_name) SLEY__BLOCKING_OP(op_name), .work = sley__file_op_work
 
 /* Allocates `size` bytes that begin with the op, and copies the call with its paths. NULL if there
  * is no memory. */
 void *sley__file_op_new(const sley__blocking_class *cls, size_t size, const sley__file_call *call);
+
+/* False, with a log line, unless `prefix` can begin the name of a temporary file. */
+bool sley__temp_prefix_is_valid(const char *prefix);
 
 #endif

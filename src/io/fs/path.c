@@ -1,4 +1,4 @@
-/* Ops that describe, rename, remove, make and list the entries of directories. */
+/* Ops that describe, rename, link, remove, make and list the entries of directories. */
 #include "io/fs/file.h"
 
 /* ---- Describing ---- */
@@ -63,15 +63,35 @@ sley_op *sley_path_lstat(const char *path, sley_file_info *out)
 
 static sley_op *new_path_op(const sley__blocking_class *cls, sley__file_call call)
 {
-    if (!call.path || (call.verb == SLEY__FILE_RENAME && !call.new_path))
+    if (!call.path)
         return sley__op_ready(-EINVAL);
     return sley__file_op_new(cls, sizeof(sley__file_op), &call);
+}
+
+static sley_op *new_two_path_op(const sley__blocking_class *cls, sley__file_verb verb,
+                                const char *path, const char *new_path)
+{
+    if (!new_path)
+        return sley__op_ready(-EINVAL);
+    return new_path_op(cls, (sley__file_call){verb, .path = path, .new_path = new_path});
 }
 
 sley_op *sley_path_rename(const char *from, const char *to)
 {
     static const sley__blocking_class cls = {SLEY__FILE_OP("path_rename")};
-    return new_path_op(&cls, (sley__file_call){SLEY__FILE_RENAME, .path = from, .new_path = to});
+    return new_two_path_op(&cls, SLEY__FILE_RENAME, from, to);
+}
+
+sley_op *sley_path_link(const char *target, const char *path)
+{
+    static const sley__blocking_class cls = {SLEY__FILE_OP("path_link")};
+    return new_two_path_op(&cls, SLEY__FILE_LINK, target, path);
+}
+
+sley_op *sley_path_symlink(const char *target, const char *path)
+{
+    static const sley__blocking_class cls = {SLEY__FILE_OP("path_symlink")};
+    return new_two_path_op(&cls, SLEY__FILE_SYMLINK, target, path);
 }
 
 sley_op *sley_path_remove(const char *path)
@@ -92,6 +112,60 @@ sley_op *sley_dir_make_all(const char *path, mode_t mode)
 {
     return new_path_op(&make_class,
                        (sley__file_call){SLEY__FILE_MAKE_DIRS, .path = path, .mode = mode});
+}
+
+/* ---- Ops that give a path ---- */
+
+typedef struct text_op {
+    sley__file_op base;
+    char **out;
+    char *found; /* As in a stat_op. */
+} text_op;
+
+static ssize_t text_finish(sley__blocking_job *job, ssize_t result)
+{
+    const text_op *self = (text_op *)job;
+    if (result >= 0)
+        *self->out = self->found;
+    return result;
+}
+
+static sley_op *new_text_op(const sley__blocking_class *cls, char **out, bool valid,
+                            sley__file_call call)
+{
+    if (out)
+        *out = NULL;
+    if (!out || !valid)
+        return sley__op_ready(-EINVAL);
+    text_op *self = sley__file_op_new(cls, sizeof *self, &call);
+    if (self) {
+        self->base.call.data = (void *)&self->found;
+        self->out = out;
+    }
+    return (sley_op *)self;
+}
+
+sley_op *sley_path_read_link(char **out, const char *path)
+{
+    static const sley__blocking_class cls = {SLEY__FILE_OP("path_read_link"),
+                                             .finish = text_finish};
+    return new_text_op(&cls, out, path != NULL,
+                       (sley__file_call){SLEY__FILE_READ_LINK, .path = path});
+}
+
+sley_op *sley_path_real(char **out, const char *path)
+{
+    static const sley__blocking_class cls = {SLEY__FILE_OP("path_real"), .finish = text_finish};
+    return new_text_op(&cls, out, path != NULL,
+                       (sley__file_call){SLEY__FILE_REAL_PATH, .path = path});
+}
+
+sley_op *sley_dir_make_temp(char **path, const char *folder, const char *prefix)
+{
+    static const sley__blocking_class cls = {SLEY__FILE_OP("dir_make_temp"), .finish = text_finish};
+    sley__file_call call = {SLEY__FILE_MAKE_TEMP_DIR, .path = folder,
+                            .new_path = prefix ? prefix : ""};
+    return new_text_op(&cls, path, sley__temp_prefix_is_valid(prefix), call);
 }
 
 /* ---- Listing ---- */

@@ -6,6 +6,8 @@
 
 #include <sley/file.h>
 
+#include <stdatomic.h>
+
 /* Each names the fields of the call that it uses. */
 typedef enum sley__file_verb {
     SLEY__FILE_OPEN,  /* path, flags, mode. Gives a descriptor; -ESPIPE for a pipe or terminal. */
@@ -21,7 +23,28 @@ typedef enum sley__file_verb {
     SLEY__FILE_MAKE_DIR,  /* path, mode */
     SLEY__FILE_MAKE_DIRS, /* path, mode */
     SLEY__FILE_LIST,      /* path; data is where sley_dir_list() stores its result */
+    SLEY__FILE_SYNC_DATA, /* fd */
+    SLEY__FILE_SET_MODE,  /* path, or fd if that is NULL; mode */
+    SLEY__FILE_SET_TIMES, /* path, or fd if that is NULL; data is a sley__file_times */
+    SLEY__FILE_LINK,      /* path, new_path */
+    SLEY__FILE_SYMLINK,   /* path, which is the link's text; new_path */
+    SLEY__FILE_COPY,      /* path, new_path, flags; data is a sley__file_copy */
+    /* These store a string for free() in the `char *` at data, unless they fail. They give its
+     * length, except the last, which gives a descriptor. */
+    SLEY__FILE_READ_LINK,     /* path */
+    SLEY__FILE_REAL_PATH,     /* path */
+    SLEY__FILE_MAKE_TEMP_DIR, /* path, a folder or NULL; new_path, the prefix of the name */
+    SLEY__FILE_OPEN_TEMP,     /* likewise */
 } sley__file_verb;
+
+typedef struct sley__file_times {
+    sley_ns accessed, modified; /* Either may be SLEY_KEEP_TIME. */
+} sley__file_times;
+
+typedef struct sley__file_copy {
+    atomic_bool cancelled; /* Another thread sets it to stop the copy. */
+    const char *refusal;   /* Set by the call, to say why it gives -EINVAL. */
+} sley__file_copy;
 
 /* As an offset: the descriptor's own, which the call moves. */
 enum { SLEY__FILE_HERE = -1 };

@@ -4,6 +4,8 @@
 #include "platform/io/clock.h"
 #include "platform/linux/host/descriptor.h"
 #include "platform/linux/io/directory.h"
+#include "platform/linux/io/file_copy.h"
+#include "platform/linux/io/path.h"
 #include "platform/linux/libc.h"
 
 #include <pthread.h>
@@ -76,6 +78,7 @@ static int describe(int fd, const char *path, int flags, sley_file_info *out)
         .group = found.stx_gid,
         .device = makedev(found.stx_dev_major, found.stx_dev_minor),
         .inode = found.stx_ino,
+        .accessed = nanoseconds_of(found.stx_atime),
     };
     return 0;
 }
@@ -106,6 +109,32 @@ static unsigned traits(int fd)
         !S_ISCHR(found.stx_mode))
         result |= SLEY__FILE_TWO_WAY;
     return result;
+}
+
+/* ---- Permissions and times ---- */
+
+static ssize_t set_mode(const sley__file_call *call)
+{
+    mode_t mode = call->mode & ~(mode_t)S_IFMT;
+    return checked(call->path ? chmod(call->path, mode) : fchmod(call->fd, mode));
+}
+
+static struct timespec file_time(sley_ns time)
+{
+    if (time == SLEY_KEEP_TIME)
+        return (struct timespec){.tv_nsec = UTIME_OMIT};
+    sley_ns seconds = time / SLEY_S(1), rest = time % SLEY_S(1);
+    /* Before 1970 too, the nanoseconds count forwards. */
+    return (struct timespec){.tv_sec = rest < 0 ? seconds - 1 : seconds,
+                             .tv_nsec = rest < 0 ? rest + SLEY_S(1) : rest};
+}
+
+static ssize_t set_times(const sley__file_call *call)
+{
+    const sley__file_times *given = call->data;
+    const struct timespec times[] = {file_time(given->accessed), file_time(given->modified)};
+    return checked(call->path ? utimensat(AT_FDCWD, call->path, times, 0)
+                              : futimens(call->fd, times));
 }
 
 /* ---- Transfers ---- */
@@ -217,6 +246,26 @@ static ssize_t attempt(sley__file_call *call)
         return sley__directory_make_all(call->path, call->mode);
     case SLEY__FILE_LIST:
         return sley__directory_list(call->data, call->path);
+    case SLEY__FILE_SYNC_DATA:
+        return checked(fdatasync(call->fd));
+    case SLEY__FILE_SET_MODE:
+        return set_mode(call);
+    case SLEY__FILE_SET_TIMES:
+        return set_times(call);
+    case SLEY__FILE_LINK:
+        return checked(link(call->path, call->new_path));
+    case SLEY__FILE_SYMLINK:
+        return checked(symlink(call->path, call->new_path));
+    case SLEY__FILE_COPY:
+        return sley__copy_file(call->path, call->new_path, call->flags, call->data);
+    case SLEY__FILE_READ_LINK:
+        return sley__path_read_link(call->data, call->path);
+    case SLEY__FILE_REAL_PATH:
+        return sley__path_real(call->data, call->path);
+    case SLEY__FILE_MAKE_TEMP_DIR:
+        return sley__path_make_temp_dir(call->data, call->path, call->new_path);
+    case SLEY__FILE_OPEN_TEMP:
+        return sley__path_open_temp(call->data, call->path, call->new_path);
     default:
         return transfer(call);
     }
