@@ -1,7 +1,8 @@
 /* Child processes. No shell is involved, and no SIGCHLD handler.
  *
  * A child starts with no signal blocked, every signal's default action, and no descriptor but its
- * standard three. sley reaps the children that it has started, and no others. */
+ * standard three and those that it is given. sley reaps the children that it has started, and no
+ * others. */
 #ifndef SLEY_PROCESS_H
 #define SLEY_PROCESS_H
 
@@ -35,6 +36,16 @@ typedef struct sley_stdio {
     sley_stream **stream; /**< For SLEY_STDIO_PIPE. */
 } sley_stdio;
 
+/** Whom a child runs as. */
+typedef struct sley_child_user {
+    uid_t user;  /**< Its real, effective and saved user. */
+    gid_t group; /**< Its only group: it has no supplementary ones. */
+    uint64_t reserved[4];
+} sley_child_user;
+
+/** How many descriptors a child can be given beside its standard three. */
+enum { SLEY_PROCESS_MAX_FDS = 253 };
+
 /** How a child process starts. */
 typedef struct sley_process_options {
     /** The whole environment, as `NAME=value` strings and then NULL. NULL: this process's. */
@@ -48,7 +59,16 @@ typedef struct sley_process_options {
     bool group;
     /** It also inherits the descriptors that are not close-on-exec. sley's own all are. */
     bool inherit_fds;
-    uint64_t reserved[4];
+    /** Further descriptors: duplicates of these are its 3, 4 and so on, as with SLEY_STDIO_FD. */
+    const int *fds;
+    /** Of `fds`. */
+    uint32_t fd_count;
+    /** It leads a new session, which has no controlling terminal. This implies `group`. */
+    bool session;
+    /** NULL: this process's. Otherwise the child takes these before it enters `folder` and looks
+     * for its program. That needs privilege, and without it the spawn gives -EPERM. */
+    const sley_child_user *credentials;
+    uint64_t reserved[1];
 } sley_process_options;
 
 /**

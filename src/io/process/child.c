@@ -41,6 +41,19 @@ static const char *fault_of_stream(sley_stdio stream, bool may_merge)
     return NULL;
 }
 
+static const char *fault_of_extras(const sley_process_options *options)
+{
+    const sley_child_user *as = options->credentials;
+    if (!options->fds && options->fd_count != 0)
+        return "fd_count is set, but fds is NULL";
+    if (options->fd_count > SLEY_PROCESS_MAX_FDS)
+        return "it is given more descriptors than SLEY_PROCESS_MAX_FDS";
+    /* To the system, -1 means that the child keeps this process's own. */
+    if (as && (as->user == (uid_t)-1 || as->group == (gid_t)-1))
+        return "-1 is no user or group";
+    return NULL;
+}
+
 bool sley__spawn_is_valid(const char *const argv[], const sley_process_options *options)
 {
     if (!argv || !argv[0]) {
@@ -48,7 +61,7 @@ bool sley__spawn_is_valid(const char *const argv[], const sley_process_options *
         return false;
     }
     const sley_stdio streams[] = {options->input, options->output, options->errors};
-    const char *fault = NULL;
+    const char *fault = fault_of_extras(options);
     for (int i = 0; !fault && i < SLEY__STANDARD_STREAMS; i++)
         fault = fault_of_stream(streams[i], i == SLEY__STANDARD_STREAMS - 1);
     for (int i = 0; !fault && i < SLEY__STANDARD_STREAMS; i++)
@@ -60,7 +73,8 @@ bool sley__spawn_is_valid(const char *const argv[], const sley_process_options *
             fault = "an entry of the environment is not NAME=value";
     if (fault)
         sley_log("cannot run \"%s\": %s", argv[0], fault);
-    return !fault;
+    return !fault && (!options->credentials ||
+                      sley__reserved_zero(options->credentials->reserved, "a child's credentials"));
 }
 
 /* Stores our end as a stream, and turns `stream` into an SLEY_STDIO_FD of the child's end. */

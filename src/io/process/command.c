@@ -22,9 +22,10 @@ typedef struct command {
     sley_run_options options;
     const char *const *argv;
     sley_process *process;
-    int pipes[STREAMS];    /* Our ends; -1 where there is no pipe, or no longer. */
-    bool handle_signalled; /* The child's handle has told of its end. */
-    bool stopping;         /* The child has been asked to end. */
+    int pipes[STREAMS];          /* Our ends; -1 where there is no pipe, or no longer. */
+    bool handle_signalled;       /* The child's handle has told of its end. */
+    bool stopping;               /* The child has been asked to end. */
+    sley_child_user credentials; /* Where the copied options point. */
 } command;
 
 static void close_end(int *fd)
@@ -215,15 +216,24 @@ static command *new_command(const char *const argv[], const sley_run_options *op
     measure(argv, &slots, &bytes);
     measure(options->process.env, &slots, &bytes);
     measure(folder, &slots, &bytes);
-    command *c = malloc(sizeof *c + slots * sizeof *argv + bytes);
+    size_t fd_bytes = options->process.fd_count * sizeof(int);
+    command *c = malloc(sizeof *c + slots * sizeof *argv + fd_bytes + bytes);
     if (!c)
         return NULL;
     const char **slot = (const char **)(c + 1);
-    char *text = (char *)(slot + slots);
+    void *fds = (void *)(slot + slots);
+    char *text = (char *)fds + fd_bytes;
     *c = (command){*options, .pipes = {-1, -1, -1}};
     c->argv = copy_list(argv, &slot, &text);
     c->options.process.env = copy_list(options->process.env, &slot, &text);
     c->options.process.folder = copy_list(folder, &slot, &text)[0];
+    c->options.process.group |= options->process.session;
+    if (fd_bytes != 0)
+        c->options.process.fds = memcpy(fds, options->process.fds, fd_bytes);
+    if (options->process.credentials) {
+        c->credentials = *options->process.credentials;
+        c->options.process.credentials = &c->credentials;
+    }
     return c;
 }
 
