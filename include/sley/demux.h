@@ -34,7 +34,10 @@ typedef struct sley_demux_options {
     size_t max_size;
     /** For every hook. */
     void *arg;
-    uint64_t reserved[4];
+    /** In place of `unmatched`: it is also shown the sender, as sley_recv_by_seq_from() gives it.
+     */
+    void (*unmatched_from)(const void *message, size_t size, const sley_addr *from, void *arg);
+    uint64_t reserved[3];
 } sley_demux_options;
 
 /** Sorts what `u` receives. Sorting begins with the first wait, or at once if there is an
@@ -81,6 +84,13 @@ SLEY_API ssize_t sley_prefixed_frame_size(const void *data, size_t size, void *p
  * Thread:  the socket's.
  * Borrows: `buf` until the op ends. */
 SLEY_API SLEY_USE sley_op *sley_recv_by_seq(sley_demux *d, uint64_t seq, void *buf, size_t cap);
+
+/** The same wait, which also stores the datagram's sender in `*from`, as sley_udp_recv() does.
+ * `*from` is zeroed until a datagram is taken, and stays so for a stream's frame. It may be NULL.
+ *
+ * Borrows: `buf` and `from` until the op ends. */
+SLEY_API SLEY_USE sley_op *sley_recv_by_seq_from(sley_demux *d, uint64_t seq, void *buf, size_t cap,
+                                                 sley_addr *from);
 
 /** The same wait with no buffer tied up in it: `*message` gets a copy of just the right size,
  * which the caller gives to free(). It is NULL unless the op succeeded.

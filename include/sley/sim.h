@@ -83,7 +83,10 @@ typedef struct sley_sim_host {
  * look-ups that begin from now on. `host` is copied; NULL means that there is no such name.
  *
  * A `name` of NULL stands for every name that is not set. Without that, such a name gives -ENOTSUP,
- * logged. Either way, localhost is 127.0.0.1 until it is set. */
+ * logged. Either way, localhost is 127.0.0.1 until it is set.
+ *
+ * sley_resolve_reverse() finds the first name that has the address, with that name's delay and
+ * error; or else gives -SLEY_ENONAME. */
 SLEY_API int sley_sim_set_host(const char *name, const sley_sim_host *host);
 
 /** Delivers a signal now, to each sley_signal(), signal set and sley_until_signal() of the

@@ -168,6 +168,24 @@ static void audit_resolve(ssize_t result)
     check_equal(s.addrs[1].length, 0);
 }
 
+MAKER(make_resolve_family, sley_resolve_family("localhost:80", AF_INET, LEND(s.addrs), 1))
+
+static char host_name[SLEY_HOST_TEXT];
+
+static void open_loopback(void)
+{
+    open_names();
+    memset(host_name, 0, sizeof host_name);
+    check_equal(sley_addr_parse(&s.addrs[0], "127.0.0.1:0"), 0);
+}
+
+MAKER(make_reverse, sley_resolve_reverse(&s.addrs[0], LEND(host_name), sizeof host_name))
+
+static void audit_reverse(ssize_t result)
+{
+    check_equal(*host_name != '\0', took_effect(result, strlen(host_name)));
+}
+
 /* ---- Handshakes ---- */
 
 static void open_streams(void)
@@ -369,6 +387,7 @@ static void open_stream_demux(void)
 MAKER(make_by_seq, sley_recv_by_seq(s.demux, '1', LEND(s.got), SIZE))
 MAKER(make_by_seq_alloc,
       sley_recv_by_seq_alloc(s.demux, '1', (void **)lend((void *)&s.copy, sizeof s.copy)))
+MAKER(make_by_seq_from, sley_recv_by_seq_from(s.demux, '1', LEND(s.got), SIZE, LEND(s.addrs)))
 MAKER(make_wait_closed, sley_demux_wait_closed(s.demux))
 
 static void close_demux(void)
@@ -385,6 +404,8 @@ static void audit_by_seq(ssize_t result)
         memcpy(s.got, s.copy, SIZE);
     free(s.copy);
     bool took = took_message(result);
+    if (this_row->make == make_by_seq_from)
+        check_equal(s.addrs[0].length != 0, took);
     sley_op *marker = sley_recv_by_seq(s.demux, '2', s.got, SIZE);
     check_equal(sley_await(sley_all_ok(marker, send_op(MARKER))), 0);
     for (int i = 0; i < 3; i++) /* The hook's turn comes after that of a wait. */
@@ -423,6 +444,10 @@ static const struct row rows[] = {
     ROW(sley_serve_ops, "", open_tcp, make_serve_ops, dial, audit_serve, ENDLESS, 3),
     ROW(sley_draining, "", open_names, make_draining, NULL, audit_draining, ENDLESS | ANY_THREAD),
     ROW(sley_peer_gone, "", open_unread, make_peer_gone, hang_up, audit_peer_gone, 0),
+    ROW(sley_resolve_family, "", open_names, make_resolve_family, NULL, audit_resolve,
+        ANY_THREAD | WORKS, 2),
+    ROW(sley_resolve_reverse, "", open_loopback, make_reverse, NULL, audit_reverse,
+        ANY_THREAD | WORKS, 2),
     ROW(sley_resolve, "", open_names, make_resolve, NULL, audit_resolve, ANY_THREAD | WORKS),
     ROW(sley_handshake, "", open_layered, make_handshake, shake_far, audit_handshake),
     ROW(sley_read_line, "", open_half_a_line, make_read_line, end_line, audit_line, EXCLUSIVE),
@@ -442,6 +467,8 @@ static const struct row rows[] = {
     ROW(sley_recv_by_seq, "_on_udp", open_udp_demux, make_by_seq, send_message, audit_by_seq,
         EXCLUSIVE),
     ROW(sley_recv_by_seq, "_on_stream", open_stream_demux, make_by_seq, send_message, audit_by_seq,
+        EXCLUSIVE),
+    ROW(sley_recv_by_seq_from, "", open_udp_demux, make_by_seq_from, send_message, audit_by_seq,
         EXCLUSIVE),
     ROW(sley_recv_by_seq_alloc, "_on_udp", open_udp_demux, make_by_seq_alloc, send_message,
         audit_by_seq, EXCLUSIVE),

@@ -149,6 +149,15 @@ static void names(void)
     sley_stream_close(s);
 }
 
+static void name_of_an_address(void)
+{
+    sley_addr found;
+    char name[SLEY_HOST_TEXT];
+    if (gives(sley_resolve_family("localhost:80", AF_INET, &found, 1), 1) &&
+        succeeds(sley_resolve_reverse(&found, name, sizeof name)))
+        check(*name != '\0');
+}
+
 static void copy_between_sockets(void)
 {
     sley_stream *source, *in, *out = NULL, *sink = NULL;
@@ -312,7 +321,8 @@ static void expect_replies(sley_demux *d, sley_op *send)
 {
     char first[3];
     void *second = NULL;
-    if (succeeds(unless_starved(sley_all_ok(sley_recv_by_seq(d, 1, first, sizeof first),
+    sley_addr from;
+    if (succeeds(unless_starved(sley_all_ok(sley_recv_by_seq_from(d, 1, first, sizeof first, &from),
                                             sley_recv_by_seq_alloc(d, 2, &second), send))))
         check(first[2] == 'a' && ((char *)second)[2] == 'b');
     faulty_free(second);
@@ -348,7 +358,7 @@ static void frames(void)
 
 SWEEP(SCENARIO(tcp), SCENARIO(lingering_close), SCENARIO(serving), SCENARIO(serving_on_a_pool),
       SCENARIO(serving_ops), SCENARIO(peer_gone), SCENARIO(names, .kept_threads = 16),
-      SCENARIO(copy_between_sockets), SCENARIO(layers), SCENARIO(unix_streams),
-      SCENARIO(adopted_sockets), SCENARIO(udp), SCENARIO(unix_datagrams),
-      SCENARIO(reply_from_the_address_asked), SCENARIO(udp_options), SCENARIO(demux),
-      SCENARIO(frames), SCENARIO(cancelled_write))
+      SCENARIO(name_of_an_address, .kept_threads = 16), SCENARIO(copy_between_sockets),
+      SCENARIO(layers), SCENARIO(unix_streams), SCENARIO(adopted_sockets), SCENARIO(udp),
+      SCENARIO(unix_datagrams), SCENARIO(reply_from_the_address_asked), SCENARIO(udp_options),
+      SCENARIO(demux), SCENARIO(frames), SCENARIO(cancelled_write))

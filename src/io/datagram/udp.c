@@ -130,6 +130,7 @@ static int init(sley_udp *u, int fd, const sley_addr *local)
     u->source = (sley__demux_source){.binding = &u->binding,
                                      .listen = listen_for_demux,
                                      .serve_receives = serve_for_demux,
+                                     .sender_of = sley__udp_sender_of,
                                      .release = release_from_demux};
     u->fd = fd;
     u->is_unix = local->storage.ss_family == AF_UNIX;

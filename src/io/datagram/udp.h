@@ -107,6 +107,9 @@ void sley__unix_datagram_fail_sends(sley_udp *u, sley_loop *loop, int error);
 
 /* ---- udp_recv.c ---- */
 
+/* Reads the sender of a datagram that the socket holds. */
+void sley__udp_sender_of(const sley__message *held, sley_addr *out);
+
 /* Arranges for the next input, or what the socket holds, to be handed out. Ends no op. */
 int sley__udp_listen(sley_udp *u, sley_loop *loop);
 /* Gives the waiting receives what the socket holds, and listens for more. */

@@ -31,15 +31,28 @@ typedef struct sender {
 
 /* ---- Serving receives ---- */
 
-SLEY__INLINE ssize_t deliver(const recv_op *recv, const sley__datagram *datagram)
+/* `from` may be NULL. */
+SLEY__INLINE void store_sender(sley_addr *from, const sley__datagram *datagram)
 {
-    sley_addr *from = recv->from;
     if (from) {
         sley__addr_store(from, datagram->from, datagram->from_length);
         if (from->storage.ss_family == AF_INET6)
             sley__addr_unmap(from);
         sley__udp_note_local(from, &datagram->local);
     }
+}
+
+void sley__udp_sender_of(const sley__message *held, sley_addr *out)
+{
+    const sender *from = (const sender *)held->bytes;
+    store_sender(out, &(sley__datagram){.from = from->address,
+                                        .from_length = from->length,
+                                        .local = from->local});
+}
+
+SLEY__INLINE ssize_t deliver(const recv_op *recv, const sley__datagram *datagram)
+{
+    store_sender(recv->from, datagram);
     return sley__copy_message(recv->buf, recv->cap, datagram->data, datagram->size);
 }
 
@@ -51,12 +64,10 @@ static ssize_t take_held(sley_udp *u, const recv_op *recv)
     sley__message *message = sley__demux_take_oldest(&u->source);
     if (!message)
         return SLEY__PENDING;
-    const sender *from = (const sender *)message->bytes;
-    ssize_t result = deliver(recv, &(sley__datagram){.from = from->address,
-                                                     .from_length = from->length,
-                                                     .local = from->local,
-                                                     .data = sley__message_data(message),
-                                                     .size = message->size});
+    if (recv->from)
+        sley__udp_sender_of(message, recv->from);
+    ssize_t result =
+        sley__copy_message(recv->buf, recv->cap, sley__message_data(message), message->size);
     sley__message_free(message);
     return result;
 }
@@ -133,7 +144,8 @@ static void hold(sley_udp *u, sley_loop *loop, const sley__datagram *datagram)
     memcpy(from->address, datagram->from, datagram->from_length);
     /* At once, so that the hook runs before the tasks that later datagrams wake. Otherwise, and if
      * this fails, sley__udp_listen() does it for the whole batch. */
-    if (u->source.demux && u->source.demux->options.unmatched && sley__binding_is_open(&u->binding))
+    if (u->source.demux && sley__demux_has_hook(&u->source.demux->options) &&
+        sley__binding_is_open(&u->binding))
         (void)sley__demux_settle_later(u->source.demux, loop);
 }
 
@@ -144,8 +156,10 @@ static bool give_to_op(sley_udp *u, sley_loop *loop, const sley__datagram *datag
         ssize_t result;
         sley_op *wait =
             sley__demux_deliver(u->source.demux, datagram->data, datagram->size, &result);
-        if (wait)
+        if (wait) {
+            store_sender(((sley__demux_wait *)wait)->from, datagram);
             sley__op_end(wait, loop, result);
+        }
         return wait != NULL;
     }
     recv_op *recv = next_receive(u);

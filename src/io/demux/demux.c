@@ -12,7 +12,7 @@
 
 /* A wait keeps the source rather than the demux, which may be gone by the time that it starts. */
 typedef struct seq_wait {
-    sley_op op;
+    sley__demux_wait base;
     union {
         sley__entry entry;
         sley__link link; /* In `close_waits`, for sley_demux_wait_closed(). */
@@ -57,6 +57,7 @@ static ssize_t wait_start(sley_op *op, sley_loop *loop)
                               : NULL;
     if (held) {
         ssize_t result = take_message(wait, sley__message_data(held), held->size);
+        sley__demux_store_sender(source, held, wait->base.from);
         sley__message_free(held);
         return result;
     }
@@ -72,7 +73,7 @@ static ssize_t wait_start(sley_op *op, sley_loop *loop)
 static void wait_end(seq_wait *wait, sley_loop *loop, ssize_t result)
 {
     sley__table_remove(&wait->demux->waits, &wait->entry);
-    sley__op_end(&wait->op, loop, result);
+    sley__op_end(&wait->base.op, loop, result);
 }
 
 static void wait_cancel(sley_op *op, sley_loop *loop)
@@ -98,7 +99,7 @@ static const sley__op_class wait_class = {.name = "recv_by_seq",
                                           .describe = describe};
 
 static sley_op *wait_new(const sley__op_class *cls, sley_demux *d, uint64_t seq, void *buf,
-                         size_t cap, void **copy)
+                         size_t cap, void **copy, sley_addr *from)
 {
     if (!d)
         return sley__op_ready(-EBADF);
@@ -107,6 +108,7 @@ static sley_op *wait_new(const sley__op_class *cls, sley_demux *d, uint64_t seq,
     seq_wait *wait = sley__op_new(cls, sizeof *wait);
     if (!wait)
         return NULL;
+    wait->base.from = from;
     wait->source = d->source;
     wait->demux = d;
     wait->serial = d->serial;
@@ -115,19 +117,26 @@ static sley_op *wait_new(const sley__op_class *cls, sley_demux *d, uint64_t seq,
     wait->cap = cap < d->options.max_size ? cap : d->options.max_size;
     wait->copy = copy;
     sley__binding_ref(d->source->binding);
-    return &wait->op;
+    return &wait->base.op;
 }
 
 sley_op *sley_recv_by_seq(sley_demux *d, uint64_t seq, void *buf, size_t cap)
 {
-    return wait_new(&wait_class, d, seq, buf, cap, NULL);
+    return wait_new(&wait_class, d, seq, buf, cap, NULL, NULL);
+}
+
+sley_op *sley_recv_by_seq_from(sley_demux *d, uint64_t seq, void *buf, size_t cap, sley_addr *from)
+{
+    if (from)
+        *from = (sley_addr){0};
+    return wait_new(&wait_class, d, seq, buf, cap, NULL, from);
 }
 
 sley_op *sley_recv_by_seq_alloc(sley_demux *d, uint64_t seq, void **message)
 {
     if (message)
         *message = NULL;
-    return wait_new(&wait_class, d, seq, NULL, SIZE_MAX, message);
+    return wait_new(&wait_class, d, seq, NULL, SIZE_MAX, message, NULL);
 }
 
 /* ---- Waiting for the close ---- */
@@ -152,7 +161,7 @@ static ssize_t close_wait_start(sley_op *op, sley_loop *loop)
 static void close_wait_end(seq_wait *wait, sley_loop *loop, int error)
 {
     sley__list_remove(&wait->demux->close_waits, &wait->link);
-    sley__op_end(&wait->op, loop, close_result(wait->source, error));
+    sley__op_end(&wait->base.op, loop, close_result(wait->source, error));
 }
 
 static void close_wait_cancel(sley_op *op, sley_loop *loop)
@@ -166,7 +175,7 @@ sley_op *sley_demux_wait_closed(sley_demux *d)
                                        .start = close_wait_start,
                                        .cancel = close_wait_cancel,
                                        .destroy = wait_destroy};
-    return wait_new(&cls, d, 0, NULL, 0, NULL);
+    return wait_new(&cls, d, 0, NULL, 0, NULL, NULL);
 }
 
 /* ---- For the source ---- */
@@ -182,7 +191,7 @@ sley_op *sley__demux_deliver(sley_demux *demux, const void *message, size_t size
     seq_wait *wait = sley__container_of(entry, seq_wait, entry);
     sley__table_remove(&demux->waits, entry);
     *result = take_message(wait, message, size);
-    return &wait->op;
+    return &wait->base.op;
 }
 
 /* Ending a wait can run a user's cancel hook, and that may destroy the demux. */
@@ -207,9 +216,13 @@ int sley__demux_create(sley_demux **out, sley__demux_source *source,
         sley_log("a demux needs the option seq_of, to read a message's number");
         return -EINVAL;
     }
+    if (options->unmatched && options->unmatched_from) {
+        sley_log("a demux takes the option unmatched or unmatched_from, not both");
+        return -EINVAL;
+    }
     if (source->demux)
         return -EBUSY;
-    int status = options->unmatched ? sley__binding_bind_here(source->binding) : 0;
+    int status = sley__demux_has_hook(options) ? sley__binding_bind_here(source->binding) : 0;
     if (status < 0)
         return status;
     sley_demux *d = malloc(sizeof *d);
@@ -221,7 +234,7 @@ int sley__demux_create(sley_demux **out, sley__demux_source *source,
         d->options.max_size = SIZE_MAX;
     sley__binding_ref(source->binding);
     source->demux = d;
-    if (options->unmatched)
+    if (sley__demux_has_hook(options))
         status = source->listen(source, sley__tls.loop);
     if (status < 0)
         sley_demux_destroy(d);

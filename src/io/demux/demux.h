@@ -7,6 +7,7 @@
 #ifndef SLEY_IO_DEMUX_DEMUX_H
 #define SLEY_IO_DEMUX_DEMUX_H
 
+#include "core/op/op.h"
 #include "io/demux/message_queue.h"
 #include "io/handle/binding.h"
 
@@ -22,6 +23,8 @@ typedef struct sley__demux_source {
     int (*listen)(struct sley__demux_source *source, sley_loop *loop);
     /* More messages have settled: gives them to the plain receives that wait. Optional. */
     void (*serve_receives)(struct sley__demux_source *source, sley_loop *loop);
+    /* Reads the sender of a held message from its header. NULL if messages have no sender. */
+    void (*sender_of)(const sley__message *message, sley_addr *out);
     /* The demux has been destroyed. `loop` is NULL if the source is unbound. */
     void (*release)(struct sley__demux_source *source, sley_loop *loop);
     sley__message_queue held;
@@ -52,6 +55,12 @@ struct sley_demux {
     struct sley__settle_job *postponed; /* The job that ends that tick, or NULL. */
 };
 
+/* How a wait for a message begins. */
+typedef struct sley__demux_wait {
+    sley_op op;
+    sley_addr *from; /* Where the message's sender goes, or NULL. */
+} sley__demux_wait;
+
 /* ---- demux.c ---- */
 
 /* On the source's thread. Returns as sley_demux_udp() does. */
@@ -59,7 +68,7 @@ int sley__demux_create(sley_demux **out, sley__demux_source *source,
                        const sley_demux_options *options);
 
 /* Copies a message to the oldest wait for its number. Gives that wait, which the caller has to end
- * with `*result`; or NULL if there is none. */
+ * with `*result`; or NULL if there is none. The caller also stores the sender. */
 sley_op *sley__demux_deliver(sley_demux *demux, const void *message, size_t size, ssize_t *result);
 
 /* Ends every wait of the source's demux, if it has one, with `error`. */
@@ -83,6 +92,19 @@ bool sley__demux_holds_number_of(sley_demux *demux, const void *message, size_t 
  * oldest of all, if it is settled or the source has no demux. */
 sley__message *sley__demux_take_by_seq(sley_demux *demux, uint64_t seq);
 sley__message *sley__demux_take_oldest(sley__demux_source *source);
+
+static inline bool sley__demux_has_hook(const sley_demux_options *options)
+{
+    return options->unmatched || options->unmatched_from;
+}
+
+/* `out` may be NULL. */
+static inline void sley__demux_store_sender(const sley__demux_source *source,
+                                            const sley__message *held, sley_addr *out)
+{
+    if (out && source->sender_of)
+        source->sender_of(held, out);
+}
 
 static inline bool sley__demux_has_waits(const sley__demux_source *source)
 {

@@ -71,7 +71,7 @@ sley__message *sley__demux_take_by_seq(sley_demux *demux, uint64_t seq)
     if (!message)
         return NULL;
     keep_from(demux, message);
-    bool hook_comes_first = demux->source->is_ordered && demux->options.unmatched &&
+    bool hook_comes_first = demux->source->is_ordered && sley__demux_has_hook(&demux->options) &&
                             message != sley__message_queue_oldest(&demux->source->held);
     if (hook_comes_first || sley__table_find(&demux->waits, seq)) {
         demux->has_late_waits = true;
@@ -107,6 +107,7 @@ static bool give_to_late_wait(sley_demux *d, sley_loop *loop, sley__message *mes
     sley_op *wait = sley__demux_deliver(d, sley__message_data(message), message->size, &result);
     if (!wait)
         return false;
+    sley__demux_store_sender(d->source, message, ((sley__demux_wait *)wait)->from);
     keep_from(d, message);
     remove_message(d, message);
     sley__message_free(message);
@@ -114,14 +115,25 @@ static bool give_to_late_wait(sley_demux *d, sley_loop *loop, sley__message *mes
     return true;
 }
 
+static void call_hook(const sley_demux *d, const sley__message *message)
+{
+    if (d->options.unmatched) {
+        d->options.unmatched(sley__message_data(message), message->size, d->options.arg);
+        return;
+    }
+    sley_addr from = {0};
+    sley__demux_store_sender(d->source, message, &from);
+    d->options.unmatched_from(sley__message_data(message), message->size, &from, d->options.arg);
+}
+
 /* The hook may destroy the demux and close the source. */
 static void give_to_hook(sley_demux *d, sley_loop *loop, sley__message *message)
 {
     remove_message(d, message);
-    if (d->options.unmatched) {
+    if (sley__demux_has_hook(&d->options)) {
         sley__call call;
         sley__call_enter(&call, loop, &loop->root);
-        d->options.unmatched(sley__message_data(message), message->size, d->options.arg);
+        call_hook(d, message);
         sley__call_leave(&call, loop);
     }
     sley__message_free(message);

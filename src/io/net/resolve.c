@@ -19,15 +19,22 @@
 static sley__blocking_pool pool = {
     .name = "sley-names", .max_threads = 16, .max_queued = SIZE_MAX, .idle = SLEY_MS(500)};
 
+typedef struct question {
+    sley__name name;
+    int family;   /* Of the addresses that are wanted, or AF_UNSPEC. */
+    bool reverse; /* The host is a literal address, and its name is wanted. */
+} question;
+
 typedef struct query {
     sley__blocking_job job;
     sley__entry entry;
-    sley__name name;
+    question question;
     const sley__names *names; /* The table of the thread that asked. */
     const void *world; /* Its simulation, if any. Each has its own hosts and its own threads. */
     sley__list lookups;
     bool answered;
     sley_addr *addrs;
+    char host[SLEY_HOST_TEXT]; /* The answer to a reverse question. */
     atomic_size_t readers; /* The look-ups that have yet to copy the answer, plus one at first. */
 } query;
 
@@ -38,8 +45,9 @@ typedef struct lookup {
     sley_loop *loop;
     query *query;
     sley_addr *out, **all; /* The caller's array, or else where to store an allocated one. */
+    char *host;            /* In their place, for a reverse question. */
     size_t cap;
-    sley__name name;
+    question question;
 } lookup;
 
 /* Guards the queries that have no answer yet, and their lists. */
@@ -74,14 +82,30 @@ static void release(query *q)
 static ssize_t ask(sley__blocking_job *job)
 {
     query *q = (query *)job;
-    return q->names->resolve(&q->addrs, q->name.host, q->name.service);
+    const sley__name *name = &q->question.name;
+    if (q->question.reverse)
+        return q->names->reverse(q->host, name->host);
+    return q->names->resolve(&q->addrs, name->host, name->service, q->question.family);
+}
+
+static ssize_t store_host(const lookup *self, const query *q)
+{
+    if (q->job.result < 0)
+        return q->job.result;
+    if ((size_t)q->job.result >= self->cap)
+        return -EMSGSIZE;
+    memcpy(self->host, q->host, (size_t)q->job.result + 1);
+    return q->job.result;
 }
 
 static ssize_t store_answer(const lookup *self, const query *q)
 {
+    const sley__name *name = &self->question.name;
+    if (self->question.reverse)
+        return store_host(self, q);
     if (q->job.result == -EINVAL)
         sley_log("bad address \"%s:%s\": the port is neither a number nor in /etc/services",
-                 self->name.host, self->name.service);
+                 name->host, name->service);
     if (q->job.result < 0)
         return q->job.result;
     size_t count = (size_t)q->job.result < self->cap ? (size_t)q->job.result : self->cap;
@@ -90,8 +114,8 @@ static ssize_t store_answer(const lookup *self, const query *q)
         return -ENOMEM;
     for (size_t i = 0; i < count; i++) {
         out[i] = q->addrs[i];
-        if (!*self->name.service)
-            sley__addr_set_port(&out[i], self->name.port);
+        if (!*name->service)
+            sley__addr_set_port(&out[i], name->port);
     }
     return (ssize_t)count;
 }
@@ -119,20 +143,24 @@ static void report_answer(sley__blocking_job *job)
     release(q);
 }
 
-static uint64_t key_of(const sley__name *name)
+static uint64_t key_of(const question *asked)
 {
-    return sley__key_with(sley__key_with(1 + (uintptr_t)sley__tls.world, name->host),
-                          name->service);
+    uint64_t kind = 1 + 2 * (uint64_t)asked->family + asked->reverse;
+    return sley__key_with(sley__key_with(kind, asked->name.host), asked->name.service);
 }
 
-/* Called under the lock. If two names hash to one key, the later query is not shared. */
-static query *find(const sley__name *name, uint64_t key)
+static bool same_question(const question *a, const question *b)
+{
+    return a->family == b->family && a->reverse == b->reverse &&
+           !strcmp(a->name.host, b->name.host) && !strcmp(a->name.service, b->name.service);
+}
+
+/* Called under the lock. If two questions hash to one key, the later query is not shared. */
+static query *find(const question *asked, uint64_t key)
 {
     sley__entry *entry = sley__table_find(&queries, key);
     query *q = entry ? sley__container_of(entry, query, entry) : NULL;
-    bool same = q && q->names == sley__tls.io->names && q->world == sley__tls.world &&
-                !strcmp(q->name.host, name->host) && !strcmp(q->name.service, name->service);
-    return same ? q : NULL;
+    return q && q->names == sley__tls.io->names && same_question(&q->question, asked) ? q : NULL;
 }
 
 /* ---- Ops ---- */
@@ -146,15 +174,15 @@ static ssize_t lookup_start(sley_op *op, sley_loop *loop)
     if (!fresh)
         return -ENOMEM;
     *fresh = (query){.job = {.op = fresh->job.op, .pool = &pool},
-                     .name = self->name,
+                     .question = self->question,
                      .names = sley__tls.io->names,
                      .world = sley__tls.world,
                      .readers = 1};
     self->loop = loop;
-    uint64_t key = key_of(&self->name);
+    uint64_t key = key_of(&self->question);
 
     sley__lock_acquire(&lock);
-    query *shared = find(&self->name, key);
+    query *shared = find(&self->question, key);
     if (!shared)
         sley__table_add(&queries, &fresh->entry, key);
     self->query = shared ? shared : fresh;
@@ -186,24 +214,24 @@ static void lookup_cancel(sley_op *op, sley_loop *loop)
         sley__op_end(op, loop, -ECANCELED);
 }
 
-static sley_op *lookup_new(const sley__name *name, sley_addr out[], sley_addr **all, size_t cap)
+/* `asked` has the question, and the place for its answer. */
+static sley_op *lookup_new(const lookup *asked)
 {
     static const sley__op_class cls = {
         .name = "resolve", .start = lookup_start, .cancel = lookup_cancel};
     lookup *self = sley__op_new(&cls, sizeof *self);
-    if (self)
-        *self = (lookup){.op = self->op,
-                         .job.run = end_lookup,
-                         .out = out,
-                         .all = all,
-                         .cap = cap,
-                         .name = *name};
+    if (self) {
+        sley_op op = self->op;
+        *self = *asked;
+        self->op = op;
+        self->job.run = end_lookup;
+    }
     return (sley_op *)self;
 }
 
 sley_op *sley__resolve_all(const sley__name *name, sley_addr **out)
 {
-    return lookup_new(name, NULL, out, SIZE_MAX);
+    return lookup_new(&(lookup){.question.name = *name, .all = out, .cap = SIZE_MAX});
 }
 
 typedef struct literal {
@@ -218,20 +246,52 @@ static ssize_t literal_start(sley_op *op, sley_loop *loop)
     return 1;
 }
 
-sley_op *sley_resolve(const char *address, sley_addr out[], size_t cap)
+sley_op *sley_resolve_family(const char *address, int family, sley_addr out[], size_t cap)
 {
     static const sley__op_class cls = {.name = "resolve", .start = literal_start};
     if (!out || cap == 0) {
         sley_log("sley_resolve needs room for at least one address");
         return sley__op_ready(-EINVAL);
     }
+    if (family != AF_UNSPEC && family != AF_INET && family != AF_INET6) {
+        sley_log("sley_resolve_family takes AF_INET, AF_INET6 or AF_UNSPEC, not %d", family);
+        return sley__op_ready(-EINVAL);
+    }
     sley_addr addr;
     sley__name name;
     int status = sley__addr_parse_or_name(&addr, &name, address);
-    if (status != 0)
-        return status < 0 ? sley__op_ready(status) : lookup_new(&name, out, NULL, cap);
+    if (status < 0)
+        return sley__op_ready(status);
+    if (status > 0)
+        return lookup_new(&(lookup){.question = {name, family}, .out = out, .cap = cap});
+    if (family == AF_INET && sley__addr_is_every_interface(&addr))
+        sley__addr_narrow_to_ipv4(&addr);
+    if (family != AF_UNSPEC && family != addr.storage.ss_family)
+        return sley__op_ready(-SLEY_ENONAME);
     literal *self = sley__op_new(&cls, sizeof *self);
     if (self)
         *self = (literal){self->op, out, addr};
     return (sley_op *)self;
+}
+
+sley_op *sley_resolve(const char *address, sley_addr out[], size_t cap)
+{
+    return sley_resolve_family(address, AF_UNSPEC, out, cap);
+}
+
+sley_op *sley_resolve_reverse(const sley_addr *addr, char *name, size_t cap)
+{
+    sley_addr plain = addr ? *addr : (sley_addr){0};
+    sley__addr_unmap(&plain);
+    int family = plain.storage.ss_family;
+    if (!name || (family != AF_INET && family != AF_INET6)) {
+        sley_log("sley_resolve_reverse needs an IP address, and a place for its name");
+        return sley__op_ready(-EINVAL);
+    }
+    lookup asked = {.question.reverse = true, .cap = cap};
+    asked.host = name;
+    size_t at = family == AF_INET ? offsetof(struct sockaddr_in, sin_addr)
+                                  : offsetof(struct sockaddr_in6, sin6_addr);
+    sley__ip_format((const char *)&plain.storage + at, family, asked.question.name.host);
+    return lookup_new(&asked);
 }

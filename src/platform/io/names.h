@@ -4,13 +4,15 @@
 
 #include "platform/io.h"
 
-#include <sley/addr.h>
+#include <sley/resolve.h>
 
 typedef struct sley__names {
     /* Blocks. Gives how many different addresses there are, at least one, in `*out` for free(). Or
      * -SLEY_ENONAME, -SLEY_ENAMEAGAIN, -EINVAL for an unknown service, or another negative errno.
-     * With an empty `service` their ports are 0. */
-    ssize_t (*resolve)(sley_addr **out, const char *host, const char *service);
+     * With an empty `service` their ports are 0. `family` may be AF_UNSPEC. */
+    ssize_t (*resolve)(sley_addr **out, const char *host, const char *service, int family);
+    /* Blocks. Gives the length of the name of the literal address `ip`, or an error as above. */
+    ssize_t (*reverse)(char name[SLEY_HOST_TEXT], const char *ip);
 } sley__names;
 
 /* ---- The rest sends nothing to a network, so a simulation uses the system's. ---- */

@@ -78,7 +78,7 @@ static ssize_t store_addresses(sley_addr **out, const sley__sim_answer *answer, 
 }
 
 /* It runs on a simulated thread, which the delay holds as a slow name server would. */
-static ssize_t resolve(sley_addr **out, const char *host, const char *service)
+static ssize_t resolve_all(sley_addr **out, const char *host, const char *service)
 {
     ssize_t count = sley__resolve_literal(out, host, service);
     if (count != -SLEY_ENONAME)
@@ -94,11 +94,68 @@ static ssize_t resolve(sley_addr **out, const char *host, const char *service)
     return answer.error ? answer.error : store_addresses(out, &answer, service);
 }
 
-static ssize_t refuse(sley_addr **out, const char *host, const char *service)
+static ssize_t resolve(sley_addr **out, const char *host, const char *service, int family)
 {
-    (void)out, (void)host, (void)service;
+    ssize_t count = resolve_all(out, host, service), kept = 0;
+    for (ssize_t i = 0; i < count; i++)
+        if (family == AF_UNSPEC || (*out)[i].storage.ss_family == family)
+            (*out)[kept++] = (*out)[i];
+    if (count < 0 || kept > 0)
+        return count < 0 ? count : kept;
+    free(*out);
+    *out = NULL;
+    return -SLEY_ENONAME;
+}
+
+/* ---- From an address to its name ---- */
+
+/* One IPv6 address has many spellings. */
+static bool same_ip(const char *a, const char *b)
+{
+    struct in6_addr first, second;
+    if (sley__ip_parse(&first, AF_INET6, a) && sley__ip_parse(&second, AF_INET6, b))
+        return memcmp(first.s6_addr, second.s6_addr, sizeof first.s6_addr) == 0;
+    return strcmp(a, b) == 0;
+}
+
+/* The first name that was given the address, or NULL. */
+static const char *name_at(const char *ip)
+{
+    sley__list_for_each (link, &sley__sim->hosts) {
+        const sley__sim_host *host = sley__container_of(link, sley__sim_host, link);
+        for (size_t i = 0; *host->name && i < host->answer.count; i++)
+            if (same_ip(host->answer.addresses[i], ip))
+                return host->name;
+    }
+    return same_ip(ip, "127.0.0.1") && !find("localhost") ? "localhost" : NULL;
+}
+
+static ssize_t reverse(char name[SLEY_HOST_TEXT], const char *ip)
+{
+    const char *found = name_at(ip);
+    const sley__sim_answer *known = found ? answer_for(found) : NULL;
+    if (!known)
+        return -SLEY_ENONAME;
+    size_t length = strlen(found);
+    memcpy(name, found, length + 1);
+    int error = known->error;
+    sley__sim_sleep(known->delay + sley__sim_up_to(known->jitter));
+    return error ? error : (ssize_t)length;
+}
+
+/* ---- Outside the simulated threads ---- */
+
+static ssize_t refuse(sley_addr **out, const char *host, const char *service, int family)
+{
+    (void)out, (void)host, (void)service, (void)family;
     return sley__sim_refuse("looking up a name outside the simulated thread");
 }
 
-const sley__names sley__sim_names = {.resolve = resolve};
-const sley__names sley__sim_offline_names = {.resolve = refuse};
+static ssize_t refuse_reverse(char name[SLEY_HOST_TEXT], const char *ip)
+{
+    *name = '\0';
+    return refuse(NULL, ip, "", AF_UNSPEC);
+}
+
+const sley__names sley__sim_names = {.resolve = resolve, .reverse = reverse};
+const sley__names sley__sim_offline_names = {.resolve = refuse, .reverse = refuse_reverse};

@@ -63,16 +63,18 @@ static ssize_t collect(sley_addr **out, const struct addrinfo *first)
     return (ssize_t)count;
 }
 
-static ssize_t look_up(sley_addr **out, const char *host, const char *service, int flags)
+static ssize_t look_up(sley_addr **out, const char *host, const char *service, int family,
+                       int flags)
 {
     static const int types[] = {SOCK_STREAM, SOCK_DGRAM}; /* Some services have only the second. */
     struct addrinfo *first = NULL;
     int status = EAI_SERVICE;
     for (size_t i = 0; i < sizeof types / sizeof *types && status == EAI_SERVICE; i++) {
         errno = 0;
-        status =
-            getaddrinfo(host, *service ? service : NULL,
-                        &(struct addrinfo){.ai_flags = flags, .ai_socktype = types[i]}, &first);
+        status = getaddrinfo(
+            host, *service ? service : NULL,
+            &(struct addrinfo){.ai_flags = flags, .ai_family = family, .ai_socktype = types[i]},
+            &first);
     }
     if (status != 0)
         return -errno_for(status, errno);
@@ -83,17 +85,32 @@ static ssize_t look_up(sley_addr **out, const char *host, const char *service, i
 
 /* AI_ADDRCONFIG is left out: it hides ::1 from a machine that has no other IPv6 address, and
  * addresses that cannot be reached are sorted last anyway. */
-static ssize_t resolve(sley_addr **out, const char *host, const char *service)
+static ssize_t resolve(sley_addr **out, const char *host, const char *service, int family)
 {
     /* musl matches /etc/hosts by case, and would ask a server about "LOCALHOST". */
-    return look_up(out, sley__equal_nocase(host, "localhost") ? "localhost" : host, service, 0);
+    return look_up(out, sley__equal_nocase(host, "localhost") ? "localhost" : host, service, family,
+                   0);
 }
 
-const sley__names sley__linux_names = {.resolve = resolve};
+static ssize_t reverse(char name[SLEY_HOST_TEXT], const char *ip)
+{
+    sley_addr *addr = NULL;
+    ssize_t count = sley__resolve_literal(&addr, ip, "");
+    if (!addr)
+        return count;
+    errno = 0;
+    int status = getnameinfo((const struct sockaddr *)&addr->storage, addr->length, name,
+                             SLEY_HOST_TEXT, NULL, 0, NI_NAMEREQD);
+    ssize_t result = status == 0 ? (ssize_t)strlen(name) : -errno_for(status, errno);
+    free(addr);
+    return result;
+}
+
+const sley__names sley__linux_names = {.resolve = resolve, .reverse = reverse};
 
 ssize_t sley__resolve_literal(sley_addr **out, const char *host, const char *service)
 {
-    return look_up(out, host, service, AI_NUMERICHOST);
+    return look_up(out, host, service, AF_UNSPEC, AI_NUMERICHOST);
 }
 
 bool sley__ip_parse(void *ip, int family, const char *text)
