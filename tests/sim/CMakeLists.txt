@@ -28,7 +28,8 @@ function(sley_add_simulated_test name program)
 endfunction()
 
 set(programs
-    active addr blocking cancel channel block_scope combinator context cond copy cross_thread executor file
+    active addr blocking cancel channel block_scope combinator context cond copy cross_thread demux_sender executor file
+    file_extras
     frames future handler keyed_wait layer library loop monitor own_op pool scope semaphore
     sleep strand stream_layered stream_pair stream_stacked stream_tcp4 stream_tcp6 task teardown
     timer permit_queue wall_clock drain peer_gone socket_options)
@@ -50,7 +51,7 @@ list(TRANSFORM wraps REPLACE "^[^,]*, ([a-z0-9_]+),.*" "LINKER:--wrap=\\1")
 target_link_options(sley-kernel-calls INTERFACE ${wraps})
 
 set(programs_with_peers
-    close connect demux listener pipe resolve serve signal stream_pipe tcp udp
+    close connect demux listener pipe resolve resolve_kinds serve signal stream_pipe tcp udp
     unix_datagram unix_stream)
 foreach(name IN LISTS programs_with_peers)
     add_executable(${name}_simulated
