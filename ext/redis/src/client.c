@@ -109,10 +109,15 @@ static void free_client(sley_redis *r)
 
 void sley__redis_unref(sley_redis *r)
 {
-    if (r && kept_here(r))
-        r->kept_refs--;
-    else if (r && --r->refs == 0)
+    while (r && !kept_here(r)) {
+        if (--r->refs > 0)
+            return;
+        sley_redis *next = r->next_copy;
         free_client(r);
+        r = next;
+    }
+    if (r)
+        r->kept_refs--;
 }
 
 /* ---- Binding and closing ---- */
@@ -150,18 +155,6 @@ static int try_to_bind(sley_redis *r, sley_executor *here)
     return 0;
 }
 
-int sley__redis_bind(sley_redis *r)
-{
-    if (!r || r->closed)
-        return -EBADF;
-    sley_executor *here = sley_loop_executor(sley_this_loop());
-    int error = r->bound ? 0 : try_to_bind(r, here);
-    if (error || r->home == here)
-        return error;
-    sley_log("a Redis client was used away from its loop: use sley_on, or a client for each loop");
-    return -EXDEV;
-}
-
 static void close_link(redis_link *link)
 {
     static const char why[] = "the client was destroyed";
@@ -188,10 +181,9 @@ static void close_at_home(void *arg)
     sley__redis_unref(r);
 }
 
-void sley_redis_destroy(sley_redis *r)
+/* Takes over a reference. */
+static void close_anywhere(sley_redis *r)
 {
-    if (!r)
-        return;
     if (r->bound && r->home) {
         if (r->home == sley_loop_executor(sley_this_loop())) {
             close_at_home(r);
@@ -202,4 +194,66 @@ void sley_redis_destroy(sley_redis *r)
     }
     r->closed = true;
     sley__redis_unref(r);
+}
+
+void sley_redis_destroy(sley_redis *r)
+{
+    if (!r)
+        return;
+    r->destroyed = true;
+    for (sley_redis *copy = r->next_copy; copy; copy = copy->next_copy)
+        close_anywhere(sley__redis_ref(copy));
+    close_anywhere(r);
+}
+
+/* ---- A client for each loop ---- */
+
+static int append_copy(sley_redis *last)
+{
+    sley_redis *copy, *none = NULL;
+    int error = sley_redis_create(&copy, last->address, &last->options);
+    if (!error && !atomic_compare_exchange_strong(&last->next_copy, &none, copy))
+        sley__redis_unref(copy);
+    return error;
+}
+
+/* Finds the member of the chain that is bound to `here`, or else binds the first that is free. */
+static int find_or_bind(sley_redis **out, sley_redis *first, sley_executor *here)
+{
+    for (*out = first; *out; *out = (*out)->next_copy)
+        if ((*out)->home == here && (*out)->bound)
+            return 0;
+    for (sley_redis *r = first;; r = r->next_copy) {
+        int error = r->bound ? 0 : try_to_bind(r, here);
+        if (error)
+            return error;
+        if (r->home == here) {
+            if (first->destroyed) /* Another thread's destroy may have missed this one. */
+                close_at_home(sley__redis_ref(r));
+            *out = r;
+            return 0;
+        }
+        if (first->options.session) {
+            sley_log("a Redis session was used away from its loop: use sley_on");
+            return -EXDEV;
+        }
+        if (!r->next_copy && (error = append_copy(r)))
+            return error;
+    }
+}
+
+int sley__redis_bind(sley_redis **client)
+{
+    sley_redis *first = *client, *own;
+    if (!first || first->destroyed)
+        return -EBADF;
+    sley_executor *here = sley_loop_executor(sley_this_loop());
+    int error = find_or_bind(&own, first, here);
+    if (error)
+        return error;
+    if (own != first) {
+        *client = sley__redis_ref(own);
+        sley__redis_unref(first);
+    }
+    return (*client)->closed ? -EBADF : 0;
 }

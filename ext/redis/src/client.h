@@ -86,6 +86,10 @@ struct sley_redis {
     atomic_bool bound;
     LIST_ENTRY(sley_redis) at_home;
     atomic_bool closed;
+    /* Each further loop that uses a client gets a copy of it. The user's client heads the chain of
+     * copies, and each member has a reference to the next. */
+    _Atomic(sley_redis *) next_copy;
+    atomic_bool destroyed; /* Set at once, whereas `closed` may wait for the client's thread. */
     sley_redis_options options; /* With the defaults filled in. */
     const char *address;
     redis_link shared, subscriber, killer;
@@ -103,8 +107,9 @@ void sley__redis_unref(sley_redis *r);
 void sley__redis_keep(sley_redis *r);
 void sley__redis_unkeep(sley_redis *r);
 
-/* For an op that starts: 0, -EBADF or -EXDEV. */
-int sley__redis_bind(sley_redis *r);
+/* For an op that starts. It exchanges the op's reference for one to the client that serves the
+ * calling thread's loop. Gives 0, -EBADF, -ENOMEM or -EXDEV. */
+int sley__redis_bind(sley_redis **client);
 
 /* ---- command.c ---- */
 

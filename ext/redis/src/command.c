@@ -22,7 +22,7 @@ static redis_link *link_for(const redis_request *request)
 static void start(sley_op *op)
 {
     redis_request *request = sley_op_state(op);
-    int error = request->error ? request->error : sley__redis_bind(request->client);
+    int error = request->error ? request->error : sley__redis_bind(&request->client);
     redis_link *link = error ? NULL : link_for(request);
     if (link) {
         sley__redis_link_submit(link, request);

@@ -150,7 +150,7 @@ void sley__redis_inbox_free(redis_inbox *inbox)
 static void start(sley_op *op)
 {
     redis_receiver *receiver = sley_op_state(op);
-    int error = receiver->out ? sley__redis_bind(receiver->client) : -EINVAL;
+    int error = receiver->out ? sley__redis_bind(&receiver->client) : -EINVAL;
     if (error) {
         sley_op_complete(op, error);
         return;

@@ -248,9 +248,44 @@ static void destroying_ends_every_op(void **state)
     assert_answer("nil", f->other, "GET", "n");
 }
 
-static void a_client_belongs_to_the_loop_that_first_uses_it(void **state)
+enum { INCREMENTS = 50 };
+
+static void *increment(void *r)
+{
+    for (int i = 0; i < INCREMENTS; i++)
+        check_equal(sley_await(sley_redis_command(r, NULL, "INCR", "n")), 0);
+    return NULL;
+}
+
+static void any_thread_may_use_a_client(void **state)
 {
     struct fixture *f = *state;
+    for (int round = 0; round < 2; round++) { /* The second finds what closed loops have left. */
+        pthread_t threads[3];
+        for (size_t i = 0; i < COUNT_OF(threads); i++)
+            threads[i] = thread_start(increment, f->client);
+        increment(f->client);
+        for (size_t i = 0; i < COUNT_OF(threads); i++)
+            thread_join(threads[i]);
+    }
+    assert_answer("'400'", f->client, "GET", "n");
+
+    sley_pool *pool;
+    assert_int_equal(sley_pool_create(&pool, 1), 0);
+    sley_executor *there = sley_pool_executor(pool);
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(sley_await(sley_on(there, sley_redis_command(f->client, NULL, "PING"))),
+                         0);
+    run_until(server_info(f, "connected_clients") == 3);
+    reopen(f, f->address, (sley_redis_options){0});
+    run_until(server_info(f, "connected_clients") == 1);
+    sley_pool_destroy(pool);
+}
+
+static void a_session_belongs_to_the_loop_that_first_uses_it(void **state)
+{
+    struct fixture *f = *state;
+    reopen(f, f->address, (sley_redis_options){.session = true});
     sley_pool *pool;
     assert_int_equal(sley_pool_create(&pool, 1), 0);
     sley_executor *there = sley_pool_executor(pool);
@@ -301,6 +336,6 @@ RUN_TESTS(redis_test(the_servers_deepest_reply_is_read), redis_test(replies_have
           redis_test(other_tasks_cannot_interleave_a_transaction),
           redis_test(a_session_watches_keys_and_never_reconnects),
           redis_test(an_idle_client_holds_no_scope_but_the_root),
-          redis_test(destroying_ends_every_op),
-          redis_test(a_client_belongs_to_the_loop_that_first_uses_it),
+          redis_test(destroying_ends_every_op), redis_test(any_thread_may_use_a_client),
+          redis_test(a_session_belongs_to_the_loop_that_first_uses_it),
           redis_test(shielded_commands_work_in_a_cancelled_root_scope))

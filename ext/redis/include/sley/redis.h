@@ -1,9 +1,9 @@
 /* A Redis client: commands from many tasks, pipelined on one connection that it keeps up.
  *
- * A client is born unbound, and binds to the loop that first runs an op on it. It connects then.
- * From another thread its ops yield -EXDEV: use sley_on(), or a client for each thread. Its
- * connections are work of the loop's root scope, and of no other. When that loop closes, the client
- * is unbound again. */
+ * Any thread may use a client. Each loop that runs an op on it gets connections of its own, which
+ * it makes then, and which are work of that loop's root scope and of no other. So the order of
+ * commands holds within a loop, and each loop has its own subscriptions. A session serves only the
+ * loop that first uses it, until that loop closes: from another thread its ops yield -EXDEV. */
 #ifndef SLEY_REDIS_H
 #define SLEY_REDIS_H
 
@@ -11,7 +11,7 @@
 
 SLEY_BEGIN_DECLS
 
-/** A client of one server, shared by the tasks of its loop. */
+/** A client of one server, shared by any tasks and threads. */
 typedef struct sley_redis sley_redis;
 
 /** Room for the words that say why something failed. */
@@ -36,7 +36,7 @@ typedef struct sley_redis_status {
     bool subscriber;
 } sley_redis_status;
 
-/** It is called on the client's thread, and must not await. */
+/** It is called on the connection's thread, perhaps on several at once, and must not await. */
 typedef void sley_redis_status_fn(const sley_redis_status *status, void *arg);
 
 /** How a client connects, and what it puts up with. */
@@ -80,7 +80,7 @@ SLEY_API int sley_redis_create(sley_redis **out, const char *address,
  * Closes the connections and frees the client, without waiting. NULL is ignored. Commands that were
  * sent yield -ECONNABORTED, and other ops -EBADF. Its hooks are not called again.
  *
- * Thread:  any. From another than the client's, it is posted there.
+ * Thread:  any. It is posted to the other loops that use the client.
  */
 SLEY_API void sley_redis_destroy(sley_redis *r);
 
@@ -147,7 +147,7 @@ SLEY_API void sley_redis_reply_clear(sley_redis_reply *reply);
  * Cancel:  yields -ECANCELED if it was never sent, and otherwise -EINPROGRESS: it may still take
  *          effect. A blocking command is first unblocked, and yields 0 if it had taken something,
  *          -ECANCELED if not, and -EINPROGRESS only if the server does not tell in time.
- * Thread:  the client's.
+ * Thread:  any.
  * Borrows: `reply` until the op ends.
  */
 SLEY_API SLEY_USE sley_op *sley_redis_command_n(sley_redis *r, sley_redis_reply *reply,
@@ -211,7 +211,7 @@ typedef struct sley_redis_message {
 } sley_redis_message;
 
 /**
- * Takes the next message for the client's subscriptions, which it renews when it reconnects. Each
+ * Takes the next message for this loop's subscriptions, which are renewed after a reconnect. Each
  * gap in the messages is reported once, in its place, and receiving then goes on.
  *
  * Yields:  0, with the message in `*out`. Otherwise `*out` is NULL, and it yields -ECONNRESET: the
@@ -219,7 +219,7 @@ typedef struct sley_redis_message {
  *          some that are now forbidden; -ENOBUFS: messages were dropped; or, for good, -EBADF,
  *          -EXDEV or -EINVAL.
  * Cancel:  yields -ECANCELED and takes nothing.
- * Thread:  the client's.
+ * Thread:  the one whose loop has subscribed.
  * Borrows: `out` until the op ends.
  */
 SLEY_API SLEY_USE sley_op *sley_redis_receive(sley_redis *r, sley_redis_message **out);
