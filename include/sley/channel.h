@@ -16,6 +16,15 @@ typedef struct sley_channel sley_channel;
  * Returns: 0; -ENOMEM; -EINVAL, with a log line, if `out` is NULL or `capacity` is 0. */
 SLEY_API int sley_channel_create(sley_channel **out, size_t item_size, size_t capacity);
 
+/** Releases what an item owns. `item` points at the channel's copy. It must not await, or use the
+ * channel. */
+typedef void sley_channel_destructor_fn(void *item, void *arg);
+
+/** Has `fn` called for each item that is left when `c` is freed, oldest first. That is inside
+ * sley_channel_destroy(), or else as the last op that was waiting then ends. NULL undoes this. */
+SLEY_API void sley_channel_set_destructor(sley_channel *c, sley_channel_destructor_fn *fn,
+                                          void *arg);
+
 /** Describes copying `*item` into `c`, once there is room.
  *
  * Yields:  0; -EPIPE, with nothing sent, if `c` is closed; -EINVAL, with a log line, if `item` is

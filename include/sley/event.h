@@ -18,6 +18,10 @@ SLEY_API void sley_event_set(sley_event *e, ssize_t value);
 /** Makes later waits wait again. Those that a set has already woken keep its value. */
 SLEY_API void sley_event_reset(sley_event *e);
 
+/** Tells whether `e` is set, also in a cancelled task. If so it stores the value, unless `value` is
+ * NULL. */
+SLEY_API bool sley_event_is_set(sley_event *e, ssize_t *value);
+
 /** Describes a wait until `e` is set.
  *
  * Yields:  the value that it was set to.

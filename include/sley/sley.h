@@ -6,6 +6,7 @@
 #include <sley/addr.h>
 #include <sley/base.h>
 #include <sley/blocking.h>
+#include <sley/broadcast.h>
 #include <sley/changes.h>
 #include <sley/channel.h>
 #include <sley/combine.h>
@@ -20,6 +21,7 @@
 #include <sley/inspect.h>
 #include <sley/key.h>
 #include <sley/layer.h>
+#include <sley/lease.h>
 #include <sley/library.h>
 #include <sley/loop.h>
 #include <sley/monitor.h>
@@ -29,6 +31,7 @@
 #include <sley/pool.h>
 #include <sley/process.h>
 #include <sley/resolve.h>
+#include <sley/rwlock.h>
 #include <sley/scope.h>
 #include <sley/semaphore.h>
 #include <sley/signal.h>

@@ -1,4 +1,5 @@
 /* Bounded channels. */
+#include "core/loop/turn.h"
 #include "platform/host/biased_lock.h"
 #include "sync/permit_queue.h"
 
@@ -31,6 +32,9 @@ struct sley_channel {
     size_t item_size, capacity;
     char *end;
     bool closed, destroyed;
+    atomic_bool reported_skip;
+    sley_channel_destructor_fn *destructor;
+    void *destructor_arg;
     side sides[2];
     char ring[];
 };
@@ -159,6 +163,16 @@ static void unlock_both(sley_channel *c)
         sley__notifications_send(&notifications);
 }
 
+SLEY__COLD static void free_channel(sley_channel *c)
+{
+    char *item = c->sides[RECEIVER].slot;
+    for (size_t left = c->destructor ? ready_for(c, RECEIVER) : 0; left > 0; left--) {
+        SLEY__CALL_USER(c->destructor(item, c->destructor_arg));
+        item = item + c->item_size == c->end ? c->ring : item + c->item_size;
+    }
+    free(c);
+}
+
 /* A destroyed channel is freed when its last waiter has gone. */
 static void unlock_or_free(sley_channel *c)
 {
@@ -166,7 +180,7 @@ static void unlock_or_free(sley_channel *c)
                   sley__permit_queue_unused(&c->sides[RECEIVER].permits);
     unlock_both(c);
     if (unused)
-        free(c);
+        free_channel(c);
 }
 
 SLEY__INLINE int move_with_both(sley_channel *c, role who, void *item)
@@ -282,18 +296,29 @@ static void transfer_unlock(sley__acquirer *acquirer)
     unlock_or_free(((transfer *)acquirer)->channel);
 }
 
-#define TRANSFER_CLASS(op_name, op_start)                 \
+static void report_skipped_send(const sley_op *op)
+{
+    sley_channel *c = ((const transfer *)op)->channel;
+    if (!atomic_exchange(&c->reported_skip, true))
+        sley_log(
+            "a send to channel %p was skipped, because its task is cancelled: if the item must "
+            "not be lost, use sley_channel_try_send, sley_shield or a sley_lease_pool",
+            (void *)c);
+}
+
+#define TRANSFER_CLASS(op_name, op_start, op_skipped)     \
     {                                                     \
         {.name = (op_name),                               \
          .start = (op_start),                             \
          .cancel = sley__acquirer_cancel,                 \
+         .report_skipped = (op_skipped),                  \
          .describe = sley__acquirer_describe},            \
             transfer_lock, transfer_take, transfer_unlock \
     }
 
 static const sley__acquirer_class classes[] = {
-    [SENDER] = TRANSFER_CLASS("channel_send", send_start),
-    [RECEIVER] = TRANSFER_CLASS("channel_recv", recv_start),
+    [SENDER] = TRANSFER_CLASS("channel_send", send_start, report_skipped_send),
+    [RECEIVER] = TRANSFER_CLASS("channel_recv", recv_start, NULL),
 };
 
 SLEY__INLINE sley_op *transfer_new(sley_channel *c, role who, void *item)
@@ -335,6 +360,14 @@ int sley_channel_create(sley_channel **out, size_t item_size, size_t capacity)
     c->sides[SENDER].slot = c->sides[RECEIVER].slot = c->ring;
     *out = c;
     return 0;
+}
+
+void sley_channel_set_destructor(sley_channel *c, sley_channel_destructor_fn *fn, void *arg)
+{
+    lock_both(c);
+    c->destructor = fn;
+    c->destructor_arg = arg;
+    unlock_both(c);
 }
 
 void sley_channel_close(sley_channel *c)

@@ -91,11 +91,14 @@ static void describe(const sley_op *op, sley__op_info *out)
 
 sley_op *sley_cond_wait(sley_cond *c, sley_mutex *m)
 {
-    static const sley__acquirer_class cls = {
-        {"cond_wait", wait_start, wait_cancel, NULL, wait_child_ended, false, describe},
-        sley__mutex_acquirer_lock,
-        wait_take,
-        sley__mutex_acquirer_unlock};
+    static const sley__acquirer_class cls = {{.name = "cond_wait",
+                                              .start = wait_start,
+                                              .cancel = wait_cancel,
+                                              .child_ended = wait_child_ended,
+                                              .describe = describe},
+                                             sley__mutex_acquirer_lock,
+                                             wait_take,
+                                             sley__mutex_acquirer_unlock};
     cond_wait *self = sley__acquirer_new(&cls, sizeof *self, &sley__mutex_inside(m)->permits, 1);
     if (self) {
         self->child.list = inside(c);

@@ -32,6 +32,16 @@ void sley_event_reset(sley_event *e)
     sley__lock_release(&inside(e)->list.lock, 0);
 }
 
+bool sley_event_is_set(sley_event *e, ssize_t *value)
+{
+    event *self = inside(e);
+    uintptr_t bits = sley__lock_acquire(&self->list.lock);
+    if (bits & SET && value)
+        *value = self->value;
+    sley__lock_release(&self->list.lock, bits);
+    return bits & SET;
+}
+
 static ssize_t wait_start(sley_op *op, sley_loop *loop)
 {
     event *e = sley__container_of(((sley__waiter *)op)->list, event, list);

@@ -9,7 +9,7 @@ foreach(name
         close copy layer pipe tcp unix_stream stream_file stream_layered stream_pair stream_pipe
         stream_tcp4 stream_unix
         udp unix_datagram demux frames
-        cancel cancel_core cancel_socket cancel_stream)
+        cancel cancel_core cancel_sharing cancel_socket cancel_stream)
     sley_add_test(${name}.busy ${name}_test)
     foreach(backend IN LISTS SLEY_BACKENDS)
         set_property(TEST ${name}.busy.${backend} APPEND PROPERTY

@@ -10,10 +10,10 @@ function(sley_add_rows name)
     sley_add_test(cancel_${name} cancel_${name}_test)
 endfunction()
 
-foreach(name core file socket stream system)
+foreach(name core file sharing socket stream system)
     sley_add_rows(${name})
 endforeach()
-foreach(name core file socket stream)
+foreach(name core file sharing socket stream)
     add_test(NAME cancel_${name}.sim COMMAND cancel_${name}_test)
     set_tests_properties(cancel_${name}.sim PROPERTIES LABELS sim TIMEOUT 120
         ENVIRONMENT SLEY_BACKEND=sim)

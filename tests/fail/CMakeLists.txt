@@ -53,7 +53,7 @@ function(sley_add_fail_test name)
     sley_add_test(fail_${name} fail_${name}_test)
 endfunction()
 
-foreach(name flow threads sockets system)
+foreach(name flow sharing threads sockets system)
     sley_add_fail_test(${name})
 endforeach()
 

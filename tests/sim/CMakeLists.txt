@@ -29,7 +29,7 @@ endfunction()
 
 set(programs
     active addr blocking cancel channel block_scope combinator context cond copy cross_thread demux_sender executor file
-    file_extras
+    file_extras broadcast lease rwlock
     frames future handler keyed_wait layer library loop monitor own_op pool scope semaphore
     sleep strand stream_layered stream_pair stream_stacked stream_tcp4 stream_tcp6 task teardown
     timer permit_queue wall_clock drain peer_gone socket_options)

@@ -3,6 +3,8 @@
 #include "support/refusal.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static sley_channel *create(size_t item_size, size_t capacity)
@@ -309,7 +311,61 @@ static void it_works_in_a_sandbox_that_refuses_membarrier(void **state)
     assert_child_succeeds(be_joined_without_membarrier, "");
 }
 
-RUN_TESTS(cmocka_unit_test(bad_arguments_are_refused),
+static void trace_item(void *item, void *label) { trace("%s%d", (char *)label, *(int *)item); }
+
+static void the_destructor_gets_the_items_that_are_left(void **state)
+{
+    (void)state;
+    sley_channel *c;
+    int item;
+    assert_int_equal(sley_channel_create(&c, sizeof item, 3), 0);
+    sley_channel_set_destructor(c, trace_item, (char[]){"left"});
+    for (int i = 0; i < 5; i++) {
+        assert_int_equal(sley_channel_try_send(c, &i), 0);
+        if (i < 2)
+            assert_int_equal(sley_channel_try_recv(c, &item), 0);
+    }
+    sley_channel_destroy(c);
+    assert_trace("left2 left3 left4");
+}
+
+static ssize_t send_when_cancelled(void *c)
+{
+    int item = 1;
+    check_equal(sley_await(sley_sleep(AGES)), -ECANCELED);
+    check_equal(sley_await(sley_shield(AGES, sley_channel_send(c, &item))), 0);
+    fputs("shielded\n", stderr);
+    for (int i = 0; i < 2; i++)
+        check_equal(sley_await(sley_timeout(AGES, sley_channel_send(c, &item))), -ECANCELED);
+    return 0;
+}
+
+static int skip_sends(const char *unused)
+{
+    (void)unused;
+    sley_channel *c;
+    check_equal(sley_channel_create(&c, sizeof(int), 3), 0);
+    check_equal(park_then_cancel(sley_task(send_when_cancelled, c)), 0);
+    sley_channel_destroy(c);
+    return 0;
+}
+
+static void debugging_points_out_a_skipped_send_once(void **state)
+{
+    (void)state;
+    struct child child;
+    setenv("SLEY_DEBUG", "1", 1);
+    run_in_child(&child, skip_sends, "");
+    unsetenv("SLEY_DEBUG");
+    assert_int_equal(child.exit_code, 0);
+    const char *report = strstr(child.output, "was skipped");
+    assert_true(report && strstr(report + 1, "was skipped") == NULL);
+    assert_true(report && strstr(report, "shielded\n") == NULL);
+}
+
+RUN_TESTS(cmocka_unit_test(the_destructor_gets_the_items_that_are_left),
+          cmocka_unit_test(debugging_points_out_a_skipped_send_once),
+          cmocka_unit_test(bad_arguments_are_refused),
           cmocka_unit_test(it_is_a_queue_of_exactly_its_capacity_for_any_item_size),
           cmocka_unit_test(running_receivers_leave_one_item_for_an_overtaken_waiter),
           cmocka_unit_test(closing_fails_sends_and_lets_receivers_drain),

@@ -194,7 +194,22 @@ static void unanswered_requests_time_out_together(void **state)
     assert_elapsed(start, SLEY_MS(100));
 }
 
-RUN_TESTS(cmocka_unit_test(notify_wakes_only_its_key_and_not_inside_the_call),
+static void an_event_tells_whether_it_is_set(void **state)
+{
+    (void)state;
+    sley_event e = {0};
+    ssize_t value = 1;
+    assert_false(sley_event_is_set(&e, &value));
+    assert_int_equal(value, 1);
+    sley_event_set(&e, -EPIPE);
+    assert_true(sley_event_is_set(&e, NULL) && sley_event_is_set(&e, &value));
+    assert_int_equal(value, -EPIPE);
+    sley_event_reset(&e);
+    assert_false(sley_event_is_set(&e, NULL));
+}
+
+RUN_TESTS(cmocka_unit_test(an_event_tells_whether_it_is_set),
+          cmocka_unit_test(notify_wakes_only_its_key_and_not_inside_the_call),
           cmocka_unit_test(notify_wakes_every_waiter_of_the_key_in_order),
           cmocka_unit_test(notify_without_a_waiter_is_not_remembered),
           cmocka_unit_test(key_works_again_after_a_timeout),

@@ -114,6 +114,8 @@ int sley_loop_open(const sley_loop_options *options)
     loop->executor.cls = &sley__loop_executor_class;
     atomic_init(&loop->executor.refs, 1);
     loop->executor.closing = &loop->closing;
+    static atomic_uint opened;
+    loop->number = opened++;
     loop->stacks.default_class = size_class;
     sley__exceptions_look_again(loop, NULL);
     init_root(loop);

@@ -95,6 +95,7 @@ struct sley_loop {
     _Atomic(sley__exceptions *) exceptions; /* The thread's. NULL in a program without C++. */
     sley__fp_mode fp_mode; /* The thread's own, while a task runs on the thread's stack. */
 
+    unsigned number; /* Loops are numbered as they open, to spread threads over shards. */
     sley__cut last_cut;
     size_t holds;
     sley_ns last_call; /* When a closing loop stops taking its own callbacks' posts, or 0. */

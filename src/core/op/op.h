@@ -34,6 +34,8 @@ typedef struct sley__op_class {
     bool starts_cancelled;
     /* Says what the pending op waits for; see core/op/op_info.h. Optional. */
     void (*describe)(const sley_op *op, struct sley__op_info *out);
+    /* Under SLEY_DEBUG: a cancelled task awaits the op, which so will not start. Optional. */
+    void (*report_skipped)(const sley_op *op);
 } sley__op_class;
 
 enum {

@@ -8,8 +8,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static bool is_wrapper(const sley__op_class *cls)
+bool sley__op_is_wrapper(const sley_op *op)
 {
+    const sley__op_class *cls = op->cls;
     return cls->cancel == sley__wrapper_cancel || cls->destroy == sley__wrapper_destroy ||
            cls->child_ended == sley__wrapper_child_ended;
 }
@@ -31,7 +32,7 @@ void sley__op_describe(sley__op_info *out, const sley_op *op, bool detailed)
         out->child = ((const sley__task *)op)->awaited;
     else if (sley__op_is_scope(op))
         describe_scope(out, (const sley__scope *)op);
-    else if (is_wrapper(cls))
+    else if (sley__op_is_wrapper(op))
         out->child = ((const sley__wrapper *)op)->child;
     if (cls->describe)
         cls->describe(op, out);

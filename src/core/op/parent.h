@@ -70,6 +70,9 @@ void sley__wrapper_cancel(sley_op *op, sley_loop *loop);
 void sley__wrapper_destroy(sley_op *op);
 ssize_t sley__wrapper_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ssize_t result);
 
+/* Tells whether the op's struct begins with a wrapper. */
+bool sley__op_is_wrapper(const sley_op *op);
+
 typedef struct sley__branch {
     sley_op op;
     sley__list children; /* Those started and not ended. */

@@ -85,12 +85,22 @@ SLEY__COLD static ssize_t await_slowly(sley_op *op)
     return loop ? -EDEADLK : -ENOMEM;
 }
 
+static void report_skipped(const sley_op *op)
+{
+    while (sley__op_is_wrapper(op) && ((const sley__wrapper *)op)->child)
+        op = ((const sley__wrapper *)op)->child;
+    if (op->cls->report_skipped)
+        op->cls->report_skipped(op);
+}
+
 /* For a task that is cancelled, watched or preemptible. Gives more flags to start `op` with. */
 SLEY__COLD static unsigned prepare_await(const sley__task *task, const sley_op *op)
 {
     unsigned preemptible = task->op.flags & SLEY__OP_PREEMPTIBLE;
     if (preemptible)
         (void)sley__thread_preempt();
+    if (sley__op_watch && sley__op_cancelled(&task->op) && !(op->flags & SLEY__OP_RESISTS))
+        report_skipped(op);
     return preemptible | sley__op_watch |
            (sley__op_cancelled(&task->op) ? sley__op_flags_when_cancelled(op) : 0);
 }
