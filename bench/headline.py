@@ -53,6 +53,8 @@ TWO_THREADS = [
     timed("channel-mt", usual("shared-channel", size=8, threads=2), times(6)),
     timed("channel-mt-await", usual("shared-channel-await", size=8, threads=2)),
     timed("mutex", usual("shared-mutex", threads=2), times(1)),
+    timed("read-lock-mt", usual("read-lock", threads=2), times(2)),
+    timed("broadcast", usual("broadcast", 1000, 8, threads=2), times(2)),
     timed("active-object", usual("active", 64, threads=2), times(4)),
     timed("blocking", usual("blocking", threads=2), times(2)),
     timed("blocking-64", usual("blocking", 64, threads=2), times(2)),
@@ -70,6 +72,9 @@ HEADLINE: Groups = {
         timed("race-any", usual("race-any"), times(3)),
         timed("channel", usual("channel", size=8), times(1.5)),
         timed("channel-await", usual("channel-await", size=8)),
+        timed("context", usual("context"), under(5)),
+        timed("lease", usual("lease"), times(2)),
+        timed("read-lock", usual("read-lock"), times(2)),
         Row("timer-rearm", usual("rearm", MILLION), {WALL: times(3)}, runs=FEW),
         Row("timer-fire", usual("timer-fire", MILLION), {CPU: times(2.5)}, length=0, runs=FEW),
         # The kernel's wake-up is the floor, and sley does not spin for it.

@@ -66,7 +66,7 @@ FAMILIES = {
         *vary("shared-channel", size=[1, 512, 4 * K], threads=[2]),
     ],
     "threads": [
-        *vary("shared-mutex shared-semaphore", threads=THREADS),
+        *vary("shared-mutex shared-semaphore lease read-lock", threads=THREADS),
         *vary("ring pool strand", [64], threads=THREADS),
         *vary("ring", threads=[2, 8]),
         *vary("pool strand", [1000, 10_000], threads=[2]),

@@ -58,6 +58,7 @@ typedef struct {
 
 /* One table for each file. A null name ends it. */
 extern const shape flow_shapes[], timer_shapes[], sync_shapes[], thread_shapes[], stream_shapes[],
-    datagram_shapes[], system_shapes[], client_shapes[], server_shapes[], example_shapes[];
+    datagram_shapes[], system_shapes[], client_shapes[], server_shapes[], example_shapes[],
+    sharing_shapes[];
 
 #endif

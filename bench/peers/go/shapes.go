@@ -718,6 +718,7 @@ var shapes = map[string]func(){
 	"timers":          armAndCancel,
 	"rearm":           rearm,
 	"mutex":           func() { hold(new(sync.Mutex)) },
+	"context":         readContext,
 	"semaphore":       func() { hold(make(semaphore, units)) },
 	"key":             meet,
 	"event":           meet,
@@ -766,6 +767,9 @@ var shapes = map[string]func(){
 var threadedShapes = map[string]func(){
 	"shared-mutex":     shareMutex,
 	"shared-semaphore": shareUnits,
+	"lease":            lease,
+	"read-lock":        readLock,
+	"broadcast":        broadcast,
 	"shared-channel":   func() { channel(sharedCapacity, max(threads/2, 1), (threads+1)/2, false) },
 	"ring":             ring,
 	"active":           active,
