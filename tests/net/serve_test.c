@@ -32,10 +32,13 @@ static void assert_still_serving(sley_future *serving)
     assert_false(sley_future_done(serving, &result));
 }
 
+/* An echo may come in pieces, and each needs the loop to run. */
 static void assert_hears(int client, const char *text)
 {
-    run_until(raw_ready(client, POLLIN));
-    assert_true(raw_receives(client, text));
+    for (; *text; text++) {
+        run_until(raw_ready(client, POLLIN));
+        assert_true(raw_receives(client, (char[]){*text, '\0'}));
+    }
 }
 
 static void assert_echoes(int client)
