@@ -263,7 +263,7 @@ sley_op *sley_resolve_family(const char *address, int family, sley_addr out[], s
     if (status < 0)
         return sley__op_ready(status);
     if (status > 0)
-        return lookup_new(&(lookup){.question = {name, family}, .out = out, .cap = cap});
+        return lookup_new(&(lookup){.question = {name, .family = family}, .out = out, .cap = cap});
     if (family == AF_INET && sley__addr_is_every_interface(&addr))
         sley__addr_narrow_to_ipv4(&addr);
     if (family != AF_UNSPEC && family != addr.storage.ss_family)
