@@ -8,7 +8,7 @@ endif()
 foreach(name
         close copy layer pipe tcp unix_stream stream_file stream_layered stream_pair stream_pipe
         stream_tcp4 stream_unix
-        udp unix_datagram demux frames
+        udp unix_datagram demux frames drain peer_gone
         cancel cancel_core cancel_sharing cancel_socket cancel_stream)
     sley_add_test(${name}.busy ${name}_test)
     foreach(backend IN LISTS SLEY_BACKENDS)
