@@ -244,7 +244,7 @@ void audit_shutdown(ssize_t result)
 
 void audit_unbind(ssize_t result)
 {
-    bool movable = took_effect(result, 0) || loop_was_closed() || sley_sim_seed();
+    bool movable = took_effect(result, 0) || loop_was_closed();
     sley_op *visit = sley_sequence(sley_flush(s.writer), sley_stream_unbind(s.writer));
     check_equal(sley_await(sley_on(elsewhere(), visit)), movable ? 0 : -EXDEV);
     check_equal(log_take("") != 0, !movable);
