@@ -88,13 +88,16 @@ static void audit_open(ssize_t result)
     clear(result == 0 && this_row->make == make_empty ? "" : OLD);
 }
 
-/* However it ends, the descriptor goes, though perhaps on another thread. */
+/* However it ends, the descriptor goes, though perhaps on another thread. So it is watched by its
+ * name in /proc: a call on the descriptor itself would race with that close. */
 static void audit_close(ssize_t result)
 {
     (void)took_effect(result, 0);
     struct stat file, now;
     check_equal(stat("file", &file), 0);
-    run_until(fstat(s.fd, &now) < 0 || now.st_ino != file.st_ino || now.st_dev != file.st_dev);
+    char name[32];
+    (void)snprintf(name, sizeof name, "/proc/self/fd/%d", s.fd);
+    run_until(stat(name, &now) < 0 || now.st_ino != file.st_ino || now.st_dev != file.st_dev);
 }
 
 static void audit_read(ssize_t result)
