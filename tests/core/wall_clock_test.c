@@ -3,6 +3,7 @@
 #include "support/steps.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <time.h>
@@ -161,9 +162,27 @@ static void tick_counts_the_periods_that_a_step_skips(void **state)
     assert_int_equal(join_and_release(future), 10);
 }
 
+static ssize_t wait_for_event(void *event) { return sley_await(sley_event_wait(event)); }
+
+/* The loop does not run between the event and the deadline, as after a long turn. */
+static void what_came_in_time_beats_a_deadline_on_the_wall_clock(void **state)
+{
+    (void)state;
+    sley_event event = {0};
+    sley_future *race = sley_spawn(sley_any_of(
+        sley_task(wait_for_event, &event), sley_sleep_until_wall(sley_wall_now() + SLEY_S(60))));
+    let_others_run();
+    sley_event_set(&event, 0);
+    step_clock(SLEY_S(120));
+    if (wall_fd >= 0)
+        assert_int_equal(poll(&(struct pollfd){.fd = wall_fd, .events = POLLIN}, 1, -1), 1);
+    assert_int_equal(join_and_release(race), 0);
+}
+
 RUN_TESTS(on_a_faked_clock(timeout_on_a_ready_op_reads_no_clock),
           on_a_faked_clock(steady_sleep_ignores_steps),
           on_a_faked_clock(step_forward_ends_the_waits_that_it_passes_at_once_and_in_order),
           on_a_faked_clock(step_back_postpones_a_wait_without_spinning),
           on_a_faked_clock(wait_set_after_a_step_back_is_on_time),
+          on_a_faked_clock(what_came_in_time_beats_a_deadline_on_the_wall_clock),
           on_a_faked_clock(tick_counts_the_periods_that_a_step_skips))

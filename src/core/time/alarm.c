@@ -54,6 +54,14 @@ void sley__alarm_set_after(sley__alarm *alarm, sley_loop *loop, sley_ns duration
     add(alarm, loop, sley__ns_add(now, duration), ring);
 }
 
+void sley__alarm_set_due(sley__alarm *alarm, sley_loop *loop, sley__ring_fn *ring)
+{
+    sley__wheel *wheel = &loop->alarms.wheel;
+    add(alarm, loop, 0, ring);
+    if (sley__loop_in_turn(loop))
+        sley__wheel_expire(wheel, wheel->cursor, SIZE_MAX);
+}
+
 void sley__alarm_remove(sley__alarm *alarm, sley_loop *loop)
 {
     alarm->ring = NULL;

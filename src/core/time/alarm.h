@@ -19,6 +19,9 @@ void sley__alarm_set(sley__alarm *alarm, sley_loop *loop, sley_ns deadline, sley
 void sley__alarm_set_after(sley__alarm *alarm, sley_loop *loop, sley_ns duration,
                            sley__ring_fn *ring);
 
+/* Makes it ring after the jobs of this tick, or of the first tick if the loop is not running. */
+void sley__alarm_set_due(sley__alarm *alarm, sley_loop *loop, sley__ring_fn *ring);
+
 /* Takes an alarm that is set. */
 void sley__alarm_remove(sley__alarm *alarm, sley_loop *loop);
 

@@ -5,12 +5,15 @@
 
 #include <stdlib.h>
 
-/* While there are alarms, the back end's wall timer is set no later than the first. */
+/* While there are alarms, the back end's wall timer is set no later than the first, or
+ * `ring` or `retry` is going to set it. */
 typedef struct sley__wall {
     sley_loop *loop;
     sley__request timer;
     sley_ns timer_set_for;
-    sley__alarm retry; /* On the steady clock, for when the timer could not be set again. */
+    /* These two are on the steady clock. */
+    sley__alarm ring;  /* Rings the alarms that have expired, once the tick's jobs have run. */
+    sley__alarm retry; /* For when the timer could not be set again. */
     sley__wheel wheel;
 } wall;
 
@@ -36,21 +39,31 @@ static sley_ns catch_up(wall *self)
     return now;
 }
 
-static void ring_due(sley__alarm *retry, sley_loop *loop)
+static void expire_due(sley__alarm *retry, sley_loop *loop);
+
+static void ring_due(sley__alarm *ring, sley_loop *loop)
 {
-    wall *self = sley__container_of(retry, wall, retry);
-    sley__alarm_clear(retry, loop);
-    sley__wheel_expire(&self->wheel, catch_up(self), SIZE_MAX);
+    wall *self = sley__container_of(ring, wall, ring);
+    sley__alarm_clear(&self->retry, loop);
     sley__wheel_ring(&self->wheel, loop);
     if (self->wheel.count && wake_by(self, sley__wheel_next(&self->wheel)) < 0)
-        sley__alarm_set_after(retry, loop, SLEY_MS(1), ring_due);
+        sley__alarm_set_after(&self->retry, loop, SLEY_MS(1), expire_due);
+}
+
+/* The alarms ring with those of the steady clock, so that what arrived in time beats them too. */
+static void expire_due(sley__alarm *retry, sley_loop *loop)
+{
+    wall *self = sley__container_of(retry, wall, retry);
+    sley__wheel_expire(&self->wheel, catch_up(self), SIZE_MAX);
+    if (!sley__alarm_is_set(&self->ring))
+        sley__alarm_set_due(&self->ring, loop, ring_due);
 }
 
 static void on_timer(sley__request *request, ssize_t result, const void *data)
 {
     (void)result, (void)data;
     wall *self = sley__container_of(request, wall, timer);
-    ring_due(&self->retry, self->loop);
+    expire_due(&self->retry, self->loop);
 }
 
 static int open_wall(sley_loop *loop)
@@ -102,8 +115,10 @@ void sley__wall_remove(sley__alarm *alarm, sley_loop *loop)
 
 void sley__wall_forget(sley_loop *loop)
 {
-    if (loop->wall)
-        sley__wheel_forget(&loop->wall->wheel);
+    if (!loop->wall)
+        return;
+    sley__wheel_forget(&loop->wall->wheel);
+    loop->wall->ring = loop->wall->retry = (sley__alarm){0};
 }
 
 void sley__wall_close(sley_loop *loop)
@@ -111,6 +126,7 @@ void sley__wall_close(sley_loop *loop)
     wall *self = loop->wall;
     if (!self)
         return;
+    sley__alarm_clear(&self->ring, loop);
     sley__alarm_clear(&self->retry, loop);
     sley__backend_cancel(loop->backend, &self->timer);
     free(self);

@@ -13,7 +13,7 @@ void sley__wall_remove(sley__alarm *alarm, sley_loop *loop);
 
 void sley__wall_close(sley_loop *loop);
 
-/* As sley__wheel_forget(). */
+/* As sley__wheel_forget(), which the caller also calls for the steady clock's wheel. */
 void sley__wall_forget(sley_loop *loop);
 
 #endif
