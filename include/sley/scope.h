@@ -9,7 +9,8 @@ SLEY_BEGIN_DECLS
 /** A declaration that makes the rest of its block a scope, in a task or on a plain thread. What is
  * started there belongs to the block. However the block is left, that first waits for all of it,
  * so those ops may use the locals that are declared above this line. It cannot fail, and needs gcc
- * or clang. Do not leave the block by longjmp. In a callback it only logs a line. */
+ * or clang. Do not leave the block by longjmp or pthread_exit. In a callback it only logs a
+ * line. */
 #define SLEY_SCOPE SLEY__BLOCK(__COUNTER__, false)
 
 /** As SLEY_SCOPE, but the first failure of a started op cancels the others, and the rest of the

@@ -2,6 +2,12 @@
 #include "support/reports.h"
 #include "support/workers.h"
 
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 static ssize_t count_later(void *counter)
 {
     ssize_t result = sley_await(sley_sleep(SLEY_MS(1)));
@@ -194,6 +200,58 @@ static void halves_of_the_macro_can_be_called_by_hand(void **state)
     assert_int_equal(count, 1);
 }
 
+static ssize_t fork_in_a_block(void *arg)
+{
+    (void)arg;
+    SLEY_SCOPE;
+    return fork();
+}
+
+static int fork_in_a_block_and_return(const char *arg)
+{
+    (void)arg;
+    pid_t pid = (pid_t)sley_await(sley_task(fork_in_a_block, NULL));
+    if (pid == 0)
+        _exit(0);
+    int status = 0;
+    check_equal(uninterrupted(waitpid(pid, &status, 0)), pid);
+    return !WIFSIGNALED(status) || WTERMSIG(status) != SIGABRT;
+}
+
+static void process_forked_in_a_block_is_stopped_when_it_returns_from_the_task(void **state)
+{
+    (void)state;
+    struct child child;
+    run_in_child(&child, fork_in_a_block_and_return, NULL);
+    assert_int_equal(child.exit_code, 0);
+    assert_has(child.output, "forked inside a task or callback");
+}
+
+/* As pthread_exit() does in C, it skips the block's end, and the stack is then used again. */
+static void *end_inside_a_block(void *storage)
+{
+    memset(sley_scope_enter(storage, false), 0, sizeof(sley_scope_block));
+    return NULL;
+}
+
+static int run_a_thread_that_ends_inside_a_block(const char *arg)
+{
+    (void)arg;
+    static sley_scope_block storage;
+    pthread_t thread;
+    return pthread_create(&thread, NULL, end_inside_a_block, &storage) ||
+           pthread_join(thread, NULL);
+}
+
+static void thread_that_ends_inside_a_block_is_logged(void **state)
+{
+    (void)state;
+    struct child child;
+    run_in_child(&child, run_a_thread_that_ends_inside_a_block, NULL);
+    assert_int_equal(child.exit_code, 0);
+    assert_has(child.output, "ended inside a SLEY_SCOPE");
+}
+
 RUN_TESTS(cmocka_unit_test(block_waits_however_it_is_left_in_a_task_or_on_a_plain_thread),
           cmocka_unit_test(cancel_reaches_the_innermost_block_and_ends_with_it),
           cmocka_unit_test(cancel_of_the_task_reaches_a_block_that_is_waiting),
@@ -201,6 +259,8 @@ RUN_TESTS(cmocka_unit_test(block_waits_however_it_is_left_in_a_task_or_on_a_plai
           cmocka_unit_test(first_failure_is_kept_also_from_another_thread),
           cmocka_unit_test(failure_in_a_block_ok_cancels_the_rest_of_it),
           cmocka_unit_test(plain_thread_in_a_block_can_run_its_loop_but_not_close_it),
+          cmocka_unit_test(process_forked_in_a_block_is_stopped_when_it_returns_from_the_task),
+          cmocka_unit_test(thread_that_ends_inside_a_block_is_logged),
           cmocka_unit_test(block_in_a_callback_is_logged),
           cmocka_unit_test(dump_shows_a_block_as_part_of_its_task),
           cmocka_unit_test(halves_of_the_macro_can_be_called_by_hand))

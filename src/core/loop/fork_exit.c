@@ -188,10 +188,13 @@ static void trap_return_to_loop(sley_loop *loop)
     loop->deferred = (sley__queue){0};
     loop->halt_at = SIZE_MAX;
     loop->stopped = false;
-    if (loop->task) {
-        loop->task->op.parent = &parent;
-        loop->task->op.flags &= (uint16_t)~SLEY__OP_LISTED;
-        loop->task->fiber->parked_before = true;
+    sley__task *task = loop->task;
+    while (task && task->is_block) /* The child leaves a SLEY_SCOPE without ending its body. */
+        task = (sley__task *)task->op.parent->parent;
+    if (task) {
+        task->op.parent = &parent;
+        task->op.flags &= (uint16_t)~SLEY__OP_LISTED;
+        task->fiber->parked_before = true;
     }
 }
 

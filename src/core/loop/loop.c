@@ -195,8 +195,11 @@ int sley_loop_close(void)
 static void close_at_thread_end(void *mark)
 {
     (void)mark;
-    if (sley__tls.loop && sley__loop_in_turn(sley__tls.loop))
+    const sley_loop *loop = sley__tls.loop;
+    if (loop && sley__loop_in_turn(loop))
         sley_log("a thread ended inside a task or callback, so its loop is lost: return instead");
+    else if (loop && loop->plain_task != &loop->thread) /* That lay on the stack, which is gone. */
+        sley_log("a thread ended inside a SLEY_SCOPE, so its loop is lost: return instead");
     else
         sley_loop_close();
 }
