@@ -21,8 +21,7 @@ enum {
 /* Messages to the caller's side. */
 enum {
     RELAYED = 1, /* The caller's scope is to be cancelled. */
-    WAITING =
-        2, /* A remote sley_scope_wait() needs the other members of the caller's scope to end. */
+    WAITING = 2, /* A remote sley_scope_wait() waits for the members of the caller's scope. */
     BODY_ENDED = 4,
     ALL_ENDED = 8,
     MEMBER_FAILED = 16, /* With ALL_ENDED: the remote scope has a `failure`. */
@@ -50,8 +49,8 @@ typedef struct crossing {
     sley__remote_wait remote_wait;
     sley_executor *ex;
     bool on_ended, withdrawn;
-    atomic_bool
-        released_once; /* After a withdrawal, the later of the queued job and `proxy` frees this. */
+    /* After a withdrawal, the later of the queued job and `proxy` frees this. */
+    atomic_bool released_once;
 
     sley__lock lock;
     sley__job jobs[2]; /* For each side. Queued while that side has `pending` messages. */
@@ -249,8 +248,8 @@ static void arrive(sley__job *job, sley_loop *loop)
 {
     crossing *self = sley__container_of(job, crossing, jobs[REMOTE]);
     sley__lock_acquire(&self->lock);
-    if (self->pending[REMOTE] &
-        WITHDRAWN) { /* The message stays pending, so the job is never sent again. */
+    if (self->pending[REMOTE] & WITHDRAWN) {
+        /* The message stays pending, so the job is never sent again. */
         sley__lock_release(&self->lock, 0);
         release_withdrawn(self);
         return;

@@ -12,8 +12,9 @@ typedef struct sley__scope sley__scope;
 /* A scope has one body, the op that it was made for, and any number of members, the ops that were
  * started inside it with sley_start() or sley_spawn(). It ends when all of them have.
  *
- * There are four kinds: a user's, a thread's root, the root of a pool or strand, and the proxy that
- * sley_on() makes on another executor for the caller's scope. Every hook is optional. */
+ * There are four kinds: a user's, a thread's root, the root of a pool or strand, and the remote
+ * scope of a sley_on(), which stands for the caller's scope on the other executor. Every hook is
+ * optional. */
 typedef struct sley__scope_kind {
     /* The scope is empty, and is about to get a member. */
     void (*occupied)(sley__scope *scope, sley_loop *loop);
@@ -25,8 +26,8 @@ typedef struct sley__scope_kind {
     void (*drained)(sley__scope *scope);
 } sley__scope_kind;
 
-/* What cancelling a scope reaches. For a proxy, it depends on the ops between the real scope and
- * the sley_on(). */
+/* What cancelling a scope reaches. For a remote scope, it depends on the ops between the caller's
+ * scope and the sley_on(). */
 typedef enum __attribute__((packed)) sley__reach {
     SLEY__REACH_ALL,
     SLEY__REACH_MEMBERS, /* A shield is in the way of the body. */
@@ -77,7 +78,7 @@ struct sley__scope {
     bool cancelled;  /* Its members are cancelled, and new ones start so. */
     bool fail_fast;
     sley__reach reach;
-    bool closed_to_wait; /* A proxy made inside a member, which would wait for itself. */
+    bool closed_to_wait; /* A remote scope made inside a member, which would wait for itself. */
 };
 
 /* The `index` of a scope's body. */

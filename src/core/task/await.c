@@ -57,8 +57,8 @@ SLEY__INLINE ssize_t start_and_wait(sley_loop *loop, sley__task *task, sley_op *
     return sley__await_leave(loop, task, result);
 }
 
-/* What a peek lends may be gone once its caller has parked, so a task whose turn is over gives way
- * before the peek instead of after it. */
+/* For sley_peek(), which lends bytes that may be gone once its caller has parked. So a task whose
+ * turn is over gives way before the peek instead of after it. */
 __attribute__((noinline)) static ssize_t await_loan(sley_loop *loop, sley__task *task, sley_op *op,
                                                     unsigned flags)
 {
@@ -85,6 +85,7 @@ SLEY__COLD static ssize_t await_slowly(sley_op *op)
     return loop ? -EDEADLK : -ENOMEM;
 }
 
+/* Under SLEY_DEBUG, lets an op say that it will not start because its awaiter is cancelled. */
 static void report_skipped(const sley_op *op)
 {
     while (sley__op_is_wrapper(op) && ((const sley__wrapper *)op)->child)
@@ -93,7 +94,8 @@ static void report_skipped(const sley_op *op)
         op->cls->report_skipped(op);
 }
 
-/* For a task that is cancelled, watched or preemptible. Gives more flags to start `op` with. */
+/* For a task that is cancelled, runs under SLEY_DEBUG or is simulated. Gives more flags to start
+ * `op` with. */
 SLEY__COLD static unsigned prepare_await(const sley__task *task, const sley_op *op)
 {
     unsigned preemptible = task->op.flags & SLEY__OP_PREEMPTIBLE;
