@@ -611,6 +611,52 @@ static void thread_that_is_away_from_its_loop_is_not_waited_for_and_keeps_no_por
     }
 }
 
+/* `steps` has a letter for each thing that the thread does to its stream. */
+static void *write_and_go_away(void *steps)
+{
+    static char block[KIB(32)];
+    server = server_open(LOOPBACK4, NULL);
+    check_equal(sley_await(sley_connect(&stream, server.address, NULL)), 0);
+    for (const char *step = steps; *step; step++) {
+        if (*step == 'w')
+            check_equal(sley_try_write(stream, "x", 1), 1);
+        while (*step == 'b' && sley_try_write(stream, block, sizeof block) > 0)
+            continue;
+        if (*step == 'p')
+            check(sley_poll() >= 0);
+        if (*step == 'r')
+            sley_stream_reset(stream);
+        if (*step == 'c')
+            sley_stream_close(stream);
+    }
+    never_return(NULL);
+    return NULL;
+}
+
+static int exit_beside_an_absent_writer(const char *steps)
+{
+    check_equal(pthread_detach(thread_start(write_and_go_away, (void *)steps)), 0);
+    block_until(&ready, 1);
+    return 0;
+}
+
+static void exit_logs_a_thread_that_is_away_only_if_it_has_unsent_output(void **state)
+{
+    (void)state;
+    /* Write a byte, block by filling the socket, poll, reset, close. */
+    const struct {
+        const char *steps;
+        bool is_lost;
+    } cases[] = {{"", false}, {"w", true},  {"wp", false}, {"wc", false},
+                 {"b", true}, {"bc", true}, {"br", false}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct child child;
+        run_in_child(&child, exit_beside_an_absent_writer, cases[i].steps);
+        assert_int_equal(child.exit_code, 0);
+        assert_int_equal(strstr(child.output, "away from its loop") != NULL, cases[i].is_lost);
+    }
+}
+
 /* ---- Signals and unloading ---- */
 
 static void broken_connection_raises_no_sigpipe_and_its_action_is_left_alone(void **state)
@@ -740,6 +786,7 @@ RUN_TESTS(cmocka_unit_test(child_has_none_of_sleys_descriptors_and_all_of_the_us
           cmocka_unit_test(exit_frees_the_port_of_a_worker),
           cmocka_unit_test(stuck_worker_delays_exit_by_a_second_and_keeps_no_port),
           cmocka_unit_test(thread_that_is_away_from_its_loop_is_not_waited_for_and_keeps_no_port),
+          cmocka_unit_test(exit_logs_a_thread_that_is_away_only_if_it_has_unsent_output),
           connection_test(broken_connection_raises_no_sigpipe_and_its_action_is_left_alone),
           cmocka_unit_test(library_cannot_be_unloaded_from_under_its_handlers),
           cmocka_unit_test(library_takes_little_of_the_thread_local_storage_that_plug_ins_share),

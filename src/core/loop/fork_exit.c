@@ -128,8 +128,12 @@ static void wait_for(sley__exit_state *exit_state, sley_ns deadline)
 {
     for (uint32_t stage; (stage = exit_state->exit_stage) == ASKED || stage == FLUSHING;) {
         sley_ns now = sley__clock_real();
-        if (stage == ASKED && !is_in_its_loop(exit_state))
+        if (stage == ASKED && !is_in_its_loop(exit_state)) {
+            if (atomic_load_explicit(&exit_state->unsent, memory_order_relaxed) > 0)
+                sley_log("exit has lost the unsent output of a thread that is away from its loop: "
+                         "call sley_loop_close on that thread first");
             return;
+        }
         if (stage == ASKED && now >= deadline) {
             sley_log("exit waited 1 s for a thread that is busy in a task or callback: any "
                      "output that it has not sent is lost");

@@ -17,8 +17,19 @@ typedef struct sley__exit_state {
     /* Hints for exit, and so relaxed. */
     atomic_bool running;
     atomic_bool has_resources;
+    atomic_uint unsent;          /* How many handles have output that waits for the loop to run. */
     _Atomic uint32_t exit_stage; /* A futex. */
 } sley__exit_state;
+
+/* Records whether a handle has output that only its loop can send. Exit logs the loss of it if the
+ * thread is away from that loop. `*counted` is the handle's own, and starts as false. */
+static inline void sley__exit_count_unsent(sley__exit_state *exit_state, bool *counted, bool unsent)
+{
+    if (*counted == unsent)
+        return;
+    *counted = unsent;
+    atomic_fetch_add_explicit(&exit_state->unsent, unsent ? 1u : -1u, memory_order_relaxed);
+}
 
 /* Of every loop's exit state. Not static, so that the gdb script finds it by name. */
 extern sley__list sley__loops;

@@ -30,7 +30,8 @@ struct sley_udp {
     size_t flushes;   /* How many of a UDP socket's are flushes. */
     sley__tick_hook send_hook;
     sley__request writable;
-    int send_failure; /* The first since the last flush. */
+    bool counted_unsent; /* See sley__exit_count_unsent(). */
+    int send_failure;    /* The first since the last flush. */
     sley_ns next_log_at;
     sley__outbox outbox;
 

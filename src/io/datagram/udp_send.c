@@ -43,9 +43,16 @@ static void note_failure(sley_udp *u, const sley__outbox_report *report)
              report->failure == -EACCES ? " (a broadcast needs sley_udp_allow_broadcast)" : "");
 }
 
+static void count_unsent(sley_udp *u)
+{
+    sley__exit_count_unsent(&sley__binding_loop(&u->binding)->exit_state, &u->counted_unsent,
+                            !sley__outbox_empty(&u->outbox));
+}
+
 void sley__udp_drop_queued(sley_udp *u, int error)
 {
     size_t dropped = sley__outbox_free(&u->outbox);
+    count_unsent(u);
     if (dropped == 0)
         return;
     sley_log("dropped %zu datagram(s) that found no room: %s", dropped, sley_strerror(error));
@@ -87,6 +94,7 @@ static bool transmit(sley_udp *u, sley_loop *loop)
         if (status < 0)
             sley__udp_drop_queued(u, status);
     }
+    count_unsent(u);
     return sley__outbox_empty(&u->outbox);
 }
 

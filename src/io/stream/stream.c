@@ -51,6 +51,7 @@ void sley__stream_fail(sley_stream *s, sley_loop *loop, int error)
     if (s->error == 0)
         s->error = error;
     sley__buffer_clear(&s->output);
+    sley__output_count_unsent(s, loop, false);
     sley__stream_serve_later(s, loop);
 }
 
@@ -82,6 +83,7 @@ void sley__stream_leave(sley_stream *s, sley_loop *loop)
 {
     s->transport->detach(s, loop);
     s->blocked = false;
+    sley__output_count_unsent(s, loop, false);
     sley__tick_hook_cancel(&s->tick_hook, loop);
     sley__binding_leave(&s->binding, is_awaited(s) || s->unbinder);
 }
@@ -188,8 +190,10 @@ static void close_stream(sley__binding *binding, sley_loop *loop)
     }
     if (s->layers)
         sley__layers_close(s);
-    if (loop)
+    if (loop) {
         sley__output_pump(s, loop);
+        sley__output_count_unsent(s, loop, s->blocked && s->output.size != 0);
+    }
     s->transport->wind_down(s, loop);
 }
 

@@ -139,9 +139,10 @@ struct sley_stream {
     sley__list flushers;
     sley__block *in_flight; /* The output's block, while the transport's `send` uses it. */
     size_t in_flight_size;
-    uint64_t sent; /* How many bytes the transport has ever taken from `output`. */
-    int error;     /* What broke the stream, or 0. */
-    bool blocked;  /* The transport is full, and is being polled for room. */
+    uint64_t sent;       /* How many bytes the transport has ever taken from `output`. */
+    int error;           /* What broke the stream, or 0. */
+    bool blocked;        /* The transport is full, and is being polled for room. */
+    bool counted_unsent; /* See sley__output_count_unsent(). */
     bool output_ended;
     atomic_bool
         writing; /* Output may be unsent. Another thread that closes the stream reads this. */
@@ -287,6 +288,13 @@ void sley__output_at_tick_end(sley_stream *s, sley_loop *loop);
 
 /* Ends the ops that can end, and writes now whatever the transport takes. */
 void sley__output_pump(sley_stream *s, sley_loop *loop);
+
+/* Tells exit whether output waits for the loop to run: because the transport is full, or because a
+ * plain thread has called sley_try_write(). Output that leaves within its tick is never counted. */
+static inline void sley__output_count_unsent(sley_stream *s, sley_loop *loop, bool unsent)
+{
+    sley__exit_count_unsent(&loop->exit_state, &s->counted_unsent, unsent);
+}
 
 /* End the waiting ops of a stream that has been closed. */
 void sley__input_close(sley_stream *s, sley_loop *loop);

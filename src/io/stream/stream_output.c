@@ -167,6 +167,8 @@ void sley__output_at_tick_end(sley_stream *s, sley_loop *loop)
         sley__output_send(s, loop);
     }
     note_if_idle(s);
+    if (sley__unlikely(s->blocked || s->counted_unsent))
+        sley__output_count_unsent(s, loop, s->blocked && s->error == 0 && s->writing);
 }
 
 void sley__stream_sent(sley_stream *s, sley_loop *loop, ssize_t result)
@@ -180,6 +182,7 @@ void sley__stream_sent(sley_stream *s, sley_loop *loop, ssize_t result)
 void sley__stream_has_room(sley_stream *s, sley_loop *loop)
 {
     s->blocked = false;
+    sley__output_count_unsent(s, loop, false);
     sley__output_pump(s, loop);
     /* A terminal, or a pipe that blocks, takes only a small piece for each poll. A write that it
      * has room for still has to beat its timeout. */
@@ -303,6 +306,8 @@ __attribute__((noinline)) static ssize_t try_write(sley_stream *s, const void *b
     ssize_t result =
         s->layers ? sley__layers_write_copy(s, loop, &part, n) : write_copy(s, loop, &part, n);
     finish_writing(s, loop);
+    if (sley__unlikely(!sley__loop_in_turn(loop)) && result > 0)
+        sley__output_count_unsent(s, loop, sley_stream_unsent(s) != 0);
     return result == SLEY__PENDING ? -EAGAIN : result;
 }
 

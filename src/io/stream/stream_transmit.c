@@ -41,6 +41,7 @@ void sley__output_account(sley_stream *s, sley_loop *loop, sley__writer *w, size
         return;
     int status = s->transport->await_room(s, loop);
     s->blocked = status == 0;
+    sley__output_count_unsent(s, loop, s->blocked);
     if (status < 0)
         sley__stream_abort(s, loop, status);
 }
