@@ -279,6 +279,40 @@ static void output_is_written_at_exit(void **state)
     assert_true(holds_pattern("b", KIB(60)));
 }
 
+#if ON_GLIBC
+static bool awaits_after_exit;
+
+static void await_again(int status, void *arg)
+{
+    (void)arg;
+    _exit(status || sley_await(sley_sleep(SLEY_MS(20))) != 0);
+}
+
+/* A handler that a destructor registers runs after every destructor, sley's included. */
+__attribute__((destructor)) static void come_back_after_sley(void)
+{
+    if (awaits_after_exit)
+        on_exit(await_again, NULL);
+}
+
+static int exit_and_await(const char *path)
+{
+    awaits_after_exit = true;
+    return exit_with_open_stream(path);
+}
+#endif
+
+static void write_that_exit_has_finished_does_not_end_again_in_a_later_await(void **state)
+{
+    (void)state;
+#if ON_GLIBC
+    assert_child_succeeds(exit_and_await, "a");
+    assert_true(holds_pattern("a", KIB(60)));
+#else
+    skip_because("only glibc runs an exit handler after the destructors");
+#endif
+}
+
 static void full_disk_fails_the_op_that_waits_or_else_is_logged(void **state)
 {
     (void)state;
@@ -417,6 +451,7 @@ RUN_TESTS(scratch_test(random_writes_reads_and_cancels_give_the_same_bytes_back)
           scratch_test(appending_follows_other_writers),
           scratch_test(output_is_written_after_a_close_of_the_stream_or_its_loop),
           scratch_test(output_is_written_at_exit),
+          scratch_test(write_that_exit_has_finished_does_not_end_again_in_a_later_await),
           scratch_test(full_disk_fails_the_op_that_waits_or_else_is_logged),
           scratch_test(failure_at_exit_is_logged_and_raises_no_signal),
           scratch_test(reads_and_writes_share_one_offset),

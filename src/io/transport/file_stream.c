@@ -20,7 +20,8 @@ typedef struct file_stream file_stream;
 typedef struct transfer {
     sley__blocking_job job;
     sley__file_call call;
-    file_stream *owner; /* NULL while a write is held back from the pool. */
+    file_stream *owner;
+    bool held_back; /* A write that has not been given to the pool. */
     bool begun;
     atomic_bool done;
 } transfer;
@@ -75,7 +76,7 @@ static void end_on_loop(sley__job *carrier, sley_loop *loop)
     loop->reserved--;
     if (t == &f->read)
         read_ended(f, loop, t->job.result);
-    else
+    else if (!f->stream.exiting) /* Otherwise finish_at_exit() has ended the write. */
         write_ended(f, loop, t->job.result);
     sley__binding_unref(&f->stream.binding);
 }
@@ -96,6 +97,7 @@ static void submit(file_stream *f, sley_loop *loop, transfer *t)
     static const sley__blocking_class cls = {.work = work, .report = report};
     t->job = (sley__blocking_job){.op.cls = &cls.op, .pool = &sley__file_pool, .loop = loop};
     t->owner = f;
+    t->held_back = false;
     t->begun = false;
     t->done = false;
     sley__binding_ref(&f->stream.binding);
@@ -106,7 +108,7 @@ static void submit(file_stream *f, sley_loop *loop, transfer *t)
 /* For exit: waits for the transfer, or makes it here if no thread has begun it. */
 static ssize_t finish_here(transfer *t)
 {
-    if (!t->owner)
+    if (t->held_back)
         return work(&t->job);
     if (sley__blocking_withdraw(&t->job)) {
         t->job.result = work(&t->job);
@@ -144,7 +146,7 @@ static void read_ended(file_stream *f, sley_loop *loop, ssize_t result)
         platform()->unread(f->fd, f->read.call.moved);
         result = -EAGAIN;
     }
-    if (s->in_flight && !f->write.owner)
+    if (s->in_flight && f->write.held_back)
         submit(f, loop, &f->write);
     if (result > 0)
         sley__stream_received(s, loop, data, (size_t)result);
@@ -221,7 +223,7 @@ static void file_send(sley_stream *s, sley_loop *loop, const void *data, size_t 
     f->write.call = call_on(f, SLEY__FILE_WRITE, (void *)data, size);
     f->written = true;
     if (s->exiting || (f->two_way && f->read_state >= READ_IN_POOL))
-        f->write.owner = NULL; /* It is left for finish_here() or read_ended(). */
+        f->write.held_back = true; /* It is left for finish_here() or read_ended(). */
     else
         submit(f, loop, &f->write);
 }
