@@ -228,8 +228,10 @@ static int find_or_bind(sley_redis **out, sley_redis *first, sley_executor *here
         if (error)
             return error;
         if (r->home == here) {
-            if (first->destroyed) /* Another thread's destroy may have missed this one. */
+            if (first->destroyed) { /* Another thread's destroy may have missed this one. */
                 close_at_home(sley__redis_ref(r));
+                return -EBADF;
+            }
             *out = r;
             return 0;
         }
