@@ -38,7 +38,7 @@ static void make_pool(void)
 
 static sley_op *lease(actor *a)
 {
-    if (a->turn) {
+    for (bool held = a->turn > 0; held; held = sley_lease_try(pool, &a->in)) {
         ++*(long *)a->in;
         sley_lease_return(pool, a->in);
         count_ops(1);

@@ -55,6 +55,10 @@ SLEY_API void sley_lease_pool_destroy(sley_lease_pool *pool);
  * Borrows: `pool` and `out` until the op has ended. */
 SLEY_API SLEY_USE sley_op *sley_lease(sley_lease_pool *pool, void **out);
 
+/** Leases an idle item, if there is one that is not kept for a waiter, and tells whether it did. It
+ * makes none. Neither argument may be NULL. */
+SLEY_API bool sley_lease_try(sley_lease_pool *pool, void **out);
+
 /** Gives a leased item back. It never waits or fails, so it works in a cancelled task. No waiter
  * runs inside this call. If nothing is leased, it only logs a line. */
 SLEY_API void sley_lease_return(sley_lease_pool *pool, void *item);

@@ -1,6 +1,5 @@
 /* Broadcasts. */
 #include "core/op/op_info.h"
-#include "platform/host/biased_lock.h"
 #include "sync/permit_queue.h"
 
 #include <sley/broadcast.h>
@@ -15,7 +14,7 @@
 enum { SHARDS = 16 };
 
 typedef struct shard {
-    _Alignas(SLEY__CACHE_LINE) sley__biased_lock lock;
+    _Alignas(SLEY__CACHE_LINE) sley__lock lock;
     const sley_loop *home; /* Of its first subscriber. It is only compared. */
     size_t subscribers;
     /* With SLEY_BROADCAST_WAIT: how many subscribers have yet to receive the message in each slot,
@@ -38,7 +37,7 @@ struct sley_broadcast {
     uint64_t sent;    /* The number of the next message. */
     size_t next_slot; /* `sent` modulo the capacity. */
     bool closed, destroyed, senders_wait;
-    _Alignas(SLEY__CACHE_LINE) sley__biased_lock lock;
+    _Alignas(SLEY__CACHE_LINE) sley__lock lock;
     size_t shards_used, subscribers;
     sley__permit_queue permits; /* Of senders. */
     shard shards[SHARDS];
@@ -80,9 +79,9 @@ SLEY__INLINE size_t slot_after(const sley_broadcast *b, size_t index)
 
 static void lock_all(sley_broadcast *b)
 {
-    sley__biased_lock_acquire(&b->lock);
+    sley__lock_acquire(&b->lock);
     for (size_t i = 0; i < b->shards_used; i++)
-        sley__biased_lock_acquire(&b->shards[i].lock);
+        sley__lock_acquire(&b->shards[i].lock);
 }
 
 /* How many messages can be sent. Once the broadcast is closed, every sender can go on. */
@@ -125,9 +124,9 @@ static void unlock_all(sley_broadcast *b, bool news)
     for (size_t i = 0; i < b->shards_used; i++) {
         if (news)
             take_waiters(&b->shards[i], &wake_ups);
-        sley__biased_lock_release(&b->shards[i].lock);
+        sley__lock_release(&b->shards[i].lock, 0);
     }
-    sley__biased_lock_release(&b->lock);
+    sley__lock_release(&b->lock, 0);
     sley__notifications_send(&notifications);
     for (sley__job *job; (job = sley__queue_pop(&wake_ups));)
         sley__loop_send(sley__container_of(job, receiver, job)->loop, job);
@@ -279,7 +278,8 @@ __attribute__((noinline)) static void notify_senders(sley_broadcast *b)
 }
 
 /* If there is no message, it enlists `waiter`, or gives -EAGAIN if that is NULL. */
-SLEY__INLINE ssize_t receive(sley_subscription *s, void *buf, size_t cap, receiver *waiter)
+__attribute__((noinline)) static ssize_t receive_any(sley_subscription *s, void *buf, size_t cap,
+                                                     receiver *waiter)
 {
     if (sley__unlikely(!buf && cap))
         return no_memory_given("receive");
@@ -287,7 +287,7 @@ SLEY__INLINE ssize_t receive(sley_subscription *s, void *buf, size_t cap, receiv
     const slot *from;
     ssize_t result;
     bool made_room = false;
-    sley__biased_lock_acquire(&s->shard->lock);
+    sley__lock_acquire(&s->shard->lock);
     if (s->received == b->sent) {
         result = b->closed ? -EPIPE : waiter ? enlist(waiter) : -EAGAIN;
     } else if (b->sent - s->received > b->capacity) {
@@ -296,16 +296,37 @@ SLEY__INLINE ssize_t receive(sley_subscription *s, void *buf, size_t cap, receiv
         result = -EMSGSIZE;
     } else {
         result = (ssize_t)from->size;
-        if (result == sizeof(uint64_t)) /* Pointers and numbers need no call. */
-            memcpy(buf, from->data, sizeof(uint64_t));
-        else if (result > 0)
+        if (result > 0)
             memcpy(buf, from->data, from->size);
         made_room = advance(s) && b->senders_wait;
     }
-    sley__biased_lock_release(&s->shard->lock);
+    sley__lock_release(&s->shard->lock, 0);
     if (sley__unlikely(made_room))
         notify_senders(b);
     return result;
+}
+
+/* The commonest case makes no call and so needs no stack frame: the lock is free, a pointer or a
+ * number is ready, and no sender has to be notified. */
+SLEY__INLINE ssize_t receive(sley_subscription *s, void *buf, size_t cap, receiver *waiter)
+{
+    sley_broadcast *b = s->broadcast;
+    shard *group = s->shard;
+    uintptr_t unlocked = 0;
+    if (sley__unlikely(!buf || cap < sizeof(uint64_t) || b->max_size != sizeof(uint64_t) ||
+                       !atomic_compare_exchange_strong(&group->lock, &unlocked, SLEY__LOCKED)))
+        return receive_any(s, buf, cap, waiter);
+    const slot *from = slot_at(b, s->next_slot);
+    /* With nothing ready, the subtraction wraps around. */
+    if (sley__unlikely(b->sent - s->received - 1 >= b->capacity || from->size != sizeof(uint64_t) ||
+                       (b->senders_wait && group->unread[s->next_slot] == 1))) {
+        sley__lock_release(&group->lock, 0);
+        return receive_any(s, buf, cap, waiter);
+    }
+    (void)advance(s);
+    memcpy(buf, from->data, sizeof(uint64_t));
+    sley__lock_release(&group->lock, 0);
+    return sizeof(uint64_t);
 }
 
 ssize_t sley_subscription_try_recv(sley_subscription *s, void *buf, size_t cap)
@@ -336,11 +357,11 @@ static void receiver_cancel(sley_op *op, sley_loop *loop)
 {
     receiver *self = (receiver *)op;
     shard *s = self->subscription->shard;
-    sley__biased_lock_acquire(&s->lock);
+    sley__lock_acquire(&s->lock);
     bool listed = self->wake_ups == s->wake_ups;
     if (listed)
         sley__list_remove(&s->waiters, &self->link);
-    sley__biased_lock_release(&s->lock);
+    sley__lock_release(&s->lock, 0);
     if (listed)
         sley__op_end(op, loop, -ECANCELED);
 }
@@ -368,9 +389,9 @@ sley_op *sley_subscription_recv(sley_subscription *s, void *buf, size_t cap)
 
 uint64_t sley_subscription_missed(sley_subscription *s)
 {
-    sley__biased_lock_acquire(&s->shard->lock);
+    sley__lock_acquire(&s->shard->lock);
     uint64_t missed = s->missed;
-    sley__biased_lock_release(&s->shard->lock);
+    sley__lock_release(&s->shard->lock, 0);
     return missed;
 }
 
@@ -383,7 +404,7 @@ static shard *add_shard(sley_broadcast *b)
     if (b->policy == SLEY_BROADCAST_WAIT && !(s->unread = calloc(b->capacity, sizeof(size_t))))
         return NULL;
     b->shards_used++;
-    sley__biased_lock_acquire(&s->lock);
+    sley__lock_acquire(&s->lock);
     return s;
 }
 

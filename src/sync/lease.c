@@ -157,7 +157,7 @@ __attribute__((noinline)) static void give_back(sley_lease_pool *pool, void *ite
 
 void sley_lease_return(sley_lease_pool *pool, void *item)
 {
-    if (sley__biased_lock_enter(&pool->lock)) {
+    if (sley__likely(sley__biased_lock_enter(&pool->lock))) {
         bool kept = is_simple(pool) && pool->leased && idle_count(pool) < pool->options.max_idle;
         if (sley__likely(kept)) {
             pool->idle[pool->newest++ & pool->mask].item = item;
@@ -316,21 +316,43 @@ __attribute__((noinline)) static ssize_t lease_slowly(lease *self, sley_loop *lo
     return result == SLEY__PENDING ? make_item(self, loop) : result;
 }
 
+/* The commonest case, which makes no call: the lock is biased to this thread, and an item is idle.
+ */
+SLEY__INLINE bool take_if_biased(sley_lease_pool *pool, void **out)
+{
+    if (sley__unlikely(!sley__biased_lock_enter(&pool->lock)))
+        return false;
+    bool found = is_simple(pool) && idle_count(pool) > 0;
+    if (sley__likely(found)) {
+        pool->leased++;
+        *out = pool->idle[--pool->newest & pool->mask].item;
+    }
+    sley__biased_lock_leave(&pool->lock);
+    return found;
+}
+
 static ssize_t lease_start(sley_op *op, sley_loop *loop)
 {
     lease *self = (lease *)op;
-    sley_lease_pool *pool = self->pool;
-    if (sley__biased_lock_enter(&pool->lock)) {
-        bool found = is_simple(pool) && idle_count(pool) > 0;
-        if (sley__likely(found)) {
-            pool->leased++;
-            *self->out = pool->idle[--pool->newest & pool->mask].item;
-        }
-        sley__biased_lock_leave(&pool->lock);
-        if (sley__likely(found))
-            return 0;
-    }
-    return lease_slowly(self, loop);
+    return take_if_biased(self->pool, self->out) ? 0 : lease_slowly(self, loop);
+}
+
+__attribute__((noinline)) static bool try_slowly(sley_lease_pool *pool, void **out)
+{
+    lease attempt = {.pool = pool, .out = out};
+    lock(pool);
+    bool admitted =
+        idle_count(pool) > 0 && sley__permit_queue_admits(&pool->permits, available(pool), 1);
+    ssize_t found = admitted ? take_permit(&attempt) : -EAGAIN;
+    sley__biased_lock_release(&pool->lock);
+    if (use_permit(&attempt, found) == SLEY__PENDING)
+        release_permit(pool);
+    return found == FOUND_ITEM;
+}
+
+bool sley_lease_try(sley_lease_pool *pool, void **out)
+{
+    return take_if_biased(pool, out) || try_slowly(pool, out);
 }
 
 static void lease_describe(const sley_op *op, sley__op_info *out)

@@ -45,7 +45,7 @@ static rwlock *rwlock_of(const sley__acquirer *acquirer)
 
 SLEY__INLINE unsigned own_shard(void)
 {
-    return sley__tls.loop ? sley__tls.loop->number % SHARDS : 0;
+    return sley__likely(sley__tls.loop) ? sley__tls.loop->number % SHARDS : 0;
 }
 
 /* Adds or removes a reader, if the shard allows that. */
@@ -61,7 +61,7 @@ SLEY__INLINE bool count(shard *s, bool add)
 SLEY__INLINE bool count_if_biased(rwlock *self, bool add)
 {
     shard *s = &self->shards[own_shard()];
-    if (!sley__biased_lock_enter(&s->lock))
+    if (sley__unlikely(!sley__biased_lock_enter(&s->lock)))
         return false;
     bool counted = count(s, add);
     sley__biased_lock_leave(&s->lock);

@@ -64,7 +64,10 @@ static void items_are_made_on_demand_up_to_the_limit(void **state)
     for (int i = 0; i < 3000; i++) /* Enough to bias the lock. */
         sley_lease_return(pool, lease());
     assert_int_equal(made, 1);
-    void *first = lease(), *second = lease(), *third;
+    void *first, *third;
+    assert_true(sley_lease_try(pool, &first));
+    assert_false(sley_lease_try(pool, &third));
+    void *second = lease();
     sley_future *waiter = sley_spawn(sley_lease(pool, &third));
     let_others_run();
     assert_false(sley_future_done(waiter, NULL));
@@ -130,6 +133,7 @@ static void idle_items_are_limited_in_number_and_time(void **state)
     assert_int_equal(alive, 2);
     while (alive > 0)
         assert_int_equal(sley_await(sley_sleep(SLEY_MS(5))), 0);
+    assert_false(sley_lease_try(pool, &items[0]));
     sley_lease_return(pool, lease());
     assert_int_equal(made, 4);
 }
@@ -157,7 +161,8 @@ static void a_destroyed_pool_fails_waiters_and_outlasts_its_leases(void **state)
     (void)state;
     open_pool((sley_lease_options){.limit = 1, .idle_timeout = AGES});
     sley_lease_return(pool, lease());
-    void *held = lease(), *item;
+    void *held, *item;
+    assert_true(sley_lease_try(pool, &held));
     sley_future *waiter = sley_spawn(sley_lease(pool, &item));
     sley_lease_pool_destroy(pool);
     assert_int_equal(join_and_release(waiter), -EPIPE);

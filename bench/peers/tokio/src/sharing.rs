@@ -33,7 +33,10 @@ pub async fn lease(threads: u64) {
     static IDLE: std::sync::Mutex<Vec<Box<u64>>> = std::sync::Mutex::new(Vec::new());
     let user = || async {
         loop {
-            let _permit = PERMITS.acquire().await.unwrap();
+            let _permit = match PERMITS.try_acquire() {
+                Ok(permit) => permit,
+                Err(_) => PERMITS.acquire().await.unwrap(),
+            };
             let mut item = IDLE.lock().unwrap().pop().unwrap_or_default();
             *item += 1;
             IDLE.lock().unwrap().push(item);
