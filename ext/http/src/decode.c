@@ -15,10 +15,9 @@ typedef struct sley__http_decoder {
     char output[SLEY__HTTP_WINDOW];
 } decoder;
 
-sley__http_coding sley__http_add_coding(sley__http_coding so_far, const char *name)
+static sley__http_coding add_one_coding(sley__http_coding so_far, const char *name)
 {
-    if (!name[0] || sley__text_equal_nocase(name, "identity") ||
-        sley__text_equal_nocase(name, "none"))
+    if (sley__text_equal_nocase(name, "identity") || sley__text_equal_nocase(name, "none"))
         return so_far;
     if (so_far != SLEY__HTTP_IDENTITY)
         return SLEY__HTTP_UNKNOWN_CODING;
@@ -26,6 +25,19 @@ sley__http_coding sley__http_add_coding(sley__http_coding so_far, const char *na
         return SLEY__HTTP_GZIP;
     return sley__text_equal_nocase(name, "deflate") ? SLEY__HTTP_DEFLATE
                                                     : SLEY__HTTP_UNKNOWN_CODING;
+}
+
+sley__http_coding sley__http_add_coding(sley__http_coding so_far, const char *names)
+{
+    static const char separators[] = ", \t";
+    while (*(names += strspn(names, separators))) {
+        char name[16]; /* One that is cut short is unknown anyway. */
+        size_t length = strcspn(names, separators);
+        (void)snprintf(name, sizeof name, "%.*s", (int)length, names);
+        so_far = add_one_coding(so_far, name);
+        names += length;
+    }
+    return so_far;
 }
 
 static int fail_for_memory(sley__http_transfer *t)

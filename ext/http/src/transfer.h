@@ -151,7 +151,7 @@ int sley__http_count_body(sley__http_transfer *t, size_t size);
 /* ---- decode.c. Those that give an int give 0, or the transfer's error if they fail. ---- */
 
 /* The coding of a body after one more Content-Encoding header. */
-sley__http_coding sley__http_add_coding(sley__http_coding so_far, const char *name);
+sley__http_coding sley__http_add_coding(sley__http_coding so_far, const char *names);
 
 typedef int sley__http_part_fn(sley__http_transfer *t, const char *data, size_t size);
 /* Gives `take` what the next `size` bytes of the body, at least 1, decompress to. */

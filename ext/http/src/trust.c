@@ -81,19 +81,22 @@ static void choose_options(sley__http_trust *trust, char *room)
     const char *file = trust->authorities.file, *folders = trust->authorities.folders;
     const char *system_folder = sley__http_libcurl.ca_folder;
     bool other_folders = !same_name(folders, system_folder);
+    bool is_systems_file = same_name(file, sley__http_libcurl.ca_file);
     struct stat status;
     if (trust->authorities.exclusive) {
         trust->ca_info = file;
         /* No authority can be found in /dev/null. */
         trust->ca_path = sley__http_libcurl.restores_ca_folder ? "/dev/null" : NULL;
-    } else if (other_folders && system_folder && same_name(file, sley__http_libcurl.ca_file)) {
+    } else if (other_folders && system_folder && is_systems_file) {
         trust->ca_path = room;
         (void)stpcpy(stpcpy(stpcpy(room, folders), ":"), system_folder);
     } else if (file && stat(file, &status) == 0) {
         trust->ca_info = file;
         trust->ca_path = other_folders || status.st_size < BUNDLE_SIZE ? folders : NULL;
     } else {
-        trust->ca_info = folders ? NULL : file; /* If it is all there is, libcurl names the lack. */
+        /* The file is missing. From 8.21, libcurl takes NULL to mean the system's bundle, which may
+         * stand only beside the system's folder. Otherwise libcurl is left to name the lack. */
+        trust->ca_info = folders && (!other_folders || is_systems_file) ? NULL : file;
         trust->ca_path = folders;
     }
 }

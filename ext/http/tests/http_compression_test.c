@@ -108,6 +108,9 @@ static void a_damaged_body_or_an_unknown_coding_is_a_failure(void **state)
 {
     (void)state;
     pack_pattern(GZIP, 100);
+    assert_int_equal(FETCH(.url = serve_packed("200 OK", "identity, GZIP", packed.size, true)),
+                     200);
+    assert_int_equal(response.body_size, 100);
     assert_int_equal(FETCH(.url = serve_packed("200 OK", "br", packed.size, true)), -EPROTO);
     assert_why("Content-Encoding");
     assert_int_equal(FETCH(.url = script.url, .no_compression = true), 200);

@@ -183,6 +183,9 @@ static void the_environment_names_the_authorities(void **state)
     assert_trusts(NULL, false, false);
     setenv("SSL_CERT_DIR", "absent:folder", 1);
     assert_trusts(NULL, false, true);
+    setenv("SSL_CERT_FILE", "absent.pem", 1);
+    assert_true(FETCH(.url = at(HTTP1, "/once")) < 0);
+    assert_why("absent.pem");
     setenv("SSL_CERT_FILE", ca, 1);
     assert_trusts(NULL, true, true);
     assert_trusts(ca, true, false);
