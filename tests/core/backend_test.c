@@ -536,6 +536,33 @@ static void sockets_that_have_ended_or_been_reset_cost_nothing_while_they_stay_o
     connection_close(&reset);
 }
 
+static ssize_t yield_beside_an_idle_socket(void *connection)
+{
+    enum { YIELDS = 20000 };
+    const struct connection *c = connection;
+    sley_counters before, after;
+    char byte;
+    sley_future *read = sley_spawn(sley_read(c->stream, &byte, 1));
+    sley_await(sley_counters_read(this_executor(), &before));
+    for (int i = 0; i < YIELDS; i++)
+        sley_await(sley_yield());
+    sley_await(sley_counters_read(this_executor(), &after));
+    uint64_t periods = (uint64_t)((after.elapsed_ns - before.elapsed_ns) / SLEY_US(20));
+    check(after.system_calls - before.system_calls <= periods + YIELDS / 100);
+
+    check_equal(write(c->peer, "x", 1), 1);
+    block_for(SLEY_MS(20));
+    for (int i = 0; i < 3; i++)
+        sley_await(sley_yield());
+    check(sley_future_done(read, NULL));
+    return join_and_release(read);
+}
+
+static void short_ticks_beside_an_idle_socket_rarely_enter_the_kernel_yet_see_input(void **state)
+{
+    assert_int_equal(run_in_task(sley_task(yield_beside_an_idle_socket, *state)), 1);
+}
+
 RUN_TESTS(cmocka_unit_test(option_comes_before_the_environment_and_that_before_the_best),
           cmocka_unit_test(refused_io_uring_means_epoll_unless_it_was_demanded),
           cmocka_unit_test(back_end_that_had_no_descriptor_is_tried_again),
@@ -552,5 +579,6 @@ RUN_TESTS(cmocka_unit_test(option_comes_before_the_environment_and_that_before_t
           cmocka_unit_test(file_op_that_gets_no_thread_says_so),
           cmocka_unit_test(closed_loop_does_not_interrupt_its_thread),
           connection_test(wake_up_amid_thousands_of_completions_is_not_the_last),
+          connection_test(short_ticks_beside_an_idle_socket_rarely_enter_the_kernel_yet_see_input),
           connection_test(flooding_peer_holds_up_neither_a_quiet_one_nor_timers),
           connection_test(sockets_that_have_ended_or_been_reset_cost_nothing_while_they_stay_open))

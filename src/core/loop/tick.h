@@ -36,8 +36,9 @@ static inline bool sley__loop_has_io(const sley_loop *loop)
 SLEY__INLINE bool sley__loop_roll_over(sley_loop *loop)
 {
     if (sley__queue_empty(&loop->ready) || !sley__list_empty(&loop->tick_hooks) ||
-        loop->goal == SLEY__GOAL_POLL || sley__loop_has_io(loop) ||
-        !sley__inbox_empty(&loop->inbox) || !sley__alarms_none_due(&loop->alarms))
+        loop->goal == SLEY__GOAL_POLL || !sley__inbox_empty(&loop->inbox) ||
+        (sley__loop_has_io(loop) && !sley__backend_may_skip(loop->backend)) ||
+        !sley__alarms_none_due(&loop->alarms))
         return false;
     if (loop->worker)
         sley__worker_poll(loop->worker);

@@ -62,6 +62,7 @@ typedef struct sley__backend_class {
     void (*wake)(sley__backend *backend);
     int (*open_notifier)(sley__backend *backend, struct sley__notifier **out);
     bool (*due)(sley__backend *backend);
+    bool (*is_quiet)(sley__backend *backend); /* Optional. */
 } sley__backend_class;
 
 enum { SLEY__SCRATCH_SIZE = 64 * 1024 };
@@ -69,6 +70,7 @@ enum { SLEY__SCRATCH_SIZE = 64 * 1024 };
 struct sley__backend {
     const sley__backend_class *cls;
     size_t requests;          /* How many are active. */
+    uint8_t skipped;          /* Counts the calls of sley__backend_may_skip(), and wraps. */
     char *scratch;            /* A buffer for input. Nothing stays in it across the end of an op. */
     void (*on_request)(void); /* The loop's: called when a request is made or paused. Optional. */
     /* The simulation calls it while nothing is left to happen, until it gives true. */
@@ -115,6 +117,14 @@ static inline void sley__backend_wake(sley__backend *backend) { backend->cls->wa
 static inline bool sley__backend_busy(const sley__backend *backend)
 {
     return backend->requests != 0;
+}
+
+/* Whether a tick may go without a wait: the back end has nothing to send, and nothing to report
+ * that is older than about 20 us. Now and then it gives false anyway, for the loop's housekeeping.
+ */
+static inline bool sley__backend_may_skip(sley__backend *backend)
+{
+    return backend->cls->is_quiet && ++backend->skipped != 0 && backend->cls->is_quiet(backend);
 }
 
 /* For a thread that waits in another main loop: see platform/io/embed_notifier.h. Returns 0 or a

@@ -1,16 +1,24 @@
 /* The epoll back end: sends with plain system calls, and sleeps in its epoll set. */
 #include "platform/linux/backend/common.h"
 
+#include "platform/host/thread.h"
 #include "platform/io/descriptor.h"
 
 #include <stdlib.h>
 #include <sys/timerfd.h>
+
+/* Only a system call can tell whether epoll has news, and that costs as much as dozens of short
+ * turns. So after this many calls in a row have found none, ticks go without one for QUIET_TIME. */
+enum { EMPTY_POLLS_TO_BE_QUIET = 16 };
+#define QUIET_TIME SLEY_US(20)
 
 typedef struct poller {
     sley__linux_backend common;
     int timer_fd; /* The timeout of epoll_wait is coarse, and subject to timer slack. */
     sley_ns timer_deadline;
     sley__list sends;
+    unsigned empty_polls;
+    sley_ns quiet_until;
 } poller;
 
 static poller *poller_of(sley__backend *backend) { return (poller *)backend; }
@@ -18,16 +26,19 @@ static sley__epoll_set *set_of(sley__backend *backend) { return &poller_of(backe
 
 static int poller_poll(sley__backend *backend, sley__request *request, bool would_block)
 {
+    poller_of(backend)->empty_polls = 0;
     return sley__epoll_set_poll(set_of(backend), request, would_block);
 }
 
 static int poller_receive(sley__backend *backend, sley__request *request)
 {
+    poller_of(backend)->empty_polls = 0;
     return sley__epoll_set_receive(set_of(backend), request);
 }
 
 static void poller_send(sley__backend *backend, sley__request *request)
 {
+    poller_of(backend)->empty_polls = 0;
     sley__list_push(&poller_of(backend)->sends, &request->link);
 }
 
@@ -51,6 +62,13 @@ static void poller_submit(sley__backend *backend)
     (void)sley__backend_make_sends(backend, &poller_of(backend)->sends);
 }
 
+static size_t collect_and_serve(poller *p, bool block)
+{
+    if (sley__epoll_set_collect(&p->common.set, block, p->timer_fd))
+        p->timer_deadline = SLEY_FOREVER;
+    return sley__epoll_set_serve(&p->common.set);
+}
+
 /* Flattened, since every tick of a server comes here. */
 __attribute__((flatten)) static void poller_wait(sley__backend *backend, sley_ns deadline)
 {
@@ -65,9 +83,15 @@ __attribute__((flatten)) static void poller_wait(sley__backend *backend, sley_ns
         sley__timerfd_set(p->timer_fd, deadline);
         p->timer_deadline = deadline;
     }
-    if (sley__epoll_set_collect(set, block, p->timer_fd))
-        p->timer_deadline = SLEY_FOREVER;
-    sley__epoll_set_serve(set);
+    size_t served = collect_and_serve(p, block);
+    /* Serving hundreds of sockets takes milliseconds. What arrives meanwhile joins this tick too,
+     * or it would wait for the whole of a long one. */
+    if (served >= SLEY__EPOLL_BATCH)
+        (void)collect_and_serve(p, false);
+    if (served > 0 || block)
+        p->empty_polls = 0;
+    else if (++p->empty_polls >= EMPTY_POLLS_TO_BE_QUIET)
+        p->quiet_until = sley__clock_real() + QUIET_TIME;
 }
 
 static int poller_open_notifier(sley__backend *backend, struct sley__notifier **out)
@@ -79,6 +103,13 @@ static int poller_open_notifier(sley__backend *backend, struct sley__notifier **
 static bool poller_due(sley__backend *backend)
 {
     return sley__epoll_set_due(set_of(backend)) || !sley__list_empty(&poller_of(backend)->sends);
+}
+
+static bool poller_is_quiet(sley__backend *backend)
+{
+    const poller *p = poller_of(backend);
+    return p->empty_polls >= EMPTY_POLLS_TO_BE_QUIET && !poller_due(backend) &&
+           sley__clock_real() < p->quiet_until;
 }
 
 static void poller_close(sley__backend *backend)
@@ -106,6 +137,7 @@ int sley__epoll_open(sley__backend **out)
         .wake = sley__linux_wake,
         .open_notifier = poller_open_notifier,
         .due = poller_due,
+        .is_quiet = poller_is_quiet,
     };
     poller *p = calloc(1, sizeof *p);
     if (!p)

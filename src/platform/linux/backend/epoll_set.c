@@ -274,10 +274,10 @@ static void receive_once(sley__epoll_set *set, sley__request *request)
     request->done(request, size, scratch);
 }
 
-void sley__epoll_set_serve(sley__epoll_set *set)
+size_t sley__epoll_set_serve(sley__epoll_set *set)
 {
-    set->last_of_batch = set->due.last;
-    while (set->last_of_batch) {
+    size_t served = 0;
+    for (set->last_of_batch = set->due.last; set->last_of_batch; served++) {
         sley__request *request = request_of(set->due.first);
         remove_due(set, request);
         if (request->kind == SLEY__REQUEST_RECEIVE)
@@ -285,4 +285,5 @@ void sley__epoll_set_serve(sley__epoll_set *set)
         else /* With no events, the poll asked a regular file for something that it never has. */
             sley__request_end(set->backend, request, request->events ? request->events : -EINVAL);
     }
+    return served;
 }

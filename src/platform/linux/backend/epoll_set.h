@@ -41,8 +41,8 @@ int sley__epoll_set_add_waker(sley__epoll_set *set, int fd);
  * requests that they concern as due. Gives whether `waker_fd` was among them. */
 bool sley__epoll_set_collect(sley__epoll_set *set, bool block, int waker_fd);
 
-/* Calls the requests that are due. */
-void sley__epoll_set_serve(sley__epoll_set *set);
+/* Calls the requests that are due, and gives their number. */
+size_t sley__epoll_set_serve(sley__epoll_set *set);
 
 /* Whether there is work that no new event has to announce. */
 static inline bool sley__epoll_set_due(const sley__epoll_set *set)

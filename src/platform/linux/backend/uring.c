@@ -356,6 +356,9 @@ static bool uring_due(sley__backend *backend)
            sley__ring_has_flag(&u->ring, IORING_SQ_TASKRUN | IORING_SQ_CQ_OVERFLOW);
 }
 
+/* The ring shows in memory whether the kernel has news. */
+static bool uring_is_quiet(sley__backend *backend) { return !uring_due(backend); }
+
 /* ---- Opening and closing ---- */
 
 static void destroy(uring *u, bool ring_is_idle)
@@ -404,6 +407,7 @@ int sley__uring_open(sley__backend **out)
         .wake = sley__linux_wake,
         .open_notifier = uring_open_notifier,
         .due = uring_due,
+        .is_quiet = uring_is_quiet,
     };
     uring *u = calloc(1, sizeof *u);
     if (!u)
