@@ -11,8 +11,11 @@ if [[ -x $program && -z $(find "$here" "${borrowed[@]%/*}" "$prefix/include" -ty
     \( -name '*.[ch]' -o -name '*.sh' \) -newer "$program") ]]; then
     exit
 fi
-# A run path yields to LD_LIBRARY_PATH, with which --with puts another build under the program.
-"${CC:-cc}" -std=c11 -O2 -g -DNDEBUG -D_GNU_SOURCE -Wall -Wextra -fstack-clash-protection -pthread \
-    -o "$program" "$meter" "$here"/sley/*.c "${borrowed[@]}" -I"$prefix/include" -L"$prefix/lib" \
+"${CC:-cc}" -std=c11 -O2 -g -DNDEBUG -D_GNU_SOURCE -Wall -Wextra -fstack-clash-protection -r \
+    -o "$program.o" "$meter" "$here"/sley/*.c "${borrowed[@]}" -I"$prefix/include"
+# --with puts another build under the program, through LD_LIBRARY_PATH, to which a run path yields.
+# An older build lacks the newer calls. They are weak, so that only the rows which use them fail.
+objcopy --wildcard --weaken-symbol='sley_*' "$program.o"
+"${CC:-cc}" -pthread -o "$program" "$program.o" -L"$prefix/lib" -Wl,--no-as-needed \
     -lsley-dns -lsley-http -lsley-redis -lsley-tls -lsley -lhttp_parser \
     -Wl,--enable-new-dtags,-rpath,"$prefix/lib"
