@@ -82,8 +82,9 @@ struct sley_loop {
     sley__backend *backend; /* NULL until the first I/O. */
     struct sley__worker *worker;
     size_t turns;
-    size_t halt_at;   /* The call that runs the loop returns at this many turns. */
-    unsigned nesting; /* Of cancels and wake-ups. */
+    size_t halt_at;     /* The call that runs the loop returns at this many turns. */
+    sley__task *callee; /* A task inside the op that is being awaited, for that await to call. */
+    unsigned nesting;   /* Of cancels and wake-ups. */
     unsigned hook_round;
     uint16_t small_pieces; /* Of input that its streams have received. It wraps round. */
     sley__goal goal;

@@ -8,12 +8,12 @@
 /* Runs the task that `caller` awaits as a function call, on the caller's stack. */
 static void call_task(sley_loop *loop, sley__task *caller)
 {
-    sley__task *task = caller->callee;
+    sley__task *task = loop->callee;
     bool is_traced = sley__unlikely(sley__observing) && caller->fiber == &loop->thread_fiber;
     sley__fp_mode fp_mode = sley__fp_mode_get();
     if (caller == loop->plain_task)
         loop->fp_mode = fp_mode;
-    caller->callee = NULL;
+    loop->callee = NULL;
     task->fiber = caller->fiber;
     loop->task = task;
     if (is_traced)
@@ -43,7 +43,7 @@ SLEY__INLINE ssize_t start_and_wait(sley_loop *loop, sley__task *task, sley_op *
     task->awaited = op;
     ssize_t result = sley__op_start(op, loop, &task->op, flags);
     if (result == SLEY__PENDING) {
-        if (task->callee)
+        if (loop->callee)
             call_task(loop, task);
         if (task->awaited) {
             task->last_await = SLEY__TASK_PARKED;

@@ -64,7 +64,7 @@ static ssize_t task_start(sley_op *op, sley_loop *loop)
     sley__task *task = (sley__task *)op;
     task->scope = sley__scope_of(op);
     if (op->flags & SLEY__OP_AWAITED && !task->size_class) {
-        loop->task->callee = task;
+        loop->callee = task;
         return SLEY__PENDING;
     }
     sley__fiber *fiber =
@@ -101,7 +101,6 @@ SLEY__INLINE sley__task *task_new(sley_task_fn *fn, void *arg, size_t size)
     if (task) {
         task->op.flags = SLEY__OP_HAS_TASK;
         task->awaited = NULL;
-        task->callee = NULL;
         task->fn = fn;
         task->arg = arg;
         task->size_class = 0;

@@ -34,9 +34,8 @@ typedef struct sley__task {
     sley_op op;
     sley__fiber *fiber;
     struct sley__scope *scope;
-    sley_op *awaited;          /* NULL once that has ended. */
-    ssize_t result;            /* Of what it awaited. */
-    struct sley__task *callee; /* A task inside `awaited`, for the await under way to call. */
+    sley_op *awaited; /* NULL once that has ended. */
+    ssize_t result;   /* Of what it awaited. */
     sley_task_fn *fn;
     void *arg;
     uint8_t size_class; /* The stack size that it asked for, or 0. */

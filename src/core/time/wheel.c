@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { NO_SLOT = SLEY__WHEEL_LEVELS * SLEY__WHEEL_SLOTS };
+enum { NO_SLOT = SLEY__WHEEL_LEVELS * SLEY__WHEEL_SLOTS, LOOK_AHEAD = 12 };
 
 static sley__alarm *alarm_at(sley__link *link)
 {
@@ -56,11 +56,22 @@ SLEY__INLINE void place(sley__wheel *wheel, sley__alarm *alarm)
         slot->earliest = time;
     }
     sley__list_push(&slot->alarms, &alarm->link);
+    alarm->ahead = 0;
+    if (slot->behind == LOOK_AHEAD) {
+        slot->trailing->ahead = (int32_t)((intptr_t)alarm / SLEY__CACHE_LINE -
+                                          (intptr_t)slot->trailing / SLEY__CACHE_LINE);
+        slot->trailing = alarm_at(slot->trailing->link.next);
+    } else if (slot->behind++ == 0) {
+        slot->trailing = alarm;
+    }
 }
 
 static void place_all(sley__wheel *wheel, sley__list alarms)
 {
     for (sley__link *link = alarms.first, *next; link; link = next) {
+        intptr_t ahead = (intptr_t)link + (intptr_t)alarm_at(link)->ahead * SLEY__CACHE_LINE;
+        __builtin_prefetch((void *)ahead);                      /* NOLINT(*-int-to-ptr) */
+        __builtin_prefetch((void *)(ahead + SLEY__CACHE_LINE)); /* NOLINT(*-int-to-ptr) */
         next = link->next;
         place(wheel, alarm_at(link));
     }
@@ -98,6 +109,7 @@ static void sort_overdue(sley__wheel *wheel)
     if (!is_occupied(wheel, index))
         return;
     sley__list *alarms = &wheel->slots[index].alarms;
+    wheel->slots[index].behind = 0;
     size_t count = 0;
     sley__list_for_each (link, alarms)
         count++;
@@ -109,6 +121,8 @@ SLEY__INLINE void unlink_from(sley__wheel *wheel, unsigned index, sley__alarm *a
 {
     if (!alarm->link.next && !alarm->link.prev)
         vacate(wheel, index);
+    if (wheel->slots[index].trailing == alarm)
+        wheel->slots[index].behind = 0;
     sley__list_remove(&wheel->slots[index].alarms, &alarm->link);
 }
 

@@ -12,6 +12,9 @@ typedef struct sley__alarm {
     /* NULL while the alarm is not set. Like an op's end, it runs no task or handler. */
     void (*ring)(struct sley__alarm *alarm, sley_loop *loop);
     bool expired; /* It is in the wheel's `expired` list, and not in a slot. */
+    /* How many cache lines away an alarm lies that came some places later in the same slot. It is
+     * only prefetched, so that walking a long slot is no chain of cache misses. */
+    int32_t ahead;
 } sley__alarm;
 
 typedef void sley__ring_fn(sley__alarm *alarm, sley_loop *loop);
@@ -21,6 +24,9 @@ enum { SLEY__WHEEL_BITS = 6, SLEY__WHEEL_SLOTS = 64, SLEY__WHEEL_LEVELS = 11 };
 typedef struct sley__wheel_slot {
     sley__list alarms;
     sley_ns earliest; /* No alarm in this slot is earlier. */
+    /* The alarm whose `ahead` the next one will be, once it is far enough `behind` the last. */
+    sley__alarm *trailing;
+    unsigned behind; /* 0 if there is no such alarm. */
 } sley__wheel_slot;
 
 /* Empty when all but `slots` is zeroed. An alarm's level is the highest base-64 digit in which its
