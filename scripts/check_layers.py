@@ -19,8 +19,9 @@ LAYERS = [
 ]
 # Each of these is private: only files inside it, and the paths named here, include from it.
 PLATFORMS = {"platform/linux": ["platform/host/types.h"], "platform/sim": ["simulation"]}
-ISO_C = set("""assert ctype errno fenv float inttypes limits locale math setjmp signal stdalign stdarg
-    stdatomic stdbool stddef stdint stdio stdlib stdnoreturn string time uchar wchar""".split())
+ISO_C = set("""assert ctype errno fenv float inttypes limits locale math setjmp signal
+    stdalign stdarg stdatomic stdbool stddef stdint stdio stdlib stdnoreturn string time
+    uchar wchar""".split())
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)[">]')
 SIMULATION_TEST = re.compile(r"\bsley__(simulated|sim_\w+)\b")
 

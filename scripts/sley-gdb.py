@@ -22,7 +22,7 @@ Value = Any  # gdb.Value
 PT_LOAD = 1
 BRANCHES = {"all_of", "any_of", "all_ok", "any_ok", "sequence"}
 
-# What src/platform/linux/host/context.S leaves at a saved stack pointer: the frame's size, and its words.
+# What context.S leaves at a saved stack pointer: the frame's size, and its words.
 SAVED = {
     "i386:x86-64": (56, ["r15", "r14", "r13", "r12", "rbx", "rbp", "pc"]),
     "aarch64": (160, ["x29", "pc", *(f"x{number}" for number in range(19, 29))]),
