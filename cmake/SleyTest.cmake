@@ -8,6 +8,9 @@ endif()
 
 # An emulator needs longer. The harness reads the same variable for its watchdog.
 set(SLEY_TEST_TIMEOUT 120)
+if(SLEY_SANITIZE STREQUAL "thread")
+    set(SLEY_TEST_TIMEOUT 240)
+endif()
 if(DEFINED ENV{SLEY_TEST_SLOWDOWN})
     math(EXPR SLEY_TEST_TIMEOUT "${SLEY_TEST_TIMEOUT} * $ENV{SLEY_TEST_SLOWDOWN}")
 endif()

@@ -11,6 +11,8 @@ from pathlib import Path
 
 # Only a failing test waits this long.
 PATIENCE_S = 20.0 * int(os.environ.get("SLEY_TEST_SLOWDOWN", "1"))
+if os.environ.get("SLEY_SANITIZE") == "thread":
+    PATIENCE_S *= 3
 
 Address = tuple[str, int]
 

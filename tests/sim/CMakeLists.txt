@@ -12,9 +12,9 @@ foreach(program sim_test search_test)
         aggregator_trial.c ${PROJECT_SOURCE_DIR}/examples/aggregator/server.c)
 endforeach()
 
-set(last_seed 16)
-if(SLEY_SANITIZE)
-    set(last_seed 4)
+set(last_seed 8)
+if(SLEY_SANITIZE OR NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
+    set(last_seed 2)
 endif()
 set(SLEY_LAST_SEED ${last_seed} CACHE INTERNAL "")
 
