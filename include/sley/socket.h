@@ -28,6 +28,7 @@ typedef struct sley_socket_options {
     /** Called for each socket: sley_connect() opens one for each address that it tries, and borrows
      * `setup_arg` until it ends. Optional. */
     sley_socket_setup_fn *setup;
+    /** Passed to `setup`. */
     void *setup_arg;
     uint64_t reserved[1];
 } sley_socket_options;

@@ -19,7 +19,7 @@ static ssize_t load_and_catch(void *pool)
 {
     sley_await(sley_yield());
     void *plug_in = dlopen(PLUG_IN, RTLD_NOW);
-    if (!check(plug_in != NULL))
+    if (!plug_in)
         return -1;
     *(void **)&catch_across_a_yield = dlsym(plug_in, "catch_across_a_yield");
     check_equal(catch_side_by_side(NULL), 12);

@@ -11,12 +11,12 @@ __attribute__((noinline)) static void lose(size_t size)
     void *volatile lost = malloc(size);
     check(lost != NULL);
     lost = NULL;
-}
+} /* NOLINT(*unix.Malloc) */
 
 static ssize_t lose_memory(void *arg)
 {
     (void)arg;
-    lose(77); /* NOLINT(*unix.Malloc) */
+    lose(77);
     return sley_await(sley_yield());
 }
 
