@@ -15,7 +15,7 @@ out=build/fuzz
 # Only these steer the fuzzer. The rest of sley comes from the asan preset's build.
 parsers=(
     src/io/{net/addr,stream/{buffer,stream_input,stream_take},demux/{demux,frames,length_prefix}}.c
-    src/{inspect/log,simulation/simulation,inspect/settings,platform/linux/host/signal_name}.c
+    src/{inspect/{log,settings},platform/{sim/choose,linux/host/signal_name}}.c
     ext/{dns/src/answer,redis/src/{reader,value},tls/src/failure,tls/src/host}.c
     examples/http_server/{folder,request}.c
 )
