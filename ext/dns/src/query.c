@@ -9,13 +9,6 @@
 
 #define DEFAULT_TIMEOUT SLEY_S(5)
 
-int sley__dns_parse_literal(const char *text, struct in6_addr *address)
-{
-    if (inet_pton(AF_INET, text, address) == 1)
-        return AF_INET;
-    return inet_pton(AF_INET6, text, address) == 1 ? AF_INET6 : AF_UNSPEC;
-}
-
 static void use_reverse_name(sley__dns_query *q, int family, const uint8_t *bytes)
 {
     char *at = q->reverse_name, *end = at + sizeof q->reverse_name;
