@@ -30,9 +30,9 @@ class ChatTest(unittest.TestCase):
         second.sendall(b"100% \xff\0\n")
         self.hears(first, b"guest2: 100% \xff\0\n")
         send_and_end(first, b"lo\nbye")
-        crash_message = b"guest1: hello\nguest1: bye\n* guest1 has left\n"
-        self.hears(second, crash_message)
-        self.hears(third, b"guest2: 100% \xff\0\n" + crash_message)
+        last_words = b"guest1: hello\nguest1: bye\n* guest1 has left\n"
+        self.hears(second, last_words)
+        self.hears(third, b"guest2: 100% \xff\0\n" + last_words)
         self.assertEqual(receive(first), b"")
 
     def test_guest_who_never_reads_is_dropped_and_stalls_nobody(self) -> None:

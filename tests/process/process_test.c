@@ -346,7 +346,7 @@ static sley_ns time_to_cancel(const char *script, sley_ns grace, bool group)
     return steady_now() - start;
 }
 
-static void cancel_asks_first_and_keeps_the_crash_message(void **state)
+static void cancel_asks_first_and_keeps_the_last_words(void **state)
 {
     (void)state;
     time_to_cancel("trap 'echo bye; exit' TERM; echo hi; while :; do sleep 0.01; done", AGES,
@@ -541,7 +541,7 @@ RUN_TESTS(scratch_test(every_wait_yields_the_exit_code_or_the_signal),
           scratch_test(lost_status_is_an_error_that_says_why),
           scratch_test(large_input_and_output_flow_at_once),
           scratch_test(output_past_the_limit_stops_the_command_or_is_counted),
-          scratch_test(cancel_asks_first_and_keeps_the_crash_message),
+          scratch_test(cancel_asks_first_and_keeps_the_last_words),
           scratch_test(cancel_kills_after_the_grace),
           scratch_test(cancel_reaches_the_whole_group_after_its_leader_has_gone),
           scratch_test(command_that_had_ended_before_its_cancel_gives_its_status),

@@ -403,15 +403,15 @@ static void linger_limit_outlasts_both_default_limits(void **state)
     link_close(&l);
 }
 
-struct crash_message {
+struct last_words {
     int lines;
     sley_ns at;
 };
 
 /* The virtual clock ends with the loop, so it is read as the line is logged. */
-static void note_crash_message(const char *line, void *arg)
+static void note_last_words(const char *line, void *arg)
 {
-    struct crash_message *words = arg;
+    struct last_words *words = arg;
     check(strstr(line, "bytes unsent: the peer was too slow"));
     words->lines++;
     words->at = sley_now();
@@ -421,14 +421,14 @@ static void note_crash_message(const char *line, void *arg)
 static int close_loop_on_a_slow_peer(const char *close_first)
 {
     struct link l;
-    struct crash_message words = {0};
+    struct last_words words = {0};
     static char piece[KIB(256)];
     open_and_stall(&l);
     sley_sim_set_faults(NULL, NULL, &(sley_sim_faults){.delay = SLEY_S(10), .whole_reads = true});
     check_equal(sley_await(sley_read_exact(l.server, piece, sizeof piece)), sizeof piece);
     if (*close_first)
         close_stream(&l.client);
-    sley_log_set_hook(note_crash_message, &words);
+    sley_log_set_hook(note_last_words, &words);
     sley_ns start = sley_now();
     check_equal(sley_loop_close(), 0);
     check_equal(words.lines, 1);

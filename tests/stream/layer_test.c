@@ -384,7 +384,7 @@ static void tear_library_down(void) { framing_torn_down = true; }
 
 static _Atomic bool has_written;
 
-static ssize_t write_crash_message(void *arg)
+static ssize_t write_last_words(void *arg)
 {
     const char *how = arg;
     static sley_stream *s;
@@ -403,7 +403,7 @@ static int exit_after_writing(const char *how)
 {
     static sley_pool *pool;
     check_equal(atexit(tear_library_down), 0);
-    sley_op *task = sley_task(write_crash_message, (void *)how);
+    sley_op *task = sley_task(write_last_words, (void *)how);
     if (*how == 'h')
         return (int)sley_await(in_task(task)) + 1;
     check_equal(sley_pool_create(&pool, 1), 0);

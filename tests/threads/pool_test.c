@@ -460,8 +460,8 @@ static void destroy_in_a_task_lets_the_last_ops_use_the_loop_of_that_task(void *
 {
     (void)state;
     sley_pool *pool = pool_of(2);
-    sley_op *crash_message = shielded(sley_on(this_executor(), calls(note, "goodbye")));
-    sley_op *work = in_task(crash_message);
+    sley_op *last_words = shielded(sley_on(this_executor(), calls(note, "goodbye")));
+    sley_op *work = in_task(last_words);
     assert_int_equal(sley_start_on(sley_pool_executor(pool), work), 0);
     assert_int_equal(run_in_task(calls(destroy_pool, pool)), 0);
     assert_trace("goodbye");
