@@ -50,7 +50,7 @@ def setup(peers_dir: Path) -> dict[str, str]:
     return {
         "Machine": ", ".join(machine),
         "Peers": ", ".join(sorted(from_conda(CONDA) + debian, key=str.lower)),
-        "Under both sley and the peers": ", ".join(from_conda(CONDA_COMMON)),
+        "Client and TLS libraries": ", ".join(from_conda(CONDA_COMMON)),
     }
 
 
