@@ -1,6 +1,7 @@
 /* Turns options into the settings of a client or a server. */
 #include "internal.h"
 
+#include <openssl/x509v3.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -60,6 +61,18 @@ static int name_authorities(SSL_CTX *ctx, FILE *file, const char *path, char *wh
     return result;
 }
 
+/* OpenSSL decodes a certificate's extensions when it first verifies with it, and publishes them by
+ * an atomic flag. ThreadSanitizer cannot see that flag, and would report a race in any program
+ * whose threads share the authorities. So they are decoded before they are shared. */
+static void decode_authorities(SSL_CTX *ctx)
+{
+    STACK_OF(X509) *all = X509_STORE_get1_all_certs(SSL_CTX_get_cert_store(ctx));
+    for (int i = 0; i < sk_X509_num(all); i++)
+        (void)X509_get_extension_flags(sk_X509_value(all, i));
+    sk_X509_pop_free(all, X509_free);
+    ERR_clear_error();
+}
+
 static int load_authorities(const sley_tls *tls, const char *path, char *why)
 {
     FILE *file;
@@ -83,9 +96,13 @@ static int set_trust(const sley_tls *tls, const sley_tls_options *o, char *why)
         return 0;
     int demand = tls->server && !o->client_cert_optional ? SSL_VERIFY_FAIL_IF_NO_PEER_CERT : 0;
     SSL_CTX_set_verify(tls->ctx, SSL_VERIFY_PEER | demand, NULL);
+    int result = 0;
     if (o->ca_file)
-        return load_authorities(tls, o->ca_file, why);
-    return SSL_CTX_set_default_verify_paths(tls->ctx) == 1 ? 0 : -ENOMEM;
+        result = load_authorities(tls, o->ca_file, why);
+    else if (SSL_CTX_set_default_verify_paths(tls->ctx) != 1)
+        result = -ENOMEM;
+    decode_authorities(tls->ctx);
+    return result;
 }
 
 static int on_protocols_offered(SSL *ssl, const unsigned char **out, unsigned char *out_size,
