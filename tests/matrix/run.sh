@@ -4,7 +4,7 @@ set -euo pipefail
 root=$(realpath "$(dirname "$(realpath "$0")")/../..")
 cd "$root"
 source scripts/packages.sh
-source tests/matrix/debian.sh
+source scripts/debian.sh
 source tests/matrix/machine.sh
 export SLEY_SERVERS=${SLEY_SERVERS:-$root/build/servers}
 unpacked=$root/build/debian
