@@ -14,8 +14,13 @@ option(SLEY_REQUIRE_ALL "Fail, rather than leave out what lacks a dependency" OF
 set(SLEY_REFERENCE "" CACHE PATH "A reference from scripts/reference.sh, to be installed too")
 set(SLEY_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 
-if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
-    message(FATAL_ERROR "sley runs on Linux only, and this build is for ${CMAKE_SYSTEM_NAME}.")
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    set(other_platform windows)
+elseif(MINGW AND CMAKE_C_COMPILER_ID STREQUAL "Clang")
+    set(other_platform linux)
+else()
+    message(FATAL_ERROR "sley is built for Linux, or for Windows with clang and MinGW. "
+        "This build is for ${CMAKE_SYSTEM_NAME}, with ${CMAKE_C_COMPILER_ID}.")
 endif()
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -31,17 +36,26 @@ include(SleyExtension)
 include(SleyLibrary)
 include(SleyTest)
 
-set(THREADS_PREFER_PTHREAD_FLAG ON)
-find_package(Threads REQUIRED)
+if(WIN32)
+    set(SLEY_SYSTEM_LIBRARIES ws2_32 iphlpapi ntdll synchronization)
+else()
+    set(THREADS_PREFER_PTHREAD_FLAG ON)
+    find_package(Threads REQUIRED)
+    set(SLEY_SYSTEM_LIBRARIES Threads::Threads)
+endif()
 
 set(SLEY_HAVE_URING FALSE)
-if(SLEY_URING)
+if(SLEY_URING AND NOT WIN32)
     find_package(Liburing)
     set(SLEY_HAVE_URING ${Liburing_FOUND})
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c src/*.S)
-if(SLEY_HAVE_URING)
+list(FILTER sources EXCLUDE REGEX "/src/platform/${other_platform}/")
+if(WIN32)
+    set(SLEY_BACKENDS iocp)
+    set(uring "")
+elseif(SLEY_HAVE_URING)
     set(SLEY_BACKENDS io_uring epoll)
     set(uring LINK Liburing::Liburing REQUIRES_PRIVATE liburing DEFINE SLEY_HAVE_URING)
 else()
@@ -57,7 +71,7 @@ sley_add_library(sley
     STATIC_NAME static
     SOURCES ${sources}
     INCLUDE ${PROJECT_SOURCE_DIR}/src
-    LINK Threads::Threads
+    LINK ${SLEY_SYSTEM_LIBRARIES}
     ${uring})
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)

@@ -11,7 +11,12 @@ endif()
 function(sley_compile_settings target)
     set_target_properties(${target} PROPERTIES
         C_STANDARD 11 C_STANDARD_REQUIRED ON C_EXTENSIONS OFF)
-    target_compile_definitions(${target} PRIVATE _GNU_SOURCE)
+    if(WIN32)
+        # Windows 10, without the parts of windows.h that take everyday words for their names.
+        target_compile_definitions(${target} PRIVATE _WIN32_WINNT=0x0A00 NOGDI NOUSER NOSERVICE)
+    else()
+        target_compile_definitions(${target} PRIVATE _GNU_SOURCE)
+    endif()
 
     # Vectorising merges two pointer loads into one, which stalls if they were just stored apart.
     set(flags -Wall -Wextra -Wconversion -fno-tree-slp-vectorize ${SLEY_USER_FLAGS})

@@ -19,7 +19,7 @@ function(sley_find variable who)
         endif()
         if(TARGET sley-found-${name})
             list(APPEND targets sley-found-${name})
-        elseif(SLEY_REQUIRE_ALL)
+        elseif(SLEY_REQUIRE_ALL AND NOT WIN32)
             message(FATAL_ERROR "${who} needs ${need}, which was not found.")
         else()
             message(STATUS "${who} is left out: it needs ${need}, which was not found")
@@ -66,7 +66,7 @@ function(sley_add_extension name)
     list(TRANSFORM arg_NEEDS REPLACE "([<>=]+)" " \\1 " OUTPUT_VARIABLE requires)
     file(GLOB sources CONFIGURE_DEPENDS src/*.c)
     sley_add_library(${name} DESCRIPTION "${arg_DESCRIPTION}" SOURCES ${sources} USES sley ${arg_USES}
-        SYSTEM_INCLUDE ${include} LINK ${link} Threads::Threads
+        SYSTEM_INCLUDE ${include} LINK ${link} ${SLEY_SYSTEM_LIBRARIES}
         REQUIRES_PRIVATE ${requires})
 
     if(TARGET sley-test-support)

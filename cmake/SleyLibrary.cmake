@@ -22,7 +22,9 @@ endif()
 #     [USES name...]              other libraries of sley's that its headers include
 #     [REQUIRES_PRIVATE name...]) the pkg-config names of LINK
 #
-# The shared target is sley::NAME. Public headers are in include/ beside the calling file.
+# The shared target is sley::NAME. On Windows that is the static library too: a DLL would be told of
+# the process's end only when its other threads are dead, which is too late to flush their streams.
+# Public headers are in include/ beside the calling file.
 function(sley_add_library name)
     cmake_parse_arguments(PARSE_ARGV 1 arg ""
         "DESCRIPTION;STATIC_NAME" "SOURCES;INCLUDE;SYSTEM_INCLUDE;DEFINE;LINK;USES;REQUIRES_PRIVATE")
@@ -40,10 +42,12 @@ function(sley_add_library name)
     target_compile_definitions(${objects} PRIVATE ${arg_DEFINE})
     # Padding, and an unwind entry for each function's cold part, add 7% of size and no speed.
     set(tight -fno-align-jumps -fno-align-labels -fno-align-loops -fno-reorder-blocks-and-partition)
-    target_compile_options(${objects} PRIVATE
-        "$<$<COMPILE_LANG_AND_ID:C,GNU>:${tight}>"
-        "$<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition;-fno-plt>"
-        "$<$<COMPILE_LANGUAGE:ASM>:-Wa,--noexecstack>")
+    if(NOT WIN32)
+        target_compile_options(${objects} PRIVATE
+            "$<$<COMPILE_LANG_AND_ID:C,GNU>:${tight}>"
+            "$<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition;-fno-plt>"
+            "$<$<COMPILE_LANGUAGE:ASM>:-Wa,--noexecstack>")
+    endif()
     if(SLEY_COVERAGE)
         target_compile_options(${objects} PRIVATE
             "$<$<COMPILE_LANGUAGE:C>:--coverage;-fprofile-update=atomic;-fprofile-abs-path>")
@@ -52,12 +56,19 @@ function(sley_add_library name)
     target_include_directories(${objects} SYSTEM PRIVATE ${arg_SYSTEM_INCLUDE})
     target_link_libraries(${objects} PRIVATE ${arg_LINK} ${arg_USES})
 
-    add_library(${name} SHARED $<TARGET_OBJECTS:${objects}>)
     add_library(${static} STATIC $<TARGET_OBJECTS:${objects}>)
+    if(WIN32)
+        add_library(${name} INTERFACE)
+        target_link_libraries(${name} INTERFACE ${static})
+        set(built ${static})
+    else()
+        add_library(${name} SHARED $<TARGET_OBJECTS:${objects}>)
+        set(built ${name} ${static})
+    endif()
     add_library(sley::${name} ALIAS ${name})
     add_library(sley::${arg_STATIC_NAME} ALIAS ${static})
     set_target_properties(${static} PROPERTIES OUTPUT_NAME ${name} EXPORT_NAME ${arg_STATIC_NAME})
-    foreach(target ${name} ${static})
+    foreach(target IN LISTS built)
         sley_compile_settings(${target})
         target_include_directories(${target} INTERFACE
             $<BUILD_INTERFACE:${headers}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
@@ -66,17 +77,10 @@ function(sley_add_library name)
         target_link_libraries(${target} PRIVATE ${arg_LINK})
     endforeach()
     foreach(used IN LISTS arg_USES)
-        target_link_libraries(${name} PUBLIC ${used})
         target_link_libraries(${static} PUBLIC ${used}-static)
     endforeach()
-
-    # Thread destructors and signal handlers point into sley, so dlclose must leave it mapped, and
-    # likewise a plug-in that has linked the static library.
-    target_link_options(${name} PRIVATE LINKER:-z,nodelete)
-    target_link_options(${static} INTERFACE LINKER:-z,nodelete)
-    _sley_link_shared(${name})
-    if(SLEY_FAT_LTO)
-        _sley_optimise_at_link_time(${name})
+    if(NOT WIN32)
+        _sley_link_shared(${name} ${arg_USES})
     endif()
     if(SLEY_INSTALL)
         install(TARGETS ${name} ${static} EXPORT sley-targets
@@ -109,7 +113,13 @@ function(sley_install_package)
     endif()
 endfunction()
 
+# _sley_link_shared(NAME USES...)
 function(_sley_link_shared name)
+    target_link_libraries(${name} PUBLIC ${ARGN})
+    # Thread destructors and signal handlers point into sley, so dlclose must leave it mapped, and
+    # likewise a plug-in that has linked the static library.
+    target_link_options(${name} PRIVATE LINKER:-z,nodelete)
+    target_link_options(${name}-static INTERFACE LINKER:-z,nodelete)
     set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
     set_target_properties(${name} PROPERTIES
         VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
@@ -121,6 +131,9 @@ function(_sley_link_shared name)
     if(NOT SLEY_SANITIZE)
         # Backtraces need the unwinder, which is not worth another library to load.
         target_link_options(${name} PRIVATE LINKER:--no-undefined -static-libgcc)
+    endif()
+    if(SLEY_FAT_LTO)
+        _sley_optimise_at_link_time(${name})
     endif()
 endfunction()
 

@@ -1,8 +1,9 @@
 # shellcheck shell=bash
-# Unpacks packages of Debian 12, for any architecture, and leaves the system's own state alone.
+# Unpacks Debian's packages, for any architecture, and leaves the system's own state alone.
 
 # in_debian FOLDER ARCHITECTURE COMMAND...: makes FOLDER, once, of what COMMAND puts into ./root.
 # COMMAND runs in a scratch folder, where apt-get and apt-cache have lists of their own.
+# They are those of Debian 12, or of the release that `release` names. The caller defines `skip`.
 in_debian() (
     folder=$1 work=$1.part
     [[ -d $folder ]] && exit
@@ -14,7 +15,7 @@ in_debian() (
     rm -rf "$work"
     mkdir -p "$work"/{lists/partial,cache,root,none}
     cd "$work" || exit
-    echo "deb $mirror bookworm main" >sources.list
+    echo "deb $mirror ${release:-bookworm} main" >sources.list
     cat >apt.conf <<END
 Dir::State::Lists "$work/lists";
 Dir::State::Status "/dev/null";

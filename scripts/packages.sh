@@ -30,6 +30,8 @@ has_package() {
     ca-certificates) compgen -G '/etc/ssl/certs/*.crt' ;;
     dpkg-dev) command -v dpkg-shlibdeps ;;
     e2fsprogs) PATH=$PATH:/usr/sbin command -v mkfs.ext4 ;;
+    llvm) command -v llvm-ar ;;
+    xz-utils) command -v xz ;;
     locales) test -e /usr/share/i18n/locales/tr_TR ;;
     musl-tools) command -v musl-gcc ;;
     qemu-system-x86) command -v qemu-system-x86_64 ;;

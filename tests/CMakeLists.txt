@@ -10,7 +10,7 @@ endif()
 add_library(sley-test-support INTERFACE)
 target_include_directories(sley-test-support INTERFACE . ${CMOCKA_INCLUDE_DIR})
 target_link_libraries(sley-test-support INTERFACE
-    sley::sley ${CMOCKA_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
+    sley::sley ${CMOCKA_LIBRARY} ${SLEY_SYSTEM_LIBRARIES} ${CMAKE_DL_LIBS} m)
 target_compile_definitions(sley-test-support INTERFACE
     SLEY_TEST_SUPPORT="${CMAKE_CURRENT_SOURCE_DIR}/support" SLEY_SERVERS="${SLEY_SERVERS}")
 if(SLEY_HAVE_URING)

@@ -4,9 +4,11 @@
 
 #include <sley/base.h>
 
-#include <netinet/in.h>
 #include <stdbool.h>
+#if SLEY__POSIX
+#include <netinet/in.h>
 #include <sys/socket.h>
+#endif
 
 SLEY_BEGIN_DECLS
 

@@ -5,6 +5,8 @@
 #ifndef SLEY_BASE_H
 #define SLEY_BASE_H
 
+#include <sley/platform.h>
+
 #include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -19,17 +21,6 @@
 #define SLEY_BEGIN_DECLS
 #define SLEY_END_DECLS
 #endif
-
-/* Calls bind at load time where the compiler can ask for that: lazy binding costs a jump on every
- * call, and kilobytes of the stack of whichever task calls first. */
-#if __has_attribute(noplt)
-#define SLEY_API __attribute__((visibility("default"), noplt))
-#else
-/** Marks a public call. */
-#define SLEY_API __attribute__((visibility("default")))
-#endif
-/** Marks a result that must not be dropped, such as an op. */
-#define SLEY_USE __attribute__((warn_unused_result))
 
 /** The version of these headers. */
 #define SLEY_VERSION_MAJOR 0
@@ -95,16 +86,17 @@ SLEY_API void sley_log_set_hook(sley_log_fn *fn, void *arg);
  * exceptions. Every C++ file that includes these headers calls it as it loads, so you need not.
  *
  * Thread:  any. */
-SLEY_API __attribute__((weak)) void sley_cpp_loaded(void *(*exceptions_of_thread)(void));
+SLEY_API SLEY__WEAK void sley_cpp_loaded(void *(*exceptions_of_thread)(void));
 
-#ifdef __cpp_exceptions
+#if defined(__cpp_exceptions) && defined(__GNUC__)
 /* The runtime's function, under a name that cannot clash with its declaration in <cxxabi.h>. */
 __attribute__((visibility("default"))) void *sley__cxa_get_globals() __asm__("__cxa_get_globals");
 
 __attribute__((constructor)) static void sley__announce_cpp()
 {
-    if (sley_cpp_loaded)
-        sley_cpp_loaded(sley__cxa_get_globals);
+    void (*tell)(void *(*)(void)) = sley_cpp_loaded;
+    if (tell)
+        tell(sley__cxa_get_globals);
 }
 #endif
 

@@ -10,7 +10,7 @@ SLEY_BEGIN_DECLS
  * very long line loses its middle, and errno is kept.
  *
  * Thread:  any. */
-SLEY_API __attribute__((cold, format(printf, 1, 2))) void sley_log(const char *format, ...);
+SLEY_API SLEY__RARE SLEY__PRINTF(1, 2) void sley_log(const char *format, ...);
 
 /** A kind of state that each loop has one of. Its address is what identifies it. */
 typedef struct sley_local_class {

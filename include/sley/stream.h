@@ -11,7 +11,9 @@
 
 #include <stddef.h>
 #include <sys/types.h>
+#if SLEY__POSIX
 #include <sys/uio.h>
+#endif
 
 SLEY_BEGIN_DECLS
 
@@ -121,8 +123,7 @@ SLEY_API SLEY_USE sley_op *sley_writev(sley_stream *s, const struct iovec parts[
  *
  * Yields:  its size; -EOVERFLOW or -EILSEQ where printf() fails; -EINVAL if `format` is NULL.
  */
-SLEY_API SLEY_USE sley_op *sley_printf(sley_stream *s, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+SLEY_API SLEY_USE sley_op *sley_printf(sley_stream *s, const char *format, ...) SLEY__PRINTF(2, 3);
 
 /**
  * Copies all of `buf` to the stream's output, unless a write would have to wait.

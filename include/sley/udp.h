@@ -9,7 +9,9 @@
 #include <sley/addr.h>
 #include <sley/socket.h>
 
+#if SLEY__POSIX
 #include <sys/uio.h>
+#endif
 
 SLEY_BEGIN_DECLS
 
@@ -117,7 +119,7 @@ SLEY_API SLEY_USE sley_op *sley_udp_recv(sley_udp *u, void *buf, size_t cap, sle
 SLEY_API SLEY_USE sley_op *sley_udp_flush(sley_udp *u);
 
 /* ---- Multicast and broadcast. These give -EAFNOSUPPORT, logged, on a socket of the wrong family,
- * and belong to the socket's thread, or to any while it is unbound. An `interface` is a name such
+ * and belong to the socket's thread, or to any while it is unbound. A `device` is an interface such
  * as "eth0"; with NULL the routing table chooses, and an unknown one gives -ENODEV, logged. ---- */
 
 /** Starts, or stops, receiving what is sent to `group`, such as "239.1.2.3" or "ff02::fb", at the
@@ -125,19 +127,29 @@ SLEY_API SLEY_USE sley_op *sley_udp_flush(sley_udp *u);
  *
  * Returns: 0; -EINVAL, logged, if `group` is no multicast address; -EADDRINUSE for a second join;
  *          -EADDRNOTAVAIL for leaving without one; otherwise a negative errno. */
-SLEY_API int sley_udp_join(sley_udp *u, const char *group, const char *interface);
-SLEY_API int sley_udp_leave(sley_udp *u, const char *group, const char *interface);
+SLEY_API int sley_udp_join(sley_udp *u, const char *group, const char *device);
+SLEY_API int sley_udp_leave(sley_udp *u, const char *group, const char *device);
+
+#pragma push_macro("interface")
+#undef interface
 
 /** For sley_udp_set_multicast(). */
 typedef struct sley_multicast_options {
-    /** Such as "eth0". NULL: the routing table chooses. */
-    const char *interface;
+    /** One field with two names, since windows.h makes the first a macro. */
+    union {
+        /** Such as "eth0". NULL: the routing table chooses. */
+        const char *interface;
+        /** The same. */
+        const char *device;
+    };
     /** How far datagrams travel, up to 255. 0 stands for 1: the local network. */
     int hops;
     /** Keeps them from the members on this machine. */
     bool no_loopback;
     uint64_t reserved[4];
 } sley_multicast_options;
+
+#pragma pop_macro("interface")
 
 /** Sets how the socket sends to groups, also what is still queued. NULL restores the defaults.
  *

@@ -9,7 +9,9 @@
 
 #include <sley/base.h>
 
+#if SLEY__POSIX
 #include <poll.h>
+#endif
 
 SLEY_BEGIN_DECLS
 

@@ -38,7 +38,7 @@ function(sley_add_faulty library)
 endfunction()
 
 sley_add_faulty(sley ${calls})
-target_link_libraries(sley-faulty INTERFACE Threads::Threads ${CMOCKA_LIBRARY} ${CMAKE_DL_LIBS} m
+target_link_libraries(sley-faulty INTERFACE ${SLEY_SYSTEM_LIBRARIES} ${CMOCKA_LIBRARY} ${CMAKE_DL_LIBS} m
     $<TARGET_NAME_IF_EXISTS:Liburing::Liburing>)
 
 add_library(fail-objects OBJECT ${calls} faults.c outcome.c sweep.c transfer.c)

@@ -44,7 +44,7 @@ sley_compile_settings(sley-kernel-calls)
 target_include_directories(sley-kernel-calls PRIVATE ${PROJECT_SOURCE_DIR}/src
     PUBLIC $<TARGET_PROPERTY:sley-test-support,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(sley-kernel-calls PUBLIC
-    sley::static ${CMOCKA_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
+    sley::static ${CMOCKA_LIBRARY} ${SLEY_SYSTEM_LIBRARIES} ${CMAKE_DL_LIBS} m)
 file(STRINGS kernel_calls.c wraps REGEX "^STAND_IN")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS kernel_calls.c)
 list(TRANSFORM wraps REPLACE "^[^,]*, ([a-z0-9_]+),.*" "LINKER:--wrap=\\1")

@@ -7,5 +7,5 @@ add_executable(soak_servers EXCLUDE_FROM_ALL servers.c ${examples}/aggregator/se
     ${examples}/http_server/folder.c ${examples}/http_server/request.c
     ${examples}/http_server/server.c)
 sley_compile_settings(soak_servers)
-target_link_libraries(soak_servers PRIVATE sley-tls sley http_parser Threads::Threads)
+target_link_libraries(soak_servers PRIVATE sley-tls sley http_parser ${SLEY_SYSTEM_LIBRARIES})
 add_dependencies(soak_servers echo)

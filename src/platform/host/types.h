@@ -2,7 +2,9 @@
 #ifndef SLEY_PLATFORM_HOST_TYPES_H
 #define SLEY_PLATFORM_HOST_TYPES_H
 
-#ifdef __linux__
+#ifdef _WIN32
+#include "platform/windows/host/types.h"
+#else
 #include "platform/linux/host/types.h"
 #endif
 
