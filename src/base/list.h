@@ -7,12 +7,13 @@
 #include <stdbool.h>
 
 typedef struct sley__link {
-    struct sley__link *next, *prev;
+    struct sley__link *next; /* NULL in the last member. */
+    struct sley__link *prev; /* In the first member, the last. So a list takes only one word. */
 } sley__link;
 
 /* No link points at the list itself, so it may be copied to move all its members. */
 typedef struct sley__list {
-    sley__link *first, *last;
+    sley__link *first;
 } sley__list;
 
 /* The body must not unlink `link`. */
@@ -21,57 +22,62 @@ typedef struct sley__list {
 
 static inline bool sley__list_empty(const sley__list *list) { return !list->first; }
 
-/* Links `link` before `at`, or last if that is NULL. */
-static inline void sley__list_insert(sley__list *list, sley__link *at, sley__link *link)
+static inline bool sley__list_has_several(const sley__list *list)
 {
-    sley__link *prev = at ? at->prev : list->last;
-    link->next = at;
-    link->prev = prev;
-    if (prev)
-        prev->next = link;
-    else
-        list->first = link;
-    if (at)
-        at->prev = link;
-    else
-        list->last = link;
+    return list->first && list->first->next;
 }
 
-static inline void sley__list_push(sley__list *list, sley__link *link)
+/* NULL if the list is empty. */
+static inline sley__link *sley__list_last(const sley__list *list)
 {
-    sley__list_insert(list, NULL, link);
+    return list->first ? list->first->prev : NULL;
 }
 
-static inline void sley__list_push_front(sley__list *list, sley__link *link)
+/* The member before `link`, or NULL. */
+static inline sley__link *sley__list_before(const sley__list *list, const sley__link *link)
 {
-    sley__list_insert(list, list->first, link);
+    return link == list->first ? NULL : link->prev;
 }
 
 /* Links all of `more` last. */
 static inline void sley__list_append(sley__list *list, sley__list more)
 {
-    if (!more.first)
-        return;
-    if (list->last) {
-        list->last->next = more.first;
-        more.first->prev = list->last;
-    } else {
-        list->first = more.first;
+    sley__link *first = list->first;
+    if (!first) {
+        *list = more;
+    } else if (more.first) {
+        sley__link *last = first->prev;
+        first->prev = more.first->prev;
+        last->next = more.first;
+        more.first->prev = last;
     }
-    list->last = more.last;
 }
 
-static inline void sley__list_remove(sley__list *list, sley__link *link)
+static inline void sley__list_push(sley__list *list, sley__link *link)
 {
-    sley__link *next = link->next, *prev = link->prev;
-    if (prev)
-        prev->next = next;
-    else
-        list->first = next;
-    if (next)
-        next->prev = prev;
-    else
-        list->last = prev;
+    sley__link *first = list->first;
+    link->next = NULL;
+    if (first) {
+        link->prev = first->prev;
+        first->prev->next = link;
+        first->prev = link;
+    } else {
+        link->prev = link;
+        list->first = link;
+    }
+}
+
+static inline void sley__list_push_front(sley__list *list, sley__link *link)
+{
+    sley__link *first = list->first;
+    link->next = first;
+    if (first) {
+        link->prev = first->prev;
+        first->prev = link;
+    } else {
+        link->prev = link;
+    }
+    list->first = link;
 }
 
 /* Unlinks the first member and returns it; NULL if there is none. */
@@ -81,22 +87,29 @@ static inline sley__link *sley__list_pop(sley__list *list)
     if (link) {
         list->first = link->next;
         if (link->next)
-            link->next->prev = NULL;
-        else
-            list->last = NULL;
+            link->next->prev = link->prev;
     }
     return link;
+}
+
+static inline void sley__list_remove(sley__list *list, sley__link *link)
+{
+    sley__link *first = list->first, *next = link->next, *prev = link->prev;
+    if (link == first) {
+        list->first = next;
+        if (next)
+            next->prev = prev;
+    } else {
+        prev->next = next;
+        (next ? next : first)->prev = prev;
+    }
 }
 
 /* The list is not empty. */
 static inline sley__link *sley__list_pop_last(sley__list *list)
 {
-    sley__link *link = list->last;
-    list->last = link->prev;
-    if (link->prev)
-        link->prev->next = NULL;
-    else
-        list->first = NULL;
+    sley__link *link = list->first->prev;
+    sley__list_remove(list, link);
     return link;
 }
 

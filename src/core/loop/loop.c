@@ -176,6 +176,7 @@ int sley_loop_close(void)
              !sley__inbox_close(loop));
 
     sley__locals_clear_alarms(loop);
+    sley__scope_drop_timer(&loop->root, loop);
     sley__inspect_close(loop);
     sley__loops_remove(loop);
     sley__wall_close(loop);

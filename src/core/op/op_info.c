@@ -21,7 +21,8 @@ static void describe_scope(sley__op_info *out, const sley__scope *scope)
     out->children = &scope->branch.children;
     if (scope->strand)
         sley__op_info_add(out, "in strand %p", (void *)scope->strand);
-    sley__op_info_add_alarm(out, "to be cancelled", &scope->alarm);
+    if (scope->timer)
+        sley__op_info_add_alarm(out, "to be cancelled", &scope->timer->alarm);
 }
 
 void sley__op_describe(sley__op_info *out, const sley_op *op, bool detailed)

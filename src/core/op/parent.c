@@ -67,7 +67,7 @@ void sley__branch_sweep(sley__branch *self, sley_loop *loop)
         if (child->flags & SLEY__OP_SWEPT)
             return;
         child->flags |= SLEY__OP_SWEPT;
-        if (self->children.first != self->children.last)
+        if (sley__list_has_several(&self->children))
             sley__list_push(&self->children, sley__list_pop(&self->children));
         sley__op_cancel(child, loop);
     }

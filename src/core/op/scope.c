@@ -2,6 +2,7 @@
 #include "core/op/scope.h"
 
 #include "core/loop/loop.h"
+#include "memory/reserve.h"
 #include "platform/io/clock.h"
 
 #include <sley/library.h>
@@ -39,12 +40,24 @@ sley__reach sley__scope_reach(const sley_op *op)
     return shielded && reach == SLEY__REACH_ALL ? SLEY__REACH_MEMBERS : reach;
 }
 
+static sley__reserve spare_timers;
+
+void sley__scope_drop_timer(sley__scope *scope, sley_loop *loop)
+{
+    if (sley__likely(!scope->timer))
+        return;
+    sley__alarm_clear(&scope->timer->alarm, loop);
+    sley__reserve_free(&spare_timers, scope->timer, sizeof *scope->timer);
+    scope->timer = NULL;
+}
+
 /* Gives up one count in `live`, and gives the scope's result if that was the last. */
 static ssize_t release(sley__scope *scope, sley_loop *loop)
 {
     if (--scope->branch.live)
         return SLEY__PENDING;
-    sley__alarm_clear(&scope->alarm, loop);
+    if (sley__unlikely(scope->timer))
+        sley__scope_drop_timer(scope, loop);
     return scope->result;
 }
 
@@ -76,7 +89,25 @@ void sley__scope_cancel_members(sley__scope *scope, sley_loop *loop)
 
 static void cancel_time_has_come(sley__alarm *alarm, sley_loop *loop)
 {
-    sley__op_cancel(&sley__container_of(alarm, sley__scope, alarm)->branch.op, loop);
+    sley__scope *scope = sley__container_of(alarm, sley__scope_timer, alarm)->scope;
+    sley__scope_drop_timer(scope, loop);
+    sley__op_cancel(&scope->branch.op, loop);
+}
+
+/* False if there is no memory. */
+static bool cancel_later(sley__scope *scope, sley_loop *loop, sley_ns deadline)
+{
+    if (scope->timer && scope->timer->alarm.deadline <= deadline)
+        return true;
+    sley__scope_drop_timer(scope, loop);
+    scope->timer = sley__reserve_alloc(&spare_timers, sizeof *scope->timer);
+    if (!scope->timer) {
+        sley_log("sley_scope_cancel has no memory to wait with, so it cancels the scope now");
+        return false;
+    }
+    *scope->timer = (sley__scope_timer){.scope = scope};
+    sley__alarm_set(&scope->timer->alarm, loop, deadline, cancel_time_has_come);
+    return true;
 }
 
 void sley__scope_cancel_at(sley__scope *scope, sley_loop *loop, sley_ns deadline, ssize_t failure)
@@ -87,12 +118,8 @@ void sley__scope_cancel_at(sley__scope *scope, sley_loop *loop, sley_ns deadline
     }
     if (failure && !scope->failure)
         scope->result = scope->failure = failure;
-    if (deadline == 0) {
+    if (deadline == 0 || !cancel_later(scope, loop, deadline))
         sley__op_cancel(&scope->branch.op, loop);
-    } else if (!sley__alarm_is_set(&scope->alarm) || deadline < scope->alarm.deadline) {
-        sley__alarm_clear(&scope->alarm, loop);
-        sley__alarm_set(&scope->alarm, loop, deadline, cancel_time_has_come);
-    }
 }
 
 void sley_scope_cancel(sley_ns after)
@@ -124,16 +151,16 @@ typedef struct waiter {
 /* Tells whether there are waits or remote waits, and no member that they wait for. */
 SLEY__INLINE bool waits_can_end(const sley__scope *scope)
 {
-    return scope->members == scope->remote_wait_count &&
-           (scope->members > 0 || !sley__list_empty(&scope->waiters));
+    return scope->members == scope->remote_wait_count && !sley__list_empty(&scope->waiters);
 }
 
 void sley__scope_end_waits(sley__scope *scope, sley_loop *loop)
 {
     scope->branch.live++;
     if (scope->members == scope->remote_wait_count) {
-        scope->remote_wait_count = 0;
-        for (sley__link *link; (link = sley__list_pop(&scope->remote_waits));) {
+        while (scope->remote_wait_count > 0) {
+            scope->remote_wait_count--;
+            sley__link *link = sley__list_pop(&scope->waiters);
             sley__remote_wait *remote_wait = sley__container_of(link, sley__remote_wait, link);
             remote_wait->end(remote_wait);
         }
@@ -154,7 +181,7 @@ SLEY__COLD static void serve_waits(sley__scope *scope, sley_loop *loop)
 void sley__scope_add_remote_wait(sley__scope *scope, sley_loop *loop,
                                  sley__remote_wait *remote_wait)
 {
-    sley__list_push(&scope->remote_waits, &remote_wait->link);
+    sley__list_push_front(&scope->waiters, &remote_wait->link);
     scope->remote_wait_count++;
     if (waits_can_end(scope))
         serve_waits(scope, loop);
@@ -283,13 +310,9 @@ static ssize_t wait_start(sley_op *op, sley_loop *loop)
 
 /* If sley_scope_wait() failed for want of memory, its task would return while its children still
  * use its locals. So the process keeps some waits in reserve. */
-enum { SPARE_WAITS = 1024 };
-static struct spare_wait {
-    waiter wait;
-    atomic_bool taken;
-} spare_waits[SPARE_WAITS];
+static sley__reserve spare_waits;
 
-static void return_spare_wait(sley_op *op) { ((struct spare_wait *)op)->taken = false; }
+static void return_spare_wait(sley_op *op) { sley__reserve_free(&spare_waits, op, sizeof(waiter)); }
 
 SLEY__COLD static sley_op *take_spare_wait(void)
 {
@@ -297,13 +320,10 @@ SLEY__COLD static sley_op *take_spare_wait(void)
                                        .start = wait_start,
                                        .destroy = return_spare_wait,
                                        .starts_cancelled = true};
-    for (struct spare_wait *spare = spare_waits; spare < spare_waits + SPARE_WAITS; spare++) {
-        if (!spare->taken && !atomic_exchange(&spare->taken, true)) {
-            spare->wait.op = (sley_op){.cls = &cls};
-            return &spare->wait.op;
-        }
-    }
-    return NULL;
+    sley_op *op = sley__reserve_take(&spare_waits);
+    if (op)
+        *op = (sley_op){.cls = &cls};
+    return op;
 }
 
 sley_op *sley_scope_wait(void)

@@ -63,6 +63,12 @@ typedef struct sley__blocking_call {
     atomic_bool cancelled;
 } sley__blocking_call;
 
+/* Few scopes have one, so it is allocated apart. */
+typedef struct sley__scope_timer {
+    sley__alarm alarm;
+    sley__scope *scope;
+} sley__scope_timer;
+
 struct sley__scope {
     sley__branch branch; /* Its children are the members: all that was started but the body. */
     sley_op *body;       /* NULL once it has ended. */
@@ -70,12 +76,12 @@ struct sley__scope {
     struct sley_strand *strand;         /* That its ops run in, if any. */
     const sley__context_value *context; /* The innermost, or NULL. */
     size_t members;
-    sley__list waiters, remote_waits;
-    size_t remote_wait_count;
-    sley__alarm alarm;
+    sley__list waiters;       /* The remote waits, and then the ops of sley_scope_wait(). */
+    sley__scope_timer *timer; /* NULL unless it is to be cancelled later. */
     ssize_t result;
     ssize_t failure; /* The first of a member, or with `fail_fast` of the body too. */
-    bool cancelled;  /* Its members are cancelled, and new ones start so. */
+    unsigned remote_wait_count;
+    bool cancelled; /* Its members are cancelled, and new ones start so. */
     bool fail_fast;
     sley__reach reach;
     bool closed_to_wait; /* A remote scope made inside a member, which would wait for itself. */
@@ -119,6 +125,9 @@ void sley__scope_cancel_members(sley__scope *scope, sley_loop *loop);
 
 /* Cancels the scope at `deadline` (0: now), because of `failure` if that is not 0. */
 void sley__scope_cancel_at(sley__scope *scope, sley_loop *loop, sley_ns deadline, ssize_t failure);
+
+/* Forgets a cancel that was asked for later, if there is one. */
+void sley__scope_drop_timer(sley__scope *scope, sley_loop *loop);
 
 /* Calls `remote_wait->end`, perhaps at once, when every member that is left has a remote wait. */
 void sley__scope_add_remote_wait(sley__scope *scope, sley_loop *loop,

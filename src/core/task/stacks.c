@@ -63,11 +63,11 @@ static void unmap_oldest(sley__stacks *stacks, unsigned index, size_t count)
         sley__stack some[UNMAPPED_TOGETHER];
         step = count < UNMAPPED_TOGETHER ? count : UNMAPPED_TOGETHER;
         for (size_t i = 0; i < step; i++)
-            some[i] =
-                sley__container_of(sley__list_pop(&size_class->idle), sley__fiber, link)->stack;
+            some[i] = sley__container_of(sley__list_pop_last(&size_class->idle), sley__fiber, link)
+                          ->stack;
         size_t kept = sley__stack_unmap(some, step);
         for (size_t i = 0; i < kept; i++)
-            sley__list_push(&size_class->idle, &fiber_on(some[i], index, i)->link);
+            sley__list_push_front(&size_class->idle, &fiber_on(some[i], index, i)->link);
         size_class->count -= step - kept;
         stacks->unmapped += step - kept;
     }
@@ -117,7 +117,7 @@ void sley__trim_later(sley_loop *loop)
 void sley__stacks_put(sley_loop *loop, sley__fiber *fiber)
 {
     sley__stack_class *size_class = &loop->stacks.classes[fiber->size_class];
-    sley__list_push(&size_class->idle, &fiber->link);
+    sley__list_push_front(&size_class->idle, &fiber->link);
     if (++size_class->count > (size_t)2 * KEPT) {
         loop->stacks.crowded |= size_class->count > MOST_IDLE;
         sley__trim_later(loop);
@@ -137,10 +137,10 @@ sley__fiber *sley__stacks_take(sley_loop *loop, unsigned index)
     sley__stack_class *size_class = &loop->stacks.classes[index];
     if (sley__unlikely(sley__list_empty(&size_class->idle)))
         return make_fiber(loop, index);
-    sley__link *link = sley__list_pop_last(&size_class->idle);
+    sley__link *link = sley__list_pop(&size_class->idle);
     if (--size_class->count < size_class->unused)
         size_class->unused = size_class->count;
-    __builtin_prefetch(link->prev);
+    __builtin_prefetch(link->next);
     return sley__container_of(link, sley__fiber, link);
 }
 

@@ -9,7 +9,7 @@
 enum { SLEY__STACK_CLASS_LEAST = 16, SLEY__STACK_CLASS_DEFAULT = 18, SLEY__STACK_CLASS_MOST = 30 };
 
 typedef struct sley__stack_class {
-    sley__list idle; /* The most recently used is last. */
+    sley__list idle; /* The most recently used is first. */
     size_t count;
     size_t unused; /* The least `count` since the last trim. */
 } sley__stack_class;

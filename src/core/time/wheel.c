@@ -119,7 +119,7 @@ static void sort_overdue(sley__wheel *wheel)
 
 SLEY__INLINE void unlink_from(sley__wheel *wheel, unsigned index, sley__alarm *alarm)
 {
-    if (!alarm->link.next && !alarm->link.prev)
+    if (alarm->link.prev == &alarm->link)
         vacate(wheel, index);
     if (wheel->slots[index].trailing == alarm)
         wheel->slots[index].behind = 0;

@@ -40,8 +40,9 @@ static void index_new_messages(sley_demux *d)
 {
     sley__message_queue *held = &d->source->held;
     sley__link *first = NULL;
-    for (sley__link *link = held->messages.last;
-         link && sley__message_at(link)->position >= d->indexed_to; link = link->prev)
+    for (sley__link *link = sley__list_last(&held->messages);
+         link && sley__message_at(link)->position >= d->indexed_to;
+         link = sley__list_before(&held->messages, link))
         first = link;
     for (sley__message *m = sley__message_at(first); m; m = sley__message_at(m->link.next)) {
         uint64_t seq;
@@ -207,7 +208,7 @@ static void run_settle_job(sley__job *base, sley_loop *loop)
 int sley__demux_settle_later(sley_demux *demux, sley_loop *loop)
 {
     const sley__message_queue *held = &demux->source->held;
-    settle_job *job = job_at(demux->settle_jobs.last);
+    settle_job *job = job_at(sley__list_last(&demux->settle_jobs));
     if (!sley__message_queue_oldest(held) || (job && job->end == held->next_position))
         return 0;
     /* While no task has become ready since the last job was queued, that job covers these too. */

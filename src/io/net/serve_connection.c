@@ -3,19 +3,28 @@
 #include "core/op/op_info.h"
 #include "io/net/server.h"
 #include "io/stream/stream.h"
+#include "memory/reserve.h"
+
+#include <assert.h>
 
 typedef struct served {
     sley__scope scope;
     sley__server *server;
     sley_stream *stream;
-    sley_op *unstarted; /* The body, while a task in it waits for a stack. */
-    union {
-        sley__alarm pause;
-        sley__job retry; /* An alarm may not start a task, so it queues this. */
-    };
-    bool stalled; /* It counts in the server's `stalled`. */
-    bool paused;  /* `pause` is set. */
+    struct stall *stall; /* NULL unless it waits out a shortage. */
 } served;
+
+static_assert(sizeof(served) <= 160, "every idle connection pays for this");
+
+/* It counts in the server's `stalled`. A server that has one accepts no more, so there are few. */
+typedef struct stall {
+    served *connection;
+    sley_op *unstarted; /* The body, while a task in it waits for a stack. */
+    sley__alarm pause;
+    sley__job retry; /* An alarm may not start a task, so it queues this. */
+} stall;
+
+static sley__reserve spare_stalls;
 
 /* After a 0, the next task to start on this loop finds its stack idle. */
 static int prepare_stack(sley_loop *loop)
@@ -27,64 +36,71 @@ static int prepare_stack(sley_loop *loop)
     return 0;
 }
 
-/* Gives 0 once the body is made and can start, or else the shortage that prevents it. */
-static int prepare_body(served *self, sley_loop *loop)
+/* Makes `*body` unless it is made. Gives 0 once it can start, or the shortage that prevents it. */
+static int prepare_body(served *self, sley_loop *loop, sley_op **body)
 {
     int error = sley__loop_open_backend(loop);
     if (sley__is_shortage(error))
         return error;
-    if (!self->unstarted) {
+    if (!*body) {
         sley__call call;
         sley__call_enter(&call, loop, &self->scope);
-        self->unstarted = self->server->make(self->stream, self->server->arg);
+        *body = self->server->make(self->stream, self->server->arg);
         sley__call_leave(&call, loop);
     }
-    if (!self->unstarted)
+    if (!*body)
         return -ENOMEM;
-    return self->unstarted->flags & SLEY__OP_HAS_TASK ? prepare_stack(loop) : 0;
-}
-
-static void set_stalled(served *self, bool stalled)
-{
-    if (stalled == self->stalled)
-        return;
-    self->stalled = stalled;
-    if (stalled)
-        self->server->stalled++;
-    else if (--self->server->stalled == 0)
-        sley_event_set(&self->server->room, 0);
+    return (*body)->flags & SLEY__OP_HAS_TASK ? prepare_stack(loop) : 0;
 }
 
 static void retry(sley__job *job, sley_loop *loop);
 
 static void end_pause(sley__alarm *alarm, sley_loop *loop)
 {
-    served *self = sley__container_of(alarm, served, pause);
-    self->paused = false;
-    self->retry = (sley__job){.run = retry};
-    sley__loop_queue(loop, &self->retry);
+    sley__loop_queue(loop, &sley__container_of(alarm, stall, pause)->retry);
+}
+
+/* Keeps `body`, which may be NULL, and tries again later. False if there is no memory for that. */
+static bool stall_with(served *self, sley_loop *loop, sley_op *body)
+{
+    if (!self->stall) {
+        self->stall = sley__reserve_alloc(&spare_stalls, sizeof(stall));
+        if (!self->stall)
+            return false;
+        self->server->stalled++;
+    }
+    *self->stall = (stall){.connection = self, .unstarted = body, .retry.run = retry};
+    sley__alarm_set_after(&self->stall->pause, loop, SLEY__SHORTAGE_PAUSE, end_pause);
+    return true;
+}
+
+static void end_stall(served *self)
+{
+    sley__reserve_free(&spare_stalls, self->stall, sizeof(stall));
+    self->stall = NULL;
+    if (--self->server->stalled == 0)
+        sley_event_set(&self->server->room, 0);
 }
 
 /* Gives the scope's result, or SLEY__PENDING. */
 static ssize_t try_to_start(served *self, sley_loop *loop)
 {
-    sley_op *op = &self->scope.branch.op;
-    int error = prepare_body(self, loop);
-    set_stalled(self, error && !sley__op_cancelled(op));
-    ssize_t result = -ECANCELED;
+    sley_op *op = &self->scope.branch.op, *body = self->stall ? self->stall->unstarted : NULL;
+    int error = prepare_body(self, loop, &body);
     if (error) {
         sley__shortage_report(&self->server->shortage, error);
+        if (!sley__op_cancelled(op) && stall_with(self, loop, body))
+            return SLEY__PENDING;
+    }
+    if (self->stall)
+        end_stall(self);
+    ssize_t result = -ECANCELED;
+    if (error) {
+        sley_discard(body);
     } else {
-        sley_op *body = self->scope.body = self->unstarted;
-        self->unstarted = NULL;
+        self->scope.body = body;
         body->index = SLEY__SCOPE_BODY;
         result = sley__op_start(body, loop, op, op->flags & SLEY__OP_TO_ONLY_CHILD);
-    }
-    if (self->stalled) {
-        self->paused = true;
-        self->pause = (sley__alarm){0};
-        sley__alarm_set_after(&self->pause, loop, SLEY__SHORTAGE_PAUSE, end_pause);
-        return SLEY__PENDING;
     }
     return result == SLEY__PENDING ? result
                                    : sley__scope_child_ended(op, loop, SLEY__SCOPE_BODY, result);
@@ -92,7 +108,7 @@ static ssize_t try_to_start(served *self, sley_loop *loop)
 
 static void retry(sley__job *job, sley_loop *loop)
 {
-    served *self = sley__container_of(job, served, retry);
+    served *self = sley__container_of(job, stall, retry)->connection;
     sley__call call;
     sley__call_enter(&call, loop, sley__scope_of(&self->scope.branch.op));
     ssize_t result = try_to_start(self, loop);
@@ -111,10 +127,10 @@ static ssize_t served_start(sley_op *op, sley_loop *loop)
 
 static void served_cancel(sley_op *op, sley_loop *loop)
 {
-    served *self = (served *)op;
-    if (self->paused) { /* The retry sees the cancel, and ends the op. */
-        sley__alarm_clear(&self->pause, loop);
-        end_pause(&self->pause, loop);
+    stall *stalled = ((served *)op)->stall;
+    if (stalled && sley__alarm_is_set(&stalled->pause)) { /* The retry sees the cancel. */
+        sley__alarm_remove(&stalled->pause, loop);
+        end_pause(&stalled->pause, loop);
     }
     sley__scope_cancel(op, loop);
 }
@@ -135,7 +151,6 @@ static void close_stream(const served *self)
 static void served_destroy(sley_op *op)
 {
     served *self = (served *)op;
-    sley_discard(self->unstarted);
     if (self->stream)
         close_stream(self);
     sley__op_free(op);
@@ -143,7 +158,7 @@ static void served_destroy(sley_op *op)
 
 static void describe(const sley_op *op, sley__op_info *out)
 {
-    if (((const served *)op)->stalled)
+    if (((const served *)op)->stall)
         sley__op_info_add(out, "waiting for memory or a descriptor");
 }
 

@@ -62,6 +62,7 @@ typedef struct sley__transport {
 
     /* ---- Every kind but files ---- */
 
+    const struct sley__close_ops *close_ops;
     /* Polls, and calls sley__stream_readable() once `read` is worth trying. With `drained`, the
      * last `read` gave -EAGAIN. */
     int (*await_input)(sley_stream *s, sley_loop *loop, bool drained);
@@ -74,8 +75,9 @@ typedef struct sley__transport {
 
     /* Queues a write, and later calls sley__stream_sent(). A socket's goes out with the rest of the
      * tick's sends, so it is used only in the tick hook, for output that no op waits for. A file
-     * has all its output written this way, at any time, and takes all or fails. */
-    void (*send)(sley_stream *s, sley_loop *loop, const void *data, size_t size);
+     * has all its output written this way, at any time, and takes all or fails. False if there
+     * is no memory, which happens only for a socket. */
+    bool (*send)(sley_stream *s, sley_loop *loop, const void *data, size_t size);
 
     /* ---- Sockets, from any thread ---- */
 
@@ -124,9 +126,10 @@ struct sley_stream {
     /* The blocks that peeks have lent, newest first. All but the first `live_loans` have expired,
      * because another read has started since, and are dropped when the tick ends. */
     sley__block *loans;
-    size_t searched;       /* No delimiter begins within this many bytes of the input. */
-    uint64_t searched_for; /* The key of that delimiter. */
-    size_t placed; /* Input after the buffered, in the first reader's memory: see stream_pull.c. */
+    uint64_t searched_for; /* The key of a delimiter. */
+    uint32_t searched;     /* That delimiter does not begin within this many bytes of the input. */
+    uint32_t
+        placed; /* Input after the buffered, in the first reader's memory: see stream_pull.c. */
     unsigned live_loans;
     uint8_t bulk; /* Input counts as bulk until this many more small pieces have come in a row. */
     bool read_interrupted; /* A read was cancelled, and no pull has completed a read since. */
@@ -138,11 +141,10 @@ struct sley_stream {
     sley__list writers;
     sley__list flushers;
     sley__block *in_flight; /* The output's block, while the transport's `send` uses it. */
-    size_t in_flight_size;
-    uint64_t sent;       /* How many bytes the transport has ever taken from `output`. */
-    int error;           /* What broke the stream, or 0. */
-    bool blocked;        /* The transport is full, and is being polled for room. */
-    bool counted_unsent; /* See sley__output_count_unsent(). */
+    uint64_t sent;          /* How many bytes the transport has ever taken from `output`. */
+    int error;              /* What broke the stream, or 0. */
+    bool blocked;           /* The transport is full, and is being polled for room. */
+    bool counted_unsent;    /* See sley__output_count_unsent(). */
     bool output_ended;
     atomic_bool
         writing; /* Output may be unsent. Another thread that closes the stream reads this. */
@@ -178,7 +180,7 @@ void sley__stream_received(sley_stream *s, sley_loop *loop, const char *data, si
 void sley__stream_receive_ended(sley_stream *s, sley_loop *loop, int result);
 /* A poll for input has ended. The stream reads if an op waits; with `drain`, also if none does. */
 void sley__stream_readable(sley_stream *s, sley_loop *loop, bool drain);
-void sley__stream_sent(sley_stream *s, sley_loop *loop, ssize_t result);
+void sley__stream_sent(sley_stream *s, sley_loop *loop, size_t offered, ssize_t result);
 void sley__stream_has_room(sley_stream *s, sley_loop *loop);
 
 /* The transport has ended its receive or poll, if it had one, and will not call back. */

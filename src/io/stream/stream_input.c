@@ -58,7 +58,7 @@ void sley__read_cancel(sley_op *op, sley_loop *loop)
     sley_stream *s = sley__stream_of_op(op);
     /* The next read is served later, because it may be a loser of the same race, which is about to
      * be cancelled too. */
-    if (s->readers.first != s->readers.last)
+    if (sley__list_has_several(&s->readers))
         sley__stream_serve_later(s, loop);
     interrupt(s, loop, (sley__reader *)op, -ECANCELED);
 }

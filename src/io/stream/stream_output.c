@@ -164,18 +164,19 @@ void sley__output_at_tick_end(sley_stream *s, sley_loop *loop)
     } else if (s->unbinder) {
         sley__output_transmit(s, loop, NULL);
     } else if (s->output.size != 0 && sley__output_can_transmit(s)) {
-        sley__output_send(s, loop);
+        if (!sley__output_send(s, loop))
+            sley__output_pump(s, loop);
     }
     note_if_idle(s);
     if (sley__unlikely(s->blocked || s->counted_unsent))
         sley__output_count_unsent(s, loop, s->blocked && s->error == 0 && s->writing);
 }
 
-void sley__stream_sent(sley_stream *s, sley_loop *loop, ssize_t result)
+void sley__stream_sent(sley_stream *s, sley_loop *loop, size_t offered, ssize_t result)
 {
     sley__block_drop(&s->in_flight);
     if (s->error == 0)
-        sley__output_account(s, loop, NULL, s->in_flight_size, s->in_flight_size, result);
+        sley__output_account(s, loop, NULL, offered, offered, result);
     sley__output_pump(s, loop);
 }
 

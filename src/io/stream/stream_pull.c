@@ -97,7 +97,7 @@ static ssize_t pull_to_buffer(sley_stream *s, sley_loop *loop, const sley__reade
 static bool starts_in_place(sley_stream *s, const sley__reader *r)
 {
     size_t shortfall = sley__reader_shortfall(s, r);
-    if (r->kind != SLEY__READ_EXACT || shortfall < SLEY__LARGE_PIECE)
+    if (r->kind != SLEY__READ_EXACT || shortfall < SLEY__LARGE_PIECE || shortfall > UINT32_MAX)
         return false;
     bool resumed = (s->read_interrupted && s->input.size != 0) ||
                    (sley__stream_is_file(s) && s->input.size >= SLEY__HIGH_WATER_MARK);
@@ -116,7 +116,7 @@ static ssize_t pull_in_place(sley_stream *s, sley_loop *loop, const sley__reader
         return (ssize_t)r->size;
     }
     if (count > 0)
-        s->placed += (size_t)count;
+        s->placed += (uint32_t)count;
     else if (count != SLEY__PENDING || s->placed == 0)
         sley__reader_give_back(s, r);
     return count > 0 ? SLEY__PENDING : count;

@@ -9,7 +9,7 @@ enum { DIRECT_DECODE = 1024 }; /* A read this large is worth a call of a layer. 
 static void consume(sley_stream *s, size_t count)
 {
     sley__buffer_consume(&s->input, count);
-    s->searched = s->searched > count ? s->searched - count : 0;
+    s->searched = s->searched > count ? s->searched - (uint32_t)count : 0;
 }
 
 static ssize_t copy_out(sley_stream *s, const sley__reader *r, size_t count)
@@ -79,7 +79,8 @@ static size_t search(sley_stream *s, const sley__delimited_reader *d)
                                      : memmem(from, span, d->delimiter, d->size);
     if (found)
         return (size_t)(found - data) + d->size;
-    s->searched = window - d->size + 1;
+    size_t searched = window - d->size + 1;
+    s->searched = searched < UINT32_MAX ? (uint32_t)searched : UINT32_MAX;
     return 0;
 }
 

@@ -62,7 +62,7 @@ static void send_piece(sley_stream *s, sley_loop *loop, sley__writer *w)
         sley__writer_skip(w, step);
     }
     if (s->output.size != 0)
-        sley__output_send(s, loop);
+        (void)sley__output_send(s, loop);
 }
 
 /* Not inlined, to keep its array off the stack of tasks whose writes are only copied. */

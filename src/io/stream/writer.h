@@ -51,13 +51,16 @@ static inline bool sley__output_can_transmit(const sley_stream *s)
 /* Writes the output, and then the rest of `w` if that is given, until the transport is full. */
 void sley__output_transmit(sley_stream *s, sley_loop *loop, sley__writer *w);
 
-/* Lends the output, which is not empty, to the transport's `send`. */
-SLEY__INLINE void sley__output_send(sley_stream *s, sley_loop *loop)
+/* Lends the output, which is not empty, to the transport's `send`. False as that is. */
+SLEY__INLINE bool sley__output_send(sley_stream *s, sley_loop *loop)
 {
     enum { MAX_SEND = 1 << 30 };
+    size_t size = s->output.size < MAX_SEND ? s->output.size : MAX_SEND;
     s->in_flight = sley__block_ref(s->output.block);
-    s->in_flight_size = s->output.size < MAX_SEND ? s->output.size : MAX_SEND;
-    s->transport->send(s, loop, sley__buffer_data(&s->output), s->in_flight_size);
+    bool queued = s->transport->send(s, loop, sley__buffer_data(&s->output), size);
+    if (sley__unlikely(!queued))
+        sley__block_drop(&s->in_flight);
+    return queued;
 }
 
 /* Acts on the `result` of a write or a send, and polls for room if it was short. The transport was

@@ -15,7 +15,7 @@ static inline bool sley__family_is_ip(int family)
 
 static inline size_t sley__connection_size(int family)
 {
-    return sley__family_is_ip(family) ? sizeof(sley__tcp) : sizeof(sley__unix);
+    return sley__family_is_ip(family) ? sizeof(sley__fd_stream) : sizeof(sley__unix);
 }
 
 /* Allocates a connection, or gives NULL. Callers do this before they accept, so that a shortage

@@ -2,13 +2,22 @@
 #include "io/transport/fd_stream.h"
 
 #include "io/net/endpoint.h"
+#include "memory/reserve.h"
 #include "platform/io/pipe.h"
 #include "platform/io/socket.h"
 
-void sley__fd_stream_init(sley__fd_stream *f, const sley__transport *transport,
-                          const sley__close_ops *close_ops, int fd)
+/* A send, or a poll for room. */
+typedef struct sley__fd_output {
+    sley__request request;
+    sley__fd_stream *stream;
+} fd_output;
+
+/* For polls. A send that has no memory is made at once instead. */
+static sley__reserve spare_outputs;
+
+void sley__fd_stream_init(sley__fd_stream *f, const sley__transport *transport, int fd)
 {
-    *f = (sley__fd_stream){.fd = fd, .close_ops = close_ops};
+    *f = (sley__fd_stream){.fd = fd};
     sley__stream_init(&f->stream, transport);
 }
 
@@ -30,7 +39,7 @@ static sley_loop *enter(sley__fd_stream *f)
 
 static void leave(sley__fd_stream *f, sley_loop *loop)
 {
-    if (f->linger.active)
+    if (f->linger)
         (void)sley__linger_try_to_end(f, loop);
     sley__binding_unref(&f->stream.binding);
 }
@@ -61,16 +70,26 @@ static void on_readable(sley__request *request, ssize_t result, const void *data
 static void on_sent(sley__request *request, ssize_t result, const void *data)
 {
     (void)data;
-    sley__fd_stream *f = sley__container_of(request, sley__fd_stream, send);
+    fd_output *send = sley__container_of(request, fd_output, request);
+    sley__fd_stream *f = send->stream;
+    size_t offered = request->size;
+    sley__record_free(send, sizeof *send);
     sley_loop *loop = enter(f);
-    sley__stream_sent(&f->stream, loop, result);
+    sley__stream_sent(&f->stream, loop, offered, result);
     leave(f, loop);
+}
+
+static void free_room_poll(sley__fd_stream *f)
+{
+    sley__reserve_free(&spare_outputs, f->room, sizeof *f->room);
+    f->room = NULL;
 }
 
 static void on_room(sley__request *request, ssize_t result, const void *data)
 {
     (void)data;
-    sley__fd_stream *f = sley__container_of(request, sley__fd_stream, send);
+    sley__fd_stream *f = sley__container_of(request, fd_output, request)->stream;
+    free_room_poll(f);
     sley_loop *loop = enter(f);
     if (result < 0)
         sley__stream_abort(&f->stream, loop, (int)result);
@@ -105,15 +124,26 @@ void sley__fd_stream_pause(sley_stream *s, sley_loop *loop)
 
 int sley__fd_stream_await_room(sley_stream *s, sley_loop *loop)
 {
-    return sley__backend_poll(loop->backend, &sley__fd_stream_of(s)->send, sley__fd_stream_fd(s),
-                              POLLOUT, on_room);
+    sley__fd_stream *f = sley__fd_stream_of(s);
+    f->room = sley__reserve_alloc(&spare_outputs, sizeof *f->room);
+    if (!f->room)
+        return -ENOMEM;
+    *f->room = (fd_output){.stream = f};
+    int status = sley__backend_poll(loop->backend, &f->room->request, sley__fd_stream_fd(s),
+                                    POLLOUT, on_room);
+    if (status < 0)
+        free_room_poll(f);
+    return status;
 }
 
 void sley__fd_stream_detach(sley_stream *s, sley_loop *loop)
 {
     sley__fd_stream *f = sley__fd_stream_of(s);
     sley__backend_cancel(loop->backend, &f->receive);
-    sley__backend_cancel(loop->backend, &f->send);
+    if (f->room) {
+        sley__backend_cancel(loop->backend, &f->room->request);
+        free_room_poll(f);
+    }
     sley__peer_waits_detach(s, loop);
     if (sley__fd_stream_fd(s) >= 0)
         sley__backend_release(loop->backend, sley__fd_stream_fd(s));
@@ -133,10 +163,15 @@ ssize_t sley__fd_stream_write(sley_stream *s, const struct iovec parts[], size_t
     return sley__socket_sendv(sley__fd_stream_fd(s), parts, count);
 }
 
-void sley__fd_stream_send(sley_stream *s, sley_loop *loop, const void *data, size_t size)
+bool sley__fd_stream_send(sley_stream *s, sley_loop *loop, const void *data, size_t size)
 {
-    sley__backend_send(loop->backend, &sley__fd_stream_of(s)->send, sley__fd_stream_fd(s), data,
-                       (uint32_t)size, on_sent);
+    fd_output *send = sley__record_alloc(sizeof *send);
+    if (sley__unlikely(!send))
+        return false;
+    *send = (fd_output){.stream = sley__fd_stream_of(s)};
+    sley__backend_send(loop->backend, &send->request, sley__fd_stream_fd(s), data, (uint32_t)size,
+                       on_sent);
+    return true;
 }
 
 int sley__fd_stream_shutdown(sley_stream *s)

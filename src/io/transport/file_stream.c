@@ -217,7 +217,7 @@ static void file_turn_to_output(sley_stream *s)
         s->input_state = SLEY__INPUT_READY;
 }
 
-static void file_send(sley_stream *s, sley_loop *loop, const void *data, size_t size)
+static bool file_send(sley_stream *s, sley_loop *loop, const void *data, size_t size)
 {
     file_stream *f = file_of(s);
     f->write.call = call_on(f, SLEY__FILE_WRITE, (void *)data, size);
@@ -226,6 +226,7 @@ static void file_send(sley_stream *s, sley_loop *loop, const void *data, size_t 
         f->write.held_back = true; /* It is left for finish_here() or read_ended(). */
     else
         submit(f, loop, &f->write);
+    return true;
 }
 
 static void note_written(file_stream *f, sley_loop *loop, ssize_t result)
@@ -235,8 +236,8 @@ static void note_written(file_stream *f, sley_loop *loop, ssize_t result)
     if (result < 0 && s->error == 0 && (!awaited || !sley__binding_is_open(&s->binding)))
         sley_log("lost %zu bytes for the file on descriptor %d: %s",
                  s->output.size - f->write.call.moved, f->fd, sley_strerror(result));
-    sley__stream_sent(s, loop,
-                      result == -EAGAIN ? -EIO : result); /* A file cannot be polled for room. */
+    /* A file cannot be polled for room. */
+    sley__stream_sent(s, loop, f->write.call.size, result == -EAGAIN ? -EIO : result);
 }
 
 static void write_ended(file_stream *f, sley_loop *loop, ssize_t result)

@@ -4,10 +4,13 @@
 
 #include "io/transport/fd_stream.h"
 #include "io/transport/grace.h"
+#include "memory/reserve.h"
 #include "platform/io/clock.h"
 
 #include <sley/library.h>
 #include <sley/time.h>
+
+#include <assert.h>
 
 /* These two apply unless the user has set a limit. */
 #define STALL_LIMIT SLEY_S(30)
@@ -23,6 +26,12 @@
 
 /* Counts the times that a thread was out of descriptors. Relaxed: it guards no other data. */
 static atomic_uint shortages;
+
+static sley__reserve spare_lingers;
+static_assert(sizeof(sley__linger) <= SLEY__RESERVE_SLOT_SIZE, "a linger fits the reserve");
+
+/* Stands in when the reserve has run out too. Nothing writes to it. */
+static sley__linger no_linger = {.expired = true};
 
 static sley_ns earlier(sley_ns a, sley_ns b) { return a < b ? a : b; }
 
@@ -44,7 +53,8 @@ static bool delivered(sley__fd_stream *f)
     const sley_stream *s = &f->stream;
     if (s->output.size != 0)
         return false;
-    return s->error != 0 || s->binding.close_state == SLEY__EVICTED || f->close_ops->delivered(f);
+    return s->error != 0 || s->binding.close_state == SLEY__EVICTED ||
+           f->stream.transport->close_ops->delivered(f);
 }
 
 bool sley__linger_drains(const sley__fd_stream *f)
@@ -60,7 +70,7 @@ static void close_descriptor(sley__fd_stream *f, sley_loop *loop)
         sley__stream_input_stopped(s);
         sley__tick_hook_cancel(&s->tick_hook, loop);
     }
-    f->close_ops->close(f);
+    f->stream.transport->close_ops->close(f);
     sley__grace_unref(f->grace);
     f->grace = NULL;
     sley__binding_finish(&s->binding);
@@ -68,16 +78,22 @@ static void close_descriptor(sley__fd_stream *f, sley_loop *loop)
 
 static void deactivate(sley__fd_stream *f, sley_loop *loop)
 {
-    if (sley__stream_is_socket(&f->stream))
-        sley__list_remove(&loop->lingers, &f->linger.link);
-    sley__hold_timeout_end(&f->linger.hold_timeout, loop);
-    f->linger = (sley__linger){0};
+    if (f->linger == &no_linger) {
+        sley__loop_release(loop);
+    } else {
+        if (sley__stream_is_socket(&f->stream))
+            sley__list_remove(&loop->lingers, &f->linger->link);
+        sley__hold_timeout_end(&f->linger->hold_timeout, loop);
+        sley__reserve_free(&spare_lingers, f->linger, sizeof *f->linger);
+    }
+    f->linger = NULL;
 }
 
 bool sley__linger_try_to_end(sley__fd_stream *f, sley_loop *loop)
 {
     sley_stream *s = &f->stream;
-    if (s->in_flight || (!f->linger.expired && !delivered(f))) {
+    bool expired = f->linger && f->linger->expired;
+    if (s->in_flight || (!expired && !delivered(f))) {
         /* Input is drained, because a peer that is stuck writing to us would never read. */
         if (sley__linger_drains(f))
             (void)sley__stream_receive(s, loop);
@@ -87,7 +103,7 @@ bool sley__linger_try_to_end(sley__fd_stream *f, sley_loop *loop)
     }
     if (!sley__stream_closed(s) && !sley__stream_quiesce(s, loop))
         return false;
-    if (f->linger.active)
+    if (f->linger)
         deactivate(f, loop);
     if (sley__stream_closed(s))
         close_descriptor(f, loop);
@@ -110,14 +126,15 @@ static void give_up(sley__fd_stream *f, sley_loop *loop, const char *why)
                  sley_addr_format(&peer, text), s->output.size, why);
         sley__stream_abort(s, loop, -ETIMEDOUT);
     }
-    f->linger.expired = true;
+    if (f->linger)
+        f->linger->expired = true;
 }
 
 /* Gives for how long the peer has taken nothing. */
 static sley_ns measure_stall(sley__fd_stream *f, sley_loop *loop, sley_ns now)
 {
-    sley__linger *linger = &f->linger;
-    size_t outstanding = f->stream.output.size + f->close_ops->undelivered(f);
+    sley__linger *linger = f->linger;
+    size_t outstanding = f->stream.output.size + f->stream.transport->close_ops->undelivered(f);
     if (outstanding < linger->outstanding) {
         linger->outstanding = outstanding;
         linger->progressed = now;
@@ -129,7 +146,7 @@ static sley_ns measure_stall(sley__fd_stream *f, sley_loop *loop, sley_ns now)
 
 static void give_up_if_overdue(sley__fd_stream *f, sley_loop *loop, sley_ns now, bool shortage)
 {
-    const sley__linger *linger = &f->linger;
+    const sley__linger *linger = f->linger;
     sley_ns stall = measure_stall(f, loop, now);
     if (stall >= STALL_LIMIT && f->linger_limit == 0)
         give_up(f, loop, "the peer took none for 30 s");
@@ -156,32 +173,46 @@ static void check_later(sley__linger *linger, sley_loop *loop, sley_ns now)
 
 static void check(sley__alarm *alarm, sley_loop *loop)
 {
-    sley__fd_stream *f = sley__container_of(alarm, sley__fd_stream, linger.hold_timeout.alarm);
+    sley__fd_stream *f = sley__container_of(alarm, sley__linger, hold_timeout.alarm)->stream;
     sley_ns now = sley__clock_steady();
     unsigned count = atomic_load_explicit(&shortages, memory_order_relaxed);
-    give_up_if_overdue(f, loop, now, count != f->linger.shortages);
-    f->linger.shortages = count;
-    check_later(&f->linger, loop, now);
+    give_up_if_overdue(f, loop, now, count != f->linger->shortages);
+    f->linger->shortages = count;
+    check_later(f->linger, loop, now);
     (void)sley__linger_try_to_end(f, loop);
 }
 
 /* ---- Beginning ---- */
 
-static void activate(sley__fd_stream *f, sley_loop *loop, sley_ns now)
+/* False if there is no memory. */
+static bool activate(sley__fd_stream *f, sley_loop *loop, sley_ns now)
 {
-    f->linger = (sley__linger){
+    f->linger = sley__reserve_alloc(&spare_lingers, sizeof *f->linger);
+    if (!f->linger)
+        return false;
+    *f->linger = (sley__linger){
+        .stream = f,
         .began = now,
         .deadline = sley__ns_add(now, f->linger_limit != 0 ? f->linger_limit : TOTAL_LIMIT),
         .progressed = now,
         .outstanding = SIZE_MAX,
         .shortages = atomic_load_explicit(&shortages, memory_order_relaxed),
-        .active = true,
     };
-    sley__hold_timeout_begin(&f->linger.hold_timeout, loop);
+    sley__hold_timeout_begin(&f->linger->hold_timeout, loop);
     if (sley__stream_is_socket(&f->stream)) {
-        sley__list_push(&loop->lingers, &f->linger.link);
-        check_later(&f->linger, loop, now);
+        sley__list_push(&loop->lingers, &f->linger->link);
+        check_later(f->linger, loop, now);
     }
+    return true;
+}
+
+/* With no memory to linger, only a send or a paused receive is waited for: one poll ends those. */
+static void end_without_waiting(sley__fd_stream *f, sley_loop *loop)
+{
+    give_up(f, loop, "there is no memory to wait for the peer");
+    f->linger = &no_linger;
+    sley__loop_hold(loop);
+    (void)sley__linger_try_to_end(f, loop);
 }
 
 void sley__linger_begin(sley__fd_stream *f, sley_loop *loop)
@@ -193,14 +224,16 @@ void sley__linger_begin(sley__fd_stream *f, sley_loop *loop)
         close_descriptor(f, NULL);
         return;
     }
-    if (sley__linger_try_to_end(f, loop))
+    if (sley__linger_try_to_end(f, loop) || f->linger == &no_linger)
         return;
     sley_ns now = sley__clock_steady();
-    if (!f->linger.active)
-        activate(f, loop, now);
+    if (!f->linger && !activate(f, loop, now)) {
+        end_without_waiting(f, loop);
+        return;
+    }
     bool loop_is_going = !binding->registered || atomic_load(&loop->closing);
     if (loop_is_going)
-        f->linger.deadline = earlier(f->linger.deadline, now + LOOP_CLOSE_LIMIT);
+        f->linger->deadline = earlier(f->linger->deadline, now + LOOP_CLOSE_LIMIT);
 }
 
 /* ---- Running out of descriptors ---- */
@@ -211,7 +244,7 @@ bool sley__linger_shed(void)
     sley_loop *loop = sley__tls.loop;
     sley__link *next = loop ? loop->lingers.first : NULL;
     for (int checked = 0; next && checked < MOST_CHECKED; checked++) {
-        sley__fd_stream *f = sley__container_of(next, sley__fd_stream, linger.link);
+        sley__fd_stream *f = sley__container_of(next, sley__linger, link)->stream;
         next = next->next;
         if (!sley__stream_closed(&f->stream))
             continue;

@@ -18,10 +18,11 @@ typedef struct sley__close_ops {
     size_t (*undelivered)(const struct sley__fd_stream *f);
 } sley__close_ops;
 
-/* Inactive when zeroed. While it is active, it has a hold on the loop. A socket's has time limits.
+/* It has a hold on the loop. A socket's has time limits.
  * A pipe or a terminal is waited for as stdio would: however long it takes. */
 typedef struct sley__linger {
     sley__link link; /* A socket's, in `loop->lingers`, where the longest stalled comes first. */
+    struct sley__fd_stream *stream;
     sley__hold_timeout hold_timeout;
     sley__backoff backoff;
     sley_ns began;
@@ -29,14 +30,13 @@ typedef struct sley__linger {
     sley_ns progressed; /* When `outstanding` last went down. */
     size_t outstanding; /* Unsent and unacknowledged bytes. */
     unsigned shortages; /* The process's count of them, at the last check. */
-    bool active;
     bool expired;
 } sley__linger;
 
 /* The transport's `wind_down`. */
 void sley__linger_begin(struct sley__fd_stream *f, sley_loop *loop);
 
-/* Ends an active linger if nothing is left to wait for, and tells whether it did. The stream may
+/* Ends a linger if nothing is left to wait for, and tells whether it did. The stream may
  * then be freed, or be another thread's. */
 bool sley__linger_try_to_end(struct sley__fd_stream *f, sley_loop *loop);
 

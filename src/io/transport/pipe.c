@@ -104,6 +104,7 @@ static const sley__transport transport = {
     .pause = sley__fd_stream_pause,
     .read = pipe_read,
     .write = pipe_write,
+    .close_ops = &close_ops,
     .await_room = sley__fd_stream_await_room,
     .shutdown = pipe_shutdown,
     .reset = close_early,
@@ -122,7 +123,7 @@ sley_stream *sley__pipe_stream_new(int fd, int original, const sley__fd_info *in
     if (!p)
         return NULL;
     *p = (pipe_stream){.pipe = {fd, fd, *info}, .original = original};
-    sley__fd_stream_init(&p->base, &transport, &close_ops, fd);
+    sley__fd_stream_init(&p->base, &transport, fd);
     p->base.stream.shared = true;
     platform()->avoid_blocking(&p->pipe, sley__fd_is_standard(original));
     return &p->base.stream;

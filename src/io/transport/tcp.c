@@ -4,10 +4,9 @@
 #include "io/net/addr.h"
 #include "platform/io/socket.h"
 
-static sley__tcp *tcp_of(const sley_stream *s)
-{
-    return sley__container_of(s, sley__tcp, base.stream);
-}
+#include <assert.h>
+
+static_assert(sizeof(sley__fd_stream) <= 416, "every idle connection pays for this");
 
 /* ---- Closing ----
  *
@@ -60,18 +59,23 @@ static ssize_t tcp_read(sley_stream *s, void *buffer, size_t capacity)
 
 static void tcp_reset(sley_stream *s, sley_loop *loop)
 {
-    sley__backend_cancel(loop->backend, &tcp_of(s)->base.receive);
+    sley__backend_cancel(loop->backend, &sley__fd_stream_of(s)->receive);
     sley__tcp_reset(sley__fd_stream_fd(s));
 }
 
 static int tcp_peer_addr(const sley_stream *s, sley_addr *out)
 {
-    *out = (sley_addr){.length = tcp_of(s)->peer_length};
-    memcpy(&out->storage, tcp_of(s)->peer, out->length);
+    const sley__fd_stream *f = sley__fd_stream_of(s);
+    sley__addr_store(out, f->ip_peer, sizeof f->ip_peer);
+    if (out->storage.ss_family == AF_INET)
+        sley__addr_store(out, f->ip_peer, sizeof(struct sockaddr_in));
     return 0;
 }
 
-static void tcp_free(sley_stream *s) { sley__record_free(tcp_of(s), sizeof(sley__tcp)); }
+static void tcp_free(sley_stream *s)
+{
+    sley__record_free(sley__fd_stream_of(s), sizeof(sley__fd_stream));
+}
 
 static const sley__transport transport = {
     .kind = SLEY__TRANSPORT_TCP,
@@ -81,6 +85,7 @@ static const sley__transport transport = {
     .read = tcp_read,
     .write = sley__fd_stream_write,
     .send = sley__fd_stream_send,
+    .close_ops = &close_ops,
     .await_room = sley__fd_stream_await_room,
     .shutdown = sley__fd_stream_shutdown,
     .reset = tcp_reset,
@@ -93,11 +98,10 @@ static const sley__transport transport = {
     .free = tcp_free,
 };
 
-sley_stream *sley__tcp_init(sley__tcp *tcp, int fd, sley_addr *peer)
+sley_stream *sley__tcp_init(sley__fd_stream *tcp, int fd, sley_addr *peer)
 {
     sley__addr_unmap(peer);
-    tcp->peer_length = peer->length;
-    memcpy(tcp->peer, &peer->storage, sizeof tcp->peer);
-    sley__fd_stream_init(&tcp->base, &transport, &close_ops, fd);
-    return &tcp->base.stream;
+    sley__fd_stream_init(tcp, &transport, fd);
+    memcpy(tcp->ip_peer, &peer->storage, sizeof tcp->ip_peer);
+    return &tcp->stream;
 }

@@ -64,6 +64,7 @@ static const sley__transport transport = {
     .read = sley__unix_read,
     .write = sley__fd_stream_write,
     .send = sley__fd_stream_send,
+    .close_ops = &close_ops,
     .await_room = sley__fd_stream_await_room,
     .shutdown = sley__fd_stream_shutdown,
     .reset = unix_reset,
@@ -79,7 +80,7 @@ static const sley__transport transport = {
 sley_stream *sley__unix_init(sley__unix *u, int fd, const sley_addr *peer)
 {
     *u = (sley__unix){.peer = peer->storage, .peer_length = (uint8_t)peer->length};
-    sley__fd_stream_init(&u->base, &transport, &close_ops, fd);
+    sley__fd_stream_init(&u->base, &transport, fd);
     return &u->base.stream;
 }
 

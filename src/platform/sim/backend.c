@@ -109,7 +109,10 @@ void sley__sim_find_due(void)
             s->news++;
             request->events = (uint16_t)events;
             request->due = true;
-            sley__list_insert(&s->due, sley_sim_random(2) ? s->due.first : NULL, &request->link);
+            if (sley_sim_random(2))
+                sley__list_push_front(&s->due, &request->link);
+            else
+                sley__list_push(&s->due, &request->link);
         }
     }
 }

@@ -46,7 +46,7 @@ void sley__sim_scheduler_init(sley__sim_scheduler *s);
 
 static inline bool sley__sim_has_threads(const sley__sim_scheduler *s)
 {
-    return s->threads.first != s->threads.last;
+    return sley__list_has_several(&s->threads);
 }
 
 /* Entries of sley__sim_threads. */

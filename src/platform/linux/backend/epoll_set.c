@@ -44,46 +44,43 @@ int sley__epoll_set_open(sley__epoll_set *set, sley__backend *backend)
 
 void sley__epoll_set_close(sley__epoll_set *set)
 {
-    for (size_t fd = 0; fd < set->entry_count; fd++)
-        free(set->entries[fd]);
-    free((void *)set->entries);
+    free(set->entries);
     sley__close_if_open(set->fd);
 }
 
 /* ---- Descriptors ---- */
 
+/* Doubles the table. Its new entries are left untouched, so that they cost no memory until used. */
 static bool grow_entries(sley__epoll_set *set, size_t needed)
 {
     size_t count = needed < MIN_ENTRIES ? MIN_ENTRIES : 2 * needed;
-    entry **entries = (entry **)realloc((void *)set->entries, count * sizeof(entry *));
-    if (!entries)
-        return false;
-    for (size_t fd = set->entry_count; fd < count; fd++)
-        entries[fd] = NULL;
-    set->entries = entries;
-    set->entry_count = count;
-    return true;
+    entry *entries = realloc(set->entries, count * sizeof(entry));
+    if (entries) {
+        set->entries = entries;
+        set->entry_room = count;
+    }
+    return entries;
 }
 
-/* NULL if there is no memory. */
+/* NULL if there is no memory. It may move the other entries. */
 static entry *entry_for(sley__epoll_set *set, int fd)
 {
-    if ((size_t)fd >= set->entry_count && !grow_entries(set, (size_t)fd + 1))
+    if ((size_t)fd >= set->entry_room && !grow_entries(set, (size_t)fd + 1))
         return NULL;
-    if (!set->entries[fd])
-        set->entries[fd] = calloc(1, sizeof(entry));
-    return set->entries[fd];
+    while (set->entry_count <= (size_t)fd)
+        set->entries[set->entry_count++] = (entry){0};
+    return &set->entries[fd];
 }
 
 bool sley__epoll_set_has(const sley__epoll_set *set, int fd)
 {
-    return (size_t)fd < set->entry_count && set->entries[fd] && set->entries[fd]->interest;
+    return (size_t)fd < set->entry_count && set->entries[fd].interest;
 }
 
 /* The kernel then reports the present state as an edge. */
 static int set_interest(sley__epoll_set *set, int fd, uint32_t events)
 {
-    entry *e = set->entries[fd];
+    entry *e = &set->entries[fd];
     int status = control(set, e->interest ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd, events, 0);
     /* A user's descriptor was closed before its release, and the number has been used again. */
     if (status == -ENOENT || status == -EEXIST)
@@ -97,7 +94,7 @@ static int set_interest(sley__epoll_set *set, int fd, uint32_t events)
 
 void sley__epoll_set_release(sley__epoll_set *set, int fd)
 {
-    entry *e = sley__epoll_set_has(set, fd) ? set->entries[fd] : NULL;
+    entry *e = sley__epoll_set_has(set, fd) ? &set->entries[fd] : NULL;
     if (!e || e->receive || !sley__list_empty(&e->polls))
         return;
     /* Closing is not enough: a duplicate would keep the registration alive. */
@@ -125,7 +122,7 @@ static void make_due(sley__epoll_set *set, sley__request *request)
 static void remove_due(sley__epoll_set *set, sley__request *request)
 {
     if (set->last_of_batch == &request->link)
-        set->last_of_batch = request->link.prev;
+        set->last_of_batch = sley__list_before(&set->due, &request->link);
     request->due = false;
     sley__list_remove(&set->due, &request->link);
 }
@@ -139,7 +136,7 @@ static void make_poll_due(sley__epoll_set *set, sley__request *request, uint32_t
 int sley__epoll_set_poll(sley__epoll_set *set, sley__request *request, bool would_block)
 {
     /* Without this check, the table would grow to fit any number that a user makes up. */
-    if ((size_t)request->fd >= set->entry_count && !sley__fd_is_open(request->fd))
+    if ((size_t)request->fd >= set->entry_room && !sley__fd_is_open(request->fd))
         return -EBADF;
     entry *e = entry_for(set, request->fd);
     if (!e)
@@ -182,7 +179,7 @@ void sley__epoll_set_pause(sley__epoll_set *set, sley__request *request) { make_
 
 void sley__epoll_set_cancel(sley__epoll_set *set, sley__request *request)
 {
-    entry *e = set->entries[request->fd];
+    entry *e = &set->entries[request->fd];
     if (request->due)
         remove_due(set, request);
     else if (request->kind == SLEY__REQUEST_POLL)
@@ -196,7 +193,7 @@ void sley__epoll_set_cancel(sley__epoll_set *set, sley__request *request)
 /* It calls no request, since a callback could close a descriptor that a later event names. */
 static void note_event(sley__epoll_set *set, int fd, uint32_t events)
 {
-    entry *e = set->entries[fd];
+    entry *e = &set->entries[fd];
     uint32_t wanted = 0;
     sley__list waiting = sley__list_take(&e->polls);
     while (!sley__list_empty(&waiting)) {
@@ -255,7 +252,7 @@ bool sley__epoll_set_collect(sley__epoll_set *set, bool block, int waker_fd)
 /* One read for each wait, so that a flood on one socket starves no other. */
 static void receive_once(sley__epoll_set *set, sley__request *request)
 {
-    entry *e = set->entries[request->fd];
+    entry *e = &set->entries[request->fd];
     char *scratch = set->backend->scratch;
     ssize_t size = -EAGAIN;
     if (!request->pausing) {
@@ -277,7 +274,7 @@ static void receive_once(sley__epoll_set *set, sley__request *request)
 size_t sley__epoll_set_serve(sley__epoll_set *set)
 {
     size_t served = 0;
-    for (set->last_of_batch = set->due.last; set->last_of_batch; served++) {
+    for (set->last_of_batch = sley__list_last(&set->due); set->last_of_batch; served++) {
         sley__request *request = request_of(set->due.first);
         remove_due(set, request);
         if (request->kind == SLEY__REQUEST_RECEIVE)

@@ -11,11 +11,11 @@ enum { SLEY__EPOLL_BATCH = 256 };
 typedef struct sley__epoll_set {
     sley__backend *backend;
     int fd;
-    bool more;                          /* The kernel may hold events that the last collect left. */
-    sley__list due;                     /* Requests that have something to do or to report. */
-    sley__link *last_of_batch;          /* Those after it became due while the batch was served. */
-    struct sley__epoll_entry **entries; /* By descriptor number. */
-    size_t entry_count;
+    bool more;                         /* The kernel may hold events that the last collect left. */
+    sley__list due;                    /* Requests that have something to do or to report. */
+    sley__link *last_of_batch;         /* Those after it became due while the batch was served. */
+    struct sley__epoll_entry *entries; /* By descriptor number. */
+    size_t entry_count, entry_room;
     size_t registered;                            /* Descriptors in the kernel's set. */
     struct epoll_event events[SLEY__EPOLL_BATCH]; /* Too large for a small stack. */
 } sley__epoll_set;
