@@ -153,6 +153,32 @@ void daemon_close(struct daemon *d)
     remove_folder(d->folder);
 }
 
+static struct daemon *kept;
+
+static void close_kept(void) { daemon_close(kept); }
+
+void daemon_keep(struct daemon *d)
+{
+    assert_null(kept);
+    kept = d;
+    /* The harness would take them for a leak. The server holds its own port by now. */
+    for (size_t i = 0; i < COUNT_OF(d->ports); i++) {
+        close(d->ports[i].fd);
+        d->ports[i].fd = -1;
+    }
+    assert_int_equal(atexit(close_kept), 0);
+}
+
+const char *postgres_conninfo(const char *address)
+{
+    static char text[256];
+    (void)snprintf(text, sizeof text,
+                   "host=127.0.0.1 port=%s user=test dbname=postgres passfile=/nonexistent "
+                   "sslmode=disable gssencmode=disable",
+                   strchr(address, ':') + 1);
+    return text;
+}
+
 static char certificates[256];
 
 static void remove_certificates(void) { remove_folder(certificates); }

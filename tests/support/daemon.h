@@ -33,6 +33,12 @@ void daemon_start(struct daemon *d);
 void daemon_kill(struct daemon *d);
 /* Kills it if it runs, and removes its folder. */
 void daemon_close(struct daemon *d);
+/* Keeps a running server, which is slow to start, for the program's later tests. It is closed at
+ * exit, and cannot be started again. A program has one such server, and `d` must be static. */
+void daemon_keep(struct daemon *d);
+
+/* A connection string for a "postgres" at `address`, with no TLS. Valid until the next call. */
+const char *postgres_conninfo(const char *address);
 
 /* The path of a file that certificates.sh makes, such as "ca.pem" or "good.key". They are made at
  * the first call, and last until the program exits. */

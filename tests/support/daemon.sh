@@ -49,19 +49,34 @@ run_dnsmasq() {
         --user="$(id -un)" --group="$(id -gn)"
 }
 
+# initdb takes a second, so its first result is kept beside the unpacked servers, and copied.
+# The arguments run a command as the server's user.
+make_postgres_data() {
+    local kept=$SLEY_SERVERS/postgres-data.tar
+    if [[ -f $kept ]]; then
+        "$@" tar -x <"$kept"
+        return
+    fi
+    "$@" initdb --no-sync --no-locale --wal-segsize=1 -E UTF8 -A trust -U test data
+    if [[ -d $SLEY_SERVERS/usr && -w $SLEY_SERVERS ]]; then
+        tar -cf "$kept.$$" data
+        mv "$kept.$$" "$kept"
+    fi
+}
+
 # It refuses to run as root. The user `test` needs no password for the database `postgres`.
 run_postgres() {
     local as=(setpriv --pdeathsig QUIT)
     if ((EUID == 0)); then
         as+=(--reuid nobody --regid "$(id -g nobody)" --clear-groups)
-        chown nobody .
+        chown -R nobody .
         if [[ -d $SLEY_SERVERS/usr ]] && ! "${as[@]}" test -x "$SLEY_SERVERS/usr"; then
             [[ -d usr ]] || cp -a "$SLEY_SERVERS/usr" usr
             use_servers_in "$PWD"
         fi
     fi
     if [[ ! -d data ]]; then
-        "${as[@]}" initdb --no-sync --no-locale -E UTF8 -A trust -U test data
+        make_postgres_data "${as[@]}"
         cat settings >>data/postgresql.conf
     fi
     exec "${as[@]}" postgres -D data -h 127.0.0.1 -p "$port" -k '' -F -c jit=off
