@@ -3,7 +3,7 @@
 # NAME_needs lists what an example needs beyond sley, as for sley_find. Without it, it is left out.
 set(fetch_needs sley-http)
 set(http_server_needs sley-tls http_parser)
-set(postgres_needs libpq)
+set(postgres_needs sley-pg)
 set(redis_cache_needs sley-redis)
 
 sley_find_plain(http_parser http_parser.h http_parser_init)

@@ -19,7 +19,7 @@ foreach(name core file sharing socket stream)
         ENVIRONMENT SLEY_BACKEND=sim)
 endforeach()
 # These rows start real servers, which a cross build does not unpack.
-foreach(name dns http redis tls)
+foreach(name dns http pg redis tls)
     if(TARGET sley-${name} AND NOT CMAKE_CROSSCOMPILING)
         sley_add_rows(${name} sley-${name})
     endif()

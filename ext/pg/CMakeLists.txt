@@ -1,0 +1,1 @@
+sley_add_extension(sley-pg DESCRIPTION "A PostgreSQL client for sley" NEEDS libpq>=15)
