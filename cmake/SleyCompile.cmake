@@ -8,6 +8,14 @@ if(SLEY_HAVE_STACK_PROBES)
     set(SLEY_USER_FLAGS -fstack-clash-protection)
 endif()
 
+# A program that links sley statically keeps its branch protection only if sley has it too.
+# These come first, so that a packager's own flags have the last word.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+    string(PREPEND CMAKE_C_FLAGS "-mbranch-protection=bti ")
+elseif(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    string(PREPEND CMAKE_C_FLAGS "-fcf-protection=branch ")
+endif()
+
 function(sley_compile_settings target)
     set_target_properties(${target} PROPERTIES
         C_STANDARD 11 C_STANDARD_REQUIRED ON C_EXTENSIONS OFF)

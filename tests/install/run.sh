@@ -89,6 +89,10 @@ if nm -g --defined-only "${library%.so}"*.a 2>/dev/null | grep -E '^\S+ \w ' | g
     fail "these names could clash with a user's"
 fi
 
+say "the static libraries keep a program's branch protection, and claim no shadow stack"
+ld -r --whole-archive "${library%.so}"*.a -o all.o
+[[ $(readelf --notes all.o) =~ feature:\ (IBT|BTI)$'\n'?$ ]] || fail "$(readelf --notes all.o)"
+
 say "each header stands alone, in C and in C++"
 for header in prefix/include/sley/*.h; do
     echo "#include <sley/${header##*/}>" >header.c

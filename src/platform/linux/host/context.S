@@ -1,10 +1,12 @@
 /* Saves and restores what a call preserves: registers, and the floating-point control settings.
  * platform/host/context.h declares these functions.
  *
- * This file has no GNU property note, on purpose: the switch keeps no shadow stack. */
+ * A linker keeps a program's branch protection only if every object claims it, so the note at the
+ * end claims IBT and BTI. Each function begins with a landing pad, and a switch resumes by
+ * `notrack jmp` or `ret`, which need none. It claims no shadow stack: the switch keeps none. */
 
 #define FUNCTION(name) \
-    .p2align 4; .globl name; .hidden name; .type name, %function; name: .cfi_startproc
+    .p2align 4; .globl name; .hidden name; .type name, %function; name: .cfi_startproc; LANDING_PAD
 #define END(name) .cfi_endproc; .size name, . - name
 
     .text
@@ -67,6 +69,9 @@
     .cfi_register rip, rcx
     notrack jmp *%rcx
 .endm
+
+#define LANDING_PAD endbr64
+#define FEATURES_PROPERTY 0xc0000002 /* GNU_PROPERTY_X86_FEATURE_1_AND */
 
 FUNCTION(sley__swap)
     leave_context
@@ -139,6 +144,9 @@ FUNCTION(sley__call_as)
 END(sley__call_as)
 
 #elif defined(__aarch64__)
+
+#define LANDING_PAD hint 34 /* bti c */
+#define FEATURES_PROPERTY 0xc0000000 /* GNU_PROPERTY_AARCH64_FEATURE_1_AND */
 
 .macro each_pair instruction
     \instruction x29, x30, [sp]
@@ -236,5 +244,11 @@ END(sley__call_as)
 #else
 #error "sley runs on x86-64 and aarch64"
 #endif
+
+    .section .note.gnu.property, "a", %note
+    .p2align 3
+    .long 4, 16, 5 /* The sizes of the owner's name and of the property; NT_GNU_PROPERTY_TYPE_0. */
+    .asciz "GNU"
+    .long FEATURES_PROPERTY, 4, 1, 0 /* Its size, bit 0 (IBT or BTI), and padding. */
 
     .section .note.GNU-stack, "", %progbits
