@@ -12,6 +12,12 @@ SLEY_BEGIN_DECLS
  * Thread:  any. */
 SLEY_API SLEY__RARE SLEY__PRINTF(1, 2) void sley_log(const char *format, ...);
 
+/** Points out a call that is legal but probably a mistake. Under SLEY_DEBUG it logs `advice`, a
+ * string literal, with a backtrace, once for each place. Otherwise it does nothing.
+ *
+ * Thread:  any. */
+SLEY_API void sley_log_mistake(const char *advice);
+
 /** A kind of state that each loop has one of. Its address is what identifies it. */
 typedef struct sley_local_class {
     /** Of the state, in bytes. */

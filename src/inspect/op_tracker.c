@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FRAMES = 3, QUARANTINE = 16384, MOST_PLACES = 32 };
+enum { QUARANTINE = 16384, MOST_PLACES = 32 };
 
 /* Lies before each record. */
 typedef struct entry {
@@ -18,7 +18,7 @@ typedef struct entry {
     bool is_op;
     unsigned generation;
     const char *kind; /* Once it is freed. */
-    uintptr_t frames[FRAMES];
+    sley__origin origin;
 } entry;
 
 static sley__host_mutex mutex;
@@ -35,12 +35,14 @@ SLEY__AT_FORK(lock, unlock, unlock)
 static entry *entry_of(void *record) { return (entry *)record - 1; }
 static sley_op *op_of(entry *e) { return (sley_op *)(void *)(e + 1); }
 
-static void add_origin(sley__text *text, const entry *e)
+const sley__origin *sley__op_tracker_origin(sley_op *op) { return &entry_of(op)->origin; }
+
+void sley__text_add_origin(sley__text *text, const sley__origin *origin)
 {
     char symbol[SLEY__SYMBOL_SIZE];
-    for (size_t i = 0; i < FRAMES && e->frames[i]; i++)
+    for (size_t i = 0; i < SLEY__ORIGIN_FRAMES && origin->frames[i]; i++)
         sley__text_add(text, "  %s %s\n", i ? "     by" : "made in",
-                       sley__frame_name(e->frames[i], symbol));
+                       sley__frame_name(origin->frames[i], symbol));
 }
 
 /* ---- Run twice ---- */
@@ -50,7 +52,7 @@ static void report_reuse(const char *kind, const char *what, const entry *e)
     sley__text text = {0};
     sley__text_add(&text, "an op (%s) was %s: each op runs once, so make a new one\n", kind, what);
     if (e)
-        add_origin(&text, e);
+        sley__text_add_origin(&text, &e->origin);
     sley__text_log(&text);
 }
 
@@ -92,7 +94,7 @@ static void *allocate(size_t size, bool is_op)
     *e = (entry){.is_op = is_op, .generation = sley__generation};
     if (is_op) {
         *op_of(e) = (sley_op){0};
-        sley__backtrace(NULL, __builtin_dwarf_cfa(), e->frames, FRAMES);
+        sley__backtrace(NULL, __builtin_dwarf_cfa(), e->origin.frames, SLEY__ORIGIN_FRAMES);
         lock();
         sley__list_push(&live, &e->link);
         unlock();
@@ -150,7 +152,7 @@ void sley__op_tracker_report(void)
         if (!never_run(e))
             continue;
         size_t i = 0;
-        while (i < known && memcmp(places[i].first.frames, e->frames, sizeof e->frames) != 0)
+        while (i < known && memcmp(&places[i].first.origin, &e->origin, sizeof e->origin) != 0)
             i++;
         if (i == known && known < MOST_PLACES) {
             e->kind = op_of(e)->cls->name;
@@ -163,7 +165,7 @@ void sley__op_tracker_report(void)
     for (size_t i = 0; i < known; i++) {
         sley__text_add(&text, "%zu %s (%s) made and never run: await, start or discard each op\n",
                        places[i].count, places[i].count == 1 ? "op" : "ops", places[i].first.kind);
-        add_origin(&text, &places[i].first);
+        sley__text_add_origin(&text, &places[i].first.origin);
     }
     if (elsewhere)
         sley__text_add(&text, "%zu more ops were made elsewhere and never run\n", elsewhere);

@@ -100,8 +100,25 @@ static uint64_t own_shape(const tree *t, const node *n, const sley__op_info *inf
     return hash;
 }
 
+/* Libraries wrap their work in such ops, which would mean nothing to those who read a dump. */
+static const sley_op *skip_transparent(const sley_op *op)
+{
+    while (op->cls->transparent) {
+        const sley_op *child = ((const sley__wrapper *)op)->child;
+        if (!child || sley__op_cancelled(op) != sley__op_cancelled(child))
+            break;
+        op = child;
+    }
+    return op;
+}
+
 static void add_node(tree *t, const sley_op *op)
 {
+    op = skip_transparent(op);
+    sley__op_info info;
+    sley__op_describe(&info, op, false);
+    if (info.is_redundant)
+        return;
     if (t->count == t->room) {
         size_t room = 2 * t->room + 64;
         node *nodes = t->text->cut ? NULL : realloc(t->nodes, room * sizeof *nodes);

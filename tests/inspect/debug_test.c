@@ -71,6 +71,60 @@ static void each_long_turn_is_named(void **state)
     assert_int_equal(child.exit_code, 0);
 }
 
+/* ---- Common mistakes ---- */
+
+static ssize_t refuse(void *unused)
+{
+    (void)unused;
+    return -EPERM;
+}
+
+static int make_mistakes(const char *unused)
+{
+    (void)unused;
+    sley_stream *a, *b;
+    check_equal(sley_stream_pair(&a, &b), 0);
+    sley_timer timer = {0};
+    for (volatile int i = 0; i < 3; i++) {
+        check_equal(sley_await(sley_sleep(100)), 0);
+        check_equal(sley_await(sley_timeout(30000, sley_sleep(AGES))), -ETIMEDOUT);
+        sley_timer_expires_after(&timer, 5);
+        check_equal(sley_await(sley_any_of(sley_task(refuse, NULL), sley_sleep(AGES))), 0);
+        check_equal(sley_await(sley_read_exact(a, NULL, 0)), 0);
+    }
+    sley_stream_close(a);
+    sley_stream_close(b);
+    return sley_loop_close();
+}
+
+static int make_no_mistakes(const char *unused)
+{
+    (void)unused;
+    ssize_t result;
+    check_equal(sley_await(sley_sleep(0)), 0);
+    check_equal(sley_await(sley_sleep(SLEY_US(100))), 0);
+    sley_op *kept = sley_timeout(AGES, sley_into(&result, sley_task(refuse, NULL)));
+    check_equal(sley_await(sley_any_of(kept, sley_sleep(AGES))), 0);
+    check_equal(sley_await(sley_any_of(sley_sleep(AGES), sley_task(refuse, NULL))), 1);
+    return sley_loop_close();
+}
+
+static void common_mistakes_are_named_once_for_each_place(void **state)
+{
+    (void)state;
+    const char *text = debugged(make_mistakes);
+    assert_int_equal(child.exit_code, 0);
+    assert_count(text, "and not a bare number", 3);
+    assert_count(text, "the first op of a sley_any_of failed", 1);
+    assert_count(text, "sley_read_exact of no bytes", 1);
+    assert_count(text, "made in make_mistakes", 5);
+
+    assert_count(debugged(make_no_mistakes), "made in", 0);
+    assert_int_equal(child.exit_code, 0);
+    run_child_with(&child, make_mistakes, "SLEY_DEBUG", "0");
+    assert_string_equal(child.output, "");
+}
+
 /* ---- Ops ---- */
 
 static int forget_ops(const char *unused)
@@ -96,7 +150,7 @@ static void ops_that_never_ran_are_named_at_exit(void **state)
 static int reuse_ops(const char *unused)
 {
     (void)unused;
-    sley_op *op = sley_sleep(1);
+    sley_op *op = sley_sleep(SLEY_MS(1));
     check_equal(sley_await(op), 0);
     check_equal(sley_await(op), -EINVAL);
     op = sley_yield();
@@ -205,6 +259,7 @@ static void settings_work_as_typed_or_are_explained(void **state)
 }
 
 RUN_TESTS(cmocka_unit_test(each_long_turn_is_named),
+          cmocka_unit_test(common_mistakes_are_named_once_for_each_place),
           cmocka_unit_test(ops_that_never_ran_are_named_at_exit),
           cmocka_unit_test(an_op_that_is_used_after_its_end_is_named_and_refused),
           cmocka_unit_test(an_op_that_is_started_while_it_runs_ends_the_program),

@@ -51,6 +51,36 @@ static void dump_shows_what_is_cancelled(void **state)
     assert_int_equal(join_and_release(f), 0);
 }
 
+static void ignore(ssize_t result, void *unused) { (void)result, (void)unused; }
+
+static ssize_t leave_a_wait(void *unused) { return sley_start(sley_task(keyed, unused)); }
+
+static void dump_leaves_out_what_only_passes_a_result_on(void **state)
+{
+    (void)state;
+    static ssize_t result;
+    sley_op *wait = sley_finally(sley_shield(0, sley_key_wait(1)), free, NULL);
+    sley_start(sley_named("wrapped", sley_then(sley_into(&result, wait), ignore, NULL)));
+    const char *text = dump_text(sley_dump);
+    assert_has(text, "other ops 2");
+    assert_has(text, "\n    key_wait \"wrapped\": key 1\n");
+}
+
+static void dump_shows_both_ends_of_an_on(void **state)
+{
+    (void)state;
+    sley_strand *strand;
+    assert_int_equal(sley_strand_create(&strand, sley_loop_executor(sley_this_loop())), 0);
+    sley_executor *ex = sley_strand_executor(strand);
+    sley_start(sley_on(ex, sley_key_wait(1)));
+    assert_int_equal(sley_await(sley_on(ex, sley_task(leave_a_wait, NULL))), 0);
+    const char *text = dump_text(sley_dump);
+    assert_count(text, ", runs on another executor\n", 1);
+    assert_count(text, ", still running on another executor\n", 1);
+    assert_count(text, ", from another executor\n", 2);
+    sley_strand_destroy(strand);
+}
+
 static sley_mutex mutex;
 
 static ssize_t hold(void *unused)
@@ -374,6 +404,8 @@ static void dump_tells_what_timers_datagrams_and_own_ops_wait_for(void **state)
 
 RUN_TESTS(cmocka_unit_test(dump_shows_names_waits_and_backtraces),
           cmocka_unit_test(dump_shows_what_is_cancelled),
+          cmocka_unit_test(dump_leaves_out_what_only_passes_a_result_on),
+          cmocka_unit_test(dump_shows_both_ends_of_an_on),
           cmocka_unit_test(dump_names_the_holder_of_a_lock), cmocka_unit_test(dump_gives_addresses),
           cmocka_unit_test(like_tasks_are_folded_and_unlike_ones_are_not),
           cmocka_unit_test(a_crowd_of_unlike_ops_is_cut_and_counted),

@@ -208,6 +208,8 @@ sley_op *sley_http_fetch(const sley_http_request *request, sley_http_response *r
 {
     if (response)
         *response = (sley_http_response){0};
+    if (request && request->body && request->body_size == 0)
+        sley_log_mistake("an HTTP request has a body but no body_size, so its body is sent empty");
     fetch *f = fetch_new(request ? request : &(sley_http_request){0});
     if (!f)
         return NULL;

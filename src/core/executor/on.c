@@ -162,7 +162,7 @@ static void remote_describe(const sley_op *op, sley__op_info *out)
     out->home = self->caller_loop;
     out->home_body = &self->on.op;
     out->home_members = &self->proxy;
-    sley__op_info_add(out, "crossing %p", (const void *)self);
+    sley__op_info_add(out, "%p, from another executor", (const void *)self);
 }
 
 static ssize_t remote_start(sley_op *op, sley_loop *loop)
@@ -223,7 +223,7 @@ static void init_remote_scope(crossing *self, unsigned messages)
 {
     static const sley__scope_kind kind = {
         .body_ended = remote_body_ended, .relay = remote_relay, .drained = remote_drained};
-    static const sley__op_class cls = {.name = "from another executor",
+    static const sley__op_class cls = {.name = "on",
                                        .start = remote_start,
                                        .cancel = sley__scope_cancel,
                                        .destroy = remote_destroy,
@@ -317,13 +317,21 @@ static void proxy_destroy(sley_op *op)
         sley__op_free(&self->on.op);
 }
 
+static void proxy_describe(const sley_op *op, sley__op_info *out)
+{
+    const crossing *self = sley__container_of(op, crossing, proxy);
+    out->is_redundant = !self->on_ended;
+    sley__op_info_add(out, "%p, still running on another executor", (const void *)self);
+}
+
 static ssize_t on_start(sley_op *op, sley_loop *loop)
 {
-    static const sley__op_class proxy_class = {.name = "on another executor",
+    static const sley__op_class proxy_class = {.name = "started by on",
                                                .start = sley__op_stay_pending,
                                                .cancel = proxy_cancel,
                                                .destroy = proxy_destroy,
-                                               .starts_cancelled = true};
+                                               .starts_cancelled = true,
+                                               .describe = proxy_describe};
     crossing *self = (crossing *)op;
     if (sley__op_cancelled(op) && can_withdraw(self))
         return -ECANCELED;
@@ -380,7 +388,7 @@ static void on_destroy(sley_op *op)
 
 static void on_describe(const sley_op *op, sley__op_info *out)
 {
-    sley__op_info_add(out, "crossing %p", (const void *)op);
+    sley__op_info_add(out, "%p, runs on another executor", (const void *)op);
 }
 
 sley_op *sley_on(sley_executor *ex, sley_op *op)

@@ -270,6 +270,7 @@ static ssize_t join_start_as_candidate(sley_op *op, sley_loop *loop)
 sley_op *sley_join(sley_future *f)
 {
     static const sley__op_class cls = {.name = "join",
+                                       .keeps_result = true,
                                        .start = join_start_as_candidate,
                                        .cancel = sley__waiter_cancel,
                                        .destroy = join_destroy,

@@ -1,5 +1,6 @@
 /* The combinators with many children: all_of, any_of, all_ok, any_ok and sequence. */
 #include "core/loop/turn.h"
+#include "core/op/mistake.h"
 #include "core/op/op_info.h"
 
 #include <sley/combine.h>
@@ -12,7 +13,8 @@ typedef struct group {
     sley__job next_step; /* Of a sequence. */
     ssize_t result;
     rule rule;
-    bool decided; /* The result stands, and no more children take effect. */
+    bool decided;      /* The result stands, and no more children take effect. */
+    bool checks_first; /* Under SLEY_DEBUG: an any_of, whose first child's result nothing keeps. */
 } group;
 
 /* Takes a child's result into account, and tells whether it decides the group's. */
@@ -26,6 +28,10 @@ SLEY__INLINE bool decides(group *self, uint32_t index, ssize_t result)
     case ANY_OF:
         if (result < 0 && sley__op_cancelled(&self->branch.op))
             return false;
+        if (sley__unlikely(result < 0) && index == 0 && self->checks_first)
+            sley__report_mistake_in(&self->branch.op,
+                                    "the first op of a sley_any_of failed, yet the any_of yields "
+                                    "0, its index: keep the op's result with sley_into");
         self->result = index;
         return true;
     case ALL_OK:
@@ -200,6 +206,7 @@ static sley_op *group_new(rule how, ssize_t result, sley_op *const ops[], size_t
     self->result = result;
     self->rule = how;
     self->decided = false;
+    self->checks_first = sley__op_watch && n > 0 && !sley__op_result_is_kept(ops[0]);
     return &self->branch.op;
 }
 

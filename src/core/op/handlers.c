@@ -33,6 +33,8 @@ static void into_destroy(sley_op *op)
 sley_op *sley_into(ssize_t *result, sley_op *op)
 {
     static const sley__op_class cls = {.name = "into",
+                                       .keeps_result = true,
+                                       .transparent = true,
                                        .start = into_start,
                                        .cancel = sley__wrapper_cancel,
                                        .destroy = into_destroy,
@@ -100,6 +102,8 @@ static void then_destroy(sley_op *op)
 sley_op *sley_then(sley_op *op, sley_then_fn *fn, void *arg)
 {
     static const sley__op_class cls = {.name = "then",
+                                       .keeps_result = true,
+                                       .transparent = true,
                                        .start = then_start,
                                        .cancel = sley__wrapper_cancel,
                                        .destroy = then_destroy,
@@ -144,6 +148,7 @@ static void finally_destroy(sley_op *op)
 sley_op *sley_finally(sley_op *op, sley_fn *fn, void *arg)
 {
     static const sley__op_class cls = {.name = "finally",
+                                       .transparent = true,
                                        .start = finally_start,
                                        .cancel = sley__wrapper_cancel,
                                        .destroy = finally_destroy,

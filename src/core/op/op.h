@@ -32,6 +32,11 @@ typedef struct sley__op_class {
     ssize_t (*child_ended)(sley_op *op, sley_loop *loop, uint32_t index, ssize_t result);
     /* `start` is called even if the op is already cancelled. */
     bool starts_cancelled;
+    /* Its result can be had without its parent, as from sley_into() or a future. */
+    bool keeps_result;
+    /* A wrapper that explains no wait, unless it holds back a cancel. Dumps show its child instead.
+     */
+    bool transparent;
     /* Says what the pending op waits for; see core/op/op_info.h. Optional. */
     void (*describe)(const sley_op *op, struct sley__op_info *out);
     /* Under SLEY_DEBUG: a cancelled task awaits the op, which so will not start. Optional. */

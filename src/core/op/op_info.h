@@ -24,7 +24,8 @@ typedef struct sley__op_info {
     bool has_deadline; /* At a set time it ends, or cancels its children. */
     bool is_race;      /* The first of its children to end may cancel the others. */
     bool joinable;
-    bool detailed; /* The caller wants `details`, which may cost system calls. */
+    bool is_redundant; /* Another op of the tree says all that it would. */
+    bool detailed;     /* The caller wants `details`, which may cost system calls. */
     size_t size;
     char details[200];
 } sley__op_info;

@@ -1,5 +1,6 @@
 /* The wrappers that cancel their child on time: timeout, deadline and shield. */
 #include "core/loop/loop.h"
+#include "core/op/mistake.h"
 #include "core/op/op_info.h"
 
 #include <sley/combine.h>
@@ -98,6 +99,7 @@ static const sley__op_class timeout_class = {.name = "timeout",
                                              .starts_cancelled = true,
                                              .describe = describe};
 static const sley__op_class shield_class = {.name = "shield",
+                                            .transparent = true,
                                             .start = shield_start,
                                             .cancel = shield_cancel,
                                             .destroy = sley__wrapper_destroy,
@@ -119,6 +121,7 @@ SLEY__INLINE sley_op *limit_new(const sley__op_class *cls, sley_ns time, bool ab
 
 sley_op *sley_timeout(sley_ns after, sley_op *op)
 {
+    sley__check_duration(after);
     return limit_new(&timeout_class, after, false, op);
 }
 
@@ -129,6 +132,7 @@ sley_op *sley_deadline(sley_ns steady, sley_op *op)
 
 sley_op *sley_shield(sley_ns grace, sley_op *op)
 {
+    sley__check_duration(grace);
     op = limit_new(&shield_class, grace, false, op);
     if (op)
         op->flags |= SLEY__OP_RESISTS;

@@ -58,6 +58,7 @@ static void describe(const sley_op *op, sley__op_info *out)
 }
 
 static const sley__op_class user_class = {.name = "user",
+                                          .keeps_result = true,
                                           .start = user_start,
                                           .cancel = user_cancel,
                                           .destroy = user_destroy,

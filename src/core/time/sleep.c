@@ -1,5 +1,6 @@
 /* The ops that wait for a time. */
 #include "core/loop/loop.h"
+#include "core/op/mistake.h"
 #include "core/op/op_info.h"
 #include "core/time/wall.h"
 
@@ -76,6 +77,7 @@ sley_op *sley_sleep(sley_ns duration)
 {
     static const sley__op_class cls = {
         .name = "sleep", .start = start_for, .cancel = cancel_steady, .describe = describe};
+    sley__check_duration(duration);
     return duration > 0 ? sleep_new(&cls, duration) : sley_yield();
 }
 

@@ -1,5 +1,6 @@
 /* Timers: an expiry that waits share, and that can be moved. */
 #include "core/loop/loop.h"
+#include "core/op/mistake.h"
 #include "core/op/op_info.h"
 #include "core/time/wall.h"
 
@@ -169,6 +170,7 @@ sley_op *sley_timer_wait(sley_timer *t) { return wait_new(t, 0); }
 
 sley_op *sley_timer_tick(sley_timer *t, sley_ns period)
 {
+    sley__check_duration(period);
     return period > 0 ? wait_new(t, period) : sley__op_ready(-EINVAL);
 }
 
@@ -188,6 +190,7 @@ static size_t set_expiry(timer *t, sley_ns expiry, bool on_wall)
 
 size_t sley_timer_expires_after(sley_timer *t, sley_ns duration)
 {
+    sley__check_duration(duration);
     return set_expiry(inside(t), sley__ns_add(sley_now(), duration), false);
 }
 

@@ -1,6 +1,8 @@
 /* Makes the ops that read from a stream. */
 #include "io/stream/reader.h"
 
+#include <sley/library.h>
+
 #include <limits.h>
 
 #define READ_CLASS(text)                                                        \
@@ -41,6 +43,9 @@ sley_op *sley_read_exact(sley_stream *s, void *buf, size_t n)
 {
     if (!s || (!buf && n != 0) || n > SSIZE_MAX)
         return refuse(s);
+    if (sley__unlikely(n == 0))
+        sley_log_mistake("sley_read_exact of no bytes yields 0, which also means that the stream "
+                         "has ended: compare the result with the size, or skip the read");
     return new_reader(s, SLEY__READ_EXACT, buf, n, sizeof(sley__reader));
 }
 
