@@ -1,4 +1,5 @@
 /* What is past a limit, or absurdly large, is refused under a cap on memory and on time. */
+#include "support/capped.h"
 #include "support/framing.h"
 #include "support/steps.h"
 #include "support/streams.h"
@@ -7,55 +8,12 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #define MIB(n) ((size_t)(n) << 20)
 
-enum { MOST_STRANDS = 32, MOST_LAYERS = 16, ROOM_MIB = 96, CPU_SECONDS = 10 };
+enum { MOST_STRANDS = 32, MOST_LAYERS = 16 };
 
 static const size_t absurd[] = {(size_t)1 << 46, SSIZE_MAX, SIZE_MAX - 16, SIZE_MAX};
-
-static char last_line[2048];
-
-static void keep_line(const char *line, void *arg)
-{
-    (void)arg;
-    snprintf(last_line, sizeof last_line, "%s", line);
-}
-
-static bool logged(const char *text)
-{
-    bool found = strstr(last_line, text);
-    last_line[0] = '\0';
-    return found;
-}
-
-/* Sanitizers need address space without bound, and end a program that asks for too much. */
-static void apply_caps(void)
-{
-    rlim_t bytes = address_space_bytes() + MIB(ROOM_MIB);
-    if (!UNDER_SANITIZER)
-        check_equal(setrlimit(RLIMIT_AS, &(struct rlimit){bytes, bytes}), 0);
-    check_equal(setrlimit(RLIMIT_CPU, &(struct rlimit){CPU_SECONDS, CPU_SECONDS}), 0);
-    sley_log_set_hook(keep_line, NULL);
-}
-
-#define CAPPED_TEST(name)                           \
-    static void name##_body(void);                  \
-    static int name##_child(const char *unused)     \
-    {                                               \
-        (void)unused;                               \
-        apply_caps();                               \
-        name##_body();                              \
-        check_equal(run_in_task(sley_sleep(1)), 0); \
-        return sley_loop_close();                   \
-    }                                               \
-    static void name(void **state)                  \
-    {                                               \
-        (void)state;                                \
-        assert_child_succeeds(name##_child, "");    \
-    }                                               \
-    static void name##_body(void)
 
 static ssize_t succeed(void *unused) { return (void)unused, 0; }
 
