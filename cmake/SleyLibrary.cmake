@@ -2,7 +2,8 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME development)
+# Each library has two components: NAME, which programs need to run, and NAME-dev.
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME sley-dev)
 set(SLEY_PACKAGE_DIR ${CMAKE_INSTALL_LIBDIR}/cmake/sley)
 
 # Only gcc can put machine code and link-time bytecode into one object.
@@ -83,9 +84,14 @@ function(sley_add_library name)
         _sley_link_shared(${name} ${arg_USES})
     endif()
     if(SLEY_INSTALL)
-        install(TARGETS ${name} ${static} EXPORT sley-targets
-            LIBRARY COMPONENT runtime NAMELINK_COMPONENT development ARCHIVE)
+        set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME ${name}-dev)
+        install(TARGETS ${name} ${static} EXPORT ${name}-targets
+            LIBRARY COMPONENT ${name} NAMELINK_COMPONENT ${name}-dev ARCHIVE)
+        install(EXPORT ${name}-targets NAMESPACE sley:: DESTINATION ${SLEY_PACKAGE_DIR})
         install(DIRECTORY ${headers}/ TYPE INCLUDE)
+        set_property(GLOBAL APPEND PROPERTY SLEY_LIBRARIES ${name})
+        set_target_properties(${objects} PROPERTIES SLEY_DESCRIPTION "${arg_DESCRIPTION}"
+            SLEY_USES "${arg_USES}" SLEY_MODULES "${arg_REQUIRES_PRIVATE}")
         _sley_install_pkg_config(${name}
             "${arg_DESCRIPTION}" "${arg_USES}" "${arg_REQUIRES_PRIVATE}")
     endif()
@@ -94,17 +100,17 @@ endfunction()
 # Installs what find_package(sley) reads. Call it once, after the last sley_add_library.
 function(sley_install_package)
     set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
+    get_property(libraries GLOBAL PROPERTY SLEY_LIBRARIES)
     configure_package_config_file(${here}/sley-config.cmake.in sley-config.cmake
         INSTALL_DESTINATION ${SLEY_PACKAGE_DIR})
-    write_basic_package_version_file(sley-config-version.cmake COMPATIBILITY SameMinorVersion)
-    install(EXPORT sley-targets NAMESPACE sley:: DESTINATION ${SLEY_PACKAGE_DIR})
+    write_basic_package_version_file(sley-config-version.cmake COMPATIBILITY SameMajorVersion)
     install(FILES
         ${CMAKE_CURRENT_BINARY_DIR}/sley-config.cmake
         ${CMAKE_CURRENT_BINARY_DIR}/sley-config-version.cmake
         ${here}/FindLiburing.cmake
         DESTINATION ${SLEY_PACKAGE_DIR})
     install(FILES ${PROJECT_SOURCE_DIR}/scripts/sley-gdb.py DESTINATION ${CMAKE_INSTALL_DATADIR}/sley)
-    install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC COMPONENT runtime)
+    install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC COMPONENT sley)
     install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md TYPE DOC)
     install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC FILES_MATCHING REGEX "\\.(md|svg)$")
     if(SLEY_REFERENCE)

@@ -1,15 +1,19 @@
 # shellcheck shell=bash
 # Unpacks Debian's packages, for any architecture, and leaves the system's own state alone.
 
+# Where apt gets Debian 12 from, if it does.
+debian_mirror() {
+    # shellcheck disable=SC2016 # apt expands it.
+    apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' | sed -n 1p
+}
+
 # in_debian FOLDER ARCHITECTURE COMMAND...: makes FOLDER, once, of what COMMAND puts into ./root.
 # COMMAND runs in a scratch folder, where apt-get and apt-cache have lists of their own.
 # They are those of Debian 12, or of the release that `release` names. The caller defines `skip`.
 in_debian() (
     folder=$1 work=$1.part
     [[ -d $folder ]] && exit
-    # shellcheck disable=SC2016 # apt expands it.
-    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' |
-        sed -n 1p)
+    mirror=$(debian_mirror)
     [[ $mirror ]] || skip "apt has no source of Debian 12"
     say "unpacking Debian's packages into $folder"
     rm -rf "$work"

@@ -24,11 +24,11 @@
 
 /** The version of these headers. */
 #define SLEY_VERSION_MAJOR 0
-#define SLEY_VERSION_MINOR 1
+#define SLEY_VERSION_MINOR 2
 #define SLEY_VERSION_PATCH 0
 
 /** The same as text. */
-#define SLEY_VERSION "0.1.0"
+#define SLEY_VERSION "0.2.0"
 
 /** For `#if`: tells whether these headers are of that version or a later one. */
 #define SLEY_VERSION_AT_LEAST(major, minor, patch)                                      \

@@ -56,7 +56,8 @@ aggregator_by_cmake() {
 say "from the source tarball"
 tar -C .. -xf ../packages/sley-*.tar.gz
 source=$(echo "$work"/sley-*)
-cmake -G Ninja -S "$source" -B ../build -DBUILD_TESTING=OFF -DSLEY_EXAMPLES=OFF >/dev/null
+cmake -G Ninja -S "$source" -B ../build -DBUILD_TESTING=OFF -DSLEY_EXAMPLES=OFF \
+    -DCMAKE_BUILD_TYPE=Debug >/dev/null # The packages are optimised, which takes long.
 cmake --build ../build
 cmake --install ../build --prefix "$work/first" >/dev/null
 mv ../first prefix # An installed tree can be moved.
@@ -122,12 +123,14 @@ done
 [[ $(readelf --dynamic "$library") != *c++* ]] || fail "the library needs a C++ runtime"
 
 say "from the Debian packages"
-dpkg-deb --extract ../packages/libsley0_*.deb debian
-[[ -z $(find debian -name '*.h' -o -name '*.a') ]] || fail "libsley0 holds more than programs need"
+for package in ../packages/*.deb; do
+    [[ $package == *-dev_* ]] || dpkg-deb --extract "$package" debian
+done
+[[ -z $(find debian -name '*.h' -o -name '*.a') ]] || fail "they hold more than programs need to run"
 dpkg-deb --extract ../packages/libsley-dev_*.deb debian
 use "$PWD/debian"
-aggregator_by_pkg_config
 aggregator_by_cmake found-debian -DCMAKE_PREFIX_PATH="$PWD/debian/usr"
+"$root/tests/install/with_apt.sh" ../packages
 while read -r name; do
     [[ -f debian/usr/share/man/man3/$name.3 ]] || fail "$name has no man page"
 done <declared
