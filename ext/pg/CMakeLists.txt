@@ -1,1 +1,2 @@
-sley_add_extension(sley-pg DESCRIPTION "A PostgreSQL client for sley" NEEDS libpq>=15)
+sley_add_extension(sley-pg DESCRIPTION "A PostgreSQL client for sley" NEEDS libpq>=15
+    TESTS_NEED sley-tls)

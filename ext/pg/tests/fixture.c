@@ -1,6 +1,8 @@
 /* Starts the tests' server, and runs the relay in front of it. */
 #include "fixture.h"
 
+#include <sley/tls.h>
+
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -118,6 +120,46 @@ ssize_t cancel_once_waiting(sley_op *op)
 
 /* ---- The relay ---- */
 
+static ssize_t pass_on_whole_answers(void *streams)
+{
+    static const char ready[] = "Z\0\0\0\5I";
+    static char answer[1 << 16];
+    const size_t mark = sizeof ready - 1, record = 1 << 14;
+    sley_stream *back = ((sley_stream **)streams)[0], *client = ((sley_stream **)streams)[1];
+    for (size_t size = 0;;) {
+        ssize_t got = sley_await(sley_read(back, answer + size, sizeof answer - size));
+        if (got <= 0)
+            return got;
+        size += (size_t)got;
+        if (size < mark || memcmp(answer + size - mark, ready, mark) != 0)
+            continue;
+        size_t first = size > record ? size - record : 0;
+        (void)sley_await(sley_sequence(sley_write(client, answer, first), sley_flush(client),
+                                       sley_write(client, answer + first, size - first)));
+        size = 0;
+    }
+}
+
+static ssize_t relay_with_tls(sley_stream *client)
+{
+    sley_tls *tls;
+    sley_stream *back = NULL;
+    sley_tls_options options = {.cert_file = certificate_path("renewed.pem"),
+                                .key_file = certificate_path("renewed.key")};
+    if (check_equal(sley_tls_server_create(&tls, &options, NULL), 0) &&
+        check_equal(
+            sley_await(sley_sequence(sley_write(client, "S", 1), sley_tls_accept(client, tls, NULL),
+                                     sley_connect(&back, server.ports[0].address, NULL))),
+            0)) {
+        sley_stream *streams[] = {back, client};
+        (void)sley_await(sley_any_of(sley_copy(client, back),
+                                     sley_task(pass_on_whole_answers, (void *)streams)));
+    }
+    sley_stream_close(back);
+    sley_tls_destroy(tls);
+    return 0;
+}
+
 static ssize_t relay_connection(sley_stream *client, void *unused)
 {
     (void)unused;
@@ -125,12 +167,14 @@ static ssize_t relay_connection(sley_stream *client, void *unused)
     char head[8];
     if (sley_await(sley_read_exact(client, head, sizeof head)) < 0)
         return 0;
+    if (tampering == END_WITH_FULL_RECORD)
+        return relay_with_tls(client);
     if (memcmp(head + 4, cancel_code, sizeof cancel_code) == 0) {
         bool first = relay.requests++ == 0;
         sley_event_set(&relay.arrived, 0);
-        if (tampering == LOSE_THE_FIRST && first)
+        if (tampering == LOSE_FIRST_CANCEL && first)
             return 0;
-        if (tampering == HOLD_IT && sley_await(sley_event_wait(&relay.released)) < 0)
+        if (tampering == HOLD_CANCELS && sley_await(sley_event_wait(&relay.released)) < 0)
             return 0;
     }
     sley_stream *back;
@@ -147,5 +191,6 @@ void reopen_through_relay(sley_pg_options options, enum tampering how)
     tampering = how;
     front = server_open(LOOPBACK4, NULL);
     relaying = sley_spawn(sley_serve(front.listener, relay_connection, NULL, NULL));
-    reopen(options, "port=%s", strchr(front.address, ':') + 1);
+    reopen(options, "port=%s sslmode=%s", strchr(front.address, ':') + 1,
+           how == END_WITH_FULL_RECORD ? "require" : "disable");
 }

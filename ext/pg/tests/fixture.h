@@ -1,4 +1,4 @@
-/* A real PostgreSQL that all tests share, clients of it, and a relay that tampers with cancels. */
+/* A real PostgreSQL that all tests share, clients of it, and a relay that tampers with traffic. */
 #ifndef SLEY_PG_TESTS_FIXTURE_H
 #define SLEY_PG_TESTS_FIXTURE_H
 
@@ -37,8 +37,11 @@ void wait_for_waiters(const char *count);
 /* Starts the op, cancels it once its statement waits on the server, and gives its result. */
 ssize_t cancel_once_waiting(sley_op *op);
 
-/* What the relay does with a cancel request. */
-enum tampering { HOLD_IT, LOSE_THE_FIRST };
+enum tampering {
+    HOLD_CANCELS,
+    LOSE_FIRST_CANCEL,
+    END_WITH_FULL_RECORD, /* It speaks TLS, and puts the last 16 KiB of an answer in one record. */
+};
 extern struct relay {
     sley_event arrived, released; /* A request is held until `released` is set. */
     size_t requests;

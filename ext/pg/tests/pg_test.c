@@ -206,7 +206,7 @@ static void a_cancel_stops_the_statement_on_the_server(void **state)
 static void a_lost_cancel_request_is_repeated(void **state)
 {
     (void)state;
-    reopen_through_relay((sley_pg_options){0}, LOSE_THE_FIRST);
+    reopen_through_relay((sley_pg_options){0}, LOSE_FIRST_CANCEL);
     assert_int_equal(cancel_once_waiting(query(SLEEP)), -ECANCELED);
     assert_true(relay.requests >= 2);
 }
@@ -226,7 +226,7 @@ static ssize_t outrun_a_cancel(sley_pg *connection, void *unused)
 static void a_late_cancel_does_not_stop_the_next_statement(void **state)
 {
     (void)state;
-    reopen_through_relay((sley_pg_options){.cancel_timeout = AGES}, HOLD_IT);
+    reopen_through_relay((sley_pg_options){.cancel_timeout = AGES}, HOLD_CANCELS);
     prepare("select pg_advisory_lock(1)");
     sley_future *lease = sley_spawn(sley_pg_lease(db, NULL, outrun_a_cancel, NULL));
     wait_for_waiters("1");
@@ -252,7 +252,7 @@ static void release_the_request(size_t descriptors)
 static void an_unconfirmed_cancel_leaves_the_outcome_in_doubt(void **state)
 {
     (void)state;
-    reopen_through_relay((sley_pg_options){.cancel_timeout = SLEY_MS(100)}, HOLD_IT);
+    reopen_through_relay((sley_pg_options){.cancel_timeout = SLEY_MS(100)}, HOLD_CANCELS);
     size_t descriptors = open_descriptor_count();
     assert_true(has_failed(cancel_once_waiting(query(SLEEP)), -EINPROGRESS, true, "unknown"));
     assert_answer("1", db, "select 1");
@@ -508,6 +508,15 @@ static void tls_checks_the_name_and_carries_much(void **state)
     assert_int_equal(cancel_once_waiting(query(SLEEP)), -ECANCELED);
 }
 
+/* Part of a row is in libpq's buffer of 16 KiB, so its read leaves the record's end in OpenSSL. */
+static void the_end_of_a_tls_record_is_not_waited_for(void **state)
+{
+    (void)state;
+    reopen_through_relay((sley_pg_options){0}, END_WITH_FULL_RECORD);
+    assert_int_equal(sley_await(query("select repeat('x', 1000) from generate_series(1, 20)")), 0);
+    assert_int_equal(result.rows, 20);
+}
+
 static void cancel_a_look_up(void)
 {
     check_equal(sley_pg_create(&db, "host=slow.test", NULL), 0);
@@ -585,6 +594,7 @@ RUN_TESTS(pg_test(values_stay_values), pg_test(bytes_make_the_round_trip),
           pg_test(an_idle_connection_is_closed_in_time),
           pg_test(hosts_that_refuse_or_are_silent_are_passed_over),
           pg_test(bad_settings_are_explained), pg_test(tls_checks_the_name_and_carries_much),
+          pg_test(the_end_of_a_tls_record_is_not_waited_for),
           cmocka_unit_test(a_look_up_holds_neither_the_loop_nor_a_cancel),
           pg_test(workers_and_handlers_share_a_bounded_pool),
           pg_test(the_simulation_is_kept_off_the_network))
