@@ -34,8 +34,7 @@ typedef struct sley__http1_chunks {
     bool ended;
     uint8_t state;
     uint64_t size;     /* Of the chunk whose line is being read. */
-    uint32_t line;     /* The digits of that size so far. */
-    uint32_t overhead; /* The bytes of extensions and trailers that data has not made up for. */
+    uint32_t overhead; /* The bytes of framing that data has not made up for. */
 } sley__http1_chunks;
 
 /* A body may have this many more bytes of extensions and trailers than of data. */

@@ -7,14 +7,14 @@
 #ifndef SLEY_WEB_PROTOCOL_H
 #define SLEY_WEB_PROTOCOL_H
 
+#include "date.h"
 #include "field.h"
 
 #include <sley/web.h>
 
-enum {
-    SLEY__WEB_PIECE = 256 * 1024, /* The most of a response's body that one call is given. */
-    SLEY__WEB_DATE_SIZE = 29,
-};
+/* The most of a response's body that one call is given. */
+enum { SLEY__WEB_PIECE = 256 * 1024 };
+enum { SLEY__WEB_DATE_SIZE = SLEY__WEB_DATE_TEXT - 1 };
 
 /* What one sley_web_serve() was given, with the defaults filled in. */
 typedef struct sley__web_site {
@@ -36,7 +36,7 @@ typedef struct sley__web_protocol {
     ssize_t (*begin)(sley_web_request *req, const void *data, size_t size, bool last);
     /* Sends more of the body. `size` is not 0. */
     ssize_t (*write)(sley_web_request *req, const void *data, size_t size);
-    /* Optional, for a body of known size. As sley_copy_n() from `from`, which is a file. */
+    /* Optional, for a body of known size. As sley_copy_n(). */
     ssize_t (*copy)(sley_web_request *req, sley_stream *from, size_t most, size_t *copied);
     /* Marks the body as whole. */
     ssize_t (*end)(sley_web_request *req);
@@ -58,12 +58,14 @@ typedef struct sley__web_response {
     sley__web_response_state state;
     int status;
     const char *type; /* Or NULL. */
+    size_t type_size;
     /* For Content-Length, also where no body follows. SLEY_WEB_UNKNOWN_SIZE for no such header. */
     uint64_t size;
     /* The handler's other headers, in its letter case. Upgrade may be among them. */
     sley__web_field *fields;
     size_t field_count;
-    bool close; /* The handler has set "Connection: close". */
+    size_t field_bytes; /* Of their names and values. */
+    bool close;         /* The handler has set "Connection: close". */
 
     bool has_body;       /* False for HEAD, 204, 205 and 304. */
     uint64_t sent;       /* Of the body. */
@@ -107,7 +109,9 @@ struct sley_web_request {
     sley_stream *stream;
     sley_loop *loop;
     const char *path, *raw_query;
-    struct sley__web_routing *routing; /* NULL outside sley_web_dispatch(). */
+    const sley__web_field *params; /* Of the route. */
+    size_t param_count;
+    struct sley__web_routing *routing; /* NULL outside a wrapper. */
     sley__web_arena arena;
     sley__web_body body;
     sley__web_response response;
@@ -134,11 +138,18 @@ void sley__web_request_release(sley_web_request *req);
  */
 typedef struct sley__web_date {
     int64_t second;
-    char text[SLEY__WEB_DATE_SIZE + 1];
+    char text[SLEY__WEB_DATE_TEXT];
 } sley__web_date;
 
 /* Sets `date` to the time `utc`, as sley_wall_now() gives it. Returns its text. */
-const char *sley__web_date_set(sley__web_date *date, sley_ns utc);
+static inline const char *sley__web_date_set(sley__web_date *date, sley_ns utc)
+{
+    int64_t second = utc / SLEY_S(1);
+    if (second != date->second || !date->text[0])
+        sley__web_date_format(date->text, second);
+    date->second = second;
+    return date->text;
+}
 
 /* The reason phrase of a status, or "" if it has none. */
 const char *sley__web_reason(int status);

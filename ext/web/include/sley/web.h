@@ -49,6 +49,8 @@ typedef struct sley_web_options {
     sley_ns send_timeout;
     /** How long a connection stays open with no request: 60 s by default. */
     sley_ns idle_timeout;
+    /** The requests that may be open at once on an HTTP/2 connection: 100 by default. */
+    size_t max_streams;
     uint64_t reserved[8];
 } sley_web_options;
 
@@ -278,7 +280,8 @@ SLEY_API SLEY_USE sley_op *sley_web_printf(sley_web_request *req, const char *fo
 
 /**
  * As sley_web_write(), for the input of `from`, up to `most` bytes. Where the response's size is
- * known, plain HTTP/1.1 moves them as sley_copy() does, inside the kernel.
+ * known, plain HTTP/1.1 moves them as sley_copy() does, inside the kernel. The wait for `from` then
+ * counts against `send_timeout` too.
  *
  * Yields:  the count, which is less than `most` only if the input has ended; the error of `from`;
  *          or a failure of sley_web_write().
@@ -289,8 +292,8 @@ SLEY_API SLEY_USE sley_op *sley_web_copy(sley_web_request *req, sley_stream *fro
 
 /**
  * Answers "101 Switching Protocols" with the headers that are set, and lends the connection to the
- * handler, which is no longer cancelled when the client goes. sley closes it once the handler has
- * returned, with a reset if that failed.
+ * handler, which is no longer cancelled when the client goes. Unless the handler closes it, sley
+ * does once the handler has returned, with a reset if that failed.
  *
  * Yields:  0, with the stream in `*out`. Otherwise, with `*out` NULL: -EPROTO unless this is an
  *          HTTP/1.1 request with no unread body that asks to upgrade to `protocol`; or a failure of
