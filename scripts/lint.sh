@@ -9,8 +9,7 @@ for path in "${@:-$root}"; do
     paths+=("$(realpath -e --relative-to="$root" "$path")")
 done
 cd "$root"
-need gcc g++ libc6-dev liburing-dev libcmocka-dev python3 clang-format clang-tidy flake8 mypy shellcheck \
-    libglib2.0-dev libhiredis-dev libuv1-dev "${extension_packages[@]}"
+need_to_lint
 mapfile -t files < <(find "${paths[@]}" \( -path ./build -o -name .git -o -name '.*cache' \) \
     -prune -o -type f -print | sed 's|^\./||' | sort)
 failed=()

@@ -121,6 +121,15 @@ need_to_build() {
 # What a build with nothing left out needs, and the packages given.
 need_to_build_all() { need_to_build "${extension_packages[@]}" "$@"; }
 
+# What the lint needs.
+need_to_lint() {
+    need gcc g++ libc6-dev liburing-dev libcmocka-dev python3 clang-format clang-tidy flake8 mypy shellcheck \
+        libglib2.0-dev libhiredis-dev libuv1-dev "${extension_packages[@]}"
+}
+
+# Tests spend most of their time waiting.
+tests_at_once() { echo $((2 * $(nproc) + 1)); }
+
 # What the tests need, and the packages given. Run it from the project's root.
 need_to_test() {
     need_to_build_all g++ libcmocka-dev libglib2.0-dev libuv1-dev pkg-config \
