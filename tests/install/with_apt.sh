@@ -4,13 +4,13 @@ set -euo pipefail
 root=$(realpath "$(dirname "$0")/../..")
 source "$root/scripts/packages.sh"
 source "$root/scripts/debian.sh"
-packages=$(realpath "${1:?usage: with_apt.sh FOLDER}")
+folder=$(realpath "${1:?usage: with_apt.sh FOLDER}")
 need mmdebstrap
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 chmod 755 "$work"
-cp "$packages"/*.deb "$root"/tests/install/{user.c,in_bare_tree.sh} "$work"
+cp "$folder"/*.deb "$root"/tests/install/{user.c,in_bare_tree.sh} "$work"
 mirror=$(debian_mirror)
 [[ $mirror ]] || fail "apt has no source of Debian 12"
 
