@@ -4,7 +4,7 @@
 #include "platform/io/clock.h"
 #include "platform/linux/host/descriptor.h"
 #include "platform/linux/io/directory.h"
-#include "platform/linux/io/file_copy.h"
+#include "platform/io/file_copy.h"
 #include "platform/linux/io/path.h"
 #include "platform/linux/libc.h"
 

@@ -1,5 +1,5 @@
 /* Copies a file, so that the copy appears whole or not at all. */
-#include "platform/linux/io/file_copy.h"
+#include "platform/io/file_copy.h"
 
 #include "platform/linux/host/descriptor.h"
 #include "platform/linux/io/path.h"
