@@ -1,24 +1,18 @@
 /* The epoll back end: sends with plain system calls, and sleeps in its epoll set. */
 #include "platform/linux/backend/common.h"
 
-#include "platform/host/thread.h"
 #include "platform/io/descriptor.h"
+#include "platform/io/quiet.h"
 
 #include <stdlib.h>
 #include <sys/timerfd.h>
-
-/* Only a system call can tell whether epoll has news, and that costs as much as dozens of short
- * turns. So after this many calls in a row have found none, ticks go without one for QUIET_TIME. */
-enum { EMPTY_POLLS_TO_BE_QUIET = 16 };
-#define QUIET_TIME SLEY_US(20)
 
 typedef struct poller {
     sley__linux_backend common;
     int timer_fd; /* The timeout of epoll_wait is coarse, and subject to timer slack. */
     sley_ns timer_deadline;
     sley__list sends;
-    unsigned empty_polls;
-    sley_ns quiet_until;
+    sley__quiet quiet;
 } poller;
 
 static poller *poller_of(sley__backend *backend) { return (poller *)backend; }
@@ -26,19 +20,19 @@ static sley__epoll_set *set_of(sley__backend *backend) { return &poller_of(backe
 
 static int poller_poll(sley__backend *backend, sley__request *request, bool would_block)
 {
-    poller_of(backend)->empty_polls = 0;
+    sley__quiet_end(&poller_of(backend)->quiet);
     return sley__epoll_set_poll(set_of(backend), request, would_block);
 }
 
 static int poller_receive(sley__backend *backend, sley__request *request)
 {
-    poller_of(backend)->empty_polls = 0;
+    sley__quiet_end(&poller_of(backend)->quiet);
     return sley__epoll_set_receive(set_of(backend), request);
 }
 
 static void poller_send(sley__backend *backend, sley__request *request)
 {
-    poller_of(backend)->empty_polls = 0;
+    sley__quiet_end(&poller_of(backend)->quiet);
     sley__list_push(&poller_of(backend)->sends, &request->link);
 }
 
@@ -88,10 +82,7 @@ __attribute__((flatten)) static void poller_wait(sley__backend *backend, sley_ns
      * or it would wait for the whole of a long one. */
     if (served >= SLEY__EPOLL_BATCH)
         (void)collect_and_serve(p, false);
-    if (served > 0 || block)
-        p->empty_polls = 0;
-    else if (++p->empty_polls >= EMPTY_POLLS_TO_BE_QUIET)
-        p->quiet_until = sley__clock_real() + QUIET_TIME;
+    sley__quiet_note_wait(&p->quiet, served == 0 && !block);
 }
 
 static int poller_open_notifier(sley__backend *backend, struct sley__notifier **out)
@@ -107,9 +98,7 @@ static bool poller_due(sley__backend *backend)
 
 static bool poller_is_quiet(sley__backend *backend)
 {
-    const poller *p = poller_of(backend);
-    return p->empty_polls >= EMPTY_POLLS_TO_BE_QUIET && !poller_due(backend) &&
-           sley__clock_real() < p->quiet_until;
+    return sley__quiet_lasts(&poller_of(backend)->quiet) && !poller_due(backend);
 }
 
 static void poller_close(sley__backend *backend)

@@ -2,7 +2,7 @@
 #ifndef SLEY_PLATFORM_LINUX_BACKEND_EPOLL_SET_H
 #define SLEY_PLATFORM_LINUX_BACKEND_EPOLL_SET_H
 
-#include "platform/io/backend.h"
+#include "platform/io/readiness.h"
 
 #include <sys/epoll.h>
 
@@ -11,11 +11,8 @@ enum { SLEY__EPOLL_BATCH = 256 };
 typedef struct sley__epoll_set {
     sley__backend *backend;
     int fd;
-    bool more;                         /* The kernel may hold events that the last collect left. */
-    sley__list due;                    /* Requests that have something to do or to report. */
-    sley__link *last_of_batch;         /* Those after it became due while the batch was served. */
-    struct sley__epoll_entry *entries; /* By descriptor number. */
-    size_t entry_count, entry_room;
+    bool more; /* The kernel may hold events that the last collect left. */
+    sley__readiness requests;
     size_t registered;                            /* Descriptors in the kernel's set. */
     struct epoll_event events[SLEY__EPOLL_BATCH]; /* Too large for a small stack. */
 } sley__epoll_set;
@@ -47,7 +44,7 @@ size_t sley__epoll_set_serve(sley__epoll_set *set);
 /* Whether there is work that no new event has to announce. */
 static inline bool sley__epoll_set_due(const sley__epoll_set *set)
 {
-    return set->more || !sley__list_empty(&set->due);
+    return set->more || !sley__list_empty(&set->requests.due);
 }
 
 #endif
