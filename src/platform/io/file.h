@@ -78,7 +78,8 @@ typedef struct sley__files {
     /* Lets the calling thread make writes too, from now on. */
     void (*block_size_signal)(void);
     /* Makes as much of a read as the page cache can answer at once. Gives its result; -EAGAIN if
-     * the rest has to wait; or -EOPNOTSUPP if the file system cannot tell. */
+     * the rest has to wait; or -EOPNOTSUPP if the file system cannot tell. Only for a file with
+     * SLEY__FILE_CACHED. */
     ssize_t (*read_cached)(sley__file_call *call);
     /* These two do not wait for a disk or a file server. The first gives the flags above. */
     unsigned (*traits)(int fd);
@@ -91,5 +92,11 @@ typedef struct sley__files {
 } sley__files;
 
 extern const sley__files sley__host_files;
+
+/* Makes one of the system's calls, given as the fields of a sley__file_call. It blocks. */
+#define sley__file_do(...) sley__host_files.call(&(sley__file_call){__VA_ARGS__})
+
+/* The characters that part the names in a path. */
+extern const char sley__path_separators[];
 
 #endif

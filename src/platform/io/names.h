@@ -6,6 +6,8 @@
 
 #include <sley/resolve.h>
 
+#include <string.h>
+
 typedef struct sley__names {
     /* Blocks. Gives how many different addresses there are, at least one, in `*out` for free(). Or
      * -SLEY_ENONAME, -SLEY_ENAMEAGAIN, -EINVAL for an unknown service, or another negative errno.
@@ -14,6 +16,17 @@ typedef struct sley__names {
     /* Blocks. Gives the length of the name of the literal address `ip`, or an error as above. */
     ssize_t (*reverse)(char name[SLEY_HOST_TEXT], const char *ip);
 } sley__names;
+
+/* For a platform: appends a socket address to a list that lacks it. Gives the new count. */
+static inline size_t sley__addrs_add(sley_addr list[], size_t count, const void *addr, size_t size)
+{
+    for (size_t i = 0; i < count; i++)
+        if ((size_t)list[i].length == size && memcmp(&list[i].storage, addr, size) == 0)
+            return count;
+    memcpy(&list[count].storage, addr, size);
+    list[count].length = (socklen_t)size;
+    return count + 1;
+}
 
 /* ---- The rest sends nothing to a network, so a simulation uses the system's. ---- */
 

@@ -40,6 +40,18 @@ extern const sley__signals sley__host_signals;
 /* Stores the signals as a catcher keeps them. One that cannot be caught gives -EINVAL, logged. */
 int sley__signal_mask(uint64_t *out, const int signos[], size_t count);
 
+/* For a platform: takes one arrival of the lowest signal that is held, or gives -EAGAIN. */
+static inline int sley__catcher_take_held(sley__catcher *catcher)
+{
+    for (int i = 0; i < SLEY__LAST_SIGNAL; i++) {
+        if (catcher->held[i] > 0) {
+            catcher->held[i]--;
+            return i + 1;
+        }
+    }
+    return -EAGAIN;
+}
+
 static inline int sley__catcher_start(sley__catcher *catcher, const int signos[], size_t count)
 {
     return sley__tls.io->signals->start(catcher, signos, count);

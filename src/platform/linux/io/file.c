@@ -2,9 +2,11 @@
 #include "platform/io/file.h"
 
 #include "platform/io/clock.h"
+#include "platform/io/directory.h"
+#include "platform/io/file_copy.h"
+#include "platform/io/file_transfer.h"
 #include "platform/linux/host/descriptor.h"
 #include "platform/linux/io/directory.h"
-#include "platform/io/file_copy.h"
 #include "platform/linux/io/path.h"
 #include "platform/linux/libc.h"
 
@@ -12,6 +14,8 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
+
+const char sley__path_separators[] = "/";
 
 static ssize_t checked(ssize_t result) { return result < 0 ? -errno : result; }
 
@@ -139,31 +143,13 @@ static ssize_t set_times(const sley__file_call *call)
 
 /* ---- Transfers ---- */
 
-static struct iovec rest_of(const sley__file_call *call)
-{
-    return (struct iovec){(char *)call->data + call->moved, call->size - call->moved};
-}
-
-static int64_t offset_of_rest(const sley__file_call *call)
-{
-    return call->offset == SLEY__FILE_HERE ? call->offset : call->offset + (int64_t)call->moved;
-}
-
-/* Takes the count that one system call has moved, and tells whether another has to follow. */
-static bool goes_on(sley__file_call *call, ssize_t count)
-{
-    call->moved += (size_t)count;
-    return count != 0 && call->moved < call->size &&
-           (call->verb == SLEY__FILE_WRITE || call->offset != SLEY__FILE_HERE);
-}
-
 static ssize_t transfer(sley__file_call *call)
 {
     bool reads = call->verb == SLEY__FILE_READ;
     ssize_t count;
     do {
-        struct iovec rest = rest_of(call);
-        int64_t offset = offset_of_rest(call);
+        struct iovec rest = sley__transfer_rest(call);
+        int64_t offset = sley__transfer_offset(call);
         if (offset == SLEY__FILE_HERE)
             count = reads ? read(call->fd, rest.iov_base, rest.iov_len)
                           : write(call->fd, rest.iov_base, rest.iov_len);
@@ -172,8 +158,8 @@ static ssize_t transfer(sley__file_call *call)
                           : pwrite(call->fd, rest.iov_base, rest.iov_len, offset);
         if (count < 0)
             return -errno;
-    } while (goes_on(call, count));
-    return !reads && call->moved < call->size ? -ENOSPC : (ssize_t)call->moved;
+    } while (sley__transfer_goes_on(call, count));
+    return sley__transfer_result(call);
 }
 
 /* Linux 5.9 and 5.10 can answer 0 where they mean EAGAIN. */
@@ -190,15 +176,15 @@ static ssize_t read_cached(sley__file_call *call)
 {
     ssize_t count;
     do {
-        struct iovec rest = rest_of(call);
-        int64_t offset = offset_of_rest(call);
+        struct iovec rest = sley__transfer_rest(call);
+        int64_t offset = sley__transfer_offset(call);
         sley__tls.counters.calls++;
         count = syscall(SYS_preadv2, (long)call->fd, &rest, 1L, offset, 0L, (long)RWF_NOWAIT);
         if (count < 0) /* The call that waits will meet any real error again. */
             return errno == EAGAIN ? -EAGAIN : -EOPNOTSUPP;
         if (count == 0 && lies_before_end(call->fd, offset))
             return -EAGAIN;
-    } while (goes_on(call, count));
+    } while (sley__transfer_goes_on(call, count));
     return (ssize_t)call->moved;
 }
 

@@ -37,15 +37,6 @@ static int errno_for(int status, int cause)
     }
 }
 
-static bool among(const sley_addr list[], size_t count, const struct addrinfo *entry)
-{
-    for (size_t i = 0; i < count; i++)
-        if (list[i].length == entry->ai_addrlen &&
-            memcmp(&list[i].storage, entry->ai_addr, entry->ai_addrlen) == 0)
-            return true;
-    return false;
-}
-
 static ssize_t collect(sley_addr **out, const struct addrinfo *first)
 {
     size_t most = 1, count = 0;
@@ -54,12 +45,8 @@ static ssize_t collect(sley_addr **out, const struct addrinfo *first)
     sley_addr *list = *out = calloc(most, sizeof *list);
     if (!list)
         return -ENOMEM;
-    for (const struct addrinfo *entry = first; entry; entry = entry->ai_next) {
-        if (among(list, count, entry))
-            continue;
-        memcpy(&list[count].storage, entry->ai_addr, entry->ai_addrlen);
-        list[count++].length = entry->ai_addrlen;
-    }
+    for (const struct addrinfo *entry = first; entry; entry = entry->ai_next)
+        count = sley__addrs_add(list, count, entry->ai_addr, entry->ai_addrlen);
     return (ssize_t)count;
 }
 

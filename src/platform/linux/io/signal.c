@@ -155,24 +155,15 @@ static void stop(sley__catcher *catcher)
     unlock();
 }
 
-static int take_held(sley__catcher *catcher)
-{
-    for (int i = 0; i < SLEY__LAST_SIGNAL; i++) {
-        if (catcher->held[i] > 0) {
-            catcher->held[i]--;
-            return i + 1;
-        }
-    }
-    return -EAGAIN;
-}
-
 /* The handler counts an arrival and then writes to the eventfd. So one whose write is cleared here
  * is found by the second look. */
 static int take(sley__catcher *catcher)
 {
     eventfd_t arrivals;
-    int signo = take_held(catcher);
-    return signo < 0 && eventfd_read(catcher->handle, &arrivals) == 0 ? take_held(catcher) : signo;
+    int signo = sley__catcher_take_held(catcher);
+    return signo < 0 && eventfd_read(catcher->handle, &arrivals) == 0
+               ? sley__catcher_take_held(catcher)
+               : signo;
 }
 
 static bool wait_for_arrival(sley__catcher *catcher)
@@ -187,7 +178,7 @@ static bool wait_for_arrival(sley__catcher *catcher)
         if (poll(&query, 1, -1) > 0 && query.revents & POLLNVAL)
             return false;
     }
-    while (take_held(catcher) > 0)
+    while (sley__catcher_take_held(catcher) > 0)
         continue;
     return true;
 }
