@@ -158,7 +158,7 @@ __attribute__((destructor(101))) static void flush_at_exit(void)
         flush(sley__tls.loop);
     sley__list_for_each (link, &sley__loops)
         wait_for(&loop_at(link)->exit_state, deadline);
-    sley__tls.io->descriptors->free_ports();
+    sley__tls.io->descriptors->prepare_exit();
 }
 
 /* ---- Fork ---- */

@@ -84,7 +84,7 @@ static ssize_t copy_piece(copy *c)
 
 static int splice_fd(const sley_stream *s)
 {
-    if (sley__binding_closed(&s->binding) || s->layers)
+    if (sley__binding_closed(&s->binding) || s->layers || !sley__can_splice())
         return -ENOTSUP;
     return s->transport->splice_fd(s);
 }

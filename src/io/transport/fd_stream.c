@@ -149,6 +149,14 @@ void sley__fd_stream_detach(sley_stream *s, sley_loop *loop)
         sley__backend_release(loop->backend, sley__fd_stream_fd(s));
 }
 
+void sley__fd_stream_close_early(sley_stream *s, sley_loop *loop)
+{
+    sley__fd_stream_detach(s, loop);
+    sley__stream_input_stopped(s);
+    s->blocked = false;
+    s->transport->close_ops->close(sley__fd_stream_of(s));
+}
+
 void sley__fd_stream_wind_down(sley_stream *s, sley_loop *loop)
 {
     sley__linger_begin(sley__fd_stream_of(s), loop);

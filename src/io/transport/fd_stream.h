@@ -43,6 +43,8 @@ int sley__fd_stream_await_input(sley_stream *s, sley_loop *loop, bool drained);
 void sley__fd_stream_pause(sley_stream *s, sley_loop *loop);
 int sley__fd_stream_await_room(sley_stream *s, sley_loop *loop);
 void sley__fd_stream_detach(sley_stream *s, sley_loop *loop);
+/* Closes the descriptor of a stream that lives on. */
+void sley__fd_stream_close_early(sley_stream *s, sley_loop *loop);
 void sley__fd_stream_wind_down(sley_stream *s, sley_loop *loop);
 
 /* ---- Hooks for the transport of a socket ---- */

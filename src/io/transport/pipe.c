@@ -67,21 +67,13 @@ static void pipe_close(sley__fd_stream *f)
 }
 
 /* A pipe has no shutdown or reset of its own: only a close tells the other end anything. */
-static void close_early(sley_stream *s, sley_loop *loop)
-{
-    sley__fd_stream_detach(s, loop);
-    sley__stream_input_stopped(s);
-    s->blocked = false;
-    pipe_close(sley__fd_stream_of(s));
-}
-
 static int pipe_shutdown(sley_stream *s)
 {
     const pipe_stream *p = pipe_of(s);
     if (p->pipe.info.type != SLEY__FD_PIPE || p->pipe.info.readable)
         return 0;
     bool held_open = sley__fd_is_standard(p->original) && platform()->same(p->original, p->base.fd);
-    close_early(s, sley__binding_loop(&s->binding));
+    sley__fd_stream_close_early(s, sley__binding_loop(&s->binding));
     return held_open ? platform()->redirect_to_null(p->original) : 0;
 }
 
@@ -90,7 +82,7 @@ static int pipe_shutdown(sley_stream *s)
 static bool pipe_delivered(sley__fd_stream *f)
 {
     if (f->stream.binding.close_state == SLEY__EXITING)
-        close_early(&f->stream, sley__binding_loop(&f->stream.binding));
+        sley__fd_stream_close_early(&f->stream, sley__binding_loop(&f->stream.binding));
     return true;
 }
 
@@ -107,7 +99,7 @@ static const sley__transport transport = {
     .close_ops = &close_ops,
     .await_room = sley__fd_stream_await_room,
     .shutdown = pipe_shutdown,
-    .reset = close_early,
+    .reset = sley__fd_stream_close_early,
     .detach = sley__fd_stream_detach,
     .wind_down = sley__fd_stream_wind_down,
     .splice_fd = pipe_splice_fd,

@@ -14,11 +14,18 @@ static_assert(sizeof(sley__fd_stream) <= 416, "every idle connection pays for th
  * what the peer has not acknowledged. So the socket stays open, discarding input, until the peer
  * has closed or acknowledged everything. */
 
-/* The kernel counts the end of the stream as one byte. */
+/* The kernel counts the end of the stream as one byte. Negative if it does not tell. */
+static ssize_t count_unacknowledged(const sley__fd_stream *f)
+{
+    ssize_t count = sley__socket_undelivered(f->fd);
+    return count > 0 && f->stream.output_ended ? count - 1 : count;
+}
+
+/* As far as is known. */
 static size_t unacknowledged(const sley__fd_stream *f)
 {
-    size_t count = sley__socket_undelivered(f->fd);
-    return count != 0 && f->stream.output_ended ? count - 1 : count;
+    ssize_t count = count_unacknowledged(f);
+    return count > 0 ? (size_t)count : 0;
 }
 
 static bool tcp_delivered(sley__fd_stream *f)
@@ -33,7 +40,7 @@ static bool tcp_delivered(sley__fd_stream *f)
     if (!s->output_ended)
         (void)sley__fd_stream_shutdown(s);
     s->output_ended = true;
-    return sley__stream_input_ended(s) || unacknowledged(f) == 0;
+    return sley__stream_input_ended(s) || count_unacknowledged(f) == 0;
 }
 
 static void tcp_close(sley__fd_stream *f)
@@ -61,6 +68,9 @@ static void tcp_reset(sley_stream *s, sley_loop *loop)
 {
     sley__backend_cancel(loop->backend, &sley__fd_stream_of(s)->receive);
     sley__tcp_reset(sley__fd_stream_fd(s));
+    /* A send that is queued cannot be cancelled, and needs the descriptor. */
+    if (sley__tcp_resets_at_close() && !s->in_flight)
+        sley__fd_stream_close_early(s, loop);
 }
 
 static int tcp_peer_addr(const sley_stream *s, sley_addr *out)

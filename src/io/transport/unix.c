@@ -7,7 +7,10 @@
 
 /* ---- Closing ---- */
 
-static size_t unread_by_peer(const sley__fd_stream *f) { return sley__socket_undelivered(f->fd); }
+static size_t unread_by_peer(const sley__fd_stream *f)
+{
+    return (size_t)sley__socket_undelivered(f->fd);
+}
 
 /* What was sent is in the peer's queue already, so there is nothing to wait for. But input that a
  * close finds unread would turn the peer's clean end into a reset, so it is discarded. */

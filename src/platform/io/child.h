@@ -14,6 +14,7 @@ typedef struct sley__child {
     pid_t pid;
     int handle; /* Signalled when the child ends. Negative in old kernels and some sandboxes. */
     bool group; /* It leads a group, to all of which its signals go. */
+    int job;    /* The handle of that group, on a system whose groups have one. */
     sley__link link;
 } sley__child;
 

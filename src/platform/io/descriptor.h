@@ -39,8 +39,9 @@ typedef struct sley__descriptors {
      */
     int (*await_handle)(sley__backend *backend, sley__request *request, int handle,
                         sley__done_fn *done);
-    /* At exit: sees to it that the process's listening ports are free as soon as it has ended. */
-    void (*free_ports)(void);
+    /* At exit, after the streams' last writes: sees to it that what they wrote outlasts the
+     * process, and that its listening ports are free as soon as it has ended. */
+    void (*prepare_exit)(void);
 } sley__descriptors;
 
 extern const sley__descriptors sley__host_descriptors;

@@ -28,7 +28,8 @@ typedef struct sley__pipes {
     int (*redirect_to_null)(int fd);
 
     /* The rest move bytes within the kernel. After any failure that does not speak of the
-     * connection, the caller copies through its own buffers instead. */
+     * connection, the caller copies through its own buffers instead. They are NULL where the system
+     * has no such calls. */
 
     /* Gives `fd`, or -ENOTSUP if the calls below would block on it. */
     int (*spliceable)(int fd);
@@ -57,6 +58,7 @@ static inline ssize_t sley__pipe_write(int fd, const void *data, size_t size)
                                       &(struct iovec){(void *)data, size}, 1);
 }
 
+static inline bool sley__can_splice(void) { return sley__tls.io->pipes->spliceable; }
 static inline int sley__fd_unless_blocking(int fd) { return sley__tls.io->pipes->spliceable(fd); }
 static inline void sley__pipe_resize(int fd, int size) { sley__tls.io->pipes->resize(fd, size); }
 

@@ -67,9 +67,11 @@ typedef struct sley__sockets {
     int (*shutdown)(int fd, int how);
     /* Resets a TCP connection at once, even if another process holds the socket too. */
     void (*reset)(int fd);
+    bool resets_at_close; /* `reset` takes effect only once the socket is closed. */
     /* How many bytes a TCP peer has yet to acknowledge, the end of the stream counting as one; or a
-     * measure of what a Unix peer has yet to read. 0 once the connection is gone. */
-    size_t (*undelivered)(int fd);
+     * measure of what the peer has yet to take, which falls as it takes that. 0 once the connection
+     * is gone, and -ENOTSUP where the system does not tell. */
+    ssize_t (*undelivered)(int fd);
 
     /* The rest is for Unix streams. */
     ssize_t (*send_fds)(int fd, struct iovec bytes, const int fds[], size_t count);
@@ -162,7 +164,12 @@ static inline int sley__socket_shutdown(int fd, int how)
 
 static inline void sley__tcp_reset(int fd) { sley__tls.io->sockets->reset(fd); }
 
-static inline size_t sley__socket_undelivered(int fd)
+static inline bool sley__tcp_resets_at_close(void)
+{
+    return sley__tls.io->sockets->resets_at_close;
+}
+
+static inline ssize_t sley__socket_undelivered(int fd)
 {
     return sley__tls.io->sockets->undelivered(fd);
 }

@@ -45,6 +45,13 @@ static int examine(int fd, sley__fd_info *out)
     return 0;
 }
 
+/* A simulated handle turns readable, however the system's are signalled. */
+static int await_handle(sley__backend *backend, sley__request *request, int handle,
+                        sley__done_fn *done)
+{
+    return sley__backend_poll(backend, request, handle, POLLIN, done);
+}
+
 /* ---- Transfers: what the page cache holds must not change the run ---- */
 
 static ssize_t read_cached(sley__file_call *call)
@@ -80,6 +87,7 @@ __attribute__((constructor(101))) static void fill_tables(void)
     sley__sim_descriptors.is_open = is_open;
     sley__sim_descriptors.events = events_of;
     sley__sim_descriptors.examine = examine;
+    sley__sim_descriptors.await_handle = await_handle;
     sley__sim_files = sley__host_files;
     sley__sim_files.read_cached = read_cached;
     sley__sim_files.traits = traits;

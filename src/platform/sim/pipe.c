@@ -39,22 +39,6 @@ static ssize_t write_pipe(const sley__pipe *pipe, const struct iovec parts[], si
 static bool same(int a, int b) { return sley__host_pipes.same(a, b); }
 static int redirect_to_null(int fd) { return sley__host_pipes.redirect_to_null(fd); }
 
-/* ---- Nothing is spliced, so every copy goes through its own buffers. ---- */
-
-static int spliceable(int fd)
-{
-    (void)fd;
-    return -ENOTSUP;
-}
-
-static void resize(int pipe, int size) { (void)pipe, (void)size; }
-
-static ssize_t refuse_to_splice(int to, int from, size_t most)
-{
-    (void)to, (void)from, (void)most;
-    return -ENOTSUP;
-}
-
 const sley__pipes sley__sim_pipes = {
     .open = open_pipe,
     .avoid_blocking = avoid_blocking,
@@ -62,9 +46,4 @@ const sley__pipes sley__sim_pipes = {
     .write = write_pipe,
     .same = same,
     .redirect_to_null = redirect_to_null,
-    .spliceable = spliceable,
-    .resize = resize,
-    .splice_in = refuse_to_splice,
-    .splice_out = refuse_to_splice,
-    .send_file = refuse_to_splice,
 };

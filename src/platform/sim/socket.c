@@ -258,6 +258,8 @@ static int peer_credentials(int fd, sley_credentials *out)
     return sley__sim_refuse("a peer's credentials");
 }
 
+static ssize_t undelivered(int fd) { return (ssize_t)sley__sim_undelivered(fd); }
+
 const sley__sockets sley__sim_sockets = {
     .open = sley__sim_open,
     .open_pair = open_pair,
@@ -276,7 +278,7 @@ const sley__sockets sley__sim_sockets = {
     .sendv = sley__sim_send,
     .shutdown = sley__sim_shutdown,
     .reset = sley__sim_abort,
-    .undelivered = sley__sim_undelivered,
+    .undelivered = undelivered,
     .send_fds = send_fds,
     .recv_fds = recv_fds,
     .recv_bytes = recv_bytes,

@@ -139,5 +139,5 @@ const sley__descriptors sley__host_descriptors = {
     .take_over = take_over,
     .stop_blocking = stop_blocking,
     .await_handle = await_handle,
-    .free_ports = sley__stop_listeners_in_rings,
+    .prepare_exit = sley__stop_listeners_in_rings,
 };

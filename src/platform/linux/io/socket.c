@@ -185,14 +185,14 @@ static void reset(int fd)
     (void)setsockopt(fd, SOL_SOCKET, SO_LINGER, &abortive, sizeof abortive);
 }
 
-static size_t undelivered(int fd)
+static ssize_t undelivered(int fd)
 {
     int count = 0;
     if (ioctl(fd, SIOCOUTQ, &count) < 0 || count <= 0)
         return 0;
     /* A reset drops the bytes but leaves the count, so check that there still is a peer. */
     sley_addr peer;
-    return peer_addr(fd, &peer) == 0 ? (size_t)count : 0;
+    return peer_addr(fd, &peer) == 0 ? count : 0;
 }
 
 const sley__sockets sley__linux_sockets = {
