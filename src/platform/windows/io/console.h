@@ -1,0 +1,23 @@
+/* Reads and writes a console as UTF-8, whatever its code pages are. Both calls block. */
+#ifndef SLEY_PLATFORM_WINDOWS_IO_CONSOLE_H
+#define SLEY_PLATFORM_WINDOWS_IO_CONSOLE_H
+
+#include "platform/windows/host/handle.h"
+
+/* The part of a character that the last call has left for the next. Empty when zeroed. */
+typedef struct sley__console_text {
+    wchar_t high_surrogate;
+    bool in_line; /* The console holds the rest of a line that was too long for one read. */
+    char bytes[4];
+    size_t byte_count;
+} sley__console_text;
+
+/* Gives a count; -EPIPE for Ctrl-Z at the start of a line; -EAGAIN if no text came, or `stop` was
+ * signalled before a key was pressed; or another negative errno. `capacity` is 16 KiB at least. */
+ssize_t sley__console_read(HANDLE console, HANDLE stop, sley__console_text *rest, char *buffer,
+                           size_t capacity);
+
+/* Writes all the bytes, of which invalid ones show as U+FFFD. Gives 0 or a negative errno. */
+int sley__console_write(HANDLE console, sley__console_text *rest, const char *data, size_t size);
+
+#endif
