@@ -78,6 +78,7 @@ typedef struct sley__web_body {
     uint64_t received, most;
     sley_ns waited; /* For the current 64 KiB. */
     int error;      /* Once set, every read gives it. */
+    int form_error; /* Why sley_web_read_form() refused it. It can still be read. */
     bool reading, ended;
     /* What sley_web_read_body() has gathered, of which sley_web_read() has since taken `taken`. */
     char *kept;

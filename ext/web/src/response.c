@@ -27,7 +27,10 @@ static ssize_t break_off(sley_web_request *req, ssize_t error)
     return req->response.error = error;
 }
 
-static size_t piece_of(uint64_t size) { return size < SLEY__WEB_PIECE ? (size_t)size : SLEY__WEB_PIECE; }
+static size_t piece_of(uint64_t size)
+{
+    return size < SLEY__WEB_PIECE ? (size_t)size : SLEY__WEB_PIECE;
+}
 
 /* ---- The head ---- */
 
@@ -226,7 +229,8 @@ static ssize_t send_bytes(const writing *w)
 
 sley_op *sley_web_write(sley_web_request *req, const void *data, size_t size)
 {
-    return sley_task_copy(web_write, &(writing){req, send_bytes, data, NULL, size}, sizeof(writing));
+    return sley_task_copy(web_write, &(writing){req, send_bytes, data, NULL, size},
+                          sizeof(writing));
 }
 
 /* Gives a count up to `most`, or 0 at the end of the input. */
@@ -264,7 +268,8 @@ static ssize_t send_input(const writing *w)
 
 sley_op *sley_web_copy(sley_web_request *req, sley_stream *from, uint64_t most)
 {
-    return sley_task_copy(web_write, &(writing){req, send_input, NULL, from, most}, sizeof(writing));
+    return sley_task_copy(web_write, &(writing){req, send_input, NULL, from, most},
+                          sizeof(writing));
 }
 
 /* ---- Formatted text ---- */
@@ -334,7 +339,8 @@ static ssize_t web_upgrade(void *arg)
     if (result < 0)
         return result;
     if (!u->out || !u->protocol || !*u->protocol)
-        return misuse(req, -EINVAL, "sley_web_upgrade needs a protocol, and a place for the stream");
+        return misuse(req, -EINVAL,
+                      "sley_web_upgrade needs a protocol, and a place for the stream");
     if (!req->protocol->upgrade)
         return -EPROTO;
     req->response.status = 101;
@@ -365,14 +371,16 @@ int sley_web_status(const sley_web_request *req)
 {
     if (sley_web_responded(req))
         return req->response.status;
-    int error = req->body.error;
+    int error = req->body.error ? req->body.error : req->body.form_error;
+    if (error == -ENOTSUP)
+        return 415;
     return error == -EMSGSIZE ? 413 : error == -ETIMEDOUT ? 408 : error == -EPROTO ? 400 : 500;
 }
 
 /* A body that has failed is the client's doing, which is not for the log. */
 static void report(const sley_web_request *req, ssize_t result, const char *otherwise)
 {
-    if (req->body.error != 0)
+    if (req->body.error != 0 || req->body.form_error != 0)
         return;
     sley_log("%s %.200s: the handler %s%s", req->method, req->target,
              result < 0 ? "failed: " : otherwise, result < 0 ? sley_strerror(result) : "");

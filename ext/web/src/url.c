@@ -62,32 +62,38 @@ int sley__web_split_target(sley_web_request *req)
 /* ---- Queries and forms ---- */
 
 /* Decodes one byte, and moves past it. A "%" that begins no escape is itself, as in browsers. */
-static char next_byte(const char **at, const char *end)
+static char next_byte(const char **at, const char *end, bool plus_is_space)
 {
     char plain = **at;
     int byte = escaped_byte(*at, end);
     *at += byte < 0 ? 1 : 3;
-    return (char)(byte >= 0 ? byte : plain == '+' ? ' ' : plain);
+    return (char)(byte >= 0 ? byte : plain == '+' && plus_is_space ? ' ' : plain);
 }
 
 static bool decodes_to(const char *at, const char *end, const char *name)
 {
     while (at < end && *name)
-        if (next_byte(&at, end) != *name++)
+        if (next_byte(&at, end, true) != *name++)
             return false;
     return at == end && *name == '\0';
 }
 
+size_t sley__web_decode(char *out, const char *at, const char *end, bool plus_is_space)
+{
+    size_t size = 0;
+    while (at < end)
+        out[size++] = next_byte(&at, end, plus_is_space);
+    out[size] = '\0';
+    return size;
+}
+
 static const char *decode_value(sley_web_request *req, const char *at, const char *end)
 {
-    char *value = sley_web_alloc(req, (size_t)(end - at) + 1), *out = value;
+    char *value = sley_web_alloc(req, (size_t)(end - at) + 1);
     if (!value)
         return NULL;
-    while (at < end)
-        if ((*out++ = next_byte(&at, end)) == '\0')
-            return NULL;
-    *out = '\0';
-    return value;
+    size_t size = sley__web_decode(value, at, end, true);
+    return strlen(value) == size ? value : NULL;
 }
 
 static const char *find_or_end(const char *at, const char *end, char c)
@@ -96,19 +102,13 @@ static const char *find_or_end(const char *at, const char *end, char c)
     return found ? found : end;
 }
 
-const char *sley__web_find_pair(sley_web_request *req, const char *pairs, size_t size,
-                                const char *name)
+const char *sley_web_query(sley_web_request *req, const char *name)
 {
-    for (const char *at = pairs, *end = pairs + size; name && at < end;) {
+    for (const char *at = req->raw_query, *end = at + strlen(at); name && at < end;) {
         const char *pair_end = find_or_end(at, end, '&'), *equals = find_or_end(at, pair_end, '=');
         if (decodes_to(at, equals, name))
             return equals == pair_end ? "" : decode_value(req, equals + 1, pair_end);
         at = pair_end + (pair_end < end);
     }
     return NULL;
-}
-
-const char *sley_web_query(sley_web_request *req, const char *name)
-{
-    return sley__web_find_pair(req, req->raw_query, strlen(req->raw_query), name);
 }

@@ -7,8 +7,8 @@
 /* Sets the request's path and query from its target. Gives 0, or the status that refuses it. */
 int sley__web_split_target(sley_web_request *req);
 
-/* As sley_web_query(), in the `size` bytes of `pairs`, such as "a=1&b=2". */
-const char *sley__web_find_pair(sley_web_request *req, const char *pairs, size_t size,
-                                const char *name);
+/* Makes a string of the text up to `end`, with its percent escapes decoded, and gives its size. It
+ * may hold zero bytes. `out` needs room for the text and one more byte, and may be `at`. */
+size_t sley__web_decode(char *out, const char *at, const char *end, bool plus_is_space);
 
 #endif

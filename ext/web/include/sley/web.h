@@ -309,7 +309,7 @@ SLEY_API SLEY_USE sley_op *sley_web_upgrade(sley_web_request *req, const char *p
 SLEY_API bool sley_web_responded(const sley_web_request *req);
 
 /** Returns: the response's status. Before there is one, it is what sley would answer for the
- *          handler: 400, 408 or 413 after such a failure of the body, and otherwise 500. */
+ *          handler: 400, 408, 413 or 415 after such a failure of the body, and otherwise 500. */
 SLEY_API int sley_web_status(const sley_web_request *req);
 
 SLEY_END_DECLS
