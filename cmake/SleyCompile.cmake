@@ -28,6 +28,9 @@ function(sley_compile_settings target)
 
     # Vectorising merges two pointer loads into one, which stalls if they were just stored apart.
     set(flags -Wall -Wextra -Wconversion -fno-tree-slp-vectorize ${SLEY_USER_FLAGS})
+    if(WIN32) # Winsock's lengths and families are signed.
+        list(APPEND flags -Wno-sign-conversion -Wno-sign-compare)
+    endif()
     if(SLEY_WERROR)
         list(APPEND flags -Werror)
     endif()

@@ -8,7 +8,7 @@ from pathlib import Path
 # Lowest first. The folders on one line are one layer.
 LAYERS = [
     ["base"],
-    ["platform/host", "platform/linux/host"],
+    ["platform/host", "platform/linux/host", "platform/windows/host"],
     ["memory"],
     ["platform"],
     ["core"],
@@ -18,7 +18,11 @@ LAYERS = [
     ["simulation"],
 ]
 # Each of these is private: only files inside it, and the paths named here, include from it.
-PLATFORMS = {"platform/linux": ["platform/host/types.h"], "platform/sim": ["simulation"]}
+PLATFORMS = {
+    "platform/linux": ["platform/host/types.h"],
+    "platform/windows": ["platform/host/types.h"],
+    "platform/sim": ["simulation"],
+}
 ISO_C = set("""assert ctype errno fenv float inttypes limits locale math setjmp signal
     stdalign stdarg stdatomic stdbool stddef stdint stdio stdlib stdnoreturn string time
     uchar wchar""".split())

@@ -3,6 +3,7 @@
 
 #include "base/options.h"
 #include "core/loop/loop.h"
+#include "platform/host/libc.h"
 #include "platform/io/descriptor.h"
 #include "platform/io/threads.h"
 
@@ -18,7 +19,7 @@ void sley__active_free(sley_active *a)
     sley_future_release(a->drained);
     sley_future_release(a->ended);
     sley_executor_unref(a->executor);
-    free(a);
+    sley__aligned_free(a);
 }
 
 /* sley_future_stop() is the wait that needs no memory and ignores cancels. */
@@ -72,7 +73,7 @@ int sley_active_create(sley_active **out, void *servant, const sley_active_optio
     *out = NULL;
     if (!sley__options_known(options))
         return -EINVAL;
-    sley_active *a = aligned_alloc(_Alignof(sley_active), sizeof *a);
+    sley_active *a = sley__aligned_alloc(_Alignof(sley_active), sizeof *a);
     if (!a)
         return -ENOMEM;
     memset(a, 0, sizeof *a);

@@ -1,5 +1,6 @@
 /* Broadcasts. */
 #include "core/op/op_info.h"
+#include "platform/host/libc.h"
 #include "sync/permit_queue.h"
 
 #include <sley/broadcast.h>
@@ -134,7 +135,7 @@ static void unlock_all(sley_broadcast *b, bool news)
         return;
     for (size_t i = 0; i < b->shards_used; i++)
         free(b->shards[i].unread);
-    free(b);
+    sley__aligned_free(b);
 }
 
 static int put(sley_broadcast *b, const void *data, size_t size)
@@ -478,7 +479,8 @@ int sley_broadcast_create(sley_broadcast **out, size_t max_size, size_t capacity
     size_t slot_size = sizeof(slot) + (max_size + sizeof(slot) - 1) / sizeof(slot) * sizeof(slot);
     void *memory = NULL;
     if (max_size > PTRDIFF_MAX || slot_size > (PTRDIFF_MAX - sizeof(sley_broadcast)) / capacity ||
-        posix_memalign(&memory, SLEY__CACHE_LINE, sizeof(sley_broadcast) + slot_size * capacity))
+        !(memory =
+              sley__aligned_alloc(SLEY__CACHE_LINE, sizeof(sley_broadcast) + slot_size * capacity)))
         return -ENOMEM;
     sley_broadcast *b = memset(memory, 0, sizeof *b);
     b->max_size = max_size;

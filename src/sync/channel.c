@@ -1,6 +1,7 @@
 /* Bounded channels. */
 #include "core/loop/turn.h"
 #include "platform/host/biased_lock.h"
+#include "platform/host/libc.h"
 #include "sync/permit_queue.h"
 
 #include <sley/channel.h>
@@ -170,7 +171,7 @@ SLEY__COLD static void free_channel(sley_channel *c)
         SLEY__CALL_USER(c->destructor(item, c->destructor_arg));
         item = item + c->item_size == c->end ? c->ring : item + c->item_size;
     }
-    free(c);
+    sley__aligned_free(c);
 }
 
 /* A destroyed channel is freed when its last waiter has gone. */
@@ -351,7 +352,8 @@ int sley_channel_create(sley_channel **out, size_t item_size, size_t capacity)
     }
     void *memory = NULL;
     if (item_size > (PTRDIFF_MAX - sizeof(sley_channel)) / capacity ||
-        posix_memalign(&memory, SLEY__CACHE_LINE, sizeof(sley_channel) + item_size * capacity))
+        !(memory =
+              sley__aligned_alloc(SLEY__CACHE_LINE, sizeof(sley_channel) + item_size * capacity)))
         return -ENOMEM;
     sley_channel *c = memset(memory, 0, sizeof *c);
     c->item_size = item_size;

@@ -77,14 +77,6 @@ static void *resize(void *block, size_t size)
 ALLOCATOR(faulty_realloc(void *block, size_t size), resize(block, size))
 ALLOCATOR(faulty_reallocarray(void *block, size_t count, size_t size), resize(block, count *size))
 
-int faulty_posix_memalign(void **out, size_t alignment, size_t size)
-{
-    int error = fails(FAULT_MEMORY, ENOMEM) ? ENOMEM : posix_memalign(out, alignment, size);
-    if (!error)
-        note(*out, __builtin_return_address(0));
-    return error;
-}
-
 void faulty_free(void *block)
 {
     forget(block);

@@ -2,6 +2,7 @@
 #include "core/executor/executor.h"
 
 #include "core/loop/turn.h"
+#include "platform/host/libc.h"
 
 #include <sley/library.h>
 
@@ -196,7 +197,7 @@ void sley_work_end(sley_executor *ex)
 
 void *sley__executor_new(const sley__executor_class *cls, size_t size)
 {
-    sley_executor *ex = aligned_alloc(SLEY__CACHE_LINE, size);
+    sley_executor *ex = sley__aligned_alloc(SLEY__CACHE_LINE, size);
     if (ex) {
         memset(ex, 0, size);
         ex->cls = cls;

@@ -1,5 +1,6 @@
 /* A loop as an executor: all that other threads may ask of it. */
 #include "core/loop/loop.h"
+#include "platform/host/libc.h"
 
 #include <stdlib.h>
 
@@ -56,7 +57,7 @@ static void guard(sley_executor *ex, int change)
         sley__loop_nudge(loop);
 }
 
-static void free_loop(sley_executor *ex) { free(ex); }
+static void free_loop(sley_executor *ex) { sley__aligned_free(ex); }
 
 const sley__executor_class sley__loop_executor_class = {.submit = submit,
                                                         .reserve = reserve,

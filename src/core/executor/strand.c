@@ -3,6 +3,7 @@
 
 #include "core/executor/executor_scope.h"
 #include "core/loop/tick.h"
+#include "platform/host/libc.h"
 #include "platform/host/lock.h"
 
 #include <sley/library.h>
@@ -230,7 +231,7 @@ static void guard(sley_executor *ex, int change)
 static void free_strand(sley_executor *ex)
 {
     sley_executor_unref(((sley_strand *)ex)->root.host);
-    free(ex);
+    sley__aligned_free(ex);
 }
 
 static const sley__executor_class strand_class = {.submit = submit,

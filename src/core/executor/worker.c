@@ -9,6 +9,7 @@
 #include "core/executor/pool.h"
 
 #include "core/loop/tick.h"
+#include "platform/host/libc.h"
 #include "platform/io/threads.h"
 
 #include <stdlib.h>
@@ -183,7 +184,7 @@ static void unref(sley__worker *worker)
 {
     if (--worker->refs == 0) {
         sley_executor_unref(&worker->pool->executor);
-        free(worker);
+        sley__aligned_free(worker);
     }
 }
 
@@ -333,7 +334,7 @@ static void detach(sley__executor_scope *root)
 
 sley__worker *sley__worker_create(sley_pool *pool, sley_loop *loop, bool attached)
 {
-    sley__worker *worker = aligned_alloc(_Alignof(sley__worker), sizeof *worker);
+    sley__worker *worker = sley__aligned_alloc(_Alignof(sley__worker), sizeof *worker);
     if (!worker)
         return NULL;
     memset(worker, 0, sizeof *worker);
@@ -469,7 +470,7 @@ static void free_pool(sley_executor *ex)
 {
     sley_pool *pool = (sley_pool *)ex;
     free(pool->threads);
-    free(pool);
+    sley__aligned_free(pool);
 }
 
 const sley__executor_class sley__pool_class = {.submit = submit,

@@ -7,6 +7,7 @@
 #include "core/task/park.h"
 #include "core/time/wall.h"
 #include "memory/audit_hooks.h"
+#include "platform/host/libc.h"
 #include "platform/host/thread.h"
 
 #include <sley/library.h>
@@ -107,7 +108,7 @@ int sley_loop_open(const sley_loop_options *options)
         chosen.stack_size ? sley__stack_class_for(chosen.stack_size) : SLEY__STACK_CLASS_DEFAULT;
     if (!size_class || !sley__options_known(options))
         return -EINVAL;
-    sley_loop *loop = aligned_alloc(_Alignof(sley_loop), sizeof *loop);
+    sley_loop *loop = sley__aligned_alloc(_Alignof(sley_loop), sizeof *loop);
     if (!loop)
         return -ENOMEM;
     memset(loop, 0, offsetof(sley_loop, alarms.wheel.slots));
@@ -128,7 +129,7 @@ int sley_loop_open(const sley_loop_options *options)
         error = open_named_backend(loop, chosen.backend);
     if (error) {
         sley__io_reset();
-        free(loop);
+        sley__aligned_free(loop);
         return error;
     }
     sley__tls.loop = loop;

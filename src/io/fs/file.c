@@ -6,6 +6,7 @@
 #include "io/transport/file_stream.h"
 #include "platform/host/biased_lock.h"
 #include "platform/io/descriptor.h"
+#include "platform/host/types.h"
 
 #include <sley/library.h>
 
@@ -66,7 +67,7 @@ typedef struct open_op {
 
 static bool changes_files(int flags)
 {
-    return flags & (O_CREAT | O_TRUNC) || (flags & O_TMPFILE) == O_TMPFILE;
+    return flags & (O_CREAT | O_TRUNC) || (flags & SLEY__OPEN_UNNAMED) == SLEY__OPEN_UNNAMED;
 }
 
 /* Makes `memory` the file that owns `fd`. */

@@ -50,9 +50,8 @@ static unix_name name_of(const sley_addr *addr)
 static void format_unix(const sley_addr *addr, char *text)
 {
     unix_name name = name_of(addr);
-    text = stpcpy(text, SLEY__UNIX_PREFIX);
-    if (name.size > 0 && *name.at == '@')
-        text = stpcpy(text, "./"); /* A file, which must not read back as an abstract name. */
+    /* A file's name must not read back as an abstract one. */
+    text += sprintf(text, SLEY__UNIX_PREFIX "%s", name.size > 0 && *name.at == '@' ? "./" : "");
     for (size_t i = 0; i < name.size; i++)
         *text++ = (char)(name.at[i] ? name.at[i] : '@');
     *text = '\0';
@@ -71,7 +70,7 @@ static void format_ipv6(struct sockaddr_in6 in6, char *text)
     char scope[SLEY__HOST_TEXT] = "";
     sley__ip_format(&in6.sin6_addr, AF_INET6, host);
     if (in6.sin6_scope_id && !sley__interface_name(in6.sin6_scope_id, scope))
-        (void)snprintf(scope, sizeof scope, "%u", in6.sin6_scope_id);
+        (void)snprintf(scope, sizeof scope, "%u", (unsigned)in6.sin6_scope_id);
     (void)snprintf(text, SLEY_ADDR_TEXT, "[%s%s%s]:%u", host, *scope ? "%" : "", scope,
                    ntohs(in6.sin6_port));
 }
@@ -89,7 +88,7 @@ const char *sley_addr_format(const sley_addr *addr, char text[SLEY_ADDR_TEXT])
         format_unix(addr, text);
         break;
     default:
-        stpcpy(text, "(no address)");
+        (void)snprintf(text, SLEY_ADDR_TEXT, "(no address)");
     }
     return text;
 }

@@ -189,14 +189,15 @@ static bool port_is_name(const host_port *parts)
 static const char *parse_name(sley__name *out, host_port *parts)
 {
     *out = (sley__name){0};
-    stpcpy(out->host, *parts->host ? parts->host : "::");
+    const char *host = *parts->host ? parts->host : "::";
+    memcpy(out->host, host, strlen(host) + 1);
     if (strpbrk(parts->host, "/@?#") || strpbrk(parts->port, "/@?#"))
         return "it has a user, a path or a query; write HOST:PORT alone";
     sley_addr literal;
     const char *why = host_is_name(parts) ? NULL : parse_host(&literal, parts, 0);
     if (why || !port_is_name(parts))
         return why ? why : parse_port(&out->port, parts->port);
-    stpcpy(out->service, parts->port);
+    memcpy(out->service, parts->port, strlen(parts->port) + 1);
     return NULL;
 }
 

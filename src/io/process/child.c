@@ -203,7 +203,7 @@ int sley__process_status(sley_process *p, bool reap)
     sley__host_unlock(&p->mutex);
     if (!known && status == -ECHILD)
         sley_log("the status of process %d is lost: do not ignore SIGCHLD, or wait for any child",
-                 p->child.pid);
+                 (int)p->child.pid);
     return status;
 }
 

@@ -1,11 +1,11 @@
 /* Writes formatted text to a stream. */
 #include "core/op/op.h"
+#include "platform/host/libc.h"
 
 #include <sley/combine.h>
 #include <sley/stream.h>
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 sley_op *sley_printf(sley_stream *s, const char *format, ...)
@@ -15,9 +15,9 @@ sley_op *sley_printf(sley_stream *s, const char *format, ...)
     char *text;
     va_list arguments;
     va_start(arguments, format);
-    int size = vasprintf(&text, format, arguments);
+    int size = sley__format_new(&text, format, arguments);
     va_end(arguments);
     if (size < 0)
-        return errno == ENOMEM ? NULL : sley__op_ready(-errno);
+        return size == -ENOMEM ? NULL : sley__op_ready(size);
     return sley_finally(sley_write(s, text, (size_t)size), free, text);
 }

@@ -1,6 +1,7 @@
 /* Takes what each kind of read asks for out of the input that has arrived. */
 #include "io/layer/layer.h"
 #include "io/stream/reader.h"
+#include "platform/host/libc.h"
 
 #include <sley/library.h>
 
@@ -76,7 +77,7 @@ static size_t search(sley_stream *s, const sley__delimited_reader *d)
     const char *from = data + s->searched;
     size_t span = window - s->searched;
     const char *found = d->size == 1 ? memchr(from, d->delimiter[0], span)
-                                     : memmem(from, span, d->delimiter, d->size);
+                                     : sley__find_bytes(from, span, d->delimiter, d->size);
     if (found)
         return (size_t)(found - data) + d->size;
     size_t searched = window - d->size + 1;

@@ -40,9 +40,6 @@ typedef ssize_t sley__context_fn(void *arg);
 /* Due on a thread's own stack, before it first sleeps. */
 void sley__context_prepare_thread(void);
 
-/* Calls `fn` on the caller's stack, but an unwinder finds the frames of `context` above it. */
-ssize_t sley__call_as(const sley__context *context, sley__context_fn *fn, void *arg);
-
 /* The three switches below, in assembly. */
 ssize_t sley__swap(sley__context *from, sley__context *to, ssize_t value);
 ssize_t sley__call_on(sley__context *from, void *top, sley__context_fn *fn, void *arg);
@@ -64,8 +61,8 @@ SLEY__INLINE ssize_t sley__context_switch(sley__context *from, sley__context *to
     return sley__sanitized() ? sley__swap_sanitized(from, to, value) : sley__swap(from, to, value);
 }
 
-/* Saves the running context in `from` and calls `fn` on `stack`, below `top`. Gives what `fn`
- * returns, or else the value of a switch to `from`; after such a switch, `fn` must not return. */
+/* Saves the running context in `from` and calls `fn` on `stack`, below `top`, which is within 2 KiB
+ * of its end. Gives what `fn` returns, or else the value of a switch to `from`; after such a switch, `fn` must not return. */
 SLEY__INLINE ssize_t sley__context_launch(sley__context *from, const sley__stack *stack, void *top,
                                           sley__context_fn *fn, void *arg)
 {

@@ -1,9 +1,7 @@
 /* Puts results into words. */
-#include "platform/host/types.h"
+#include "platform/host/libc.h"
 
 #include <sley/base.h>
-
-#include <string.h>
 
 const char *sley_strerror(ssize_t result)
 {
@@ -13,6 +11,6 @@ const char *sley_strerror(ssize_t result)
         return "No such name";
     if (result == -SLEY_ENAMEAGAIN)
         return "No answer from the name server; try again";
-    /* For a number that it does not know, strerror() reuses a buffer. */
-    return result < -SLEY__LAST_ERRNO ? "Unknown error" : strerror((int)-result);
+    const char *text = sley__error_text(-(size_t)result);
+    return text ? text : "Unknown error";
 }

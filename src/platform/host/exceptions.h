@@ -3,6 +3,7 @@
 #define SLEY_PLATFORM_HOST_EXCEPTIONS_H
 
 #include "base/compiler.h"
+#include "platform/host/types.h"
 
 #include <stdbool.h>
 
@@ -22,10 +23,8 @@ bool sley__exceptions_adopt_runtime(void *(*get)(void));
 
 /* Follows a call of users' code. An exception that would unwind through the calling function ends
  * the program where it is thrown, as with `noexcept`. It marks the frame, and emits no code. */
-#ifdef __GCC_HAVE_DWARF2_CFI_ASM
-#define sley__bar_exceptions() __asm__ volatile(".cfi_personality 0x1b, sley__refuse_exception")
-#else
-#define sley__bar_exceptions() ((void)0) /* Without tables, no frame can be unwound. */
-#endif
+#define sley__bar_exceptions() SLEY__HOST_BAR_EXCEPTIONS()
+
+#define SLEY__ESCAPED_EXCEPTION "a C++ exception left a task or callback: catch it there, or use sley/sley.hpp"
 
 #endif

@@ -7,9 +7,6 @@
 
 enum { SLEY__THREAD_NAME_SIZE = 32 };
 
-/* For the files of /proc and /sys. Leaves `text` empty if the file cannot be read. */
-void sley__read_text(const char *path, char *text, size_t room);
-
 int sley__process_id(void);
 const char *sley__process_name(void);
 

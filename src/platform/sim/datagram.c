@@ -2,7 +2,8 @@
 #include "platform/sim/world.h"
 
 #include <errno.h>
-#include <poll.h>
+#include <sley/watch.h>
+
 #include <stdlib.h>
 #include <string.h>
 

@@ -2,6 +2,7 @@
 #include "platform/host/thread.h"
 
 #include "platform/host/self.h"
+#include "platform/linux/host/read_text.h"
 
 #include <limits.h>
 #include <sched.h>

@@ -39,6 +39,6 @@ __attribute__((used)) _Unwind_Reason_Code sley__refuse_exception(int version, _U
     (void)version;
     if (!(action & _UA_SEARCH_PHASE))
         return _URC_CONTINUE_UNWIND;
-    sley_log("a C++ exception left a task or callback: catch it there, or use sley/sley.hpp");
+    sley_log(SLEY__ESCAPED_EXCEPTION);
     return _URC_FATAL_PHASE1_ERROR;
 }

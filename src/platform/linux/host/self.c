@@ -1,5 +1,6 @@
 /* What the system knows of this process and its threads. */
 #include "platform/host/self.h"
+#include "platform/linux/host/read_text.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* Walks stacks, and names the code at an address. */
+/* Walks stacks, and finds the function at an address in its file's symbol tables. */
 #include "platform/host/symbols.h"
 
 #include <errno.h>
@@ -12,10 +12,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 #include <unwind.h>
-
-// NOLINTNEXTLINE(readability-redundant-declaration)
-char *__cxa_demangle(const char *name, char *buffer, size_t *size, int *status)
-    __attribute__((weak));
 
 /* ---- Modules ---- */
 
@@ -57,6 +53,9 @@ static const char *short_name(const module *m)
 }
 
 /* ---- Walking ---- */
+
+/* In context.S. Calls `fn` here, but an unwinder finds the frames of `context` above it. */
+ssize_t sley__call_as(const sley__context *context, sley__context_fn *fn, void *arg);
 
 typedef struct walk {
     uintptr_t *frames;
@@ -143,50 +142,27 @@ static const char *search_image(image file, uintptr_t offset)
     return name;
 }
 
-/* Drops what the compiler appends to its copies of a function, such as ".constprop.0". */
-static void copy_name(const char *name, char *text, size_t room)
-{
-    char *plain = NULL;
-    if (__cxa_demangle && strncmp(name, "_Z", 2) == 0)
-        plain = __cxa_demangle(name, NULL, NULL, NULL);
-    if (plain)
-        snprintf(text, room, "%s", plain);
-    else
-        snprintf(text, room, "%.*s", (int)strcspn(name, "."), name);
-    free(plain);
-}
-
-static bool find_function(const module *m, char *text, size_t room)
+static void find_function(const module *m, sley__code_place *place)
 {
     int fd = m->path ? open(*m->path ? m->path : "/proc/self/exe", O_RDONLY | O_CLOEXEC) : -1;
     if (fd < 0)
-        return false;
+        return;
     struct stat status;
     size_t size = fstat(fd, &status) == 0 ? (size_t)status.st_size : 0;
     void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
     close(fd);
     if (bytes == MAP_FAILED)
-        return false;
+        return;
     const char *name = search_image((image){bytes, size}, m->address - m->base);
     if (name)
-        copy_name(name, text, room);
+        sley__code_place_set_function(place, name);
     munmap(bytes, size);
-    return name != NULL;
 }
 
-const char *sley__function_name(uintptr_t address, char text[SLEY__SYMBOL_SIZE])
+void sley__locate_code(uintptr_t address, sley__code_place *place)
 {
     module m = module_at(address);
-    if (!find_function(&m, text, SLEY__SYMBOL_SIZE))
-        snprintf(text, SLEY__SYMBOL_SIZE, "%.40s+%#zx", short_name(&m), address - m.base);
-    return text;
-}
-
-const char *sley__frame_name(uintptr_t frame, char text[SLEY__SYMBOL_SIZE])
-{
-    module m = module_at(frame - 1);
-    char name[SLEY__SYMBOL_SIZE - 64] = "?";
-    find_function(&m, name, sizeof name);
-    snprintf(text, SLEY__SYMBOL_SIZE, "%s (%.40s+%#zx)", name, short_name(&m), m.address - m.base);
-    return text;
+    *place = (sley__code_place){.offset = address - m.base};
+    snprintf(place->module, sizeof place->module, "%.40s", short_name(&m));
+    find_function(&m, place);
 }

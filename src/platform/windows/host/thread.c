@@ -1,0 +1,116 @@
+/* Starts threads and puts them to sleep. */
+#include "platform/host/thread.h"
+
+#include "platform/host/thread_state.h"
+#include "platform/windows/host/text.h"
+#include "platform/windows/host/thread_key.h"
+
+#include <process.h>
+#include <stdlib.h>
+
+/* These threads run the program's code, so they get as much stack as they would on Linux. */
+enum { STACK_SIZE = 8 << 20 };
+
+static unsigned __stdcall run(void *arg)
+{
+    sley__thread_main main = *(sley__thread_main *)arg;
+    free(arg);
+    main.run(main.arg);
+    sley__thread_keys_finish();
+    return 0;
+}
+
+static void set_name(HANDLE thread, const char *name)
+{
+    wchar_t *wide;
+    if (sley__widen(&wide, name) < 0)
+        return;
+    (void)SetThreadDescription(thread, wide);
+    free(wide);
+}
+
+static int start(sley__thread *out, const sley__thread_main *main)
+{
+    sley__thread_main *copy = malloc(sizeof *copy);
+    if (!copy)
+        return -ENOMEM;
+    *copy = *main;
+    HANDLE thread = (HANDLE)_beginthreadex(/* NOLINT(*-int-to-ptr) */
+                                           NULL, STACK_SIZE, run, copy,
+                                           STACK_SIZE_PARAM_IS_A_RESERVATION, NULL);
+    if (!thread) {
+        free(copy);
+        return -EAGAIN;
+    }
+    set_name(thread, main->name);
+    if (out)
+        *out = (sley__thread){&sley__host_threads, .host = thread};
+    else
+        CloseHandle(thread);
+    return 0;
+}
+
+static void detach(sley__thread thread) { CloseHandle(thread.host); }
+
+static void join(sley__thread thread)
+{
+    WaitForSingleObject(thread.host, INFINITE);
+    detach(thread);
+}
+
+static void wait_on_word(_Atomic uint32_t *word, uint32_t seen, sley_ns deadline)
+{
+    DWORD limit_ms = INFINITE;
+    if (deadline != SLEY_FOREVER) {
+        sley_ns now = sley__clock_real();
+        sley_ns left_ms = deadline > now ? (deadline - now - 1) / SLEY_MS(1) + 1 : 0;
+        limit_ms = left_ms < INFINITE ? (DWORD)left_ms : INFINITE - 1;
+    }
+    sley__tls.counters.calls++;
+    WaitOnAddress((void *)word, &seen, sizeof seen, limit_ms);
+}
+
+static void wake_on_word(_Atomic uint32_t *word, int count)
+{
+    sley__tls.counters.calls++;
+    if (count == 1)
+        WakeByAddressSingle((void *)word);
+    else
+        WakeByAddressAll((void *)word);
+}
+
+const sley__threads sley__host_threads = {.start = start,
+                                          .join = join,
+                                          .detach = detach,
+                                          .wait = wait_on_word,
+                                          .wake = wake_on_word,
+                                          .cpus = sley__usable_cpus,
+                                          .id = sley__thread_id,
+                                          .name = sley__thread_name};
+
+void sley__thread_yield(bool nap)
+{
+    if (nap)
+        Sleep(1);
+    else
+        SwitchToThread();
+}
+
+/* The mask is empty for a process whose threads are in several groups of processors. */
+int sley__usable_cpus(void)
+{
+    DWORD_PTR own, all;
+    if (GetProcessAffinityMask(GetCurrentProcess(), &own, &all) && own)
+        return __builtin_popcountll(own);
+    DWORD count = GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
+    return count ? (int)count : 1;
+}
+
+sley_ns sley__clock_real(void)
+{
+    LARGE_INTEGER now, rate;
+    QueryPerformanceCounter(&now);
+    QueryPerformanceFrequency(&rate);
+    return SLEY_S(now.QuadPart / rate.QuadPart) +
+           SLEY_S(now.QuadPart % rate.QuadPart) / rate.QuadPart;
+}
