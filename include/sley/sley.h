@@ -13,6 +13,7 @@
 #include <sley/cond.h>
 #include <sley/context.h>
 #include <sley/copy.h>
+#include <sley/coroutine.h>
 #include <sley/demux.h>
 #include <sley/event.h>
 #include <sley/executor.h>

@@ -5,6 +5,7 @@
  * deadline above it will end it, the wait is entered under each of those in a table for the whole
  * process. The last wait of a cycle to be entered finds the cycle. */
 #include "core/loop/loop.h"
+#include "core/task/coroutine.h"
 #include "core/op/named.h"
 #include "core/op/op_info.h"
 #include "inspect/tree.h"
@@ -151,7 +152,7 @@ typedef struct rivals {
  * its sleep, as one that reports progress does. */
 static void examine_rivals(rivals *found, const sley_op *op, const sley_op *own)
 {
-    if (op == own || ++found->count > MOST_RIVALS || op->cls == &sley__task_class)
+    if (op == own || ++found->count > MOST_RIVALS || sley__op_runs_code(op))
         return;
     sley__op_info info;
     sley__op_describe(&info, op, false);

@@ -1,5 +1,6 @@
 /* Turns on what the settings ask for, and times and traces the turns of observed loops. */
 #include "core/loop/turn.h"
+#include "core/task/coroutine.h"
 #include "core/op/named.h"
 #include "core/op/op_info.h"
 #include "inspect/debug.h"
@@ -135,12 +136,21 @@ void sley__turn_of_task(sley__turn *turn, sley_loop *loop, const sley__task *tas
     begin(turn, loop, "task", (uintptr_t)task->fn, sley__task_name(task));
 }
 
+void sley__turn_of_coroutine(sley__turn *turn, sley_loop *loop, const sley_op *op)
+{
+    uintptr_t function = 0;
+    sley__coroutine_backtrace(op, &function, 1);
+    begin(turn, loop, "coroutine", function, sley__op_given_name(op));
+}
+
 static void turn_of_job(sley__turn *turn, sley_loop *loop, const sley__job *job)
 {
     const sley__task *task = sley__job_task(job);
     uintptr_t function = sley__job_callback(job) | sley__job_handler(job);
     if (task)
         sley__turn_of_task(turn, loop, task);
+    else if (sley__job_coroutine(job))
+        sley__turn_of_coroutine(turn, loop, sley__job_coroutine(job));
     else if (function)
         begin(turn, loop, "callback", function, NULL);
     else
@@ -214,9 +224,9 @@ void sley__inspect_pause(const sley__task *task)
 static const char *what_is_awaited(const sley__task *task)
 {
     sley__op_info info = {.kind = "yield", .child = task->awaited};
-    for (const sley_op *op; (op = info.child) && op->cls != &sley__task_class;)
+    for (const sley_op *op; (op = info.child) && !sley__op_runs_code(op);)
         sley__op_describe(&info, op, false);
-    return info.child ? "task" : info.kind;
+    return info.child ? info.child->cls->name : info.kind;
 }
 
 ssize_t sley__inspect_park(sley_loop *loop, sley__fiber *fiber,

@@ -5,6 +5,7 @@
 #include "inspect/tree.h"
 
 #include "core/loop/loop.h"
+#include "core/task/coroutine.h"
 #include "core/op/named.h"
 #include "core/op/op_info.h"
 #include "platform/host/symbols.h"
@@ -65,6 +66,12 @@ static bool is_running(const tree *t, const sley__task *task)
 /* Of the tasks that share a stack, the innermost has the backtrace. */
 static size_t backtrace_of(const tree *t, const node *n, uintptr_t frames[MOST_FRAMES])
 {
+    if (n->op->cls == &sley__coroutine_class) {
+        size_t count = sley__coroutine_backtrace(n->op, frames, MOST_FRAMES);
+        for (size_t i = 0; i < count; i++)
+            frames[i]++; /* As a return address, which lies past the function's first byte. */
+        return count;
+    }
     const sley__task *task = as_task(n->op);
     if (!task || n->running)
         return 0;

@@ -1,6 +1,8 @@
 /* Mutexes. */
 #include "sync/mutex.h"
 
+#include "core/task/coroutine.h"
+
 #include <sley/library.h>
 
 #include <assert.h>
@@ -30,8 +32,9 @@ static uintptr_t held_by(const sley__fiber *holder) { return (uintptr_t)holder |
 __attribute__((noinline)) static uintptr_t held_through_combinator(const sley_op *op)
 {
     for (; op->parent->cls != &sley__task_class; op = op->parent)
-        if (sley__op_is_scope(op->parent) && op->index != SLEY__SCOPE_BODY)
-            return HELD; /* Nobody awaits a scope's members. */
+        if (op->parent->cls == &sley__coroutine_class ||
+            (sley__op_is_scope(op->parent) && op->index != SLEY__SCOPE_BODY))
+            return HELD; /* A coroutine has no stack, and nobody awaits a scope's members. */
     return held_by(((const sley__task *)op->parent)->fiber) | INDIRECT;
 }
 

@@ -108,6 +108,38 @@ static ssize_t outwait_child(void *unused)
     return s.stored;
 }
 
+static ssize_t pass_on(ssize_t result, void *unused)
+{
+    store(result, unused);
+    return result;
+}
+
+/* A coroutine written by hand, which awaits one op. */
+struct taker {
+    sley_coroutine co;
+    bool has_begun;
+};
+
+static bool taker_resume(sley_coroutine *co)
+{
+    struct taker *self = (struct taker *)co;
+    if (self->has_begun)
+        return true;
+    self->has_begun = true;
+    check(!sley_can_await());
+    return !sley_coroutine_await(co, sley_channel_recv(s.channel, s.got));
+}
+
+static void taker_destroy(sley_coroutine *co) { sley_frame_free(co, sizeof(struct taker)); }
+
+static sley_op *make_coroutine(void)
+{
+    static const sley_coroutine_class cls = {.resume = taker_resume, .destroy = taker_destroy};
+    struct taker *self = sley_frame_alloc(sizeof *self);
+    self->has_begun = false;
+    return sley_coroutine_op(&self->co, &cls);
+}
+
 #define BOTH ((sley_op *[]){take(0), take(1)}), 2
 MAKER(make_recv, take(0))
 MAKER(make_all_of, sley_all_of_n(BOTH))
@@ -123,6 +155,8 @@ MAKER(make_grace, sley_shield(SLEY_US(20), take(0)))
 MAKER(make_on, sley_on(elsewhere(), take(0)))
 MAKER(make_then, sley_then(take(0), store, NULL))
 MAKER(make_finally, sley_finally(take(0), count_call, NULL))
+MAKER(make_translate, sley_translate(take(0), pass_on, NULL))
+MAKER(make_ready, sley_sequence(sley_ready(0), take(0)))
 MAKER(make_named, sley_named("taker", take(0)))
 MAKER(make_scope, sley_scope(take(0)))
 MAKER(make_scope_ok, sley_scope_ok(take(0)))
@@ -504,6 +538,9 @@ static const struct row rows[] = {
     ROW(sley_on, "", TAKING(make_on, audit_one, WORKS)),
     ROW(sley_then, "", TAKING(make_then, audit_handled, WORKS)),
     ROW(sley_finally, "", TAKING(make_finally, audit_called, EXCLUSIVE)),
+    ROW(sley_translate, "", TAKING(make_translate, audit_handled, EXCLUSIVE)),
+    ROW(sley_ready, "", TAKING(make_ready, audit_one, 0)),
+    ROW(sley_coroutine_op, "", TAKING(make_coroutine, audit_one, 0)),
     ROW(sley_named, "", TAKING(make_named, audit_one, EXCLUSIVE)),
     ROW(sley_scope, "", TAKING(make_scope, audit_one, 0)),
     ROW(sley_scope_ok, "", TAKING(make_scope_ok, audit_one, 0)),

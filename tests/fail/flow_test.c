@@ -40,6 +40,40 @@ static void combinators(void)
     check(handled == 1 && finished == 1 && first != PENDING && loser != PENDING);
 }
 
+/* A coroutine written by hand, which yields and then awaits an op. */
+struct stepper {
+    sley_coroutine co;
+    int step;
+};
+
+static bool stepper_resume(sley_coroutine *co)
+{
+    struct stepper *self = (struct stepper *)co;
+    if (self->step++ == 0)
+        return !sley_coroutine_yield(co);
+    return self->step > 2 || !sley_coroutine_await(co, sley_ready(7));
+}
+
+static void stepper_destroy(sley_coroutine *co) { sley_frame_free(co, sizeof(struct stepper)); }
+
+static ssize_t double_success(ssize_t result, void *counter)
+{
+    count(counter);
+    return result < 0 ? result : 2 * result;
+}
+
+static void coroutines(void)
+{
+    static const sley_coroutine_class cls = {.resume = stepper_resume, .destroy = stepper_destroy};
+    int translated = 0;
+    struct stepper *self = sley_frame_alloc(sizeof *self);
+    if (self)
+        self->step = 0;
+    sley_op *op = self ? sley_coroutine_op(&self->co, &cls) : NULL;
+    gives(sley_translate(op, double_success, &translated), 14);
+    check(translated == 1);
+}
+
 static ssize_t start_children(void *ended)
 {
     for (int i = 0; i < 3; i++)
@@ -304,10 +338,10 @@ static void simulated_network(void) { simulate(talk_in_simulation); }
 
 static void simulated_pool(void) { simulate(share_in_simulation); }
 
-SWEEP(SCENARIO(combinators), SCENARIO(context_and_blocks), SCENARIO(scopes_and_futures),
-      SCENARIO(posts_and_libraries), SCENARIO(timers, .first_use = true), SCENARIO(locks),
-      SCENARIO(channels), SCENARIO(embedding), SCENARIO(dumps),
-      SCENARIO(observed, .setting = "SLEY_DEBUG=1", .keeps_memory = true),
+SWEEP(SCENARIO(combinators), SCENARIO(coroutines), SCENARIO(context_and_blocks),
+      SCENARIO(scopes_and_futures), SCENARIO(posts_and_libraries),
+      SCENARIO(timers, .first_use = true), SCENARIO(locks), SCENARIO(channels), SCENARIO(embedding),
+      SCENARIO(dumps), SCENARIO(observed, .setting = "SLEY_DEBUG=1", .keeps_memory = true),
       SCENARIO(traced, .setting = "SLEY_TRACE=trace.json", .first_use = true),
       SCENARIO(dump_thread, .setting = "SLEY_DUMP_SIGNAL=USR1", .first_use = true,
                .kept_threads = 1),

@@ -52,7 +52,8 @@ extern __attribute__((visibility("hidden"))) bool sley__observing;
 /* Runs `job` as a turn. */
 SLEY__COLD void sley__inspect_run(sley__job *job, sley_loop *loop);
 
-/* Begin and end a task's turn. Turns nest. */
+/* Begin and end the turn of a task or a coroutine. Turns nest. */
+void sley__turn_of_coroutine(sley__turn *turn, sley_loop *loop, const sley_op *op);
 void sley__turn_of_task(sley__turn *turn, sley_loop *loop, const sley__task *task);
 void sley__turn_end(sley__turn *turn, sley_loop *loop);
 

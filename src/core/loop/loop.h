@@ -39,6 +39,7 @@ typedef struct sley__call {
     sley__task *caller;
     sley__scope *scope;
     unsigned depth;
+    bool is_coroutine; /* It is a coroutine's turn. */
 } sley__call;
 
 /* How long the call that runs the loop goes on. */

@@ -6,6 +6,8 @@
  * before a deadline beats its timeout however late the tick is. */
 #include "core/loop/tick.h"
 
+#include "core/task/coroutine.h"
+
 #include <sley/library.h>
 
 static void run_tick_hooks(sley_loop *loop)
@@ -90,7 +92,7 @@ static bool only_yielded_tasks(const sley__queue *jobs)
 {
     for (const sley__job *job = jobs->first; job; job = job->next) {
         const sley__task *task = sley__job_task(job);
-        if (!task || task->last_await != SLEY__TASK_YIELDED)
+        if (task ? task->last_await != SLEY__TASK_YIELDED : !sley__job_ends_coroutine_yield(job))
             return false;
     }
     return true;

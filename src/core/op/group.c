@@ -1,5 +1,6 @@
 /* The combinators with many children: all_of, any_of, all_ok, any_ok and sequence. */
 #include "core/loop/turn.h"
+#include "core/task/coroutine.h"
 #include "core/op/mistake.h"
 #include "core/op/op_info.h"
 
@@ -157,7 +158,7 @@ static const sley__op_class classes[] = {
 /* The nearest any_of or any_ok between `op` and its task, or NULL. */
 static const group *race_above(const sley_op *op)
 {
-    for (op = op->parent; op && op->cls != &sley__task_class; op = op->parent)
+    for (op = op->parent; op && !sley__op_runs_code(op); op = op->parent)
         if (op->cls == &classes[ANY_OF] || op->cls == &classes[ANY_OK])
             return (const group *)op;
     return NULL;

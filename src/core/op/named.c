@@ -2,6 +2,7 @@
 #include "core/op/named.h"
 
 #include "core/op/op_info.h"
+#include "core/task/coroutine.h"
 #include "core/task/task.h"
 
 #include <sley/combine.h>
@@ -34,7 +35,7 @@ sley_op *sley_named(const char *name, sley_op *op)
 
 const char *sley__op_given_name(const sley_op *op)
 {
-    for (op = op->parent; op && op->cls != &sley__task_class; op = op->parent)
+    for (op = op->parent; op && !sley__op_runs_code(op); op = op->parent)
         if (op->cls == &sley__named_class)
             return ((const sley__named *)op)->name;
     return NULL;

@@ -2,6 +2,7 @@
 #include "core/op/scope.h"
 
 #include "core/loop/loop.h"
+#include "core/task/coroutine.h"
 #include "memory/reserve.h"
 #include "platform/io/clock.h"
 
@@ -21,6 +22,8 @@ sley__scope *sley__scope_of(const sley_op *op)
             return ((sley__task *)op->parent)->scope;
         if (sley__op_is_scope(op->parent))
             return (sley__scope *)op->parent;
+        if (op->parent->cls == &sley__coroutine_class)
+            return ((sley__coroutine *)op->parent)->scope;
     }
 }
 

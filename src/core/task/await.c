@@ -1,5 +1,6 @@
 /* Awaits an op: starts it, and parks the caller until it has ended. */
 #include "core/task/fairness.h"
+#include "core/task/coroutine.h"
 #include "core/task/park.h"
 #include "core/task/yield.h"
 
@@ -144,7 +145,7 @@ sley__task *sley__task_awaiting(const sley_op *op)
 bool sley__op_awaited_by_thread(const sley_op *op, const sley_loop *loop)
 {
     /* Nobody awaits a scope's members. */
-    for (; op->parent && op->parent->cls != &sley__task_class; op = op->parent)
+    for (; op->parent && !sley__op_runs_code(op->parent); op = op->parent)
         if (sley__op_is_scope(op->parent) && op->index != SLEY__SCOPE_BODY)
             return false;
     return op->parent == &loop->plain_task->op;

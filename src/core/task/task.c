@@ -2,6 +2,7 @@
 #include "core/task/task.h"
 
 #include "core/task/park.h"
+#include "core/task/coroutine.h"
 
 #include <sley/library.h>
 #include <sley/strand.h>
@@ -163,6 +164,8 @@ bool sley_cancelled(void)
         return false;
     if (loop->task)
         return sley__op_cancelled(&loop->task->op);
+    if (sley__coroutine_running(loop))
+        return sley__op_cancelled(sley__coroutine_running(loop));
     /* The root scope of a pool or strand hears of nothing while it is empty. */
     const sley__scope *scope = sley__loop_scope(loop);
     if (scope->branch.live)

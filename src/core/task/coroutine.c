@@ -1,0 +1,265 @@
+/* The coroutine as an op: how it takes its turns, awaits, is cancelled and ends. */
+#include "core/task/coroutine.h"
+
+#include "core/loop/turn.h"
+#include "core/op/op_info.h"
+#include "core/task/fairness.h"
+#include "core/task/yield.h"
+#include "platform/io/threads.h"
+
+#include <assert.h>
+
+static_assert(sizeof(sley__coroutine) == sizeof(sley_coroutine) &&
+                  offsetof(sley__coroutine, result) == offsetof(sley_coroutine, result),
+              "a coroutine matches its public struct");
+
+/* A coroutine runs on the stack of whatever starts it, so starts may nest only this deep. */
+enum { MOST_NESTED_STARTS = 32 };
+
+typedef struct turn {
+    sley__call call;
+    const sley_op *op;
+} turn;
+
+/* Gives the coroutine's result, or SLEY__PENDING. Having no fiber, it counts its streak of awaits
+ * in the thread's. */
+SLEY__INLINE ssize_t take_turn(sley__coroutine *self, sley_loop *loop)
+{
+    turn t;
+    t.op = &self->op;
+    loop->thread_fiber.streak = 0;
+    sley__call_enter(&t.call, loop, self->scope);
+    t.call.is_coroutine = true;
+    bool ended = self->hooks->resume((sley_coroutine *)self);
+    sley__call_leave(&t.call, loop);
+    return ended ? sley__result(self->result) : SLEY__PENDING;
+}
+
+const sley_op *sley__coroutine_running(const sley_loop *loop)
+{
+    return loop->call && loop->call->is_coroutine ? ((const turn *)loop->call)->op : NULL;
+}
+
+/* ---- Jobs ---- */
+
+static sley__coroutine *coroutine_of(const sley__job *job)
+{
+    return sley__container_of(job, sley__coroutine, job);
+}
+
+SLEY__INLINE void go_on(sley__coroutine *self, sley_loop *loop)
+{
+    sley__turn_enter(loop, NULL);
+    ssize_t result = take_turn(self, loop);
+    if (result != SLEY__PENDING)
+        sley__op_end(&self->op, loop, result);
+}
+
+static void resume(sley__job *job, sley_loop *loop) { go_on(coroutine_of(job), loop); }
+
+static void resume_after_yield(sley__job *job, sley_loop *loop)
+{
+    sley__coroutine *self = coroutine_of(job);
+    self->result = sley__op_cancelled(&self->op) ? -ECANCELED : 0;
+    go_on(self, loop);
+}
+
+static void resume_after_start(sley__job *job, sley_loop *loop)
+{
+    sley__coroutine *self = coroutine_of(job);
+    sley__call call;
+    loop->thread_fiber.streak = 0;
+    sley__call_enter(&call, loop, self->scope);
+    bool waits = sley_coroutine_await((sley_coroutine *)self, self->unstarted);
+    sley__call_leave(&call, loop);
+    if (!waits)
+        resume(job, loop);
+}
+
+const sley_op *sley__job_coroutine(const sley__job *job)
+{
+    bool resumes =
+        job->run == resume || job->run == resume_after_yield || job->run == resume_after_start;
+    return resumes ? &coroutine_of(job)->op : NULL;
+}
+
+bool sley__job_ends_coroutine_yield(const sley__job *job) { return job->run == resume_after_yield; }
+
+/* Gives true, which is what an await returns when it suspends. */
+SLEY__INLINE bool queue(sley__coroutine *self, sley_loop *loop,
+                        void (*run)(sley__job *job, sley_loop *loop))
+{
+    self->job.run = run;
+    sley__loop_queue(loop, &self->job);
+    return true;
+}
+
+/* ---- Awaiting ---- */
+
+SLEY__INLINE bool start_and_wait(sley__coroutine *self, sley_loop *loop, sley_op *op,
+                                 unsigned flags, bool may_yield_after)
+{
+    self->awaited = op;
+    self->job.run = NULL;
+    ssize_t result = sley__op_start(op, loop, &self->op, flags);
+    if (result == SLEY__PENDING)
+        return true;
+    self->job.run = resume;
+    self->result = result;
+    return may_yield_after && sley__task_must_yield(loop, &loop->thread_fiber) &&
+           queue(self, loop, resume);
+}
+
+/* The flags with which a coroutine that is cancelled, debugged or simulated starts an op. */
+enum { UNUSUAL = SLEY__OP_CANCELLED | SLEY__OP_WATCHED | SLEY__OP_PREEMPTIBLE };
+
+__attribute__((noinline)) static bool await_slowly(sley__coroutine *self, sley_loop *loop,
+                                                   sley_op *op)
+{
+    if (loop->task) {
+        self->result = sley_await(op);
+        return false;
+    }
+    if (!op) { /* Others get a turn first, since they may free some memory. */
+        self->result = -ENOMEM;
+        return queue(self, loop, resume);
+    }
+    /* Bytes that a peek lends may be gone after a turn of others, so that turn comes first. */
+    bool lends = op->flags & SLEY__OP_LENDS;
+    if (lends && sley__task_must_yield(loop, &loop->thread_fiber)) {
+        self->unstarted = op;
+        return queue(self, loop, resume_after_start);
+    }
+    if (self->op.flags & SLEY__OP_PREEMPTIBLE)
+        (void)sley__thread_preempt();
+    unsigned flags = sley__op_cancelled(&self->op) ? sley__op_flags_when_cancelled(op) : 0;
+    return start_and_wait(self, loop, op, flags | sley__op_watch, !lends);
+}
+
+bool sley_coroutine_await(sley_coroutine *co, sley_op *op)
+{
+    sley__coroutine *self = (sley__coroutine *)co;
+    sley_loop *loop = sley__tls.loop;
+    if (sley__unlikely(loop->task || !op || op->flags & SLEY__OP_LENDS))
+        return await_slowly(self, loop, op);
+    if (op->cls == &sley__yield_class && !sley__op_cancelled(&self->op)) {
+        sley__op_free(op); /* The coroutine's own job saves a trip through the queue. */
+        return queue(self, loop, resume_after_yield);
+    }
+    if (sley__unlikely(self->op.flags & UNUSUAL))
+        return await_slowly(self, loop, op);
+    return start_and_wait(self, loop, op, 0, true);
+}
+
+bool sley_coroutine_yield(sley_coroutine *co)
+{
+    sley__coroutine *self = (sley__coroutine *)co;
+    sley_loop *loop = sley__tls.loop;
+    if (sley__unlikely(loop->task || sley__op_cancelled(&self->op)))
+        return await_slowly(self, loop, sley_yield());
+    return queue(self, loop, resume_after_yield);
+}
+
+/* ---- The op ---- */
+
+SLEY__COLD static ssize_t take_observed_turn(sley__coroutine *self, sley_loop *loop)
+{
+    sley__turn timed;
+    if (sley__observing)
+        sley__turn_of_coroutine(&timed, loop, &self->op);
+    ssize_t result = take_turn(self, loop);
+    if (sley__observing)
+        sley__turn_end(&timed, loop);
+    return result;
+}
+
+static ssize_t coroutine_start(sley_op *op, sley_loop *loop)
+{
+    sley__coroutine *self = (sley__coroutine *)op;
+    self->scope = sley__scope_of(op);
+    self->job.run = resume;
+    if (sley__unlikely(loop->observed))
+        op->flags |= loop->thread.op.flags & SLEY__OP_PREEMPTIBLE;
+    if (sley__unlikely(loop->call && loop->call->depth >= MOST_NESTED_STARTS)) {
+        queue(self, loop, resume);
+        return SLEY__PENDING;
+    }
+    unsigned streak = loop->thread_fiber.streak;
+    ssize_t result =
+        sley__unlikely(loop->observed) ? take_observed_turn(self, loop) : take_turn(self, loop);
+    loop->thread_fiber.streak = streak;
+    loop->start_error = 0;
+    return result;
+}
+
+static void coroutine_cancel(sley_op *op, sley_loop *loop)
+{
+    sley__coroutine *self = (sley__coroutine *)op;
+    if (!self->job.run)
+        sley__op_cancel(self->awaited, loop);
+}
+
+static ssize_t coroutine_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ssize_t result)
+{
+    sley__coroutine *self = (sley__coroutine *)op;
+    (void)index;
+    self->result = result;
+    queue(self, loop, resume);
+    return SLEY__PENDING;
+}
+
+static void coroutine_destroy(sley_op *op)
+{
+    sley__coroutine *self = (sley__coroutine *)op;
+    if (!self->scope) {
+        SLEY__CALL_USER(self->hooks->destroy((sley_coroutine *)self));
+        return;
+    }
+    sley_loop *loop = sley__tls.loop;
+    sley__call call;
+    sley__call_enter(&call, loop, self->scope);
+    self->hooks->destroy((sley_coroutine *)self);
+    sley__call_leave(&call, loop);
+}
+
+static void describe(const sley_op *op, sley__op_info *out)
+{
+    const sley__coroutine *self = (const sley__coroutine *)op;
+    out->child = self->job.run ? NULL : self->awaited;
+    sley__op_info_add(out, out->child                                      ? "waiting"
+                           : op == sley__coroutine_running(sley__tls.loop) ? "running"
+                                                                           : "ready");
+}
+
+const sley__op_class sley__coroutine_class = {.name = "coroutine",
+                                              .start = coroutine_start,
+                                              .cancel = coroutine_cancel,
+                                              .destroy = coroutine_destroy,
+                                              .child_ended = coroutine_child_ended,
+                                              .starts_cancelled = true,
+                                              .describe = describe};
+
+size_t sley__coroutine_backtrace(const sley_op *op, uintptr_t functions[], size_t most)
+{
+    const sley_coroutine_class *hooks = ((const sley__coroutine *)op)->hooks;
+    return hooks->backtrace ? hooks->backtrace((const sley_coroutine *)op, functions, most) : 0;
+}
+
+sley_op *sley_coroutine_op(sley_coroutine *co, const sley_coroutine_class *cls)
+{
+    sley__coroutine *self = (sley__coroutine *)co;
+    self->op.cls = &sley__coroutine_class;
+    self->op.index = 0;
+    self->op.flags = SLEY__OP_HAS_TASK;
+    self->op.record_kind = 0;
+    self->op.height = 0;
+    self->scope = NULL;
+    self->hooks = cls;
+    return &self->op;
+}
+
+bool sley_can_await(void) { return !sley__tls.loop || sley__tls.loop->task; }
+
+void *sley_frame_alloc(size_t size) { return sley__record_alloc(size); }
+
+void sley_frame_free(void *frame, size_t size) { sley__record_free(frame, size); }
