@@ -51,14 +51,16 @@ def filtered(text: str, name: str) -> str:
     text = FIELDS.sub(lambda m: f"/** {m[1]}*/\n{share_among_fields(m[1], m[2])}", text)
     text = FIELDS_FIRST.sub(lambda m: f"/** {m[2]}*/{share_among_fields(m[2], m[1])}", text)
     notes = "".join(on_one_line(f"\n\n{note}") for note in NOTE.findall(text))
-    topic = {"sley.h": "sley", "sley.hpp": "sley-cpp"}.get(name, f"sley-{name[:-2]}")
+    path = Path(name)
+    words = ["sley", *["cpp"] * (path.suffix == ".hpp"), *[path.stem] * (path.stem != "sley")]
+    topic = "-".join(words)
     group = f"/** @file */ /** @defgroup {topic} sley/{name} \\ilinebr "
     return OPENING.sub(lambda m: f"{group}{m[1]}{notes} @{{ */", text) + "/** @} */\n"
 
 
 def main() -> None:
     header = Path(sys.argv[1])
-    sys.stdout.write(filtered(header.read_text(), header.name))
+    sys.stdout.write(filtered(header.read_text(), header.as_posix().rpartition("/sley/")[2]))
 
 
 if __name__ == "__main__":

@@ -56,6 +56,6 @@ check mypy '\.py$' '^tests/|_test\.py$' mypy
 check shellcheck '\.sh$|^dev$|^\.ci/run$' '' shellcheck
 # The peers' libraries are installed for the benchmarks alone, so their headers may be absent.
 check clang-tidy '\.c$' '^bench/peers/' tidy -std=c11
-check clang-tidy-c++ '\.cpp$' '^bench/peers/' tidy -std=c++17
+check clang-tidy-c++ '\.cpp$' '^bench/peers/' tidy -std=c++20
 
 ((${#failed[@]} == 0)) || fail "findings from: ${failed[*]}"

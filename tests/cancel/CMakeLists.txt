@@ -1,7 +1,8 @@
 # Cancels every op at every point. Each NAME_rows.c is a program: a table for the driver.
 add_library(sley-cancel-driver OBJECT driver.c stream_scenes.c)
 sley_compile_settings(sley-cancel-driver)
-target_link_libraries(sley-cancel-driver PRIVATE sley-test-support)
+target_link_libraries(sley-cancel-driver PRIVATE sley-test-support
+    PUBLIC $<TARGET_NAME_IF_EXISTS:sley-test-coroutines>)
 
 function(sley_add_rows name)
     add_executable(cancel_${name}_test ${name}_rows.c)

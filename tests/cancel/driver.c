@@ -1,6 +1,7 @@
 /* The ways of cancelling, the points at which they strike, and the checks that hold for any op. */
 #include "driver.h"
 
+#include "cpp/stepper.h"
 #include "support/harness/parts.h"
 
 #include <signal.h>
@@ -11,6 +12,7 @@
 enum way {
     BY_FUTURE,
     IN_TASK,
+    IN_COROUTINE,
     FROM_CALLBACK,
     FROM_AFAR,
     ON_POOL,
@@ -21,6 +23,7 @@ enum way {
     AWAITED_WITH_TIMEOUT,
     DISCARDED,
     IN_CANCELLED_TASK,
+    IN_CANCELLED_COROUTINE,
     IN_CANCELLED_SCOPE,
     AFTER_WINNER,
     WAYS,
@@ -149,6 +152,8 @@ static sley_op *wrap(sley_op *op)
     case IN_TASK:
     case FROM_CALLBACK:
         return in_task(op);
+    case IN_COROUTINE:
+        return in_coroutine(op, false);
     case ON_POOL:
         return sley_on(elsewhere(), op);
     case BY_RIVAL:
@@ -237,6 +242,8 @@ static ssize_t run_at_once(sley_op *op)
         outer = sley_await(sley_timeout(time_limit(), op));
     else if (trial.at.way == IN_CANCELLED_TASK)
         outer = sley_await(sley_scope(sley_task(await_when_cancelled, op)));
+    else if (trial.at.way == IN_CANCELLED_COROUTINE)
+        outer = sley_await(sley_scope(in_coroutine(op, true)));
     else if (trial.at.way == IN_CANCELLED_SCOPE)
         outer = sley_await(sley_scope(sley_task(start_when_cancelled, op)));
     else if (trial.at.way == AFTER_WINNER)
@@ -281,6 +288,8 @@ static bool applies(struct point at)
         return false;
     if ((at.way == ON_POOL && !has(ANY_THREAD)) || (at.way == BY_CLOSING && sley_sim_seed()))
         return false; /* A simulated world ends with its loop. */
+    if ((at.way == IN_COROUTINE || at.way == IN_CANCELLED_COROUTINE) && !HAS_COROUTINES)
+        return false;
     switch (at.order) {
     case CANCEL_ALONE:
         return at.gap == 0 && !has(STUBBORN);

@@ -12,6 +12,15 @@ enable_language(CXX)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_EXTENSIONS OFF)
 sley_add_test_programs(${CMAKE_CURRENT_SOURCE_DIR})
+set_target_properties(coro_test no_exceptions_test PROPERTIES CXX_STANDARD 20)
+target_compile_options(no_exceptions_test PRIVATE -fno-exceptions)
+
+# Through this library the cancel table and the random programs, which are C, run coroutines.
+add_library(sley-test-coroutines SHARED stepper.cpp)
+sley_compile_settings(sley-test-coroutines)
+set_target_properties(sley-test-coroutines PROPERTIES CXX_STANDARD 20)
+target_link_libraries(sley-test-coroutines PRIVATE sley::sley)
+target_compile_definitions(sley-test-coroutines INTERFACE SLEY_TEST_COROUTINES)
 
 add_library(plug_in MODULE plug_in.cpp)
 target_link_libraries(plug_in PRIVATE sley::sley)

@@ -19,7 +19,7 @@ for header in include/sley/*.h* ext/*/include/sley/*.h*; do
     fi
 done
 
-for version in -std=c++17 -std=c++20 -std=c++2b '-std=c++17 -fno-exceptions -fno-rtti'; do
+for version in -std=c++17 -std=c++20 -std=c++2b '-std=c++20 -fno-exceptions -fno-rtti'; do
     read -ra language <<<"$version"
     echo "$compiler $version"
     "$compiler" "${language[@]}" "${flags[@]}" "${folders[@]/#/-I}" "${headers[@]}" \

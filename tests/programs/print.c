@@ -27,7 +27,11 @@ static void print_node(const struct node *node, int depth)
         printf(", time %d", node->time);
     if (!node->parent || node->executor != node->parent->executor)
         printf(", to %s", executors[node->executor]);
-    printf("%s%s\n", node->own_stack ? ", own stack" : "", node->watched ? " *" : "");
+    printf("%s%s\n",
+           node->stackless   ? ", coroutine"
+           : node->own_stack ? ", own stack"
+                             : "",
+           node->watched ? " *" : "");
     for (int i = 0; i < node->child_count; i++)
         print_node(node->children[i], depth + 1);
 }

@@ -77,6 +77,7 @@ struct node {
     int time;
     ssize_t value;  /* A leaf's result, or a task's unless it awaits. No errno is one. */
     bool own_stack; /* A task that asks for a size. */
+    bool stackless; /* Such a task that is run as a coroutine, which must change nothing. */
     bool watched;   /* Its end is an event. Watching takes wrappers, so some ops go bare. */
 };
 

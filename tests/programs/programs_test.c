@@ -1,10 +1,12 @@
 /* Random programs: against the model on one thread, and against the rules on several.
  *
+ * In every fourth program, most tasks are coroutines of C++.
  * SLEY_PROGRAMS sets how many run on one thread; a hundredth as many run on several.
  * SLEY_PROGRAM is the number of the first, as a failure prints it. */
 #include "model.h"
 #include "runner.h"
 
+#include "cpp/stepper.h"
 #include "support/harness.h"
 
 #include <stdio.h>
@@ -113,6 +115,17 @@ static void run_on_threads(uint64_t *random)
     }
 }
 
+/* A coroutine behaves as a task with a stack of its own does, and gives one to each task that it
+ * awaits. */
+static void make_most_tasks_coroutines(void)
+{
+    for (int i = 0; i < program.size; i++) {
+        struct node *node = &program.nodes[i];
+        node->own_stack = node->kind == TASK;
+        node->stackless = node->own_stack && i % 4 != 3;
+    }
+}
+
 static void run_programs(uint64_t count, bool threaded)
 {
     uint64_t first = setting("SLEY_PROGRAM", random_next() >> 16), nodes = 0, events = 0;
@@ -126,6 +139,8 @@ static void run_programs(uint64_t count, bool threaded)
             watchdog_set(60);
         uint64_t random = ~(first + i);
         program_generate(&program, first + i, threaded);
+        if (HAS_COROUTINES && (first + i) % 4 == 0)
+            make_most_tasks_coroutines();
         (threaded ? run_on_threads : run_beside_the_model)(&random);
         nodes += (uint64_t)program.size;
         events += (uint64_t)actual.length;

@@ -1,6 +1,7 @@
 /* Runs a program on sley, through the public calls alone. */
 #include "runner.h"
 
+#include "cpp/stepper.h"
 #include "support/workers.h"
 
 /* In a simulation one step of the clock is a short wait and two are a long one, which sley times
@@ -14,6 +15,10 @@ struct live {
     sley_op *leaf; /* While it waits. */
     sley_future *future;
     int undestroyed;
+    /* While its code runs: */
+    const sley_loop *loop;
+    int next_step;
+    ssize_t last; /* The result of the last await, or else the node's own value. */
 };
 
 static struct {
@@ -193,23 +198,71 @@ static void check_place(enum executor ex, int users)
     }
 }
 
-/* Gives the result of the last await, or else the node's own value. */
+static void begin_steps(struct live *live, int first)
+{
+    live->loop = sley_this_loop();
+    live->next_step = first;
+    live->last = live->node->value;
+    check_place(live->node->executor, 1);
+}
+
+/* Gives the next step, or NULL after the last. */
+static const struct node *begin_step(struct live *live)
+{
+    if (live->next_step == live->node->child_count) {
+        check_place(live->node->executor, -1);
+        return NULL;
+    }
+    const struct node *step = live->node->children[live->next_step];
+    record(STEPPING, of(step), sley_cancelled());
+    return step;
+}
+
+static void end_step(struct live *live, ssize_t result)
+{
+    const struct node *step = live->node->children[live->next_step++];
+    record(STEPPED, of(step), result);
+    live->last = step->kind == AWAIT ? result : live->last;
+    expect(sley_this_loop() == live->loop, "a task changed its thread");
+    check_place(live->node->executor, 0);
+}
+
 static ssize_t take_steps(const struct node *node, int first)
 {
-    const sley_loop *loop = sley_this_loop();
-    ssize_t last = node->value;
-    check_place(node->executor, 1);
-    for (int i = first; i < node->child_count; i++) {
-        const struct node *step = node->children[i];
-        record(STEPPING, of(step), sley_cancelled());
-        ssize_t result = take_step(step);
-        record(STEPPED, of(step), result);
-        last = step->kind == AWAIT ? result : last;
-        expect(sley_this_loop() == loop, "a task changed its thread");
-        check_place(node->executor, 0);
+    struct live *live = of(node);
+    begin_steps(live, first);
+    for (const struct node *step; (step = begin_step(live));)
+        end_step(live, take_step(step));
+    return live->last;
+}
+
+/* The op that a coroutine awaits for `step`, or NULL if the step does not wait. */
+static sley_op *wait_of(const struct node *step)
+{
+    if (step->kind != STOP)
+        return step->kind == AWAIT ? build(operand(step)) : NULL;
+    sley_future *future = of(step->target)->future;
+    sley_future_cancel(future);
+    return sley_future_done(future, NULL) ? NULL : sley_shield(SLEY_FOREVER, sley_join(future));
+}
+
+/* run_task() for a coroutine, from one await to the next. */
+static sley_op *step_coroutine(ssize_t *result, void *arg)
+{
+    struct live *live = arg;
+    if (live->loop) {
+        end_step(live, *result);
+    } else {
+        record(BEGAN, live, 0);
+        begin_steps(live, 0);
     }
-    check_place(node->executor, -1);
-    return last;
+    for (const struct node *step; (step = begin_step(live)); end_step(live, take_step(step))) {
+        sley_op *wait = wait_of(step);
+        if (wait)
+            return wait;
+    }
+    *result = live->last;
+    return NULL;
 }
 
 /* ---- Ops ---- */
@@ -245,6 +298,8 @@ static sley_op *build_bare(const struct node *node)
     case ON:
         return sley_on(run.executors[node->executor], op);
     case TASK:
+        if (node->stackless)
+            return stepping_coroutine(step_coroutine, of(node));
         op = sley_task(run_task, of(node));
         return node->own_stack ? sley_stack_size(128 * 1024, op) : op;
     case LEAF:
