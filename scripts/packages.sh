@@ -35,6 +35,7 @@ has_package() {
     locales) test -e /usr/share/i18n/locales/tr_TR ;;
     musl-tools) command -v musl-gcc ;;
     qemu-system-x86) command -v qemu-system-x86_64 ;;
+    python3-websockets) python3 -c 'import websockets' || /usr/bin/python3 -c 'import websockets' ;;
     qemu-user) command -v qemu-aarch64 ;;
     gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
     libc6-dev) has_header stdio.h ;;
@@ -134,5 +135,6 @@ tests_at_once() { echo $((2 * $(nproc) + 1)); }
 need_to_test() {
     need_to_build_all g++ libcmocka-dev libglib2.0-dev libuv1-dev pkg-config \
         python3 openssl ca-certificates curl libmemcached-tools gdb valgrind locales "$@"
+    need python3-websockets
     scripts/unpack_servers.sh "${SLEY_SERVERS:-build/servers}"
 }

@@ -34,6 +34,14 @@ if(TARGET sley-dns AND TARGET sley-http)
     set_tests_properties(cancel_simulated.sim PROPERTIES LABELS sim TIMEOUT 120
         ENVIRONMENT SLEY_BACKEND=sim)
 endif()
+if(TARGET sley-web)
+    sley_add_rows(websocket sley-web)
+    target_sources(cancel_websocket_test PRIVATE ${PROJECT_SOURCE_DIR}/ext/web/tests/ws_fixture.c)
+    add_test(NAME cancel_websocket.sim COMMAND cancel_websocket_test)
+    set_tests_properties(cancel_websocket.sim PROPERTIES LABELS sim TIMEOUT 120
+        ENVIRONMENT SLEY_BACKEND=sim)
+    sley_add_busy_test(cancel_websocket)
+endif()
 
 set(check ${SLEY_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/check_api.py)
 add_test(NAME api.covered COMMAND ${check})

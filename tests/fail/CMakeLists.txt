@@ -70,3 +70,14 @@ sley_add_extension_fail_test(http libcurl zlib)
 sley_add_extension_fail_test(pg libpq)
 sley_add_extension_fail_test(redis)
 sley_add_extension_fail_test(tls libssl libcrypto)
+
+# These scenarios use no TLS, so sley-web gets the ordinary sley-tls.
+if(TARGET sley-web)
+    sley_add_faulty(sley-web ${calls})
+    add_dependencies(sley-web-faulty sley-tls-static)
+    foreach(name websocket)
+        sley_add_fail_test(${name} sley-web-faulty $<TARGET_FILE:sley-tls-static> sley-found-libssl
+            sley-found-libcrypto $<TARGET_NAME_IF_EXISTS:sley-found-libnghttp2>)
+        target_include_directories(fail_${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/ext/tls/include)
+    endforeach()
+endif()
