@@ -13,6 +13,7 @@ need_to_lint
 mapfile -t files < <(find "${paths[@]}" \( -path ./build -o -name .git -o -name '.*cache' \) \
     -prune -o -type f -print | sed 's|^\./||' | sort)
 failed=()
+[[ " ${files[*]} " != *" tests/fuzz/http.c "* ]] || tests/fuzz/unpack_llhttp.sh
 
 # check NAME PATTERN EXCEPT COMMAND...: gives COMMAND the files that match PATTERN and not EXCEPT.
 check() {
@@ -31,6 +32,7 @@ tidy() {
     shift
     flags+=('-DSLEY_TEST_SUPPORT=""' '-DSLEY_SERVERS=""' '-DPLUG_IN=""')
     flags+=(-isystem "$(pkg-config --variable=includedir libpq)")
+    flags+=(-isystem build/llhttp/usr/share/include/llhttp)
     for folder in $(pkg-config --cflags-only-I glib-2.0); do
         flags+=(-isystem "${folder#-I}")
     done

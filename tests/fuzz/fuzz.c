@@ -33,6 +33,13 @@ input take_chunk(input *in)
     return take_bytes(in, 1 + stir(0) % most);
 }
 
+void *copy_of(input in, size_t padding)
+{
+    void *copy = calloc(1, in.size + padding);
+    require(copy);
+    return memcpy(copy, in.at, in.size);
+}
+
 char *text_of(input in)
 {
     char *text = strndup(in.at, in.size);
@@ -120,9 +127,16 @@ static fuzz_target *named_target(void)
         const char *name;
         fuzz_target *target;
     } targets[] = {
-        {"address", fuzz_address},   {"delimiter", fuzz_delimiter}, {"dns", fuzz_dns},
-        {"frames", fuzz_frames},     {"http", fuzz_http},           {"redis", fuzz_redis},
-        {"settings", fuzz_settings}, {"tls_host", fuzz_tls_host},
+        {"address", fuzz_address},
+        {"delimiter", fuzz_delimiter},
+        {"dns", fuzz_dns},
+        {"frames", fuzz_frames},
+        {"http", fuzz_http},
+        {"redis", fuzz_redis},
+        {"settings", fuzz_settings},
+        {"tls_host", fuzz_tls_host},
+        {"websocket", fuzz_websocket},
+        {"websocket_url", fuzz_websocket_url},
     };
     const char *name = getenv("SLEY_FUZZ_TARGET");
     for (size_t i = 0; name && i < sizeof targets / sizeof *targets; i++)

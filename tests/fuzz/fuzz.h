@@ -15,7 +15,7 @@ typedef struct input {
 
 typedef void fuzz_target(input in);
 fuzz_target fuzz_address, fuzz_delimiter, fuzz_dns, fuzz_frames, fuzz_http, fuzz_redis,
-    fuzz_settings, fuzz_tls_host;
+    fuzz_settings, fuzz_tls_host, fuzz_websocket, fuzz_websocket_url;
 
 #define require(condition) ((condition) ? (void)0 : give_up(#condition, __FILE__, __LINE__))
 _Noreturn void give_up(const char *condition, const char *file, int number);
@@ -25,6 +25,10 @@ unsigned take_byte(input *in);
 input take_bytes(input *in, size_t most);
 /* Takes at least one byte, if any is left. The sizes follow from the whole input. */
 input take_chunk(input *in);
+
+/* A copy with `padding` zero bytes behind it and no more, so that ASan sees a read past them. The
+ * caller frees it. */
+void *copy_of(input in, size_t padding);
 
 /* The input up to its first zero byte. The caller frees it. */
 char *text_of(input in);

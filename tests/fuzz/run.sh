@@ -10,32 +10,34 @@ for target in "${@:2}"; do
     [[ " ${known[*]} " == *" $target "* ]] || fail "no target '$target': use ${known[*]}"
 done
 (($# > 1)) || set -- "$seconds" "${known[@]}"
-out=build/fuzz
+out=build/fuzz llhttp=build/llhttp/usr/share
 
 # Only these steer the fuzzer. The rest of sley comes from the asan preset's build.
 parsers=(
     src/io/{net/addr,stream/{buffer,stream_input,stream_take},demux/{demux,frames,length_prefix}}.c
     src/{inspect/{log,settings},platform/{sim/choose,linux/host/signal_name}}.c
     ext/{dns/src/answer,redis/src/{reader,value},tls/src/failure,tls/src/host}.c
-    examples/http_server/{folder,request}.c
+    ext/web/src/{http1_parser,sha1,ws_{decoder,inbox,key,random,url,utf8}}.c
 )
 
 build() {
     local modules=(hiredis libcares openssl) libraries source
     local flags=(-g '-fsanitize=fuzzer,address,undefined' -fno-sanitize-recover=all)
     need_to_build_all clang libclang-rt-dev libhiredis-dev
+    tests/fuzz/unpack_llhttp.sh
     [[ -f build/asan/build.ninja ]] || cmake --preset asan -DBUILD_TESTING=OFF >/dev/null
     cmake --build build/asan --target sley-static
     rm -rf "$out/objects"
     mkdir -p "$out/objects"
-    for source in "${parsers[@]}" tests/fuzz/*.c; do
+    for source in "${parsers[@]}" tests/fuzz/*.c "$llhttp"/llhttp/*.c; do
+        # llhttp steers the fuzzer too, but its own undefined behaviour is not sley's to find.
+        [[ $source == "$llhttp"/* ]] && echo -n "-fno-sanitize=undefined "
         echo "$source -o $out/objects/${source//\//_}.o"
     done | xargs -L 1 -P "$(nproc)" clang -c -std=c11 -O1 -D_GNU_SOURCE "${flags[@]}" \
-        -Iinclude -Isrc -Iext/{dns,redis,tls}/include
+        -Iinclude -Isrc -Iext/{dns,redis,tls,web}/include -isystem "$llhttp/include/llhttp"
     ! pkg-config --exists liburing || modules+=(liburing)
     read -ra libraries < <(pkg-config --libs "${modules[@]}")
-    clang "${flags[@]}" -o "$out/fuzz" "$out"/objects/*.o build/asan/libsley.a \
-        "${libraries[@]}" -lhttp_parser
+    clang "${flags[@]}" -o "$out/fuzz" "$out"/objects/*.o build/asan/libsley.a "${libraries[@]}"
 }
 
 # What earlier runs have added to the corpus is kept.
