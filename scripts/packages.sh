@@ -14,6 +14,7 @@ extension_packages=(
     libc-ares-dev
     libcurl4-openssl-dev
     libhttp-parser-dev
+    libnghttp2-dev
     libpq-dev
     libssl-dev
     zlib1g-dev
@@ -34,6 +35,7 @@ has_package() {
     xz-utils) command -v xz ;;
     locales) test -e /usr/share/i18n/locales/tr_TR ;;
     musl-tools) command -v musl-gcc ;;
+    nghttp2-client) command -v h2load ;;
     qemu-system-x86) command -v qemu-system-x86_64 ;;
     python3-websockets) python3 -c 'import websockets' || /usr/bin/python3 -c 'import websockets' ;;
     qemu-user) command -v qemu-aarch64 ;;
@@ -46,6 +48,7 @@ has_package() {
     libhiredis-dev) pkg-config --exists hiredis ;;
     libhttp-parser-dev) has_header http_parser.h ;;
     libmemcached-tools) command -v memccapable ;;
+    libnghttp2-dev) pkg-config --exists libnghttp2 ;;
     libpq-dev) pkg-config --exists libpq ;;
     libssl-dev) pkg-config --exists openssl ;;
     libcmocka-dev) has_header cmocka.h ;;
@@ -135,6 +138,6 @@ tests_at_once() { echo $((2 * $(nproc) + 1)); }
 need_to_test() {
     need_to_build_all g++ libcmocka-dev libglib2.0-dev libuv1-dev pkg-config \
         python3 openssl ca-certificates curl libmemcached-tools gdb valgrind locales "$@"
-    need python3-websockets
+    need nghttp2-client python3-websockets
     scripts/unpack_servers.sh "${SLEY_SERVERS:-build/servers}"
 }
