@@ -15,7 +15,25 @@ if(DEFINED ENV{SLEY_TEST_SLOWDOWN})
     math(EXPR SLEY_TEST_TIMEOUT "${SLEY_TEST_TIMEOUT} * $ENV{SLEY_TEST_SLOWDOWN}")
 endif()
 
-# sley_add_test(NAME COMMAND...) makes NAME.io_uring and NAME.epoll. Exit status 77 means skipped.
+# The programs that are not built for this system: those with a line "PROGRAM * reason".
+set(SLEY_PROGRAMS_LEFT_OUT "")
+if(WIN32)
+    set(left_out ${PROJECT_SOURCE_DIR}/tests/windows/left_out.txt)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${left_out})
+    file(STRINGS ${left_out} SLEY_PROGRAMS_LEFT_OUT REGEX "^[a-z0-9_]+ \\* ")
+    list(TRANSFORM SLEY_PROGRAMS_LEFT_OUT REPLACE " .*" "")
+endif()
+
+# For a test that has been added, and whose program is NAME_test.
+function(sley_leave_out_test name reason)
+    message(STATUS "The test ${name} is left out: ${reason}")
+    set_target_properties(${name}_test PROPERTIES EXCLUDE_FROM_ALL TRUE)
+    foreach(backend IN LISTS SLEY_BACKENDS)
+        set_tests_properties(${name}.${backend} PROPERTIES DISABLED TRUE)
+    endforeach()
+endfunction()
+
+# sley_add_test(NAME COMMAND...) makes NAME.BACKEND for each one. Exit status 77 means skipped.
 function(sley_add_test name)
     set(places SLEY_EXAMPLES=${sley_BINARY_DIR}/examples SLEY_SERVERS=${SLEY_SERVERS}
         SLEY_SANITIZE=${SLEY_SANITIZE})
@@ -24,6 +42,12 @@ function(sley_add_test name)
         set_tests_properties(${name}.${backend} PROPERTIES
             ENVIRONMENT "SLEY_BACKEND=${backend};${places}"
             LABELS ${backend} SKIP_RETURN_CODE 77 TIMEOUT ${SLEY_TEST_TIMEOUT})
+        if(ARGV1 IN_LIST SLEY_PROGRAMS_LEFT_OUT)
+            set_tests_properties(${name}.${backend} PROPERTIES DISABLED TRUE)
+            if(TARGET ${ARGV1})
+                set_target_properties(${ARGV1} PROPERTIES EXCLUDE_FROM_ALL TRUE)
+            endif()
+        endif()
     endforeach()
 endfunction()
 

@@ -13,16 +13,29 @@ target_link_libraries(sley-test-support INTERFACE
     sley::sley ${CMOCKA_LIBRARY} ${SLEY_SYSTEM_LIBRARIES} ${CMAKE_DL_LIBS} m)
 target_compile_definitions(sley-test-support INTERFACE
     SLEY_TEST_SUPPORT="${CMAKE_CURRENT_SOURCE_DIR}/support" SLEY_SERVERS="${SLEY_SERVERS}")
+if(WIN32)
+    # Threads are winpthreads'. support/windows/system.c counts the descriptors that sley owns.
+    target_link_libraries(sley-test-support INTERFACE pthread)
+    target_link_options(sley-test-support INTERFACE
+        LINKER:--wrap=sley__fd_own,--wrap=sley__fd_disown,--stack,8388608)
+endif()
 if(SLEY_HAVE_URING)
     target_compile_definitions(sley-test-support INTERFACE SLEY_HAVE_URING)
 endif()
 
 # Objects rather than an archive, so that support code can stand in for calls of the C library.
 file(GLOB_RECURSE support CONFIGURE_DEPENDS support/*.c)
+list(FILTER support EXCLUDE REGEX "/support/${other_platform}/")
+if(WIN32)
+    set(not_ported net streams datagrams frames framing scratch names terminal daemon conformance/.*)
+    list(JOIN not_ported | not_ported)
+    list(FILTER support EXCLUDE REGEX "/support/(${not_ported})\\.c$")
+endif()
 if(support)
     add_library(sley-test-objects OBJECT ${support})
     sley_compile_settings(sley-test-objects)
     target_link_libraries(sley-test-objects PRIVATE sley::sley)
+    target_include_directories(sley-test-objects PRIVATE ${PROJECT_SOURCE_DIR}/src)
     foreach(property INCLUDE_DIRECTORIES COMPILE_DEFINITIONS)
         set_property(TARGET sley-test-objects APPEND PROPERTY ${property}
             $<TARGET_PROPERTY:sley-test-support,INTERFACE_${property}>)
@@ -38,14 +51,6 @@ add_subdirectory(cpp)
 add_subdirectory(inspect)
 add_subdirectory(programs)
 add_subdirectory(sim)
-
-function(sley_leave_out_test name reason)
-    message(STATUS "The test ${name} is left out: ${reason}")
-    set_target_properties(${name}_test PROPERTIES EXCLUDE_FROM_ALL TRUE)
-    foreach(backend IN LISTS SLEY_BACKENDS)
-        set_tests_properties(${name}.${backend} PROPERTIES DISABLED TRUE)
-    endforeach()
-endfunction()
 
 include(CheckLinkerFlag)
 check_linker_flag(C -fsanitize=address SLEY_HAVE_ASAN)

@@ -6,7 +6,6 @@
 #include "support/streams.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 enum { MESSAGE = 100, TAIL = 10, FLOOD = 48 << 10, LARGE = 160 << 10, HUGE = 1400 << 10 };

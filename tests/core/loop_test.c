@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <stdatomic.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 static void post_notes(size_t n)

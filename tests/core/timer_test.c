@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <sys/time.h>
 
 struct clock {
     sley_ns (*now)(void);

@@ -3,7 +3,6 @@
 #include "support/steps.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <time.h>

@@ -1,7 +1,6 @@
 /* sley_dump, sley_dump_process and SLEY_DUMP_SIGNAL. */
 #include "support/reports.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>

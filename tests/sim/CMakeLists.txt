@@ -1,11 +1,12 @@
 # The simulation's own tests, and the behaviour tests on it.
+list(GET SLEY_BACKENDS -1 real_backend)
 foreach(name sim search sim_threads surroundings)
     add_executable(${name}_test ${name}_test.c)
     sley_compile_settings(${name}_test)
     target_link_libraries(${name}_test PRIVATE sley-test-support)
     add_test(NAME ${name} COMMAND ${name}_test)
     set_tests_properties(${name} PROPERTIES TIMEOUT ${SLEY_TEST_TIMEOUT}
-        ENVIRONMENT "SLEY_BACKEND=epoll;SLEY_SEED=")
+        ENVIRONMENT "SLEY_BACKEND=${real_backend};SLEY_SEED=")
 endforeach()
 foreach(program sim_test search_test)
     target_sources(${program} PRIVATE
@@ -13,6 +14,9 @@ foreach(program sim_test search_test)
 endforeach()
 
 set(last_seed 8)
+if(WIN32) # The runs below need fork(), and the others a POSIX C library to stand in for.
+    return()
+endif()
 if(SLEY_SANITIZE OR NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
     set(last_seed 2)
 endif()

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #define SERVER "10.0.0.1:80"
 #define SEARCH(test, arg, ...) search(test, arg, (sley_sim_search_options){__VA_ARGS__})

@@ -15,6 +15,8 @@
 #ifndef SLEY_TESTS_HARNESS_H
 #define SLEY_TESTS_HARNESS_H
 
+#include "support/platform.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -41,7 +43,7 @@ SLEY_BEGIN_DECLS
         outcome;                                           \
     })
 
-/* ---- Sanitizers and C libraries ---- */
+/* ---- Sanitizers ---- */
 
 #ifdef __has_feature
 #define COMPILER_HAS(feature) __has_feature(feature)
@@ -62,12 +64,6 @@ SLEY_BEGIN_DECLS
 #endif
 
 #define UNDER_SANITIZER (UNDER_ASAN + UNDER_TSAN > 0)
-
-#ifdef __GLIBC__
-#define ON_GLIBC 1
-#else
-#define ON_GLIBC 0
-#endif
 
 /* ---- Running tests ---- */
 
@@ -207,6 +203,9 @@ void *thread_join(pthread_t thread);
 /* sem_wait(), which in a simulation lets the other threads run. */
 void wait_on_semaphore(sem_t *semaphore);
 
+/* An empty file that is gone once it is closed. */
+int temporary_file(void);
+
 size_t open_descriptor_count(void);
 size_t thread_count(void);
 size_t resident_bytes(void);
@@ -219,6 +218,7 @@ typedef int child_fn(const char *arg);
 struct child {
     pid_t pid;
     int output_fd;
+    int process_fd;    /* Where a process is waited for through one. */
     int exit_code;     /* -1 if a signal ended it. */
     int signal;        /* 0 if it exited. */
     char output[8192]; /* The beginning of its standard output and error. */

@@ -6,8 +6,6 @@
 #include "harness.h"
 #include "pattern.h"
 
-#include <poll.h>
-
 #define LOOPBACK4 "127.0.0.1:0"
 #define LOOPBACK6 "[::1]:0"
 

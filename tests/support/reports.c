@@ -3,13 +3,12 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 const char *dump_text(void (*dump)(int fd))
 {
     static char text[64 * 1024];
-    int fd = memfd_create("dump", MFD_CLOEXEC);
+    int fd = temporary_file();
     dump(fd);
     ssize_t size = pread(fd, text, sizeof text - 1, 0);
     text[check(size > 0) ? size : 0] = '\0';

@@ -7,9 +7,8 @@
 
 void enter_turkish_locale(void)
 {
-#ifndef __GLIBC__
-    skip_because("only glibc has locales that change the case of ASCII letters");
-#endif
+    if (!ON_GLIBC)
+        skip_because("only glibc has locales that change the case of ASCII letters");
     skip_if_emulated("has no localedef for its processor");
     /* With a slash in its name, the locale becomes a folder here and is not installed. */
     const char *const command[] = {"localedef", "-i", "tr_TR", "-f", "ISO-8859-9", "./tr", NULL};

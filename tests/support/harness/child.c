@@ -3,18 +3,13 @@
 #include "support/harness/parts.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-static char child_flag[] = "--child";
+static const char child_flag[] = "--child";
 
 bool is_child(int argc, char **argv) { return argc == 4 && strcmp(argv[1], child_flag) == 0; }
 
@@ -23,8 +18,7 @@ static uintptr_t origin(void) { return (uintptr_t)child_main; }
 
 int child_main(char **argv)
 {
-    /* Some children are meant to crash. */
-    check_equal(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}), 0);
+    child_prepare_to_crash();
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     child_fn *fn = (child_fn *)(origin() + strtoumax(argv[2], NULL, 10));
     int result = fn(argv[3]);
@@ -34,28 +28,9 @@ int child_main(char **argv)
 void child_start(struct child *child, child_fn *fn, const char *arg)
 {
     needs_the_real_world("process");
-    /* To an emulator, the link itself would mean the emulator. */
-    char program[PATH_MAX] = "";
-    assert_true(readlink("/proc/self/exe", program, sizeof program - 1) > 0);
     char distance[32];
     (void)snprintf(distance, sizeof distance, "%" PRIuPTR, (uintptr_t)fn - origin());
-    char *words[] = {(char *)emulator(),       program, child_flag, distance,
-                     (char *)(arg ? arg : ""), NULL};
-    char **argv = emulator() ? words : words + 1;
-
-    int output[2];
-    assert_int_equal(pipe2(output, O_CLOEXEC), 0);
-    *child = (struct child){.output_fd = output[0]};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, output[1], STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output[1], STDERR_FILENO);
-    int error = posix_spawnp(&child->pid, argv[0], &actions, NULL, argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    close(output[1]);
-    if (error != 0)
-        close(output[0]);
-    assert_int_equal(error, 0);
+    child_spawn(child, child_flag, distance, arg ? arg : "");
 }
 
 static void read_output(struct child *child)
@@ -77,10 +52,7 @@ void child_wait(struct child *child)
 {
     read_output(child);
     close(child->output_fd);
-    int status = 0;
-    assert_int_equal(uninterrupted(waitpid(child->pid, &status, 0)), child->pid);
-    child->exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-    child->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    child_reap(child);
 }
 
 void run_in_child(struct child *child, child_fn *fn, const char *arg)

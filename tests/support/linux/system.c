@@ -24,7 +24,7 @@ static sley_ns read_clock(clockid_t clock)
     return SLEY_S(now.tv_sec) + now.tv_nsec;
 }
 
-sley_ns steady_now(void) { return sley_sim_seed() ? sley_now() : read_clock(CLOCK_MONOTONIC); }
+sley_ns system_now(void) { return read_clock(CLOCK_MONOTONIC); }
 
 sley_ns process_cpu_time(void)
 {
@@ -32,12 +32,8 @@ sley_ns process_cpu_time(void)
     return read_clock(CLOCK_PROCESS_CPUTIME_ID);
 }
 
-void block_for(sley_ns duration)
+void system_sleep(sley_ns duration)
 {
-    if (sley_sim_seed()) {
-        check_equal(sley_sim_stall(duration), 0);
-        return;
-    }
     struct timespec left = {.tv_sec = duration / SLEY_S(1), .tv_nsec = duration % SLEY_S(1)};
     while (nanosleep(&left, &left) < 0 && errno == EINTR)
         continue;
@@ -108,3 +104,5 @@ size_t resident_bytes(void)
 }
 
 size_t address_space_bytes(void) { return status_bytes("VmSize:"); }
+
+int temporary_file(void) { return memfd_create("temporary", MFD_CLOEXEC); }
