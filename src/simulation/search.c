@@ -56,7 +56,7 @@ static int64_t try_seed(sley__search *s, const sley_sim_search_options *options,
 static int64_t try_seeds(sley__search *s, const sley_sim_search_options *options)
 {
     char crash_message[MESSAGE_SIZE] = "";
-    sley__command_line(s->command, sizeof s->command);
+    sley__replay_command(s->command, sizeof s->command);
     sley__crash_message(crash_message);
     int64_t result = 0;
     for (int64_t i = 0; i < options->seeds && result == 0; i++) {

@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 /* The program's name and arguments, quoted for a shell. Those that do not fit become "...". */
-void sley__command_line(char *out, size_t capacity);
+void sley__replay_command(char *out, size_t capacity);
 
 /* Has `line` written to standard error if this thread aborts or faults, until NULL is given. It may
  * change meanwhile. The signal then takes its earlier course. */

@@ -27,7 +27,7 @@ static void put_quoted(FILE *out, const char *word)
         (void)fputc('\'', out);
 }
 
-void sley__command_line(char *out, size_t capacity)
+void sley__replay_command(char *out, size_t capacity)
 {
     static const char more[] = "...";
     char *word = NULL, *line = NULL;

@@ -12,7 +12,7 @@
 #include <wchar.h>
 
 /* Windows keeps the line as it was typed, quotes and all. */
-void sley__command_line(char *out, size_t capacity)
+void sley__replay_command(char *out, size_t capacity)
 {
     static const char more[] = "...";
     const wchar_t *wide = GetCommandLineW();
