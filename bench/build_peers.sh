@@ -67,6 +67,7 @@ install_conda_packages "$common" "${common_packages[@]}"
 peer() { program "$1" compile "peers/$2" meter.c "${@:3}"; }
 
 program load-echo compile load/echo.c -luring -lssl -lcrypto
+program load-web compile load/web.c -luring -O3 # -O3 compares answers with vectors.
 program load-tail compile load/tail.c -luring -lm
 for name in accept aggregator calls idle overload proxy; do
     program "load-$name" compile "load/$name.c"

@@ -4,8 +4,7 @@ set -euo pipefail
 usage="usage: build_sley.sh PREFIX PROGRAM METER"
 prefix=$(realpath "${1:?$usage}") program=${2:?$usage} meter=${3:?$usage}
 here=$(dirname "$0")
-borrowed=("$here"/../examples/{aggregator/server,http_server/{folder,request,server}}.c
-    "$here/../tests/sim/aggregator_trial.c")
+borrowed=("$here/../examples/aggregator/server.c" "$here/../tests/sim/aggregator_trial.c")
 
 if [[ -x $program && -z $(find "$here" "${borrowed[@]%/*}" "$prefix/include" -type f \
     \( -name '*.[ch]' -o -name '*.sh' \) -newer "$program") ]]; then
@@ -17,5 +16,5 @@ fi
 # An older build lacks the newer calls. They are weak, so that only the rows which use them fail.
 objcopy --wildcard --weaken-symbol='sley_*' "$program.o"
 "${CC:-cc}" -pthread -o "$program" "$program.o" -L"$prefix/lib" -Wl,--no-as-needed \
-    -lsley-dns -lsley-http -lsley-redis -lsley-tls -lsley -lhttp_parser \
+    -lsley-dns -lsley-http -lsley-redis -lsley-web -lsley-tls -lsley \
     -Wl,--enable-new-dtags,-rpath,"$prefix/lib"

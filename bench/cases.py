@@ -40,7 +40,7 @@ class Case:
 class Load:
     """What drives a server, over as many connections as its case's count."""
 
-    generator: str = "echo"  # a program of load/, or wrk
+    generator: str = "echo"  # a program of load/, or h2load
     protocol: str = "tcp"
     depth: int = 1  # requests in flight on each connection
     share: float = 0  # of the best peer's capacity, for an open loop

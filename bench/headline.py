@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from cases import CPU, MILLION, SERVER_CPU, WALL, Case, Groups, K, Load, M, Row
-from targets import MATCH, PEER_OR_FLOOR, Target, at_least, times, under
+from targets import MATCH, PEER_OR_FLOOR, Target, at_least, times, times_but_tmc, under
 
 CAPACITY_ROW = "tcp-echo-64"  # Its best peer is the rival of the tails, and sets their rate.
 # Shares of --runs: for sizes, which do not vary, and for rows whose runs are long.
@@ -41,7 +41,12 @@ def tail(name: str, shape: str, percent: int, **settings: int) -> Row:
 
 def idle_connections(name: str, shape: str, most_bytes: int) -> Row:
     return Row(name, usual(shape, 5000), {"bytes": under(most_bytes)}, Load("idle"), runs=ONCE,
-               without=("raw-uring",))  # It has 1,024 sockets in all.
+               without=("libfiber", "raw-uring"))  # They have 4,096 and 1,024 sockets in all.
+
+
+def spinners(row: Row) -> tuple[str, ...]:
+    """Those whose threads would spin for each other on one core, and never sleep."""
+    return ("fiber", "photon", "photon-uring") if row.case.shape == "ring" else ("fiber",)
 
 
 TWO_THREADS = [
@@ -64,11 +69,11 @@ HEADLINE: Groups = {
     "One thread": [
         timed("post", usual("post"), times(2.5)),
         timed("yield", usual("yield", 2), times(1.5)),
-        timed("spawn", usual("join"), times(2)),
-        timed("spawn-park", usual("futures", 1000), times(2)),
-        timed("skynet", usual("skynet", MILLION), times(4), length=0),
+        timed("spawn", usual("join"), times_but_tmc(2)),
+        timed("spawn-park", usual("futures", 1000), times_but_tmc(2)),
+        timed("skynet", usual("skynet", MILLION), times_but_tmc(4), length=0),
         # State Threads is no rival here: it counts its timeout from a stale clock.
-        timed("race", usual("race"), times(2, "asio", "fiber", "go", "tokio")),
+        timed("race", usual("race"), times(2, "asio", "fiber", "go", "libfiber", "photon", "tokio")),
         timed("race-any", usual("race-any"), times(3)),
         timed("channel", usual("channel", size=8), times(1.5)),
         timed("channel-await", usual("channel-await", size=8)),
@@ -85,8 +90,9 @@ HEADLINE: Groups = {
         timed("sim-aggregator", Case("sim-aggregator", 300), under(MILLION), length=0),
     ],
     "Two threads": TWO_THREADS,
-    "Two threads on one core": [  # Boost.Fiber's threads would spin for each other.
-        replace(row, name=f"{row.name}@1", targets={WALL: MATCH}, one_core=True, without=("fiber",))
+    "Two threads on one core": [
+        replace(row, name=f"{row.name}@1", targets={WALL: MATCH}, one_core=True,
+                without=spinners(row))
         for row in TWO_THREADS
     ],
     "Network, files and clients": [
@@ -105,8 +111,6 @@ HEADLINE: Groups = {
         served("bulk-echo", "tcp-echo", 64, times(0.97), Load(depth=16)),
         served("tls-echo-64", "tls-echo", 64, times(1), Load(protocol="tls")),
         served("tls-line-echo", "tls-line-echo", 64, times(2), Load(protocol="tls", depth=16)),
-        # wrk runs for whole seconds.
-        replace(served("http-server", "http-server", 64, times(1), Load("wrk")), runs=FEW),
         served("udp-echo", "udp-echo", 64, times(0.97), Load(protocol="udp")),
         served("udp-burst", "udp-echo", 8, times(4.5), Load(protocol="udp", depth=16)),
         aggregator("aggregator"),
@@ -119,6 +123,16 @@ HEADLINE: Groups = {
         Row("proxy", usual("proxy", 4), {"CPU ms/GB": PEER_OR_FLOOR}, Load("proxy")),
         idle_connections("idle-conn-task", "task-echo", 5632),
         idle_connections("idle-conn-handler", "handler-echo", 1024),
+    ],
+    "The web server": [
+        served("http", "http-server", 64, times(1), Load("web", "http")),
+        served("http-x16", "http-server", 64, times(1.25), Load("web", "http", 16)),
+        served("browser-x16", "http-server", 64, times(1.25), Load("web", "browser", 16)),
+        # h2load has no warm-up that the server's clock could leave out, so its runs are longer.
+        replace(served("http2-x16", "http2-server", 64, times(1), Load("h2load", depth=16)),
+                length=5, runs=FEW),
+        served("ws-64-x16", "ws-echo", 64, times(1), Load("web", "ws", 16), SIZE=64),
+        served("ws-16384", "ws-echo", 64, times(1), Load("web", "ws"), SIZE=16 * K),
     ],
     "Under load": [
         Row("loaded-echo", usual("loaded-echo", 1000), {"req/s": times(1)}, Load(), length=3),

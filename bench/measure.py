@@ -10,13 +10,15 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 
 from cases import K, Load, M, Row
 from daemons import certificates, daemon
+from h2load import run_h2load
 from report import Sample
-from wrk import run_wrk
+from rivals import server_arguments, time_rival
 
 UNSUPPORTED = 3
 FILE_SPAN = 32 * M
@@ -44,6 +46,7 @@ class Program:
     path: Path
     environment: Mapping[str, str] = field(default_factory=dict)
     library: Path | None = None  # The libsley that it runs on.
+    rival: str = ""  # Its name in rivals.py, if it has the command line that is described there.
 
 
 @contextmanager
@@ -79,14 +82,22 @@ def pinned(cores: list[int], *command: object) -> list[str]:
     return ["taskset", "-c", ",".join(map(str, cores)), *map(str, command)]
 
 
-def figures_from(command: list[str], environment: dict[str, str], seconds: float) -> Sample | None:
+def output_of(command: list[str], environment: dict[str, str], seconds: float,
+              *arguments: object) -> str | None:
+    command = [*command, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, env=environment,
                           timeout=PATIENCE_S + 2 * seconds)
     if done.returncode == UNSUPPORTED:
         return None
     if done.returncode:
         raise RuntimeError(f"{shlex.join(command)} gave {done.returncode}: {done.stderr.strip()}")
-    lines = (line.split(maxsplit=1) for line in done.stdout.splitlines())
+    return done.stdout
+
+
+def figures_from(command: list[str], environment: dict[str, str], seconds: float) -> Sample | None:
+    if (output := output_of(command, environment, seconds)) is None:
+        return None
+    lines = (line.split(maxsplit=1) for line in output.splitlines())
     return {unit: float(value) for value, unit in lines}
 
 
@@ -103,9 +114,8 @@ def stripped_size(library: Path) -> Sample:
         return {"KiB": os.path.getsize(stripped.name) / K}
 
 
-def run_server(command: list[str], environment: dict[str, str], load: Load, connections: int,
-               seconds: float, generators: Path) -> Sample | None:
-    port = free_port(load.protocol)
+def run_server(command: list[str], environment: dict[str, str], port: int, load: Load,
+               connections: int, seconds: float, generators: Path) -> Sample | None:
     environment = environment | {"BENCH_PORT": str(port)}
     with open("server.log", "w+") as log, subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment) as server:
@@ -116,8 +126,9 @@ def run_server(command: list[str], environment: dict[str, str], load: Load, conn
                 if server.wait(1) == UNSUPPORTED:
                     return None
                 raise RuntimeError("the server did not start")
-            if load.generator == "wrk":
-                return run_wrk(pinned(CORES[:1]), port, server.pid, connections, seconds)
+            if load.generator == "h2load":
+                return run_h2load(pinned(CORES[:1]), port, server.pid, connections, load.depth,
+                                  seconds)
             generator = pinned(CORES[:1], generators / f"load-{load.generator}", load.protocol,
                                port, connections, load.depth, seconds, server.pid)
             return figures_from(generator, environment, seconds)
@@ -134,13 +145,19 @@ def measure(program: Program, row: Row, seconds: float, generators: Path) -> Sam
     if case.shape == "library-size":
         return stripped_size(program.library) if program.library else None
     cores = CORES[-1:] if row.one_core else CORES[-case.threads:]
-    command = pinned(cores, program.path, case.argument, seconds)
+    command, usual_arguments = pinned(cores, program.path), [case.argument, str(seconds)]
     settings = {f"BENCH_{name}": str(value) for name, value in row.settings.items()}
     environment = {**os.environ, **program.environment, **settings}
     if row.load:
-        sample = run_server(command, environment, row.load, case.count, seconds, generators)
+        port = free_port(row.load.protocol)
+        arguments = server_arguments(program.rival, case, port) if program.rival else usual_arguments
+        sample = run_server(command + arguments, environment, port, row.load, case.count, seconds,
+                            generators) if arguments else None
+    elif program.rival:
+        run = partial(output_of, command, environment, seconds)
+        sample = time_rival(program.rival, case, seconds, run)
     else:
-        sample = figures_from(command, environment, seconds)
+        sample = figures_from(command + usual_arguments, environment, seconds)
     if sample is None and not program.library and case.shape in PLAIN_SHAPES:
         plain = replace(row, case=replace(case, shape=PLAIN_SHAPES[case.shape]))
         return measure(program, plain, seconds, generators)

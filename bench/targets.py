@@ -42,6 +42,15 @@ def times(factor: float, *rivals: str) -> Target:
     return Target(f"{factor}x {'/'.join(rivals)}".strip(), most, rivals)
 
 
+def times_but_tmc(factor: float) -> Target:
+    """For rows where a stack is most of a task's cost. TooManyCooks, whose tasks are C++ coroutines
+    with no stacks, is then no measure, though it still counts in the ratio."""
+    def most(costs: Costs) -> float:
+        return times(factor).most({name: costs[name] for name in costs if name != "tmc"})
+
+    return Target(f"{factor}x, tmc aside", most, ("libfiber", "photon"))
+
+
 def under(limit: float) -> Target:
     return Target(f"under {limit:,}", lambda _: math.nextafter(limit, 0))
 

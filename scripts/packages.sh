@@ -38,6 +38,7 @@ has_package() {
     nghttp2-client) command -v h2load ;;
     qemu-system-x86) command -v qemu-system-x86_64 ;;
     python3-websockets) python3 -c 'import websockets' || /usr/bin/python3 -c 'import websockets' ;;
+    nghttp2-client) command -v h2load ;;
     qemu-user) command -v qemu-aarch64 ;;
     gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
     libc6-dev) has_header stdio.h ;;

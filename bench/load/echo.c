@@ -2,18 +2,18 @@
  *
  * Each connection sends DEPTH 64-byte requests in one write, and sends again once
  * all have come back and matched. Under TLS each write is one record. */
-#include "../ring.h"
-#include "load.h"
+#include "closed_loop.h"
 
 #include <netinet/udp.h>
 #include <openssl/ssl.h>
 
-enum { REQUEST = 64, MAX_DEPTH = 16, PATIENCE_MS = 1000 };
+enum { REQUEST = 64, MAX_DEPTH = 16 };
 
 typedef struct {
     char sent[MAX_DEPTH * REQUEST];
     int received;
     long rounds;
+    bool answered; /* Since the warm-up. */
     SSL *ssl;
     char record[MAX_DEPTH * REQUEST + 64];
 } connection;
@@ -36,11 +36,7 @@ static void send_round(int file)
         CHECK(SSL_write(c->ssl, c->sent, size) == size);
         size = BIO_read(SSL_get_wbio(c->ssl), c->record, sizeof c->record);
     }
-    struct io_uring_sqe *sqe = next_sqe();
-    io_uring_prep_send(sqe, file, tls ? c->record : c->sent, (size_t)size,
-                       MSG_WAITALL | MSG_NOSIGNAL);
-    sqe->flags = IOSQE_FIXED_FILE | IOSQE_CQE_SKIP_SUCCESS;
-    sqe->user_data = (uint64_t)file;
+    send_whole(file, tls ? c->record : c->sent, (size_t)size);
 }
 
 /* After the handshake and one exchange, the ring carries the records. */
@@ -91,20 +87,22 @@ static void begin_rounds(int file, int type, int fd)
     send_round(file);
 }
 
-static void match(connection *c, const char *data, int size)
+static void match(int file, const char *data, int size)
 {
+    connection *c = &connections[file];
     CHECK(c->received + size <= depth * REQUEST);
     CHECK(memcmp(data, c->sent + c->received, (size_t)size) == 0);
     c->received += size;
 }
 
-static void match_records(connection *c, const char *data, int size)
+static void match_records(int file, const char *data, int size)
 {
+    const connection *c = &connections[file];
     char plain[MAX_DEPTH * REQUEST];
     BIO *input = SSL_get_rbio(c->ssl);
     CHECK(BIO_write(input, data, size) == size);
     while (BIO_pending(input) > 0 && (size = SSL_read(c->ssl, plain, sizeof plain)) > 0)
-        match(c, plain, size);
+        match(file, plain, size);
     CHECK(size > 0 || SSL_get_error(c->ssl, size) == SSL_ERROR_WANT_READ);
 }
 
@@ -113,40 +111,18 @@ static int on_reply(const struct io_uring_cqe *cqe)
 {
     int file = (int)cqe->user_data;
     connection *c = &connections[file];
-    if (cqe->res == -ENOBUFS) {
-        receive(file, (uint64_t)file);
-        return 0;
-    }
-    unsigned slot = cqe->flags >> IORING_CQE_BUFFER_SHIFT;
-    CHECK(cqe->res > 0);
-    (tls ? match_records : match)(c, slots[slot], cqe->res);
-    release_slot(slot);
-    if (!(cqe->flags & IORING_CQE_F_MORE))
-        receive(file, (uint64_t)file);
-    if (c->received < depth * REQUEST)
+    if (!take_input(cqe, tls ? match_records : match) || c->received < depth * REQUEST)
         return 0;
     c->rounds++;
+    c->answered = true;
     send_round(file);
     return depth;
 }
 
-static bool turn(long *requests)
-{
-    int submitted = io_uring_submit_and_get_events(&ring);
-    unsigned head, seen = 0;
-    struct io_uring_cqe *cqe;
-    CHECK(submitted >= 0);
-    io_uring_for_each_cqe (&ring, head, cqe) {
-        *requests += on_reply(cqe);
-        seen++;
-    }
-    io_uring_cq_advance(&ring, seen);
-    return submitted || seen;
-}
+static bool turn(long *requests) { return ring_turn(on_reply, requests); }
 
 int main(int argc, char **argv)
 {
-    static long warm_rounds[MAX_CONNECTIONS];
     static int fds[MAX_CONNECTIONS];
     load l = load_from_arguments(argc, argv, MAX_CONNECTIONS, MAX_DEPTH);
     depth = l.depth;
@@ -162,12 +138,9 @@ int main(int argc, char **argv)
 
     load_warm_up(turn);
     for (int file = 0; file < l.connections; file++)
-        warm_rounds[file] = connections[file].rounds;
+        connections[file].answered = false;
     load_measure(&l, turn);
-    /* No connection may starve. A short run can end before each has had its turn. */
-    int64_t deadline = now_ns() + PATIENCE_MS * (int64_t)MILLION;
     for (int file = 0; file < l.connections; file++)
-        for (; connections[file].rounds == warm_rounds[file]; load_drive(turn, 1e-3))
-            CHECK(now_ns() < deadline);
+        load_await_turn(turn, &connections[file].answered);
     return 0;
 }

@@ -28,7 +28,7 @@ typedef bool load_turn(long *requests);
 static inline load load_from_arguments(int argc, char **argv, int most_connections, int most_depth)
 {
     if (argc != 7) {
-        fprintf(stderr, "usage: %s tcp|udp|tls PORT CONNECTIONS DEPTH SECONDS SERVER_PID\n",
+        fprintf(stderr, "usage: %s PROTOCOL PORT CONNECTIONS DEPTH SECONDS SERVER_PID\n",
                 argv[0]);
         _exit(2);
     }

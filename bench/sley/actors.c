@@ -119,9 +119,9 @@ static void *run_thread(void *number)
 
 void run_given_case(void)
 {
-    const shape *tables[] = {flow_shapes,   timer_shapes,    sync_shapes,   thread_shapes,
-                             stream_shapes, datagram_shapes, system_shapes, client_shapes,
-                             server_shapes, example_shapes,  sharing_shapes};
+    const shape *tables[] = {flow_shapes,   timer_shapes,    sync_shapes,    thread_shapes,
+                             stream_shapes, datagram_shapes, system_shapes,  client_shapes,
+                             server_shapes, example_shapes,  sharing_shapes, web_shapes};
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
         for (chosen = tables[i]; chosen->name; chosen++) {
             if (strcmp(chosen->name, given.shape) != 0)

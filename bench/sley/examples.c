@@ -2,17 +2,8 @@
 #include "shapes.h"
 
 #include "../../examples/aggregator/server.h"
-#include "../../examples/http_server/server.h"
 #include "../../tests/sim/aggregator_trial.h"
 #include "../aggregator.h"
-
-static ssize_t answer_http(sley_stream *s, void *unused)
-{
-    (void)unused;
-    return answer_requests(s, &(struct site){.folder = -1, .idle = SLEY_S(30)});
-}
-
-static void http_server(void) { serve_sessions(answer_http, NULL); }
 
 static void aggregator(void)
 {
@@ -41,7 +32,6 @@ static void sim_aggregator(void)
 }
 
 const shape example_shapes[] = {
-    {"http-server", .task = http_server},
     {"aggregator", .task = aggregator},
     {"sim-aggregator", .first = sim_aggregator},
     {0},

@@ -5,7 +5,7 @@
 
 #include <sley/tls.h>
 
-static sley_listener *listen_for_load(void)
+sley_listener *listen_for_load(void)
 {
     sley_listener *listener;
     CHECK(sley_listen(&listener, server_address(), &(sley_socket_options){.backlog = 4096}) == 0);

@@ -40,6 +40,9 @@ static inline void *as_arg(long number) { return (void *)(intptr_t)number; }
 
 sley_executor *new_pool(long threads);
 
+/* Prints "ready". */
+sley_listener *listen_for_load(void);
+
 /* Prints "ready", and serves for ever. */
 void serve_sessions(sley_serve_fn *session, void *arg);
 
@@ -59,6 +62,6 @@ typedef struct {
 /* One table for each file. A null name ends it. */
 extern const shape flow_shapes[], timer_shapes[], sync_shapes[], thread_shapes[], stream_shapes[],
     datagram_shapes[], system_shapes[], client_shapes[], server_shapes[], example_shapes[],
-    sharing_shapes[];
+    sharing_shapes[], web_shapes[];
 
 #endif

@@ -150,10 +150,14 @@ func serveLoaded() {
 func serveHTTP() {
 	listener := listenForLoad()
 	hello := []byte("Hello, World!")
-	http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	server := http.Server{Protocols: new(http.Protocols)}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetUnencryptedHTTP2(true)
+	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/plain")
 		w.Write(hello)
-	}))
+	})
+	server.Serve(listener)
 }
 
 func serveUDP() {

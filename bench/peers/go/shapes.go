@@ -760,6 +760,7 @@ var shapes = map[string]func(){
 	"proxy":           func() { serveTCP(relay) },
 	"udp-echo":        serveUDP,
 	"http-server":     serveHTTP,
+	"http2-server":    serveHTTP,
 	"aggregator":      serveAggregator,
 }
 
