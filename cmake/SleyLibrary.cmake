@@ -122,6 +122,10 @@ endfunction()
 # _sley_link_shared(NAME USES...)
 function(_sley_link_shared name)
     target_link_libraries(${name} PUBLIC ${ARGN})
+    # A program's own run path does not help one of these libraries to find another.
+    if(ARGN)
+        set_property(TARGET ${name} APPEND PROPERTY INSTALL_RPATH $ORIGIN)
+    endif()
     # Thread destructors and signal handlers point into sley, so dlclose must leave it mapped, and
     # likewise a plug-in that has linked the static library.
     target_link_options(${name} PRIVATE LINKER:-z,nodelete)
