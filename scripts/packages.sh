@@ -44,6 +44,7 @@ has_package() {
     libc6-dev) has_header stdio.h ;;
     libc6-dev-arm64-cross) CC=aarch64-linux-gnu-gcc has_header stdio.h ;;
     libclang-rt-dev) has_clang_runtime ;;
+    libarchive-dev) pkg-config --exists libarchive ;;
     libc-ares-dev) pkg-config --exists libcares ;;
     libcurl4-openssl-dev) pkg-config --exists libcurl ;;
     libhiredis-dev) pkg-config --exists hiredis ;;

@@ -18,6 +18,7 @@ BROKEN_PAGES = [
     ("status 3", program(3) + block("text", "yes")),
     ("next block", program(0)),
     ("next block", program(0) + block("console", "$ true")),
+    ("instead of", block("console", "$ echo a\nb")),
     ("never stopped", program(0) + block("console", "$ ./server &\nyes")),
     ("instead of", program(0) + block("console", "$ ./server &\nyes\n$ echo a\nb\n$ kill %1")),
     ("looks like code", block("text", "sley_await(op);")),

@@ -61,7 +61,7 @@ def blank(found: re.Match[str]) -> str:
 
 
 def read(page: Path) -> tuple[list[Block], list[str]]:
-    """Return the page's C and C++ blocks, and a fault for any code outside them."""
+    """Return the code blocks, the console blocks that follow no program, and stray code."""
     text = page.read_text()
     blocks = [
         Block(
@@ -82,7 +82,12 @@ def read(page: Path) -> tuple[list[Block], list[str]]:
         for other in [prose, *blocks]
         if other.label not in LANGUAGES and (found := LOOKS_LIKE_C.search(other.text))
     ]
-    return [block for block in blocks if block.label in LANGUAGES], faults
+    shown = [block.after for block in blocks if block.label in LANGUAGES and block.is_program]
+    return [
+        block
+        for block in blocks
+        if block.label in LANGUAGES or (block.label == "console" and block not in shown)
+    ], faults
 
 
 def broken_links(page: Path) -> list[str]:

@@ -1,7 +1,8 @@
 """Checks the manual against a build: run.py BUILD_DIR [PAGE...]
 
-It installs the build, compiles every C and C++ block, runs those that have a main, and follows the
-links. With no PAGE it takes every Markdown file, and also proves that it refuses broken pages.
+It installs the build, compiles every C and C++ block, runs those that have a main, replays every
+console block, and follows the links.
+With no PAGE it takes every Markdown file, and also proves that it refuses broken pages.
 docs/building.md says how to write a block.
 """
 
@@ -35,6 +36,7 @@ def pkg_config(*words: str) -> list[str]:
 class Checker:
     def __init__(self, build: Path, work: Path) -> None:
         self.work = work
+        self.examples = build.resolve() / "examples"
         prefix = work / "prefix"
         subprocess.run(["cmake", "--install", build, "--prefix", prefix], check=True,
                        stdout=subprocess.DEVNULL)
@@ -44,7 +46,7 @@ class Checker:
         names = [module.stem for module in modules]
         self.for_programs = [
             "-Wl,--as-needed", f"-Wl,-rpath,{folder.parent}",
-            *pkg_config("--cflags", "--libs", *names),
+            *pkg_config("--cflags", "--libs", *names, "libarchive"),
         ]
         others = pkg_config("--cflags-only-I", "glib-2.0", "libuv", "libcurl")
         self.for_fragments = FOR_FRAGMENTS + pkg_config("--cflags", *names)
@@ -52,6 +54,19 @@ class Checker:
 
     def check_block(self, block: pages.Block) -> list[str]:
         folder = Path(tempfile.mkdtemp(dir=self.work))
+        try:
+            if block.label == "console":
+                (folder / "examples").symlink_to(self.examples)
+                session.replay(block.text, folder, "")
+            else:
+                self.compile(block, folder)
+                if block.is_program:
+                    run_program(block.after, folder)
+        except session.Mismatch as mismatch:
+            return [f"{block.place}: {mismatch}"]
+        return []
+
+    def compile(self, block: pages.Block, folder: Path) -> None:
         language = pages.LANGUAGES[block.label]
         flags = self.for_programs if block.is_program else self.for_fragments
         for compiler in COMPILERS[language]:
@@ -59,13 +74,7 @@ class Checker:
             result = subprocess.run([*command, "-o", str(folder / "program")], text=True,
                                     input=block.source(), capture_output=True)
             if result.returncode != 0:
-                return [f"{block.place}: {compiler} refuses this block:\n{result.stderr}"]
-        try:
-            if block.is_program:
-                run_program(block.after, folder)
-        except session.Mismatch as mismatch:
-            return [f"{block.place}: {mismatch}"]
-        return []
+                raise session.Mismatch(f"{compiler} refuses this block:\n{result.stderr}")
 
     def check_page(self, page: Path) -> list[str]:
         blocks, faults = pages.read(page)

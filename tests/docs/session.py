@@ -17,14 +17,15 @@ class Mismatch(Exception):
 
 
 def with_free_ports(session: str, stack: ExitStack) -> str:
-    """Replace each loopback port by one that is held for this session."""
+    """Replace each loopback port that a command names by one that is held for this session."""
     ports = {}
-    for port in set(re.findall(r"127\.0\.0\.1:(\d+)", session)):
+    commands = "".join(re.findall(r"(?m)^\$ (?:.*\\\n)*.*\n", session))
+    for port in set(re.findall(r"127\.0\.0\.1:(\d+)", commands)):
         held = stack.enter_context(socket.socket())
         held.bind(("127.0.0.1", 0))
         held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         ports[port] = str(held.getsockname()[1])
-    return re.sub(r"(?<=127\.0\.0\.1:)\d+", lambda found: ports[found[0]], session)
+    return re.sub(r"(?<=127\.0\.0\.1:)\d+", lambda found: ports.get(found[0], found[0]), session)
 
 
 def start(command: str, folder: Path, backend: str, stack: ExitStack) -> subprocess.Popen[bytes]:
