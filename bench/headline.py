@@ -73,7 +73,8 @@ HEADLINE: Groups = {
         timed("spawn-park", usual("futures", 1000), times_but_tmc(2)),
         timed("skynet", usual("skynet", MILLION), times_but_tmc(4), length=0),
         # State Threads is no rival here: it counts its timeout from a stale clock.
-        timed("race", usual("race"), times(2, "asio", "fiber", "go", "libfiber", "photon", "tokio")),
+        timed("race", usual("race"),
+              times(2, "asio", "fiber", "go", "libfiber", "photon", "tokio")),
         timed("race-any", usual("race-any"), times(3)),
         timed("channel", usual("channel", size=8), times(1.5)),
         timed("channel-await", usual("channel-await", size=8)),

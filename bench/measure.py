@@ -145,19 +145,19 @@ def measure(program: Program, row: Row, seconds: float, generators: Path) -> Sam
     if case.shape == "library-size":
         return stripped_size(program.library) if program.library else None
     cores = CORES[-1:] if row.one_core else CORES[-case.threads:]
-    command, usual_arguments = pinned(cores, program.path), [case.argument, str(seconds)]
+    command, usual = pinned(cores, program.path), [case.argument, str(seconds)]
     settings = {f"BENCH_{name}": str(value) for name, value in row.settings.items()}
     environment = {**os.environ, **program.environment, **settings}
     if row.load:
         port = free_port(row.load.protocol)
-        arguments = server_arguments(program.rival, case, port) if program.rival else usual_arguments
+        arguments = server_arguments(program.rival, case, port) if program.rival else usual
         sample = run_server(command + arguments, environment, port, row.load, case.count, seconds,
                             generators) if arguments else None
     elif program.rival:
         run = partial(output_of, command, environment, seconds)
         sample = time_rival(program.rival, case, seconds, run)
     else:
-        sample = figures_from(command + usual_arguments, environment, seconds)
+        sample = figures_from(command + usual, environment, seconds)
     if sample is None and not program.library and case.shape in PLAIN_SHAPES:
         plain = replace(row, case=replace(case, shape=PLAIN_SHAPES[case.shape]))
         return measure(program, plain, seconds, generators)

@@ -35,7 +35,6 @@ has_package() {
     xz-utils) command -v xz ;;
     locales) test -e /usr/share/i18n/locales/tr_TR ;;
     musl-tools) command -v musl-gcc ;;
-    nghttp2-client) command -v h2load ;;
     qemu-system-x86) command -v qemu-system-x86_64 ;;
     python3-websockets) python3 -c 'import websockets' || /usr/bin/python3 -c 'import websockets' ;;
     nghttp2-client) command -v h2load ;;
