@@ -25,11 +25,11 @@ foreach(name dns http pg redis tls)
         sley_add_rows(${name} sley-${name})
     endif()
 endforeach()
-if(TARGET sley-dns AND TARGET sley-http)
+if(TARGET sley-dns AND TARGET sley-http AND TARGET sley-pg)
     add_executable(cancel_simulated_test simulated_rows.c)
     sley_compile_settings(cancel_simulated_test)
     target_link_libraries(cancel_simulated_test
-        PRIVATE sley-cancel-driver sley-test-support sley-dns sley-http)
+        PRIVATE sley-cancel-driver sley-test-support sley-dns sley-http sley-pg)
     add_test(NAME cancel_simulated.sim COMMAND cancel_simulated_test)
     set_tests_properties(cancel_simulated.sim PROPERTIES LABELS sim TIMEOUT 120
         ENVIRONMENT SLEY_BACKEND=sim)

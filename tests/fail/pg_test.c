@@ -44,4 +44,27 @@ static void statements(void)
     sley_pg_destroy(db);
 }
 
-SWEEP(SCENARIO(statements, .set_up = start_postgres, .also = {ENOBUFS, EINPROGRESS}, .sample = 12))
+static ssize_t give_back(const sley_pg_sim_statement *statement, sley_pg_sim_reply *reply,
+                         void *unused)
+{
+    (void)unused;
+    return statement->count ? sley_pg_sim_add_row(reply, NULL, statement->values, 1) : 0;
+}
+
+static void simulated_statements(void)
+{
+    sley_pg *db;
+    sley_loop_close();
+    if (!ok(sley_loop_open(&(sley_loop_options){.backend = "sim"})))
+        return;
+    sley_future *server = sley_spawn(sley_pg_sim_serve(give_back, NULL));
+    if (ok(sley_pg_create(&db, "", NULL)))
+        succeeds(sley_pg_lease(db, NULL, transact, NULL));
+    sley_pg_destroy(db);
+    is(sley_future_stop(server), -ECANCELED);
+    sley_future_release(server);
+    sley_loop_close();
+}
+
+SWEEP(SCENARIO(statements, .set_up = start_postgres, .also = {ENOBUFS, EINPROGRESS}, .sample = 12),
+      SCENARIO(simulated_statements, .also = {ENOTSUP, ENOBUFS}))

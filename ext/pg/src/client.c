@@ -34,6 +34,8 @@ static void destroy_item(void *item, void *unused)
  * of the stream takes a further read to see, and may not have arrived. */
 static bool is_still_open(sley__pg_connection *connection)
 {
+    if (connection->simulated || sley_sim_offline())
+        return connection->simulated && sley__pg_sim_is_serving();
     connection->heard = false;
     do {
         if (!PQconsumeInput(connection->conn))
@@ -54,10 +56,10 @@ static ssize_t lease_from_pool(sley__pg_client *client, sley_pg_result *result,
 
     sley__pg_connection *connection = item;
     connection->client = client;
-    if (connection->conn && !is_still_open(connection))
+    if (!sley__pg_is_up(connection) || !is_still_open(connection)) {
         sley__pg_disconnect(connection);
-    if (!connection->conn)
         status = sley__pg_connect(connection, result);
+    }
     if (status < 0)
         sley_lease_drop(client->pool, connection);
     else
@@ -105,8 +107,6 @@ static ssize_t wait_for_turn(sley_pg *db, sley_pg_result *result)
 
 ssize_t sley__pg_acquire(sley_pg *db, sley_pg_result *result, sley__pg_connection **out)
 {
-    if (sley_sim_offline())
-        return sley__pg_fail(result, -ENOTSUP, "sley-pg does not run on the simulation");
     if (sley_cancelled())
         return sley__pg_fail_plainly(result, -ECANCELED);
     if (!db->connection)
@@ -121,7 +121,7 @@ void sley__pg_release(sley_pg *db, sley__pg_connection *connection)
      * passing it on. It must not stop another user's statement. */
     if (db->connection)
         sley_mutex_unlock(&db->turn);
-    else if (PQtransactionStatus(connection->conn) == PQTRANS_IDLE && !connection->stray_cancel)
+    else if (sley__pg_state(connection) == PQTRANS_IDLE && !connection->stray_cancel)
         sley_lease_return(db->client->pool, connection);
     else
         sley_lease_drop(db->client->pool, connection);

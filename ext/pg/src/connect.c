@@ -125,6 +125,8 @@ static ssize_t connect_to_any(sley__pg_connection *connection, sley__pg_hosts *h
 
 ssize_t sley__pg_connect(sley__pg_connection *connection, sley_pg_result *result)
 {
+    if (sley_sim_offline())
+        return sley__pg_sim_connect(connection, result);
     sley__pg_hosts hosts = {0};
     ssize_t status = sley__pg_hosts_find(&hosts, connection->client, result);
     if (status == 0)
@@ -141,4 +143,22 @@ void sley__pg_disconnect(sley__pg_connection *connection)
 {
     PQfinish(connection->conn);
     connection->conn = NULL;
+    connection->simulated = 0;
+}
+
+PGTransactionStatusType sley__pg_state(const sley__pg_connection *connection)
+{
+    return connection->simulated ? connection->simulated_state
+                                 : PQtransactionStatus(connection->conn);
+}
+
+bool sley__pg_is_up(const sley__pg_connection *connection)
+{
+    return sley__pg_state(connection) != PQTRANS_UNKNOWN;
+}
+
+bool sley__pg_in_transaction(const sley__pg_connection *connection)
+{
+    PGTransactionStatusType state = sley__pg_state(connection);
+    return state == PQTRANS_INTRANS || state == PQTRANS_INERROR;
 }

@@ -17,6 +17,9 @@ typedef struct sley__pg_connection {
     bool heard;        /* A notice has arrived since this was last reset. */
     bool committed;    /* Work may have been committed since this was last reset. */
     bool stray_cancel; /* A cancel request was sent that did not stop a statement. */
+    /* On the simulation these stand in for `conn`. The number is 0 where that would be NULL. */
+    uint64_t simulated;
+    PGTransactionStatusType simulated_state;
     /* The last statement that failed, for the result of the transaction or lease around it. */
     ssize_t failed_with;
     sley_pg_result failure;
@@ -52,6 +55,11 @@ ssize_t sley__pg_run_body(sley_pg *db, sley__pg_connection *connection, sley_pg_
 ssize_t sley__pg_connect(sley__pg_connection *connection, sley_pg_result *result);
 void sley__pg_disconnect(sley__pg_connection *connection);
 
+/* PQTRANS_UNKNOWN for a connection that is not up. */
+PGTransactionStatusType sley__pg_state(const sley__pg_connection *connection);
+bool sley__pg_is_up(const sley__pg_connection *connection);
+bool sley__pg_in_transaction(const sley__pg_connection *connection);
+
 /* Describes the wait that libpq asks for between two steps of making a connection. */
 sley_op *sley__pg_polled(int fd, PostgresPollingStatusType need);
 
@@ -81,12 +89,24 @@ ssize_t sley__pg_execute(sley__pg_connection *connection, const sley__pg_stateme
 /* Runs `sql` even in a cancelled task, and gives the connection up unless that succeeds in time. */
 void sley__pg_tidy(sley__pg_connection *connection, const char *sql);
 
-/* Whether the connection is up, and in a transaction. */
-bool sley__pg_in_transaction(const sley__pg_connection *connection);
+/* Wraps an op so that it runs in a cancelled task too, for `cancel_timeout` at most. */
+sley_op *sley__pg_despite_cancel(const sley__pg_connection *connection, sley_op *op);
+
+/* These look at the first word alone. `words` are in lower case. */
+bool sley__pg_begins_with(const char *sql, const char *words);
+bool sley__pg_is_commit(const char *sql);
 
 /* Frees what LISTEN has brought in, which libpq would keep for ever. Tells whether there was any.
  */
 bool sley__pg_drop_notifications(PGconn *conn);
+
+/* ---- sim.c ---- */
+
+ssize_t sley__pg_sim_connect(sley__pg_connection *connection, sley_pg_result *result);
+bool sley__pg_sim_is_serving(void);
+/* The part of sley__pg_execute() that talks to the server. */
+ssize_t sley__pg_sim_converse(sley__pg_connection *connection, const sley__pg_statement *statement,
+                              sley_pg_result *result);
 
 /* ---- result.c ---- */
 

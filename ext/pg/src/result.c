@@ -95,7 +95,8 @@ ssize_t sley_pg_bytes(const sley_pg_result *result, size_t row, size_t column, v
     const char *text = sley_pg_text(result, row, column);
     if (!text)
         return -ENODATA;
-    if (PQftype(result->opaque, (int)column) != SLEY__PG_BYTEA)
+    Oid type = PQftype(result->opaque, (int)column); /* A simulated column has none. */
+    if (type != SLEY__PG_BYTEA && type != InvalidOid)
         return -EINVAL;
     size_t size;
     unsigned char *bytes = PQunescapeBytea((const unsigned char *)text, &size);

@@ -42,10 +42,14 @@ static bool has_tag(PGresult *answer, const char *tag)
     return answer && strcmp(PQcmdStatus(answer), tag) == 0;
 }
 
-bool sley__pg_in_transaction(const sley__pg_connection *connection)
+bool sley__pg_begins_with(const char *sql, const char *words)
 {
-    PGTransactionStatusType status = PQtransactionStatus(connection->conn);
-    return status == PQTRANS_INTRANS || status == PQTRANS_INERROR;
+    return sley__text_starts_nocase(sql + strspn(sql, " \t\r\n"), words);
+}
+
+bool sley__pg_is_commit(const char *sql)
+{
+    return sley__pg_begins_with(sql, "commit") || sley__pg_begins_with(sql, "end");
 }
 
 bool sley__pg_drop_notifications(PGconn *conn)
@@ -105,7 +109,7 @@ static ssize_t collect(void *arg)
 
 /* ---- Cancelling ---- */
 
-static sley_op *in_spite_of_cancel(const sley__pg_connection *connection, sley_op *op)
+sley_op *sley__pg_despite_cancel(const sley__pg_connection *connection, sley_op *op)
 {
     return sley_shield(SLEY_FOREVER, sley_timeout(connection->client->options.cancel_timeout, op));
 }
@@ -135,7 +139,7 @@ static ssize_t call_off(exchange *self)
 {
     sley_op *both =
         sley_all_ok(sley_task(collect_and_tell, self), sley_task(request_until_ended, self));
-    (void)sley_await(in_spite_of_cancel(self->connection, both));
+    (void)sley_await(sley__pg_despite_cancel(self->connection, both));
     ssize_t answered = false;
     (void)sley_event_is_set(&self->ended, &answered);
     return answered ? 0 : -EINPROGRESS;
@@ -172,32 +176,15 @@ static ssize_t explain_error(const exchange *self, sley_pg_result *result)
     return self->committed ? -EINPROGRESS : -ECANCELED;
 }
 
-/* The server answers a COMMIT of a failed transaction with the tag ROLLBACK, and no error. */
-static bool commit_was_refused(const exchange *self, const char *sql)
-{
-    if (self->committed || !has_tag(self->answer, "ROLLBACK"))
-        return false;
-    sql += strspn(sql, " \t\r\n");
-    return sley__text_starts_nocase(sql, "commit") || sley__text_starts_nocase(sql, "end");
-}
-
-/* Whether the statement has ended the transaction of a sley_pg_transaction() around it. */
-static bool has_escaped(const exchange *self)
-{
-    return self->connection->depth > 0 &&
-           (self->committed || !sley__pg_in_transaction(self->connection));
-}
-
-static ssize_t judge_answer(const exchange *self, const char *sql, sley_pg_result *result)
+static ssize_t judge_answer(exchange *self, const char *sql, sley_pg_result *result)
 {
     if (is_error(self->answer))
         return explain_error(self, result);
-    if (has_escaped(self))
-        return sley__pg_misuse(result, -EINVAL,
-                               "a statement ended the transaction of sley_pg_transaction: return "
-                               "from its body instead");
-    if (commit_was_refused(self, sql))
+    /* The server answers a COMMIT of a failed transaction with the tag ROLLBACK, and no error. */
+    if (!self->committed && has_tag(self->answer, "ROLLBACK") && sley__pg_is_commit(sql))
         return sley__pg_fail(result, -EREMOTEIO, "the transaction had failed, and was rolled back");
+    sley__pg_result_fill(result, self->answer);
+    self->answer = NULL;
     return 0;
 }
 
@@ -208,62 +195,98 @@ static bool send_statement(PGconn *conn, const sley__pg_statement *s)
     return PQsendQueryParams(conn, s->sql, s->count, s->types, s->values, s->sizes, s->formats, 0);
 }
 
-static ssize_t converse(exchange *self, const sley__pg_statement *statement, sley_pg_result *result)
+static ssize_t converse(sley__pg_connection *connection, const sley__pg_statement *statement,
+                        sley_pg_result *result)
 {
-    sley__pg_connection *connection = self->connection;
-    ssize_t status = send_statement(connection->conn, statement) ? collect(self) : -ECONNRESET;
+    exchange self = {.connection = connection};
+    ssize_t status = send_statement(connection->conn, statement) ? collect(&self) : -ECONNRESET;
     if (status == -ECANCELED)
-        status = call_off(self);
+        status = call_off(&self);
     bool answered = status == 0;
-    status = answered ? judge_answer(self, statement->sql, result)
-                      : explain_no_answer(self, status, result);
+    status = answered ? judge_answer(&self, statement->sql, result)
+                      : explain_no_answer(&self, status, result);
+    PQclear(self.answer);
 
-    /* Outside its transaction, each further statement of a body would commit by itself. */
-    bool escaped = answered && has_escaped(self);
-    if (!answered || self->unconfirmed || escaped || status == -ENOBUFS)
+    if (!answered || self.unconfirmed || status == -ENOBUFS)
         sley__pg_disconnect(connection);
     else
         (void)sley__pg_drop_notifications(connection->conn);
-    connection->stray_cancel |= self->requests > (status == -ECANCELED ? 1U : 0U);
-    connection->committed |= self->committed || escaped;
-    result->in_doubt |= status < 0 && self->committed;
+    connection->stray_cancel |= self.requests > (status == -ECANCELED ? 1U : 0U);
+    connection->committed |= self.committed;
+    result->in_doubt |= status < 0 && self.committed;
     return status;
+}
+
+/* If a statement has ended the transaction of a body, each further one would commit by itself. */
+static ssize_t stop_escape(sley__pg_connection *connection, ssize_t status, sley_pg_result *result)
+{
+    if (connection->depth == 0 || !sley__pg_is_up(connection) ||
+        (sley__pg_in_transaction(connection) && !connection->committed))
+        return status;
+    sley__pg_disconnect(connection);
+    sley_pg_result_clear(result);
+    connection->committed = result->in_doubt = true;
+    return sley__pg_misuse(result, -EINVAL,
+                           "a statement ended the transaction of sley_pg_transaction: return from "
+                           "its body instead");
 }
 
 ssize_t sley__pg_execute(sley__pg_connection *connection, const sley__pg_statement *statement,
                          sley_pg_result *result)
 {
-    /* Once the transaction or the connection has failed, later failures only repeat that. */
-    bool had_failed = !connection->conn || PQtransactionStatus(connection->conn) == PQTRANS_INERROR;
-    exchange self = {.connection = connection};
+    PGTransactionStatusType before = sley__pg_state(connection);
     ssize_t status;
     if (sley_cancelled())
         status = sley__pg_fail_plainly(result, -ECANCELED);
-    else if (!connection->conn)
+    else if (before == PQTRANS_UNKNOWN)
         status = sley__pg_fail(result, -ENOTCONN, "the connection was lost or closed earlier");
+    else if (connection->simulated)
+        status = sley__pg_sim_converse(connection, statement, result);
     else
-        status = converse(&self, statement, result);
+        status = converse(connection, statement, result);
+    status = stop_escape(connection, status, result);
 
-    if (status == 0) {
-        sley__pg_result_fill(result, self.answer);
-        return 0;
-    }
-    PQclear(self.answer);
-    if (!had_failed || !connection->failed_with) {
+    /* Once the transaction or the connection has failed, later failures only repeat that. */
+    bool had_failed = before == PQTRANS_UNKNOWN || before == PQTRANS_INERROR;
+    if (status < 0 && (!had_failed || !connection->failed_with)) {
         connection->failed_with = status;
         connection->failure = *result;
     }
     return status;
 }
 
+typedef struct tidying {
+    sley__pg_connection *connection;
+    const char *sql;
+} tidying;
+
+/* When its time is up it sends no cancel request, since the connection is then closed. */
+static ssize_t tidy(void *arg)
+{
+    const tidying *self = arg;
+    exchange talk = {.connection = self->connection};
+    bool done = PQsendQuery(self->connection->conn, self->sql) && collect(&talk) == 0 &&
+                !is_error(talk.answer);
+    PQclear(talk.answer);
+    return done ? 0 : -ENOTCONN;
+}
+
+static ssize_t tidy_simulated(void *arg)
+{
+    const tidying *self = arg;
+    sley_pg_result result = {0};
+    ssize_t status =
+        sley__pg_sim_converse(self->connection, &(sley__pg_statement){.sql = self->sql}, &result);
+    sley_pg_result_clear(&result);
+    return status;
+}
+
 void sley__pg_tidy(sley__pg_connection *connection, const char *sql)
 {
-    exchange self = {.connection = connection};
-    if (!connection->conn)
+    if (!sley__pg_is_up(connection))
         return;
-    if (!PQsendQuery(connection->conn, sql) ||
-        sley_await(in_spite_of_cancel(connection, sley_task(collect, &self))) < 0 ||
-        is_error(self.answer))
+    tidying self = {connection, sql};
+    sley_op *task = sley_task(connection->simulated ? tidy_simulated : tidy, &self);
+    if (sley_await(sley__pg_despite_cancel(connection, task)) < 0)
         sley__pg_disconnect(connection);
-    PQclear(self.answer);
 }

@@ -43,7 +43,7 @@ static ssize_t without_doubt(const sley__pg_connection *connection, ssize_t stat
                              sley_pg_result *result)
 {
     result->in_doubt = connection->committed;
-    if (connection->conn || result->in_doubt)
+    if (sley__pg_is_up(connection) || result->in_doubt)
         return status;
     if (status == -EINPROGRESS)
         return sley__pg_fail_plainly(result, -ECANCELED);
@@ -57,9 +57,9 @@ static ssize_t run_statements(const block *self, sley__pg_connection *connection
     connection->depth--;
     if (status >= 0 && sley_cancelled())
         return sley__pg_fail_plainly(self->result, -ECANCELED);
-    if (status >= 0 && PQtransactionStatus(connection->conn) != PQTRANS_INTRANS) {
+    if (status >= 0 && sley__pg_state(connection) != PQTRANS_INTRANS) {
         *self->result = connection->failure; /* The body has ignored it. */
-        return connection->conn ? -EREMOTEIO : -ENOTCONN;
+        return sley__pg_is_up(connection) ? -EREMOTEIO : -ENOTCONN;
     }
     return status;
 }

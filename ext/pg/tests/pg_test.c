@@ -564,13 +564,68 @@ static void workers_and_handlers_share_a_bounded_pool(void **state)
     assert_string_equal(sley_pg_text(&result, 0, 0), "40");
 }
 
-static void the_simulation_is_kept_off_the_network(void **state)
+/* ---- On the simulation ---- */
+
+static ssize_t play_server(const sley_pg_sim_statement *statement, sley_pg_sim_reply *reply,
+                           void *unused)
+{
+    (void)unused;
+    const char *sql = statement->sql;
+    trace("%d:%s", (int)statement->connection, sql);
+    if (strcmp(sql, "echo") == 0) {
+        check(statement->count == 2 && statement->sizes[0] == 4);
+        check_equal(sley_pg_sim_add_row(reply, (const char *[]){"a", "b"}, statement->values, 2),
+                    0);
+        check_equal(sley_pg_sim_add_row(reply, NULL, statement->values, 1), -EINVAL);
+        return 7;
+    }
+    if (strcmp(sql, "slow") == 0)
+        return sley_await(sley_sleep(AGES));
+    if (strcmp(sql, "deaf") == 0)
+        return sley_await(sley_shield(SLEY_FOREVER, sley_sleep(AGES)));
+    if (strcmp(sql, "bad") == 0)
+        return sley_pg_sim_error(reply, "23505", "taken");
+    return strcmp(sql, "crash") == 0 ? -EPIPE : 0;
+}
+
+static ssize_t nest_a_failure(sley_pg *connection, void *list)
+{
+    check_equal(sley_await(sley_pg_transaction(connection, NULL, run_all, list)), -EREMOTEIO);
+    return 0;
+}
+
+static void a_function_answers_on_the_simulation(void **state)
 {
     (void)state;
+    assert_answer("1", db, "select 1"); /* This real connection must not be used there. */
     assert_int_equal(sley_loop_close(), 0);
     assert_int_equal(sley_loop_open(&(sley_loop_options){.backend = "sim"}), 0);
-    assert_fails(query(INSERT), -ENOTSUP, false, "simulation");
-    assert_fails(TRANSACTION(run_all, INSERT), -ENOTSUP, false, "simulation");
+    assert_fails(query(INSERT), -ENOTSUP, false, "without a server");
+    assert_logged_once("sley_pg_sim_serve");
+
+    sley_future *server = sley_spawn(sley_pg_sim_serve(play_server, NULL));
+    char byte;
+    assert_int_equal(sley_await(sley_pg_query(db, &result, "echo", "\\x41", NULL)), 0);
+    assert_logged_once("as many values");
+    assert_true(result.rows == 1 && result.affected == 7 && sley_pg_column(&result, "b") == 1);
+    assert_true(sley_pg_bytes(&result, 0, 0, &byte, 1) == 1 && byte == 'A');
+    assert_null(sley_pg_text(&result, 0, 1));
+    sley_pg_result_clear(&result);
+    assert_fails(sley_timeout(SLEY_S(1), query("slow")), -ETIMEDOUT, false, "cancel");
+    assert_fails(sley_timeout(SLEY_S(1), query("deaf")), -EINPROGRESS, true, "");
+    assert_fails(query("crash"), -ECONNRESET, true, "");
+    assert_trace("1:echo 1:slow 1:deaf 2:crash");
+
+    assert_fails(TRANSACTION(ignore_failure, "bad"), -EREMOTEIO, false, "taken");
+    assert_string_equal(result.sqlstate, "23505");
+    assert_fails(TRANSACTION(run_all, "crash"), -ENOTCONN, false, "");
+    assert_trace("3:BEGIN 3:bad 3:ROLLBACK 3:BEGIN 3:crash");
+    assert_int_equal(sley_await(TRANSACTION(nest_a_failure, "bad")), 0);
+    assert_trace("4:BEGIN 4:SAVEPOINT sley 4:bad 4:ROLLBACK TO sley; RELEASE sley 4:COMMIT");
+
+    assert_int_equal(sley_future_stop(server), -ECANCELED);
+    sley_future_release(server);
+    assert_fails(query("echo"), -ENOTCONN, false, "stopped");
 }
 
 RUN_TESTS(pg_test(values_stay_values), pg_test(bytes_make_the_round_trip),
@@ -597,4 +652,4 @@ RUN_TESTS(pg_test(values_stay_values), pg_test(bytes_make_the_round_trip),
           pg_test(the_end_of_a_tls_record_is_not_waited_for),
           cmocka_unit_test(a_look_up_holds_neither_the_loop_nor_a_cancel),
           pg_test(workers_and_handlers_share_a_bounded_pool),
-          pg_test(the_simulation_is_kept_off_the_network))
+          pg_test(a_function_answers_on_the_simulation))

@@ -7,8 +7,7 @@
  *   In doubt:   -ECONNRESET if the connection was lost; -EINPROGRESS if the server did not confirm
  *               a cancel in time; -ENOBUFS if the answer found no memory.
  *
- * `in_doubt` in the result has the last word. No statement is ever sent twice. On the simulation
- * libpq would open real sockets, so every op yields -ENOTSUP there and sends nothing. */
+ * `in_doubt` in the result has the last word. No statement is ever sent twice. */
 #ifndef SLEY_PG_H
 #define SLEY_PG_H
 
@@ -204,6 +203,50 @@ SLEY_API SLEY_USE sley_op *sley_pg_transaction(sley_pg *db, sley_pg_result *resu
  */
 SLEY_API SLEY_USE sley_op *sley_pg_lease(sley_pg *db, sley_pg_result *result, sley_pg_body_fn *fn,
                                          void *arg);
+
+/* ---- On the simulation, where libpq sends nothing and a test answers every statement ---- */
+
+/** A statement as the test gets it. A script is one statement here. */
+typedef struct sley_pg_sim_statement {
+    const char *sql;           /**< As the op was given it. */
+    const char *const *values; /**< Each is NULL, or has a zero after its bytes. */
+    const size_t *sizes;       /**< Of each value. */
+    size_t count;              /**< Of `values`. */
+    uint64_t connection;       /**< Counts up from 1, and is never used again once it is closed. */
+} sley_pg_sim_statement;
+
+/** What the test answers to one statement. It is valid until the function returns. */
+typedef struct sley_pg_sim_reply sley_pg_sim_reply;
+
+/** Stands in for all servers. Each statement gets a task that calls it, and that is cancelled when
+ * the statement is. That includes sley-pg's own: "BEGIN", "COMMIT", "ROLLBACK", those of savepoints
+ * and "DISCARD ALL". It may await, which is how a test adds a delay.
+ *
+ * Returns: 0 or more, which becomes `affected`; what sley_pg_sim_error() returned; -ECANCELED; or
+ *          any other failure, for a lost connection. */
+typedef ssize_t sley_pg_sim_fn(const sley_pg_sim_statement *statement, sley_pg_sim_reply *reply,
+                               void *arg);
+
+/** Describes answering the statements of all the simulation's loops, until it is cancelled. Before
+ * it has started an op gives -ENOTSUP, logged, and after it has ended -ENOTCONN.
+ *
+ * Yields:  -ENOMEM; or, logged, -EINVAL, -ENOTSUP outside a simulation, and -EBUSY if another is
+ *          running.
+ * Cancel:  cancels the calls of `fn`, and yields -ECANCELED once they have returned.
+ * Borrows: `arg` until the op ends. */
+SLEY_API SLEY_USE sley_op *sley_pg_sim_serve(sley_pg_sim_fn *fn, void *arg);
+
+/** Adds a copy of a row of `n` values, each a string or NULL. The `names` of the first row name the
+ * columns, and may be NULL.
+ *
+ * Returns: 0; -ENOMEM; or -EINVAL, logged, if `n` is 0 or differs from the first row's. */
+SLEY_API int sley_pg_sim_add_row(sley_pg_sim_reply *reply, const char *const names[],
+                                 const char *const values[], size_t n);
+
+/** Makes the answer an error from the server. Both strings are copied.
+ *
+ * Returns: -EREMOTEIO, for the function to return; or -EINVAL, logged, for a NULL argument. */
+SLEY_API int sley_pg_sim_error(sley_pg_sim_reply *reply, const char *sqlstate, const char *message);
 
 SLEY_END_DECLS
 
