@@ -5,6 +5,7 @@ set(fetch_needs sley-http)
 set(http_server_needs sley-tls http_parser)
 set(postgres_needs sley-pg)
 set(redis_cache_needs sley-redis)
+set(service_needs sley-pg sley-redis sley-tls sley-web)
 
 sley_find_plain(http_parser http_parser.h http_parser_init)
 

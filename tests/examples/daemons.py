@@ -62,6 +62,12 @@ def daemon(kind: str, settings: str = "") -> Iterator[Daemon]:
             server.kill()
 
 
+def conninfo(port: int) -> str:
+    """A connection string for the postgres at `port`."""
+    return (f"hostaddr=127.0.0.1 port={port} user=test dbname=postgres passfile=/nonexistent "
+            "sslmode=disable gssencmode=disable")
+
+
 @contextmanager
 def certificates() -> Iterator[Path]:
     """A folder with what certificates.sh makes."""

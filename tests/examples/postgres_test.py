@@ -7,15 +7,10 @@ import time
 import unittest
 from contextlib import ExitStack
 
-from daemons import Daemon, daemon
+from daemons import Daemon, conninfo, daemon
 from support import PATIENCE_S, command, run
 
 SLEEPERS = "select count(*) from pg_stat_activity where wait_event = 'PgSleep'"
-
-
-def conninfo(port: int) -> str:
-    return (f"hostaddr=127.0.0.1 port={port} user=test dbname=postgres passfile=/nonexistent "
-            "sslmode=disable gssencmode=disable")
 
 
 class PostgresTest(unittest.TestCase):
