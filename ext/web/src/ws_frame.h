@@ -61,26 +61,37 @@ static inline size_t sley__ws_header_write(uint8_t *out, ws_opcode opcode, uint6
     return size;
 }
 
-/* Copies `size` bytes and masks or unmasks them, which is the same. Compilers turn the first loop
- * into vector instructions. */
-static inline void sley__ws_mask(uint8_t *restrict out, const uint8_t *restrict in, size_t size,
+/* The compiler's vectors become the processor's, or plain words. */
+typedef uint32_t ws_lanes __attribute__((vector_size(16)));
+
+static inline void sley__ws_mask_lanes(uint8_t *out, const uint8_t *in, uint32_t mask)
+{
+    ws_lanes lanes;
+    memcpy(&lanes, in, sizeof lanes);
+    lanes ^= mask;
+    memcpy(out, &lanes, sizeof lanes);
+}
+
+/* Copies `size` bytes and masks or unmasks them, which is the same. */
+static inline void sley__ws_mask(uint8_t *out, const uint8_t *in, size_t size,
                                  const uint8_t mask[WS_MASK_SIZE])
 {
-    uint32_t half;
-    memcpy(&half, mask, sizeof half);
-    uint64_t wide = half | (uint64_t)half << 32;
+    uint32_t whole;
+    memcpy(&whole, mask, sizeof whole);
     size_t at = 0;
-    for (; size - at >= 32; at += 32) {
-        uint64_t a[2], b[2];
-        memcpy(a, in + at, 16);
-        memcpy(b, in + at + 16, 16);
-        a[0] ^= wide, a[1] ^= wide, b[0] ^= wide, b[1] ^= wide;
-        memcpy(out + at, a, 16);
-        memcpy(out + at + 16, b, 16);
+    for (; at + 64 <= size; at += 64) {
+        sley__ws_mask_lanes(out + at, in + at, whole);
+        sley__ws_mask_lanes(out + at + 16, in + at + 16, whole);
+        sley__ws_mask_lanes(out + at + 32, in + at + 32, whole);
+        sley__ws_mask_lanes(out + at + 48, in + at + 48, whole);
     }
+    if (at == size)
+        return;
+    for (; at + 16 <= size; at += 16)
+        sley__ws_mask_lanes(out + at, in + at, whole);
     for (uint32_t word; size - at >= sizeof word; at += sizeof word) {
         memcpy(&word, in + at, sizeof word);
-        word ^= half;
+        word ^= whole;
         memcpy(out + at, &word, sizeof word);
     }
     for (; at < size; at++)

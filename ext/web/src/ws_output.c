@@ -38,29 +38,37 @@ static int write_bytes(const sley_ws *ws, const void *data, size_t size)
     return result < 0 ? (int)result : 0;
 }
 
-static int write_masked(sley_ws *ws, ws_opcode opcode, const void *payload, size_t size)
+/* `frame` has room for a header and the payload. */
+static inline int write_joined(sley_ws *ws, uint8_t *frame, ws_opcode opcode, const void *payload,
+                               size_t size)
 {
-    uint8_t small[WS_MAX_HEADER + SMALL_PAYLOAD];
-    uint8_t *frame = size <= SMALL_PAYLOAD ? small : malloc(WS_MAX_HEADER + size);
-    if (!frame)
-        return -ENOMEM;
-    uint8_t *mask = frame + sley__ws_header_write(frame, opcode, size);
-    frame[1] |= WS_MASKED;
-    int error = take_mask(ws, mask);
-    if (error == 0) {
-        sley__ws_mask(mask + WS_MASK_SIZE, payload, size, mask);
-        error = write_bytes(ws, frame, (size_t)(mask - frame) + WS_MASK_SIZE + size);
+    uint8_t *at = frame + sley__ws_header_write(frame, opcode, size);
+    if (ws->is_client) {
+        int error = take_mask(ws, at);
+        if (error < 0)
+            return error;
+        frame[1] |= WS_MASKED;
+        sley__ws_mask(at + WS_MASK_SIZE, payload, size, at);
+        at += WS_MASK_SIZE;
+    } else if (size != 0) {
+        memcpy(at, payload, size);
     }
-    if (frame != small)
-        free(frame);
-    return error;
+    return write_bytes(ws, frame, (size_t)(at - frame) + size);
 }
 
-static int write_unmasked(const sley_ws *ws, ws_opcode opcode, const void *payload, size_t size)
+/* A server needs no mask, so it saves a copy by writing the payload from where it is. */
+__attribute__((noinline)) static int write_large(sley_ws *ws, ws_opcode opcode, const void *payload,
+                                                 size_t size)
 {
+    if (ws->is_client) {
+        uint8_t *frame = malloc(WS_MAX_HEADER + size);
+        int result = frame ? write_joined(ws, frame, opcode, payload, size) : -ENOMEM;
+        free(frame);
+        return result;
+    }
     uint8_t header[WS_MAX_HEADER];
     int error = write_bytes(ws, header, sley__ws_header_write(header, opcode, size));
-    if (error < 0 || size == 0 || (error = write_bytes(ws, payload, size)) == 0)
+    if (error < 0 || write_bytes(ws, payload, size) == 0)
         return error;
     /* There is no memory for the payload, and the header cannot be taken back. */
     sley_stream_reset(ws->stream);
@@ -69,10 +77,11 @@ static int write_unmasked(const sley_ws *ws, ws_opcode opcode, const void *paylo
 
 static int write_frame(sley_ws *ws, ws_opcode opcode, const void *payload, size_t size)
 {
+    uint8_t frame[WS_MAX_HEADER + SMALL_PAYLOAD];
     if (!has_room(ws))
         return -EAGAIN;
-    return ws->is_client ? write_masked(ws, opcode, payload, size)
-                         : write_unmasked(ws, opcode, payload, size);
+    return size <= SMALL_PAYLOAD ? write_joined(ws, frame, opcode, payload, size)
+                                 : write_large(ws, opcode, payload, size);
 }
 
 /* ---- Waiting for room ---- */
