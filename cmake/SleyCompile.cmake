@@ -22,6 +22,8 @@ function(sley_compile_settings target)
     if(WIN32)
         # Windows 10, without the parts of windows.h that take everyday words for their names.
         target_compile_definitions(${target} PRIVATE _WIN32_WINNT=0x0A00 NOGDI NOUSER NOSERVICE)
+        # Nor its vector intrinsics, which take more than half of the time to compile a file.
+        target_compile_definitions(${target} PRIVATE __X86INTRIN_H)
     else()
         target_compile_definitions(${target} PRIVATE _GNU_SOURCE)
     endif()
