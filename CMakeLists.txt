@@ -89,10 +89,14 @@ if(TARGET sley-test-support)
     add_subdirectory(tests/cancel) # It has rows for the extensions.
     add_subdirectory(tests/fail) # After the extensions, which it covers too.
     add_subdirectory(tests/sim/servers) # One of them needs sley-tls.
+    if(TARGET sley-web)
+        add_subdirectory(tests/cpp/web)
+    endif()
 endif()
 
 if(SLEY_EXAMPLES)
     add_subdirectory(examples)
+    add_subdirectory(examples/cpp)
     if(TARGET sley-test-support)
         sley_add_test_scripts(${PROJECT_SOURCE_DIR}/tests/examples)
     endif()

@@ -20,7 +20,7 @@ inline executor_ref this_loop() noexcept
 inline pool make_pool(int threads = -1)
 {
     pool made;
-    detail::check(sley_pool_create(made.out(), threads));
+    detail::insist(sley_pool_create(made.out(), threads));
     return made;
 }
 
@@ -28,7 +28,7 @@ inline pool make_pool(int threads = -1)
 inline strand make_strand(executor_ref inner)
 {
     strand made;
-    detail::check(sley_strand_create(made.out(), inner));
+    detail::insist(sley_strand_create(made.out(), inner));
     return made;
 }
 
@@ -78,18 +78,18 @@ template <class Servant> class active_object
     template <class... Args>
     explicit active_object(Args &&...args) : servant_(std::forward<Args>(args)...)
     {
-        detail::check(sley_active_create(active_.out(), &servant_, nullptr));
+        detail::insist(sley_active_create(active_.out(), &servant_, nullptr));
     }
 
     active_object(const active_object &) = delete;
     active_object &operator=(const active_object &) = delete;
 
-    /** Describes a call of `method`, a member function or a callable that takes a `Servant &` first.
-     * `args` are kept by value. Its value is what `method` returns, of any movable type. */
+    /** Describes a call of `method`, a member function or a callable that takes a `Servant &`
+     * first. `args` are kept by value. Its value is what `method` returns, of any movable type. */
     template <class F, class... Args> auto call(F method, Args... args)
     {
-        auto bound = [fn = std::move(method),
-                      all = std::tuple<Servant &, Args...>(servant_, std::move(args)...)]() mutable {
+        auto bound = [fn = std::move(method), all = std::tuple<Servant &, Args...>(
+                                                  servant_, std::move(args)...)]() mutable {
             return std::apply(fn, std::move(all));
         };
         return sley::call(active_, std::move(bound));

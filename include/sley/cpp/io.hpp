@@ -43,7 +43,8 @@ struct buffer {
     buffer(void *first, size_t count) noexcept : data(first), size(count) {}
 
     /** From an array, a container or a view. */
-    template <class From, class Element = std::remove_pointer_t<decltype(std::data(std::declval<From &>()))>>
+    template <class From,
+              class Element = std::remove_pointer_t<decltype(std::data(std::declval<From &>()))>>
     buffer(From &&from) noexcept : data(std::data(from)), size(std::size(from) * sizeof(Element))
     {
         static_assert(std::is_trivially_copyable_v<Element>);
@@ -80,11 +81,16 @@ template <class Handle, class Make> auto opening(Make make)
         [](Handle &made, ssize_t) { return std::move(made); });
 }
 
-/* Text for a call of C, which would stop at a zero byte. Such text becomes one that it refuses. */
-inline std::string c_string(std::string_view text)
+/* A call of C would stop at a zero byte, so text that has one becomes text that such calls refuse:
+ * no address, name or header has a line break. */
+inline std::string_view without_zero(std::string_view text) noexcept
 {
-    return std::string(text.find('\0') == text.npos ? text : "(text with a zero byte)");
+    return text.find('\0') == text.npos ? text : "(text with a zero byte)\n";
 }
+
+inline std::string c_string(std::string_view text) { return std::string(without_zero(text)); }
+
+inline iovec part_of(bytes b) noexcept { return {const_cast<void *>(b.data), b.size}; }
 
 } // namespace detail
 
@@ -139,6 +145,13 @@ template <class Data = bytes> auto write(borrowed<sley_stream> s, Data &&data)
                               [s](bytes b) { return sley_write(s, b.data, b.size); });
 }
 
+/** sley_writev() of what sley::bytes can be made from. It borrows each part. */
+template <class... Parts> auto write_parts(borrowed<sley_stream> s, const Parts &...parts) noexcept
+{
+    iovec all[] = {detail::part_of(parts)...};
+    return checked(sley_writev(s, all, sizeof...(parts)));
+}
+
 /** sley_flush(). */
 inline auto flush(borrowed<sley_stream> s) noexcept { return checked<void>(sley_flush(s)); }
 
@@ -161,7 +174,7 @@ inline auto copy(borrowed<sley_stream> from, borrowed<sley_stream> to) noexcept
 inline listener listen(std::string_view address, const sley_socket_options *options = nullptr)
 {
     listener made;
-    detail::check(sley_listen(made.out(), detail::c_string(address).c_str(), options));
+    detail::insist(sley_listen(made.out(), detail::c_string(address).c_str(), options));
     return made;
 }
 
@@ -183,7 +196,7 @@ inline auto connect(std::string_view address, const sley_socket_options &options
 inline udp open_udp(std::string_view local, const sley_socket_options *options = nullptr)
 {
     udp made;
-    detail::check(sley_udp_open(made.out(), detail::c_string(local).c_str(), options));
+    detail::insist(sley_udp_open(made.out(), detail::c_string(local).c_str(), options));
     return made;
 }
 
@@ -201,17 +214,54 @@ template <class Data = bytes> auto send(borrowed<sley_udp> u, Data &&data, const
                               [u, to](bytes b) { return sley_udp_send(u, b.data, b.size, &to); });
 }
 
+/** sley_udp_sendv() of what sley::bytes can be made from. It borrows each part. */
+template <class... Parts>
+auto send_parts(borrowed<sley_udp> u, const sley_addr *to, const Parts &...parts) noexcept
+{
+    iovec all[] = {detail::part_of(parts)...};
+    return checked(sley_udp_sendv(u, all, sizeof...(parts), to));
+}
+
 /** sley_udp_recv(). Its value is the datagram's size. */
 inline auto recv(borrowed<sley_udp> u, buffer into, sley_addr *from = nullptr) noexcept
 {
     return checked(sley_udp_recv(u, into.data, into.size, from));
 }
 
+/** Bytes from malloc(), which it owns. */
+class message
+{
+  public:
+    /** Takes `size` bytes at `owned` over. */
+    message(void *owned, size_t size) noexcept : bytes_(owned), size_(size) {}
+    /** The first byte. */
+    const char *data() const noexcept { return static_cast<const char *>(bytes_.get()); }
+    /** How many there are. */
+    size_t size() const noexcept { return bytes_ ? size_ : 0; }
+    /** All of them. */
+    operator std::string_view() const noexcept { return {data(), size()}; }
+
+  private:
+    static void release(void *owned) noexcept { std::free(owned); }
+
+    handle<void, release> bytes_;
+    size_t size_;
+};
+
+/** sley_recv_by_seq_alloc(). Its value is a sley::message. */
+inline auto recv_by_seq(borrowed<sley_demux> d, uint64_t seq) noexcept
+{
+    return detail::state_op(
+        static_cast<void *>(nullptr),
+        [d, seq](void *&data) { return sley_recv_by_seq_alloc(d, seq, &data); },
+        [](void *data, ssize_t size) { return message(data, static_cast<size_t>(size)); });
+}
+
 /** sley_addr_parse(). It throws a sley::error if that fails. */
 inline sley_addr parse_addr(std::string_view text)
 {
     sley_addr parsed;
-    detail::check(sley_addr_parse(&parsed, detail::c_string(text).c_str()));
+    detail::insist(sley_addr_parse(&parsed, detail::c_string(text).c_str()));
     return parsed;
 }
 
@@ -226,7 +276,7 @@ inline std::string to_string(const sley_addr &addr)
 inline sley_addr local_addr(borrowed<sley_listener> l)
 {
     sley_addr bound;
-    detail::check(sley_listener_addr(l, &bound));
+    detail::insist(sley_listener_addr(l, &bound));
     return bound;
 }
 
@@ -234,7 +284,7 @@ inline sley_addr local_addr(borrowed<sley_listener> l)
 inline sley_addr local_addr(borrowed<sley_udp> u)
 {
     sley_addr bound;
-    detail::check(sley_udp_addr(u, &bound));
+    detail::insist(sley_udp_addr(u, &bound));
     return bound;
 }
 

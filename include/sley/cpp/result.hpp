@@ -221,7 +221,7 @@ template <class T> ssize_t code_of(const result<T> &outcome) noexcept
 }
 
 /* For a call of the C library that returns 0 or a negative errno. */
-inline void check(ssize_t code)
+inline void insist(ssize_t code)
 {
     if (code < 0)
         failure(code).raise();
