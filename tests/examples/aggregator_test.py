@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from support import PATIENCE_S, Address, Server, address_text, run, serving
 
+PROGRAM = os.environ.get("SLEY_AGGREGATOR", "aggregator")  # It has a twin in C++.
 NEVER_MS = 600_000
 LARGEST = 65_507  # bytes in an IPv4 datagram
 BOUND = 16_384  # requests in flight
@@ -58,7 +59,7 @@ class AggregatorTest(unittest.TestCase):
         arguments = [address_text((listen, 0))]
         arguments += [address_text(backend.getsockname()) for backend in self.backends]
         arguments += [str(timeout_ms)] if timeout_ms else []
-        server = self.resources.enter_context(serving("aggregator", *arguments))
+        server = self.resources.enter_context(serving(PROGRAM, *arguments))
         self.client = self.udp(listen)
         self.client.connect(server.address)
         return server
@@ -276,12 +277,12 @@ class AggregatorTest(unittest.TestCase):
     def test_it_can_be_started_again_on_its_port_at_once(self) -> None:
         backend, listen = address_text(self.udp().getsockname()), "127.0.0.1:0"
         for _ in range(5):
-            with serving("aggregator", listen, backend, backend) as server:
+            with serving(PROGRAM, listen, backend, backend) as server:
                 self.assertIn(listen, ["127.0.0.1:0", address_text(server.address)])
                 listen = address_text(server.address)
 
     def test_with_no_arguments_it_shows_itself_at_work(self) -> None:
-        demo = run("aggregator")
+        demo = run(PROGRAM)
         self.assertEqual((demo.returncode, demo.stderr), (0, ""))
         self.assertRegex(demo.stdout, r"hello +-> HELLOolleh")
         self.assertRegex(demo.stdout, r"anyone\? +-> timeout")
@@ -303,7 +304,7 @@ class AggregatorTest(unittest.TestCase):
             ([taken, backend, backend], re.escape(taken) + ".*in use"),
         ]:
             with self.subTest(arguments):
-                refused = run("aggregator", *arguments)
+                refused = run(PROGRAM, *arguments)
                 self.assertGreater(refused.returncode, 0)
                 self.assertEqual(refused.stdout, "")
                 self.assertRegex(refused.stderr, complaint)
