@@ -21,7 +21,7 @@ from broken import BROKEN_PAGES
 
 ROOT = Path(__file__).resolve().parents[2]
 COMPILERS = {"c": ("clang", "gcc"), "c++": ("clang++", "g++")}
-STANDARDS = {"c": "-std=c11", "c++": "-std=c++17"}
+STANDARDS = {"c": "-std=c11", "c++": "-std=c++20"}
 STRICT = "-O1 -Wall -Wextra -Wconversion -Werror".split()
 # A fragment may leave the use of what it defines to the reader, and show sley's own code.
 FOR_FRAGMENTS = ["-c", "-D_GNU_SOURCE", f"-I{ROOT}/src"] + [
