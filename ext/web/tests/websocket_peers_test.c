@@ -2,7 +2,7 @@
 #include "support/daemon.h"
 #include "ws_fixture.h"
 
-#define PEER "python3", "-B", SLEY_TEST_SUPPORT "/../../ext/web/tests/websockets_peer.py"
+#define PEER "python3", "-B", SLEY_TEST_SUPPORT "/websockets_peer.py"
 
 static void serve_python(bool secure)
 {
