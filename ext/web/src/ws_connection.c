@@ -51,7 +51,7 @@ sley_ws *sley__ws_open(sley_stream *stream, bool is_client, const char *protocol
     ws->heard_at = sley_now();
     ws->alarm_at = ws->closing_deadline = SLEY_FOREVER;
     if (protocol)
-        memcpy(ws->protocol, protocol, protocol_size);
+        memcpy(ws->protocol, protocol, protocol_size + 1);
     sley__ws_reader_start(ws);
     return ws;
 }

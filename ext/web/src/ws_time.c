@@ -74,6 +74,16 @@ static sley_ns spare_deadline(const sley_ws *ws)
 
 /* ---- The alarm ---- */
 
+/* If the loop has not run for a while, the ping is late, and the peer gets as much longer. */
+static void ping(sley_ws *ws, sley_ns due)
+{
+    ws->pinged_at = sley_now();
+    if (!ws->paused)
+        ws->heard_at += ws->pinged_at - due;
+    ws->ping_due = true;
+    sley__ws_serve_output(ws);
+}
+
 static void on_alarm(void *arg)
 {
     sley_ws *ws = sley__ws_ref(arg);
@@ -90,9 +100,7 @@ static void on_alarm(void *arg)
     } else if (ws->closing_deadline <= now) {
         sley__ws_end(ws, -ETIMEDOUT);
     } else if (ping_deadline(ws) <= now) {
-        ws->pinged_at = sley_now();
-        ws->ping_due = true;
-        sley__ws_serve_output(ws);
+        ping(ws, ping_deadline(ws));
     }
     sley__ws_watch_time(ws);
     sley__ws_unref(ws);

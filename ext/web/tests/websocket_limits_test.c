@@ -118,6 +118,16 @@ CAPPED_TEST(a_silent_peer_is_pinged_at_30_s_and_dropped_at_60)
     close_site();
 }
 
+CAPPED_TEST(a_peer_is_not_dropped_for_the_time_in_which_the_loop_was_held)
+{
+    open_site(NULL);
+    check_equal(sley_sim_stall(SLEY_S(3600)), 0);
+    began = sley_now();
+    check(ws_gets_text(raw, PING, "") && took(0));
+    check(ws_gets_close(raw, 1001) && took(30));
+    close_site();
+}
+
 CAPPED_TEST(a_message_has_60_s)
 {
     open_site(NULL);
@@ -282,6 +292,7 @@ RUN_TESTS(cmocka_unit_test(a_message_has_16_mib_in_any_number_of_fragments),
           cmocka_unit_test(unreceived_messages_hold_the_peer_back_and_are_all_kept),
           cmocka_unit_test(pongs_that_are_not_read_are_replaced_by_the_latest),
           cmocka_unit_test(a_silent_peer_is_pinged_at_30_s_and_dropped_at_60),
+          cmocka_unit_test(a_peer_is_not_dropped_for_the_time_in_which_the_loop_was_held),
           cmocka_unit_test(a_message_has_60_s),
           cmocka_unit_test(a_slow_reader_is_served_and_one_that_stops_has_30_s),
           cmocka_unit_test(the_answer_to_a_close_has_5_s),
