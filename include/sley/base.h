@@ -1,7 +1,19 @@
 /* The types, results and log hook that every other header builds on.
  *
  * A result of zero or more is success; a negative errno value is failure.
- * A zeroed or NULL options struct means the defaults. */
+ * A zeroed or NULL options struct means the defaults.
+ *
+ * A function that returns a sley_op only makes the op, and its contract says what the op does once
+ * it is run. Contracts have these parts:
+ *
+ * - Yields: the op's result. For any other function, Returns.
+ * - Cancel: what the op does if it is cancelled while it runs.
+ * - Thread: on which threads the call may be made, or the op run.
+ * - Borrows: what is not copied, and for how long it must stay valid.
+ *
+ * "Logged" means that sley also writes the cause to its log. A task "parks" when it is suspended in
+ * an await, and a "turn" is a run of a task up to that point, or one callback. A "plain thread" is
+ * code that is in no task or callback, such as main(). A "tick" is one round of a thread's loop. */
 #ifndef SLEY_BASE_H
 #define SLEY_BASE_H
 
@@ -42,11 +54,11 @@ SLEY_BEGIN_DECLS
  * Thread:  any. */
 SLEY_API const char *sley_version(void);
 
-/** Something to wait for. A constructor makes it and does nothing else, from any thread, and
- * gives NULL if there is no memory. It is run exactly once, or discarded. */
+/** Something to wait for. Any thread can make one, which starts nothing, and gets NULL if there is
+ * no memory. Each op must be run exactly once, or be given to sley_discard(). */
 typedef struct sley_op sley_op;
 
-/** A light handle to a loop, a pool or a strand. */
+/** A handle to a place where code can run: a loop, a pool or a strand. */
 typedef struct sley_executor sley_executor;
 
 /** Nanoseconds: a duration, or a point on a clock. sley's arithmetic on them saturates. */

@@ -17,7 +17,7 @@ typedef struct sley_subscription sley_subscription;
 typedef enum sley_broadcast_policy {
     /** It overwrites the oldest message, and the subscriber is told. Sends never wait. */
     SLEY_BROADCAST_OVERWRITE,
-    /** It waits for the subscriber, which so misses nothing. */
+    /** It waits for the subscriber, who therefore misses nothing. */
     SLEY_BROADCAST_WAIT,
 } sley_broadcast_policy;
 
@@ -31,8 +31,8 @@ SLEY_API int sley_broadcast_create(sley_broadcast **out, size_t max_size, size_t
 
 /** Describes copying a message into `b`, for those who are subscribed by then, if any.
  *
- * Yields:  0; or, with nothing sent, -EPIPE if `b` is closed, -EMSGSIZE if `size` is over the most,
- *          and -EINVAL, with a log line, if `data` is NULL and `size` is not 0.
+ * Yields:  0; or, with nothing sent, -EPIPE if `b` is closed, -EMSGSIZE if `size` is over
+ *          `max_size`, and -EINVAL, with a log line, if `data` is NULL and `size` is not 0.
  * Cancel:  yields -ECANCELED and sends nothing.
  * Borrows: `b` and `data` until the op has ended. */
 SLEY_API SLEY_USE sley_op *sley_broadcast_send(sley_broadcast *b, const void *data, size_t size);

@@ -7,8 +7,9 @@
 SLEY_BEGIN_DECLS
 
 /** Carries copies of items of one size, first in, first out, between any number of senders and
- * receivers. Waiters are woken oldest first. A running caller may overtake one that is waking,
- * which is then served next. Every call works from any thread. */
+ * receivers. Waiters are woken oldest first. A caller that is already running may get in ahead of a
+ * waiter that is still waking, and that waiter is then served next. Every call works from any
+ * thread. */
 typedef struct sley_channel sley_channel;
 
 /** Makes a channel that holds up to `capacity` items. If `item_size` is 0, items may be NULL.

@@ -6,9 +6,10 @@
 
 SLEY_BEGIN_DECLS
 
-/* Each takes its children over, starts them in order, and ends only after they have. Cancelling
- * it cancels them. Given a NULL child it discards the others and returns NULL. The array is not
- * kept. Ops nest 255 deep at most: one level more makes an op that yields -E2BIG and logs why. */
+/* Each of these owns the ops that it is given, its children. It starts them in order, and ends only
+ * after they have. Cancelling it cancels them. Given a NULL child it discards the others and
+ * returns NULL. The array is not kept. Ops nest 255 deep at most: one level more makes an op that
+ * yields -E2BIG and logs why. */
 
 /** Runs all side by side and waits for all.
  *
@@ -73,12 +74,12 @@ SLEY_API SLEY_USE sley_op *sley_deadline(sley_ns steady, sley_op *op);
  * It starts even when a cancelled task awaits it, so clean-up code can wait. */
 SLEY_API SLEY_USE sley_op *sley_shield(sley_ns grace, sley_op *op);
 
-/** Runs `op` on `ex`. Cancellation and the result cross over, and what it starts there belongs to
- * the caller's scope.
+/** Runs `op` on `ex`. A cancel reaches it there, and its result comes back. What it starts there
+ * belongs to the caller's scope.
  *
  * Yields:  the op's result; -ESHUTDOWN if `ex` is closed, or -EINVAL if it is NULL.
- * Cancel:  an `op` that `ex` has not reached is taken back at once, unless it holds a task or a
- *          handler, or is a shield. Otherwise it ends when `ex` gets to it.
+ * Cancel:  if `ex` has not yet begun `op`, this ends at once. But if `op` contains a task or a
+ *          handler, or is a shield, it waits until `ex` has run it.
  * Borrows: `ex` until this op starts. */
 SLEY_API SLEY_USE sley_op *sley_on(sley_executor *ex, sley_op *op);
 
@@ -95,8 +96,8 @@ typedef void sley_then_fn(ssize_t result, void *arg);
 SLEY_API SLEY_USE sley_op *sley_then(sley_op *op, sley_then_fn *fn, void *arg);
 
 /** Calls `fn` exactly once, as soon as `op` is gone: ended, never started, discarded or NULL. It is
- * for freeing what `op` borrows. Unlike sley_then() it takes no turn of its own, so it changes no
- * race. `fn` is a callback, and must not start ops.
+ * for freeing what `op` borrows. Unlike a handler it is not queued, so adding it never changes
+ * which op wins a race. `fn` is a callback, and must not start ops.
  *
  * Yields:  the op's result. */
 SLEY_API SLEY_USE sley_op *sley_finally(sley_op *op, sley_fn *fn, void *arg);

@@ -15,8 +15,8 @@ typedef struct sley_cond {
 /** Describes unlocking `m`, waiting for a notify, and locking `m` again. Only a notify wakes it,
  * but others may lock `m` first, so test the condition again.
  *
- * Yields:  0; -EPERM at once, with a log line, if `m` is not locked, or if the wait is awaited by
- *          a task that neither locked `m` nor runs under the one that did.
+ * Yields:  0; -EPERM at once, with a log line, if `m` is not locked, or if the wait is awaited by a
+ *          task that neither locked `m` nor runs as a part of the task that did.
  * Cancel:  yields -ECANCELED, unless a notify has already picked it. Either way `m` is held when
  *          it ends: locking again cannot be cancelled, and a wait that never starts never unlocks.
  * Borrows: `c` and `m` until the op has ended. */

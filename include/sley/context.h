@@ -14,8 +14,9 @@ SLEY_BEGIN_DECLS
  * by handlers, and across sley_on() and sley_blocking(). Posts, sley_start_on() and sley_spawn_on()
  * inherit nothing.
  *
- * This op is a scope, as sley_scope() is, and inside sley_scope_ok() it fails as that does. So it
- * ends after all that inherited the value, which may therefore be a local of its awaiter.
+ * This op is a scope, as sley_scope() is, so it ends only after all that inherited the value. The
+ * value may therefore be a local of the function that awaits it. Inside a sley_scope_ok(), the
+ * first failure cancels the rest here too.
  *
  * Yields:  the result of `op`, once that and everything started inside it have ended.
  * Cancel:  cancels `op` and everything started.

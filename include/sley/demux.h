@@ -41,7 +41,7 @@ typedef struct sley_demux_options {
 } sley_demux_options;
 
 /** Sorts what `u` receives. Sorting begins with the first wait, or at once if there is an
- * `unmatched` hook, and binds `u` to that loop. It is not work that keeps sley_run() going.
+ * `unmatched` hook, and binds `u` to that loop. A demux does not keep sley_run() from returning.
  *
  * Returns: 0; -EINVAL, logged, without `seq_of`; -EBUSY if `u` has a demux; -EXDEV if `u` belongs
  *          to another thread's loop; otherwise a negative errno. On failure `*out` is NULL.
@@ -112,7 +112,7 @@ SLEY_API SLEY_USE sley_op *sley_demux_wait_closed(sley_demux *d);
 /** Ends waits with -EBADF. The socket stays open, or may be closed already. NULL is ignored.
  *
  * Thread:  any, and also from `unmatched`. From a thread other than the socket's it takes effect
- *          when that thread's loop next turns, and the hooks may run until then. */
+ *          when that thread's loop next runs, and the hooks may run until then. */
 SLEY_API void sley_demux_destroy(sley_demux *d);
 
 SLEY_END_DECLS

@@ -6,15 +6,17 @@
 
 SLEY_BEGIN_DECLS
 
-/** Works from any thread. Every call here accepts NULL, as a future that ended with -ENOMEM. */
+/** A handle to an op that was spawned. It works from any thread. Every call here takes NULL for a
+ * future that ended with -ENOMEM. */
 typedef struct sley_future sley_future;
 
-/** sley_start() with a handle, which the caller must release.
+/** As sley_start(), but gives a future, which the caller must release.
  *
- * Returns: NULL, with `op` discarded, if there is no memory. Other failures are its result. */
+ * Returns: NULL, with `op` discarded, if there is no memory. Any other failure is the future's
+ *          result. */
 SLEY_API SLEY_USE sley_future *sley_spawn(sley_op *op);
 
-/** sley_start_on() with a handle, which the caller must release.
+/** As sley_start_on(), but gives a future, which the caller must release.
  *
  * Returns: as sley_spawn(). On a closed executor the result is -ESHUTDOWN.
  * Thread:  any. */
@@ -32,7 +34,7 @@ SLEY_API bool sley_future_done(sley_future *f, ssize_t *result);
 /** Cancels the future's op without waiting. No effect if it has ended or is already cancelled. */
 SLEY_API void sley_future_cancel(sley_future *f);
 
-/** Cancels `f` and waits for it, even in a cancelled task. The handle is still to be released.
+/** Cancels `f` and waits for it, even in a cancelled task. You must still release `f`.
  *
  * Returns: the future's result; -EDEADLK inside a callback, if it would have to wait. */
 SLEY_API ssize_t sley_future_stop(sley_future *f);

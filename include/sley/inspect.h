@@ -8,8 +8,8 @@
 SLEY_BEGIN_DECLS
 
 /** Writes the tree of the calling thread's scopes, tasks and ops to `fd`: their names, what each
- * waits for, whether it is cancelled, and each parked task's backtrace. Like subtrees are shown
- * once, with a count. It blocks until all is written, and logs a failure.
+ * waits for, whether it is cancelled, and each parked task's backtrace. Subtrees that are alike are
+ * shown once, with a count. It blocks until all is written, and logs a failure.
  *
  * Thread:  any, in a task, in a callback or outside both; not in a signal handler. */
 SLEY_API void sley_dump(int fd);
@@ -35,7 +35,7 @@ typedef struct sley_counters {
 } sley_counters;
 
 /** Describes reading the counters of a loop or a pool. Each loop reads its own in a turn, so this
- * waits for one that is held or is not being run.
+ * waits while a loop is busy with a long turn, or while nobody runs it.
  *
  * Yields:  0; -EINVAL, logged, for NULL or a strand; -ESHUTDOWN, logged, if a loop has closed.
  * Cancel:  yields -ECANCELED, and leaves `*out` alone.

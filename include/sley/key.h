@@ -9,7 +9,7 @@ SLEY_BEGIN_DECLS
 /** Describes a wait for the next sley_key_notify() of `key` on this thread.
  *
  * Yields:  the value notified.
- * Cancel:  yields -ECANCELED, unless a notify has already counted it. */
+ * Cancel:  yields -ECANCELED, unless sley_key_notify() has already woken it. */
 SLEY_API SLEY_USE sley_op *sley_key_wait(uint64_t key);
 
 /** Ends this thread's waits on `key`, oldest first. None of their tasks or handlers runs inside

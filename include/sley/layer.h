@@ -25,8 +25,9 @@ enum { SLEY_LAYER_PIECE = 16 * 1024 };
  * then that error, writes yield it, no hook but `destroy` runs again, and what was emitted is still
  * sent.
  *
- * exit() sends what has been encoded, and writes no closing message. It calls hooks only before
- * the exit handlers that were registered by the time of the class's first push.
+ * exit() sends what has been encoded, and writes no closing message. It calls no hook once it has
+ * begun to run the exit handlers that were registered before the class's first push, since those
+ * may tear the layer's library down.
  */
 typedef struct sley_layer_class {
     /** Called while an op waits, until it gives 0. No `decode` or `encode` comes before that. */
@@ -34,8 +35,8 @@ typedef struct sley_layer_class {
     /** Decodes input into `out`, and gives a count from 1 to `cap`, or 0 at a clean end. It is
      * called only while a read waits. If it is NULL, reads yield -ENOTSUP. */
     ssize_t (*decode)(sley_layer *layer, void *state, void *out, size_t cap);
-    /** Emits all that the peer needs to decode these bytes, and gives 0. A tick's small writes come
-     * joined. If it is NULL, writes yield -ENOTSUP.
+    /** Emits all that the peer needs to decode these bytes, and gives 0. The small writes of one
+     * tick are joined first. If it is NULL, writes yield -ENOTSUP.
      *
      * If it needs input first, it keeps the bytes and gives -EAGAIN. Ops then wait for `handshake`
      * again, which emits them. Meanwhile it is given only the rest of a write that had begun. */

@@ -6,8 +6,9 @@
 
 SLEY_BEGIN_DECLS
 
-/** Lends each of its items to one user at a time. Waiters are woken oldest first. A running caller
- * may overtake one that is waking, which is then served next. Every call works from any thread. */
+/** Lends each of its items to one user at a time. Waiters are woken oldest first. A caller that is
+ * already running may get in ahead of a waiter that is still waking, and that waiter is then served
+ * next. Every call works from any thread. */
 typedef struct sley_lease_pool sley_lease_pool;
 
 /** Describes making an item. If the op yields 0 or more, the item is in `*out`. Otherwise the op
@@ -55,8 +56,8 @@ SLEY_API void sley_lease_pool_destroy(sley_lease_pool *pool);
  * Borrows: `pool` and `out` until the op has ended. */
 SLEY_API SLEY_USE sley_op *sley_lease(sley_lease_pool *pool, void **out);
 
-/** Leases an idle item, if there is one that is not kept for a waiter, and tells whether it did. It
- * makes none. Neither argument may be NULL. */
+/** Leases an idle item, if there is one that is not reserved for a waiter, and tells whether it
+ * did. It makes none. Neither argument may be NULL. */
 SLEY_API bool sley_lease_try(sley_lease_pool *pool, void **out);
 
 /** Gives a leased item back. It never waits or fails, so it works in a cancelled task. No waiter

@@ -13,7 +13,7 @@ typedef struct sley_loop sley_loop;
 typedef struct sley_loop_options {
     /** "io_uring", "epoll" or "sim"; else the variable SLEY_BACKEND; else the best that works. */
     const char *backend;
-    /** Of each task's stack; 256 KiB by default. Rounded as by sley_stack_size(). */
+    /** The size of each task's stack; 256 KiB by default. Rounded as by sley_stack_size(). */
     size_t stack_size;
     /** For "sim", from 1 up; else the variable SLEY_SEED; else 1. See sley/sim.h. */
     int64_t seed;
@@ -29,7 +29,8 @@ SLEY_API int sley_loop_open(const sley_loop_options *options);
 
 /** Closes the calling thread's loop, if it has one: cancels the root scope, runs every callback
  * that was accepted, waits for its ops, sends what was written (for 30 s at most on sockets) and
- * frees everything. It ignores stop and work guards. The thread may then open another.
+ * frees everything. Neither sley_loop_stop() nor sley_work_begin() affects it. The thread may then
+ * open another.
  *
  * Returns: 0; -EDEADLK inside a task or callback. */
 SLEY_API int sley_loop_close(void);
@@ -49,7 +50,8 @@ SLEY_API sley_executor *sley_loop_executor(sley_loop *loop);
 SLEY_API const char *sley_loop_backend(sley_loop *loop);
 
 /** Runs the calling thread's loop until it is stopped or no work is outstanding. Work is a queued
- * callback, a started op, a lingering close or a work guard. Running out of it needs no restart.
+ * callback, a started op, a closed connection that is still sending, or a sley_work_begin(). After
+ * it has run out of work, it can simply be called again.
  *
  * Returns: how many queued callbacks and task turns it ran; -EDEADLK inside a task or callback. */
 SLEY_API ssize_t sley_run(void);

@@ -6,9 +6,10 @@
 
 SLEY_BEGIN_DECLS
 
-/** Its owner is the task or thread that awaited the enter, together with the tasks that run on its
- * stack because it awaits them. So enter and wait must be awaited, bare or inside one-child
- * wrappers other than sley_on(), and an owner must leave before it ends.
+/** A lock that its owner may take again, with a condition to wait for. The owner is the task or
+ * thread that awaited sley_monitor_enter(), together with the tasks that it awaits in turn. So
+ * await an enter or a wait directly, or inside an op such as sley_timeout() or sley_into(). Do not
+ * start it, or put it into a combinator or sley_on(). An owner must leave before it ends.
  *
  * It works across threads. It is free when zeroed, needs no clean-up, and may be freed as soon as
  * it has no owner and the last wait on it has returned. */
@@ -18,8 +19,8 @@ typedef struct sley_monitor {
 
 /** Describes entering `m`, in the order of sley_mutex_lock(). Its owner enters again at once.
  *
- * Yields:  0; -EPERM at once, with a log line, if nobody awaits it. That is so inside
- *          sley_any_of(), which it then wins without having entered: use sley_timeout().
+ * Yields:  0; -EPERM at once, with a log line, if it is not awaited as described above. In a
+ *          sley_any_of() it would so win without having entered: use sley_timeout() instead.
  * Cancel:  yields -ECANCELED, and has not entered.
  * Borrows: `m` until the op has ended. */
 SLEY_API SLEY_USE sley_op *sley_monitor_enter(sley_monitor *m);

@@ -13,15 +13,15 @@ typedef struct sley_mutex {
     uint64_t opaque[8];
 } sley_mutex;
 
-/** Describes locking `m`. Waiters are woken oldest first. A running caller may overtake one that is
- * waking, which then gets the lock next.
+/** Describes locking `m`. Waiters are woken oldest first. A caller that is already running may get
+ * the lock ahead of a waiter that is still waking, and that waiter then gets it next.
  *
  * Yields:  0, with the lock held.
  * Cancel:  yields -ECANCELED, without the lock.
  * Borrows: `m` until the op has ended. */
 SLEY_API SLEY_USE sley_op *sley_mutex_lock(sley_mutex *m);
 
-/** Locks `m` unless it is held or kept for a waiter, and tells whether it did. */
+/** Locks `m` unless it is held or is reserved for a waiter, and tells whether it did. */
 SLEY_API bool sley_mutex_try_lock(sley_mutex *m);
 
 /** Unlocks `m`, whoever locked it. No waiter runs inside this call. If `m` is not locked, it only

@@ -6,17 +6,18 @@
 
 SLEY_BEGIN_DECLS
 
-/** Runs `op`, waits for it and frees it. A task parks; a plain thread runs its own loop meanwhile,
- * stopped or not.
+/** Runs `op`, waits for it and frees it. A task parks meanwhile. A plain thread runs its own loop
+ * meanwhile, even if that loop is stopped.
  *
  * Returns: the op's result; -ENOMEM, after others have had a turn, if `op` is NULL; -EDEADLK, with
  *          `op` discarded, inside a callback.
  * Cancel:  in a cancelled task it gives -ECANCELED without starting `op`, unless that is a
- *          sley_shield() or sley_scope_wait(), bare or inside one-child wrappers. */
+ *          sley_shield() or a sley_scope_wait(). Those two also start from inside ops such as
+ *          sley_timeout() and sley_into(), but not from inside sley_all_of() and its kin. */
 SLEY_API ssize_t sley_await(sley_op *op);
 
-/** Runs `op` until it first blocks, then returns. It belongs to the caller's innermost scope, and
- * its result is dropped.
+/** Runs `op` until it first has to wait, and then returns. The op goes on: it belongs to the
+ * caller's innermost scope, and its result is dropped.
  *
  * Returns: 0; or, with a log line, why it could not begin: -ENOMEM (`op` is NULL, or a task has no
  *          stack) or -E2BIG (nested too deep).
@@ -39,10 +40,10 @@ typedef struct sley_op_class {
     const char *name;
     /** Begins the work. Not called if the op is cancelled before it starts. */
     void (*start)(sley_op *op);
-    /** Asks it to end soon. At most once, and only between start's return and sley_op_complete().
-     * NULL: it cannot be interrupted. */
+    /** Asks the op to end soon. It is called at most once, after `start` has returned and before
+     * sley_op_complete(). If it is NULL, the op cannot be interrupted. */
     void (*cancel)(sley_op *op);
-    /** Releases what the state holds. Once, started or not. Optional. */
+    /** Releases what the state holds. It is called once, even if the op never started. Optional. */
     void (*destroy)(sley_op *op);
 } sley_op_class;
 
@@ -55,8 +56,8 @@ SLEY_API SLEY_USE sley_op *sley_op_new(const sley_op_class *cls, size_t state_si
 /** The state of an op from sley_op_new(), aligned for any standard type. NULL for a NULL op. */
 SLEY_API void *sley_op_state(sley_op *op);
 
-/** Ends a started op of your own. Call it once; inside `start` or `cancel` will do. The op and its
- * state are freed by the time this call, or the hook that it is in, returns. No task or handler
+/** Ends a started op of your own. Call it once, from `start`, from `cancel` or later. The op and
+ * its state are freed by the time this call, or the hook that it is in, returns. No task or handler
  * runs inside it, though other ops may be cancelled.
  *
  * Thread:  that of the op's loop. From another, sley_post() to it. */

@@ -6,9 +6,10 @@
 
 SLEY_BEGIN_DECLS
 
-/** Idle workers steal queued callbacks and ops that have not started, so a callback that blocks
- * its worker does not hold back what it posted. It does hold back that worker's started ops and
- * unsent output. Every call works from any thread. */
+/** A set of threads, the workers, each with a loop. Idle workers take over the queued callbacks and
+ * ops of others that have not started, so a callback that blocks its worker does not hold back what
+ * it posted. It does hold back that worker's started ops and unsent output. Every call works from
+ * any thread. */
 typedef struct sley_pool sley_pool;
 
 /** Makes a pool with `threads` of its own, up to 4096. With -1 it has one for each CPU that the
@@ -41,8 +42,8 @@ SLEY_API void sley_pool_stop(sley_pool *pool);
 
 /** Closes every worker's loop, as sley_loop_close() does, and frees the pool. It waits as
  * sley_await() does, but cannot be cancelled; inside a callback it blocks the thread. On one of the
- * pool's workers it only logs a line. If work is left and no worker, it starts one, and keeps
- * trying while the system refuses. NULL is ignored. */
+ * pool's workers it only logs a line. If work is left but the pool has no worker, it starts one,
+ * and keeps trying while the system refuses. NULL is ignored. */
 SLEY_API void sley_pool_destroy(sley_pool *pool);
 
 SLEY_END_DECLS

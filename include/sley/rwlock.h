@@ -25,17 +25,17 @@ SLEY_API SLEY_USE sley_op *sley_rwlock_read(sley_rwlock *l);
 /** As sley_rwlock_read(), for writing. */
 SLEY_API SLEY_USE sley_op *sley_rwlock_write(sley_rwlock *l);
 
-/** Locks `l` for reading unless that takes a wait, and tells whether it did. */
+/** Locks `l` for reading unless it would have to wait, and tells whether it did. */
 SLEY_API bool sley_rwlock_try_read(sley_rwlock *l);
 
-/** Locks `l` for writing unless that takes a wait, and tells whether it did. */
+/** Locks `l` for writing unless it would have to wait, and tells whether it did. */
 SLEY_API bool sley_rwlock_try_write(sley_rwlock *l);
 
-/** Ends one reader's hold, whoever took it. No waiter runs inside this call. If there is no reader,
+/** Releases one read lock, whoever took it. No waiter runs inside this call. If there is no reader,
  * it only logs a line. */
 SLEY_API void sley_rwlock_read_unlock(sley_rwlock *l);
 
-/** The same for the writer's hold. */
+/** The same for the write lock. */
 SLEY_API void sley_rwlock_write_unlock(sley_rwlock *l);
 
 SLEY_END_DECLS

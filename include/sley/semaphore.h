@@ -13,8 +13,8 @@ typedef struct sley_semaphore {
 } sley_semaphore;
 
 /** Describes taking `n` units, all at once. Waiters are woken oldest first, so one that wants many
- * holds back later ones that want few. A running caller may overtake one that is waking, which is
- * then served next. Taking 0 units never waits.
+ * holds back later ones that want few. A caller that is already running may get in ahead of a
+ * waiter that is still waking, and that waiter is then served next. Taking 0 units never waits.
  *
  * Yields:  0.
  * Cancel:  yields -ECANCELED and takes nothing.

@@ -32,7 +32,7 @@ SLEY_API uint64_t sley_sim_random(uint64_t bound);
  * Returns: the state; NULL if there is no simulation or no memory. */
 SLEY_API void *sley_sim_local(const void *key, size_t size);
 
-/** What befalls TCP and UDP packets. Chances are from 0 to 1, and are drawn for each packet. */
+/** What happens to TCP and UDP packets. Chances are from 0 to 1, and are drawn for each packet. */
 typedef struct sley_sim_faults {
     /** Each takes `delay`, up to `jitter` more, and the 5 to 25 us of a faultless network. */
     sley_ns delay, jitter;

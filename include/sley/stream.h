@@ -1,8 +1,8 @@
 /* Streams: ordered bytes in both directions, with buffering and back-pressure.
  *
- * A stream is born unbound, and binds to the loop that first runs an op on it. From another
- * thread its ops yield -EXDEV. An op that was made before its stream was closed yields -EBADF, as
- * does one made for a NULL stream. */
+ * A new stream belongs to no thread. The first op that runs on it binds it to that thread's loop.
+ * From another thread its ops yield -EXDEV. An op that was made before its stream was closed yields
+ * -EBADF, as does one made for a NULL stream. */
 #ifndef SLEY_STREAM_H
 #define SLEY_STREAM_H
 
@@ -161,7 +161,7 @@ SLEY_API SLEY_USE sley_op *sley_stream_shutdown(sley_stream *s);
 
 /**
  * Drops unsent output and resets the peer. Waiting and later ops yield -ECONNABORTED, except that
- * buffered input stays readable. sley_stream_close() is still due.
+ * buffered input stays readable. You must still call sley_stream_close().
  *
  * Thread:  the stream's.
  */
@@ -206,8 +206,8 @@ SLEY_API int sley_stream_set_linger(sley_stream *s, sley_ns limit);
 SLEY_API SLEY_USE sley_op *sley_peer_gone(sley_stream *s);
 
 /**
- * Flushes, and then frees the stream, with its unread input, to bind to any loop.
- * Closing a loop does the same to the streams that are still open.
+ * Flushes, and then unbinds the stream from its loop, so that another thread can use it. Unread
+ * input stays in it. Closing a loop does the same to the streams that are still open.
  *
  * Yields:  0; -EBUSY if other ops wait on the stream.
  * Cancel:  yields -ECANCELED and leaves it bound.

@@ -20,17 +20,18 @@ SLEY_API sley_ns sley_wall_now(void);
  * Cancel:  yields -ECANCELED. */
 SLEY_API SLEY_USE sley_op *sley_sleep(sley_ns duration);
 
-/** As sley_sleep(), until sley_now() reaches `steady`. A past time ends in the next tick, or at
- * once where an any_of or any_ok names other ops after it. */
+/** As sley_sleep(), until sley_now() reaches `steady`. If that time has passed, it ends in the next
+ * tick. In a sley_any_of() or sley_any_ok() it then ends at once, and so beats the ops that are
+ * named after it. */
 SLEY_API SLEY_USE sley_op *sley_sleep_until(sley_ns steady);
 
-/** As sley_sleep_until(), on the wall clock, whose steps it follows at once. It needs a back end
- * and one descriptor for the loop, so it can also yield -EMFILE or -ENOMEM. */
+/** As sley_sleep_until(), on the wall clock, and follows at once when that clock is set. It needs a
+ * back end and one descriptor for the loop, so it can also yield -EMFILE or -ENOMEM. */
 SLEY_API SLEY_USE sley_op *sley_sleep_until_wall(sley_ns utc);
 
-/** An expiry that any number of waits share. It is ready, and long expired, when zeroed, and needs
- * no clean-up. While a wait is pending it must not move, and belongs to that wait's thread: from
- * another, calls change nothing and log a line. */
+/** A time that any number of ops can wait for, and that other code can change. A zeroed timer is
+ * ready for use, has already expired, and needs no clean-up. While a wait is pending it must not
+ * move, and belongs to that wait's thread: from another, calls change nothing and log a line. */
 typedef struct sley_timer {
     uint64_t opaque[10];
 } sley_timer;

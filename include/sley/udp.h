@@ -1,8 +1,8 @@
 /* Datagram sockets: UDP, which sends and receives in batches by itself, and Unix.
  *
- * A socket is born unbound, and binds to the loop that first runs an op on it. From another thread
- * its ops yield -EXDEV. An op that was made before its socket was closed yields -EBADF, as does one
- * made for a NULL socket. */
+ * A new socket belongs to no thread. The first op that runs on it binds it to that thread's loop.
+ * From another thread its ops yield -EXDEV. An op that was made before its socket was closed yields
+ * -EBADF, as does one made for a NULL socket. */
 #ifndef SLEY_UDP_H
 #define SLEY_UDP_H
 
@@ -66,7 +66,7 @@ SLEY_API int sley_udp_open_to(sley_udp **out, const sley_addr *peer);
  * Thread:  any. */
 SLEY_API int sley_udp_addr(const sley_udp *u, sley_addr *out);
 
-/** Gives the descriptor, for setting socket options. It stays sley's.
+/** Gives the descriptor, for setting socket options. Do not read, write or close it.
  *
  * Returns: the descriptor, or -EBADF for NULL.
  * Thread:  any. */
@@ -74,7 +74,8 @@ SLEY_API int sley_udp_fd(const sley_udp *u);
 
 /** Describes the sending of one datagram to `to`, or with NULL to the connected peer. It is copied
  * into a queue, and leaves by the end of the tick, in order for each destination. The op waits
- * while the queue is above its mark. Awaited by a plain thread, it waits until the kernel has it.
+ * while the queue holds 512 KiB or 1,024 sends. Awaited by a plain thread, it waits until the
+ * kernel has it.
  *
  * If the kernel then refuses the datagram, the next sley_udp_flush() says so. Unless a flush is
  * waiting, so does a log line, at most once a second.
