@@ -66,5 +66,5 @@ static void simulated_statements(void)
     sley_loop_close();
 }
 
-SWEEP(SCENARIO(statements, .set_up = start_postgres, .also = {ENOBUFS, EINPROGRESS}, .sample = 12),
+SWEEP(SCENARIO(statements, .set_up = start_postgres, .also = {ENOBUFS, EINPROGRESS}, .sample = 24),
       SCENARIO(simulated_statements, .also = {ENOTSUP, ENOBUFS}))
