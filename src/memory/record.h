@@ -95,6 +95,22 @@ SLEY__INLINE void sley__record_free_kind(void *record, unsigned kind)
         sley__record_free_slowly(record, kind);
 }
 
+/* These two use the thread's cache alone, and so make no call. They give NULL or false instead. */
+SLEY__INLINE void *sley__record_try_alloc(size_t size)
+{
+    unsigned kind = sley__record_kind(size);
+    return sley__likely(sley__tls.records->first[kind]) ? sley__record_pop(kind) : NULL;
+}
+
+SLEY__INLINE bool sley__record_try_free(void *record, size_t size)
+{
+    unsigned kind = sley__record_kind(size);
+    if (sley__unlikely(sley__tls.records->room[kind] == 0))
+        return false;
+    sley__record_push(record, kind);
+    return true;
+}
+
 SLEY__INLINE void sley__record_free(void *record, size_t size)
 {
     sley__record_free_kind(record, sley__record_kind(size));

@@ -25,13 +25,23 @@ typedef struct deferred {
     sley_executor *ex;
 } deferred;
 
+SLEY__COLD static void free_slowly_and_run(callback *self, size_t size)
+{
+    callback copy = *self;
+    sley__record_free(self, size);
+    copy.fn(copy.arg);
+}
+
 SLEY__INLINE void run_and_free(sley__job *job, sley_loop *loop, size_t size)
 {
-    sley_fn *fn = ((callback *)job)->fn;
-    void *arg = ((callback *)job)->arg;
-    sley__record_free(job, size);
+    callback *self = (callback *)job;
+    sley_fn *fn = self->fn;
+    void *arg = self->arg;
     sley__turn_enter(loop, NULL);
-    fn(arg);
+    if (sley__record_try_free(self, size))
+        fn(arg);
+    else
+        free_slowly_and_run(self, size);
 }
 
 static void run_posted(sley__job *job, sley_loop *loop)
@@ -94,27 +104,38 @@ int sley__executor_submit(sley_executor *ex, sley__job *job, const char *call)
     return error ? refused(call, error) : 0;
 }
 
-__attribute__((noinline)) static int post_elsewhere(sley_executor *ex, callback *posted)
+SLEY__INLINE sley__job *callback_init(callback *posted, sley_fn *fn, void *arg)
 {
-    int error = sley__executor_submit(ex, &posted->job, "sley_post");
+    posted->job.run = run_posted;
+    posted->fn = fn;
+    posted->arg = arg;
+    return &posted->job;
+}
+
+__attribute__((noinline)) static int post_anywhere(sley_executor *ex, sley_fn *fn, void *arg)
+{
+    if (sley__unlikely(!ex || !fn))
+        return refused("sley_post", -EINVAL);
+    callback *posted = sley__record_alloc(sizeof *posted);
+    if (sley__unlikely(!posted))
+        return -ENOMEM;
+    int error = sley__executor_submit(ex, callback_init(posted, fn, arg), "sley_post");
     if (error)
         sley__record_free(posted, sizeof *posted);
     return error;
 }
 
+/* A post to the caller's own loop makes no call, and so saves no registers. */
 int sley_post(sley_executor *ex, sley_fn *fn, void *arg)
 {
-    if (sley__unlikely(!ex || !fn))
-        return refused(__func__, -EINVAL);
-    callback *posted = sley__record_alloc(sizeof *posted);
+    sley_loop *here = sley__tls.loop;
+    if (sley__unlikely((sley_loop *)ex != here || !here || !fn || is_closing(here) ||
+                       here->in_host))
+        return post_anywhere(ex, fn, arg);
+    callback *posted = sley__record_try_alloc(sizeof *posted);
     if (sley__unlikely(!posted))
-        return -ENOMEM;
-    posted->job.run = run_posted;
-    posted->fn = fn;
-    posted->arg = arg;
-    if ((sley_loop *)ex != sley__tls.loop || is_closing(sley__tls.loop))
-        return post_elsewhere(ex, posted);
-    sley__loop_queue((sley_loop *)ex, &posted->job);
+        return post_anywhere(ex, fn, arg);
+    sley__queue_push(&here->ready, callback_init(posted, fn, arg));
     return 0;
 }
 

@@ -75,12 +75,6 @@ void sley__loop_evict_resources(sley_loop *loop, bool exiting)
     }
 }
 
-static void resume_thread(sley__job *job, sley_loop *loop)
-{
-    (void)job;
-    sley__loop_halt(loop);
-}
-
 static void init_root(sley_loop *loop)
 {
     static const sley__scope_kind kind = {0};
@@ -94,7 +88,7 @@ static void init_root(sley_loop *loop)
         (sley_op){.cls = &sley__task_class, .parent = root, .index = SLEY__SCOPE_BODY};
     loop->thread.scope = &loop->root;
     loop->thread.fiber = &loop->thread_fiber;
-    loop->thread_fiber.job.run = resume_thread;
+    loop->thread_fiber.job.run = sley__thread_fiber_resume;
     loop->thread_fiber.parks_slowly = true;
     loop->task = loop->plain_task = &loop->thread;
 }

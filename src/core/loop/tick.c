@@ -159,7 +159,7 @@ static void run_observed(sley_loop *loop, sley__job *job)
 SLEY__INLINE void run_jobs(sley_loop *loop, sley__goal goal, bool observed)
 {
     while (sley__loop_next_turn(loop)) {
-        if (!sley__queue_empty(&loop->tick) || sley__loop_roll_over(loop)) {
+        if (sley__likely(!sley__queue_empty(&loop->tick) || sley__loop_roll_over(loop))) {
             sley__job *job = sley__queue_pop(&loop->tick);
             if (observed)
                 run_observed(loop, job);
@@ -187,12 +187,9 @@ void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns)
     bool in_task = sley__loop_in_turn(loop);
     sley__fp_mode fp_mode = in_task ? sley__fp_mode_exchange(loop->fp_mode) : 0;
     loop->task = NULL;
-    loop->goal = goal;
-    loop->inspect.run_frame = __builtin_dwarf_cfa();
+    sley__loop_begin_run(loop, goal, turns, __builtin_dwarf_cfa());
     if (sley__unlikely(loop->embedding))
         sley__embed_enter(loop);
-    atomic_store_explicit(&loop->exit_state.running, true, memory_order_relaxed);
-    loop->halt_at = turns == SIZE_MAX ? turns : loop->turns + turns;
     if (goal == SLEY__GOAL_POLL && !sley__loop_halted(loop)) {
         ring_alarms(loop); /* The last call may have returned before its tick's alarms rang. */
         begin_tick(loop);
@@ -201,7 +198,7 @@ void sley__loop_run(sley_loop *loop, sley__goal goal, size_t turns)
         run_observed_jobs(loop, goal);
     else
         run_jobs(loop, goal, false);
-    atomic_store_explicit(&loop->exit_state.running, false, memory_order_relaxed);
+    sley__loop_end_run(loop);
     loop->task = task;
     if (in_task && sley__unlikely(fp_mode != loop->fp_mode))
         sley__fp_mode_set(fp_mode);

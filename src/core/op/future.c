@@ -17,23 +17,32 @@ struct sley_future {
     sley__job job;   /* Carries the start to its executor, and later a cancel to its loop. */
     sley_loop *loop; /* NULL until it starts. Under the lock. */
     ssize_t result;
-    const sley__promise_class *promise; /* NULL if it has an op. */
-    bool shared;                        /* False until sley_spawn() has returned the handle. */
 };
 
+/* A future that has no op. */
 typedef struct promise {
     sley_future future;
+    const sley__promise_class *cls;
     max_align_t state[];
 } promise;
 
-static void unlock_and_drop(sley_future *f, uintptr_t bits)
+static const sley__op_class promise_class = {.name = "future"};
+
+/* NULL if the future has an op. */
+static const sley__promise_class *promise_class_of(const sley_future *f)
+{
+    return sley__unlikely(f->wrapper.op.cls == &promise_class) ? ((const promise *)f)->cls : NULL;
+}
+
+SLEY__INLINE void unlock_and_drop(sley_future *f, uintptr_t bits)
 {
     if (bits >= (uintptr_t)2 * REFERENCE) {
         sley__lock_release(&f->joins.lock, bits - REFERENCE);
         return;
     }
-    if (sley__unlikely(f->promise) && f->promise->free)
-        f->promise->free(sley__promise_state(f));
+    const sley__promise_class *cls = promise_class_of(f);
+    if (cls && cls->free)
+        cls->free(sley__promise_state(f));
     sley__op_free(&f->wrapper.op);
 }
 
@@ -52,10 +61,6 @@ static ssize_t future_child_ended(sley_op *op, sley_loop *loop, uint32_t index, 
 static void future_destroy(sley_op *op)
 {
     sley_future *f = (sley_future *)op;
-    if (!f->shared) {
-        sley__lock_release(&f->joins.lock, DONE | REFERENCE);
-        return;
-    }
     uintptr_t bits = sley__lock_acquire(&f->joins.lock);
     if (sley__list_empty(&f->joins.waiters)) {
         unlock_and_drop(f, bits | DONE);
@@ -72,30 +77,29 @@ static void future_describe(const sley_op *op, sley__op_info *out)
     sley__op_info_add(out, "%p", (const void *)op);
 }
 
-SLEY__INLINE sley_future *future_alloc(size_t size, bool shared)
+static const sley__op_class future_class = {.name = "future",
+                                            .start = future_start,
+                                            .cancel = sley__wrapper_cancel,
+                                            .destroy = future_destroy,
+                                            .child_ended = future_child_ended,
+                                            .starts_cancelled = true,
+                                            .describe = future_describe};
+
+SLEY__INLINE sley_future *future_alloc(const sley__op_class *cls, size_t size)
 {
-    static const sley__op_class cls = {.name = "future",
-                                       .start = future_start,
-                                       .cancel = sley__wrapper_cancel,
-                                       .destroy = future_destroy,
-                                       .child_ended = future_child_ended,
-                                       .starts_cancelled = true,
-                                       .describe = future_describe};
-    sley_future *f = sley__op_new(&cls, size);
-    if (f) {
+    sley_future *f = sley__op_new(cls, size);
+    if (sley__likely(f)) {
         atomic_init(&f->joins.lock, (uintptr_t)2 * REFERENCE);
         f->joins.waiters = (sley__list){0};
         f->loop = NULL;
-        f->promise = NULL;
-        f->shared = shared;
     }
     return f;
 }
 
-SLEY__INLINE sley_future *future_new(sley_op *op, bool shared)
+SLEY__INLINE sley_future *future_new(sley_op *op)
 {
-    sley_future *f = op ? future_alloc(sizeof *f, shared) : NULL;
-    if (f)
+    sley_future *f = sley__likely(op) ? future_alloc(&future_class, sizeof *f) : NULL;
+    if (sley__likely(f))
         f->wrapper.child = op;
     else
         sley_discard(op);
@@ -104,10 +108,10 @@ SLEY__INLINE sley_future *future_new(sley_op *op, bool shared)
 
 sley_future *sley__promise_new(const sley__promise_class *cls, size_t state_size)
 {
-    sley_future *f = future_alloc(sizeof(promise) + state_size, true);
+    sley_future *f = future_alloc(&promise_class, sizeof(promise) + state_size);
     if (f) {
         f->wrapper.child = NULL;
-        f->promise = cls;
+        ((promise *)f)->cls = cls;
     }
     return f;
 }
@@ -131,17 +135,31 @@ static void refuse(sley_future *f, int error)
     sley__promise_resolve(f, error);
 }
 
-sley_future *sley_spawn(sley_op *op)
+/* sley__start_here() in one frame, since the CPU mispredicts the return of each frame under which a
+ * new task has parked. */
+__attribute__((flatten)) sley_future *sley_spawn(sley_op *op)
 {
-    sley_future *f = future_new(op, false);
-    if (!f)
-        return NULL;
-    f->loop = sley__loop_get();
-    if (f->loop)
-        sley__start_here(f->loop, &f->wrapper.op);
-    else
-        refuse(f, -ENOMEM);
-    f->shared = true;
+    sley_loop *loop = sley__loop_get();
+    sley_future *f = future_new(op);
+    if (sley__unlikely(!f || !loop)) {
+        if (f)
+            refuse(f, -ENOMEM);
+        return f;
+    }
+    sley__scope *scope = sley__loop_scope(loop);
+    unsigned flags = sley__scope_count_member(scope, loop) | SLEY__OP_LISTED;
+    op = &f->wrapper.op;
+    f->loop = loop;
+    sley__list_push(&scope->branch.children, &op->link);
+    (void)sley__op_prepare(op, &scope->branch.op, flags);
+    ssize_t result = future_start(op, loop);
+    if (result != SLEY__PENDING) { /* Nobody has the handle yet, so this takes no lock. */
+        sley__list_remove(&scope->branch.children, &op->link);
+        op->flags |= SLEY__OP_CANCELLED;
+        sley__lock_release(&f->joins.lock, DONE | REFERENCE);
+        sley__scope_member_ended_at_once(scope, loop, result);
+    }
+    sley__turn_leave_if_outermost(loop);
     return f;
 }
 
@@ -160,7 +178,7 @@ static void arrive(sley__job *job, sley_loop *loop)
 
 sley_future *sley_spawn_on(sley_executor *ex, sley_op *op)
 {
-    sley_future *f = future_new(op, true);
+    sley_future *f = future_new(op);
     if (!f)
         return NULL;
     f->job.run = arrive;
@@ -178,7 +196,7 @@ bool sley_future_done(sley_future *f, ssize_t *result)
     return done;
 }
 
-void sley_future_release(sley_future *f)
+__attribute__((flatten)) void sley_future_release(sley_future *f)
 {
     if (!f)
         return;
@@ -210,14 +228,15 @@ void sley_future_cancel(sley_future *f)
         owed = sley__loop_send_begin(f->loop, &f->job);
         bits += REFERENCE;
     }
-    bool cancel_promise = is_first && f->promise && f->promise->cancel;
+    const sley__promise_class *cls = promise_class_of(f);
+    bool cancel_promise = is_first && cls && cls->cancel;
     bool at_home = f->loop && f->loop == sley__tls.loop && !(bits & DONE);
     sley__lock_release(&f->joins.lock, bits | CANCEL_ASKED);
     sley__nudge_end(owed);
     if (at_home)
         sley__op_cancel(&f->wrapper.op, sley__tls.loop);
     else if (cancel_promise)
-        f->promise->cancel(sley__promise_state(f));
+        cls->cancel(sley__promise_state(f));
 }
 
 typedef struct join {
@@ -261,13 +280,13 @@ static ssize_t join_start_as_candidate(sley_op *op, sley_loop *loop)
 {
     join *self = (join *)op;
     ssize_t result = join_start(op, loop);
-    self->is_candidate = result == SLEY__PENDING && !joined_by(op)->promise;
+    self->is_candidate = result == SLEY__PENDING && !promise_class_of(joined_by(op));
     if (self->is_candidate)
         sley__deadlock_candidate_add(&self->candidate, op, loop);
     return result;
 }
 
-sley_op *sley_join(sley_future *f)
+__attribute__((flatten)) sley_op *sley_join(sley_future *f)
 {
     static const sley__op_class cls = {.name = "join",
                                        .keeps_result = true,

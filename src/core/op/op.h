@@ -142,22 +142,27 @@ extern __attribute__((visibility("hidden"))) unsigned sley__op_watch;
 /* Logs, and aborts. */
 SLEY__COLD _Noreturn void sley__op_started_twice(sley_op *op);
 
-/* sley__op_start(), except that an op that has ended is left for the caller to destroy. */
-SLEY__INLINE ssize_t sley__op_begin(sley_op *op, sley_loop *loop, sley_op *parent, unsigned flags)
+/* The part of a start that comes before the class's `start`. False if the op is cancelled instead.
+ */
+SLEY__INLINE bool sley__op_prepare(sley_op *op, sley_op *parent, unsigned flags)
 {
     op->parent = parent;
     flags |= op->flags;
     op->flags = (uint16_t)flags;
-    if (sley__unlikely(flags & (SLEY__OP_CANCELLED | SLEY__OP_WATCHED))) {
-        if (flags & SLEY__OP_STARTED)
-            sley__op_started_twice(op);
-        if (flags & SLEY__OP_WATCHED)
-            op->flags |= SLEY__OP_STARTED;
-        if (flags & SLEY__OP_CANCELLED &&
-            !(flags & SLEY__OP_SKIPPED ? flags & SLEY__OP_HAS_HANDLER : op->cls->starts_cancelled))
-            return -ECANCELED;
-    }
-    return op->cls->start(op, loop);
+    if (sley__likely(!(flags & (SLEY__OP_CANCELLED | SLEY__OP_WATCHED))))
+        return true;
+    if (flags & SLEY__OP_STARTED)
+        sley__op_started_twice(op);
+    if (flags & SLEY__OP_WATCHED)
+        op->flags |= SLEY__OP_STARTED;
+    return !(flags & SLEY__OP_CANCELLED) ||
+           (flags & SLEY__OP_SKIPPED ? flags & SLEY__OP_HAS_HANDLER : op->cls->starts_cancelled);
+}
+
+/* sley__op_start(), except that an op that has ended is left for the caller to destroy. */
+SLEY__INLINE ssize_t sley__op_begin(sley_op *op, sley_loop *loop, sley_op *parent, unsigned flags)
+{
+    return sley__op_prepare(op, parent, flags) ? op->cls->start(op, loop) : -ECANCELED;
 }
 
 /* Starts `op` under `parent` with the handed-down `flags`. Unless this gives SLEY__PENDING, the

@@ -236,18 +236,18 @@ ssize_t sley__scope_start_body(sley__scope *scope, sley_loop *loop, unsigned fla
     return sley__scope_child_ended(op, loop, SLEY__SCOPE_BODY, result);
 }
 
+void sley__scope_member_ended_at_once(sley__scope *scope, sley_loop *loop, ssize_t result)
+{
+    member_ended(scope, loop, result);
+    end_if_over(scope, loop, release(scope, loop));
+}
+
 ssize_t sley__scope_adopt(sley__scope *scope, sley_loop *loop, sley_op *op)
 {
-    if (sley__unlikely(scope->branch.live == 0))
-        scope->kind->occupied(scope, loop);
-    scope->branch.live++;
-    scope->members++;
-    unsigned flags = sley__op_watch | (scope->cancelled ? SLEY__OP_CANCELLED : 0);
+    unsigned flags = sley__scope_count_member(scope, loop);
     ssize_t result = sley__branch_start(&scope->branch, loop, op, flags);
-    if (result != SLEY__PENDING) {
-        member_ended(scope, loop, result);
-        end_if_over(scope, loop, release(scope, loop));
-    }
+    if (result != SLEY__PENDING)
+        sley__scope_member_ended_at_once(scope, loop, result);
     return result;
 }
 

@@ -120,6 +120,19 @@ ssize_t sley__scope_start_body(sley__scope *scope, sley_loop *loop, unsigned fla
 /* Starts `op` as a member. Gives its result, or SLEY__PENDING. */
 ssize_t sley__scope_adopt(sley__scope *scope, sley_loop *loop, sley_op *op);
 
+/* Its two halves, for a caller that starts the op itself. The first gives the op's flags, and the
+ * second is due if the op ends in its start. */
+SLEY__INLINE unsigned sley__scope_count_member(sley__scope *scope, sley_loop *loop)
+{
+    if (sley__unlikely(scope->branch.live == 0))
+        scope->kind->occupied(scope, loop);
+    scope->branch.live++;
+    scope->members++;
+    return sley__op_watch | (scope->cancelled ? SLEY__OP_CANCELLED : 0);
+}
+
+void sley__scope_member_ended_at_once(sley__scope *scope, sley_loop *loop, ssize_t result);
+
 /* Cancels the members, and any that come later, but not the body. */
 void sley__scope_cancel_members(sley__scope *scope, sley_loop *loop);
 

@@ -16,9 +16,11 @@ typedef struct sley__wait_list {
  * the list's owner may be freed as soon as its last wait has ended. */
 typedef struct sley__waiter {
     sley_op op;
-    sley__completion completion; /* Has the result once it is latched. */
+    union {
+        sley__completion completion; /* Has the result once it is latched. */
+        sley__link link;             /* Lies where the completion's job does, until that is sent. */
+    };
     sley__wait_list *list;
-    sley__link link;
     sley_loop *loop;
     bool listed; /* Under the lock. */
 } sley__waiter;

@@ -7,7 +7,7 @@
 #include <sley/library.h>
 
 /* Runs the task that `caller` awaits as a function call, on the caller's stack. */
-static void call_task(sley_loop *loop, sley__task *caller)
+__attribute__((noinline)) static void call_task(sley_loop *loop, sley__task *caller)
 {
     sley__task *task = loop->callee;
     bool is_traced = sley__unlikely(sley__observing) && caller->fiber == &loop->thread_fiber;
@@ -44,7 +44,7 @@ SLEY__INLINE ssize_t start_and_wait(sley_loop *loop, sley__task *task, sley_op *
     task->awaited = op;
     ssize_t result = sley__op_start(op, loop, &task->op, flags);
     if (result == SLEY__PENDING) {
-        if (loop->callee)
+        if (sley__unlikely(loop->callee))
             call_task(loop, task);
         if (task->awaited) {
             task->last_await = SLEY__TASK_PARKED;
@@ -108,29 +108,47 @@ SLEY__COLD static unsigned prepare_await(const sley__task *task, const sley_op *
            (sley__op_cancelled(&task->op) ? sley__op_flags_when_cancelled(op) : 0);
 }
 
+/* The fiber's own job stands in for the op's, which saves a trip through the queue. */
+SLEY__INLINE ssize_t await_yield(sley_loop *loop, sley__task *task)
+{
+    task->last_await = SLEY__TASK_YIELDED;
+    task->result = 0;
+    sley__loop_queue(loop, &task->fiber->job);
+    return sley__task_park(loop, task);
+}
+
+__attribute__((noinline)) static ssize_t await_op(sley_op *op, sley_loop *loop, sley__task *task,
+                                                  unsigned flags)
+{
+    if (sley__unlikely(op->flags & SLEY__OP_LENDS))
+        return await_loan(loop, task, op, flags);
+    return start_and_wait(loop, task, op, flags, true);
+}
+
+/* For what sley_await() cannot do without a call, and so without saving registers. */
+__attribute__((noinline)) static ssize_t await_with_care(sley_op *op, sley_loop *loop,
+                                                         sley__task *task)
+{
+    if (sley__op_cancelled(&task->op) || op->cls != &sley__yield_class)
+        return await_op(op, loop, task, SLEY__OP_AWAITED | prepare_await(task, op));
+    sley__record_free(op, sizeof(sley__yield));
+    return await_yield(loop, task);
+}
+
 ssize_t sley_await(sley_op *op)
 {
     sley_loop *loop = sley__tls.loop;
     if (sley__unlikely(!loop || !op || !loop->task))
         return await_slowly(op);
     sley__task *task = loop->task;
-    unsigned flags = SLEY__OP_AWAITED;
     if (sley__unlikely(task->op.flags &
-                       (SLEY__OP_CANCELLED | SLEY__OP_WATCHED | SLEY__OP_PREEMPTIBLE)) &&
-        (sley__op_cancelled(&task->op) || op->cls != &sley__yield_class)) {
-        flags |= prepare_await(task, op);
-    } else if (op->cls == &sley__yield_class) {
-        /* The fiber's own job stands in for the op's, which saves a trip through the queue. */
-        sley__record_free(op, sizeof(sley__yield));
-        task->last_await = SLEY__TASK_YIELDED;
-        task->result = 0;
-        sley__loop_queue(loop, &task->fiber->job);
-        return sley__task_park(loop, task);
-    }
-
-    if (sley__unlikely(op->flags & SLEY__OP_LENDS))
-        return await_loan(loop, task, op, flags);
-    return start_and_wait(loop, task, op, flags, true);
+                       (SLEY__OP_CANCELLED | SLEY__OP_WATCHED | SLEY__OP_PREEMPTIBLE)))
+        return await_with_care(op, loop, task);
+    if (op->cls != &sley__yield_class)
+        return await_op(op, loop, task, SLEY__OP_AWAITED);
+    if (sley__unlikely(loop->in_host || !sley__record_try_free(op, sizeof(sley__yield))))
+        return await_with_care(op, loop, task);
+    return await_yield(loop, task);
 }
 
 sley__task *sley__task_awaiting(const sley_op *op)

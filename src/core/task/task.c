@@ -29,7 +29,7 @@ static ssize_t run_on_fiber(void *arg)
     sley__stacks_put(loop, fiber);
     sley__fiber *next = sley__fiber_successor(loop);
     if (!next)
-        sley__context_exit(&loop->thread_fiber.context, 0);
+        sley__context_exit(&loop->thread_fiber.context, SLEY__PENDING);
     sley__context_exit(&next->context, sley__fiber_begin_turn(loop, next));
 }
 
@@ -60,7 +60,7 @@ SLEY__COLD static ssize_t launch_slowly(sley_loop *loop, sley__task *task)
 
 /* A task that is awaited needs no stack: sley_await() calls it, once its wrappers have started.
  * Any other runs here and now on a stack of its own, until it ends or first parks. */
-static ssize_t task_start(sley_op *op, sley_loop *loop)
+__attribute__((flatten)) static ssize_t task_start(sley_op *op, sley_loop *loop)
 {
     sley__task *task = (sley__task *)op;
     task->scope = sley__scope_of(op);

@@ -3,7 +3,7 @@
 #define SLEY_CORE_TIME_ALARM_H
 
 #include "core/time/wheel.h"
-#include "platform/io/clock.h"
+#include "platform/io/recent_time.h"
 
 typedef struct sley__alarms {
     /* The last tick found no deadline before `none_until`. So no alarm is due for as long as the
@@ -11,6 +11,7 @@ typedef struct sley__alarms {
     sley_ns coarse_stamp, none_until;
     /* Alarms that fall due between these two times share one wake-up, at the second. */
     sley_ns checked_at, coalesce_until;
+    sley__recent_time recent;
     sley__wheel wheel;
 } sley__alarms;
 

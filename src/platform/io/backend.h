@@ -122,7 +122,7 @@ static inline bool sley__backend_busy(const sley__backend *backend)
 /* Whether a tick may go without a wait: the back end has nothing to send, and nothing to report
  * that is older than about 20 us. Now and then it gives false anyway, for the loop's housekeeping.
  */
-static inline bool sley__backend_may_skip(sley__backend *backend)
+SLEY__INLINE bool sley__backend_may_skip(sley__backend *backend)
 {
     return backend->cls->is_quiet && ++backend->skipped != 0 && backend->cls->is_quiet(backend);
 }

@@ -17,6 +17,8 @@ typedef struct sley__clocks {
      * because a program that busy-waits on the clock would otherwise never end. */
     sley_ns (*steady_for_user)(void);
     sley_ns (*wall_for_user)(void);
+    /* Whether the cycle counter keeps pace with the steady clock: see recent_time.h. Optional. */
+    bool (*follows_cycles)(void);
     /* Time passes only while the back end waits. So a loop needs its back end from the start, gains
      * nothing by spinning, and sets no alarm that depends on what real memory holds. */
     bool is_virtual;

@@ -1,17 +1,19 @@
 /* Decides when a back end whose polls keep finding nothing may go without one.
  *
  * Only a system call can tell whether the kernel has news, and that costs as much as dozens of
- * short turns. So after some calls in a row have found none, ticks go without one for 20 us. */
+ * short turns. So after some calls in a row have found none, ticks go without one for 15 us, and
+ * for the few by which a recent time lags. */
 #ifndef SLEY_PLATFORM_IO_QUIET_H
 #define SLEY_PLATFORM_IO_QUIET_H
 
-#include "platform/host/thread.h"
+#include "platform/io/recent_time.h"
 
 enum { SLEY__EMPTY_POLLS_TO_BE_QUIET = 16 };
 
 typedef struct sley__quiet {
     unsigned empty_polls;
     sley_ns until;
+    sley__recent_time now;
 } sley__quiet;
 
 /* For each new request. */
@@ -23,12 +25,13 @@ static inline void sley__quiet_note_wait(sley__quiet *quiet, bool empty)
     if (!empty)
         sley__quiet_end(quiet);
     else if (++quiet->empty_polls >= SLEY__EMPTY_POLLS_TO_BE_QUIET)
-        quiet->until = sley__clock_real() + SLEY_US(20);
+        quiet->until = sley__recent_time_refresh(&quiet->now) + SLEY_US(15);
 }
 
-static inline bool sley__quiet_lasts(const sley__quiet *quiet)
+static inline bool sley__quiet_lasts(sley__quiet *quiet)
 {
-    return quiet->empty_polls >= SLEY__EMPTY_POLLS_TO_BE_QUIET && sley__clock_real() < quiet->until;
+    return quiet->empty_polls >= SLEY__EMPTY_POLLS_TO_BE_QUIET &&
+           sley__recent_time_get(&quiet->now) < quiet->until;
 }
 
 #endif

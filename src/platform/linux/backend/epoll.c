@@ -96,7 +96,7 @@ static bool poller_due(sley__backend *backend)
     return sley__epoll_set_due(set_of(backend)) || !sley__list_empty(&poller_of(backend)->sends);
 }
 
-static bool poller_is_quiet(sley__backend *backend)
+__attribute__((flatten)) static bool poller_is_quiet(sley__backend *backend)
 {
     return sley__quiet_lasts(&poller_of(backend)->quiet) && !poller_due(backend);
 }

@@ -357,7 +357,10 @@ static bool uring_due(sley__backend *backend)
 }
 
 /* The ring shows in memory whether the kernel has news. */
-static bool uring_is_quiet(sley__backend *backend) { return !uring_due(backend); }
+__attribute__((flatten)) static bool uring_is_quiet(sley__backend *backend)
+{
+    return !uring_due(backend);
+}
 
 /* ---- Opening and closing ---- */
 
