@@ -1,7 +1,10 @@
-/* Memory for large buffers, kept for reuse until the next trim. */
+/* Memory for large buffers, kept for reuse while there is a use for it. */
 #ifndef SLEY_MEMORY_BULK_H
 #define SLEY_MEMORY_BULK_H
 
+#include <sley/base.h>
+
+#include <stdbool.h>
 #include <stddef.h>
 
 /* For buffers, which come in every size. Once glibc's malloc has freed one of this size or more, it
@@ -12,6 +15,14 @@ enum { SLEY__BULK_LEAST = 128 * 1024 };
 void *sley__bulk_alloc(size_t size);
 void sley__bulk_free(void *memory, size_t size);
 
+/* Whether any is kept idle, so that a trim is due later. */
+bool sley__bulk_any_idle(void);
+
+/* Unmaps what has not been used since the last such call, unless that was less than `period` before
+ * `now`: the loops of several threads may each be trimming. */
+void sley__bulk_trim_unused(sley_ns now, sley_ns period);
+
+/* Unmaps all that is idle. */
 void sley__bulk_trim(void);
 
 #endif

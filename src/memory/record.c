@@ -114,11 +114,6 @@ static unsigned surplus_count(void)
     return atomic_load_explicit(&surpluses, memory_order_relaxed);
 }
 
-void sley__records_note_surplus(void)
-{
-    atomic_fetch_add_explicit(&surpluses, 1, memory_order_relaxed);
-}
-
 static void give_to_global_cache(batch *b, unsigned kind)
 {
     global_cache *d = &global_caches[kind];
@@ -129,7 +124,7 @@ static void give_to_global_cache(batch *b, unsigned kind)
         return_to_slabs(&b->record, kind);
     /* The end of a burst may leave few records here, but one in each of its slabs. */
     if (d->slabs.count * SLEY__SLAB_SIZE > GLOBAL_BYTES)
-        sley__records_note_surplus();
+        atomic_fetch_add_explicit(&surpluses, 1, memory_order_relaxed);
     sley__host_unlock(&global_mutex);
 }
 

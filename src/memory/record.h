@@ -47,9 +47,6 @@ static inline void sley__records_bypass_cache(void) { sley__tls.records = &sley_
  * trim then, because the few records in its cache may be all that keeps many slabs mapped. */
 bool sley__records_surplus(void);
 
-/* Makes sley__records_surplus() true on every thread. */
-void sley__records_note_surplus(void);
-
 /* Gives the global cache's idle records, this thread's, and idle bulk memory back to the system. */
 void sley__records_trim(void);
 
@@ -63,8 +60,9 @@ SLEY__INLINE void *sley__record_pop(unsigned kind)
 {
     sley__record_cache *cache = sley__tls.records;
     sley__record *record = cache->first[kind];
-    cache->first[kind] = record->next;
+    sley__record *next = cache->first[kind] = record->next;
     cache->room[kind]++;
+    __builtin_prefetch(next);
     return record;
 }
 

@@ -180,7 +180,7 @@ int sley_loop_close(void)
     sley__embed_close(loop);
     sley__stacks_free(loop);
     sley__table_free(&loop->keys);
-    if (sley__records_surplus())
+    if (sley__memory_is_idle())
         sley__records_trim();
     sley__tls.loop = NULL;
     sley__io_reset();

@@ -123,7 +123,7 @@ static bool begin_tick(sley_loop *loop)
         return sley__inspect_sleep(loop, begin_tick);
     /* A loop that polls looks for spare memory too, because a busy server may never sleep. */
     if ((sleeps || loop->goal == SLEY__GOAL_POLL || sley__loop_has_io(loop)) &&
-        sley__records_surplus())
+        sley__memory_is_idle())
         sley__trim_later(loop);
     bool slept = sleeps && sleep_until_needed(loop);
     sley__alarms_expire(loop);

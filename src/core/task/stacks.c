@@ -105,6 +105,8 @@ static void trim(sley__alarm *alarm, sley_loop *loop)
     sley__reservation_free(&loop->stacks.reservation);
     if (sley__records_surplus())
         sley__records_trim();
+    if (sley__bulk_any_idle())
+        sley__bulk_trim_unused(sley__clock_steady(), TRIM_PERIOD);
 }
 
 void sley__trim_later(sley_loop *loop)

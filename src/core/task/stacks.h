@@ -4,6 +4,7 @@
 
 #include "core/task/task.h"
 #include "core/time/wheel.h"
+#include "memory/bulk.h"
 
 /* Size class n holds stacks of 2^n bytes. */
 enum { SLEY__STACK_CLASS_LEAST = 16, SLEY__STACK_CLASS_DEFAULT = 18, SLEY__STACK_CLASS_MOST = 30 };
@@ -38,7 +39,12 @@ void sley__stacks_put(sley_loop *loop, sley__fiber *fiber);
 /* The thread is leaving its loop, perhaps for long: gives back most of a great burst's stacks. */
 SLEY__COLD void sley__stacks_leave(sley__stacks *stacks);
 
-/* Soon gives back what a burst has left idle: stacks, and records too. */
+static inline bool sley__memory_is_idle(void)
+{
+    return sley__records_surplus() || sley__bulk_any_idle();
+}
+
+/* Soon gives back what a burst has left idle: stacks, and records and large buffers too. */
 void sley__trim_later(sley_loop *loop);
 
 size_t sley__stacks_in_use(const sley__stacks *stacks);
