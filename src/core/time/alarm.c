@@ -8,8 +8,8 @@
 /* Longer than the coarse clock takes to change. */
 #define COARSE_LAG SLEY_MS(25)
 
-/* When more than DENSE alarms expire together, the thread sleeps for COALESCE at least, so that
- * the next wake-up also finds several. */
+/* Once more than DENSE alarms have expired together, the thread may wake up to COALESCE late, so
+ * that the next wake-up also finds several. */
 #define COALESCE SLEY_US(100)
 enum { DENSE = 4 };
 
@@ -74,11 +74,21 @@ void sley__alarm_remove(sley__alarm *alarm, sley_loop *loop)
     sley__wheel_remove(&loop->alarms.wheel, alarm);
 }
 
+/* A long sleep is extended by more than a short one. So of two groups of periodic sleepers that
+ * wake soon after one another, the first is held back until the second has caught up with it. */
+static sley_ns delay_after(sley_ns sleep)
+{
+    enum { SHARE = 8 };
+    return sleep <= 0 ? 0 : sleep < SHARE * COALESCE ? sleep / SHARE : COALESCE;
+}
+
 sley_ns sley__alarms_next(const sley__alarms *alarms)
 {
     sley_ns next = sley__wheel_next(&alarms->wheel);
-    bool coalesces = next > alarms->checked_at && next < alarms->coalesce_until;
-    return coalesces ? alarms->coalesce_until : next;
+    if (!alarms->dense || next <= alarms->checked_at)
+        return next;
+    next = sley__ns_add(next, delay_after(next - alarms->checked_at));
+    return next > alarms->no_wake_up_until ? next : alarms->no_wake_up_until;
 }
 
 __attribute__((noinline)) static void expire(sley_loop *loop)
@@ -86,8 +96,11 @@ __attribute__((noinline)) static void expire(sley_loop *loop)
     sley__alarms *alarms = &loop->alarms;
     sley_ns coarse = sley__clock_coarse(), now = sley__clock_steady();
     size_t most = loop->goal == SLEY__GOAL_POLL ? SIZE_MAX : MOST_IN_A_TICK;
-    if (sley__wheel_expire(&alarms->wheel, now, most) > DENSE)
-        alarms->coalesce_until = now + COALESCE;
+    size_t count = sley__wheel_expire(&alarms->wheel, now, most);
+    if (count > 0)
+        alarms->dense = count > DENSE;
+    if (count > DENSE)
+        alarms->no_wake_up_until = now + COALESCE - delay_after(now - alarms->checked_at);
     alarms->checked_at = now;
     alarms->none_until = now + COARSE_LAG;
     alarms->coarse_stamp = sley__wheel_next(&alarms->wheel) >= alarms->none_until ? coarse : 0;

@@ -9,8 +9,9 @@ typedef struct sley__alarms {
     /* The last tick found no deadline before `none_until`. So no alarm is due for as long as the
      * coarse clock still reads `coarse_stamp`, which is 0 if that is not known. */
     sley_ns coarse_stamp, none_until;
-    /* Alarms that fall due between these two times share one wake-up, at the second. */
-    sley_ns checked_at, coalesce_until;
+    /* While alarms are dense, they share wake-ups: see sley__alarms_next(). */
+    bool dense;
+    sley_ns checked_at, no_wake_up_until;
     sley__recent_time recent;
     sley__wheel wheel;
 } sley__alarms;
