@@ -46,6 +46,19 @@ static inline sley__job *sley__queue_pop(sley__queue *queue)
     return job;
 }
 
+/* Turns a stack of jobs, which may be NULL, into a queue with the oldest first, and counts them. */
+static inline sley__queue sley__queue_of_stack(sley__job *newest, size_t *count)
+{
+    sley__queue queue = {NULL, newest};
+    *count = 0;
+    for (sley__job *job = newest, *older; job; job = older, ++*count) {
+        older = job->next;
+        job->next = queue.first;
+        queue.first = job;
+    }
+    return queue;
+}
+
 /* Empties `queue` and returns what it held. */
 static inline sley__queue sley__queue_take(sley__queue *queue)
 {

@@ -45,12 +45,16 @@ static void wake(sley_loop *loop, const sley__job *mark)
 /* Gives the head that `job` has replaced, or `closed` if the job is refused. */
 SLEY__INLINE const sley__job *push(sley_loop *loop, sley__job *job)
 {
-    if (loop == sley__tls.loop) {
+    sley_loop *here = sley__tls.loop;
+    if (loop == here) {
         sley__loop_queue(loop, job);
         return NULL;
     }
-    /* Relaxed: only a first guess for the exchange. */
-    sley__job *head = atomic_load_explicit(&loop->inbox.head, memory_order_relaxed);
+    /* Relaxed: only a first guess for the exchange. A lone job probably finds the inbox empty, and
+     * a load would fetch its cache line twice. */
+    bool is_first = here && here->inbox.sent++ == 0;
+    sley__job *head =
+        is_first ? NULL : atomic_load_explicit(&loop->inbox.head, memory_order_relaxed);
     do {
         if (head == closed)
             break;
@@ -97,16 +101,40 @@ bool sley__inbox_has_jobs(const sley__inbox *inbox)
 
 void sley__inbox_collect(sley_loop *loop)
 {
-    if (sley__inbox_empty(&loop->inbox))
+    sley__job *newest = atomic_load_explicit(&loop->inbox.head, memory_order_relaxed);
+    if (!newest)
         return;
-    sley__job *job = atomic_exchange(&loop->inbox.head, NULL);
-    sley__queue in_order = {NULL, job};
-    for (sley__job *earlier; job; job = earlier) {
-        earlier = job->next;
-        job->next = in_order.first;
-        in_order.first = job;
+    __builtin_prefetch(newest);
+    size_t count;
+    sley__queue_append(&loop->ready,
+                       sley__queue_of_stack(atomic_exchange(&loop->inbox.head, NULL), &count));
+    loop->inbox.sent = 0;
+}
+
+static bool has_local_work(const sley_loop *loop)
+{
+    return !sley__queue_empty(&loop->ready) || !sley__list_empty(&loop->tick_hooks);
+}
+
+/* A thread that has sent one job probably waits for its answer. No batch can gather meanwhile, so
+ * for a microsecond or two it watches the inbox without the usual pauses. False if nothing
+ * has happened. */
+static bool spin_for_answer(sley_loop *loop)
+{
+    enum { CHECKS = 64 };
+    loop->inbox.sent = 0;
+    if (sley__loop_has_io(loop) && !sley__backend_may_skip(loop->backend))
+        sley__backend_wait(loop->backend, 0);
+    if (has_local_work(loop))
+        return true;
+    for (int checks = 0; checks < CHECKS; checks++) {
+        if (!sley__inbox_empty(&loop->inbox)) {
+            sley__spin_succeeded(&loop->inbox.spin);
+            return true;
+        }
+        sley__relax();
     }
-    sley__queue_append(&loop->ready, in_order);
+    return false;
 }
 
 /* Spins in place of a sleep. If local I/O or a deadline ends the spin, the loop stops spinning
@@ -118,7 +146,7 @@ static void spin(sley_loop *loop, sley_ns deadline, bool (*must_wake)(sley_loop 
     while (spinner.now < deadline) {
         if (sley__loop_has_io(loop))
             sley__backend_wait(loop->backend, 0);
-        if (!sley__queue_empty(&loop->ready) || !sley__list_empty(&loop->tick_hooks))
+        if (has_local_work(loop))
             break;
         bool in_time = sley__spinner_pause(&spinner);
         if (!sley__inbox_empty(&loop->inbox) || must_wake(loop)) {
@@ -139,7 +167,8 @@ void sley__inbox_sleep(sley_loop *loop, sley_ns deadline, bool (*must_wake)(sley
     sley__inbox *inbox = &loop->inbox;
     /* No sleep follows a spin directly, because its polls may have changed the deadline. */
     if (inbox->spin.on) {
-        spin(loop, deadline, must_wake);
+        if (inbox->sent != 1 || !spin_for_answer(loop))
+            spin(loop, deadline, must_wake);
         return;
     }
     /* A thread that nobody has ever woken does not time its sleeps. */

@@ -19,6 +19,7 @@ typedef struct sley__inbox {
     /* Only the loop's thread uses these. It cannot close until `wakes_ended` equals the first. */
     _Alignas(SLEY__CACHE_LINE) uint32_t wakes_owed;
     sley__spin spin;
+    size_t sent; /* Jobs that this thread has sent to others since it last got some, or spun. */
 } sley__inbox;
 
 /* Queues a job from any thread. The loop must be valid until the job is queued: a started op or a

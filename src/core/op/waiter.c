@@ -5,6 +5,7 @@
 
 static void latch(sley__link *link, ssize_t result)
 {
+    __builtin_prefetch(sley__waiter_at(link));
     sley__waiter_at(link)->listed = false;
     sley__waiter_at(link)->completion.result = result;
 }
@@ -29,6 +30,8 @@ void sley__waiters_wake(sley__list latched)
     sley_loop *here = sley__tls.loop;
     for (sley__link *link; (link = sley__list_pop(&latched));) {
         sley__waiter *waiter = sley__waiter_at(link);
+        if (latched.first) /* Ending an op reads its parent, which is most often a task. */
+            __builtin_prefetch(sley__waiter_at(latched.first)->op.parent);
         /* One end can wake the next, as in a chain of futures. The queue bounds that recursion. */
         if (here && waiter->loop == here && here->nesting + 1 < SLEY__MAX_NESTING) {
             here->nesting++;
