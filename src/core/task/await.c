@@ -1,6 +1,6 @@
 /* Awaits an op: starts it, and parks the caller until it has ended. */
-#include "core/task/fairness.h"
 #include "core/task/coroutine.h"
+#include "core/task/fairness.h"
 #include "core/task/park.h"
 #include "core/task/yield.h"
 

@@ -1,8 +1,8 @@
 /* The task as an op: how it is made, starts on a stack, is cancelled and ends. */
 #include "core/task/task.h"
 
-#include "core/task/park.h"
 #include "core/task/coroutine.h"
+#include "core/task/park.h"
 
 #include <sley/library.h>
 #include <sley/strand.h>
