@@ -119,6 +119,25 @@ __attribute__((noinline)) static ssize_t await_head(sley__http1 *h, window *w)
     return NO_REQUEST;
 }
 
+/* ---- Closing while the client still sends ---- */
+
+static ssize_t drop_input(void *stream)
+{
+    const void *input;
+    ssize_t n = sley_await(sley_stream_shutdown(stream));
+    while (n >= 0 && (n = sley_await(sley_peek(stream, &input, 1))) > 0)
+        sley_consume(stream, (size_t)n);
+    return 0;
+}
+
+/* Input that comes after a close is answered with a reset, and a client that is busy writing, such
+ * as nginx, then never reads its response. So it gets some time to stop (RFC 9112, 9.6). */
+static void let_client_stop(sley__http1 *h)
+{
+    sley_op *dropping = sley_timeout(SLEY_S(5), sley_task(drop_input, h->stream));
+    (void)sley_await(sley_any_of(sley_draining(), dropping));
+}
+
 /* ---- Requests ---- */
 
 static bool is_http2(const sley__http1 *h, const window *w, ssize_t refusal)
@@ -144,7 +163,10 @@ static ssize_t end_without_head(sley__http1 *h, const window *w, ssize_t result)
     sley__web_request_init(&h->req, &http1, h->site, h->stream, NULL, 0);
     h->req.method = "GET";
     h->keep_alive = false;
-    result = sley__web_request_refuse(&h->req, (int)-result);
+    int status = (int)-result;
+    result = sley__web_request_refuse(&h->req, status);
+    if (result >= 0 && status != 408)
+        let_client_stop(h);
     sley__web_request_release(&h->req);
     return result < 0 ? result : SLEY__HTTP1_CLOSE;
 }
@@ -172,6 +194,8 @@ static ssize_t run_request(sley__http1 *h, char arena[ARENA_SIZE])
     bool goes_on = result >= 0 && h->keep_alive && !(h->parked && sley_cancelled());
     if (goes_on && req->body_size != 0)
         goes_on = req->body.error == 0 && (sley__http1_body_ended(h) || sley__web_body_skip(req));
+    if (result >= 0 && !goes_on && req->body.error != -ETIMEDOUT && !sley__http1_body_ended(h))
+        let_client_stop(h);
     sley__web_request_release(req);
     return result < 0 ? result : goes_on ? SLEY__HTTP1_IDLE : SLEY__HTTP1_CLOSE;
 }
