@@ -97,7 +97,7 @@ void sley__h2_send(sley__h2_connection *c)
 {
     if (c->closed || c->blocked)
         return;
-    if (nghttp2_session_send(c->session) != 0)
+    if (c->memory.has_failed || nghttp2_session_send(c->session) != 0)
         sley__h2_close(c);
     else if (c->blocked)
         sley_key_notify((uintptr_t)&c->blocked, 0);
@@ -158,14 +158,13 @@ static void start_handlers(sley__h2_connection *c)
 
 static void receive(sley__h2_connection *c, const uint8_t *data, size_t size)
 {
-    ssize_t result = NGHTTP2_ERR_FLOODED;
-    if (sley__h2_guard_input(&c->guard, data, size, sley_now()))
-        result = nghttp2_session_mem_recv(c->session, data, size);
-    sley_consume(c->socket, size);
-    if (c->abusive || result == NGHTTP2_ERR_FLOODED)
+    c->abusive |= !sley__h2_guard_input(&c->guard, data, size, sley_now());
+    /* After a failure here the session may not be used, so there is no GOAWAY. */
+    if (!c->abusive && nghttp2_session_mem_recv(c->session, data, size) < 0)
+        sley__h2_close(c);
+    if (c->abusive)
         close_with(c, NGHTTP2_ENHANCE_YOUR_CALM);
-    else if (result < 0)
-        close_with(c, NGHTTP2_INTERNAL_ERROR);
+    sley_consume(c->socket, size);
 
     sley__web_date_set(&c->date, sley_wall_now());
     c->in_batch = true;
@@ -212,9 +211,11 @@ static void destroy(void *arg)
 {
     sley__h2_connection *c = arg;
     sley_alarm_clear(&c->alarm);
-    nghttp2_session_del(c->session);
+    if (!c->memory.has_failed)
+        nghttp2_session_del(c->session);
     while (c->streams)
         sley__h2_stream_destroy(c->streams);
+    sley__h2_memory_close(&c->memory);
     sley__h2_queue_clear(&c->head.cookies);
     free(c);
 }

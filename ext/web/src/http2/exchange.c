@@ -3,6 +3,7 @@
 
 /* A stream's window is the protocol's 64 KiB until its handler begins to read, and then this. */
 enum { READING_WINDOW = 256 * 1024 };
+enum { MOST_SKIPPING_S = 5 };
 
 /* nghttp2 fails only for lack of memory. Gives the stream's error, if it has one by now. */
 static ssize_t check(sley__h2_stream *stream, int result)
@@ -79,6 +80,20 @@ static ssize_t read_body(sley_web_request *req, void *buf, size_t cap)
         sley__h2_update(c);
     }
     return (ssize_t)size;
+}
+
+/* curl 7.88 drops a whole response if a reset follows it closely. And once it has that response it
+ * reads no more frames, so it would wait for ever for a window that is not opened at once. */
+void sley__h2_skip_input(sley__h2_stream *stream)
+{
+    sley__h2_connection *c = stream->connection;
+    stream->skips_input = true;
+    sley__h2_queue_clear(&stream->input);
+    check(stream, nghttp2_session_set_local_window_size(c->session, 0, stream->id,
+                                                        SLEY__H2_CONNECTION_WINDOW));
+    sley__h2_update(c);
+    if (!stream->error)
+        (void)await_wake(&stream->reader_waits, SLEY_S(MOST_SKIPPING_S));
 }
 
 /* ---- The response's body. nghttp2 takes it from the handler's memory, as the client's windows and

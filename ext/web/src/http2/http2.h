@@ -12,9 +12,13 @@
 
 #include "../request.h"
 #include "guard.h"
+#include "memory.h"
 #include "queue.h"
 
 #include <nghttp2/nghttp2.h>
+
+/* Only the streams' windows hold a client back, so a handler that does not read stalls no other. */
+enum { SLEY__H2_CONNECTION_WINDOW = 16 * 1024 * 1024 };
 
 typedef struct sley__h2_connection sley__h2_connection;
 
@@ -41,7 +45,8 @@ typedef struct sley__h2_stream {
     sley__h2_queue input; /* The body that has come and is unread. Flow control bounds it. */
     bool input_ended;
     bool expects_continue;
-    bool read_from; /* The handler has begun to read the body. */
+    bool read_from;   /* The handler has begun to read the body. */
+    bool skips_input; /* The handler has ended, so the rest of the body is dropped. */
     bool reader_waits;
 
     /* The body that nghttp2 has yet to take: what a cancelled write has left, or else the memory of
@@ -68,10 +73,11 @@ typedef struct sley__h2_head {
 struct sley__h2_connection {
     sley_stream *socket;
     const sley__web_site *site;
+    sley__h2_memory memory;
     nghttp2_session *session;
     const void *input; /* Where a peek points to what has come. */
     sley__h2_guard guard;
-    bool abusive; /* A callback has found the client past a limit. */
+    bool abusive; /* The client has gone past a limit of the guard, or on a head's size. */
 
     sley__h2_stream *streams;
     sley__h2_stream *ready, **ready_end;
@@ -141,6 +147,9 @@ extern const sley__web_protocol sley__h2_protocol;
 /* These end the wait of a stream's reader or writer, if there is one, for it to look again. */
 void sley__h2_wake_reader(sley__h2_stream *stream);
 void sley__h2_wake_writer(sley__h2_stream *stream);
+
+/* Once the handler has ended: drops the rest of the body, and waits a short while for its end. */
+void sley__h2_skip_input(sley__h2_stream *stream);
 
 /* Waits until nghttp2 has taken the stream's output, and has ended the response if that was its
  * last. Gives 0, -ECANCELED, -ETIMEDOUT or the stream's error. */

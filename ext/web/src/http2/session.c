@@ -2,9 +2,6 @@
 #include "http2.h"
 
 enum {
-    /* Only the streams' windows hold a client back, so a handler that does not read stalls no
-       other. */
-    CONNECTION_WINDOW = 16 * 1024 * 1024,
     /* Above all that a handler can set, in the worst encoding. */
     MOST_RESPONSE_HEAD = 256 * 1024,
     /* A head is decoded past `max_head`, for the client to get its 431, but only up to this many
@@ -31,7 +28,7 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     sley__h2_stream *stream = NULL;
     if (frame->headers.cat == NGHTTP2_HCAT_REQUEST) {
         if (!(stream = sley__h2_stream_create(c, frame->hd.stream_id)))
-            return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+            return NGHTTP2_ERR_CALLBACK_FAILURE;
         nghttp2_session_set_stream_user_data(session, stream->id, stream);
     }
     sley__h2_head_begin(&c->head, stream);
@@ -67,7 +64,7 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
 {
     (void)flags, (void)arg;
     sley__h2_stream *stream = stream_of(session, id);
-    if (stream && stream->phase != SLEY__H2_DONE) {
+    if (stream && stream->phase != SLEY__H2_DONE && !stream->skips_input) {
         if (!sley__h2_queue_put(&stream->input, data, size))
             return NGHTTP2_ERR_CALLBACK_FAILURE;
         sley__h2_wake_reader(stream);
@@ -171,7 +168,7 @@ static bool submit_settings(sley__h2_connection *c)
     };
     size_t count = sizeof settings / sizeof *settings;
     return nghttp2_submit_settings(c->session, 0, settings, count) == 0 &&
-           nghttp2_session_set_local_window_size(c->session, 0, 0, CONNECTION_WINDOW) == 0;
+           nghttp2_session_set_local_window_size(c->session, 0, 0, SLEY__H2_CONNECTION_WINDOW) == 0;
 }
 
 bool sley__h2_session_create(sley__h2_connection *c)
@@ -179,10 +176,12 @@ bool sley__h2_session_create(sley__h2_connection *c)
     nghttp2_session_callbacks *callbacks = NULL;
     nghttp2_option *options = NULL;
     nghttp2_session *session = NULL;
-    if (nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&options) == 0) {
+    nghttp2_mem calls;
+    if (sley__h2_memory_open(&c->memory, &calls) &&
+        nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&options) == 0) {
         set_callbacks(callbacks);
         set_options(options);
-        if (nghttp2_session_server_new2(&session, callbacks, c, options) == 0)
+        if (nghttp2_session_server_new3(&session, callbacks, c, options, &calls) == 0)
             c->session = session;
     }
     nghttp2_option_del(options);

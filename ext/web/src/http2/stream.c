@@ -4,11 +4,11 @@
  * can go on after its response. The record stays until both have ended. */
 #include "http2.h"
 
-enum { RECORD_BYTES = 1024 };
+enum { RECORD_BYTES = SLEY__H2_LARGEST_CACHED };
 
 sley__h2_stream *sley__h2_stream_create(sley__h2_connection *c, int32_t id)
 {
-    sley__h2_stream *stream = malloc(RECORD_BYTES);
+    sley__h2_stream *stream = sley__h2_memory_take(RECORD_BYTES, &c->memory);
     if (!stream)
         return NULL;
     *stream = (sley__h2_stream){
@@ -38,7 +38,7 @@ void sley__h2_stream_destroy(sley__h2_stream *stream)
     sley__web_request_release(&stream->request);
     sley__h2_queue_clear(&stream->input);
     sley__h2_queue_clear(&stream->leftover);
-    free(stream);
+    sley__h2_memory_give_back(stream, &stream->connection->memory);
 }
 
 void sley__h2_stream_lose(sley__h2_stream *stream)
@@ -88,6 +88,8 @@ static ssize_t serve(void *arg)
     /* A cancelled write may have left the rest of the response. */
     if (result == 0 && !stream->output_ended)
         (void)sley__h2_await_output(stream);
+    if (stream->output_ended && !stream->input_ended && !stream->error)
+        sley__h2_skip_input(stream);
     if (stream->phase == SLEY__H2_STARTING) {
         stream->phase = SLEY__H2_DONE;
     } else {
