@@ -11,3 +11,12 @@ if(has_http2 AND TARGET sley-web)
     target_sources(sley-web-objects PRIVATE ${http2_sources})
     target_compile_definitions(sley-web-objects PRIVATE SLEY_WEB_HTTP2)
 endif()
+
+if(has_http2 AND TARGET sley-web AND TARGET sley-test-support AND NOT CMAKE_CROSSCOMPILING)
+    foreach(name web_http2 web_browser)
+        add_test(NAME ${name}.sim COMMAND ${name}_test)
+        set_tests_properties(${name}.sim PROPERTIES LABELS sim TIMEOUT ${SLEY_TEST_TIMEOUT}
+            ENVIRONMENT SLEY_BACKEND=sim)
+    endforeach()
+    sley_add_busy_test(web_http2)
+endif()
