@@ -170,9 +170,31 @@ sley_op *sley_web_next(sley_web_request *req)
     return sley_scope(sley_task_copy(web_next, &c, sizeof c));
 }
 
+/* ---- Dispatching ---- */
+
+/* The route that find() would try first: all literal, and for this very method. Most requests have
+ * such a route, which needs no search. */
+static const sley__web_route *find_literal_route(const sley__web_node *node,
+                                                 const sley_web_request *req)
+{
+    const char *at = req->path;
+    if (at != req->target)
+        return NULL;
+    for (size_t unused; node && *at == '/';) {
+        const char *segment = ++at;
+        while (*at != '/' && *at != '\0')
+            at++;
+        node = sley__web_find_literal(node, segment, (size_t)(at - segment), &unused);
+    }
+    const sley__web_route *route = node ? node->routes : NULL;
+    while (route && strcmp(route->method, req->method) != 0)
+        route = route->next;
+    return route;
+}
+
 /* Not inlined, so that the handler's stack does not hold the search. */
-__attribute__((noinline)) static int choose(routing *out, sley_web_request *req,
-                                            const sley_web_router *router)
+__attribute__((noinline)) static int search_routes(routing *out, sley_web_request *req,
+                                                   const sley_web_router *router)
 {
     sley__web_field values[SLEY__WEB_MOST_SEGMENTS];
     search s = {req, values, 0, NULL};
@@ -185,9 +207,17 @@ __attribute__((noinline)) static int choose(routing *out, sley_web_request *req,
 
 ssize_t sley_web_dispatch(sley_web_request *req, void *router)
 {
+    const sley_web_router *self = router;
+    int status = sley__web_router_failure(self);
+    if (status < 0)
+        return status;
+    const sley__web_route *route = find_literal_route(&self->root, req);
+    if (route && !self->wrappers && !req->routing)
+        return route->handler(req, route->arg);
     routing chosen;
-    int status = sley__web_router_failure(router);
-    if (status == 0)
-        status = choose(&chosen, req, router);
+    if (route)
+        chosen = (routing){self->wrappers, route->handler, route->arg};
+    else
+        status = search_routes(&chosen, req, self);
     return status < 0 ? status : call_next(req, &chosen);
 }

@@ -38,11 +38,29 @@ static inline size_t sley__web_token_size(const char *text)
     return size;
 }
 
+/* Whether the eight bytes at `text` all lie from the space to the tilde. */
+static inline bool sley__web_is_printable_word(const char *text)
+{
+    const uint64_t ones = 0x0101010101010101;
+    uint64_t word;
+    memcpy(&word, text, sizeof word);
+    return (((word - ' ' * ones) | (word + ones)) & 0x80 * ones) == 0;
+}
+
+static inline bool sley__web_is_sized_value(const char *text, size_t size)
+{
+    size_t at = 0;
+    for (; at + 8 <= size && sley__web_is_printable_word(text + at); at += 8)
+        if (at + 16 >= size && sley__web_is_printable_word(text + size - 8))
+            return true;
+    while (at < size && sley__web_is_value_char(text[at]))
+        at++;
+    return at == size;
+}
+
 static inline bool sley__web_is_value(const char *text)
 {
-    while (sley__web_is_value_char(*text))
-        text++;
-    return *text == '\0';
+    return sley__web_is_sized_value(text, strlen(text));
 }
 
 /* The value of a hexadecimal digit, or -1. */

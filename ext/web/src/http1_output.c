@@ -92,7 +92,7 @@ ssize_t sley__http1_send_continue(sley__http1 *h)
     return result;
 }
 
-static char *put_status(char *at, int status)
+static inline char *put_status(char *at, int status)
 {
     if (status == 200)
         return PUT(at, VERSION "200 OK");
@@ -102,7 +102,7 @@ static char *put_status(char *at, int status)
 }
 
 /* The clock is read once for all the requests that are answered without a wait. */
-static char *put_date(char *at, sley__http1 *h)
+static inline char *put_date(char *at, sley__http1 *h)
 {
     if (!h->date_is_fresh || h->parked)
         (void)sley__web_date_set(h->date, sley_wall_now());
@@ -110,7 +110,7 @@ static char *put_date(char *at, sley__http1 *h)
     return put(PUT(at, "\r\nDate: "), h->date->text, SLEY__WEB_DATE_SIZE);
 }
 
-static char *put_framing(char *at, const sley__http1 *h)
+static inline char *put_framing(char *at, const sley__http1 *h)
 {
     const sley__web_response *r = &h->req.response;
     if (r->status == 101)
@@ -124,7 +124,8 @@ static char *put_framing(char *at, const sley__http1 *h)
     return h->req.version == 10 ? PUT(at, "\r\nConnection: keep-alive") : at;
 }
 
-static inline ssize_t send_response(sley__http1 *h, const void *data, size_t size)
+__attribute__((always_inline)) static inline ssize_t send_response(sley__http1 *h, const void *data,
+                                                                   size_t size)
 {
     const sley__web_response *r = &h->req.response;
     char buffer[BUFFER_SIZE], *start = buffer;

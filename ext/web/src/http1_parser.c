@@ -1,75 +1,40 @@
 /* Parses the heads of HTTP/1.1 requests, and the framing of chunked bodies. */
 #include "http1_parser.h"
 
-/* ---- Scanning, 16 bytes at a time. The compiler's vectors become the processor's, or plain words.
- * Every scan stops at a zero byte, so the padding keeps it inside the text. ---- */
+#include "scan.h"
 
-typedef unsigned char block __attribute__((vector_size(16)));
-typedef signed char marks __attribute__((vector_size(16))); /* -1 for a byte that stops a scan. */
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
 
-#define INLINE static inline __attribute__((always_inline))
+/* ---- Classes of bytes. A zero byte is in none, so the padding keeps scans inside the text. ----
+ */
 
-/* The index of the first marked byte in eight that have one. */
-INLINE size_t first_mark(uint64_t eight)
+SLEY__INLINE sley__passes letters(sley__bytes b) { return sley__between(b | 0x20, 'a', 'z'); }
+SLEY__INLINE sley__passes word_bytes(sley__bytes b) { return letters(b) | sley__equal(b, '-'); }
+SLEY__INLINE sley__passes printable(sley__bytes b) { return sley__between(b, ' ', '~'); }
+
+SLEY__INLINE sley__passes value_bytes(sley__bytes b)
 {
-    bool little_endian = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__;
-    return (size_t)(little_endian ? __builtin_ctzll(eight) : __builtin_clzll(eight)) / 8;
+    return printable(b) | sley__between(b, 0x80, 0xff) | sley__equal(b, '\t');
 }
 
-INLINE char *scan(char *at, marks (*stops)(block))
+/* Some clients send UTF-8 in a query as it is. */
+SLEY__INLINE sley__passes target_bytes(sley__bytes b)
 {
-    for (;; at += sizeof(block)) {
-        block bytes;
-        uint64_t halves[2];
-        memcpy(&bytes, at, sizeof bytes);
-        marks found = stops(bytes);
-        memcpy(halves, &found, sizeof halves);
-        if (halves[0])
-            return at + first_mark(halves[0]);
-        if (halves[1])
-            return at + 8 + first_mark(halves[1]);
-    }
+    return (sley__between(b, '!', '~') ^ sley__equal(b, '#')) | sley__between(b, 0x80, 0xff);
 }
 
-/* Marks what is outside `first` to `last`, with one addition and one signed comparison. */
-INLINE marks outside(block bytes, int first, int last)
+SLEY__INLINE sley__passes host_name_bytes(sley__bytes b)
 {
-    return (marks)((marks)(bytes + (unsigned char)(128 - first)) > (signed char)(last - first - 128));
+    return letters(b) | (sley__between(b, '-', '9') ^ sley__equal(b, '/'));
 }
 
-INLINE marks controls(block b) { return (marks)((b & 0xe0) == 0) | (marks)(b == 0x7f); }
-INLINE marks target_ends(block b) { return controls(b) | (marks)(b == ' ') | (marks)(b == '#'); }
-INLINE marks word_ends(block b) { return outside(b | 0x20, 'a', 'z') & (marks)(b != '-'); }
-
-INLINE marks host_name_ends(block b)
-{
-    return outside(b | 0x20, 'a', 'z') & outside(b, '0', '9') & outside(b, '-', '.');
-}
-
-/* Most tokens have only letters and hyphens, and are followed by `usual_end`. */
-INLINE char *skip_token(char *at, char usual_end)
-{
-    at = scan(at, word_ends);
-    if (*at != usual_end)
-        at += sley__web_token_size(at);
-    return at;
-}
-
-INLINE char *skip_value(char *at)
-{
-    at = scan(at, controls);
-    while (__builtin_expect(*at == '\t', 0))
-        at = scan(at + 1, controls);
-    return at;
-}
-
-INLINE bool is_line_end(const char *at) { return memcmp(at, "\r\n", 2) == 0; }
+SLEY__INLINE bool is_line_end(const char *at) { return memcmp(at, "\r\n", 2) == 0; }
 
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 /* Compares `size` bytes, at least 4, with `lower` in any letter case. `text` has no control
  * characters, and `lower` only letters, digits and hyphens, so setting one bit folds the case. */
-INLINE bool is_word(const char *text, const char *lower, size_t size)
+SLEY__INLINE bool is_word(const char *text, const char *lower, size_t size)
 {
     uint32_t differences = 0;
 #pragma GCC unroll 8
@@ -95,7 +60,7 @@ static char *skip_rare_host(char *at)
         return *close == ']' && close > at + 1 ? close + 1 : at;
     }
     for (;; at++) {
-        at = scan(at, host_name_ends);
+        at = sley__scan(at, host_name_bytes);
         bool escape =
             *at == '%' && sley__web_hex_digit(at[1]) >= 0 && sley__web_hex_digit(at[2]) >= 0;
         if (!escape && (*at == '\0' || !strchr("_~!$&'()*+;=", *at)))
@@ -104,10 +69,10 @@ static char *skip_rare_host(char *at)
 }
 
 /* Skips a host and its port. A comma is not taken: a proxy may have joined two hosts with it. */
-INLINE char *skip_authority(char *start)
+SLEY__INLINE char *skip_authority(char *start)
 {
-    char *at = scan(start, host_name_ends);
-    if (*at != '\r' && *at != ':')
+    char *at = sley__scan(start, host_name_bytes);
+    if (RARELY(*at != '\r' && *at != ':'))
         at = skip_rare_host(start);
     if (*at == ':')
         for (at++; is_digit(*at);)
@@ -167,15 +132,17 @@ static int parse_rare_target(sley__http1_head *head)
 }
 
 /* Gives the size of the line and of the blank ones before it, or else the head's result. */
-INLINE ptrdiff_t parse_request_line(sley__http1_head *head, char *text, const char *end)
+SLEY__INLINE ptrdiff_t parse_request_line(sley__http1_head *head, char *text, const char *end)
 {
-    char *method = text;
-    for (int i = 0; is_line_end(method) && i < MOST_BLANK_LINES; i++)
-        method += 2;
-    char *space = memcmp(method, "GET ", 4) == 0 ? method + 3 : skip_token(method, ' ');
-    if (*space != ' ' || space == method)
-        return mismatch(space, end);
-    char *target = space + 1, *version = scan(target, target_ends);
+    char *method = text, *space = text + 3;
+    if (memcmp(text, "GET ", 4) != 0) {
+        for (int i = 0; is_line_end(method) && i < MOST_BLANK_LINES; i++)
+            method += 2;
+        space = method + sley__web_token_size(method);
+        if (*space != ' ' || space == method)
+            return mismatch(space, end);
+    }
+    char *target = space + 1, *version = sley__scan(target, target_bytes);
     if (version == target)
         return mismatch(version, end);
     static const char usual[] = " HTTP/1.1\r\n";
@@ -221,7 +188,7 @@ static bool parse_codings(sley__http1_head *head, bool *other_coding, const char
     }
 }
 
-INLINE void note_connection(parser *p, const sley__web_field *field)
+SLEY__INLINE void note_connection(parser *p, const sley__web_field *field)
 {
     if (IS_WORD(field->value, field->value_size, "keep-alive")) {
         p->keeps_alive = true;
@@ -232,18 +199,11 @@ INLINE void note_connection(parser *p, const sley__web_field *field)
     }
 }
 
-/* Ends the field's strings, and takes in what it says about the message. False if that is invalid.
- * Where it can, it reads before it writes the zero bytes: a wide load of a byte that has just been
- * stored stalls the processor. */
-INLINE bool note_field(parser *p, const sley__web_field *field, char *name, char *value)
+/* Takes in what a field other than Host says about the message. False if that is invalid. */
+__attribute__((noinline)) static bool note_field(parser *p, const sley__web_field *field)
 {
+    const char *name = field->name, *value = field->value;
     size_t size = field->name_size;
-    if (IS_WORD(name, size, "host")) {
-        if (p->host || skip_authority(value) != value + field->value_size)
-            return false;
-        p->host = value;
-    }
-    name[size] = value[field->value_size] = '\0';
     if (IS_WORD(name, size, "connection")) {
         note_connection(p, field);
     } else if (IS_WORD(name, size, "content-length")) {
@@ -261,8 +221,49 @@ INLINE bool note_field(parser *p, const sley__web_field *field, char *name, char
     return true;
 }
 
+/* Its size and its first letter rule out nearly every name that means nothing to the parser. */
+SLEY__INLINE bool may_be_known(const char *name, size_t size)
+{
+    static const char initials[32] = {[sizeof "host" - 1] = 'h',
+                                      [sizeof "expect" - 1] = 'e',
+                                      [sizeof "connection" - 1] = 'c',
+                                      [sizeof "content-length" - 1] = 'c',
+                                      [sizeof "transfer-encoding" - 1] = 't'};
+    return initials[size % 32] == (char)(name[0] | 0x20);
+}
+
+/* Where the parts of a field's line are. */
+typedef struct line {
+    char *colon, *value, *value_end, *end;
+} line;
+
+/* Splits any line. If that fails, `colon` is NULL and `end` is where the syntax breaks. */
+__attribute__((noinline)) static line split_rare_line(char *start)
+{
+    char *colon = start + sley__web_token_size(start);
+    if (*colon != ':' || colon == start)
+        return (line){.end = colon};
+    char *value = colon + 1, *end = sley__scan(value, value_bytes), *value_end = end;
+    while (sley__web_is_space(*value))
+        value++;
+    while (value_end > value && sley__web_is_space(value_end[-1]))
+        value_end--;
+    return (line){is_line_end(end) ? colon : NULL, value, value_end, end};
+}
+
+/* Nearly every line is letters and hyphens, a colon, one space, and ASCII with no space around it.
+ * The two scans start together, so that the next line does not wait for this name. */
+SLEY__INLINE line split_line(char *start)
+{
+    char *colon = sley__scan(start, word_bytes), *end = sley__scan(start, printable);
+    if (RARELY(memcmp(colon, ": ", 2) != 0) || RARELY(!is_line_end(end)) ||
+        RARELY(colon == start) || RARELY(colon[2] == ' ') || RARELY(end[-1] == ' '))
+        return split_rare_line(start);
+    return (line){colon, colon + 2, end, end};
+}
+
 /* Judges the fields together. Gives 0, or a status. */
-INLINE int conclude(const parser *p)
+SLEY__INLINE int conclude(const parser *p)
 {
     sley__http1_head *head = p->head;
     bool old = head->version == 10;
@@ -290,30 +291,36 @@ ptrdiff_t sley__http1_parse_head(sley__http1_head *head, char *text, size_t size
 
     parser p = {.head = head};
     sley__web_field *field = head->fields;
-    char *line = text + first_line;
-    for (; !is_line_end(line); field++) {
-        /* The two scans start together, so that the next line does not wait for this name. */
-        char *colon = skip_token(line, ':'), *line_end = skip_value(line);
-        if (*colon != ':' || colon == line)
-            return mismatch(colon, end);
-        if (!is_line_end(line_end))
-            return mismatch(line_end, end);
-        if (field == head->fields + SLEY__WEB_MOST_FIELDS)
+    char *start = text + first_line;
+    for (; !is_line_end(start); field++) {
+        line l = split_line(start);
+        if (RARELY(!l.colon))
+            return mismatch(l.end, end);
+        if (RARELY(field == head->fields + SLEY__WEB_MOST_FIELDS))
             return -431;
-        char *value = colon + 1, *value_end = line_end;
-        while (sley__web_is_space(*value))
-            value++;
-        while (sley__web_is_space(value_end[-1]) && value_end > value)
-            value_end--;
-        *field = (sley__web_field){line, value, (uint32_t)(colon - line),
-                                   (uint32_t)(value_end - value)};
-        if (!note_field(&p, field, line, value))
-            return -400;
-        line = line_end + 2;
+        size_t name_size = (size_t)(l.colon - start);
+        *field = (sley__web_field){start, l.value, (uint32_t)name_size,
+                                   (uint32_t)(l.value_end - l.value)};
+        /* The host is scanned before its end is written: a wide load of a byte that has just been
+         * stored stalls the processor. */
+        if (!may_be_known(start, name_size)) {
+            *l.value_end = '\0';
+        } else if (IS_WORD(start, name_size, "host")) {
+            if (p.host || skip_authority(l.value) != l.value_end)
+                return -400;
+            *l.value_end = '\0';
+            p.host = l.value;
+        } else {
+            *l.value_end = '\0';
+            if (!note_field(&p, field))
+                return -400;
+        }
+        *l.colon = '\0';
+        start = l.end + 2;
     }
     head->field_count = (size_t)(field - head->fields);
     int status = conclude(&p);
-    return status != 0 ? -status : line + 2 - text;
+    return status != 0 ? -status : start + 2 - text;
 }
 
 /* ---- Chunks (RFC 9112, 7.1). A state is named for what it expects. ---- */

@@ -66,7 +66,8 @@ void sley__web_request_init(sley_web_request *req, const sley__web_protocol *pro
     req->routing = NULL;
     req->arena = (sley__web_arena){.room = room, .left = room_size};
     req->body = (sley__web_body){.most = site->options.max_body};
-    req->response = (sley__web_response){.state = SLEY__WEB_UNSENT};
+    sley__web_response_clear(&req->response);
+    req->response.close = false;
 }
 
 static ssize_t call_handler(sley_web_request *req)

@@ -13,6 +13,14 @@ static inline int sley__web_request_admit(const sley_web_request *req)
     return !req ? -EINVAL : req->loop == sley_this_loop() ? 0 : -EXDEV;
 }
 
+/* Leaves a response unsent and with no headers. Its other members are set as it is sent. */
+static inline void sley__web_response_clear(sley__web_response *r)
+{
+    r->state = SLEY__WEB_UNSENT;
+    r->type = NULL;
+    r->type_size = r->field_count = r->field_bytes = 0;
+}
+
 /* A string of the `size` bytes at `text`, in the request's memory; or NULL. */
 char *sley__web_keep(sley_web_request *req, const char *text, size_t size);
 

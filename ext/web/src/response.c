@@ -53,7 +53,7 @@ static ssize_t settle(sley_web_request *req, ssize_t result, sley__web_response_
 }
 
 /* With `whole`, the first piece of the body goes with the head. */
-static inline ssize_t send_head(const opening *o, bool whole)
+__attribute__((always_inline)) static inline ssize_t send_head(const opening *o, bool whole)
 {
     sley_web_request *req = o->req;
     sley__web_response *r = &req->response;
@@ -62,10 +62,8 @@ static inline ssize_t send_head(const opening *o, bool whole)
     if (o->status < 200 || o->status > 599)
         return misuse(req, -EINVAL, "a response's status is from 200 to 599");
     if (o->type) {
-        size_t size = 0;
-        while (sley__web_is_value_char(o->type[size]))
-            size++;
-        if (o->type[size] != '\0')
+        size_t size = strlen(o->type);
+        if (!sley__web_is_sized_value(o->type, size))
             return misuse(req, -EINVAL, "the response's type has a control character");
         r->type = o->type;
         r->type_size = size;
@@ -147,7 +145,7 @@ sley_op *sley_web_text(sley_web_request *req, int status, const char *text)
 ssize_t sley__web_request_refuse(sley_web_request *req, int status)
 {
     /* The handler's headers, such as Content-Encoding, describe a response that never came. */
-    req->response = (sley__web_response){.close = req->response.close};
+    sley__web_response_clear(&req->response);
     const char *text = sley__web_reason(status);
     return send_head(&(opening){req, plain_text, text, strlen(text), status}, true);
 }
