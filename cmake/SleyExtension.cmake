@@ -29,19 +29,6 @@ function(sley_find variable who)
     set(${variable} ${targets} PARENT_SCOPE)
 endfunction()
 
-# sley_find_plain(LIBRARY HEADER FUNCTION) lets a NEED name a library with no pkg-config module.
-function(sley_find_plain library header function)
-    set(CMAKE_REQUIRED_QUIET ON)
-    set(CMAKE_REQUIRED_LIBRARIES ${library})
-    check_symbol_exists(${function} ${header} SLEY_${library}_LINKS)
-    if(SLEY_${library}_LINKS)
-        add_library(sley-found-${library} INTERFACE IMPORTED GLOBAL)
-        target_link_libraries(sley-found-${library} INTERFACE ${library})
-    else()
-        unset(SLEY_${library}_LINKS CACHE) # It may be installed by the next run.
-    endif()
-endfunction()
-
 # sley_add_extension(NAME DESCRIPTION text NEEDS module... [USES library...] [TESTS_NEED need...])
 #
 # Makes the library NAME of src/*.c and include/ beside the calling file, and a test of each

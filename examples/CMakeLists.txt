@@ -2,12 +2,10 @@
 
 # NAME_needs lists what an example needs beyond sley, as for sley_find. Without it, it is left out.
 set(fetch_needs sley-http)
-set(http_server_needs sley-tls http_parser)
+set(http_server_needs sley-web)
 set(postgres_needs sley-pg)
 set(redis_cache_needs sley-redis)
 set(service_needs sley-pg sley-redis sley-tls sley-web)
-
-sley_find_plain(http_parser http_parser.h http_parser_init)
 
 file(GLOB names CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c */*.c)
 list(TRANSFORM names REPLACE "[./].*" "")

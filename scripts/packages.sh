@@ -13,7 +13,6 @@ extension_packages=(
     pkg-config
     libc-ares-dev
     libcurl4-openssl-dev
-    libhttp-parser-dev
     libnghttp2-dev
     libpq-dev
     libssl-dev

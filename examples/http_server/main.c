@@ -1,13 +1,11 @@
-/* An HTTP/1.1 server, with optional static files and TLS. */
+/* A web server, with optional static files and TLS. */
 #include "../serving.h"
-#include "server.h"
+#include "routes.h"
 
-#include <sley/tls.h>
-
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static const char usage[] =
@@ -26,7 +24,7 @@ struct settings {
 
 struct server {
     struct settings settings;
-    struct site site;
+    sley_web_router *router;
     sley_tls *tls;
     sley_signals *signals;
     sley_listener *listener;
@@ -62,13 +60,6 @@ static bool parse_arguments(struct settings *out, int argc, char **argv)
     return argc - optind == 1;
 }
 
-static ssize_t serve_client(sley_stream *s, void *arg)
-{
-    const struct server *server = arg;
-    ssize_t result = server->tls ? sley_await(sley_tls_accept(s, server->tls, NULL)) : 0;
-    return result < 0 ? result : answer_requests(s, &server->site);
-}
-
 static ssize_t reload_certificate(void *arg)
 {
     struct server *server = arg;
@@ -95,33 +86,40 @@ static ssize_t serve_and_obey_signals(struct server *server)
     ssize_t served = announce(stdout, server->listener);
     if (served < 0)
         return served;
-    sley_serve_options options = {
-        .executor = server->pool ? sley_pool_executor(server->pool) : NULL, .grace = SLEY_S(2)};
-    sley_op *serve = sley_serve(server->listener, serve_client, server, &options);
+    sley_ns idle = SLEY_S(server->settings.idle_s);
+    sley_web_options options = {.executor = server->pool ? sley_pool_executor(server->pool) : NULL,
+                                .tls = server->tls,
+                                .grace = SLEY_S(2),
+                                .head_timeout = idle,
+                                .body_timeout = idle,
+                                .send_timeout = idle,
+                                .idle_timeout = idle};
+    sley_op *serve = sley_web_serve(server->listener, sley_web_dispatch, server->router, &options);
     ssize_t winner =
         sley_await(sley_any_of(sley_into(&served, serve), sley_task(obey_signals, server)));
     return winner == 0 ? served : winner;
 }
 
+static int check_folder(const char *folder, char why[SLEY_TLS_WHY])
+{
+    struct stat facts;
+    int result = stat(folder, &facts) < 0 ? -errno : S_ISDIR(facts.st_mode) ? 0 : -ENOTDIR;
+    if (result < 0)
+        snprintf(why, SLEY_TLS_WHY, "%s: %s", folder, sley_strerror(result));
+    return result;
+}
+
 static int open_server(struct server *server)
 {
     const struct settings *settings = &server->settings;
-    server->site = (struct site){.folder = -1, .idle = SLEY_S(settings->idle_s)};
-    if (settings->folder) {
-        server->site.folder = open(settings->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        if (server->site.folder < 0) {
-            int error = -errno;
-            snprintf(server->why, sizeof server->why, "%s: %s", settings->folder,
-                     sley_strerror(error));
-            return error;
-        }
-    }
-    int result = 0;
-    if (settings->cert_file || settings->key_file) {
+    int result = settings->folder ? check_folder(settings->folder, server->why) : 0;
+    if (result == 0)
+        result = routes_create(&server->router, settings->folder);
+    if (result == 0 && (settings->cert_file || settings->key_file)) {
         sley_tls_options options = {.cert_file = settings->cert_file,
                                     .key_file = settings->key_file,
-                                    .alpn = (const char *[]){"http/1.1", "http/1.0", NULL},
-                                    .handshake_timeout = server->site.idle};
+                                    .alpn = sley_web_alpn(),
+                                    .handshake_timeout = SLEY_S(settings->idle_s)};
         result = sley_tls_server_create(&server->tls, &options, server->why);
     }
     if (result == 0)
@@ -141,8 +139,7 @@ static void close_server(struct server *server)
     sley_pool_destroy(server->pool);
     sley_signals_destroy(server->signals);
     sley_tls_destroy(server->tls);
-    if (server->site.folder >= 0)
-        close(server->site.folder);
+    sley_web_router_destroy(server->router);
 }
 
 int main(int argc, char **argv)

@@ -133,7 +133,7 @@ class ProtocolTest(unittest.TestCase):
                     self.assertEqual(client.ask(last + request()).headers["Connection"], "close")
                     self.assertTrue(client.ended())
 
-    def test_a_bad_request_or_one_with_a_body_is_the_last(self) -> None:
+    def test_a_bad_request_is_the_last(self) -> None:
         cases = [
             (b"\x16\x03\x01 not HTTP", 400),
             (b"GET / HTTP/1.1\r\n\r\n", 400),
@@ -145,8 +145,8 @@ class ProtocolTest(unittest.TestCase):
             (request(fields="Content-Length : 0\r\n"), 400),
             (b"GET / HTTP/1.1\r\n Content-Length: 9\r\nHost: a\r\n\r\n", 400),
             (b"GET / HTTP/2.0\r\n\r\n", 505),
-            (request(fields=f"Content-Length: {len(request())}\r\n"), 413),
-            (request(fields="Transfer-Encoding: chunked\r\n"), 413),
+            (request("/echo", "Content-Length: 1048577\r\n", "POST"), 413),
+            (request("/echo", "Transfer-Encoding: chunked\r\n", "POST"), 400),
             (request("/", "Content-Length: 999999999\r\nExpect: 100-continue\r\n", "POST"), 405),
         ]
         with serving("http_server", LOOPBACK) as server:
@@ -154,6 +154,30 @@ class ProtocolTest(unittest.TestCase):
                 with self.subTest(data), Client(server) as client:
                     self.assertEqual(client.ask(data + request()).status, status)
                     self.assertTrue(client.ended())
+
+    def test_echo_returns_the_body_however_it_is_framed(self) -> None:
+        body = LARGE[:1 << 20]
+        with TemporaryDirectory(prefix="sley-") as name, serving("http_server", LOOPBACK) as server:
+            Path(name, "body").write_bytes(body)
+            for field in "X: y", "Transfer-Encoding: chunked", "Expect: 100-continue":
+                done = curl("-H", field, "--data-binary", f"@{name}/body",
+                            f"http://{address_text(server.address)}/echo")
+                self.assertEqual((done.stderr, done.stdout), (b"", body))
+
+    def test_events_go_on_until_a_shutdown_ends_them_cleanly(self) -> None:
+        with serving("http_server", LOOPBACK) as server, Client(server) as client:
+            client.socket.sendall(request("/events"))
+            self.assertIn(b"data: 1\n", iter(client.input.readline, b""))
+            server.process.terminate()
+            self.assertTrue(client.input.read().endswith(b"\r\n0\r\n\r\n"))
+
+    def test_a_websocket_echoes(self) -> None:
+        fields = ("Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
+                  "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n")
+        with serving("http_server", LOOPBACK) as server, Client(server) as client:
+            client.socket.sendall(request("/ws", fields) + b"\x81\x82\0\0\0\0hi")
+            self.assertEqual(client.response(with_body=False).status, 101)
+            self.assertEqual(client.input.read(4), b"\x81\x02hi")
 
     def test_a_head_may_reach_the_limit_and_not_pass_it(self) -> None:
         room = MOST_HEAD_BYTES - len(request(fields="X: \r\n"))
@@ -235,12 +259,12 @@ class FileTest(unittest.TestCase):
     def test_no_path_leaves_the_folder(self) -> None:
         with site() as folder, serving("http_server", "-d", folder, LOOPBACK) as server:
             refused = {
-                404: ["/../secret", "/sub/../../secret", "/%2e%2e/secret", "/%2E.%2Fsecret",
-                      "/%252e%252e/secret", "/..%5csecret", "/link", "/absolute", "/sub/up/secret",
+                404: ["/%252e%252e/secret", "/..%5csecret", "/link", "/absolute", "/sub/up/secret",
                       f"/{folder.parent}/secret", f"/%2f{folder.parent}/secret", "/.hidden",
-                      "/fifo", "/sub", "//", "/large/x", "/" + "x" * 300],
-                400: ["/large%00.txt", "/%", "/%2", "/%zz", "*"],
-                414: ["/sub" * 300],
+                      "/fifo", "/large/x", "/" + "x" * 300, "/sub" * 300],
+                400: ["/../secret", "/sub/../../secret", "/%2e%2e/secret", "/%2E.%2Fsecret",
+                      "/large%00.txt", "/%", "/%2", "/%zz", "*"],
+                414: ["/sub" * 5000],
             }
             for status, targets in refused.items():
                 for target in targets:

@@ -4,8 +4,7 @@ if(NOT TARGET http_server)
 endif()
 set(examples ${PROJECT_SOURCE_DIR}/examples)
 add_executable(soak_servers EXCLUDE_FROM_ALL servers.c ${examples}/aggregator/server.c
-    ${examples}/http_server/folder.c ${examples}/http_server/request.c
-    ${examples}/http_server/server.c)
+    ${examples}/http_server/routes.c)
 sley_compile_settings(soak_servers)
-target_link_libraries(soak_servers PRIVATE sley-tls sley http_parser ${SLEY_SYSTEM_LIBRARIES})
+target_link_libraries(soak_servers PRIVATE sley-web ${SLEY_SYSTEM_LIBRARIES})
 add_dependencies(soak_servers echo)

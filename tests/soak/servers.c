@@ -1,7 +1,7 @@
 /* Runs the examples' aggregator, proxy and HTTP server together, on one pool. From a SIGUSR1 until
  * a SIGUSR2, each worker also has a task that takes long turns. */
 #include "../../examples/aggregator/server.h"
-#include "../../examples/http_server/server.h"
+#include "../../examples/http_server/routes.h"
 
 #define main proxy_main
 #include "../../examples/proxy.c" /* NOLINT(bugprone-suspicious-include): it is one file. */
@@ -9,7 +9,6 @@
 
 #include <sley/tls.h>
 
-#include <fcntl.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -18,7 +17,7 @@ enum { PROXY, HTTPS, HTTP, LISTENERS };
 enum { WORKERS = 4, SKIPPED = 77, LONG_TURN_US = 2000 };
 
 static const char loopback[] = "127.0.0.1:0";
-static struct site site, patient_site = {.folder = -1, .idle = SLEY_S(3600)};
+static sley_web_router *router;
 static sley_tls *tls;
 
 static void must(ssize_t result, const char *what)
@@ -69,25 +68,27 @@ static ssize_t serve_proxy(sley_stream *s, void *arg)
     return relay(s, arg);
 }
 
-static ssize_t serve_https(sley_stream *s, void *arg)
+static ssize_t serve_request(sley_web_request *req, void *arg)
 {
     (void)arg;
     note_worker();
-    ssize_t result = sley_await(sley_tls_accept(s, tls, NULL));
-    return result < 0 ? result : answer_requests(s, &site);
+    return sley_web_dispatch(req, router);
 }
 
-static ssize_t serve_http(sley_stream *s, void *arg)
+static sley_op *serve_web(sley_listener *listener, sley_pool *pool, sley_tls *secure, sley_ns idle)
 {
-    (void)arg;
-    note_worker();
-    return answer_requests(s, &patient_site);
+    sley_web_options options = {.executor = sley_pool_executor(pool),
+                                .tls = secure,
+                                .head_timeout = idle,
+                                .body_timeout = idle,
+                                .send_timeout = idle,
+                                .idle_timeout = idle};
+    return sley_web_serve(listener, serve_request, NULL, &options);
 }
 
 static void open_site(char **argv)
 {
-    site = (struct site){open(argv[FOLDER], O_RDONLY | O_DIRECTORY | O_CLOEXEC), idle_limit};
-    must(site.folder < 0 ? -errno : 0, argv[FOLDER]);
+    must(routes_create(&router, argv[FOLDER]), "the routes");
     sley_tls_options options = {
         .cert_file = argv[CERTIFICATE], .key_file = argv[KEY], .handshake_timeout = idle_limit};
     char why[SLEY_TLS_WHY] = "";
@@ -142,15 +143,15 @@ int main(int argc, char **argv)
     sley_future *aggregator = sley_spawn_on(options.executor, sley_task(aggregate, &job));
     must(sley_await(sley_event_wait(&job.open)), "waiting for the aggregator");
 
-    sley_serve_fn *const serve[] = {
-        [PROXY] = serve_proxy, [HTTPS] = serve_https, [HTTP] = serve_http};
     sley_listener *listeners[LISTENERS];
     sley_op *ops[LISTENERS + 2] = {sley_task(obey_signals, signals), sley_join(aggregator)};
     for (int i = 0; i < LISTENERS; i++) {
         must(sley_listen(&listeners[i], loopback, NULL), "listening");
         must(announce(stdout, listeners[i]), "a listener's address");
-        ops[i + 2] = sley_serve(listeners[i], serve[i], NULL, &options);
     }
+    ops[2 + PROXY] = sley_serve(listeners[PROXY], serve_proxy, NULL, &options);
+    ops[2 + HTTPS] = serve_web(listeners[HTTPS], pool, tls, idle_limit);
+    ops[2 + HTTP] = serve_web(listeners[HTTP], pool, NULL, SLEY_S(3600));
     if (sley_await(sley_any_of_n(ops, LISTENERS + 2)) != 0)
         must(-EIO, "a server has stopped by itself");
 
@@ -161,5 +162,6 @@ int main(int argc, char **argv)
     sley_pool_destroy(pool);
     sley_signals_destroy(signals);
     sley_tls_destroy(tls);
-    return close(site.folder);
+    sley_web_router_destroy(router);
+    return 0;
 }

@@ -133,6 +133,7 @@ def request(name: str) -> bytes:
 
 
 def verify_head(head: bytes, kind: str, size: int) -> None:
+    head = re.sub(rb"(ETag|Last-Modified|Accept-Ranges|X-Content-Type-Options): .*\r\n", b"", head)
     date = re.search(rb"Date: \w{3}, \d\d \w{3} \d{4} \d\d:\d\d:\d\d GMT", head)
     verify(head, b"HTTP/1.1 200 OK\r\n%b\r\nContent-Type: %b\r\nContent-Length: %d\r\n\r\n"
            % (date[0] if date else b"a date", kind.encode(), size))

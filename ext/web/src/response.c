@@ -369,6 +369,8 @@ int sley_web_status(const sley_web_request *req)
 {
     if (sley_web_responded(req))
         return req->response.status;
+    if (sley_cancelled())
+        return 499;
     int error = req->body.error ? req->body.error : req->body.form_error;
     if (error == -ENOTSUP)
         return 415;

@@ -1,4 +1,5 @@
-/* A web server, whose handlers are straight-line code. docs/web.md is its manual.
+/* A web server, whose handlers are straight-line code. docs/web.md is its manual. Beside this
+ * header are web_files.h, websocket.h, and web_browser.h for cookies, forms, redirects and events.
  *
  * A request belongs to its handler's thread: on another, its ops yield -EXDEV. The request, and all
  * text and memory that it gives out, are valid until the handler and what it started have ended. */
@@ -196,7 +197,8 @@ SLEY_API SLEY_USE sley_op *sley_web_read(sley_web_request *req, void *buf, size_
 
 /**
  * Reads all that is left of the body into the request's memory, and points `*body` at it. A zero
- * byte follows it, so text can be used as a string. A second call gives the same again.
+ * byte follows it, so text can be used as a string, but the client may have sent zero bytes too.
+ * A second call gives the same again.
  *
  * Yields:  its size; otherwise -ENOMEM or a failure of sley_web_read(), with `*body` NULL.
  * Cancel:  yields -ECANCELED. What had arrived is kept for the next read of either kind.
@@ -309,7 +311,8 @@ SLEY_API SLEY_USE sley_op *sley_web_upgrade(sley_web_request *req, const char *p
 SLEY_API bool sley_web_responded(const sley_web_request *req);
 
 /** Returns: the response's status. Before there is one, it is what sley would answer for the
- *          handler: 400, 408, 413 or 415 after such a failure of the body, and otherwise 500. */
+ *          handler: 400, 408, 413 or 415 after such a failure of the body, and otherwise 500. In a
+ *          cancelled task, which answers nothing, it is 499, as in nginx's log. */
 SLEY_API int sley_web_status(const sley_web_request *req);
 
 SLEY_END_DECLS
