@@ -126,12 +126,12 @@ run_seccomp() {
 run_newest() {
     local prefixes
     prefixes=$(realpath -m "${SLEY_PEERS:-$root/build/peers}")/newest
-    install_conda_packages "$prefixes/clients" libcurl=8.23 c-ares=1.34 zlib=1.3
+    install_conda_packages "$prefixes/clients" libcurl=8.23 libpq=18 c-ares=1.34 zlib=1.3
     install_conda_packages "$prefixes/openssl" openssl=4.0
     export PKG_CONFIG_PATH=$prefixes/openssl/lib/pkgconfig:$prefixes/clients/lib/pkgconfig
     if ((${#programs[@]} == 0)); then
         mapfile -t programs < <(basename --suffix=_test.c ext/*/tests/*_test.c)
-        programs+=({cancel,fail}_{dns,http,redis,tls})
+        programs+=({cancel,fail}_{dns,http,redis,tls} cancel_pg)
     fi
     build_all debug
     suite

@@ -96,6 +96,9 @@ sley_op *sley__pg_despite_cancel(const sley__pg_connection *connection, sley_op 
 bool sley__pg_begins_with(const char *sql, const char *words);
 bool sley__pg_is_commit(const char *sql);
 
+/* Whether, outside a transaction, it can commit a part of its work and then fail. */
+bool sley__pg_may_commit_midway(const char *sql);
+
 /* Frees what LISTEN has brought in, which libpq would keep for ever. Tells whether there was any.
  */
 bool sley__pg_drop_notifications(PGconn *conn);

@@ -1,7 +1,7 @@
 /* Runs one statement on a connection, and works out what became of it. */
 #include "internal.h"
 
-#include "../../text.h"
+#include <string.h>
 
 #define QUERY_CANCELED "57014"
 
@@ -13,8 +13,9 @@
 
 typedef struct exchange {
     sley__pg_connection *connection;
-    PGresult *answer; /* The first error, or else the last result. */
-    bool committed;   /* One of the results was that of a COMMIT. */
+    PGresult *answer;    /* The first error, or else the last result. */
+    bool committed;      /* One of the results was that of a COMMIT. */
+    bool commits_midway; /* The statement may commit a part of its work, and no result says so. */
     /* The rest is for a cancel. */
     sley_event ended;
     unsigned requests;
@@ -40,16 +41,6 @@ static bool is_copy(const PGresult *answer)
 static bool has_tag(PGresult *answer, const char *tag)
 {
     return answer && strcmp(PQcmdStatus(answer), tag) == 0;
-}
-
-bool sley__pg_begins_with(const char *sql, const char *words)
-{
-    return sley__text_starts_nocase(sql + strspn(sql, " \t\r\n"), words);
-}
-
-bool sley__pg_is_commit(const char *sql)
-{
-    return sley__pg_begins_with(sql, "commit") || sley__pg_begins_with(sql, "end");
 }
 
 bool sley__pg_drop_notifications(PGconn *conn)
@@ -173,7 +164,7 @@ static ssize_t explain_error(const exchange *self, sley_pg_result *result)
     }
     if (self->requests == 0 || strcmp(result->sqlstate, QUERY_CANCELED) != 0)
         return -EREMOTEIO;
-    return self->committed ? -EINPROGRESS : -ECANCELED;
+    return self->committed || self->commits_midway ? -EINPROGRESS : -ECANCELED;
 }
 
 static ssize_t judge_answer(exchange *self, const char *sql, sley_pg_result *result)
@@ -198,7 +189,9 @@ static bool send_statement(PGconn *conn, const sley__pg_statement *s)
 static ssize_t converse(sley__pg_connection *connection, const sley__pg_statement *statement,
                         sley_pg_result *result)
 {
-    exchange self = {.connection = connection};
+    exchange self = {.connection = connection,
+                     .commits_midway = !sley__pg_in_transaction(connection) &&
+                                       sley__pg_may_commit_midway(statement->sql)};
     ssize_t status = send_statement(connection->conn, statement) ? collect(&self) : -ECONNRESET;
     if (status == -ECANCELED)
         status = call_off(&self);
@@ -213,7 +206,7 @@ static ssize_t converse(sley__pg_connection *connection, const sley__pg_statemen
         (void)sley__pg_drop_notifications(connection->conn);
     connection->stray_cancel |= self.requests > (status == -ECANCELED ? 1U : 0U);
     connection->committed |= self.committed;
-    result->in_doubt |= status < 0 && self.committed;
+    result->in_doubt |= status < 0 && (self.committed || self.commits_midway);
     return status;
 }
 

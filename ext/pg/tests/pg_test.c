@@ -113,6 +113,19 @@ static void a_script_is_whole_unless_it_commits(void **state)
     assert_notes("1 3 4");
 }
 
+static void a_statement_that_can_commit_on_its_way_fails_in_doubt(void **state)
+{
+    (void)state;
+    assert_fails(query("/* a /* nested */ comment */ -- and a line\n"
+                       "DO $$begin insert into notes values (1); commit; perform 1/0; end$$"),
+                 -EREMOTEIO, true, "zero");
+    assert_notes("1");
+    assert_fails(query("create index concurrently broken on notes ((1 / (n - 1)))"), -EREMOTEIO,
+                 true, "zero");
+    prepare("drop index broken");
+    assert_fails(query("/* call */ select 1/0"), -EREMOTEIO, false, "zero");
+}
+
 static void copy_is_refused(void **state)
 {
     (void)state;
@@ -632,7 +645,8 @@ RUN_TESTS(pg_test(values_stay_values), pg_test(bytes_make_the_round_trip),
           pg_test(results_are_read_by_place_and_by_name),
           pg_test(errors_have_their_code_and_keep_the_connection),
           pg_test(a_statement_whose_commit_fails_is_a_failure),
-          pg_test(a_script_is_whole_unless_it_commits), pg_test(copy_is_refused),
+          pg_test(a_script_is_whole_unless_it_commits),
+          pg_test(a_statement_that_can_commit_on_its_way_fails_in_doubt), pg_test(copy_is_refused),
           pg_test(no_transaction_stays_open_in_the_pool), pg_test(bad_arguments_are_refused),
           pg_test(notices_go_to_the_hook_or_nowhere),
           pg_test(a_cancel_stops_the_statement_on_the_server),
