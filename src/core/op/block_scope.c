@@ -26,7 +26,8 @@ static void hand_over(sley_loop *loop, sley__task *task)
     loop->task = task;
 }
 
-sley_scope_block *sley_scope_enter(sley_scope_block *storage, bool fail_fast)
+__attribute__((flatten)) sley_scope_block *sley_scope_enter(sley_scope_block *storage,
+                                                            bool fail_fast)
 {
     static const sley__scope_kind kind = {0};
     static const sley__op_class cls = {.name = "scope",
@@ -51,14 +52,15 @@ sley_scope_block *sley_scope_enter(sley_scope_block *storage, bool fail_fast)
     sley__scope_inherit(&self->scope);
     self->scope.fail_fast = fail_fast;
     self->scope.branch.live = 1;
-    self->body = (sley__task){
-        .op = {.cls = &sley__task_class, .parent = op, .index = SLEY__SCOPE_BODY, .flags = flags},
-        .fiber = task->fiber,
-        .scope = &self->scope,
-        .fn = task->fn,
-        .is_block = true};
+    sley__task *body = &self->body;
+    body->op = (sley_op){
+        .cls = &sley__task_class, .parent = op, .index = SLEY__SCOPE_BODY, .flags = flags};
+    sley__task_init(body, task->fn, NULL);
+    body->fiber = task->fiber;
+    body->scope = &self->scope;
+    body->is_block = true;
     task->awaited = op;
-    hand_over(loop, &self->body);
+    hand_over(loop, body);
     return storage;
 }
 

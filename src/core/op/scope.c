@@ -10,9 +10,21 @@
 #include <sley/scope.h>
 #include <sley/time.h>
 
+/* Field by field, since GCC clears a struct of this size with a string instruction, which is slow.
+ */
 void sley__scope_init(sley__scope *scope, const sley__scope_kind *kind, sley_op *body)
 {
-    *scope = (sley__scope){.branch.op = scope->branch.op, .body = body, .kind = kind};
+    scope->branch.children = scope->waiters = (sley__list){0};
+    scope->branch.live = scope->members = 0;
+    scope->body = body;
+    scope->kind = kind;
+    scope->strand = NULL;
+    scope->context = NULL;
+    scope->timer = NULL;
+    scope->result = scope->failure = 0;
+    scope->remote_wait_count = 0;
+    scope->cancelled = scope->fail_fast = scope->closed_to_wait = false;
+    scope->reach = SLEY__REACH_ALL;
 }
 
 sley__scope *sley__scope_of(const sley_op *op)

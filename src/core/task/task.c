@@ -101,12 +101,7 @@ SLEY__INLINE sley__task *task_new(sley_task_fn *fn, void *arg, size_t size)
     sley__task *task = sley__op_new(&sley__task_class, size);
     if (task) {
         task->op.flags = SLEY__OP_HAS_TASK;
-        task->awaited = NULL;
-        task->fn = fn;
-        task->arg = arg;
-        task->size_class = 0;
-        task->is_block = false;
-        task->last_await = SLEY__TASK_AWAKE;
+        sley__task_init(task, fn, arg);
     }
     return task;
 }

@@ -45,6 +45,17 @@ typedef struct sley__task {
 
 extern const sley__op_class sley__task_class;
 
+/* Sets all but the op, and what a start or an await sets. */
+SLEY__INLINE void sley__task_init(sley__task *task, sley_task_fn *fn, void *arg)
+{
+    task->awaited = NULL;
+    task->fn = fn;
+    task->arg = arg;
+    task->size_class = 0;
+    task->is_block = false;
+    task->last_await = SLEY__TASK_AWAKE;
+}
+
 /* The task or thread that awaits a started op through one-child wrappers alone, or NULL. */
 sley__task *sley__task_awaiting(const sley_op *op);
 
