@@ -178,6 +178,28 @@ static void no_sleep_is_short_on_a_loop_that_stays_awake(void **state)
     assert_int_equal(sley_await(sley_any_of(all, keeps_the_loop_awake())), 0);
 }
 
+static ssize_t time_a_long_sleep(void *arg)
+{
+    (void)arg;
+    sley_ns start = steady_now();
+    check_equal(sley_await(sley_sleep(SLEY_MS(25))), 0);
+    check(steady_now() - start >= SLEY_MS(25));
+    return 0;
+}
+
+/* The second round finds its stacks ready, so its sleeps begin well within a microsecond. */
+static void no_long_sleep_is_short_though_it_shares_a_reading_of_the_clock(void **state)
+{
+    (void)state;
+    for (int round = 0; round < 2; round++) {
+        sley_op *sleepers[16];
+        for (size_t i = 0; i < COUNT_OF(sleepers); i++)
+            sleepers[i] = sley_task(time_a_long_sleep, NULL);
+        sley_op *all = sley_all_of_n(sleepers, COUNT_OF(sleepers));
+        assert_int_equal(sley_await(sley_any_of(all, keeps_the_loop_awake())), 0);
+    }
+}
+
 /* Load can only delay a sleep, so the fastest of many shows what sley can do. */
 static sley_ns fastest_sleep(sley_ns duration)
 {
@@ -288,6 +310,7 @@ RUN_TESTS(cmocka_unit_test(clocks_are_those_of_the_system),
           cmocka_unit_test(task_that_only_yields_gets_no_turn_past_its_timeout),
           cmocka_unit_test(sleep_ends_on_a_busy_loop_that_is_run_one_turn_at_a_time),
           cmocka_unit_test(no_sleep_is_short_on_a_loop_that_stays_awake),
+          cmocka_unit_test(no_long_sleep_is_short_though_it_shares_a_reading_of_the_clock),
           cmocka_unit_test(waits_below_a_millisecond_are_honoured),
           cmocka_unit_test(sleeping_loop_uses_no_cpu),
           cmocka_unit_test(longest_sleeps_can_be_cancelled_and_delay_no_other),

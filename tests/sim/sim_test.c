@@ -392,6 +392,31 @@ static void lingering_gives_up_after_five_minutes_of_slow_progress(void **state)
     link_close(&l);
 }
 
+enum { SLEEPERS = 100, SLEEPER_GROUPS = 5 };
+
+static ssize_t sleep_periodically(void *last_woken)
+{
+    for (int i = 0; i < 100; i++)
+        check_equal(sley_await(sley_sleep(SLEY_MS(1))), 0);
+    *(sley_ns *)last_woken = sley_now();
+    return 0;
+}
+
+static void groups_of_periodic_sleepers_come_to_share_a_wake_up(void **state)
+{
+    (void)state;
+    sley_ns woken[SLEEPERS];
+    simulate(1);
+    for (size_t i = 0; i < SLEEPERS; i++) {
+        if (i % (SLEEPERS / SLEEPER_GROUPS) == 0)
+            assert_int_equal(sley_await(sley_sleep(SLEY_US(130))), 0);
+        assert_int_equal(sley_start(sley_task(sleep_periodically, &woken[i])), 0);
+    }
+    assert_true(sley_run() > 0);
+    for (size_t i = 0; i < SLEEPERS; i++)
+        assert_in_range(woken[i], woken[0] - SLEY_US(20), woken[0] + SLEY_US(20));
+}
+
 static void linger_limit_outlasts_both_default_limits(void **state)
 {
     (void)state;
@@ -895,6 +920,7 @@ RUN_TESTS(cmocka_unit_test(sleep_of_an_hour_ends_at_once),
           cmocka_unit_test(aggregator_answers_rightly_on_a_bad_network),
           cmocka_unit_test(lingering_gives_up_after_30_s_without_progress),
           cmocka_unit_test(lingering_gives_up_after_five_minutes_of_slow_progress),
+          cmocka_unit_test(groups_of_periodic_sleepers_come_to_share_a_wake_up),
           cmocka_unit_test(linger_limit_outlasts_both_default_limits),
           cmocka_unit_test(loop_close_waits_30_s_for_a_slow_peer),
           cmocka_unit_test(wait_that_nothing_can_end_is_reported),
