@@ -103,7 +103,8 @@ static ssize_t read_pool(sley_counters *sum, sley_pool *pool)
     size_t count = 0;
     sley__host_lock(&pool->mutex);
     reading *readings = calloc(pool->worker_count + 1, sizeof *readings);
-    sum->queued = pool->shared.length;
+    size_t taken = pool->posts_taken;
+    sum->queued = pool->posts_begun - taken;
     sley__list_for_each (link, &pool->workers) {
         sley__worker *worker = sley__container_of(link, sley__worker, link);
         sum->queued += worker->own.length;

@@ -2,18 +2,17 @@
  *
  * A placer assigns jobs to two workers, and may take them back from one that seems stalled. One
  * worker may be blocked for good. Every job runs, and no worker sleeps while it is marked as
- * stalled. What is done under the pool's mutex is one step. */
+ * stalled. What is done under a worker's lock is one step. */
 #include "common.inc"
 
 #define JOBS 3
 
 byte assigned[2], done, taken;
-bool idle[2], notified[2], marked[2], one_is_blocked;
+bool idle[2], marked[2], one_is_blocked, assigning;
 
 inline assign_to(worker) {
-    assigned[worker]++;
-    WHEN(idle[worker] && KEPT(notify_the_chosen_worker),
-         idle[worker] = false; notified[worker] = true)
+    atomic { assigning = true; assigned[worker]++ };
+    atomic { WHEN(KEPT(notify_the_chosen_worker), idle[worker] = false); assigning = false }
 }
 
 inline assign() {
@@ -24,9 +23,12 @@ inline assign() {
 }
 
 inline take_back(worker) {
-    taken = assigned[worker];
-    assigned[worker] = 0;
-    marked[worker] = true;
+    atomic {
+        assigned[worker] > 0 && !idle[worker] && KEPT(take_back_after_a_stall) ->
+        taken = assigned[worker];
+        assigned[worker] = 0;
+        marked[worker] = true
+    };
     do :: taken > 0 -> taken--; assign() :: else -> break od
 }
 
@@ -36,15 +38,13 @@ proctype worker(byte me) {
        if
        :: atomic { assigned[me] > 0 -> assigned[me]--; done++ }
        :: assigned[me] == 0 ->
-           atomic {
-               WHEN(KEPT(publish_the_load_before_sleeping), marked[me] = false);
-               idle[me] = assigned[me] == 0 || !KEPT(look_before_sleeping);
-               assert(!idle[me] || !marked[me])
-           };
+           idle[me] = true;
            if
-           :: idle[me] || notified[me] ->
-end_asleep:    atomic { notified[me] -> notified[me] = false }
-           :: else
+           :: assigned[me] > 0 && KEPT(look_before_sleeping) -> idle[me] = false
+           :: else ->
+               WHEN(KEPT(publish_the_load_before_sleeping), marked[me] = false);
+               assert(!idle[me] || !marked[me] || assigning);
+end_asleep:    !idle[me]
            fi
        fi
     od
@@ -58,9 +58,9 @@ init {
         WHEN(!one_is_blocked, run worker(1))
     }
     do
-    :: atomic { left > 0 -> left--; assign() }
-    :: atomic { assigned[0] > 0 && !idle[0] -> take_back(0) }
-    :: atomic { assigned[1] > 0 && !idle[1] && KEPT(take_back_after_a_stall) -> take_back(1) }
+    :: left > 0 -> left--; assign()
+    :: take_back(0)
+    :: take_back(1)
     :: done == JOBS -> break
     od
 }

@@ -1,4 +1,4 @@
-/* Stealing: src/core/executor/worker.c, as tick.c calls it.
+/* Stealing: src/core/executor/steal.c and worker.c, as tick.c calls them.
  *
  * Each job blocks its worker until all have begun, and there are as many as workers, so a job that
  * is left in a queue hangs the model. They come from outside, or from the first, which posts or
@@ -8,136 +8,173 @@
 
 #define WORKERS 3
 #define BIT(worker) (1 << worker)
+#define OTHER ((me + other) % WORKERS)
 
 byte own[WORKERS], shared, begun, from_inside;
-byte idle, notified, stalled; /* Sets of workers. */
-bool mutex, one_stays_busy, one_wakes_early;
+byte idle, with_jobs, stalled; /* Sets of workers. */
+bool one_stays_busy, one_wakes_early;
 
-/* Any idle worker may be the first in the list. */
-inline notify_one_locked() {
+/* It may be any idle worker's turn. */
+inline notify_one() {
     atomic {
         if
-        :: idle & 1 -> idle = idle & ~1; notified = notified | 1
-        :: idle & 2 -> idle = idle & ~2; notified = notified | 2
-        :: idle & 4 -> idle = idle & ~4; notified = notified | 4
+        :: idle & 1 -> idle = idle & ~1
+        :: idle & 2 -> idle = idle & ~2
+        :: idle & 4 -> idle = idle & ~4
         :: else
         fi
     }
 }
 
-inline notify_one() { atomic { !mutex -> notify_one_locked() } }
-
-inline take_share(from, parts) {
-    d_step {
-        count = (from + parts - 1) / parts;
-        from = from - count;
-        own[me] = own[me] + count;
-        found = count > 0;
-        count = 0
-    }
+inline advertise(worker) {
+    with_jobs = (own[worker] > 0 -> with_jobs | BIT(worker) : with_jobs & ~BIT(worker))
 }
 
-inline steal() {
-    take_share(shared, WORKERS);
-    do
-    :: atomic { found || other == WORKERS -> other = 0 }; break
-    :: atomic { !found && other < WORKERS -> WHEN(other != me, take_share(own[other], 2)); other++ }
-    od
+inline take_half() {
+    count = (own[OTHER] + 1) / 2;
+    own[OTHER] = own[OTHER] - count
 }
 
-inline steal_from_stalled() {
-    LOCK(mutex);
-    do
-    :: atomic { other == WORKERS -> other = 0; UNLOCK(mutex) }; break
-    :: atomic {
-        other < WORKERS ->
-        if
-        :: other != me && own[other] > 0 ->
-            WHEN(stalled & BIT(other), take_share(own[other], 2); notify_one_locked());
-            stalled = stalled | BIT(other)
-        :: else
-        fi;
-        other++;
-        found = false
-       }
-    od
-}
+/* Until this step, no other worker sees the jobs that were taken. */
+inline keep() { own[me] = own[me] + count; advertise(me); count = 0 }
 
-/* Without the lock, the push may still be in a store buffer when `idle` is read. */
-inline push_own() {
-    if
-    :: KEPT(push_and_look_under_one_lock) -> atomic { own[me]++; call = idle != 0 }
-    :: else -> call = idle != 0; own[me]++
-    fi;
-    WHEN(call && KEPT(notify_after_a_post), notify_one());
-    call = false
-}
-
-/* A job that defers the rest calls nobody and returns. An op of that worker's blocks later. */
-inline run_job() {
-    atomic { begun++; left = from_inside; from_inside = 0 };
-    do
-    :: left > 0 -> left--; push_own()
-    :: left > 0 ->
-        do :: atomic { left > 0 -> left--; own[me]++ } :: else -> break od;
-        has_turn = true;
-        break
-    :: else -> begun == WORKERS; break
-    od
-}
-
-inline run_jobs() {
-    WHEN(shared > 0, atomic { !mutex -> take_share(shared, WORKERS); found = false });
-    do
-    :: own[me] == 0 -> break
-    :: atomic { own[me] > 0 -> own[me]--; stalled = stalled & ~BIT(me); call = own[me] && idle };
-        WHEN(call && KEPT(notify_when_jobs_are_left), notify_one());
-        call = false;
-        run_job();
-        MAYBE(break) /* The batch may be over. */
-    od;
-    WHEN(own[me] > 0 && has_turn && KEPT(notify_before_other_turns), notify_one());
-    WHEN(has_turn, begun == WORKERS; has_turn = false)
-}
+inline take_shared() { count = shared; shared = 0 }
 
 inline pass_notification_on() {
-    WHEN(own[0] + own[1] + own[2] > own[me] && KEPT(pass_notification_on), notify_one_locked())
+    WHEN(with_jobs & ~BIT(me) || (shared > 0 && KEPT(pass_on_for_shared_jobs_too)), notify_one())
 }
 
-inline sleep_while_idle() {
-    atomic { LOCK(mutex); WHEN(KEPT(turn_idle_before_looking), idle = idle | BIT(me)) };
-    WHEN(KEPT(look_before_sleeping), steal());
-    atomic { idle = (found -> idle & ~BIT(me) : idle | BIT(me)); UNLOCK(mutex) };
-    if
-    :: found
-    :: else ->
-        if
-        :: atomic { one_wakes_early -> one_wakes_early = false }
-        :: true -> end_asleep: notified & BIT(me)
-        fi;
-        atomic { LOCK(mutex); idle = idle & ~BIT(me) };
-        WHEN(notified & BIT(me), steal(); WHEN(found, pass_notification_on()));
-        atomic { notified = notified & ~BIT(me); UNLOCK(mutex) }
-    fi
-}
-
+/* Each label begins one step. Finding a victim's bit is one step with taking its lock. */
 proctype worker(byte me) {
-    byte other, count, left;
-    bool found, call, has_turn;
-    do
-    :: if
-       :: me == 0 && one_stays_busy ->
-           /* Ticks that would find nothing are left out. */
-end_busy:  if
-           :: own[me] > 0 || shared > 0
-           :: own[1] + own[2] > 0 && !idle && KEPT(check_for_stalls_while_busy) ->
-               steal_from_stalled()
-           fi
-       :: else -> WHEN(own[me] == 0 && shared == 0, sleep_while_idle())
-       fi;
-       WHEN(found || own[me] > 0 || shared > 0, found = false; run_jobs());
-       WHEN(begun == WORKERS, break)
-    od
+    byte other = 1, count, left;
+    bool woken, has_turn;
+end_tick:
+    atomic {
+        if
+        :: own[me] > 0 || shared > 0 ->
+            take_shared();
+            if :: count > 0 -> goto keep_shared :: else -> goto next_job fi
+        :: own[me] == 0 && me == 0 && one_stays_busy && own[1] + own[2] > 0 && !idle &&
+           KEPT(check_for_stalls_while_busy) ->
+            goto check_for_stall
+        :: own[me] == 0 && (me != 0 || !one_stays_busy) ->
+            WHEN(KEPT(turn_idle_before_looking), idle = idle | BIT(me));
+            if :: KEPT(look_before_sleeping) -> goto steal_shared :: else -> goto end_asleep fi
+        fi
+    };
+keep_shared:
+    atomic { keep(); goto next_job };
+
+steal_shared:
+    atomic { take_shared(); if :: count > 0 -> goto keep_stolen :: else -> goto steal fi };
+steal:
+    atomic {
+        do
+        :: other < WORKERS && !(with_jobs & BIT(OTHER)) -> other++
+        :: other < WORKERS && with_jobs & BIT(OTHER) ->
+            take_half();
+            advertise(OTHER);
+            if :: count > 0 -> other = 1; goto keep_stolen :: else -> other++; goto steal fi
+        :: other == WORKERS ->
+            other = 1;
+            advertise(me);
+            if :: woken -> woken = false; goto end_tick :: else -> goto fall_asleep fi
+        od
+    };
+keep_stolen:
+    atomic { keep(); goto leave_idle_set };
+leave_idle_set:
+    atomic {
+        if
+        :: idle & BIT(me) -> idle = idle & ~BIT(me)
+        :: else -> WHEN(KEPT(pass_notification_on), pass_notification_on())
+        fi;
+        woken = false;
+        goto next_job
+    };
+fall_asleep:
+    atomic { WHEN(!KEPT(turn_idle_before_looking), idle = idle | BIT(me)); goto end_asleep };
+end_asleep:
+    atomic {
+        if
+        :: !(idle & BIT(me)) -> woken = true; goto steal_shared
+        :: idle & BIT(me) && one_wakes_early ->
+            one_wakes_early = false;
+            idle = idle & ~BIT(me);
+            goto end_tick
+        fi
+    };
+
+check_for_stall:
+    atomic {
+        WHEN(stalled & BIT(OTHER), take_half());
+        stalled = (own[OTHER] > 0 -> stalled | BIT(OTHER) : stalled & ~BIT(OTHER));
+        advertise(OTHER);
+        other = other % (WORKERS - 1) + 1;
+        if
+        :: count > 0 -> goto keep_from_stalled
+        :: count == 0 && other == 1 -> goto end_tick
+        :: else -> goto check_for_stall
+        fi
+    };
+keep_from_stalled:
+    atomic {
+        keep();
+        notify_one();
+        if :: other == 1 -> goto end_tick :: else -> goto check_for_stall fi
+    };
+
+next_job:
+    atomic {
+        if
+        :: own[me] == 0 -> if :: has_turn -> goto end_blocked :: else -> goto end_tick fi
+        :: else ->
+            own[me]--;
+            stalled = stalled & ~BIT(me);
+            if
+            :: own[me] > 0 && idle && KEPT(notify_when_jobs_are_left) -> goto notify_of_the_rest
+            :: else -> goto run_job
+            fi
+        fi
+    };
+notify_of_the_rest:
+    atomic { notify_one(); goto run_job };
+run_job:
+    atomic {
+        begun++;
+        left = from_inside;
+        from_inside = 0;
+        if :: left > 0 -> goto post :: else -> goto end_blocked fi
+    };
+post:
+    atomic {
+        if
+        :: left == 0 -> goto end_blocked
+        :: left > 0 && KEPT(push_and_look_under_one_lock) ->
+            left--;
+            own[me]++;
+            WHEN(KEPT(advertise_a_post), advertise(me));
+            if :: idle && KEPT(notify_after_a_post) -> goto notify_of_a_post :: else -> goto post fi
+        /* Without the lock, the push may still be in a store buffer when `idle` is read. */
+        :: left > 0 && !KEPT(push_and_look_under_one_lock) -> notify_one(); goto push_late
+        /* A job that defers the rest calls nobody and returns. An op of that worker's blocks later,
+         * once the batch is over. */
+        :: left > 0 ->
+            own[me] = own[me] + left;
+            left = 0;
+            advertise(me);
+            has_turn = true;
+            if :: goto next_job :: goto finish_the_batch fi
+        fi
+    };
+push_late:
+    atomic { left--; own[me]++; advertise(me); goto post };
+notify_of_a_post:
+    atomic { notify_one(); goto post };
+finish_the_batch:
+    atomic { WHEN(own[me] > 0 && KEPT(notify_before_other_turns), notify_one()) };
+end_blocked:
+    false
 }
 
 init {
@@ -149,7 +186,7 @@ init {
         run worker(0); run worker(1); run worker(2)
     }
     do
-    :: atomic { from_outside > 0 && !mutex -> from_outside--; shared++; notify_one_locked() }
+    :: atomic { from_outside > 0 -> from_outside--; shared++ }; notify_one()
     :: from_outside == 0 -> break
     od;
     begun == WORKERS

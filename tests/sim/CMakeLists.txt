@@ -24,7 +24,7 @@ set(SLEY_LAST_SEED ${last_seed} CACHE INTERNAL "")
 
 # NAME.sim.SEED runs the tests of NAME_test.c that can be simulated, and fails if there is none.
 function(sley_add_simulated_test name program)
-    foreach(seed RANGE 1 ${last_seed})
+    foreach(seed RANGE 1 ${SLEY_LAST_SEED})
         add_test(NAME ${name}.sim.${seed} COMMAND ${program})
         set_tests_properties(${name}.sim.${seed} PROPERTIES LABELS sim TIMEOUT ${SLEY_TEST_TIMEOUT}
             ENVIRONMENT "SLEY_BACKEND=sim;SLEY_SEED=${seed}")

@@ -5,7 +5,7 @@
  * to another only if that worker has stalled. */
 #include "core/executor/placement.h"
 
-#include "core/executor/pool.h"
+#include "core/executor/steal.h"
 
 /* Far longer than a worker waits for a CPU on a busy machine. */
 #define STALL_TIME SLEY_MS(100)
@@ -40,8 +40,10 @@ static sley__worker *choose_worker(sley_pool *pool)
 static sley__wake_up assign(sley_pool *pool, sley__job *job)
 {
     sley__worker *worker = choose_worker(pool);
-    if (!worker)
-        return sley__pool_push_shared(pool, job);
+    if (!worker) {
+        (void)sley__pool_push_shared(pool, job, true);
+        return (sley__wake_up){0};
+    }
     sley__lock_acquire(&worker->lock);
     if (sley__queue_empty(&worker->assigned.jobs))
         worker->assigned_since = sley__clock_coarse();
@@ -70,7 +72,7 @@ static void check_for_stalls(sley__alarm *alarm, sley_loop *loop)
     sley_pool *pool = sley__container_of(alarm, sley__placer, stall_check)->pool;
     sley__run_queue taken = {0};
     bool jobs_wait = false;
-    sley__pool_lock(pool);
+    sley__host_lock(&pool->mutex);
     sley__list_for_each (link, &pool->workers)
         jobs_wait |= take_back_if_stalled(sley__container_of(link, sley__worker, link), &taken);
     for (sley__job *job; (job = sley__run_queue_pop(&taken));)
@@ -84,7 +86,7 @@ static int submit(sley_executor *ex, sley_loop *here, sley__job *job)
 {
     sley__placer *placer = (sley__placer *)ex;
     sley_pool *pool = placer->pool;
-    sley__pool_lock(pool);
+    sley__host_lock(&pool->mutex);
     if (pool->closed) {
         sley__host_unlock(&pool->mutex);
         return -ESHUTDOWN;

@@ -69,18 +69,31 @@ static void stop_workers(sley_pool *pool, bool attached_only)
     }
 }
 
+static bool has_assigned_jobs(const sley_pool *pool)
+{
+    sley__list_for_each (link, &pool->workers)
+        if (sley__run_queue_length(&worker_at(link)->assigned) > 0)
+            return true;
+    return false;
+}
+
+/* Work moves on without the mutex: from a guard to a reservation, from that to the shared jobs, and
+ * from there to a busy worker, which can make any kind. So they are read in that order, and no
+ * worker may have been busy meanwhile. One that has been comes here itself when it is done. */
 static bool nothing_outstanding(const sley_pool *pool)
 {
     if (pool->stopped)
         return pool->serving == 0;
-    return pool->busy == 0 && pool->guards == 0 && pool->reserved == 0 &&
-           sley__queue_empty(&pool->shared.jobs);
+    uint64_t activity = pool->activity;
+    return sley__busy_workers(activity) == 0 && pool->guards == 0 && pool->reserved == 0 &&
+           !pool->shared && !has_assigned_jobs(pool) && pool->activity == activity;
 }
 
 void sley__pool_end_joins_and_unlock(sley_pool *pool)
 {
     sley__list joins = {0};
     if (pool->joined && nothing_outstanding(pool)) {
+        pool->watched = false;
         stop_workers(pool, true);
         joins = sley__wait_list_lock_and_latch(&pool->joins, SIZE_MAX);
     }
@@ -237,6 +250,7 @@ static ssize_t join_start(sley_op *op, sley_loop *loop)
         return -EDEADLK;
     sley__host_lock(&pool->mutex);
     pool->joined = true;
+    pool->watched = true;
     if (nothing_outstanding(pool)) {
         ((sley__waiter *)op)->listed = false; /* The end of an earlier join may cancel this one. */
         sley__pool_end_joins_and_unlock(pool);
@@ -294,15 +308,23 @@ static void join_threads(sley_pool *pool)
         sley__thread_join(pool->threads[pool->thread_count - 1]);
 }
 
+static bool posts_are_under_way(const sley_pool *pool)
+{
+    size_t ended = pool->posts_ended;
+    return pool->posts_begun != ended;
+}
+
 /* Waits for the attached threads to leave, and tells whether jobs are left with no worker. */
 static bool jobs_are_left(sley_pool *pool)
 {
     sley__host_lock(&pool->mutex);
     while (pool->worker_count > 0 || pool->reserved > 0)
         sley__condvar_wait(&pool->changed, &pool->mutex);
-    bool left = !sley__queue_empty(&pool->shared.jobs);
     sley__host_unlock(&pool->mutex);
-    return left;
+    /* A post counts itself and then reads `closed`, so one that is not seen here is refused. */
+    for (unsigned tries = 0; posts_are_under_way(pool); tries++)
+        sley__back_off(tries);
+    return pool->shared;
 }
 
 static void destroy(sley_pool *pool)

@@ -1,170 +1,41 @@
-/* How jobs reach a pool's workers: through their own queues, a shared queue, and stealing.
- *
- * No job waits while a worker sleeps. A thread that leaves a job in a queue notifies an idle
- * worker, and a worker that has turned idle checks every queue. Both happen under that queue's
- * lock, so one of the two sees the other, and `idle_count` may be read relaxed. If no worker turns
- * idle, the busy ones check now and then for a worker that has stopped taking its jobs.
- *
- * Jobs that placement.c has assigned to a worker are the exception: they are never stolen. */
-#include "core/executor/pool.h"
+/* A pool's worker: how it runs the pool's jobs on its loop, turns idle, comes and goes. */
+#include "core/executor/steal.h"
 
 #include "core/loop/tick.h"
 #include "platform/host/libc.h"
 #include "platform/io/threads.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-/* Jobs in a row before the worker's own loop has a turn, and the most to move one by one. */
-enum { BATCH = 64 };
 /* Ticks between a busy worker's reads of the coarse clock. If that has moved, it checks for stalls.
  */
 enum { STALL_CHECK_STRIDE = 16 };
 
 /* How long a worker with no job left spins before it turns idle. */
 #define IDLE_SPIN SLEY_US(4)
-/* How long to spin for the pool's mutex before sleeping on it. */
-enum { MUTEX_SPIN_NS = 3200, MUTEX_PAUSE_NS = 200 };
-
-static bool any_idle(const sley_pool *pool)
-{
-    return atomic_load_explicit(&pool->idle_count, memory_order_relaxed) > 0;
-}
-
-/* Spins first, since the mutex is held for less time than a sleep and a wake-up take. */
-void sley__pool_lock(sley_pool *pool)
-{
-    if (sley__host_try_lock(&pool->mutex))
-        return;
-    sley__spinner spinner = sley__spinner_start(MUTEX_SPIN_NS, MUTEX_PAUSE_NS);
-    while (sley__spinner_pause(&spinner))
-        if (sley__host_try_lock(&pool->mutex))
-            return;
-    sley__host_lock(&pool->mutex);
-}
-
-/* ---- Under the pool's mutex ---- */
-
-static void set_busy(sley__worker *worker, bool busy)
-{
-    worker->pool->busy += (size_t)busy - (size_t)worker->busy;
-    worker->busy = busy;
-}
-
-static void set_idle(sley__worker *worker, bool idle)
-{
-    sley_pool *pool = worker->pool;
-    if (idle)
-        sley__list_push(&pool->idle, &worker->idle_link);
-    else if (worker->idle)
-        sley__list_remove(&pool->idle, &worker->idle_link);
-    pool->idle_count += (size_t)idle - (size_t)worker->idle;
-    worker->idle = idle;
-    set_busy(worker, !idle || !sley__executor_scope_empty(&worker->root));
-}
-
-sley__wake_up sley__worker_notify(sley__worker *worker)
-{
-    if (!worker->idle)
-        return (sley__wake_up){0};
-    set_idle(worker, false);
-    worker->notified = true;
-    return sley__nudge_begin(worker->loop);
-}
-
-static sley__wake_up notify_one_begin(sley_pool *pool)
-{
-    if (sley__list_empty(&pool->idle))
-        return (sley__wake_up){0};
-    return sley__worker_notify(sley__container_of(pool->idle.first, sley__worker, idle_link));
-}
-
-sley__wake_up sley__pool_push_shared(sley_pool *pool, sley__job *job)
-{
-    sley__run_queue_push(&pool->shared, job);
-    return notify_one_begin(pool);
-}
-
-static void notify_one_locked(sley_pool *pool) { sley__nudge_end(notify_one_begin(pool)); }
-
-/* Moves one part in `parts` of a queue to the worker's own queue. Holding the mutex makes it safe
- * to hold two workers' locks. */
-static bool take_share(sley__worker *worker, sley__run_queue *from, size_t parts)
-{
-    size_t count = (sley__run_queue_length(from) + parts - 1) / parts;
-    if (count == 0)
-        return false;
-    sley__lock_acquire(&worker->lock);
-    if (parts == 1 || sley__run_queue_length(from) == 1) {
-        sley__run_queue_move_all(&worker->own, from);
-    } else {
-        for (count = count < BATCH ? count : BATCH; count > 0; count--)
-            sley__run_queue_push(&worker->own, sley__run_queue_pop(from));
-    }
-    sley__lock_release(&worker->lock, 0);
-    return true;
-}
-
-/* Tells whether the thief has jobs to run: those that it has just taken, or assigned ones. */
-static bool steal(sley__worker *thief)
-{
-    sley_pool *pool = thief->pool;
-    if (take_share(thief, &pool->shared, pool->worker_count))
-        return true;
-    sley__list_for_each (link, &pool->workers) {
-        sley__worker *victim = sley__container_of(link, sley__worker, link);
-        if (victim == thief)
-            continue;
-        sley__lock_acquire(&victim->lock);
-        bool stolen = take_share(thief, &victim->own, 2);
-        sley__lock_release(&victim->lock, 0);
-        if (stolen)
-            return true;
-    }
-    return sley__run_queue_length(&thief->assigned) > 0;
-}
-
-/* Steals from each worker that has taken none of its jobs since the last such check. */
-static void steal_from_stalled(sley__worker *thief)
-{
-    sley__list_for_each (link, &thief->pool->workers) {
-        sley__worker *victim = sley__container_of(link, sley__worker, link);
-        if (victim == thief || sley__run_queue_length(&victim->own) == 0)
-            continue;
-        sley__lock_acquire(&victim->lock);
-        bool stolen = victim->stalled && take_share(thief, &victim->own, 2);
-        victim->stalled = true;
-        sley__lock_release(&victim->lock, 0);
-        if (stolen)
-            notify_one_locked(thief->pool);
-    }
-}
-
-/* A thief may have taken another job than the one that it was notified of. */
-static void pass_notification_on(sley__worker *thief)
-{
-    sley_pool *pool = thief->pool;
-    if (sley__list_empty(&pool->idle))
-        return;
-    sley__list_for_each (link, &pool->workers) {
-        sley__worker *other = sley__container_of(link, sley__worker, link);
-        if (other != thief && sley__run_queue_length(&other->own) > 0) {
-            notify_one_locked(pool);
-            return;
-        }
-    }
-}
 
 /* ---- On the worker's thread ---- */
 
-/* The wake-up follows the unlock, since the first thing that the worker does is to take the mutex.
- */
-static void notify_one(sley_pool *pool)
+static void notify_one(sley_pool *pool) { sley__nudge_end(sley__pool_notify_one(pool)); }
+
+/* For a thread that has just ended what may be the pool's last work. A join sets `watched` and then
+ * looks for work, so one of the two sees the other. */
+static void end_joins_if_watched(sley_pool *pool)
 {
-    sley__pool_lock(pool);
-    sley__wake_up owed = notify_one_begin(pool);
-    sley__host_unlock(&pool->mutex);
-    sley__nudge_end(owed);
+    if (pool->watched) {
+        sley__host_lock(&pool->mutex);
+        sley__pool_end_joins_and_unlock(pool);
+    }
+}
+
+/* Tells whether that has left no worker busy. */
+static bool set_busy(sley__worker *worker, bool busy)
+{
+    if (busy == worker->busy)
+        return false;
+    worker->busy = busy;
+    uint64_t change = busy ? (UINT64_C(1) << 32) + 1 : UINT64_MAX;
+    return sley__busy_workers(atomic_fetch_add(&worker->pool->activity, change) + change) == 0;
 }
 
 /* Relaxed: placement takes it as a hint. The load spares the cache line that thieves use. */
@@ -182,10 +53,13 @@ static bool has_jobs(const sley__worker *worker)
 
 static void unref(sley__worker *worker)
 {
-    if (--worker->refs == 0) {
-        sley_executor_unref(&worker->pool->executor);
-        sley__aligned_free(worker);
-    }
+    sley_pool *pool = worker->pool;
+    if (sley__likely(--worker->refs != 0))
+        return;
+    sley__host_lock(&pool->mutex);
+    sley__list_push(&pool->spare_workers, &worker->link);
+    sley__host_unlock(&pool->mutex);
+    sley_executor_unref(&pool->executor);
 }
 
 /* Under the worker's lock. */
@@ -206,7 +80,7 @@ static sley__job *next_job(sley__worker *worker, bool prefer_assigned)
     sley__job *job = assigned ? pop_assigned(worker) : sley__run_queue_pop(&worker->own);
     __builtin_prefetch(worker->own.jobs.first, 1); /* Another CPU may have written it. */
     worker->stalled = false;
-    bool notify = sley__run_queue_length(&worker->own) > 0 && any_idle(worker->pool);
+    bool notify = sley__run_queue_length(&worker->own) > 0 && sley__pool_any_idle(worker->pool);
     sley__lock_release(&worker->lock, 0);
     if (notify)
         notify_one(worker->pool);
@@ -219,13 +93,13 @@ static void run_jobs(sley__job *job, sley_loop *loop)
 {
     sley__worker *worker = sley__container_of(job, sley__worker, runner);
     sley_pool *pool = worker->pool;
-    if (loop->worker == worker && sley__run_queue_length(&pool->shared) > 0) {
-        sley__pool_lock(pool);
-        take_share(worker, &pool->shared, pool->worker_count);
-        sley__host_unlock(&pool->mutex);
-    }
+    if (loop->worker == worker)
+        (void)sley__worker_take_shared(worker);
     worker->running_jobs = worker->in_demand = true;
-    for (int left = BATCH; left > 0 && (job = next_job(worker, left % 2)); left--) {
+    for (int left = SLEY__POOL_BATCH; left > 0 && (job = next_job(worker, left % 2)); left--) {
+        if (sley__unlikely(
+                loop->observed)) /* A simulation may let a later job overtake this one. */
+            (void)sley__thread_preempt();
         sley__executor_scope_run(&worker->root, loop, job);
         if (!sley__loop_next_turn(loop))
             break;
@@ -248,18 +122,17 @@ static void queue_runner(sley__worker *worker, sley__queue *queue)
     }
 }
 
-/* An idle worker is notified of every job, so only a pool with none needs this. */
+/* An idle worker is notified of every job, so only a pool with none needs this. One worker checks
+ * for all, each time that the coarse clock has moved. Relaxed: the time guards no other data. */
 __attribute__((noinline)) static void check_for_stalls(sley__worker *worker)
 {
-    sley_pool *pool = worker->pool;
-    sley_ns now = sley__clock_coarse();
-    if (now == worker->stalls_checked_at || any_idle(pool) ||
-        worker->loop->goal != SLEY__GOAL_SERVE)
-        return;
-    worker->stalls_checked_at = now;
-    sley__pool_lock(pool);
-    steal_from_stalled(worker);
-    sley__host_unlock(&pool->mutex);
+    _Atomic sley_ns *checked_at = &worker->pool->stalls_checked_at;
+    sley_ns last = atomic_load_explicit(checked_at, memory_order_relaxed),
+            now = sley__clock_coarse();
+    if (now != last && !sley__pool_any_idle(worker->pool) &&
+        worker->loop->goal == SLEY__GOAL_SERVE &&
+        atomic_compare_exchange_strong(checked_at, &last, now))
+        sley__worker_steal_from_stalled(worker);
 }
 
 void sley__worker_poll(sley__worker *worker)
@@ -267,7 +140,7 @@ void sley__worker_poll(sley__worker *worker)
     if (sley__unlikely(++worker->ticks % STALL_CHECK_STRIDE == 0))
         check_for_stalls(worker);
     publish_load(worker, worker->root.scope.members);
-    if (has_jobs(worker) || sley__run_queue_length(&worker->pool->shared) > 0)
+    if (has_jobs(worker) || sley__pool_has_shared_jobs(worker->pool))
         queue_runner(worker, &worker->loop->ready);
 }
 
@@ -277,12 +150,12 @@ void sley__worker_poll(sley__worker *worker)
 static bool spin_before_idling(sley__worker *worker)
 {
     sley__inbox *inbox = &worker->loop->inbox;
-    if (!worker->in_demand || !inbox->spin.on)
+    if (!worker->in_demand || worker->left_jobs_to_steal || !inbox->spin.on)
         return false;
     worker->in_demand = false;
     sley__spinner spinner = sley__spinner_start(IDLE_SPIN, SLEY__SPIN_PAUSE);
     while (sley__spinner_pause(&spinner)) {
-        if (sley__run_queue_length(&worker->pool->shared) > 0 || !sley__inbox_empty(inbox)) {
+        if (sley__pool_has_shared_jobs(worker->pool) || !sley__inbox_empty(inbox)) {
             sley__spin_succeeded(&inbox->spin);
             return true;
         }
@@ -290,36 +163,42 @@ static bool spin_before_idling(sley__worker *worker)
     return false;
 }
 
+/* Tells whether the worker has been notified. */
+static bool leave_idle_set(sley__worker *worker)
+{
+    return !sley__worker_set_remove(&worker->pool->idle, worker->number);
+}
+
 bool sley__worker_begin_idle(sley__worker *worker)
 {
     sley_pool *pool = worker->pool;
     if (spin_before_idling(worker))
         return false;
-    sley__pool_lock(pool);
-    publish_load(worker, worker->root.scope.members); /* Placement may have marked it since. */
-    set_idle(worker, true);
-    bool found = steal(worker);
-    if (found) {
-        set_idle(worker, false);
+    sley__worker_set_add(&pool->idle, worker->number);
+    if (sley__worker_steal(worker)) {
+        if (leave_idle_set(worker))
+            sley__worker_pass_notification_on(worker);
         queue_runner(worker, &worker->loop->tick);
+        return false;
     }
-    sley__pool_end_joins_and_unlock(pool);
-    return !found;
+    publish_load(worker, worker->root.scope.members); /* Placement may have marked it since. */
+    if (sley__executor_scope_empty(&worker->root) && set_busy(worker, false))
+        end_joins_if_watched(pool);
+    return true;
 }
 
 void sley__worker_end_idle(sley__worker *worker)
 {
-    sley__pool_lock(worker->pool);
-    set_idle(worker, false);
+    (void)set_busy(worker, true);
+    worker->in_demand = leave_idle_set(worker);
     /* The job that it was notified of goes ahead of its own turns, which might block. */
-    if (worker->notified && steal(worker)) {
+    if (worker->in_demand && sley__worker_steal(worker)) {
         queue_runner(worker, &worker->loop->tick);
-        pass_notification_on(worker);
+        sley__worker_pass_notification_on(worker);
     }
-    worker->in_demand = worker->notified;
-    worker->notified = false;
-    sley__host_unlock(&worker->pool->mutex);
 }
+
+/* ---- Coming and going ---- */
 
 static void attach(sley__executor_scope *root, sley_loop *loop)
 {
@@ -332,25 +211,48 @@ static void detach(sley__executor_scope *root)
     unref(sley__container_of(root, sley__worker, root));
 }
 
-sley__worker *sley__worker_create(sley_pool *pool, sley_loop *loop, bool attached)
+/* Under the mutex: a spare worker, or one with the next number. NULL if there is no memory. */
+static sley__worker *find_worker(sley_pool *pool)
 {
-    sley__worker *worker = sley__aligned_alloc(_Alignof(sley__worker), sizeof *worker);
+    if (!sley__list_empty(&pool->spare_workers))
+        return sley__container_of(sley__list_pop(&pool->spare_workers), sley__worker, link);
+    size_t number = pool->numbered;
+    if (number == SLEY__MOST_WORKERS)
+        return NULL;
+    sley__worker ***block = &pool->blocks[number / SLEY__WORKERS_IN_A_WORD];
+    if (!*block)
+        *block = (sley__worker **)calloc(SLEY__WORKERS_IN_A_WORD, sizeof **block);
+    sley__worker *worker = *block ? aligned_alloc(_Alignof(sley__worker), sizeof *worker) : NULL;
     if (!worker)
         return NULL;
-    memset(worker, 0, sizeof *worker);
-    worker->pool = (sley_pool *)sley_executor_ref(&pool->executor);
-    worker->loop = (sley_loop *)sley_executor_ref(&loop->executor);
-    worker->runner.run = run_jobs;
-    worker->refs = 1;
-    worker->attached = attached;
-    worker->root = (sley__executor_scope){.attach = attach, .detach = detach};
-    sley__executor_scope_init(&worker->root);
-    loop->worker = worker;
+    *worker = (sley__worker){.pool = pool, .number = number, .runner.run = run_jobs};
+    (*block)[number % SLEY__WORKERS_IN_A_WORD] = worker;
+    pool->numbered++;
+    return worker;
+}
 
-    sley__pool_lock(pool);
-    sley__list_push(&pool->workers, &worker->link);
-    pool->worker_count++;
-    set_busy(worker, true);
+sley__worker *sley__worker_create(sley_pool *pool, sley_loop *loop, bool attached)
+{
+    sley__host_lock(&pool->mutex);
+    sley__worker *worker = find_worker(pool);
+    if (worker) {
+        sley_executor_ref(&pool->executor);
+        sley__lock_acquire(&worker->lock);
+        worker->loop = (sley_loop *)sley_executor_ref(&loop->executor);
+        sley__lock_release(&worker->lock, 0);
+        worker->refs = 1;
+        worker->attached = attached;
+        worker->stopped = false;
+        worker->root = (sley__executor_scope){.attach = attach, .detach = detach};
+        sley__executor_scope_init(&worker->root);
+        publish_load(worker, 0);
+        (void)set_busy(worker, true);
+        loop->worker = worker;
+        sley__list_push(&pool->workers, &worker->link);
+        pool->worker_count++;
+        if (attached && pool->joined) /* It is to be stopped once the work runs out. */
+            pool->watched = true;
+    }
     sley__host_unlock(&pool->mutex);
     return worker;
 }
@@ -358,19 +260,16 @@ sley__worker *sley__worker_create(sley_pool *pool, sley_loop *loop, bool attache
 void sley__worker_destroy(sley__worker *worker)
 {
     sley_pool *pool = worker->pool;
-    sley__pool_lock(pool);
-    /* The worker's lock is not needed: other threads take it only under the mutex. */
-    sley__run_queue_move_all(&pool->shared, &worker->own);
-    sley__run_queue_move_all(&pool->shared, &worker->assigned);
-    if (sley__run_queue_length(&pool->shared) > 0)
-        notify_one_locked(pool);
+    sley_loop *loop = worker->loop;
+    sley__host_lock(&pool->mutex);
+    sley__worker_hand_over(worker);
     sley__list_remove(&pool->workers, &worker->link);
     pool->worker_count--;
-    set_busy(worker, false);
+    (void)set_busy(worker, false);
     sley__condvar_broadcast(&pool->changed);
     sley__pool_end_joins_and_unlock(pool);
-    worker->loop->worker = NULL;
-    sley_executor_unref(&worker->loop->executor);
+    loop->worker = NULL;
+    sley_executor_unref(&loop->executor);
     unref(worker);
 }
 
@@ -383,14 +282,9 @@ static sley__worker *worker_here(const sley_executor *ex, const sley_loop *here)
 
 static void push_own(sley__worker *worker, sley__job *job)
 {
-    sley__lock_acquire(&worker->lock);
-    sley__run_queue_push(&worker->own, job);
     /* A job that is deferred between two of a batch is taken soonest by this worker itself. */
     bool taken_next = worker->running_jobs && !worker->loop->call;
-    bool notify = !taken_next && any_idle(worker->pool);
-    sley__lock_release(&worker->lock, 0);
-    if (notify)
-        notify_one(worker->pool);
+    sley__worker_push(worker, job, !taken_next);
 }
 
 static int submit(sley_executor *ex, sley_loop *here, sley__job *job)
@@ -401,15 +295,7 @@ static int submit(sley_executor *ex, sley_loop *here, sley__job *job)
         push_own(worker, job);
         return 0;
     }
-    sley__pool_lock(pool);
-    if (pool->closed) {
-        sley__host_unlock(&pool->mutex);
-        return -ESHUTDOWN;
-    }
-    sley__wake_up owed = sley__pool_push_shared(pool, job);
-    sley__host_unlock(&pool->mutex);
-    sley__nudge_end(owed);
-    return 0;
+    return sley__pool_push_shared(pool, job, false) ? 0 : -ESHUTDOWN;
 }
 
 static void deliver(sley_executor *ex, sley_loop *here, sley__job *job)
@@ -421,12 +307,13 @@ static void deliver(sley_executor *ex, sley_loop *here, sley__job *job)
             push_own(worker, job);
         return;
     }
-    sley__pool_lock(pool);
-    sley__wake_up owed = job ? sley__pool_push_shared(pool, job) : (sley__wake_up){0};
-    if (--pool->reserved == 0 && pool->closed)
+    if (job)
+        (void)sley__pool_push_shared(pool, job, true);
+    if (--pool->reserved == 0 && (pool->closed || pool->watched)) {
+        sley__host_lock(&pool->mutex);
         sley__condvar_broadcast(&pool->changed);
-    sley__pool_end_joins_and_unlock(pool);
-    sley__nudge_end(owed);
+        sley__pool_end_joins_and_unlock(pool);
+    }
     sley_executor_unref(ex);
 }
 
@@ -460,15 +347,17 @@ static void guard(sley_executor *ex, int change)
     sley_pool *pool = (sley_pool *)ex;
     /* A worker that is awake checks the joins when it next turns idle. */
     if (atomic_fetch_add(&pool->guards, (size_t)change) == (size_t)-change &&
-        !worker_here(ex, sley__tls.loop)) {
-        sley__pool_lock(pool);
-        sley__pool_end_joins_and_unlock(pool);
-    }
+        !worker_here(ex, sley__tls.loop))
+        end_joins_if_watched(pool);
 }
 
 static void free_pool(sley_executor *ex)
 {
     sley_pool *pool = (sley_pool *)ex;
+    for (size_t number = 0; number < pool->numbered; number++)
+        free(sley__pool_worker(pool, number));
+    for (size_t block = 0; block < sizeof pool->blocks / sizeof *pool->blocks; block++)
+        free((void *)pool->blocks[block]);
     free(pool->threads);
     sley__aligned_free(pool);
 }
