@@ -40,7 +40,7 @@ void *sley__file_op_new(const sley__blocking_class *cls, size_t size, const sley
 
 bool sley__temp_prefix_is_valid(const char *prefix)
 {
-    bool valid = !prefix || !strchr(prefix, '/');
+    bool valid = !prefix || !strpbrk(prefix, sley__path_separators);
     if (!valid)
         sley_log("the prefix \"%s\" of a temporary name has a slash: give the folder apart",
                  prefix);

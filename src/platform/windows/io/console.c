@@ -7,13 +7,14 @@ enum { UNITS_IN_A_CALL = 4096, CTRL_Z = 0x1a };
 
 /* ---- Input ---- */
 
-/* A read that has begun cannot be taken back cleanly, so it waits for a key. The console is also
- * signalled for the mouse, the focus and keys that are released, none of which is text. */
-static int await_key(HANDLE console, HANDLE stop)
+/* The console is also signalled for the mouse, the focus and keys that are released, none of which
+ * is text. */
+int sley__console_await_key(HANDLE console, HANDLE stop)
 {
     for (;;) {
         INPUT_RECORD next;
-        DWORD count = 0, first = WaitForMultipleObjects(2, (HANDLE[]){stop, console}, FALSE, INFINITE);
+        DWORD count = 0,
+              first = WaitForMultipleObjects(2, (HANDLE[]){stop, console}, FALSE, INFINITE);
         if (first == WAIT_OBJECT_0)
             return -EAGAIN;
         if (first == WAIT_FAILED || !PeekConsoleInputW(console, &next, 1, &count))
@@ -37,14 +38,10 @@ static DWORD drop_returns(wchar_t text[], DWORD length)
     return kept;
 }
 
-ssize_t sley__console_read(HANDLE console, HANDLE stop, sley__console_text *rest, char *buffer,
-                           size_t capacity)
+ssize_t sley__console_read(HANDLE console, sley__console_text *rest, char *buffer, size_t capacity)
 {
     wchar_t text[UNITS_IN_A_CALL] = {rest->high_surrogate};
     DWORD length = rest->high_surrogate != 0, count = 0, mode = 0;
-    int status = rest->in_line ? 0 : await_key(console, stop);
-    if (status < 0)
-        return status;
     if (!ReadConsoleW(console, text + length, UNITS_IN_A_CALL - length, &count, NULL))
         return sley__last_error();
     length += count;
@@ -55,7 +52,8 @@ ssize_t sley__console_read(HANDLE console, HANDLE stop, sley__console_text *rest
         length = drop_returns(text, length);
     }
     rest->high_surrogate = length != 0 && IS_HIGH_SURROGATE(text[length - 1]) ? text[--length] : 0;
-    int size = WideCharToMultiByte(CP_UTF8, 0, text, (int)length, buffer, (int)capacity, NULL, NULL);
+    int size =
+        WideCharToMultiByte(CP_UTF8, 0, text, (int)length, buffer, (int)capacity, NULL, NULL);
     return size > 0 ? size : -EAGAIN;
 }
 

@@ -1,4 +1,4 @@
-/* Reads and writes a console as UTF-8, whatever its code pages are. Both calls block. */
+/* Reads and writes a console as UTF-8, whatever its code pages are. The calls block. */
 #ifndef SLEY_PLATFORM_WINDOWS_IO_CONSOLE_H
 #define SLEY_PLATFORM_WINDOWS_IO_CONSOLE_H
 
@@ -12,10 +12,13 @@ typedef struct sley__console_text {
     size_t byte_count;
 } sley__console_text;
 
-/* Gives a count; -EPIPE for Ctrl-Z at the start of a line; -EAGAIN if no text came, or `stop` was
- * signalled before a key was pressed; or another negative errno. `capacity` is 16 KiB at least. */
-ssize_t sley__console_read(HANDLE console, HANDLE stop, sley__console_text *rest, char *buffer,
-                           size_t capacity);
+/* Gives 0 once a key has been pressed, and leaves that in the console; -EAGAIN if `stop` was
+ * signalled first; or another negative errno. */
+int sley__console_await_key(HANDLE console, HANDLE stop);
+
+/* Gives a count; -EPIPE for Ctrl-Z at the start of a line; -EAGAIN if no text came; or another
+ * negative errno. `capacity` is 16 KiB at least. */
+ssize_t sley__console_read(HANDLE console, sley__console_text *rest, char *buffer, size_t capacity);
 
 /* Writes all the bytes, of which invalid ones show as U+FFFD. Gives 0 or a negative errno. */
 int sley__console_write(HANDLE console, sley__console_text *rest, const char *data, size_t size);

@@ -113,6 +113,8 @@ void sley__ip_format(const void *ip, int family, char text[SLEY__HOST_TEXT])
 
 /* ---- Interfaces ---- */
 
+enum { LONGEST_ALIAS = 15 }; /* The text of an address has room for the names of Linux. */
+
 /* An interface has a name, such as "ethernet_32768", and an alias that users see: "Ethernet". */
 int sley__interface_index(const char *name)
 {
@@ -122,18 +124,22 @@ int sley__interface_index(const char *name)
         return length;
     NET_LUID id;
     NET_IFINDEX index;
-    bool found = (ConvertInterfaceNameToLuidW(wide, &id) == NO_ERROR ||
-                  ConvertInterfaceAliasToLuid(wide, &id) == NO_ERROR) &&
+    bool found = (ConvertInterfaceAliasToLuid(wide, &id) == NO_ERROR ||
+                  ConvertInterfaceNameToLuidW(wide, &id) == NO_ERROR) &&
                  ConvertInterfaceLuidToIndex(&id, &index) == NO_ERROR;
     free(wide);
     return found ? (int)index : -ENODEV;
 }
 
+/* Only an alias that is one plain word can stand in an address. Otherwise the index does, as is
+ * usual on Windows. */
 bool sley__interface_name(uint32_t index, char name[SLEY__HOST_TEXT])
 {
+    static const char plain[] = "-0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
     NET_LUID id;
-    wchar_t wide[SLEY__HOST_TEXT];
+    wchar_t alias[IF_MAX_STRING_SIZE + 1];
     return ConvertInterfaceIndexToLuid(index, &id) == NO_ERROR &&
-           ConvertInterfaceLuidToNameW(&id, wide, SLEY__HOST_TEXT) == NO_ERROR &&
-           sley__narrow_into(name, SLEY__HOST_TEXT, wide, wcslen(wide)) > 0;
+           ConvertInterfaceLuidToAlias(&id, alias, ARRAYSIZE(alias)) == NO_ERROR &&
+           sley__narrow_into(name, LONGEST_ALIAS + 1, alias, wcslen(alias)) > 0 &&
+           name[strspn(name, plain)] == '\0' && name[0] >= 'A';
 }

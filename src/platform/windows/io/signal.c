@@ -59,6 +59,12 @@ static BOOL WINAPI on_console_event(DWORD event)
 
 /* ---- Catchers ---- */
 
+static bool can_never_be_caught(int signo)
+{
+    return signo < 1 || signo > SLEY__LAST_SIGNAL || signo == SIGKILL || signo == SIGSEGV ||
+           signo == SIGFPE || signo == SIGILL;
+}
+
 int sley__signal_mask(uint64_t *out, const int signos[], size_t count)
 {
     *out = 0;
@@ -66,7 +72,7 @@ int sley__signal_mask(uint64_t *out, const int signos[], size_t count)
         int signo = signos[i];
         if (signo != SIGINT && signo != SIGTERM) {
             sley_log("cannot wait for signal %d: Windows has only SIGINT and SIGTERM", signo);
-            return signo < 1 || signo > SLEY__LAST_SIGNAL ? -EINVAL : -ENOTSUP;
+            return can_never_be_caught(signo) ? -EINVAL : -ENOTSUP;
         }
         *out |= bit_of(signo);
     }

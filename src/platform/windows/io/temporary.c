@@ -37,7 +37,8 @@ static ssize_t make_in(const sley__file_call *call, const char *folder)
     char *path = calloc(1, size);
     if (!path)
         return -ENOMEM;
-    char *letters = path + snprintf(path, size, "%s%s%s", folder, has_slash ? "" : "/", call->new_path);
+    char *letters =
+        path + snprintf(path, size, "%s%s%s", folder, has_slash ? "" : "/", call->new_path);
     ssize_t result = -EEXIST;
     for (int tries = 0; tries < MOST_TRIES && result == -EEXIST; tries++) {
         draw_letters(letters);
@@ -56,7 +57,9 @@ ssize_t sley__make_temporary(const sley__file_call *call)
         return make_in(call, call->path);
     wchar_t wide[MAX_PATH + 1];
     char folder[3 * ARRAYSIZE(wide)];
-    DWORD length = GetTempPathW(ARRAYSIZE(wide), wide);
+    DWORD length = GetEnvironmentVariableW(L"TMPDIR", wide, ARRAYSIZE(wide));
+    if (length == 0)
+        length = GetTempPathW(ARRAYSIZE(wide), wide);
     if (length == 0 || length >= ARRAYSIZE(wide))
         return length == 0 ? sley__last_error() : -ENAMETOOLONG;
     int status = sley__narrow_into(folder, sizeof folder, wide, length);

@@ -1,7 +1,8 @@
 /* Transfers on a console, or on a pipe whose calls block, as an inherited one's do.
  *
- * A thread of the end's own makes each call that may have to wait, one at a time. It reads only
- * while a poll asks for input, so that what nobody here waits for is left to other processes. */
+ * A thread of the end's own makes each call that may have to wait, one at a time. For a poll it
+ * waits for input and takes none, so that what no read here asks for is left to other processes.
+ * Only a pipe that Wine has from Unix cannot be waited for like that, and is read ahead. */
 #include "platform/windows/io/console.h"
 #include "platform/windows/io/pipe_end.h"
 
@@ -14,11 +15,12 @@ typedef struct threaded_end {
     HANDLE thread; /* NULL until it is needed. */
     HANDLE wake;   /* The event for which the thread waits. */
     bool wants_input, reading, closed;
-    bool can_cancel;   /* It is a pipe of Windows, and not one that Wine has from Unix. */
-    int input_error;   /* For the next read. -EPIPE is the end of the input. */
-    int output_error;  /* For every later write. */
-    DWORD output_size; /* Not 0 while the thread has to write. */
-    size_t start, end; /* Of the input that the thread has read. */
+    bool has_key, takes_keys; /* A console has input, and a read has asked for it. */
+    bool is_native;           /* It is a pipe of Windows, and not one that Wine has from Unix. */
+    int input_error;          /* For the next read. -EPIPE is the end of the input. */
+    int output_error;         /* For every later write. */
+    DWORD output_size;        /* Not 0 while the thread has to write. */
+    size_t start, end;        /* Of the input that the thread has read. */
     sley__console_text text;
     char input[SLEY__PIPE_SIZE];
 } threaded_end;
@@ -31,9 +33,10 @@ static bool is_console(const threaded_end *self) { return self->base.info.type !
 static ssize_t read_pipe(HANDLE pipe, void *buffer, DWORD capacity)
 {
     DWORD count = 0;
-    if (!ReadFile(pipe, buffer, capacity, &count, NULL) && count == 0)
+    if (!ReadFile(pipe, buffer, capacity, &count, NULL) && count == 0 &&
+        GetLastError() != ERROR_MORE_DATA)
         return GetLastError() == ERROR_HANDLE_EOF ? -EPIPE : sley__last_error();
-    return count != 0 ? (ssize_t)count : -EAGAIN;
+    return count != 0 || capacity == 0 ? (ssize_t)count : -EAGAIN;
 }
 
 static int write_output(threaded_end *self, DWORD size)
@@ -59,13 +62,25 @@ static void write_for_owner(threaded_end *self)
     SetEvent(self->base.written_event);
 }
 
+/* Gives a count of bytes in `input`; 0 if there is input, of which it has taken none; or a
+ * negative errno. */
+static ssize_t wait_for_input(threaded_end *self, bool takes)
+{
+    HANDLE handle = self->base.handle;
+    if (!is_console(self))
+        return read_pipe(handle, self->input, takes ? SLEY__PIPE_SIZE : 0);
+    int status = self->text.in_line ? 0 : sley__console_await_key(handle, self->wake);
+    return status < 0 || !takes
+               ? status
+               : sley__console_read(handle, &self->text, self->input, SLEY__PIPE_SIZE);
+}
+
 static void read_for_owner(threaded_end *self)
 {
+    bool takes = is_console(self) ? self->takes_keys : !self->is_native;
     self->reading = true;
     ReleaseSRWLockExclusive(&self->base.lock);
-    ssize_t count = is_console(self) ? sley__console_read(self->base.handle, self->wake,
-                                                          &self->text, self->input, SLEY__PIPE_SIZE)
-                                     : read_pipe(self->base.handle, self->input, SLEY__PIPE_SIZE);
+    ssize_t count = wait_for_input(self, takes);
     AcquireSRWLockExclusive(&self->base.lock);
     self->reading = false;
     if (count == -EAGAIN || count == -ECANCELED)
@@ -73,7 +88,8 @@ static void read_for_owner(threaded_end *self)
     self->start = 0;
     self->end = count > 0 ? (size_t)count : 0;
     self->input_error = count < 0 ? (int)count : 0;
-    self->wants_input = false;
+    self->has_key = is_console(self) && count == 0;
+    self->wants_input = self->takes_keys = false;
     SetEvent(self->base.input_event);
 }
 
@@ -125,7 +141,7 @@ static void interrupt_read(threaded_end *self)
     while (self->reading) {
         SetEvent(self->wake);
         (void)CancelSynchronousIo(self->thread);
-        if (!self->can_cancel)
+        if (!self->is_native)
             break;
         ReleaseSRWLockExclusive(&self->base.lock);
         (void)SwitchToThread();
@@ -142,7 +158,7 @@ static bool query(threaded_end *self, sley__pipe_status *out)
     *out = (sley__pipe_status){0};
     if (is_console(self) || self->reading || self->output_size != 0)
         return false;
-    return self->can_cancel = sley__pipe_query(&self->base, out);
+    return self->is_native = sley__pipe_query(&self->base, out);
 }
 
 static int state(sley__pipe_end *end)
@@ -150,7 +166,7 @@ static int state(sley__pipe_end *end)
     threaded_end *self = self_of(end);
     sley__pipe_status status;
     (void)query(self, &status);
-    if (self->start != self->end || self->input_error)
+    if (self->start != self->end || self->input_error || self->has_key)
         status.events |= POLLIN;
     if (self->input_error && !is_console(self))
         status.events |= POLLHUP;
@@ -183,6 +199,8 @@ static ssize_t read_now(sley__pipe_end *end, void *buffer, size_t capacity)
     int error = self->input_error;
     if (is_console(self)) /* More can be typed after Ctrl-Z. */
         self->input_error = 0;
+    self->takes_keys |= self->has_key;
+    self->has_key = false;
     sley__pipe_status status;
     if (error || !query(self, &status))
         return error ? error : -EAGAIN;
