@@ -1,7 +1,7 @@
 /* Pseudo-terminals for tests. */
-#include "terminal.h"
+#include "support/terminal.h"
 
-#include "harness.h"
+#include "support/harness.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

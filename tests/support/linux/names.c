@@ -1,9 +1,9 @@
 /* A private world of names: a hosts file, and a name server that answers only when it is told to.
  */
-#include "names.h"
+#include "support/names.h"
 
-#include "harness/parts.h"
-#include "net.h"
+#include "support/net.h"
+#include "support/harness/parts.h"
 
 #include <fcntl.h>
 #include <net/if.h>
