@@ -15,8 +15,10 @@ set(SLEY_REFERENCE "" CACHE PATH "A reference from scripts/reference.sh, to be i
 set(SLEY_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    set(platform linux)
     set(other_platform windows)
 elseif(MINGW AND CMAKE_C_COMPILER_ID STREQUAL "Clang")
+    set(platform windows)
     set(other_platform linux)
 else()
     message(FATAL_ERROR "sley is built for Linux, or for Windows with clang and MinGW. "

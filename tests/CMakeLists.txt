@@ -8,7 +8,7 @@ if(NOT CMOCKA_INCLUDE_DIR OR NOT CMOCKA_LIBRARY OR NOT SLEY_PYTHON)
 endif()
 
 add_library(sley-test-support INTERFACE)
-target_include_directories(sley-test-support INTERFACE . ${CMOCKA_INCLUDE_DIR})
+target_include_directories(sley-test-support INTERFACE . support/${platform} ${CMOCKA_INCLUDE_DIR})
 target_link_libraries(sley-test-support INTERFACE
     sley::sley ${CMOCKA_LIBRARY} ${SLEY_SYSTEM_LIBRARIES} ${CMAKE_DL_LIBS} m)
 target_compile_definitions(sley-test-support INTERFACE
@@ -18,6 +18,13 @@ if(WIN32)
     target_link_libraries(sley-test-support INTERFACE pthread)
     target_link_options(sley-test-support INTERFACE
         LINKER:--wrap=sley__fd_own,--wrap=sley__fd_disown,--stack,8388608)
+    # support/platform.h declares what tests take from these headers.
+    foreach(header arpa/inet glob linux/ipv6 linux/sockios linux/tcp net/if netinet/in netinet/tcp
+            poll sys/epoll sys/eventfd sys/ioctl sys/mman sys/resource sys/socket sys/syscall
+            sys/utsname sys/wait termios)
+        file(CONFIGURE OUTPUT empty/${header}.h CONTENT "")
+    endforeach()
+    target_include_directories(sley-test-support INTERFACE ${CMAKE_CURRENT_BINARY_DIR}/empty)
 endif()
 if(SLEY_HAVE_URING)
     target_compile_definitions(sley-test-support INTERFACE SLEY_HAVE_URING)
@@ -27,7 +34,7 @@ endif()
 file(GLOB_RECURSE support CONFIGURE_DEPENDS support/*.c)
 list(FILTER support EXCLUDE REGEX "/support/${other_platform}/")
 if(WIN32)
-    set(not_ported net streams datagrams frames framing scratch names terminal daemon conformance/.*)
+    set(not_ported daemon)
     list(JOIN not_ported | not_ported)
     list(FILTER support EXCLUDE REGEX "/support/(${not_ported})\\.c$")
 endif()

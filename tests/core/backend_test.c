@@ -127,7 +127,7 @@ static void back_end_that_had_no_descriptor_is_tried_again(void **state)
 
 /* ---- More sockets than the rings have entries or buffers ---- */
 
-enum { CROWD = 5000 };
+enum { CROWD = FEWER_IF_SLOW(5000) };
 
 static struct member {
     struct connection connection;
@@ -135,7 +135,7 @@ static struct member {
     char buf[KIB(5)];
 } crowd[CROWD];
 
-static void crowd_open(void)
+static void raise_limit_on_descriptors(void)
 {
     struct rlimit limit;
     assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
@@ -143,7 +143,12 @@ static void crowd_open(void)
         skip_because("the limit on descriptors is too low");
     limit.rlim_cur = limit.rlim_max;
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
+}
 
+static void crowd_open(void)
+{
+    if (HAS_POSIX)
+        raise_limit_on_descriptors();
     struct server server = server_open(LOOPBACK4, NULL);
     for (struct member *m = crowd; m < crowd + CROWD; m++) {
         m->connection.peer = raw_connect(server.address);
@@ -351,7 +356,7 @@ static void flooding_peer_holds_up_neither_a_quiet_one_nor_timers(void **state)
         check(steady_now() - start < SLACK);
     }
     check(join_and_release(swallowing) > 0);
-    check_equal(shutdown(loud.peer, SHUT_RDWR), 0);
+    sley_stream_reset(loud.stream);
     thread_join(flooder);
     connection_close(&loud);
 }

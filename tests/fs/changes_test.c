@@ -45,6 +45,53 @@ static void life_of_an_entry_is_reported_in_order(void **state)
     sley_changes_close(c);
 }
 
+/* Systems differ in how often they report one write. */
+static sley_change next_but_writes(sley_changes *c, sley_change_kind kind, const char *name)
+{
+    sley_change change;
+    do
+        assert_int_equal(sley_await(sley_changes_wait(c, &change)), 0);
+    while (change.kind == SLEY_CHANGE_MODIFIED || change.kind == SLEY_CHANGE_WRITTEN ||
+           change.kind == SLEY_CHANGE_ATTRIBUTES);
+    assert_int_equal(change.kind, kind);
+    assert_string_equal(change.name, name);
+    return change;
+}
+
+static void names_come_and_go_in_order_until_the_watch_is_removed(void **state)
+{
+    (void)state;
+    sley_changes *c = watching(".");
+    int watch = sley_changes_add(c, ".");
+    put_text("é", "text");
+    assert_false(next_but_writes(c, SLEY_CHANGE_CREATED, "é").is_dir);
+    assert_int_equal(unlink("é"), 0);
+    next_but_writes(c, SLEY_CHANGE_REMOVED, "é");
+    assert_int_equal(mkdir("d", 0700), 0);
+    assert_true(next_but_writes(c, SLEY_CHANGE_CREATED, "d").is_dir);
+    assert_int_equal(rename("d", "e"), 0);
+    uint32_t pair = next_but_writes(c, SLEY_CHANGE_MOVED_FROM, "d").rename;
+    assert_true(pair != 0 && next_but_writes(c, SLEY_CHANGE_MOVED_TO, "e").rename == pair);
+    assert_int_equal(sley_changes_remove(c, watch), 0);
+    assert_int_equal(next_but_writes(c, SLEY_CHANGE_ENDED, "").watch, watch);
+    assert_int_equal(sley_changes_remove(c, watch), -EINVAL);
+    sley_changes_close(c);
+}
+
+static void watch_of_a_file_sees_that_file_alone_and_ends_with_it(void **state)
+{
+    (void)state;
+    put_text("a", "");
+    sley_changes *c = watching("a");
+    put_text("other", "text");
+    put_text("a", "text");
+    assert_next(c, SLEY_CHANGE_MODIFIED, "");
+    assert_int_equal(unlink("a"), 0);
+    next_but_writes(c, SLEY_CHANGE_REMOVED, "");
+    assert_next(c, SLEY_CHANGE_ENDED, "");
+    sley_changes_close(c);
+}
+
 static void longest_name_arrives_whole(void **state)
 {
     (void)state;
@@ -196,6 +243,8 @@ static void closed_set_makes_room_for_the_next_at_once(void **state)
 }
 
 RUN_TESTS(scratch_test(life_of_an_entry_is_reported_in_order),
+          scratch_test(names_come_and_go_in_order_until_the_watch_is_removed),
+          scratch_test(watch_of_a_file_sees_that_file_alone_and_ends_with_it),
           scratch_test(longest_name_arrives_whole),
           scratch_test(watch_ends_when_it_is_removed_or_its_path_goes),
           scratch_test(only_the_winning_wait_takes_a_change),

@@ -80,7 +80,7 @@ static void large_exact_reads_lose_nothing_where_the_cache_has_gaps(void **state
     static char got[MIB(3)];
     put_file("a", pattern_at(0), sizeof got);
     int fd = open("a", O_RDONLY);
-    assert_int_equal(posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM), 0);
+    stop_reading_ahead(fd);
     for (int round = 0; round < 12; round++) {
         make_cold("a");
         assert_true(pread(fd, got, random_below(sizeof got), 0) >= 0);
@@ -164,7 +164,7 @@ static void read_that_a_close_or_reset_interrupts_takes_nothing(void **state)
     int fd = open("a", O_RDONLY | O_CLOEXEC);
     for (int i = 0; i < 40; i++) {
         make_cold("a");
-        off_t before = lseek(fd, 0, SEEK_CUR);
+        int64_t before = lseek(fd, 0, SEEK_CUR);
         sley_stream *s = sharing(fd);
         sley_future *reading = sley_spawn(sley_read(s, &byte, 1));
         if (i & 1)
@@ -400,7 +400,7 @@ static void reads_and_writes_share_one_offset(void **state)
 {
     (void)state;
     read_and_write_in_turns(open("a", O_RDWR | O_CREAT | O_CLOEXEC, 0600));
-    read_and_write_in_turns(memfd_create("file", MFD_CLOEXEC)); /* Its reads go to the pool. */
+    read_and_write_in_turns(temporary_file()); /* Its reads go to the pool. */
 }
 
 static void write_after_a_short_read_at_the_end_keeps_the_rest_readable(void **state)

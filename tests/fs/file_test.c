@@ -123,7 +123,7 @@ static void cancelled_open_gives_the_file_or_leaves_nothing(void **state)
     (void)state;
     sley_file *f;
     put_text("a", "text");
-    for (int i = 0; i < 10000; i++) {
+    for (int i = 0; i < FEWER_IF_SLOW(10000); i++) {
         ssize_t result = start_and_cancel(sley_file_open(&f, "a", O_RDONLY, 0));
         assert_int_equal(result, f ? 0 : -ECANCELED);
         close_file(f);
@@ -285,11 +285,12 @@ static void listing_is_sorted_and_complete(void **state)
     (void)state;
     sley_dir_entry *entries;
     char name[32];
+    const char *odd_character = HAS_POSIX ? "\n" : "\x7f"; /* Windows allows no newline. */
     assert_int_equal(sley_await(sley_dir_list(&entries, ".")), 0);
     assert_null(entries[0].name);
     free(entries);
     for (int i = 999; i >= 0; i--) {
-        snprintf(name, sizeof name, "f \xc3\xa9\n%03d", i);
+        snprintf(name, sizeof name, "f \xc3\xa9%s%03d", odd_character, i);
         put_text(name, "");
     }
     assert_int_equal(mkdir(".hidden", 0700), 0);
@@ -297,7 +298,7 @@ static void listing_is_sorted_and_complete(void **state)
     assert_string_equal(entries[0].name, ".hidden");
     assert_int_equal(entries[0].type, S_IFDIR);
     for (int i = 0; i < 1000; i++) {
-        snprintf(name, sizeof name, "f \xc3\xa9\n%03d", i);
+        snprintf(name, sizeof name, "f \xc3\xa9%s%03d", odd_character, i);
         assert_string_equal(entries[i + 1].name, name);
         assert_int_equal(entries[i + 1].type, S_IFREG);
     }

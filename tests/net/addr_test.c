@@ -59,7 +59,7 @@ static void other_spellings_work(void **state)
 static void the_result_is_what_the_kernel_takes(void **state)
 {
     (void)state;
-    struct sockaddr_in expected = {AF_INET, htons(8080), {htonl(0x7f000002)}, {0}};
+    struct sockaddr_in expected = {AF_INET, htons(8080), .sin_addr.s_addr = htonl(0x7f000002)};
     sley_addr addr = parsed("127.0.0.2:8080");
     assert_int_equal(addr.length, sizeof expected);
     assert_memory_equal(&addr.storage, &expected, sizeof expected);
@@ -146,7 +146,7 @@ static void mangled_text_reads_back_or_is_refused_with_one_line(void **state)
     (void)state;
     const char *seeds[] = {"127.0.0.1:80", "[fe80::1%lo]:65535", ":80", "unix:@name", "unix:/a"};
     const char letters[] = "0159:.[]%@/ af\n\xff";
-    for (int round = 0; round < 20000; round++) {
+    for (int round = 0; round < FEWER_IF_SLOW(20000); round++) {
         char text[SLEY_ADDR_TEXT];
         size_t size = (size_t)(stpcpy(text, seeds[random_below(COUNT_OF(seeds))]) - text);
         for (size_t edits = random_below(3); edits > 0; edits--)

@@ -88,7 +88,7 @@ static void closed_port_refuses_at_once_beside_a_long_sleep(void **state)
 
 static ssize_t knock_and_give_up_at_random(void *address)
 {
-    for (int attempt = 0; attempt < 100; attempt++) {
+    for (int attempt = 0; attempt < FEWER_IF_SLOW(100); attempt++) {
         sley_stream *stream = UNTOUCHED;
         ssize_t result;
         sley_op *patience =
@@ -202,11 +202,11 @@ static void bad_address_is_refused_with_its_cause(void **state)
     /* A lax parser would read each of these as the test's own port. */
     static const struct {
         const char *host;
-        long added;
+        long long added;
         const char *tail;
         const char *cause;
     } cases[] = {
-        {"127.0.0.1", 65536, "", "65535"},       {"127.0.0.1", 1L << 32, "", "65535"},
+        {"127.0.0.1", 65536, "", "65535"},       {"127.0.0.1", 1LL << 32, "", "65535"},
         {"127.0.0.1", -65536, "", "port"},       {"127.0.0.1", 0, "!", "port"},
         {"::ffff:127.0.0.1", 0, "", "brackets"}, {"[::ffff:127.0.0.1", 0, "", "]"},
         {"tcp://127.0.0.1", 0, "", "scheme"},
@@ -215,7 +215,7 @@ static void bad_address_is_refused_with_its_cause(void **state)
     long number = strtol(strrchr(port.address, ':') + 1, NULL, 10);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char address[SLEY_ADDR_TEXT];
-        (void)snprintf(address, sizeof address, "%s:%ld%s", cases[i].host, number + cases[i].added,
+        (void)snprintf(address, sizeof address, "%s:%lld%s", cases[i].host, number + cases[i].added,
                        cases[i].tail);
         assert_bad_address(address, cases[i].cause);
     }

@@ -177,7 +177,7 @@ static void *echo_until_empty(void *arg)
 static ssize_t send_send_then_wait_for_both(void *arg)
 {
     (void)arg;
-    for (uint64_t seq = 0; seq < 10000; seq += 2) {
+    for (uint64_t seq = 0; seq < FEWER_IF_SLOW(10000); seq += 2) {
         struct message a = {seq, 0}, b = {seq + 1, 0};
         sley_await(request(&a));
         sley_await(request(&b));

@@ -122,7 +122,7 @@ static void default_limit_is_16_mib(void **state)
 static void large_frame_by_the_byte_is_not_gone_over_again(void **state)
 {
     (void)state;
-    const size_t tail = 20000, size = MIB(12) + tail;
+    const size_t tail = FEWER_IF_SLOW(20000), size = MIB(12) + tail;
     void *frame;
     sley_future *wait = sley_spawn(sley_recv_by_seq_alloc(f.demux, 0, &frame));
     frame_header(f.frame, 0, size);

@@ -35,7 +35,8 @@ static void taken_port_is_refused(void **state)
     assert_null(second);
     assert_int_equal(
         sley_listen(&second, server->address, &(sley_socket_options){.reuse_port = true}),
-        -EADDRINUSE);
+        HAS_POSIX ? -EADDRINUSE : -ENOTSUP);
+    assert_int_equal(log_take("reuse_port"), !HAS_POSIX);
     assert_accepts(server, raw_connect(server->address));
 }
 

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { SIZE = 20, MOST_CALLS = 2000, COPIES = 3, NO_WAIT = 1000000, LARGE = 60000 };
+enum { MESSAGE_SIZE = 20, MOST_CALLS = 2000, COPIES = 3, NO_WAIT = 1000000, LARGE = 60000 };
 
 #define LIMIT SLEY_MS(20)
 
@@ -36,7 +36,7 @@ static bool seq_of(const void *message, size_t size, uint64_t *seq, void *arg)
 {
     f.looks++;
     if (f.flooding)
-        reply(NO_WAIT, SIZE);
+        reply(NO_WAIT, MESSAGE_SIZE);
     return frame_options().seq_of(message, size, seq, arg);
 }
 
@@ -68,7 +68,7 @@ static int tear_down(void **state)
     return udp_pair_tear_down(state);
 }
 
-static sley_op *expect(uint32_t seq) { return sley_recv_by_seq(f.demux, seq, f.got, SIZE); }
+static sley_op *expect(uint32_t seq) { return sley_recv_by_seq(f.demux, seq, f.got, MESSAGE_SIZE); }
 static sley_op *receive(void) { return sley_udp_recv(f.pair->u, f.got, sizeof f.got, NULL); }
 
 /* How many small datagrams the kernel surely holds for the socket, up to `most`. */
@@ -87,7 +87,7 @@ static void assert_all_beat_their_timeouts(size_t count)
     block_for(2 * LIMIT);
     sley_run();
     for (size_t i = 0; i < count; i++)
-        assert_int_equal(f.results[i], SIZE);
+        assert_int_equal(f.results[i], MESSAGE_SIZE);
 }
 
 /* ---- What arrived in time beats its timeout ---- */
@@ -99,7 +99,7 @@ static void replies_beat_their_timeouts_among_duplicates(void **state)
     for (uint32_t seq = 0; seq < calls; seq++)
         start_into(&f.results[seq], sley_timeout(LIMIT, expect(seq)));
     for (uint32_t i = 0; i < COPIES * calls; i++)
-        reply(i / COPIES, SIZE);
+        reply(i / COPIES, MESSAGE_SIZE);
     assert_all_beat_their_timeouts(calls);
     run_until(f.unmatched >= (COPIES - 1) * calls);
     assert_int_equal(f.unmatched, (COPIES - 1) * calls);
@@ -113,7 +113,7 @@ static void receives_beat_their_timeouts_with_or_without_a_demux(void **state)
         for (uint32_t i = 0; i < count; i++)
             start_into(&f.results[i], sley_timeout(LIMIT, receive()));
         for (uint32_t i = 0; i < count; i++)
-            reply(i, SIZE);
+            reply(i, MESSAGE_SIZE);
         assert_all_beat_their_timeouts(count);
         destroy_demux();
     }
@@ -121,13 +121,13 @@ static void receives_beat_their_timeouts_with_or_without_a_demux(void **state)
 
 static void assert_frames_beat_their_timeouts(sley_stream *stream, int peer, uint32_t calls)
 {
-    static char bytes[COPIES * MOST_CALLS * SIZE];
+    static char bytes[COPIES * MOST_CALLS * MESSAGE_SIZE];
     sley_demux_options o = options();
     destroy_demux();
     assert_int_equal(sley_demux_stream(&f.demux, stream, &o), 0);
     size_t size = 0;
     for (uint32_t i = 0; i < COPIES * calls; i++)
-        size += frame_make(bytes + size, i / COPIES, SIZE);
+        size += frame_make(bytes + size, i / COPIES, MESSAGE_SIZE);
     for (uint32_t seq = 0; seq < calls; seq++)
         start_into(&f.results[seq], sley_timeout(LIMIT, in_task(expect(seq))));
     assert_int_equal(send(peer, bytes, size, MSG_DONTWAIT), size);
@@ -159,17 +159,17 @@ static void each_tick_finishes_as_many_calls_as_it_starts(void **state)
         for (uint32_t i = 0; i < calls; i++)
             start_into(&f.results[i], expect(first + i));
         for (uint32_t i = 0; i < COPIES * calls; i++)
-            reply(first + i / COPIES, SIZE);
+            reply(first + i / COPIES, MESSAGE_SIZE);
         sley_poll();
         for (uint32_t i = 0; i < calls; i++)
-            assert_int_equal(f.results[i], SIZE);
+            assert_int_equal(f.results[i], MESSAGE_SIZE);
     }
 }
 
 static ssize_t wait_for_each_in_turn(void *count)
 {
     for (uint32_t seq = 0; seq < *(uint32_t *)count; seq++)
-        check(sley_await(expect(seq)) == SIZE && frame_is(f.got, seq, SIZE));
+        check(sley_await(expect(seq)) == MESSAGE_SIZE && frame_is(f.got, seq, MESSAGE_SIZE));
     return 0;
 }
 
@@ -180,7 +180,7 @@ static void waits_that_follow_each_other_get_a_whole_burst(void **state)
     uint32_t count = kernel_room(MOST_CALLS);
     sley_future *task = sley_spawn(sley_timeout(SLACK, sley_task(wait_for_each_in_turn, &count)));
     for (uint32_t seq = 0; seq < count; seq++)
-        reply(seq, SIZE);
+        reply(seq, MESSAGE_SIZE);
     assert_int_equal(join_and_release(task), 0);
     assert_int_equal(f.unmatched, 0);
 }
@@ -204,9 +204,9 @@ static void replies_pass_requests_that_pile_up_on_the_same_socket(void **state)
         start_into(&f.results[0], expect(seq));
         for (int i = 0; i < 3; i++)
             reply(NO_WAIT, LARGE);
-        reply(seq, SIZE);
+        reply(seq, MESSAGE_SIZE);
         sley_poll();
-        if (!check_equal(f.results[0], SIZE))
+        if (!check_equal(f.results[0], MESSAGE_SIZE))
             break;
     }
     size_t after = resident_bytes(), unmatched_while_served = f.unmatched;
@@ -224,13 +224,13 @@ static void endless_datagrams_starve_no_timer(void **state)
     (void)state;
     start_into(&f.results[0], expect(0));
     for (int i = 0; i < 200; i++)
-        reply(NO_WAIT, SIZE);
+        reply(NO_WAIT, MESSAGE_SIZE);
     f.flooding = true;
     assert_int_equal(sley_await(sley_sleep(SLEY_MS(1))), 0);
     f.flooding = false;
     assert_true(f.looks > 200);
-    reply(0, SIZE);
-    run_until(f.results[0] == SIZE);
+    reply(0, MESSAGE_SIZE);
+    run_until(f.results[0] == MESSAGE_SIZE);
 }
 
 static void sockets_keep_no_memory_after_a_burst(void **state)

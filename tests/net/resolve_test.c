@@ -64,6 +64,16 @@ static void literals_are_answered_at_once_without_a_thread(void **state)
     assert_true(thread_count() <= threads);
 }
 
+static void localhost_and_services_are_known_to_the_system(void **state)
+{
+    (void)state;
+    needs_the_real_world("resolver");
+    sley_addr found[4];
+    assert_true(sley_await(sley_resolve_family("localhost:http", AF_INET, found, 4)) >= 1);
+    assert_true(is(found, "127.0.0.1:80"));
+    assert_true(resolves_to("127.0.0.9:http", "127.0.0.9:80"));
+}
+
 PRIVATE_TEST(names_resolve_as_people_type_them)
 {
     check(resolves_to("localhost:80", "127.0.0.1:80"));
@@ -467,6 +477,7 @@ PRIVATE_TEST(race_of_addresses_does_not_delay_exit)
 }
 
 RUN_TESTS(cmocka_unit_test(literals_are_answered_at_once_without_a_thread),
+          cmocka_unit_test(localhost_and_services_are_known_to_the_system),
           cmocka_unit_test(names_resolve_as_people_type_them),
           cmocka_unit_test(bad_text_is_refused_with_its_cause_and_asks_no_server),
           cmocka_unit_test(no_more_addresses_are_stored_than_there_is_room_for),

@@ -55,23 +55,24 @@ static void ipv6_only_datagram_socket_stands_beside_an_ipv4_one(void **state)
     sley_udp_close(six);
 }
 
-enum { SIZE = 20000 }; /* Linux reports twice the size that was set. */
+enum { BUFFER_SIZE = 20000 }; /* Linux reports twice the size that was set. */
 
 static int set_buffer_before_the_bind(int fd, const sley_addr *addr, void *calls)
 {
-    sley_addr local;
-    raw_local_addr(fd, &local);
+    sley_addr local = {.length = sizeof local.storage};
+    /* Windows has no address for a socket that is not bound. */
+    check_equal(getsockname(fd, (struct sockaddr *)&local.storage, &local.length) == 0, HAS_POSIX);
     check_equal(((struct sockaddr_in *)&local.storage)->sin_port, 0);
     check_equal(addr->storage.ss_family, AF_INET);
     ++*(int *)calls;
-    return setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){SIZE}, sizeof(int)) < 0 ? -errno : 0;
+    return setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){BUFFER_SIZE}, sizeof(int)) < 0 ? -errno : 0;
 }
 
 static void assert_has_the_buffer(int fd)
 {
     int size;
     assert_int_equal(getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &size, &(socklen_t){sizeof size}), 0);
-    assert_int_equal(size, 2 * SIZE);
+    assert_int_equal(size, HAS_POSIX ? 2 * BUFFER_SIZE : BUFFER_SIZE);
 }
 
 static void setup_runs_before_the_bind_or_connect_and_has_the_last_word(void **state)

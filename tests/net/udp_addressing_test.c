@@ -5,7 +5,6 @@
 #include "support/net.h"
 
 #include <arpa/inet.h>
-#include <fcntl.h>
 #include <linux/ipv6.h>
 #include <net/if.h>
 #include <net/route.h>
@@ -268,35 +267,6 @@ static void broadcast_needs_leave_and_can_be_answered(void **state)
     assert_in_private_names(broadcast, "");
 }
 
-static int option(const sley_udp *u, int name)
-{
-    int value = -1;
-    assert_int_equal(
-        getsockopt(sley_udp_fd(u), IPPROTO_IP, name, &value, &(socklen_t){sizeof value}), 0);
-    return value;
-}
-
-static void multicast_settings_are_checked_and_applied(void **state)
-{
-    skip_if_emulated("lacks the socket options for multicast");
-    sley_udp *u = ((struct udp_pair *)*state)->u;
-    assert_int_equal(sley_udp_join(u, "10.0.0.1", "lo"), -EINVAL);
-    assert_logged_once("no multicast group");
-    assert_int_equal(sley_udp_join(u, NULL, "lo"), -EINVAL);
-    assert_logged_once("");
-    assert_int_equal(sley_udp_join(u, "ff02::1", "lo"), -EAFNOSUPPORT);
-    assert_logged_once("no IPv6 multicast");
-    assert_int_equal(sley_udp_join(u, "239.1.2.3", "no-such"), -ENODEV);
-    assert_logged_once("no network interface");
-    assert_int_equal(sley_udp_set_multicast(u, &(sley_multicast_options){.hops = 256}), -EINVAL);
-    assert_logged_once("256 hops");
-    assert_int_equal(
-        sley_udp_set_multicast(u, &(sley_multicast_options){.hops = 9, .no_loopback = true}), 0);
-    assert_true(option(u, IP_MULTICAST_TTL) == 9 && option(u, IP_MULTICAST_LOOP) == 0);
-    assert_int_equal(sley_udp_set_multicast(u, NULL), 0);
-    assert_true(option(u, IP_MULTICAST_TTL) == 1 && option(u, IP_MULTICAST_LOOP) == 1);
-}
-
 static void datagrams_that_arrive_joined_are_received_apart(void **state)
 {
     struct udp_pair *pair = *state;
@@ -316,40 +286,9 @@ static void datagrams_that_arrive_joined_are_received_apart(void **state)
     }
 }
 
-static void socket_from_a_descriptor_knows_its_peer(void **state)
-{
-    struct udp_pair *pair = *state;
-    sley_udp *u;
-    int fd = dup(pair->peer), flags = fcntl(fd, F_GETFL);
-    assert_int_equal(sley_udp_from_fd(&u, fd), 0);
-    assert_int_equal(park_then_cancel(sley_udp_recv(u, NULL, 0, NULL)), -ECANCELED);
-    assert_int_equal(sley_await(sley_udp_send(u, "ask", 3, NULL)), 3);
-    tell(pair->u, "answer", hears(pair->u, "ask"));
-    hears(u, "answer");
-    assert_int_equal(fcntl(fd, F_GETFL), flags);
-    assert_int_equal(fcntl(fd, F_GETFD), FD_CLOEXEC);
-    sley_udp_close(u);
-}
-
-static void other_descriptors_are_refused_and_stay_open(void **state)
-{
-    (void)state;
-    sley_udp *u;
-    int stream = socket(AF_INET, SOCK_STREAM, 0), file = open("/dev/null", O_RDONLY);
-    assert_int_equal(sley_udp_from_fd(&u, stream), -EPROTOTYPE);
-    assert_logged_once("neither a UDP socket");
-    assert_int_equal(sley_udp_from_fd(&u, file), -ENOTSOCK);
-    assert_int_equal(sley_udp_from_fd(&u, -1), -EBADF);
-    assert_null(u);
-    assert_int_equal(close(stream) | close(file), 0);
-}
-
 RUN_TESTS(cmocka_unit_test(reply_leaves_from_the_address_that_was_asked),
           cmocka_unit_test(too_big_from_a_router_fails_a_flush_and_no_receive),
           cmocka_unit_test(members_of_an_ipv4_group_hear_it),
           cmocka_unit_test(members_of_an_ipv6_group_hear_it),
           cmocka_unit_test(broadcast_needs_leave_and_can_be_answered),
-          udp_pair_test(multicast_settings_are_checked_and_applied),
-          udp_pair_test(datagrams_that_arrive_joined_are_received_apart),
-          udp_pair_test(socket_from_a_descriptor_knows_its_peer),
-          cmocka_unit_test(other_descriptors_are_refused_and_stay_open))
+          udp_pair_test(datagrams_that_arrive_joined_are_received_apart))

@@ -1,58 +1,16 @@
 /* UDP sockets. */
+#include "kernel_sends.h"
 #include "support/datagrams.h"
 #include "support/net.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { LARGEST_IPV4 = 65507, LARGEST_IPV6 = 65527 };
 
 static char big[2][65536];
-
-/* ---- A window on the kernel's sends. Loopback always has room, so a lack of it is staged. ---- */
-
-static _Thread_local struct {
-    size_t calls, parcels;
-    size_t refusals; /* Calls that are yet to find no room. */
-    bool fickle;     /* Calls find room for a random number of parcels. */
-} kernel;
-
-#ifdef __GLIBC__
-typedef int send_flags;
-typedef __CONST_SOCKADDR_ARG destination;
-#define ADDRESS_IN(to) ((to).__sockaddr__)
-#else
-typedef unsigned send_flags;
-typedef const struct sockaddr *destination;
-#define ADDRESS_IN(to) (to)
-#endif
-
-int sendmmsg(int fd, struct mmsghdr *vmessages, unsigned int vlen, send_flags flags)
-{
-    if (kernel.fickle)
-        vlen = (unsigned)random_below(vlen + 1);
-    if (kernel.refusals > 0 || vlen == 0) {
-        kernel.refusals -= kernel.refusals > 0;
-        errno = EAGAIN;
-        return -1;
-    }
-    int sent = (int)syscall(SYS_sendmmsg, fd, vmessages, vlen, flags);
-    kernel.calls++;
-    kernel.parcels += sent > 0 ? (size_t)sent : 0;
-    return sent;
-}
-
-ssize_t sendto(int fd, const void *buf, size_t n, int flags, destination addr, socklen_t addr_len)
-{
-    struct mmsghdr message = {.msg_hdr = {.msg_name = (void *)ADDRESS_IN(addr),
-                                          .msg_namelen = addr_len,
-                                          .msg_iov = &(struct iovec){(void *)buf, n},
-                                          .msg_iovlen = 1}};
-    return sendmmsg(fd, &message, 1, (send_flags)flags) < 0 ? -1 : (ssize_t)message.msg_len;
-}
 
 static sley_op *send_text(struct udp_pair *p, const char *text)
 {
@@ -198,7 +156,7 @@ static void only_the_winning_receive_takes_a_datagram(void **state)
     assert_receives(p->u, "b");
 }
 
-enum { RACED = 100000, WINDOW = 100 };
+enum { RACED = FEWER_IF_SLOW(102400), WINDOW = 100 };
 
 /* Sends a window of numbers for each datagram that it gets. */
 static void *send_numbers(void *arg)
@@ -823,6 +781,69 @@ static void a_socket_belongs_to_one_thread_at_a_time_but_any_may_close_it(void *
     assert_no_datagram(p->peer);
 }
 
+/* ---- Settings, and sockets that were opened elsewhere ---- */
+
+static int option(const sley_udp *u, int name)
+{
+    int value = -1;
+    assert_int_equal(
+        getsockopt(sley_udp_fd(u), IPPROTO_IP, name, &value, &(socklen_t){sizeof value}), 0);
+    return value;
+}
+
+static void multicast_settings_are_checked_and_applied(void **state)
+{
+    needs_the_real_world("socket options");
+    skip_if_emulated("lacks the socket options for multicast");
+    sley_udp *u = ((struct udp_pair *)*state)->u;
+    assert_int_equal(sley_udp_join(u, "10.0.0.1", "lo"), -EINVAL);
+    assert_logged_once("no multicast group");
+    assert_int_equal(sley_udp_join(u, NULL, "lo"), -EINVAL);
+    assert_logged_once("");
+    assert_int_equal(sley_udp_join(u, "ff02::1", "lo"), -EAFNOSUPPORT);
+    assert_logged_once("no IPv6 multicast");
+    assert_int_equal(sley_udp_join(u, "239.1.2.3", "no-such"), -ENODEV);
+    assert_logged_once("no network interface");
+    assert_int_equal(sley_udp_set_multicast(u, &(sley_multicast_options){.hops = 256}), -EINVAL);
+    assert_logged_once("256 hops");
+    assert_int_equal(
+        sley_udp_set_multicast(u, &(sley_multicast_options){.hops = 9, .no_loopback = true}), 0);
+    assert_true(option(u, IP_MULTICAST_TTL) == 9 && option(u, IP_MULTICAST_LOOP) == 0);
+    assert_int_equal(sley_udp_set_multicast(u, NULL), 0);
+    assert_true(option(u, IP_MULTICAST_TTL) == 1 && option(u, IP_MULTICAST_LOOP) == 1);
+}
+
+static void socket_from_a_descriptor_knows_its_peer(void **state)
+{
+    struct udp_pair *pair = *state;
+    needs_the_real_world("descriptor");
+    sley_udp *u;
+    int fd = dup(pair->peer), flags = fcntl(fd, F_GETFL);
+    assert_int_equal(sley_udp_from_fd(&u, fd), 0);
+    assert_int_equal(park_then_cancel(sley_udp_recv(u, NULL, 0, NULL)), -ECANCELED);
+    assert_int_equal(sley_await(sley_udp_send(u, "ask", 3, NULL)), 3);
+    assert_receives(pair->u, "ask");
+    assert_int_equal(sley_await(send_text(pair, "answer")), 6);
+    assert_receives(u, "answer");
+    assert_int_equal(fcntl(fd, F_GETFL), flags);
+    assert_int_equal(fcntl(fd, F_GETFD), FD_CLOEXEC);
+    sley_udp_close(u);
+}
+
+static void other_descriptors_are_refused_and_stay_open(void **state)
+{
+    (void)state;
+    needs_the_real_world("descriptor");
+    sley_udp *u;
+    int stream = socket(AF_INET, SOCK_STREAM, 0), file = open("/dev/null", O_RDONLY);
+    assert_int_equal(sley_udp_from_fd(&u, stream), -EPROTOTYPE);
+    assert_logged_once("neither a UDP socket");
+    assert_int_equal(sley_udp_from_fd(&u, file), -ENOTSOCK);
+    assert_int_equal(sley_udp_from_fd(&u, -1), -EBADF);
+    assert_null(u);
+    assert_int_equal(close(stream) | close(file), 0);
+}
+
 RUN_TESTS(cmocka_unit_test(receives_give_sizes_and_senders_in_both_families),
           cmocka_unit_test(a_socket_on_every_interface_speaks_both_families),
           udp_pair_test(the_address_of_every_interface_is_a_destination_too),
@@ -852,6 +873,9 @@ RUN_TESTS(cmocka_unit_test(receives_give_sizes_and_senders_in_both_families),
           udp_pair_test(an_icmp_error_that_a_large_datagram_meets_is_kept),
           cmocka_unit_test(a_socket_opened_to_a_peer_has_its_family_and_is_connected),
           udp_pair_test(opening_says_what_is_wrong), cmocka_unit_test(sockets_can_share_a_port),
+          udp_pair_test(multicast_settings_are_checked_and_applied),
+          udp_pair_test(socket_from_a_descriptor_knows_its_peer),
+          cmocka_unit_test(other_descriptors_are_refused_and_stay_open),
           udp_pair_test(bad_ops_fail_at_once_and_lose_nothing),
           udp_pair_test(closing_fails_waiting_ops_and_still_sends_what_is_queued),
           udp_pair_test(closing_frees_the_port_at_once),

@@ -3,6 +3,7 @@
 #include "support/net.h"
 #include "support/scratch.h"
 #include "support/streams.h"
+#include "support/tool.h"
 #include "support/workers.h"
 
 #include <signal.h>
@@ -15,7 +16,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define ARGV(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define SHELL(script) ARGV("sh", "-c", script)
 
 static char text[MIB(4)];
@@ -42,39 +42,70 @@ static const char *output_of(const char *const argv[], sley_process_options opti
     return text;
 }
 
-static void assert_no_children(void)
-{
-    siginfo_t info;
-    assert_int_equal(waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT), -1);
-}
+static void assert_no_children(void) { assert_false(has_children()); }
 
 static void every_wait_yields_the_exit_code_or_the_signal(void **state)
 {
     (void)state;
     ssize_t first, second;
-    sley_process *p = spawned(SHELL("exit 137"), NULL);
+    sley_process *p = spawned(TOOL("exit", "137"), NULL);
     assert_int_equal(sley_await(sley_all_of(sley_into(&first, sley_process_wait(p)),
                                             sley_into(&second, sley_process_wait(p)))),
                      0);
     assert_true(first == 137 && second == 137);
     assert_int_equal(sley_process_kill(p, SIGKILL), -ESRCH);
     assert_int_equal(wait_and_release(p), 137);
-    assert_int_equal(wait_and_release(spawned(SHELL("kill -9 $$"), NULL)), SLEY_SIGNALLED + 9);
+    const int signos[] = {SIGKILL, SIGTERM};
+    for (size_t i = 0; i < COUNT_OF(signos); i++) {
+        p = spawned(TOOL("sleep"), NULL);
+        assert_int_equal(sley_process_kill(p, signos[i]), 0);
+        assert_int_equal(wait_and_release(p), SLEY_SIGNALLED + signos[i]);
+    }
     assert_no_children();
 }
 
-static void arguments_environment_and_folder_arrive_as_given(void **state)
+static void arguments_arrive_as_given_whatever_they_hold(void **state)
 {
     (void)state;
     sley_process_options none = {0};
-    assert_string_equal(output_of(ARGV("printf", "[%s]", "a b", "", "$HOME;*"), none),
-                        "[a b][][$HOME;*]");
-    assert_string_equal(output_of(ARGV("env"), (sley_process_options){.env = ARGV("A=b=c")}),
-                        "A=b=c\n");
+    assert_string_equal(output_of(TOOL("args", "a b", "", "$HOME;*", "%PATH%^&"), none),
+                        "[a b][][$HOME;*][%PATH%^&]");
+    static const char *const pieces[] = {"\\", "\\", "\"", " ", "\t", "\n", "a", "é", "😀"};
+    for (int round = 0; round < 4; round++) {
+        enum { WORDS = 50 };
+        char words[WORDS][32] = {{0}}, expected[sizeof words + WORDS], *end = expected;
+        const char *steps[WORDS + 2] = {"args"};
+        for (size_t i = 0; i < WORDS; i++) {
+            char *at = words[i];
+            for (size_t left = random_below(7); left > 0; left--)
+                at = stpcpy(at, pieces[random_below(COUNT_OF(pieces))]);
+            steps[i + 1] = words[i];
+            end = stpcpy(stpcpy(stpcpy(end, "["), words[i]), "]");
+        }
+        assert_string_equal(output_of(tool_command(steps), none), expected);
+    }
+}
+
+static void environment_and_folder_arrive_as_given(void **state)
+{
+    (void)state;
+    assert_string_equal(
+        output_of(TOOL("env"), (sley_process_options){.env = ARGV("A=b=c", "Ü=日")}),
+        "A=b=c\nÜ=日\n");
+    assert_int_equal(mkdir("dossier é", 0700), 0);
+    put_text("dossier é/a", "here");
+    assert_string_equal(output_of(TOOL("show", "a"), (sley_process_options){.folder = "dossier é"}),
+                        "here");
+}
+
+static void relative_path_of_a_program_begins_in_its_folder(void **state)
+{
+    (void)state;
+    skip_if_emulated("would be the program");
     assert_int_equal(mkdir("d", 0700), 0);
-    put_text("d/script", "#!/bin/sh\nls\n");
-    assert_string_equal(output_of(ARGV("./script"), (sley_process_options){.folder = "d"}),
-                        "script\n");
+    assert_true(sley_await(sley_path_copy(own_program(), "d/é x.exe", 0)) > 0);
+    const char *const *argv = ARGV("./é x.exe", TOOL("say")[1], "say", "ran");
+    assert_string_equal(output_of(argv, (sley_process_options){.folder = "d"}), "ran");
 }
 
 static void assert_refused(const char *const argv[], sley_process_options options, int error,
@@ -94,15 +125,16 @@ static void failed_spawn_names_its_cause_and_leaves_nothing(void **state)
     (void)state;
     skip_if_emulated("turns vfork into fork, so posix_spawn cannot report a failure");
     sley_process_options none = {0};
-    put_text("crlf", "#!/bin/sh\r\ntrue\r\n");
     assert_refused(ARGV("no-such-program"), none, -ENOENT, "no such program in PATH");
     assert_refused(ARGV("ls -l"), none, -ENOENT, "a string of its own");
-    assert_refused(ARGV("./crlf"), none, -ENOENT, "interpreter is missing");
-    assert_refused(ARGV("/"), none, -EACCES, "Permission denied");
+    put_text("near", "");
+    assert_refused(ARGV("near"), none, -ENOENT, "no such program in PATH");
+    put_text("a.bat", "echo %1\r\n");
+    assert_refused(ARGV("./a.bat", "\"&x"), none, -ENOEXEC, "cannot run \"./a.bat\": it is");
     assert_refused(ARGV("true"), (sley_process_options){.folder = "gone"}, -ENOENT,
                    "in the folder \"gone\"");
     assert_refused(ARGV("true"), (sley_process_options){.env = ARGV("A")}, -EINVAL, "NAME=value");
-    assert_refused(ARGV("true"), (sley_process_options){.input = {SLEY_STDIO_FD, .fd = 900}},
+    assert_refused(TOOL("cat"), (sley_process_options){.input = {SLEY_STDIO_FD, .fd = 9000}},
                    -EBADF, "is not open");
     assert_refused(ARGV("true"), (sley_process_options){.input = {.fd = 5}}, -EINVAL,
                    "needs SLEY_STDIO_FD");
@@ -110,16 +142,25 @@ static void failed_spawn_names_its_cause_and_leaves_nothing(void **state)
     assert_refused(NULL, none, -EINVAL, "no program");
 }
 
+static void script_or_folder_that_cannot_run_names_its_cause(void **state)
+{
+    (void)state;
+    skip_if_emulated("turns vfork into fork, so posix_spawn cannot report a failure");
+    put_text("crlf", "#!/bin/sh\r\ntrue\r\n");
+    assert_refused(ARGV("./crlf"), (sley_process_options){0}, -ENOENT, "interpreter is missing");
+    assert_refused(ARGV("/"), (sley_process_options){0}, -EACCES, "Permission denied");
+}
+
 static void pipes_carry_each_standard_stream(void **state)
 {
     (void)state;
     sley_stream *in, *out, *errors;
-    sley_process *p =
-        spawned(SHELL("cat; echo done >&2"), &(sley_process_options){
-                                                 .input = {SLEY_STDIO_PIPE, .stream = &in},
-                                                 .output = {SLEY_STDIO_PIPE, .stream = &out},
-                                                 .errors = {SLEY_STDIO_PIPE, .stream = &errors},
-                                             });
+    sley_process *p = spawned(TOOL("cat", "complain", "done\n"),
+                              &(sley_process_options){
+                                  .input = {SLEY_STDIO_PIPE, .stream = &in},
+                                  .output = {SLEY_STDIO_PIPE, .stream = &out},
+                                  .errors = {SLEY_STDIO_PIPE, .stream = &errors},
+                              });
     send_text(in, "there and back");
     assert_true(receives(out, "there and back"));
     sley_stream_close(in);
@@ -137,7 +178,8 @@ static void streams_may_be_given_merged_or_null(void **state)
     sley_process_options options = {.input = {.kind = SLEY_STDIO_NULL},
                                     .output = {SLEY_STDIO_FD, .fd = fd},
                                     .errors = {.kind = SLEY_STDIO_MERGE}};
-    assert_int_equal(wait_and_release(spawned(SHELL("cat; echo 1; echo 2 >&2"), &options)), 0);
+    assert_int_equal(
+        wait_and_release(spawned(TOOL("cat", "say", "1\n", "complain", "2\n"), &options)), 0);
     assert_string_equal(text_of("log"), "1\n2\n");
     assert_int_equal(close(fd), 0);
 }
@@ -151,14 +193,18 @@ static int swap_output_and_errors(const char *path)
         {.output = {SLEY_STDIO_FD, .fd = 2}, .errors = {SLEY_STDIO_FD, .fd = 1}},
         .input = "in",
         .input_size = 2};
-    return (int)sley_await(sley_process_run(SHELL("echo out; cat >&2"), &options));
+    return (int)sley_await(
+        sley_process_run(TOOL("say", "out", "complain", "errors", "cat"), &options));
 }
 
 static void standard_descriptors_can_be_swapped_or_closed(void **state)
 {
     (void)state;
-    assert_child_succeeds(swap_output_and_errors, "log");
-    assert_string_equal(text_of("log"), "in");
+    struct child child;
+    run_in_child(&child, swap_output_and_errors, "log");
+    assert_int_equal(child.exit_code, 0);
+    assert_string_equal(child.output, "outin");
+    assert_string_equal(text_of("log"), "errors");
 }
 
 static void *wait_for_event(void *event)
@@ -176,6 +222,7 @@ static void child_starts_with_no_signal_blocked_ignored_or_watched(void **state)
     sley_pool *pool = pool_of(2);
     sigset_t all, earlier;
     sley_signals *signals;
+    sigemptyset(&earlier);
     sigfillset(&all);
     assert_int_equal(sley_signals_create(&signals, (int[]){SIGTERM}, 1), 0);
     signal(SIGUSR1, SIG_IGN);
@@ -237,6 +284,54 @@ static void child_inherits_no_descriptor_that_it_was_not_given(void **state)
     stop = true;
     thread_join(other);
     close(careless);
+}
+
+/* The pipe ends only if the child, which is still running, does not hold it. */
+static void descriptor_that_may_be_inherited_is_so_only_on_request(void **state)
+{
+    (void)state;
+    for (int inherits = 0; inherits < 2; inherits++) {
+        int ends[2];
+        assert_int_equal(pipe2(ends, 0), 0);
+        sley_process *p = spawned(TOOL("sleep"), &(sley_process_options){.inherit_fds = inherits});
+        close(ends[1]);
+        if (inherits)
+            assert_false(raw_ready(ends[0], POLLIN));
+        else
+            raw_wait(ends[0], POLLIN);
+        assert_int_equal(sley_process_kill(p, SIGKILL), 0);
+        assert_int_equal(wait_and_release(p), SLEY_SIGNALLED + SIGKILL);
+        close(ends[0]);
+    }
+}
+
+static void ends_of_a_pipe_join_two_children(void **state)
+{
+    (void)state;
+    sley_stream *reader, *writer;
+    assert_int_equal(sley_pipe(&reader, &writer), 0);
+    sley_process_options first = {.output = {SLEY_STDIO_FD, .fd = sley_stream_fd(writer)}};
+    sley_process *p = spawned(TOOL("zeros", "300000"), &first);
+    sley_stream_close(writer);
+    output_of(TOOL("cat"),
+              (sley_process_options){.input = {SLEY_STDIO_FD, .fd = sley_stream_fd(reader)}});
+    assert_int_equal(output.size, 300000);
+    assert_int_equal(wait_and_release(p), 0);
+    sley_stream_close(reader);
+}
+
+static void signal_reaches_what_is_left_of_a_group(void **state)
+{
+    (void)state;
+    sley_stream *out;
+    sley_process_options options = {.output = {SLEY_STDIO_PIPE, .stream = &out}, .group = true};
+    sley_process *p = spawned(TOOL("leave-sleeper"), &options);
+    await_end_of(sley_process_pid(p));
+    assert_int_equal(park_then_cancel(sley_read(out, text, 1)), -ECANCELED);
+    assert_int_equal(sley_process_kill(p, SIGKILL), 0);
+    assert_int_equal(read_end(out), 0);
+    assert_int_equal(wait_and_release(p), 0);
+    sley_stream_close(out);
 }
 
 static void await_disappearance(pid_t pid)
@@ -306,15 +401,16 @@ static void large_input_and_output_flow_at_once(void **state)
     sley_capture errors = {.data = few, .capacity = sizeof few};
     sley_run_options options = {
         .input = pattern_at(0), .input_size = MIB(3), .output = &output, .errors = &errors};
-    assert_int_equal(sley_await(sley_process_run(SHELL("cat; echo 123456 >&2; exit 3"), &options)),
-                     3);
+    assert_int_equal(
+        sley_await(sley_process_run(TOOL("cat", "complain", "123456\n", "exit", "3"), &options)),
+        3);
     assert_int_equal(output.size, MIB(3));
     assert_true(pattern_matches(text, MIB(3), 0));
     assert_string_equal(few, "123456\n");
-    assert_int_equal(sley_await(sley_process_run(ARGV("true"), &options)), 0);
+    assert_int_equal(sley_await(sley_process_run(TOOL("exit", "0"), &options)), 0);
     assert_int_equal(output.size, 0);
     options.input_size = 0;
-    assert_int_equal(sley_await(sley_process_run(ARGV("cat"), &options)), 0);
+    assert_int_equal(sley_await(sley_process_run(TOOL("cat"), &options)), 0);
     assert_no_children();
 }
 
@@ -323,12 +419,11 @@ static void output_past_the_limit_stops_the_command_or_is_counted(void **state)
     (void)state;
     sley_capture small = {.data = text, .capacity = 5};
     sley_run_options options = {.output = &small};
-    assert_int_equal(sley_await(sley_process_run(ARGV("yes"), &options)), -EMSGSIZE);
+    assert_int_equal(sley_await(sley_process_run(TOOL("yes"), &options)), -EMSGSIZE);
     assert_string_equal(text, "y\ny\n");
     assert_no_children();
     options.truncate = true;
-    assert_int_equal(
-        sley_await(sley_process_run(ARGV("head", "-c", "1000004", "/dev/zero"), &options)), 0);
+    assert_int_equal(sley_await(sley_process_run(TOOL("zeros", "1000004"), &options)), 0);
     assert_int_equal(small.size, 4);
     assert_int_equal(small.dropped, 1000000);
 }
@@ -378,10 +473,9 @@ static void command_that_had_ended_before_its_cancel_gives_its_status(void **sta
     (void)state;
     char output[8];
     sley_capture capture = {.data = output, .capacity = sizeof output};
-    sley_future *running = sley_spawn(sley_process_run(ARGV("sh", "-c", "printf done; exit 3"),
+    sley_future *running = sley_spawn(sley_process_run(TOOL("say", "done", "exit", "3"),
                                                        &(sley_run_options){.output = &capture}));
-    siginfo_t info;
-    assert_int_equal(waitid(P_ALL, 0, &info, WEXITED | WNOWAIT), 0);
+    await_end_of(0);
     assert_int_equal(sley_future_stop(running), 3);
     sley_future_release(running);
     assert_string_equal(output, "done");
@@ -391,7 +485,7 @@ static void command_that_had_ended_before_its_cancel_gives_its_status(void **sta
 static void closing_the_loop_stops_a_command(void **state)
 {
     (void)state;
-    assert_int_equal(sley_start(sley_process_run(ARGV("sleep", "600"), NULL)), 0);
+    assert_int_equal(sley_start(sley_process_run(TOOL("sleep"), NULL)), 0);
     assert_int_equal(sley_loop_close(), 0);
     assert_no_children();
 }
@@ -401,13 +495,13 @@ static void command_is_copied_and_runs_only_if_it_is_started(void **state)
     (void)state;
     char word[] = "kept", variable[] = "V=kept";
     sley_run_options options = {{.env = ARGV(variable)}, .output = &output};
-    sley_op *run = sley_process_run(ARGV("sh", "-c", "echo $0 $V", word), &options);
+    sley_op *run = sley_process_run(TOOL("say", word, "env"), &options);
     word[0] = variable[2] = '!';
     assert_int_equal(sley_await(run), 0);
-    assert_string_equal(text, "kept kept\n");
-    sley_discard(sley_process_run(ARGV("touch", "ran"), NULL));
+    assert_string_equal(text, "keptV=kept\n");
+    sley_discard(sley_process_run(TOOL("touch", "ran"), NULL));
     assert_int_equal(sley_await(sley_any_of(sley_all_of_n(NULL, 0),
-                                            sley_process_run(ARGV("touch", "ran"), NULL))),
+                                            sley_process_run(TOOL("touch", "ran"), NULL))),
                      0);
     assert_no_children();
     assert_int_equal(access("ran", F_OK), -1);
@@ -529,7 +623,14 @@ static void program_can_be_run_as_soon_as_its_stream_is_closed(void **state)
 }
 
 RUN_TESTS(scratch_test(every_wait_yields_the_exit_code_or_the_signal),
-          scratch_test(arguments_environment_and_folder_arrive_as_given),
+          scratch_test(arguments_arrive_as_given_whatever_they_hold),
+          scratch_test(environment_and_folder_arrive_as_given),
+          scratch_test(relative_path_of_a_program_begins_in_its_folder),
+          scratch_test(script_or_folder_that_cannot_run_names_its_cause),
+          scratch_test(descriptor_that_may_be_inherited_is_so_only_on_request),
+          scratch_test(ends_of_a_pipe_join_two_children),
+          scratch_test(signal_reaches_what_is_left_of_a_group),
+
           scratch_test(failed_spawn_names_its_cause_and_leaves_nothing),
           scratch_test(pipes_carry_each_standard_stream),
           scratch_test(streams_may_be_given_merged_or_null),

@@ -23,18 +23,19 @@ static void assert_holds_nothing(sley_signals *set)
 
 static volatile sig_atomic_t own_arrivals;
 
+/* ISO C lets a system forget a handler as it calls it. */
 static void own_handler(int signo)
 {
-    (void)signo;
+    (void)signal(signo, own_handler);
     own_arrivals++;
 }
 
 static void a_wait_gets_either_signal_from_the_loop(void **state)
 {
     (void)state;
-    sley_signals *set = CATCHING(SIGINT, SIGTSTP);
+    sley_signals *set = CATCHING(SIGINT, SIGTERM);
     for (int i = 0; i < 2; i++) {
-        int signo = i ? SIGINT : SIGTSTP;
+        int signo = i ? SIGINT : SIGTERM;
         ssize_t result;
         start_into(&result, sley_signals_wait(set));
         assert_int_equal(raise(signo), 0);
@@ -49,29 +50,38 @@ static void a_wait_gets_either_signal_from_the_loop(void **state)
 static void arrivals_are_held_counted_and_given_lowest_first(void **state)
 {
     (void)state;
-    skip_if_emulated("cannot raise SIGRTMAX");
-    sley_signals *set = CATCHING(SIGUSR1, SIGUSR2, SIGRTMAX);
-    const int raised[] = {SIGRTMAX, SIGUSR2, SIGUSR1, SIGUSR2};
-    for (size_t i = 0; i < COUNT_OF(raised); i++)
-        assert_int_equal(raise(raised[i]), 0);
-    assert_int_equal(wait_for(set), SIGUSR1);
-    assert_int_equal(wait_for(set), SIGUSR2);
-    assert_int_equal(wait_for(set), SIGUSR2);
-    assert_int_equal(wait_for(set), SIGRTMAX);
+    sley_signals *set = CATCHING(SIGINT, SIGTERM);
+    assert_int_equal(raise(SIGTERM) | raise(SIGINT) | raise(SIGTERM), 0);
+    assert_int_equal(wait_for(set), SIGINT);
+    assert_int_equal(wait_for(set), SIGTERM);
+    assert_int_equal(wait_for(set), SIGTERM);
     assert_holds_nothing(set);
+    sley_signals_destroy(set);
+}
+
+static void any_signal_up_to_the_last_can_be_caught(void **state)
+{
+    (void)state;
+    skip_if_emulated("cannot raise SIGRTMAX");
+    const int signos[] = {SIGHUP, SIGUSR1, SIGTSTP, SIGRTMAX};
+    sley_signals *set = catching(signos, COUNT_OF(signos));
+    for (size_t i = 0; i < COUNT_OF(signos); i++) {
+        assert_int_equal(raise(signos[i]), 0);
+        assert_int_equal(wait_for(set), signos[i]);
+    }
     sley_signals_destroy(set);
 }
 
 static void one_arrival_ends_the_oldest_wait_only(void **state)
 {
     (void)state;
-    sley_signals *set = CATCHING(SIGUSR1);
+    sley_signals *set = CATCHING(SIGINT);
     ssize_t older, newer;
     start_into(&older, sley_signals_wait(set));
-    assert_int_equal(raise(SIGUSR1), 0);
+    assert_int_equal(raise(SIGINT), 0);
     start_into(&newer, sley_signals_wait(set));
     run_until(older != PENDING);
-    assert_int_equal(older, SIGUSR1);
+    assert_int_equal(older, SIGINT);
     assert_int_equal(newer, PENDING);
     sley_signals_destroy(set);
     sley_run();
@@ -81,10 +91,10 @@ static void one_arrival_ends_the_oldest_wait_only(void **state)
 static void two_sets_each_get_it_once(void **state)
 {
     (void)state;
-    sley_signals *sets[] = {CATCHING(SIGUSR1), CATCHING(SIGUSR1, SIGUSR1)};
-    assert_int_equal(raise(SIGUSR1), 0);
+    sley_signals *sets[] = {CATCHING(SIGINT), CATCHING(SIGINT, SIGINT)};
+    assert_int_equal(raise(SIGINT), 0);
     for (size_t i = 0; i < COUNT_OF(sets); i++) {
-        assert_int_equal(wait_for(sets[i]), SIGUSR1);
+        assert_int_equal(wait_for(sets[i]), SIGINT);
         assert_holds_nothing(sets[i]);
         sley_signals_destroy(sets[i]);
     }
@@ -96,10 +106,10 @@ static atomic_int heard;
 static void *listen_on_own_loop(void *set)
 {
     for (int i = 0; i < ROUNDS; i++) {
-        check_equal(wait_for(set), SIGUSR1);
+        check_equal(wait_for(set), SIGINT);
         heard++;
         sley_signals *brief; /* Catchers come and go while the handler runs elsewhere. */
-        check_equal(sley_signals_create(&brief, (int[]){SIGUSR1, SIGUSR2}, 2), 0);
+        check_equal(sley_signals_create(&brief, (int[]){SIGINT, SIGTERM}, 2), 0);
         sley_signals_destroy(brief);
     }
     return NULL;
@@ -111,11 +121,11 @@ static void sets_on_several_threads_each_get_every_arrival(void **state)
     sley_signals *sets[LISTENERS];
     pthread_t threads[LISTENERS];
     for (int i = 0; i < LISTENERS; i++) {
-        sets[i] = CATCHING(SIGUSR1);
+        sets[i] = CATCHING(SIGINT);
         threads[i] = thread_start(listen_on_own_loop, sets[i]);
     }
     for (int round = 1; round <= ROUNDS; round++) {
-        assert_int_equal(raise(SIGUSR1), 0);
+        assert_int_equal(raise(SIGINT), 0);
         run_until(heard == round * LISTENERS);
     }
     for (int i = 0; i < LISTENERS; i++) {
@@ -138,10 +148,10 @@ static void a_cancelled_wait_leaves_the_set_catching(void **state)
 static void what_a_destroyed_set_held_is_gone(void **state)
 {
     (void)state;
-    sley_signals *set = CATCHING(SIGUSR1);
-    assert_int_equal(raise(SIGUSR1), 0);
+    sley_signals *set = CATCHING(SIGINT);
+    assert_int_equal(raise(SIGINT), 0);
     sley_signals_destroy(set);
-    set = CATCHING(SIGUSR1);
+    set = CATCHING(SIGINT);
     assert_holds_nothing(set);
     sley_signals_destroy(set);
 }
@@ -150,19 +160,20 @@ static void the_last_catcher_restores_the_earlier_action(void **state)
 {
     (void)state;
     own_arrivals = 0;
-    assert_int_equal(sigaction(SIGHUP, &(struct sigaction){.sa_handler = own_handler}, NULL), 0);
-    sley_signals *first = CATCHING(SIGHUP);
-    sley_signals *second = CATCHING(SIGHUP);
+    void (*earlier)(int) = signal(SIGINT, own_handler);
+    sley_signals *first = CATCHING(SIGINT);
+    sley_signals *second = CATCHING(SIGINT);
     sley_signals_destroy(first);
-    assert_int_equal(raise(SIGHUP), 0);
+    assert_int_equal(raise(SIGINT), 0);
     assert_int_equal(own_arrivals, 0);
     sley_signals_destroy(second);
-    assert_int_equal(raise(SIGHUP), 0);
+    assert_int_equal(raise(SIGINT), 0);
     assert_int_equal(own_arrivals, 1);
 
-    assert_int_equal(park_then_cancel(sley_signal(SIGHUP)), -ECANCELED);
-    assert_int_equal(raise(SIGHUP), 0);
+    assert_int_equal(park_then_cancel(sley_signal(SIGINT)), -ECANCELED);
+    assert_int_equal(raise(SIGINT), 0);
     assert_int_equal(own_arrivals, 2);
+    (void)signal(SIGINT, earlier);
 }
 
 static void a_single_wait_catches_one_arrival(void **state)
@@ -190,7 +201,7 @@ static void a_single_wait_that_is_cancelled_reports_what_had_arrived(void **stat
 static void what_cannot_be_caught_is_refused_and_changes_nothing(void **state)
 {
     (void)state;
-    const int bad[] = {-1, 0, 9999, SIGKILL, SIGSTOP, SIGSEGV};
+    const int bad[] = {-1, 0, 9999, SIGKILL, HAS_POSIX ? SIGSTOP : SIGILL, SIGSEGV};
     sley_signals *set;
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
         assert_int_equal(sley_signals_create(&set, (int[]){SIGINT, bad[i]}, 2), -EINVAL);
@@ -207,15 +218,15 @@ static void what_cannot_be_caught_is_refused_and_changes_nothing(void **state)
 static void an_idle_set_is_not_work_and_outlives_its_loop(void **state)
 {
     (void)state;
-    sley_signals *set = CATCHING(SIGUSR1);
+    sley_signals *set = CATCHING(SIGINT);
     assert_holds_nothing(set);
     assert_int_equal(sley_run(), 0);
     ssize_t result;
     start_into(&result, sley_signals_wait(set));
     assert_int_equal(sley_loop_close(), 0);
     assert_int_equal(result, -ECANCELED);
-    assert_int_equal(raise(SIGUSR1), 0);
-    assert_int_equal(wait_for(set), SIGUSR1);
+    assert_int_equal(raise(SIGINT), 0);
+    assert_int_equal(wait_for(set), SIGINT);
     sley_signals_destroy(set);
 }
 
@@ -229,7 +240,7 @@ static void *misuse_then_destroy(void *set)
 static void another_thread_may_destroy_a_set_but_not_wait_on_it(void **state)
 {
     (void)state;
-    sley_signals *set = CATCHING(SIGUSR1);
+    sley_signals *set = CATCHING(SIGINT);
     ssize_t result;
     start_into(&result, sley_signals_wait(set));
     thread_join(thread_start(misuse_then_destroy, set));
@@ -309,6 +320,7 @@ RUN_TESTS(cmocka_unit_test(until_signal_cancels_its_op_and_waits_for_its_clean_u
           cmocka_unit_test(until_signal_that_never_runs_discards_its_op),
           cmocka_unit_test(a_wait_gets_either_signal_from_the_loop),
           cmocka_unit_test(arrivals_are_held_counted_and_given_lowest_first),
+          cmocka_unit_test(any_signal_up_to_the_last_can_be_caught),
           cmocka_unit_test(one_arrival_ends_the_oldest_wait_only),
           cmocka_unit_test(two_sets_each_get_it_once),
           cmocka_unit_test(sets_on_several_threads_each_get_every_arrival),

@@ -2,6 +2,7 @@
  * arrived in time, however many they are, and however late the loop gets to them. */
 #include "support/refusal.h"
 #include "support/scratch.h"
+#include "support/tool.h"
 
 #include <glob.h>
 #include <signal.h>
@@ -12,7 +13,7 @@
 #include <unistd.h>
 
 /* More than one call takes from the kernel, on either back end. */
-enum { MANY = 300, CHILDREN = 40 };
+enum { MANY = 300, CHILDREN = FEWER_IF_SLOW(40) };
 #define LIMIT SLEY_MS(20)
 
 static ssize_t results[MANY];
@@ -38,11 +39,11 @@ static void signals_beat_their_timeouts(void **state)
     (void)state;
     sley_signals *sets[MANY];
     for (size_t i = 0; i < MANY; i++) {
-        assert_int_equal(sley_signals_create(&sets[i], &(int){SIGUSR1}, 1), 0);
+        assert_int_equal(sley_signals_create(&sets[i], &(int){SIGTERM}, 1), 0);
         start_limited(i, sley_signals_wait(sets[i]));
     }
-    assert_int_equal(raise(SIGUSR1), 0);
-    stall_and_expect(MANY, SIGUSR1);
+    assert_int_equal(raise(SIGTERM), 0);
+    stall_and_expect(MANY, SIGTERM);
     for (size_t i = 0; i < MANY; i++)
         sley_signals_destroy(sets[i]);
 }
@@ -58,7 +59,7 @@ static void changes_beat_their_timeouts(void **state)
         char name[64];
         start_limited(i, sley_changes_wait(c, &seen[i]));
         (void)snprintf(name, sizeof name, "%060zu", i);
-        assert_int_equal(symlink("target", name), 0);
+        assert_int_equal(mkdir(name, 0700), 0);
     }
     stall_and_expect(MANY, 0);
     sley_changes_close(c);
@@ -75,7 +76,7 @@ static int wait_for_children(const char *without_pidfd)
     pid_t pids[CHILDREN];
     for (size_t i = 0; i < CHILDREN; i++) {
         sley_process *p;
-        check_equal(sley_process_spawn(&p, (const char *[]){"cat", NULL}, &options), 0);
+        check_equal(sley_process_spawn(&p, TOOL("cat"), &options), 0);
         pids[i] = sley_process_pid(p);
         /* This limit passes before a wait that has no pidfd first checks on its child. */
         start_into(&results[i], sley_timeout(1, sley_process_wait(p)));
@@ -84,8 +85,7 @@ static int wait_for_children(const char *without_pidfd)
     close(input[0]);
     close(input[1]);
     for (size_t i = 0; i < CHILDREN; i++)
-        check_equal(uninterrupted(waitid(P_PID, (id_t)pids[i], &(siginfo_t){0}, WEXITED | WNOWAIT)),
-                    0);
+        await_end_of(pids[i]);
     stall_and_expect(CHILDREN, 0);
     return 0;
 }
@@ -147,7 +147,7 @@ static void finished_reads_of_streams_beat_their_timeouts(void **state)
     static char got[MANY];
     sley_stream *streams[MANY];
     for (size_t i = 0; i < MANY; i++) {
-        int fd = memfd_create("file", MFD_CLOEXEC);
+        int fd = temporary_file();
         assert_int_equal(pwrite(fd, "x", 1, 0), 1);
         assert_int_equal(sley_stream_from_fd(&streams[i], fd), 0);
         start_limited(i, sley_read(streams[i], &got[i], 1));

@@ -80,7 +80,9 @@ static void wait_gives_the_events_that_hold(void **state)
     assert_int_equal(result, POLLIN);
     assert_int_equal(sley_await(sley_fd_wait(p.near, POLLIN)), POLLIN);
     shutdown(p.far, SHUT_RDWR);
-    assert_int_equal(sley_await(sley_fd_wait(p.near, 0)), POLLHUP);
+    /* On Windows the pair is TCP, which hangs up only in a reset. */
+    int events = HAS_POSIX ? 0 : POLLIN;
+    assert_int_equal(sley_await(sley_fd_wait(p.near, events)), HAS_POSIX ? POLLHUP : POLLIN);
     pair_close(&p);
 }
 
@@ -211,7 +213,7 @@ static void paused_watch_sees_what_came_meanwhile_and_lets_go_when_destroyed(voi
         assert_int_equal(sley_watch_modify(p.watch, 0), 0);
         unwatch(&p);
         close(p.near);
-        assert_true(raw_ready(p.far, POLLHUP));
+        assert_true(raw_end(p.far) == 0);
         close(p.far);
     }
 }
@@ -413,7 +415,7 @@ static void reused_numbers_never_get_stale_events(void **state)
         pairs[i] = pair_open();
         watch(&pairs[i], POLLIN, take_one_byte);
     }
-    for (int step = 0; step < 4000; step++) {
+    for (int step = 0; step < FEWER_IF_SLOW(4000); step++) {
         size_t i = random_below(PAIRS);
         struct pair *p = &pairs[i];
         switch (random_below(6)) {

@@ -37,6 +37,8 @@ ssize_t own_sendfile(int out, int in, off_t *offset, size_t size)
     return result;
 }
 
+static bool kernel_can_copy(void) { return HAS_POSIX && !sley_sim_seed(); }
+
 /* ---- A route: producer to `from`, the copy, and `to` to consumer ---- */
 
 typedef int open_pair_fn(sley_stream **writer, sley_stream **reader);
@@ -124,7 +126,7 @@ static void any_kind_of_stream_is_copied_to_any_other(void **state)
         struct route r = route_open(kinds[in], kinds[out]);
         assert_copies_everything(&r, size);
         bool plain = kinds[in] != open_framed_pair && kinds[out] != open_framed_pair;
-        assert_int_equal(spliced != 0, plain && size > MIB(1) && !sley_sim_seed());
+        assert_int_equal(spliced != 0, plain && size > MIB(1) && kernel_can_copy());
     }
 }
 
@@ -212,7 +214,7 @@ static void quiet_copy_holds_no_pipe_and_still_passes_small_messages(void **stat
 static sley_stream *open_file(size_t size, int *fd)
 {
     sley_stream *s;
-    *fd = memfd_create("pattern", MFD_CLOEXEC);
+    *fd = temporary_file();
     assert_int_equal(pwrite(*fd, pattern_at(0), size, 0), size);
     assert_int_equal(sley_stream_from_fd(&s, fcntl(*fd, F_DUPFD_CLOEXEC, 3)), 0);
     return s;
@@ -230,7 +232,7 @@ static void file_is_copied_to_any_kind_of_stream(void **state)
         assert_int_equal(sley_await(sley_copy(file, r.to)), MIB(3) - 4);
         assert_consumed(&r, consuming, MIB(5) + 1);
         assert_int_equal(sent_from_files > MIB(4),
-                         kinds[i] != open_framed_pair && !sley_sim_seed());
+                         kinds[i] != open_framed_pair && kernel_can_copy());
         sley_stream_close(file);
         close(fd);
         route_close(&r);

@@ -124,10 +124,8 @@ static void file_has_no_peer(void **state)
 {
     (void)state;
     needs_the_real_world("file descriptor");
-    FILE *file = tmpfile();
     sley_stream *s;
-    assert_int_equal(sley_stream_from_fd(&s, dup(fileno(file))), 0);
-    assert_int_equal(fclose(file), 0);
+    assert_int_equal(sley_stream_from_fd(&s, temporary_file()), 0);
     assert_int_equal(read_end(s), 0);
     sley_future *gone = watch(s);
     sley_stream_close(s);

@@ -77,6 +77,9 @@ static struct ends ends_open(const char *kind)
 
 static const char *const kinds[] = {"pipe", "unix", "tcp", "terminal", "master"};
 
+/* Windows has no terminal whose other side a test could hold. */
+enum { KINDS = HAS_POSIX ? COUNT_OF(kinds) : COUNT_OF(kinds) - 2 };
+
 static sley_stream *adopt(int fd)
 {
     sley_stream *s = NULL;
@@ -110,7 +113,7 @@ static int redirect(int fd, int number)
 /* Runs `fn` in a child for each kind, with and without /proc. */
 static void assert_children_succeed(child_fn *fn)
 {
-    for (size_t i = 0; i < 2 * COUNT_OF(kinds); i++) {
+    for (size_t i = 0; i < 2 * (size_t)KINDS; i++) {
         char kind[32];
         (void)snprintf(kind, sizeof kind, "%s%s", kinds[i / 2], i % 2 ? " bare" : "");
         assert_child_succeeds(fn, kind);
@@ -141,7 +144,7 @@ static void leave_later_input_to_the_next_reader(struct ends e, int fd)
 static void shared_descriptor_is_read_only_while_a_read_waits(void **state)
 {
     (void)state;
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+    for (size_t i = 0; i < KINDS; i++) {
         struct ends e = ends_open(kinds[i]);
         leave_later_input_to_the_next_reader(e, dup(e.read));
         assert_true(blocks(e.read) || strcmp(kinds[i], "master") == 0);
@@ -183,7 +186,7 @@ static int fill_standard_output(const char *kind)
                 0);
     check(pattern_matches(received, sizeof received, 0));
     check(blocks(STDOUT_FILENO));
-    check(refusals != 0 || strcmp(kind, "pipe bare") != 0);
+    check(refusals != 0 || strcmp(kind, "pipe bare") != 0 || !HAS_POSIX);
     sley_stream_close(out);
     put(STDOUT_FILENO, "still open");
     check(receives(in, "still open"));
@@ -237,7 +240,7 @@ static void shutdown_ends_standard_output_and_keeps_its_number_taken(void **stat
 
 static int read_standard_input_from(const char *source)
 {
-    int fd = *source == '/' ? open(source, O_RDONLY) : memfd_create(source, 0);
+    int fd = *source == '/' ? open(source, O_RDONLY) : temporary_file();
     size_t size = *source == '/' ? 0 : KIB(200);
     if (size != 0)
         check_equal(pwrite(fd, pattern_at(0), size, 0), size);

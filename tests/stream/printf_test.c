@@ -48,7 +48,8 @@ static void failure_writes_nothing(void **state)
     (void)state;
     struct stream_pair p = open_pair();
     assert_int_equal(sley_await(sley_printf(NULL, "text")), -EBADF);
-    assert_int_equal(sley_await(sley_printf(p.writer, "a%lc", (wint_t)0xD800)), -EILSEQ);
+    if (HAS_POSIX) /* On Windows that is half of a character, and no error. */
+        assert_int_equal(sley_await(sley_printf(p.writer, "a%lc", (wint_t)0xD800)), -EILSEQ);
     assert_int_equal(sley_await(sley_stream_shutdown(p.writer)), 0);
     assert_int_equal(sley_await(sley_printf(p.writer, "late")), -EPIPE);
     char byte;

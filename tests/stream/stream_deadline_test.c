@@ -26,11 +26,12 @@ static ssize_t race_once(sley_op *op)
 
 enum { MOST_RACES = 20000 }; /* A tick passes in every 256. */
 
-/* Blocks the loop until a TCP peer's kernel has all that was sent. Other kinds have no delay. */
+/* Blocks the loop until a TCP peer's kernel has all that was sent. Other kinds have no delay, and
+ * Windows does not tell. */
 static void wait_until_delivered(sley_stream *writer)
 {
     sley_addr peer;
-    if (sley_stream_peer_addr(writer, &peer) < 0 || peer.storage.ss_family == AF_UNIX)
+    if (!HAS_POSIX || sley_stream_peer_addr(writer, &peer) < 0 || peer.storage.ss_family == AF_UNIX)
         return;
     for (int left; ioctl(sley_stream_fd(writer), SIOCOUTQ, &left) == 0 && left != 0;)
         block_for(SLEY_US(200));

@@ -6,11 +6,14 @@
 
 static int open_file_pair(sley_stream **writer, sley_stream **reader)
 {
-    char path[] = "/tmp/sley-test-XXXXXX";
-    close(mkstemp(path));
+    char *path;
+    sley_file *file;
+    assert_int_equal(sley_await(sley_file_open_temp(&file, &path, NULL, "sley-test-")), 0);
+    assert_int_equal(sley_await(sley_file_close(file)), 0);
     ssize_t result = sley_await(sley_all_of(sley_file_open_stream(writer, path, O_WRONLY, 0),
                                             sley_file_open_stream(reader, path, O_RDONLY, 0)));
     unlink(path);
+    free(path);
     return (int)result;
 }
 

@@ -172,6 +172,8 @@ void let_others_run(void);
 
 /* How late something may be on a loaded machine. */
 #define SLACK (UNDER_SANITIZER ? SLEY_S(3) : SLEY_S(2))
+/* For a count of rounds that make system calls, which take many times longer under Wine. */
+#define FEWER_IF_SLOW(count) (HAS_POSIX ? (count) : (count) / 16)
 /* A wait that no test sits out. */
 #define AGES SLEY_S(600)
 

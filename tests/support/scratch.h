@@ -18,8 +18,13 @@ void put_text(const char *path, const char *text);
 const char *text_of(const char *path);
 bool holds_pattern(const char *path, size_t size);
 
+/* The permissions that the system keeps of a file's or, with S_IFDIR, a directory's `mode`. */
+mode_t kept_of(mode_t mode);
+
 /* Asks the kernel to drop the file from the page cache. */
 void make_cold(const char *path);
+/* Asks it to cache only what is read through `fd`. */
+void stop_reading_ahead(int fd);
 
 /* Sets RLIMIT_FSIZE, which is for a child process. */
 void limit_file_size(size_t size);

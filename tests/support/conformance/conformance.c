@@ -109,6 +109,8 @@ int open_tcp_pair(sley_stream **writer, sley_stream **reader)
 
 int open_unix_pair(sley_stream **writer, sley_stream **reader)
 {
+    if (!HAS_POSIX)
+        return sley_stream_pair(writer, reader);
     char local[SLEY_ADDR_TEXT];
     (void)snprintf(local, sizeof local, "unix:@sley-conformance-%d", (int)getpid());
     return connect_pair(local, writer, reader);

@@ -363,7 +363,9 @@ static void search_for_another_delimiter_starts_from_the_beginning(void **state)
     assert_int_equal(sley_await(sley_read_until(p->reader, buf, 64, "|", 1)), 3);
 }
 
-/* Gives the processor time for 4 MiB of lines that arrive in small pieces, full of false starts. */
+#define LINES_SIZE FEWER_IF_SLOW(MIB(4))
+
+/* Gives the processor time for lines that arrive in small pieces, full of false starts. */
 static sley_ns time_to_read_lines(struct stream_pair *p, size_t line_size)
 {
     char piece[KIB(1)];
@@ -371,7 +373,7 @@ static sley_ns time_to_read_lines(struct stream_pair *p, size_t line_size)
         piece[i] = "\r\n\rx"[i % 4];
     char *line = malloc(line_size + 4);
     sley_ns start = process_cpu_time();
-    for (size_t total = 0; total < MIB(4); total += line_size) {
+    for (size_t total = 0; total < LINES_SIZE; total += line_size) {
         sley_future *reading =
             sley_spawn(sley_read_until(p->reader, line, line_size + 4, "\r\n\r\n", 4));
         for (size_t sent = 0; sent < line_size; sent += sizeof piece) {
@@ -389,7 +391,7 @@ static void search_takes_time_in_proportion_to_its_size(void **state)
 {
     /* Searching or copying from the beginning each time would make this ratio near 256. */
     sley_ns short_lines = time_to_read_lines(*state, KIB(16));
-    sley_ns one_long_line = time_to_read_lines(*state, MIB(4));
+    sley_ns one_long_line = time_to_read_lines(*state, LINES_SIZE);
     assert_in_range(one_long_line, 0, (5 * short_lines) + SLEY_MS(50));
 }
 

@@ -364,20 +364,26 @@ static void reset_drops_unsent_output_and_fails_writes(void **state)
     assert_reader_sees_a_reset(p, written);
 }
 
+/* Tells whether SIGPIPE, if the system has it, would have ended the process, and sees that it will.
+ */
+static bool sigpipe_is_fatal(void)
+{
+    sigset_t blocked;
+    return !HAS_POSIX ||
+           (signal(SIGPIPE, SIG_DFL) == SIG_DFL &&
+            pthread_sigmask(SIG_BLOCK, NULL, &blocked) == 0 && !sigismember(&blocked, SIGPIPE));
+}
+
 static void writing_to_a_reader_that_has_gone_fails_without_a_signal(void **state)
 {
     struct stream_pair *p = *state;
-    assert_true(signal(SIGPIPE, SIG_DFL) != SIG_ERR);
+    (void)sigpipe_is_fatal();
     close_stream(&p->reader);
     assert_true(is_broken_connection(sley_await(write_until_failure(p->writer))));
     assert_true(is_broken_connection(sley_await(sley_write(p->writer, pattern_at(0), MIB(2)))));
     assert_true(is_broken_connection(sley_try_write(p->writer, "x", 1)));
     assert_true(is_broken_connection(sley_await(sley_flush(p->writer))));
-
-    sigset_t blocked;
-    assert_int_equal(pthread_sigmask(SIG_BLOCK, NULL, &blocked), 0);
-    assert_false(sigismember(&blocked, SIGPIPE));
-    assert_true(signal(SIGPIPE, SIG_DFL) == SIG_DFL);
+    assert_true(sigpipe_is_fatal());
 }
 
 static void waiting_writes_fail_when_the_reader_goes(void **state)

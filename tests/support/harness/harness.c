@@ -1,6 +1,7 @@
 /* Runs a table of tests, each on a fresh loop and under a watchdog. */
 #include "support/harness.h"
 #include "support/harness/parts.h"
+#include "support/tool.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -157,6 +158,7 @@ static void forget_proxies(void)
 
 int run_table(const struct CMUnitTest tests[], size_t n, int argc, char **argv)
 {
+    tool_run_if_asked(argc, argv);
     forget_proxies();
     guard_begin(is_child(argc, argv));
     watchdog_set(WATCHDOG_SECONDS);

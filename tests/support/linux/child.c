@@ -1,8 +1,8 @@
 /* Starts this program again, and waits for it. */
 #include "support/harness.h"
 #include "support/harness/parts.h"
+#include "support/tool.h"
 
-#include <limits.h>
 #include <spawn.h>
 
 void child_prepare_to_crash(void)
@@ -12,9 +12,7 @@ void child_prepare_to_crash(void)
 
 void child_spawn(struct child *child, const char *flag, const char *distance, const char *arg)
 {
-    /* To an emulator, the link itself would mean the emulator. */
-    char program[PATH_MAX] = "";
-    assert_true(readlink("/proc/self/exe", program, sizeof program - 1) > 0);
+    char *program = (char *)own_program();
     char *words[] = {(char *)emulator(), program,     (char *)flag,
                      (char *)distance,   (char *)arg, NULL};
     char **argv = emulator() ? words : words + 1;

@@ -12,14 +12,15 @@ static struct sockaddr_in addresses[CROWD];
 size_t crowd_open(int crowd[], size_t most)
 {
     assert_true(most >= CROWD);
-    sender = socket(AF_INET, SOCK_DGRAM, 0);
+    sender = (socket)(AF_INET, SOCK_DGRAM, 0);
     for (size_t i = 0; i < CROWD; i++) {
         struct sockaddr *address = (struct sockaddr *)&addresses[i];
         int size = sizeof addresses[i];
         addresses[i].sin_family = AF_INET;
         addresses[i].sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-        members[i] = socket(AF_INET, SOCK_DGRAM, 0);
-        check(bind(members[i], address, size) == 0 && getsockname(members[i], address, &size) == 0);
+        members[i] = (socket)(AF_INET, SOCK_DGRAM, 0);
+        check((bind)(members[i], address, size) == 0 &&
+              (getsockname)(members[i], address, &size) == 0);
         check_equal(ioctlsocket(members[i], FIONBIO, &(u_long){1}), 0);
         crowd[i] = (int)members[i];
     }
@@ -29,14 +30,14 @@ size_t crowd_open(int crowd[], size_t most)
 void crowd_wake(void)
 {
     for (size_t i = 0; i < CROWD; i++)
-        check_equal(sendto(sender, "x", 1, 0, (struct sockaddr *)&addresses[i], sizeof *addresses),
-                    1);
+        check_equal(
+            (sendto)(sender, "x", 1, 0, (struct sockaddr *)&addresses[i], sizeof *addresses), 1);
 }
 
 void crowd_calm(void)
 {
     for (size_t i = 0; i < CROWD; i++)
-        (void)recv(members[i], &(char){0}, 1, 0);
+        (void)(recv)(members[i], &(char){0}, 1, 0);
 }
 
 static _Atomic(sley_ns) next_stall = SLEY_FOREVER;
