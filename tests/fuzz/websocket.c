@@ -115,7 +115,7 @@ static void take_next(ws_inbox *inbox, sley_ws_message *lent, outcome *out)
 static int decode(input in, bool masked, outcome *out)
 {
     ws_decoder d = {.max_message = MAX_MESSAGE, .masked = masked};
-    sley_ws_message lent = {0};
+    sley_ws_message lent = {.data = ""};
     input arrived = {in.at, 0};
     int event = 0;
     while (event > 0 || (event == 0 && in.size > 0)) {

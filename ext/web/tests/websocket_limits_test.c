@@ -243,22 +243,27 @@ CAPPED_TEST(a_client_stays_up_while_idle_and_notices_a_partition)
 
 /* ---- A search over seeds ---- */
 
+/* The limit on each receive is shorter than the network's delays, so many are cancelled. */
+static ssize_t exchange(sley_ws *ws, size_t offset, size_t size)
+{
+    sley_ws_message m = {0};
+    ssize_t result = sley_await(sley_ws_send(ws, SLEY_WS_BINARY, pattern_at(offset), size));
+    if (result < 0)
+        return result;
+    do
+        result = sley_await(sley_timeout(SLEY_MS(7), sley_ws_receive(ws, &m)));
+    while (result == -ETIMEDOUT && sley_ws_close_code(ws, NULL) == 0);
+    if (result > 0)
+        check(m.size == size && pattern_matches(m.data, size, offset));
+    return result == 0 ? -EPIPE : result;
+}
+
 static ssize_t converse(void *address)
 {
     sley_ws *ws;
-    sley_ws_message m;
     ssize_t result = sley_await(sley_ws_connect(&ws, address, NULL, NULL));
-    for (size_t i = 0; i < 4 && result >= 0; i++) {
-        size_t size = (size_t)sley_sim_random(i == 2 ? KIB(100) : 200);
-        result = sley_await(sley_ws_send(ws, SLEY_WS_BINARY, pattern_at(i), size));
-        while (result == 0 &&
-               (result = sley_await(sley_timeout(SLEY_MS(7), sley_ws_receive(ws, &m)))) ==
-                   -ETIMEDOUT &&
-               sley_ws_close_code(ws, NULL) == 0)
-            result = 0;
-        if (result >= 0 && (result != 1 || m.size != size || !pattern_matches(m.data, size, i)))
-            result = check(result == 0) ? -EPIPE : 1;
-    }
+    for (size_t i = 0; i < 4 && result >= 0; i++)
+        result = exchange(ws, i, (size_t)sley_sim_random(i == 2 ? KIB(100) : 200));
     if (result >= 0)
         result = sley_await(sley_ws_shutdown(ws, SLEY_WS_NORMAL, "done"));
     sley_ws_close(ws);

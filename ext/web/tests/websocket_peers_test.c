@@ -2,7 +2,8 @@
 #include "support/daemon.h"
 #include "ws_fixture.h"
 
-#define PEER "python3", "-B", SLEY_TEST_SUPPORT "/websockets_peer.py"
+static const char script[] = SLEY_TEST_SUPPORT "/websockets_peer.py";
+#define PEER "python3", "-B", script
 
 static void serve_python(bool secure)
 {

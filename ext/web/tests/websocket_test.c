@@ -165,9 +165,9 @@ SITE_TEST(replies_go_before_the_answer_to_a_close_and_nothing_after)
 
 SITE_TEST(shutdown_sends_its_reason_and_still_receives)
 {
-    char reason[200], expected[124] = "\x0f\xa0";
-    for (size_t i = 0; i < sizeof reason; i += 2)
-        memcpy(reason + i, i < sizeof reason - 2 ? "\xc3\xa9" : "\0", 2);
+    char reason[201] = "", expected[124] = "\x0f\xa0";
+    for (size_t i = 0; i < sizeof reason - 1; i++)
+        reason[i] = "\xc3\xa9"[i % 2];
     memcpy(expected + 2, reason, 122);
     sley_stream *s = open_held();
     assert_int_equal(sley_await(sley_ws_shutdown(site.ws, 1005, NULL)), -EINVAL);
