@@ -9,13 +9,15 @@
 /* A buffer that outgrows BULK_SIZE is likely to fill to the high-water mark, so it grows to that in
  * one step. Doubling would copy it several times, and make malloc give up pages and fault them in.
  */
-enum { BULK_SIZE = 8 * 1024, BULK_CAPACITY = 80 * 1024 };
+enum { BULK_SIZE = 8 * 1024 };
+/* The same holds for one that begins with as much as a receive or a TLS record can carry. */
+enum { FULL_PIECE = 16 * 1024 };
 
 static bool move_to_new_block(sley__buffer *buffer, size_t capacity)
 {
     size_t size = sizeof(sley__block) + capacity;
     sley__block *block =
-        size >= SLEY__BULK_LEAST ? sley__bulk_alloc(size) : sley__record_alloc(size);
+        capacity >= SLEY__BULK_CAPACITY ? sley__bulk_alloc(size) : sley__record_alloc(size);
     if (!block)
         return false;
     block->capacity = capacity;
@@ -42,10 +44,12 @@ bool sley__buffer_make_room(sley__buffer *buffer, size_t count)
     }
     if (needed <= SMALL_CAPACITY)
         return move_to_new_block(buffer, SMALL_CAPACITY);
-    if (!block || (count >= BULK_CAPACITY && count >= buffer->size)) /* At least doubled. */
+    if (!block && needed >= FULL_PIECE && needed < SLEY__BULK_CAPACITY)
+        return move_to_new_block(buffer, SLEY__BULK_CAPACITY);
+    if (!block || (count >= SLEY__BULK_CAPACITY && count >= buffer->size)) /* At least doubled. */
         return move_to_new_block(buffer, needed);
-    bool bulk = needed >= BULK_SIZE && 2 * needed < BULK_CAPACITY;
-    return move_to_new_block(buffer, bulk ? BULK_CAPACITY : 2 * needed);
+    bool bulk = needed >= BULK_SIZE && 2 * needed < SLEY__BULK_CAPACITY;
+    return move_to_new_block(buffer, bulk ? SLEY__BULK_CAPACITY : 2 * needed);
 }
 
 void sley__buffer_pack(sley__buffer *buffer)

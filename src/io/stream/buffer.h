@@ -16,6 +16,11 @@ typedef struct sley__block {
     char bytes[];
 } sley__block;
 
+/* The capacity that a buffer gets once it looks likely to fill. From here on blocks are bulk
+ * memory: a tick frees those of many streams at once, and malloc would give up their pages each
+ * time. */
+enum { SLEY__BULK_CAPACITY = 80 * 1024 };
+
 /* Empty when zeroed. */
 typedef struct sley__buffer {
     sley__block *block; /* NULL if and only if the size is 0, except after a reserve. */
@@ -37,7 +42,7 @@ static inline void sley__block_drop(sley__block **holder)
     if (!block || --block->refs != 0)
         return;
     size_t size = sizeof *block + block->capacity;
-    if (sley__unlikely(size >= SLEY__BULK_LEAST))
+    if (sley__unlikely(block->capacity >= SLEY__BULK_CAPACITY))
         sley__bulk_free(block, size);
     else
         sley__record_free(block, size);
