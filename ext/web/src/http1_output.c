@@ -32,12 +32,16 @@ static inline char *put_number(char *at, uint64_t number, unsigned base)
 /* Awaits `op`, which writes to the stream, for as long as the client may take. */
 static ssize_t await_send(sley__http1 *h, sley_op *op)
 {
+    /* sley_timeout() would not tell: a large write that it cancels copies its rest and succeeds. */
+    ssize_t result;
     h->sends++;
-    ssize_t result = sley_await(sley_timeout(h->site->options.send_timeout, op));
+    ssize_t winner =
+        sley_await(sley_any_of(sley_into(&result, op), sley_sleep(h->site->options.send_timeout)));
     h->sends--;
-    if (result == -ETIMEDOUT)
-        sley_stream_reset(h->stream); /* A close would go on trying to deliver the rest. */
-    return result;
+    if (winner != 1)
+        return winner == -ENOMEM ? winner : result;
+    sley_stream_reset(h->stream); /* A close would go on trying to deliver the rest. */
+    return -ETIMEDOUT;
 }
 
 /* Sends the text from `start` to `end`, then `data`, and then a line end if this is a chunk. The
