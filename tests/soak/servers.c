@@ -89,8 +89,10 @@ static sley_op *serve_web(sley_listener *listener, sley_pool *pool, sley_tls *se
 static void open_site(char **argv)
 {
     must(routes_create(&router, argv[FOLDER]), "the routes");
-    sley_tls_options options = {
-        .cert_file = argv[CERTIFICATE], .key_file = argv[KEY], .handshake_timeout = idle_limit};
+    sley_tls_options options = {.cert_file = argv[CERTIFICATE],
+                                .key_file = argv[KEY],
+                                .alpn = sley_web_alpn(),
+                                .handshake_timeout = idle_limit};
     char why[SLEY_TLS_WHY] = "";
     must(sley_tls_server_create(&tls, &options, why), why);
 }

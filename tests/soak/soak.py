@@ -22,6 +22,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 
 from datagram_clients import Aggregator, Backend, overload
 from ground import PATIENCE_S, TIMEOUT_S, Address, require, tally
+from http2_clients import Http2
 from stream_clients import Cut, Https, Proxy, hold, make_site
 
 SERVERS = "tests/soak/soak_servers"
@@ -107,10 +108,11 @@ def most_connections() -> int:
 
 
 class Soak:
-    def __init__(self, servers: Server, echo: Server, https: Https, held: int) -> None:
+    def __init__(self, servers: Server, echo: Server, https: Https, http2: Http2,
+                 held: int) -> None:
         self.servers, self.both, self.held = servers, (servers, echo), held
         self.aggregator = Aggregator(servers.addresses[0])
-        self.streams = Proxy(servers.addresses[1], https.idle_s), https
+        self.streams = Proxy(servers.addresses[1], https.idle_s), https, http2
         self.idle_s = https.idle_s
         self.may_visit = asyncio.Event()
         self.peak = Use()
@@ -281,7 +283,10 @@ async def main(build: Path, seconds: float) -> None:
             *targets, idle_s, TIMEOUT_S))
         tls = ssl.create_default_context(cafile=keys / "ca.pem")
         https = Https(servers.addresses[2], idle_s, tls, files)
-        await Soak(servers, echo, https, held).run(seconds)
+        offering_h2 = ssl.create_default_context(cafile=keys / "ca.pem")
+        offering_h2.set_alpn_protocols(["h2"])
+        http2 = Http2(servers.addresses[2], idle_s, offering_h2, files)
+        await Soak(servers, echo, https, http2, held).run(seconds)
 
 
 if __name__ == "__main__":

@@ -139,6 +139,20 @@ def verify_head(head: bytes, kind: str, size: int) -> None:
            % (date[0] if date else b"a date", kind.encode(), size))
 
 
+async def echo_on_websocket(link: Link) -> None:
+    """The frames have a mask of zeros, and a size that takes two bytes."""
+    link.writer.write(b"GET /ws HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\n"
+                      b"Upgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
+                      b"Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n")
+    if not (await link.reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 101 "):
+        raise ConnectionAbortedError("the server did not upgrade")
+    for _ in range(some_size(10)):
+        message = noise(125 + some_size(60_000))
+        size = len(message).to_bytes(2)
+        link.writer.write(b"\x82\xfe" + size + bytes(4) + message)
+        await link.expect(b"\x82\x7e" + size + message)
+
+
 def make_site(folder: Path) -> dict[str, bytes]:
     files = {str(size): noise(size) for size in (0, 1, 100, 4096, 16385, 70_000, 1 << 20)}
     for name, contents in files.items():
@@ -158,17 +172,25 @@ class Https:
         return random.choices(names, [1 / (len(self.files[n]) + 20_000) for n in names], k=count)
 
     async def expect(self, link: Link, name: str, pause_s: float = 0) -> None:
+        await self.expect_body(link, self.files[name], pause_s)
+
+    async def expect_body(self, link: Link, body: bytes, pause_s: float = 0) -> None:
         head = await link.reader.readuntil(b"\r\n\r\n")
         if head.startswith(b"HTTP/1.1 408 "):
             raise ConnectionAbortedError("the server tired of waiting for the request")
-        verify_head(head, "application/octet-stream", len(self.files[name]))
-        await link.expect(self.files[name], pause_s)
+        verify_head(head, "application/octet-stream", len(body))
+        await link.expect(body, pause_s)
 
     async def steady(self) -> None:
         async with visit(self.address, self.tls) as link:
             for name in self.some_names(some_size(20)):
                 link.writer.write(request(name))
                 await self.expect(link, name)
+            body = noise(some_size(1 << 20))
+            link.writer.write(b"POST /echo HTTP/1.1\r\nHost: localhost\r\n"
+                              b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
+            await self.expect_body(link, body)
+            await echo_on_websocket(link)
 
     async def slow(self) -> None:
         async with visit(self.address, self.tls) as link:
