@@ -222,7 +222,8 @@ static sley__worker *find_worker(sley_pool *pool)
     sley__worker ***block = &pool->blocks[number / SLEY__WORKERS_IN_A_WORD];
     if (!*block)
         *block = (sley__worker **)calloc(SLEY__WORKERS_IN_A_WORD, sizeof **block);
-    sley__worker *worker = *block ? aligned_alloc(_Alignof(sley__worker), sizeof *worker) : NULL;
+    sley__worker *worker =
+        *block ? sley__aligned_alloc(_Alignof(sley__worker), sizeof *worker) : NULL;
     if (!worker)
         return NULL;
     *worker = (sley__worker){.pool = pool, .number = number, .runner.run = run_jobs};
@@ -355,7 +356,7 @@ static void free_pool(sley_executor *ex)
 {
     sley_pool *pool = (sley_pool *)ex;
     for (size_t number = 0; number < pool->numbered; number++)
-        free(sley__pool_worker(pool, number));
+        sley__aligned_free(sley__pool_worker(pool, number));
     for (size_t block = 0; block < sizeof pool->blocks / sizeof *pool->blocks; block++)
         free((void *)pool->blocks[block]);
     free(pool->threads);
