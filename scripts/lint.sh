@@ -26,9 +26,9 @@ check() {
     "${@:4}" "${chosen[@]}" || failed+=("$name")
 }
 
-# tidy STANDARD FILE...
+# tidy STANDARD FILE...: for the system whose flags are in `system`.
 tidy() {
-    local folder flags=("$1" -D_GNU_SOURCE -DSLEY_HAVE_URING -Wall -Wextra -Wconversion -Werror)
+    local folder flags=("$1" -Wall -Wextra -Wconversion -Werror "${system[@]}")
     shift
     flags+=('-DSLEY_TEST_SUPPORT=""' '-DSLEY_SERVERS=""' '-DPLUG_IN=""')
     flags+=(-isystem "$(pkg-config --variable=includedir libpq)")
@@ -50,6 +50,10 @@ no_locale() {
     ! grep -HnE "\\b(strn?casecmp|strcasestr|$classes|strto(d|f|ld)|atof|str[fp]time)\\([^)]" "$@"
 }
 
+# Only src/platform, and one file named platform.* for each other part, asks which system it is on.
+no_system() { ! grep -HnwE '_WIN(32|64)|__(linux|unix|MINGW32|MINGW64)__|_MSC_VER' "$@"; }
+
+check system '^(src|include|ext|examples|tests)/.*\.(c|h|cpp|hpp)$' '^src/platform/|/platform\.[ch]$' no_system
 check locale '^(src|ext)/.*\.[ch]$' '/tests/' no_locale
 check clang-format '\.(c|h|cpp|hpp)$' '' clang-format --dry-run --Werror
 check layers '^src/' '' python3 scripts/check_layers.py
@@ -57,7 +61,12 @@ check flake8 '\.py$' '' flake8
 check mypy '\.py$' '^tests/|_test\.py$' mypy
 check shellcheck '\.sh$|^dev$|^\.ci/run$' '' shellcheck
 # The peers' libraries are installed for the benchmarks alone, so their headers may be absent.
-check clang-tidy '\.c$' '^bench/peers/' tidy -std=c11
+system=(-D_GNU_SOURCE -DSLEY_HAVE_URING)
+check clang-tidy '\.c$' '^bench/peers/|[/_]windows[/.]' tidy -std=c11
 check clang-tidy-c++ '\.cpp$' '^bench/peers/' tidy -std=c++20
+# cmocka's header is the same for every system.
+system=(--target=x86_64-w64-windows-gnu --sysroot="$SLEY_WINDOWS_TOOLS/mingw/x86_64-w64-mingw32/sysroot/usr"
+    -idirafter /usr/include -D_WIN32_WINNT=0x0A00 -DNO{GDI,USER,SERVICE} -D__X86INTRIN_H -Wno-sign-{conversion,compare})
+check clang-tidy-windows '[/_]windows(/.*)?\.c$' '' tidy -std=c11
 
 ((${#failed[@]} == 0)) || fail "findings from: ${failed[*]}"

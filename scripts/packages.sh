@@ -114,6 +114,12 @@ install_conda_packages() {
     done
 }
 
+# Where the tools for Windows are installed. cmake/mingw-clang.cmake reads the same variable.
+SLEY_WINDOWS_TOOLS=${SLEY_WINDOWS_TOOLS:-$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")/build/windows-tools}
+
+# Debian 12's MinGW links with msvcrt, where sley and its callers need the UCRT.
+need_mingw() { install_conda_packages "$SLEY_WINDOWS_TOOLS/mingw" g{cc,xx}_impl_win-64=15.2; }
+
 # What any build of sley needs, and the packages given.
 need_to_build() {
     local packages=(gcc libc6-dev cmake ninja-build "$@")
@@ -129,6 +135,7 @@ need_to_build_all() { need_to_build "${extension_packages[@]}" "$@"; }
 need_to_lint() {
     need gcc g++ libc6-dev liburing-dev libcmocka-dev python3 clang-format clang-tidy flake8 mypy shellcheck \
         libglib2.0-dev libhiredis-dev libuv1-dev "${extension_packages[@]}"
+    need_mingw
 }
 
 # Tests spend most of their time waiting.

@@ -37,7 +37,6 @@ build_cmocka() {
 
 need clang lld llvm cmake ninja-build patchelf python3 xz-utils
 mkdir -p "$tools"
-# Debian 12's MinGW links with msvcrt, where sley and its callers need the UCRT.
-install_conda_packages "$tools/mingw" gcc_impl_win-64=15.2 gxx_impl_win-64=15.2
+SLEY_WINDOWS_TOOLS=$tools need_mingw
 release=trixie in_debian "$tools/wine" amd64 unpack_wine
 in_debian "$tools/cmocka" amd64 build_cmocka

@@ -35,9 +35,8 @@ static int start(sley__thread *out, const sley__thread_main *main)
     if (!copy)
         return -ENOMEM;
     *copy = *main;
-    HANDLE thread = (HANDLE)_beginthreadex(/* NOLINT(*-int-to-ptr) */
-                                           NULL, STACK_SIZE, run, copy,
-                                           STACK_SIZE_PARAM_IS_A_RESERVATION, NULL);
+    uintptr_t started = _beginthreadex(NULL, STACK_SIZE, run, copy, STACK_SIZE_PARAM_IS_A_RESERVATION, NULL);
+    HANDLE thread = (HANDLE)started; /* NOLINT(*-int-to-ptr) */
     if (!thread) {
         free(copy);
         return -EAGAIN;
@@ -96,14 +95,12 @@ void sley__thread_yield(bool nap)
         SwitchToThread();
 }
 
-/* The mask is empty for a process whose threads are in several groups of processors. */
 int sley__usable_cpus(void)
 {
-    DWORD_PTR own, all;
-    if (GetProcessAffinityMask(GetCurrentProcess(), &own, &all) && own)
-        return __builtin_popcountll(own);
-    DWORD count = GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
-    return count ? (int)count : 1;
+    GROUP_AFFINITY affinity;
+    if (!GetThreadGroupAffinity(GetCurrentThread(), &affinity) || !affinity.Mask)
+        return 1;
+    return __builtin_popcountll(affinity.Mask);
 }
 
 sley_ns sley__clock_real(void)

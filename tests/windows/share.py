@@ -1,0 +1,92 @@
+"""Prints how many of the project's test cases passed under Wine: share.py BUILD_DIR CMOCKA_HEADERS
+
+The cases are counted in the sources, so those of programs that are not built for Windows count too.
+Those that passed are counted in CTest's log of its last run. A skipped case has not passed.
+"""
+
+import re
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+TABLE = re.compile(r"struct (?:CMUnitTest tests|row rows|scenario scenarios)\[\] = \{")
+TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|\'(?:\\.|[^\'\\])*\'|[{}]')
+
+
+def files(*patterns):
+    folders = [ROOT / "tests", *ROOT.glob("ext/*/tests")]
+    return sorted(path for folder in folders for each in patterns for path in folder.rglob(each))
+
+
+def make_empty_headers(folder):
+    """Stands in for the system's headers, so that a test's macros expand on any machine."""
+    for path in [*ROOT.glob("include/**/*.h*"), *ROOT.glob("src/**/*.h"), *ROOT.glob("ext/**/*.h"),
+                 *files("*.[ch]", "*.cpp")]:
+        for name in re.findall(r"#\s*include <(.+?)>", path.read_text()):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).touch()
+
+
+def count_in_table(source, options):
+    text = subprocess.check_output(["clang", "-E", "-P", "-w", *options, source], text=True)
+    table = TABLE.search(text)
+    if not table:
+        sys.exit(f"{source} has no table of tests")
+    depth = count = 0
+    for token in TOKEN.findall(text, table.end()):
+        count += token == "{" and depth == 0
+        depth += (token == "{") - (token == "}")
+        if depth < 0:
+            break
+    return count
+
+
+def program_of(source):
+    if source.name.endswith("_rows.c"):
+        return f"cancel_{source.stem.removesuffix('_rows')}_test"
+    return ("fail_" if source.parent.name == "fail" else "") + source.stem
+
+
+def count_cases(cmocka):
+    cases = Counter()
+    with tempfile.TemporaryDirectory() as empty:
+        make_empty_headers(Path(empty))
+        folders = [ROOT / "tests", ROOT / "include", ROOT / "src", *ROOT.glob("ext/*/include")]
+        options = ["-nostdinc", *(f"-I{folder}" for folder in [*folders, cmocka, empty])]
+        for source in files("*_test.c", "*_test.cpp", "*_rows.c"):
+            cases[program_of(source)] += count_in_table(source, options)
+    for script in files("*_test.py"):
+        cases[script.name] += len(re.findall(r"^\s*def test_", script.read_text(), re.M)) or 1
+    return cases
+
+
+def count_passed(log, cases):
+    passed = Counter()
+    for run in re.split(r"^\d+/\d+ Testing: ", log, flags=re.M)[1:]:
+        program = re.search(r'^Command: .*/(\w+_test)(?:\.exe|(\.py))"', run, re.M)
+        if not program:
+            continue
+        name = program[1] + (program[2] or "")
+        count = run.count("[       OK ]")
+        if program[2] and "\nTest Passed." in run:
+            count = cases[name] - sum(map(int, re.findall(r"\(skipped=(\d+)\)", run)))
+        passed[name] = max(passed[name], min(count, cases[name]))
+    return passed
+
+
+def main():
+    build, cmocka = sys.argv[1:]
+    cases = count_cases(cmocka)
+    log = Path(build, "Testing/Temporary/LastTest.log").read_text(errors="replace")
+    passed = count_passed(log, cases)
+    missing = ", ".join(f"{name} {count}" for name, count in (cases - passed).most_common())
+    print(f"cases that did not pass, by program (see tests/windows/left_out.txt): {missing}")
+    print(f"{passed.total()} of the project's {cases.total()} test cases passed under Wine: "
+          f"{100 * passed.total() / cases.total():.1f}%")
+
+
+if __name__ == "__main__":
+    main()
