@@ -56,6 +56,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c src/*.S)
 list(FILTER sources EXCLUDE REGEX "/src/platform/${other_platform}/")
 if(WIN32)
     set(SLEY_BACKENDS iocp)
+    # It needs the part of windows.h that NOUSER leaves out.
+    set_source_files_properties(src/platform/windows/io/names.c PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
     set(uring "")
 elseif(SLEY_HAVE_URING)
     set(SLEY_BACKENDS io_uring epoll)
@@ -75,6 +77,9 @@ sley_add_library(sley
     INCLUDE ${PROJECT_SOURCE_DIR}/src
     LINK ${SLEY_SYSTEM_LIBRARIES}
     ${uring})
+if(WIN32)
+    target_compile_options(sley-objects PRIVATE "$<$<COMPILE_LANGUAGE:C>:SHELL:-Xclang -include -Xclang platform/windows/host/own_code.h>")
+endif()
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
     enable_testing()

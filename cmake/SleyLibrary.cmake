@@ -43,7 +43,10 @@ function(sley_add_library name)
     target_compile_definitions(${objects} PRIVATE ${arg_DEFINE})
     # Padding, and an unwind entry for each function's cold part, add 7% of size and no speed.
     set(tight -fno-align-jumps -fno-align-labels -fno-align-loops -fno-reorder-blocks-and-partition)
-    if(NOT WIN32)
+    if(WIN32) # Reading windows.h takes longer than compiling most files.
+        target_precompile_headers(${objects} PRIVATE
+            "$<$<COMPILE_LANGUAGE:C>:${sley_SOURCE_DIR}/include/sley/platform.h>")
+    else()
         target_compile_options(${objects} PRIVATE
             "$<$<COMPILE_LANG_AND_ID:C,GNU>:${tight}>"
             "$<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition;-fno-plt>"

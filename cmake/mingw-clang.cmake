@@ -29,6 +29,8 @@ endforeach()
 set(CMAKE_SYSROOT ${SLEY_WINDOWS_TOOLS}/mingw/x86_64-w64-mingw32/sysroot/usr)
 set(CMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES
     ${sley_gcc}/include/c++ ${sley_gcc}/include/c++/x86_64-w64-mingw32)
+# Debian 12's clang 14 cannot compile <format> or the consteval functions in this libstdc++'s <chrono>.
+add_compile_definitions("$<$<COMPILE_LANGUAGE:CXX>:_GLIBCXX_CHRONO_IO_H;consteval=constexpr>")
 set(CMAKE_EXE_LINKER_FLAGS_INIT "-fuse-ld=lld -L${sley_gcc} -static")
 
 set(CMAKE_FIND_ROOT_PATH ${SLEY_WINDOWS_TOOLS}/cmocka)

@@ -21,10 +21,11 @@ if(WIN32)
     # support/platform.h declares what tests take from these headers.
     foreach(header arpa/inet glob linux/ipv6 linux/sockios linux/tcp net/if netinet/in netinet/tcp
             poll sys/epoll sys/eventfd sys/ioctl sys/mman sys/resource sys/socket sys/syscall
-            sys/utsname sys/wait termios)
+            sys/utsname sys/wait termios dlfcn sys/mount sys/prctl)
         file(CONFIGURE OUTPUT empty/${header}.h CONTENT "")
     endforeach()
     target_include_directories(sley-test-support INTERFACE ${CMAKE_CURRENT_BINARY_DIR}/empty)
+    target_include_directories(sley-test-support SYSTEM INTERFACE ${CMOCKA_INCLUDE_DIR})
 endif()
 if(SLEY_HAVE_URING)
     target_compile_definitions(sley-test-support INTERFACE SLEY_HAVE_URING)

@@ -311,7 +311,7 @@ static void begin_trial(struct point at)
                    this_row->name, at.way, at.order, at.wait, at.gap);
     watchdog_set(30);
     if (this_row->open)
-        this_row->open();
+        (this_row->open)();
     if (at.order == READY)
         release(NULL);
 }

@@ -14,7 +14,7 @@
 
 #define OLD "old text"
 #define NEW "new text"
-enum { SIZE = sizeof OLD - 1, LARGE = 600 << 10 };
+enum { LENGTH = sizeof OLD - 1, LARGE = 600 << 10 };
 
 static struct scene {
     sley_file *file, *opened;
@@ -22,11 +22,11 @@ static struct scene {
     sley_file_info info;
     sley_dir_entry *entries;
     char *text;
-    char got[SIZE + 1];
+    char got[LENGTH + 1];
     int fd;
 } s;
 
-#define OUT(pointer) ((__typeof__(&(pointer)))lend((void *)&(pointer), sizeof(void *)))
+#define LEND_POINTER(pointer) ((__typeof__(&(pointer)))lend((void *)&(pointer), sizeof(void *)))
 
 static void open_file(void)
 {
@@ -47,8 +47,8 @@ static bool exists(const char *path) { return access(path, F_OK) == 0; }
 /* `text` is what the file should hold now. */
 static void clear(const char *text)
 {
-    char now[SIZE + 1] = "";
-    check_equal(sley_await(sley_file_read(s.file, now, SIZE, 0)), strlen(text));
+    char now[LENGTH + 1] = "";
+    check_equal(sley_await(sley_file_read(s.file, now, LENGTH, 0)), strlen(text));
     check(strcmp(now, text) == 0);
     check_equal(sley_await(sley_file_close(s.file)), 0);
     check_equal(sley_await(sley_file_close(s.opened)), 0);
@@ -60,13 +60,13 @@ static void clear(const char *text)
     (void)remove("new");
 }
 
-MAKER(make_open, sley_file_open(OUT(s.opened), "file", O_RDONLY, 0))
-MAKER(make_create, sley_file_open(OUT(s.opened), "new", O_WRONLY | O_CREAT | O_EXCL, 0600))
-MAKER(make_open_stream, sley_file_open_stream(OUT(s.stream), "file", O_RDONLY, 0))
-MAKER(make_empty, sley_file_open_stream(OUT(s.stream), "file", O_WRONLY | O_TRUNC, 0))
+MAKER(make_open, sley_file_open(LEND_POINTER(s.opened), "file", O_RDONLY, 0))
+MAKER(make_create, sley_file_open(LEND_POINTER(s.opened), "new", O_WRONLY | O_CREAT | O_EXCL, 0600))
+MAKER(make_open_stream, sley_file_open_stream(LEND_POINTER(s.stream), "file", O_RDONLY, 0))
+MAKER(make_empty, sley_file_open_stream(LEND_POINTER(s.stream), "file", O_WRONLY | O_TRUNC, 0))
 MAKER(make_close, sley_file_close(s.file))
-MAKER(make_read, sley_file_read(s.file, LEND(s.got), SIZE, 0))
-MAKER(make_write, sley_file_write(s.file, lend_bytes(NEW, SIZE), SIZE, 0))
+MAKER(make_read, sley_file_read(s.file, LEND(s.got), LENGTH, 0))
+MAKER(make_write, sley_file_write(s.file, lend_bytes(NEW, LENGTH), LENGTH, 0))
 MAKER(make_sync, sley_file_sync(s.file))
 MAKER(make_truncate, sley_file_truncate(s.file, 0))
 MAKER(make_file_stat, sley_file_stat(s.file, LEND(s.info)))
@@ -76,7 +76,7 @@ MAKER(make_rename, sley_path_rename("file", "new"))
 MAKER(make_remove, sley_path_remove("file"))
 MAKER(make_dir, sley_dir_make("new", 0700))
 MAKER(make_dirs, sley_dir_make_all("new/inner", 0700))
-MAKER(make_list, sley_dir_list(OUT(s.entries), "."))
+MAKER(make_list, sley_dir_list(LEND_POINTER(s.entries), "."))
 
 static void audit_open(ssize_t result)
 {
@@ -101,7 +101,7 @@ static void audit_close(ssize_t result)
 
 static void audit_read(ssize_t result)
 {
-    check(!took_effect(result, SIZE) || strcmp(s.got, OLD) == 0);
+    check(!took_effect(result, LENGTH) || strcmp(s.got, OLD) == 0);
     clear(OLD);
 }
 
@@ -111,7 +111,7 @@ static void open_cold_stream(void)
     check_equal(sley_await(sley_file_open_stream(&s.stream, "file", O_RDONLY, 0)), 0);
 }
 
-MAKER(make_stream_read, sley_read_exact(s.stream, LEND(s.got), SIZE))
+MAKER(make_stream_read, sley_read_exact(s.stream, LEND(s.got), LENGTH))
 
 static void audit_stream_read(ssize_t result)
 {
@@ -124,8 +124,8 @@ static void audit_stream_read(ssize_t result)
 static void open_tmpfs_stream(void)
 {
     open_file();
-    int fd = memfd_create("file", MFD_CLOEXEC);
-    check_equal(pwrite(fd, OLD, SIZE, 0), SIZE);
+    int fd = temporary_file();
+    check_equal(pwrite(fd, OLD, LENGTH, 0), LENGTH);
     check_equal(sley_stream_from_fd(&s.stream, fd), 0);
 }
 
@@ -148,12 +148,12 @@ static void open_writing_stream(void)
     check_equal(sley_await(sley_file_open_stream(&s.stream, "file", O_WRONLY, 0)), 0);
 }
 
-MAKER(make_stream_write, sley_write(s.stream, lend_bytes(NEW, SIZE), SIZE))
+MAKER(make_stream_write, sley_write(s.stream, lend_bytes(NEW, LENGTH), LENGTH))
 
 static void audit_write(ssize_t result)
 {
     check(!s.stream || sley_await(sley_flush(s.stream)) == 0);
-    clear(took_effect(result, SIZE) ? NEW : OLD);
+    clear(took_effect(result, LENGTH) ? NEW : OLD);
 }
 
 MAKER(make_large_write, sley_write(s.stream, lend_bytes(pattern_at(0), LARGE), LARGE))
@@ -176,7 +176,7 @@ static void audit_sync(ssize_t result)
 
 static void audit_stat(ssize_t result)
 {
-    check_equal(s.info.size, took_effect(result, 0) ? SIZE : 0);
+    check_equal(s.info.size, took_effect(result, 0) ? LENGTH : 0);
     clear(OLD);
 }
 
@@ -202,23 +202,25 @@ static void audit_list(ssize_t result)
 }
 
 MAKER(make_sync_data, sley_file_sync_data(s.file))
-MAKER(make_file_mode, sley_file_set_mode(s.file, 0741))
-MAKER(make_path_mode, sley_path_set_mode("file", 0741))
+MAKER(make_file_mode, sley_file_set_mode(s.file, 0541))
+MAKER(make_path_mode, sley_path_set_mode("file", 0541))
 MAKER(make_file_times, sley_file_set_times(s.file, SLEY_KEEP_TIME, SLEY_S(7)))
 MAKER(make_path_times, sley_path_set_times("file", SLEY_KEEP_TIME, SLEY_S(7)))
 MAKER(make_link, sley_path_link("file", "new"))
 MAKER(make_symlink, sley_path_symlink("file", "new"))
 MAKER(make_copy, sley_path_copy("file", "new", 0))
-MAKER(make_read_link, sley_path_read_link(OUT(s.text), "new"))
-MAKER(make_real, sley_path_real(OUT(s.text), "new"))
-MAKER(make_temp_file, sley_file_open_temp(OUT(s.opened), OUT(s.text), ".", "temp"))
-MAKER(make_temp_dir, sley_dir_make_temp(OUT(s.text), ".", "temp"))
+MAKER(make_read_link, sley_path_read_link(LEND_POINTER(s.text), "new"))
+MAKER(make_real, sley_path_real(LEND_POINTER(s.text), "new"))
+MAKER(make_temp_file,
+      sley_file_open_temp(LEND_POINTER(s.opened), LEND_POINTER(s.text), ".", "temp"))
+MAKER(make_temp_dir, sley_dir_make_temp(LEND_POINTER(s.text), ".", "temp"))
 
 static void audit_attributes(ssize_t result)
 {
     struct stat now = {0};
     check_equal(stat("file", &now), 0);
-    check_equal((now.st_mode & 0777) == 0741 || now.st_mtime == 7, took_effect(result, 0));
+    check_equal((now.st_mode & 0777) == kept_of(0541) || now.st_mtim.tv_sec == 7,
+                took_effect(result, 0));
     clear(OLD);
 }
 
@@ -232,7 +234,7 @@ static void clear_and_find_nothing_else(void)
 
 static void audit_twin(ssize_t result)
 {
-    check_equal(exists("new"), took_effect(result, this_row->make == make_copy ? SIZE : 0));
+    check_equal(exists("new"), took_effect(result, this_row->make == make_copy ? LENGTH : 0));
     check(result < 0 || strcmp(text_of("new"), OLD) == 0);
     clear_and_find_nothing_else();
 }

@@ -13,7 +13,7 @@
 /* Messages have four bytes, of which the first is their number. */
 #define MESSAGE "1abc"
 #define MARKER "2end"
-enum { SIZE = 4 };
+enum { LENGTH = 4 };
 
 static struct scene {
     struct server server;
@@ -23,7 +23,7 @@ static struct scene {
     sley_udp *sender, *receiver;
     sley_demux *demux;
     sley_future *helper;
-    char got[SIZE], line[16];
+    char got[LENGTH], line[16];
     void *copy;
     sley_addr addrs[2];
     size_t count;
@@ -45,14 +45,14 @@ static void dial(void) { s.helper = sley_spawn(sley_connect(&s.far, s.server.add
 static bool dialled(void) { return join_and_release(s.helper) == 0 || !check(loop_was_closed()); }
 MAKER(make_accept,
       sley_accept(s.server.listener, (sley_stream **)lend((void *)&s.near, sizeof(void *))))
-#define FAR ((sley_stream **)lend((void *)&s.far, sizeof(void *)))
-MAKER(make_connect, sley_connect(FAR, s.server.address, NULL))
+#define FAR_END ((sley_stream **)lend((void *)&s.far, sizeof(void *)))
+MAKER(make_connect, sley_connect(FAR_END, s.server.address, NULL))
 
 static sley_op *make_connect_by_name(void)
 {
     char address[SLEY_ADDR_TEXT];
     (void)snprintf(address, sizeof address, "localhost%s", strchr(s.server.address, ':'));
-    return sley_connect(FAR, address, NULL);
+    return sley_connect(FAR_END, address, NULL);
 }
 
 static void close_connection(void)
@@ -94,7 +94,7 @@ static void open_deaf(void)
     s.silent = silent_port(&s.filler);
 }
 
-MAKER(make_stuck_connect, sley_connect(FAR, s.silent.address, NULL))
+MAKER(make_stuck_connect, sley_connect(FAR_END, s.silent.address, NULL))
 
 static void audit_stuck_connect(ssize_t result)
 {
@@ -107,7 +107,7 @@ static ssize_t greet(sley_stream *stream, void *unused)
 {
     (void)unused;
     s.count++;
-    check_equal(sley_try_write(stream, MESSAGE, SIZE), SIZE);
+    check_equal(sley_try_write(stream, MESSAGE, LENGTH), LENGTH);
     (void)read_end(stream);
     return 0;
 }
@@ -120,7 +120,7 @@ static sley_op *greet_until_draining(sley_stream *stream, void *unused)
 {
     (void)unused;
     s.count++;
-    check_equal(sley_try_write(stream, MESSAGE, SIZE), SIZE);
+    check_equal(sley_try_write(stream, MESSAGE, LENGTH), LENGTH);
     return sley_draining();
 }
 
@@ -239,8 +239,8 @@ MAKER(make_printf, sley_printf(s.near, "%d%s", 1, (const char *)lend_bytes("abc"
 static void audit_printf(ssize_t result)
 {
     sley_future *marking = sley_spawn(write_text(s.near, MARKER));
-    check(receives(s.far, took_effect(result, SIZE) ? MESSAGE MARKER : MARKER));
-    check_equal(join_and_release(marking), SIZE);
+    check(receives(s.far, took_effect(result, LENGTH) ? MESSAGE MARKER : MARKER));
+    check_equal(join_and_release(marking), LENGTH);
     (void)dialled();
     drop_streams(s.near, s.far);
 }
@@ -264,7 +264,7 @@ static void open_datagram_pair(void)
 
 static sley_op *send_op(const char *message)
 {
-    return s.far ? write_text(s.far, message) : sley_udp_send(s.sender, message, SIZE, NULL);
+    return s.far ? write_text(s.far, message) : sley_udp_send(s.sender, message, LENGTH, NULL);
 }
 
 static void send_message(void) { check_equal(sley_start(send_op(MESSAGE)), 0); }
@@ -294,24 +294,24 @@ static void open_full(void)
     open_datagram_pair();
     int fd = sley_udp_fd(s.sender);
     check_equal(setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){1}, sizeof(int)), 0);
-    while (send(fd, "fill", SIZE, MSG_DONTWAIT) == SIZE)
+    while (send(fd, "fill", LENGTH, MSG_DONTWAIT) == LENGTH)
         s.count++;
 }
 
 static void take_fillers(void)
 {
-    for (char filler[SIZE]; s.count != 0; s.count--)
-        check_equal(recv(sley_udp_fd(s.receiver), filler, SIZE, MSG_DONTWAIT), SIZE);
+    for (char filler[LENGTH]; s.count != 0; s.count--)
+        check_equal(recv(sley_udp_fd(s.receiver), filler, LENGTH, MSG_DONTWAIT), LENGTH);
 }
 
-MAKER(make_udp_recv, sley_udp_recv(s.receiver, LEND(s.got), SIZE, LEND(s.addrs)))
-MAKER(make_udp_send, sley_udp_send(s.sender, lend_bytes(MESSAGE, SIZE), SIZE, NULL))
+MAKER(make_udp_recv, sley_udp_recv(s.receiver, LEND(s.got), LENGTH, LEND(s.addrs)))
+MAKER(make_udp_send, sley_udp_send(s.sender, lend_bytes(MESSAGE, LENGTH), LENGTH, NULL))
 MAKER(make_udp_flush, sley_udp_flush(s.sender))
 
 static sley_op *make_udp_sendv(void)
 {
-    char *bytes = (char *)lend_bytes(MESSAGE, SIZE);
-    return sley_udp_sendv(s.sender, (struct iovec[]){{bytes, 1}, {bytes + 1, SIZE - 1}}, 2, NULL);
+    char *bytes = (char *)lend_bytes(MESSAGE, LENGTH);
+    return sley_udp_sendv(s.sender, (struct iovec[]){{bytes, 1}, {bytes + 1, LENGTH - 1}}, 2, NULL);
 }
 
 static void close_datagrams(void)
@@ -323,24 +323,24 @@ static void close_datagrams(void)
 static void check_arrivals(size_t expected)
 {
     size_t count = 0;
-    check_equal(sley_await(send_op(MARKER)), SIZE);
-    while (sley_await(sley_udp_recv(s.receiver, s.got, SIZE, NULL)) == SIZE &&
-           memcmp(s.got, MESSAGE, SIZE) == 0)
+    check_equal(sley_await(send_op(MARKER)), LENGTH);
+    while (sley_await(sley_udp_recv(s.receiver, s.got, LENGTH, NULL)) == LENGTH &&
+           memcmp(s.got, MESSAGE, LENGTH) == 0)
         count++;
-    check(memcmp(s.got, MARKER, SIZE) == 0);
+    check(memcmp(s.got, MARKER, LENGTH) == 0);
     check_equal(count, expected);
     close_datagrams();
 }
 
 static bool took_message(ssize_t result)
 {
-    bool took = took_effect(result, SIZE);
-    check_equal(memcmp(s.got, MESSAGE, SIZE) == 0, took);
+    bool took = took_effect(result, LENGTH);
+    check_equal(memcmp(s.got, MESSAGE, LENGTH) == 0, took);
     return took;
 }
 
 static void audit_udp_recv(ssize_t result) { check_arrivals(!took_message(result)); }
-static void audit_udp_send(ssize_t result) { check_arrivals(took_effect(result, SIZE)); }
+static void audit_udp_send(ssize_t result) { check_arrivals(took_effect(result, LENGTH)); }
 
 static void audit_udp_flush(ssize_t result)
 {
@@ -354,19 +354,19 @@ static bool seq_of(const void *message, size_t size, uint64_t *seq, void *unused
 {
     (void)unused;
     *seq = *(const unsigned char *)message;
-    return size == SIZE;
+    return size == LENGTH;
 }
 
 static ssize_t frame_size(const void *data, size_t size, void *unused)
 {
     (void)data, (void)size, (void)unused;
-    return SIZE;
+    return LENGTH;
 }
 
 static void count_unmatched(const void *message, size_t size, void *unused)
 {
     (void)unused;
-    s.count += check(size == SIZE && memcmp(message, MESSAGE, SIZE) == 0);
+    s.count += check(size == LENGTH && memcmp(message, MESSAGE, LENGTH) == 0);
 }
 
 static const sley_demux_options sorting = {
@@ -384,10 +384,10 @@ static void open_stream_demux(void)
     check_equal(sley_demux_stream(&s.demux, s.near, &sorting), 0);
 }
 
-MAKER(make_by_seq, sley_recv_by_seq(s.demux, '1', LEND(s.got), SIZE))
+MAKER(make_by_seq, sley_recv_by_seq(s.demux, '1', LEND(s.got), LENGTH))
 MAKER(make_by_seq_alloc,
       sley_recv_by_seq_alloc(s.demux, '1', (void **)lend((void *)&s.copy, sizeof s.copy)))
-MAKER(make_by_seq_from, sley_recv_by_seq_from(s.demux, '1', LEND(s.got), SIZE, LEND(s.addrs)))
+MAKER(make_by_seq_from, sley_recv_by_seq_from(s.demux, '1', LEND(s.got), LENGTH, LEND(s.addrs)))
 MAKER(make_wait_closed, sley_demux_wait_closed(s.demux))
 
 static void close_demux(void)
@@ -401,12 +401,12 @@ static void close_demux(void)
 static void audit_by_seq(ssize_t result)
 {
     if (s.copy)
-        memcpy(s.got, s.copy, SIZE);
+        memcpy(s.got, s.copy, LENGTH);
     free(s.copy);
     bool took = took_message(result);
     if (this_row->make == make_by_seq_from)
         check_equal(s.addrs[0].length != 0, took);
-    sley_op *marker = sley_recv_by_seq(s.demux, '2', s.got, SIZE);
+    sley_op *marker = sley_recv_by_seq(s.demux, '2', s.got, LENGTH);
     check_equal(sley_await(sley_all_ok(marker, send_op(MARKER))), 0);
     for (int i = 0; i < 3; i++) /* The hook's turn comes after that of a wait. */
         (void)sley_poll();
@@ -440,7 +440,7 @@ static const struct row rows[] = {
     ROW(sley_connect, "_unanswered", open_deaf, make_stuck_connect, NULL, audit_stuck_connect,
         ENDLESS | REAL | ANY_THREAD, 4),
     ROW(sley_serve, "", open_tcp, make_serve, dial, audit_serve, ENDLESS, 3),
-    ROW(sley_serve, "_on_a_pool", open_unix, make_serve_elsewhere, dial, audit_serve, ENDLESS, 3),
+    ROW(sley_serve, "_on_a_pool", open_tcp, make_serve_elsewhere, dial, audit_serve, ENDLESS, 3),
     ROW(sley_serve_ops, "", open_tcp, make_serve_ops, dial, audit_serve, ENDLESS, 3),
     ROW(sley_draining, "", open_names, make_draining, NULL, audit_draining, ENDLESS | ANY_THREAD),
     ROW(sley_peer_gone, "", open_unread, make_peer_gone, hang_up, audit_peer_gone, 0),

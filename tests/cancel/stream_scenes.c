@@ -272,7 +272,7 @@ void open_copy(void)
 void open_file_copy(void)
 {
     open_narrow();
-    int fd = memfd_create("source", MFD_CLOEXEC);
+    int fd = temporary_file();
     s.written = (size_t)2 * LARGE;
     check_equal(pwrite(fd, pattern_at(0), s.written, 0), s.written);
     check_equal(sley_stream_from_fd(&s.source, fd), 0);

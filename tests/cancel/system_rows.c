@@ -137,18 +137,12 @@ static void open_child(void)
 static void end_input(void) { close(s.fds[1]); }
 MAKER(make_process_wait, sley_process_wait(s.process))
 
-static void check_no_child(void)
-{
-    siginfo_t info;
-    check(waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) < 0 && errno == ECHILD);
-}
-
 static void audit_process_wait(ssize_t result)
 {
     (void)took_effect(result, 0);
     check_equal(sley_await(make_process_wait()), 0);
     sley_process_release(s.process);
-    check_no_child();
+    check(!has_unreaped_child());
 }
 
 static void open_capture(void) { s = (struct scene){0}; }
@@ -165,7 +159,7 @@ static void audit_process_run(ssize_t result)
 {
     check(!took_effect(result, 0) || s.capture.size == 4);
     check(strlen(s.output) == s.capture.size && memcmp(s.output, "text", s.capture.size) == 0);
-    check_no_child();
+    check(!has_unreaped_child());
 }
 
 static const struct row rows[] = {

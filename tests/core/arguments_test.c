@@ -138,6 +138,8 @@ static void options_that_contradict_each_other_are_explained(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_explained(sley_await(sley_process_run(argv, &cases[i].options)), cases[i].words);
 
+    if (!HAS_POSIX) /* There are no Unix sockets. */
+        return;
     sley_listener *listener;
     sley_socket_options shared = {.reuse_port = true};
     assert_explained(sley_listen(&listener, "unix:@sley-shared", &shared), "reuse_port");

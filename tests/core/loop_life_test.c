@@ -9,8 +9,9 @@ static void loop_uses_the_back_end_that_was_asked_for(void **state)
 {
     (void)state;
     assert_int_equal(sley_loop_close(), 0);
-    assert_int_equal(sley_loop_open(&(sley_loop_options){.backend = "epoll"}), 0);
-    assert_string_equal(sley_loop_backend(sley_this_loop()), "epoll");
+    const char *name = HAS_POSIX ? "epoll" : "iocp";
+    assert_int_equal(sley_loop_open(&(sley_loop_options){.backend = name}), 0);
+    assert_string_equal(sley_loop_backend(sley_this_loop()), name);
 
     assert_int_equal(sley_loop_close(), 0);
     const char *from_environment = getenv("SLEY_BACKEND");
@@ -221,7 +222,7 @@ static void log_goes_to_the_hook_or_else_to_standard_error_as_one_line(void **st
 static void strerror_describes_every_result(void **state)
 {
     (void)state;
-    assert_string_equal(sley_strerror(-ETIMEDOUT), strerror(ETIMEDOUT));
+    assert_string_equal(sley_strerror(-ENOENT), strerror(ENOENT));
     const ssize_t odd[] = {0, 1, -100000, INTPTR_MIN, INTPTR_MAX};
     for (size_t i = 0; i < COUNT_OF(odd); i++)
         assert_true(strlen(sley_strerror(odd[i])) > 0);

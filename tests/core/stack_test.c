@@ -143,8 +143,7 @@ static ssize_t overflow_by_one_frame(void *arg)
 
 static int overflow_between_neighbours(const char *how)
 {
-    struct sigaction action = {.sa_handler = report_canaries, .sa_flags = SA_ONSTACK};
-    check_equal(sigaction(SIGSEGV, &action, NULL), 0);
+    call_at_fault(report_canaries);
     sley_task_fn *fn = strcmp(how, "frame") == 0 ? overflow_by_one_frame : overflow_by_recursion;
     for (size_t i = 0; i < NEIGHBOURS; i++) {
         check_equal(sley_start(sley_task(hold_canary, (void *)&canaries[i])), 0);
@@ -231,7 +230,8 @@ static void other_faults_take_their_usual_course(void **state)
 {
     (void)state;
     const char *const ways[] = {"write", "raise"};
-    for (size_t i = 0; i < COUNT_OF(ways); i++) {
+    /* Without POSIX, raise() is a plain exit. */
+    for (size_t i = 0; i < (HAS_POSIX ? COUNT_OF(ways) : 1); i++) {
         struct child child;
         run_in_child(&child, fault_in_a_task, ways[i]);
         assert_int_equal(child.signal, SIGSEGV);

@@ -1,11 +1,15 @@
 # Tests that make sley's calls fail. They link copies of the static libraries in which each call
 # NAME that a calls_*.c file stands in for is renamed to faulty_NAME, so sley needs no hook.
-if(SLEY_SANITIZE MATCHES "thread" OR CMAKE_CROSSCOMPILING OR NOT CMAKE_OBJCOPY
+if(SLEY_SANITIZE MATCHES "thread" OR (CMAKE_CROSSCOMPILING AND NOT WIN32) OR NOT CMAKE_OBJCOPY
         OR CMAKE_INTERPROCEDURAL_OPTIMIZATION OR CMAKE_C_FLAGS MATCHES "-flto")
     return()
 endif()
 
-set(calls calls_memory.c calls_system.c)
+if(WIN32)
+    set(calls calls_memory.c windows/calls.c)
+else()
+    set(calls calls_memory.c calls_mapping.c calls_system.c)
+endif()
 if(SLEY_HAVE_URING)
     list(APPEND calls calls_uring.c)
 endif()
@@ -39,23 +43,29 @@ endfunction()
 
 sley_add_faulty(sley ${calls})
 target_link_libraries(sley-faulty INTERFACE ${SLEY_SYSTEM_LIBRARIES} ${CMOCKA_LIBRARY} ${CMAKE_DL_LIBS} m
-    $<TARGET_NAME_IF_EXISTS:Liburing::Liburing>)
+    pthread $<TARGET_NAME_IF_EXISTS:Liburing::Liburing>)
 
 add_library(fail-objects OBJECT ${calls} faults.c outcome.c sweep.c transfer.c)
 sley_compile_settings(fail-objects)
-target_include_directories(fail-objects PUBLIC .. ${CMOCKA_INCLUDE_DIR} PRIVATE ../../src)
+target_include_directories(fail-objects PRIVATE ../../src
+    PUBLIC $<TARGET_PROPERTY:sley-test-support,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(fail-objects PRIVATE sley-faulty)
 
 function(sley_add_fail_test name)
     add_executable(fail_${name}_test ${name}_test.c $<TARGET_OBJECTS:sley-test-objects>)
     sley_compile_settings(fail_${name}_test)
     target_link_libraries(fail_${name}_test PRIVATE fail-objects ${ARGN} sley-faulty)
+    target_link_options(fail_${name}_test PRIVATE $<TARGET_PROPERTY:sley-test-support,INTERFACE_LINK_OPTIONS>)
     sley_add_test(fail_${name} fail_${name}_test)
 endfunction()
 
 foreach(name flow sharing threads sockets system)
     sley_add_fail_test(${name})
 endforeach()
+
+if(WIN32) # The libraries beneath the extensions have no stand-ins there.
+    return()
+endif()
 
 # The test of an extension has the stand-ins for the library beneath it.
 function(sley_add_extension_fail_test name)

@@ -1,12 +1,11 @@
 /* Counts sley's calls, and picks those that fail. */
 #include "faults.h"
 
-#include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
 
-enum { MOST_ERRNO = 255 };
+enum { MOST_ERRNO = 1023 };
 
 static atomic_uint armed_kinds;
 static atomic_long calls_left, repeat, most_failures;
@@ -48,12 +47,4 @@ bool fault_strikes(fault_kind kind, int error, const char *name, const void *cal
         given[error] = true;
     errno = error;
     return true;
-}
-
-void place_print(const char *what, const void *caller)
-{
-    Dl_info info = {0};
-    dladdr(caller, &info);
-    (void)fprintf(stderr, "%s at %#zx\n", what,
-                  (size_t)((uintptr_t)caller - (uintptr_t)info.dli_fbase - 1));
 }

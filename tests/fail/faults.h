@@ -44,6 +44,15 @@ bool fault_strikes(fault_kind kind, int error, const char *name, const void *cal
 void *faulty_malloc(size_t size);
 void faulty_free(void *block);
 
+/* For stand-ins, to keep the books. */
+void *block_note(void *block, const void *caller);
+void block_forget(void *block);
+void mappings_note(ptrdiff_t bytes);
+size_t block_size(void *block);
+#define ALLOCATOR(stand_in, call)                                                           \
+    STAND_IN(void *, stand_in, block_note(call, __builtin_return_address(0)), FAULT_MEMORY, \
+             ENOMEM, NULL)
+
 size_t blocks_held(void);
 size_t bytes_mapped(void);
 /* Says where the newest `count` blocks were allocated. */

@@ -13,10 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/time.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { HANG_SECONDS = 10, MOST_REPORTS = 4 };
@@ -71,6 +67,7 @@ static void print_fault(void)
 static void on_crash(int signo)
 {
     print_fault();
+    (void)signal(signo, SIG_DFL);
     (void)raise(signo);
 }
 
@@ -108,7 +105,7 @@ static const char *leak_in(struct holdings now)
         return "memory is left";
     if (now.mapped > usual->mapped && !threads_hold_slabs)
         return "a mapping is left";
-    if (waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0)
+    if (has_unreaped_child())
         return "a child is left";
     return NULL;
 }
@@ -188,7 +185,9 @@ static void set_alarms(long period_us)
 {
     struct timeval period = {.tv_usec = period_us};
     check_equal(sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL), 0);
-    check_equal(setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL), 0);
+    check_equal(setitimer(ITIMER_REAL,
+                          &(struct itimerval){.it_interval = period, .it_value = period}, NULL),
+                0);
 }
 
 static rlim_t lowest_free_descriptor(void)
@@ -294,6 +293,8 @@ static void advance(bool more)
         return;
     }
     progress->mode++;
+    while (!HAS_POSIX && progress->mode >= HICCUP && progress->mode < FIRST_USE)
+        progress->mode++;
     /* A sanitizer needs address space of its own. */
     if (progress->mode == ADDRESSES && (UNDER_SANITIZER || scenario->shortage))
         progress->mode++;
@@ -302,21 +303,13 @@ static void advance(bool more)
     progress->nth = progress->mode == FIRST_USE ? 0 : first_point_of(progress->mode);
 }
 
-static void share_progress(int fd)
-{
-    progress = mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (progress == MAP_FAILED)
-        abort();
-}
-
 /* It ends by exit(), so that coverage is written and the sanitizer looks for leaks. */
 static int run_trials(const char *progress_fd)
 {
     static const sley__record_source one_by_one = {allocate_record, faulty_free};
-    share_progress((int)strtol(progress_fd, NULL, 10));
+    progress = shared_memory_map((int)strtol(progress_fd, NULL, 10), sizeof *progress);
     scenario = &table[progress->scenario];
-    struct sigaction crash = {.sa_handler = on_crash, .sa_flags = (int)SA_RESETHAND};
-    sigaction(SIGABRT, &crash, NULL);
+    (void)signal(SIGABRT, on_crash);
     if (!getenv("SLEY_TEST_LOG"))
         sley_log_set_hook(ignore_line, NULL);
     faults_limit(scenario->shortage);
@@ -366,9 +359,8 @@ static size_t run_children(int progress_fd)
 static void sweep(void **state)
 {
     scenario = *state;
-    int fd = memfd_create("progress", 0);
-    assert_int_equal(ftruncate(fd, sizeof *progress), 0);
-    share_progress(fd);
+    int fd = shared_memory_create(sizeof *progress);
+    progress = shared_memory_map(fd, sizeof *progress);
     *progress = (struct progress){.scenario = (size_t)(scenario - table)};
     progress->nth = first_point_of(ONCE);
     if (scenario->set_up)
@@ -389,9 +381,9 @@ static void sweep(void **state)
         unsetenv(name);
         free(setting);
     }
-    if (peer.pid)
+    if (HAS_POSIX && peer.pid)
         daemon_close(&peer);
-    munmap(progress, sizeof *progress);
+    shared_memory_unmap(progress, sizeof *progress);
     close(fd);
     assert_int_equal(failures, 0);
     assert_true(faults > 0); /* The stand-ins are in place. */

@@ -155,7 +155,7 @@ static void running_a_command(void)
     options.process.errors.kind = SLEY_STDIO_NULL;
     if (exits_well(sley_await(sley_process_run((const char *[]){"/bin/cat", NULL}, &options))))
         check(strcmp(text, "hello") == 0);
-    check(waitpid(-1, NULL, WNOHANG) < 0);
+    check(!has_unreaped_child());
 }
 
 /* The child ends when its input does, which is after its handle is gone. */

@@ -308,7 +308,7 @@ static int wait_for_nobody(const char *after_a_pool)
         sley_pool_destroy(pool);
     }
     sley_log_set_hook(print_until_the_wait, NULL);
-    alarm(20);
+    watchdog_set(20);
     sley_await(sley_key_wait(9));
     return 1;
 }
@@ -385,7 +385,7 @@ static void many_idle_threads_cost_little_to_watch(void **state)
     if (UNDER_SANITIZER)
         skip_because("a sanitizer makes each thread costly");
     skip_if_emulated("makes each thread costly");
-    pthread_t threads[300];
+    pthread_t threads[FEWER_IF_SLOW(300)];
     sley_event go = {0};
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         threads[i] = thread_start(wait_for_event, &go);

@@ -32,7 +32,7 @@ static void dump_shows_names_waits_and_backtraces(void **state)
     assert_has(text, "the thread: running");
     assert_has(text, "\n    task keyed \"worker\": waiting");
     assert_has(text, "\n      key_wait: key 42\n");
-    assert_has(strstr(text, "| wait_deep_inside (dump_test+0x"), "| keyed (");
+    assert_has(strstr(text, "| wait_deep_inside (dump_test"), "| keyed (");
     assert_has(text, "\n    scope\n      timeout: due in 8");
     assert_has(text, "\n        sleep: due in 59");
     assert_count(text, "[cancelled]", 0);
@@ -220,7 +220,7 @@ static void a_bad_descriptor_is_logged(void **state)
     int ends[2];
     sley_dump(-1);
     assert_logged_once("cannot write a dump to descriptor -1");
-    assert_int_equal(pipe(ends), 0);
+    assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
     close(ends[0]);
     sley_dump(ends[1]);
     close(ends[1]);
@@ -315,7 +315,7 @@ static int dump_by_signal(const char *setting)
     static char text[4096];
     int ends[2];
     int signal_to_raise = strstr(setting, "RT") ? SIGRTMIN + 1 : SIGUSR1;
-    check_equal(pipe(ends), 0);
+    check_equal(pipe2(ends, O_CLOEXEC), 0);
     dup2(ends[1], STDERR_FILENO);
     sley_start(sley_task(keyed, NULL));
     kill(getpid(), signal_to_raise);

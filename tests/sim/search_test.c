@@ -65,7 +65,6 @@ static ssize_t ignore_the_cancel(void *arg)
 
 static int search_by_name(const char *name)
 {
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     if (strcmp(name, "spin") == 0)
         return (int)SEARCH(ignore_the_cancel, NULL, .cancel_anywhere = true);
     sley_task_fn *test = strcmp(name, "fail") == 0   ? fail_beside_a_waiter

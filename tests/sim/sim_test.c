@@ -793,7 +793,6 @@ static ssize_t abort_at_the_fourth(void *arg)
 static int search_until_abort(const char *arg)
 {
     (void)arg;
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     return (int)search(abort_at_the_fourth, NULL, 10);
 }
 

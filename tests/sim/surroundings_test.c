@@ -21,7 +21,7 @@ static void signal_reaches_each_kind_of_wait_at_the_time_it_is_raised(void **sta
     sley_signals *set;
     sley_pool *pool;
     ssize_t results[3];
-    assert_int_equal(sley_signals_create(&set, (int[]){SIGHUP, SIGTERM}, 2), 0);
+    assert_int_equal(sley_signals_create(&set, (int[]){SIGINT, SIGTERM}, 2), 0);
     assert_int_equal(sley_pool_create(&pool, 2), 0);
     sley_future *waits = sley_spawn(
         sley_all_of(sley_into(&results[0], sley_on(sley_pool_executor(pool), sley_signal(SIGTERM))),
@@ -72,12 +72,12 @@ static void real_signal_still_ends_the_process(void **state)
 static void set_can_be_destroyed_on_either_side_of_its_simulation(void **state)
 {
     sley_signals *real, *simulated;
-    assert_int_equal(sley_signals_create(&real, (int[]){SIGUSR1}, 1), 0);
+    assert_int_equal(sley_signals_create(&real, (int[]){SIGTERM}, 1), 0);
     assert_int_equal(simulate(state), 0);
     sley_signals_destroy(real);
-    assert_true(signal(SIGUSR1, SIG_DFL) == SIG_DFL);
-    assert_int_equal(sley_signals_create(&simulated, (int[]){SIGUSR1}, 1), 0);
-    assert_int_equal(sley_sim_raise(SIGUSR1), 0);
+    assert_true(signal(SIGTERM, SIG_DFL) == SIG_DFL);
+    assert_int_equal(sley_signals_create(&simulated, (int[]){SIGTERM}, 1), 0);
+    assert_int_equal(sley_sim_raise(SIGTERM), 0);
     assert_int_equal(sley_loop_close(), 0);
     sley_signals_destroy(simulated);
 }

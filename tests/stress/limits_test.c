@@ -33,7 +33,7 @@ CAPPED_TEST(too_many_threads_and_too_large_stacks)
     check_equal(sley_await(sley_stack_size(MIB(1024) + 1, sley_task(succeed, NULL))), -EINVAL);
     check(logged("1 GiB"));
     check_equal(sley_await(sley_stack_size(MIB(1024), sley_task(succeed, NULL))),
-                UNDER_SANITIZER || emulator() ? 0 : -ENOMEM); /* Those have no cap. */
+                UNDER_SANITIZER || emulator() || !HAS_POSIX ? 0 : -ENOMEM); /* Those have no cap. */
 }
 
 CAPPED_TEST(strands_nested_too_deep)

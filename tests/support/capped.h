@@ -6,7 +6,6 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 
 enum { ROOM_MIB = 96, CPU_SECONDS = 10 };
 
@@ -29,11 +28,13 @@ static inline bool logged(const char *text)
 /* Sanitizers need address space without bound, and end a program that asks for too much. */
 static inline void apply_caps(void)
 {
+    sley_log_set_hook(keep_line, NULL);
+    if (!HAS_POSIX)
+        return;
     rlim_t bytes = address_space_bytes() + ((size_t)ROOM_MIB << 20);
     if (!UNDER_SANITIZER)
         check_equal(setrlimit(RLIMIT_AS, &(struct rlimit){bytes, bytes}), 0);
     check_equal(setrlimit(RLIMIT_CPU, &(struct rlimit){CPU_SECONDS, CPU_SECONDS}), 0);
-    sley_log_set_hook(keep_line, NULL);
 }
 
 /* Defines a test, whose body follows. The body runs in a child, so it uses check(). */

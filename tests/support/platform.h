@@ -43,9 +43,10 @@
         .name = #entry    \
     }
 
-#include "windows/posix.h"
-#ifndef __cplusplus
+#ifndef __cplusplus /* The macros would rename the members of classes. */
 #include "windows/absent.h"
+#include "windows/posix.h"
+#include "windows/scheduling.h"
 #endif
 
 #endif

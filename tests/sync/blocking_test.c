@@ -295,7 +295,7 @@ static void call_fails_if_no_thread_can_start(void **state)
 /* Runs in place of the next start of a thread, which then fails. */
 static _Atomic(void (*)(void)) while_a_start_fails;
 
-#if !UNDER_SANITIZER
+#if !UNDER_SANITIZER && HAS_POSIX
 __attribute__((visibility("default"))) int
 pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*routine)(void *), void *arg)
 {

@@ -17,7 +17,7 @@ static long next(sley_subscription *s)
 {
     long number;
     ssize_t result = sley_await(sley_subscription_recv(s, &number, sizeof number));
-    return result == sizeof number ? number : result;
+    return result == sizeof number ? number : (long)result;
 }
 
 static void subscribers_get_whole_messages_from_their_start_to_the_close(void **state)

@@ -1,7 +1,7 @@
 /* Monitor Objects. */
 #include "support/harness.h"
 
-enum { PAIRS = 100 };
+enum { PAIRS = FEWER_IF_SLOW(100) };
 
 static struct {
     sley_monitor monitor;

@@ -30,11 +30,18 @@ def make_empty_headers(folder):
             (folder / name).touch()
 
 
+def count_conformance(text):
+    """For a program that runs the stream conformance suite, or only the cases that it names."""
+    suite = "".join(path.read_text() for path in ROOT.glob("tests/support/conformance/*.c"))
+    names = re.findall(r"cmocka_unit_test\(\s*(\w+)\)", suite)
+    return sum(f'"{name}"' in text for name in names) or len(names)
+
+
 def count_in_table(source, options):
     text = subprocess.check_output(["clang", "-E", "-P", "-w", *options, source], text=True)
     table = TABLE.search(text)
     if not table:
-        sys.exit(f"{source} has no table of tests")
+        return count_conformance(text)
     depth = count = 0
     for token in TOKEN.findall(text, table.end()):
         count += token == "{" and depth == 0

@@ -10,7 +10,7 @@ enum { SLEY__SYMBOL_SIZE = 160 };
 
 /* Stores return addresses, innermost first, and gives their number. They are those of a stack that
  * was left in `context`, or with NULL the caller's. It omits frames that lie below `floor`, and
- * sley's own where it is a shared library. */
+ * sley's own unless it is a static library on Linux. */
 size_t sley__backtrace(const sley__context *context, const void *floor, uintptr_t frames[],
                        size_t most);
 

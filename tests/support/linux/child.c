@@ -39,3 +39,25 @@ void child_reap(struct child *child)
     child->exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
     child->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 }
+
+bool has_unreaped_child(void)
+{
+    return waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+int shared_memory_create(size_t size)
+{
+    int fd = memfd_create("shared", 0);
+    check_equal(ftruncate(fd, (off_t)size), 0);
+    return fd;
+}
+
+void *shared_memory_map(int fd, size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (memory == MAP_FAILED)
+        abort();
+    return memory;
+}
+
+void shared_memory_unmap(void *memory, size_t size) { munmap(memory, size); }

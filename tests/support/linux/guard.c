@@ -94,4 +94,10 @@ int run_simulated(const char *program, const struct CMUnitTest tests[], size_t n
     return failed || !ran;
 }
 
+void call_at_fault(void (*fn)(int signo))
+{
+    struct sigaction action = {.sa_handler = fn, .sa_flags = SA_ONSTACK};
+    check_equal(sigaction(SIGSEGV, &action, NULL), 0);
+}
+
 const char *const system_left_out = NULL;

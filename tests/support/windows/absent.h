@@ -45,7 +45,7 @@ struct rusage {
     long ru_nvcsw;
 };
 struct itimerval {
-    struct timeval it_value;
+    struct timeval it_interval, it_value;
 };
 struct sigaction {
     void (*sa_handler)(int signo);
@@ -92,6 +92,28 @@ struct in6_ifreq {
 };
 struct tcp_info {
     uint32_t tcpi_data_segs_in, tcpi_retransmits, tcpi_sacked, tcpi_unacked, tcpi_snd_wnd;
+};
+
+/* ---- Namespaces, and the rest that the tests of the core name ---- */
+
+int ABSENT(unshare), ABSENT(mount), ABSENT(geteuid), ABSENT(getegid), ABSENT(sched_getaffinity),
+    ABSENT(CPU_COUNT), ABSENT(prctl), ABSENT(mknod), ABSENT(alarm), ABSENT(WIFEXITED),
+    ABSENT(WEXITSTATUS);
+enum {
+    CLONE_NEWUSER = 400,
+    CLONE_NEWNS,
+    MS_REC,
+    MS_PRIVATE,
+    MS_BIND,
+    PR_SET_NAME,
+    RLIMIT_CPU,
+    RLIM_INFINITY,
+    SYS_membarrier,
+    SIGRTMIN,
+    SIGURG,
+    SIGWINCH,
+    EFD_CLOEXEC,
+    S_IFSOCK
 };
 
 #endif

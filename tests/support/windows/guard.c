@@ -30,9 +30,11 @@ void guard_begin(bool in_child)
         check(CloseHandle(CreateThread(NULL, 0, watch, NULL, 0, NULL)));
 }
 
+/* Under Wine, most calls of the system go through another process. */
 void watchdog_arm(int seconds)
 {
-    deadline = seconds ? system_now() + SLEY_S(seconds) : SLEY_FOREVER;
+    enum { SLOWDOWN = 4 };
+    deadline = seconds ? system_now() + SLEY_S(seconds) * SLOWDOWN : SLEY_FOREVER;
 }
 
 static const int crash_signals[] = {SIGSEGV, SIGILL, SIGFPE};
@@ -52,6 +54,21 @@ void crash_actions_restore(void)
     for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
         (void)signal(crash_signals[i], crash_actions[i]);
     SetUnhandledExceptionFilter(crash_filter);
+}
+
+static void (*at_fault)(int signo);
+
+static LONG WINAPI on_fault(EXCEPTION_POINTERS *fault)
+{
+    (void)fault;
+    at_fault(SIGSEGV);
+    return EXCEPTION_EXECUTE_HANDLER;
+}
+
+void call_at_fault(void (*fn)(int signo))
+{
+    at_fault = fn;
+    SetUnhandledExceptionFilter(on_fault);
 }
 
 /* Without fork() the tests share a process, so one that meets the real world is skipped. */

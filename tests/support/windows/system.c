@@ -37,20 +37,21 @@ void system_sleep(sley_ns duration)
 }
 
 /* Windows opens handles of its own accord, so only those that sley records as its own are counted.
- * The linker leads its two calls here. Handles are multiples of four. */
+ * The linker leads its two calls here. Handles are multiples of four, and simulated descriptors lie
+ * beyond the table. */
 static atomic_bool owned[1 << 20];
 static atomic_size_t owned_count;
 
 int __wrap_sley__fd_own(int fd)
 {
-    if (fd >= 0 && !atomic_exchange(&owned[fd / 4], true))
+    if ((size_t)fd / 4 < COUNT_OF(owned) && !atomic_exchange(&owned[fd / 4], true))
         owned_count++;
     return fd;
 }
 
 void __wrap_sley__fd_disown(int fd)
 {
-    if (fd >= 0 && atomic_exchange(&owned[fd / 4], false))
+    if ((size_t)fd / 4 < COUNT_OF(owned) && atomic_exchange(&owned[fd / 4], false))
         owned_count--;
 }
 

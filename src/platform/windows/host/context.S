@@ -22,7 +22,13 @@
 /* A floating-point mode is MXCSR in its low half, and the x87 control word above that. */
 #define MXCSR_CONTROL 0xffc0
 
-    .text
+/* The linker sorts these sections by name: see own_code.h. */
+    .globl sley__code_begin, sley__code_end
+    .section .text$sley_begin, "xr"
+sley__code_begin: int3
+    .section .text$sley_end, "xr"
+sley__code_end: int3
+    .section .text$sley_code, "xr"
 
 .macro store_fp_mode base
     stmxcsr 8(\base)

@@ -11,6 +11,12 @@
 
 /* A place in context.S whose unwind entry describes what every left context has on its stack. */
 extern const char sley__context_left[];
+extern const char sley__code_begin[], sley__code_end[];
+
+static bool is_own_code(uintptr_t address)
+{
+    return address >= (uintptr_t)sley__code_begin && address <= (uintptr_t)sley__code_end;
+}
 
 /* Moves to the caller's frame. False at the outermost one. */
 static bool unwind(CONTEXT *frame)
@@ -36,7 +42,7 @@ size_t sley__backtrace(const sley__context *context, const void *floor, uintptr_
     }
     size_t count = 0;
     while (count < most && unwind(&frame))
-        if (frame.Rsp >= (uintptr_t)floor)
+        if (frame.Rsp >= (uintptr_t)floor && !is_own_code(frame.Rip))
             frames[count++] = frame.Rip;
     return count;
 }
