@@ -6,6 +6,7 @@
 
 #include "memory/audit_hooks.h"
 #include "memory/bulk.h"
+#include "memory/large.h"
 #include "memory/slab.h"
 #include "platform/host/fork.h"
 #include "platform/host/mutex.h"
@@ -45,6 +46,7 @@ const sley__record_source *sley__records_source;
 typedef struct thread_cache {
     sley__record_cache lists; /* First, so that sley__tls.records points to both. */
     batch_stack spares[SLEY__RECORD_KINDS];
+    sley__large_cache large;
     unsigned number; /* Picks the thread's arena. */
     unsigned surpluses_trimmed;
 } thread_cache;
@@ -137,6 +139,7 @@ static void empty_thread_cache(thread_cache *cache)
     }
     sley__host_unlock(&global_mutex);
     cache->lists = (sley__record_cache){0};
+    sley__large_cache_empty(&cache->large);
 }
 
 static void destroy_thread_cache(void *cache)
@@ -185,11 +188,11 @@ static void *allocate(size_t size, bool is_op)
     if (sley__records_source)
         return sley__records_source->allocate(size, is_op);
     unsigned kind = sley__record_kind(size);
-    if (kind == SLEY__RECORD_LARGE)
-        return malloc(size);
     thread_cache *cache = own_cache();
     if (!cache)
         return NULL;
+    if (kind == SLEY__RECORD_LARGE)
+        return sley__large_alloc(&cache->large, size);
     if (cache->lists.first[kind]) /* The cache was bypassed. */
         return sley__record_pop(kind);
     if (cache->spares[kind].top) {
@@ -223,7 +226,8 @@ static void release(void *record, unsigned kind)
         return;
     }
     if (kind == SLEY__RECORD_LARGE) {
-        free(record);
+        thread_cache *present = present_cache();
+        sley__large_free(present ? &present->large : NULL, record);
         return;
     }
     thread_cache *cache = own_cache();

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A record's kind is its size in steps, less one. Larger ones come from malloc. */
+/* A record's kind is its size in steps, less one. Larger ones come from large.h. */
 enum { SLEY__RECORD_STEP = 32, SLEY__RECORD_KINDS = 24, SLEY__RECORD_LARGE = SLEY__RECORD_KINDS };
 
 typedef struct sley__record {

@@ -1,6 +1,7 @@
 /* The reserves for steps that cannot fail, and the trimming of large buffers. */
 #include "io/transport/linger.c" /* NOLINT(bugprone-suspicious-include): for its reserve. */
 
+#include "memory/large.h"
 #include "support/net.h"
 #include "support/streams.h"
 
@@ -108,7 +109,24 @@ static void large_buffer_is_kept_until_a_whole_period_has_not_used_it(void **sta
     assert_false(sley__bulk_any_idle());
 }
 
-RUN_TESTS(connection_test(close_with_no_memory_still_delivers_everything),
+static void a_thread_keeps_a_mebibyte_of_medium_buffers_for_the_next_tick(void **state)
+{
+    (void)state;
+    sley__large_cache cache = {0};
+    void *records[200];
+    for (size_t i = 0; i < COUNT_OF(records); i++)
+        records[i] = memset(sley__large_alloc(&cache, 8000), 0, 8000);
+    for (size_t i = 0; i < COUNT_OF(records); i++)
+        sley__large_free(&cache, records[i]);
+    assert_int_equal(cache.bytes, 1 << 20);
+    void *reused = sley__large_alloc(&cache, 5000);
+    assert_int_equal(cache.bytes, (1 << 20) - 8192);
+    sley__large_free(NULL, reused);
+    sley__large_cache_empty(&cache);
+}
+
+RUN_TESTS(cmocka_unit_test(a_thread_keeps_a_mebibyte_of_medium_buffers_for_the_next_tick),
+          connection_test(close_with_no_memory_still_delivers_everything),
           connection_test(close_past_the_reserve_resets_and_says_so),
           cmocka_unit_test(scope_is_cancelled_later_even_with_no_memory),
           cmocka_unit_test(large_buffer_is_kept_until_a_whole_period_has_not_used_it))
