@@ -162,7 +162,7 @@ static ssize_t end_without_head(sley__http1 *h, const window *w, ssize_t result)
         return SLEY__HTTP1_HTTP2;
     sley__web_request_init(&h->req, &http1, h->site, h->stream, NULL, 0);
     h->req.method = "GET";
-    h->keep_alive = false;
+    h->keep_alive = h->continue_due = false;
     int status = (int)-result;
     result = sley__web_request_refuse(&h->req, status);
     if (result >= 0 && status != 408)

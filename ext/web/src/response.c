@@ -40,7 +40,7 @@ static int admit_head(const sley_web_request *req)
     int status = sley__web_request_admit(req);
     if (status == 0 && req->response.state != SLEY__WEB_UNSENT)
         return misuse(req, -EALREADY, "the handler has responded already");
-    return status;
+    return status == 0 && sley_cancelled() ? -ECANCELED : status;
 }
 
 /* Moves the response on after a call that sends its head has given `result`. */
