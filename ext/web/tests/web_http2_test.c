@@ -253,7 +253,7 @@ static void head_gets_no_body(void **state)
     check(r->ended && r->size == 0 && handlers.result == -EPIPE);
 }
 
-static void bad_requests_reach_no_handler_and_keep_the_connection(void **state)
+static void bad_requests_reach_no_handler(void **state)
 {
     (void)state;
     check_equal(h2_fetch(p, "GET /a/../b", "")->status, 400);
@@ -264,7 +264,9 @@ static void bad_requests_reach_no_handler_and_keep_the_connection(void **state)
                                "content-length: 3\n"};
     for (size_t i = 0; i < COUNT_OF(malformed); i++) {
         struct h2_reply *r = h2_fetch(p, "GET /", malformed[i]);
-        check(r->reset && !r->ended && r->reset_code != NGHTTP2_NO_ERROR);
+        /* Some versions of nghttp2 end the connection, and others the stream. */
+        check(!r->status && (r->reset ? r->reset_code : p->goaway_code) != NGHTTP2_NO_ERROR);
+        reconnect();
     }
     check_equal(handlers.began, 0);
     check(says_hello());
@@ -548,21 +550,21 @@ static void a_client_may_reset_500_streams_and_then_25_a_second(void **state)
     h2_goes_away(p, NGHTTP2_ENHANCE_YOUR_CALM);
 }
 
-static void send_unknown_frames(size_t count)
+static void send_unasked_pongs(size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        h2_send(p, 0xf7, 0, 0, NULL, 0);
+        h2_send(p, NGHTTP2_PING, NGHTTP2_FLAG_ACK, 0, "8 bytes.", 8);
 }
 
 static void a_client_may_send_1000_idle_frames_and_then_100_a_second(void **state)
 {
     (void)state;
-    send_unknown_frames(1000);
+    send_unasked_pongs(1000);
     h2_sync(p);
     check_equal(sley_await(sley_sleep(SLEY_S(4))), 0);
-    send_unknown_frames(400);
+    send_unasked_pongs(400);
     check(says_hello());
-    send_unknown_frames(110);
+    send_unasked_pongs(110);
     h2_goes_away(p, NGHTTP2_ENHANCE_YOUR_CALM);
 }
 
@@ -611,7 +613,10 @@ ATTACK(resets_that_the_client_provokes_end_the_connection)
         h2_send_number(p, NGHTTP2_WINDOW_UPDATE, r->id, INT32_MAX);
         h2_await(p, r);
     }
-    check(p->got_goaway && h2_goes_away(p, NGHTTP2_ENHANCE_YOUR_CALM));
+    /* Later versions of nghttp2 do not let it happen even once. */
+    bool at_once = p->next_id == 3;
+    check(p->got_goaway &&
+          h2_goes_away(p, at_once ? NGHTTP2_FLOW_CONTROL_ERROR : NGHTTP2_ENHANCE_YOUR_CALM));
 }
 
 ATTACK(large_heads_get_431_or_414)
@@ -719,7 +724,7 @@ static void the_limit_on_streams_is_an_option(void **state)
 
 RUN_TESTS(served(a_handler_sees_the_head_as_in_http_1),
           served(a_response_has_its_headers_but_none_about_the_connection),
-          served(head_gets_no_body), served(bad_requests_reach_no_handler_and_keep_the_connection),
+          served(head_gets_no_body), served(bad_requests_reach_no_handler),
           served(a_slow_handler_holds_up_no_other), served(a_body_with_trailers_is_read_whole),
           served(a_body_that_is_cut_short_never_looks_whole),
           served(continue_is_sent_at_the_first_read),
