@@ -172,7 +172,8 @@ static sley__web_route *new_route(const parts *p, size_t text_size)
     return route;
 }
 
-int sley_web_route(sley_web_router *router, const char *pattern, sley_web_handler *handler, void *arg)
+int sley_web_route(sley_web_router *router, const char *pattern, sley_web_handler *handler,
+                   void *arg)
 {
     parts p;
     if (!router || !pattern || !handler)

@@ -84,7 +84,7 @@ int http1_get(sley_stream *s)
     static const char name[] = "\r\nContent-Length: ";
     int status = http1_get_head(s);
     const char *length = strstr(http1_reply.head, name);
-    ssize_t result = length               ? get_bytes(s, strtoul(length + sizeof name - 1, NULL, 10))
+    ssize_t result = length ? get_bytes(s, strtoul(length + sizeof name - 1, NULL, 10))
                      : http1_has(CHUNKED) ? get_chunks(s)
                                           : 0;
     return result < 0 ? (int)result : status;

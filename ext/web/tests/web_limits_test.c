@@ -25,12 +25,12 @@ static int flood(const char *head, const char *piece, sley_ns pause)
 {
     sley_stream *s = http1_call(&site, head);
     size_t size = strlen(piece), count = pause ? 1 : sizeof filler / size;
-    for (size_t i = 0; i < count; i++)
-        memcpy(filler + i * size, piece, size);
+    for (size_t i = 0; i < count * size; i++)
+        filler[i] = piece[i % size];
     const void *answer;
-    while (sley_await(sley_any_of(sley_peek(s, &answer, 1),
-                                  sley_sequence(sley_write(s, filler, count * size),
-                                                sley_sleep(pause)))) == 1)
+    while (sley_await(sley_any_of(
+               sley_peek(s, &answer, 1),
+               sley_sequence(sley_write(s, filler, count * size), sley_sleep(pause)))) == 1)
         continue;
     int status = http1_get(s);
     sley_stream_close(s);
@@ -276,4 +276,11 @@ CAPPED_TEST(every_seed_passes_and_a_cancel_anywhere_leaks_nothing)
         print_error("%s\n", last_line);
 }
 
-RUN_TESTS(cmocka_unit_test(endless_input_is_refused),cmocka_unit_test(a_request_may_reach_each_limit_and_not_pass_it),cmocka_unit_test(slow_clients_are_dropped_on_time),cmocka_unit_test(a_steady_upload_may_outlast_the_time_limit_and_raise_its_size_limit),cmocka_unit_test(a_client_that_never_reads_is_reset),cmocka_unit_test(a_response_has_a_hundred_headers_at_most),cmocka_unit_test(an_idle_connection_has_no_stack_and_takes_a_kibibyte_at_most),cmocka_unit_test(every_seed_passes_and_a_cancel_anywhere_leaks_nothing))
+RUN_TESTS(cmocka_unit_test(endless_input_is_refused),
+          cmocka_unit_test(a_request_may_reach_each_limit_and_not_pass_it),
+          cmocka_unit_test(slow_clients_are_dropped_on_time),
+          cmocka_unit_test(a_steady_upload_may_outlast_the_time_limit_and_raise_its_size_limit),
+          cmocka_unit_test(a_client_that_never_reads_is_reset),
+          cmocka_unit_test(a_response_has_a_hundred_headers_at_most),
+          cmocka_unit_test(an_idle_connection_has_no_stack_and_takes_a_kibibyte_at_most),
+          cmocka_unit_test(every_seed_passes_and_a_cancel_anywhere_leaks_nothing))

@@ -89,8 +89,8 @@ static const struct {
 };
 
 static const char *const bad_chunks[] = {
-    "\r\n",       "-1\r\n",      "0x1\r\n",        "1 \r\n",          "1\nx",
-    "1\r\nxy\r\n", "1;\r\n",      "1;a=\"\r\n",     "1;a\nb\r\n",      "10000000000000001\r\n",
+    "\r\n",        "-1\r\n",        "0x1\r\n",       "1 \r\n",     "1\nx",
+    "1\r\nxy\r\n", "1;\r\n",        "1;a=\"\r\n",    "1;a\nb\r\n", "10000000000000001\r\n",
     "0\r\nA\r\n",  "0\r\n a:b\r\n", "0\r\nA: b\n\n",
 };
 
@@ -339,18 +339,19 @@ HANDLER(write_side_by_side)
     http1_put(near, "copied");
     sley_stream_close(near);
     bool sized = strcmp(sley_web_path(req), "/sized") == 0;
-    ssize_t result = sley_await(sley_sequence(
-        sley_web_begin(req, 200, NULL, sized ? LARGE + 7 : SLEY_WEB_UNKNOWN_SIZE),
-        sley_all_of(sley_web_copy(req, far, UINT64_MAX), sley_web_write(req, "!", 1)),
-        sley_web_write(req, large, LARGE)));
+    ssize_t result = sley_await(
+        sley_sequence(sley_web_begin(req, 200, NULL, sized ? LARGE + 7 : SLEY_WEB_UNKNOWN_SIZE),
+                      sley_all_of(sley_web_copy(req, far, UINT64_MAX), sley_web_write(req, "!", 1)),
+                      sley_web_write(req, large, LARGE)));
     sley_stream_close(far);
     return result;
 }
 
 TEST(large_and_concurrent_writes_arrive_whole_and_in_order)
 {
-    sley_stream *s = serve_and_call(write_side_by_side, REQUEST("GET /whole", "") REQUEST(
-                                                            "GET /", "") REQUEST("GET /sized", ""));
+    sley_stream *s =
+        serve_and_call(write_side_by_side,
+                       REQUEST("GET /whole", "") REQUEST("GET /", "") REQUEST("GET /sized", ""));
     assert_true(http1_get(s) == 200 && http1_reply.size == LARGE);
     assert_true(http1_get(s) == 200 && http1_reply.size == LARGE + 7);
     assert_memory_equal(http1_reply.body, "copied!", 7);
@@ -362,7 +363,8 @@ HANDLER(switch_protocols)
 {
     sley_stream *s;
     ssize_t result = sley_await(sley_web_upgrade(req, "echo", &s));
-    return result == -EPROTO ? sley_await(sley_web_text(req, 426, "")) : sley_await(sley_copy(s, s));
+    return result == -EPROTO ? sley_await(sley_web_text(req, 426, ""))
+                             : sley_await(sley_copy(s, s));
 }
 
 TEST(an_upgrade_hands_over_the_bytes_after_the_head)
@@ -386,9 +388,10 @@ HANDLER(say_route)
 
 static sley_stream *serve_routes(void)
 {
-    static const char *const patterns[] = {"/files/{rest...}",     "GET /users/{id}", "GET /users/me",
-                                           "DELETE /users/{id}",   "GET /",           "GET /a b",
-                                           "PUT /users/{id}/{rest...}"};
+    static const char *const patterns[] = {
+        "/files/{rest...}",         "GET /users/{id}", "GET /users/me",
+        "DELETE /users/{id}",       "GET /",           "GET /a b",
+        "PUT /users/{id}/{rest...}"};
     for (size_t i = 0; i < COUNT_OF(patterns); i++)
         check_equal(sley_web_route(router, patterns[i], say_route, (void *)patterns[i]), 0);
     return http1_open(&site, sley_web_dispatch, router, NULL), http1_call(&site, "");
@@ -447,9 +450,8 @@ TEST(a_wrapper_covers_every_spelling_of_its_path)
 
 TEST(a_router_with_a_bad_route_refuses_to_serve)
 {
-    static const char *const bad[] = {"",         "GET",       "get /",    "GET/",  "/{a...}/b",
-                                      "/a{b}",    "/{}",       "/{a}/{a}", "/{a",   "/:id",
-                                      "/files/*", "/a?b"};
+    static const char *const bad[] = {"",    "GET",      "get /", "GET/", "/{a...}/b", "/a{b}",
+                                      "/{}", "/{a}/{a}", "/{a",   "/:id", "/files/*",  "/a?b"};
     assert_int_equal(sley_web_router_create(&router), 0);
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         assert_int_equal(sley_web_route(router, bad[i], say_path, NULL), -EINVAL);
@@ -535,6 +537,7 @@ TEST(draining_closes_idle_connections_on_every_worker_and_finishes_requests)
     for (size_t i = 0; i < COUNT_OF(idle); i++) {
         idle[i] = call_held(held_requests[0]);
         sley_event_set(&release, 0);
+        assert_int_equal(sley_await(sley_event_wait(&ended)), 0);
         assert_true(http1_gets(idle[i], 200, "late"));
     }
     sley_stream *busy = call_held(held_requests[0]);
@@ -575,4 +578,20 @@ TEST(a_request_stays_on_its_thread_and_outlives_what_its_handler_starts)
 }
 
 #define T(name) cmocka_unit_test_setup_teardown(name, clear, stop)
-RUN_TESTS(T(what_is_ambiguous_gets_its_status_and_a_close),T(what_real_clients_send_works_however_it_is_split),T(pipelined_heads_of_all_sizes_are_answered_in_order),T(continue_is_sent_only_when_the_body_is_read),T(a_small_unread_body_is_skipped_and_a_large_one_closes),T(a_body_is_relayed_piece_by_piece_and_one_cut_short_does_not_look_whole),T(a_failure_gives_500_or_a_reset),T(text_cannot_break_out_of_a_header),T(head_and_204_have_no_body),T(large_and_concurrent_writes_arrive_whole_and_in_order),T(an_upgrade_hands_over_the_bytes_after_the_head),T(the_most_literal_route_for_the_method_wins),T(a_wrapper_covers_every_spelling_of_its_path),T(a_router_with_a_bad_route_refuses_to_serve),T(a_handler_is_cancelled_when_its_client_closes_or_resets),T(a_client_that_half_closes_gets_its_answer),T(draining_closes_idle_connections_on_every_worker_and_finishes_requests),T(the_end_of_the_grace_resets_a_response_that_has_begun),T(a_request_stays_on_its_thread_and_outlives_what_its_handler_starts))
+RUN_TESTS(T(what_is_ambiguous_gets_its_status_and_a_close),
+          T(what_real_clients_send_works_however_it_is_split),
+          T(pipelined_heads_of_all_sizes_are_answered_in_order),
+          T(continue_is_sent_only_when_the_body_is_read),
+          T(a_small_unread_body_is_skipped_and_a_large_one_closes),
+          T(a_body_is_relayed_piece_by_piece_and_one_cut_short_does_not_look_whole),
+          T(a_failure_gives_500_or_a_reset), T(text_cannot_break_out_of_a_header),
+          T(head_and_204_have_no_body), T(large_and_concurrent_writes_arrive_whole_and_in_order),
+          T(an_upgrade_hands_over_the_bytes_after_the_head),
+          T(the_most_literal_route_for_the_method_wins),
+          T(a_wrapper_covers_every_spelling_of_its_path),
+          T(a_router_with_a_bad_route_refuses_to_serve),
+          T(a_handler_is_cancelled_when_its_client_closes_or_resets),
+          T(a_client_that_half_closes_gets_its_answer),
+          T(draining_closes_idle_connections_on_every_worker_and_finishes_requests),
+          T(the_end_of_the_grace_resets_a_response_that_has_begun),
+          T(a_request_stays_on_its_thread_and_outlives_what_its_handler_starts))
