@@ -4,7 +4,7 @@
 #ifndef SLEY_COROUTINE_H
 #define SLEY_COROUTINE_H
 
-#include <sley/base.h>
+#include <sley/future.h>
 
 SLEY_BEGIN_DECLS
 
@@ -35,6 +35,18 @@ typedef struct sley_coroutine_class {
  * Cancel:  what it awaits is cancelled, and later awaits give -ECANCELED. It runs to its end.
  * Borrows: `co` and `cls` until `destroy` is called. */
 SLEY_API SLEY_USE sley_op *sley_coroutine_op(sley_coroutine *co, const sley_coroutine_class *cls);
+
+/** sley_start() of sley_coroutine_op(). A coroutine that ends at once so needs no future.
+ *
+ * Returns: whether it is gone already: it has ended, or there was no memory to begin it. */
+SLEY_API bool sley_coroutine_start(sley_coroutine *co, const sley_coroutine_class *cls);
+
+/** Right after a sley_coroutine_start() that gave false: makes a future for the coroutine, as
+ * sley_spawn() would have. From now on its class is `cls`.
+ *
+ * Returns: the future; or NULL, with the coroutine cancelled, if there is no memory. */
+SLEY_API SLEY_USE sley_future *sley_coroutine_future(sley_coroutine *co,
+                                                     const sley_coroutine_class *cls);
 
 /** sley_await() for the coroutine that is running. In a task it is sley_await() itself.
  *

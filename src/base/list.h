@@ -105,6 +105,17 @@ static inline void sley__list_remove(sley__list *list, sley__link *link)
     }
 }
 
+/* Puts `link` in the place of the member `old`. */
+static inline void sley__list_replace(sley__list *list, sley__link *old, sley__link *link)
+{
+    *link = *old;
+    if (list->first == old)
+        list->first = link;
+    else
+        link->prev->next = link;
+    (link->next ? link->next : list->first)->prev = link;
+}
+
 /* The list is not empty. */
 static inline sley__link *sley__list_pop_last(sley__list *list)
 {

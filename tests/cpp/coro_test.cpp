@@ -243,6 +243,34 @@ void a_lambdas_captures_live_as_long_as_its_coroutine(void ** /*state*/)
     assert_trace("saw-d");
 }
 
+void a_spawn_keeps_the_outcome_whether_or_not_it_had_to_wait(void ** /*state*/)
+{
+    auto at_once = [](bool throws) -> coro<token> {
+        if (throws)
+            throw std::runtime_error("at once");
+        co_return make_token("value");
+    };
+    sley::spawned<token> handle = sley::spawn(at_once(false));
+    assert_true(handle.done());
+    handle = sley::spawn(at_once(true));
+    assert_trace("value");
+    assert_string_equal(thrown_by(handle).c_str(), "at once");
+    (void)sley::spawn(at_once(true));
+    assert_logged_once("at once");
+
+    auto parent = []() -> coro<void> {
+        (void)sley::spawn(token_after(sley_sleep(AGES), "younger"));
+        co_await forever();
+    };
+    auto both = [&]() -> coro<void> {
+        auto older = sley::spawn(parent());
+        sley_scope_cancel(0);
+        co_return;
+    };
+    (void)error_of(sley::scoped(both));
+    assert_trace("unwound younger");
+}
+
 void scopes_and_context_are_inherited(void ** /*state*/)
 {
     static int key;
@@ -373,6 +401,7 @@ RUN_TESTS(cmocka_unit_test(a_coroutine_awaits_any_kind_of_op),
           cmocka_unit_test(the_forms_for_ranges_keep_the_order),
           cmocka_unit_test(a_losers_value_is_destroyed_unless_into_keeps_it),
           cmocka_unit_test(a_lambdas_captures_live_as_long_as_its_coroutine),
+          cmocka_unit_test(a_spawn_keeps_the_outcome_whether_or_not_it_had_to_wait),
           cmocka_unit_test(scopes_and_context_are_inherited),
           cmocka_unit_test(a_scope_guard_needs_a_stack),
           cmocka_unit_test(coroutines_share_a_lock_and_a_channel_on_a_pool),

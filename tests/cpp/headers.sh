@@ -25,3 +25,15 @@ for version in -std=c++17 -std=c++20 -std=c++2b '-std=c++20 -fno-exceptions -fno
     "$compiler" "${language[@]}" "${flags[@]}" "${folders[@]/#/-I}" "${headers[@]}" \
         tests/cpp/macros.cpp
 done
+
+# Each misuse must be refused for its own reason. One run of the compiler reports them all.
+errors=$("$compiler" -std=c++20 "${flags[@]}" -Iinclude tests/cpp/misuses.txt 2>&1 || true)
+refused() {
+    [[ $(grep -c "error.*$2" <<<"$errors") == "$1" ]] || {
+        echo "$errors"
+        exit 1
+    }
+}
+refused 1 'a bool is no result code'
+refused 3 'nodiscard'
+refused 1 'would never run'

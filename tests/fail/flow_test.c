@@ -62,16 +62,28 @@ static ssize_t double_success(ssize_t result, void *counter)
     return result < 0 ? result : 2 * result;
 }
 
+static sley_coroutine *stepper_new(void)
+{
+    struct stepper *self = sley_frame_alloc(sizeof *self);
+    if (self)
+        self->step = 0;
+    return (sley_coroutine *)self;
+}
+
 static void coroutines(void)
 {
     static const sley_coroutine_class cls = {.resume = stepper_resume, .destroy = stepper_destroy};
     int translated = 0;
-    struct stepper *self = sley_frame_alloc(sizeof *self);
-    if (self)
-        self->step = 0;
-    sley_op *op = self ? sley_coroutine_op(&self->co, &cls) : NULL;
-    gives(sley_translate(op, double_success, &translated), 14);
+    sley_coroutine *co = stepper_new();
+    sley_op *op = co ? sley_coroutine_op(co, &cls) : NULL;
+    bool doubled = gives(sley_translate(op, double_success, &translated), 14);
     check(translated == 1);
+    if (!doubled)
+        return;
+    co = stepper_new();
+    sley_future *f = co && !sley_coroutine_start(co, &cls) ? sley_coroutine_future(co, &cls) : NULL;
+    gives(sley_join(f), 7);
+    sley_future_release(f);
 }
 
 static ssize_t start_children(void *ended)

@@ -29,7 +29,16 @@ template <class Held, class Promise> class awaiter
 
 #ifdef __cpp_exceptions
     bool await_suspend(std::coroutine_handle<>) noexcept { return start(); }
-    T await_resume() { return take().value(); }
+
+    SLEY__EAGER T await_resume()
+    {
+        if constexpr (std::is_same_v<Op, coro<T>>)
+            return std::move(op_.outcome_).value();
+        else if constexpr (Op::may_be_ready)
+            return op_.value(promise_.root().op.result);
+        else
+            return take().value();
+    }
 #else
     bool await_suspend(std::coroutine_handle<>) noexcept
     {
@@ -43,14 +52,14 @@ template <class Held, class Promise> class awaiter
 
   private:
     /* Tells whether the coroutine is suspended. */
-    bool start() noexcept
+    SLEY__EAGER bool start() noexcept
     {
         sley_coroutine *co = &promise_.root().op;
         if constexpr (std::is_same_v<Op, yield_op>) {
             return sley_coroutine_yield(co);
         } else if constexpr (std::is_same_v<Op, coro<T>>) {
             if (op_.promise_) {
-                promise_.call(op_.hand_over(&op_.outcome_));
+                promise_.root().call(op_.hand_over(&op_.outcome_));
                 return true;
             }
         } else if constexpr (Op::may_be_ready) {
@@ -88,6 +97,50 @@ template <class Held, class Promise> class awaiter
 #endif
 };
 
+#ifdef __cpp_exceptions
+/* Awaits a typed op whose outcome follows from its code alone. That takes one word of the frame. */
+template <class Op, class Promise> class code_awaiter
+{
+  public:
+    template <class X> code_awaiter(X &&x, Promise &)
+    {
+        if constexpr (!std::is_same_v<Op, yield_op>)
+            op_ = detail::adapt(std::forward<X>(x)).make();
+    }
+
+    static bool await_ready() noexcept { return false; }
+
+    template <class P> bool await_suspend(std::coroutine_handle<P> awaiting) noexcept
+    {
+        sley_op *unstarted = op_;
+        co_ = &awaiting.promise().root().op;
+        if constexpr (std::is_same_v<Op, yield_op>)
+            return sley_coroutine_yield(co_);
+        else
+            return sley_coroutine_await(co_, unstarted);
+    }
+
+    typename Op::value_type await_resume() const
+    {
+        if constexpr (!Op::is_raw)
+            insist(co_->result);
+        return static_cast<typename Op::value_type>(co_->result);
+    }
+
+  private:
+    union {
+        sley_op *op_ = nullptr;
+        sley_coroutine *co_;
+    };
+};
+
+template <class X, class Promise>
+using awaiter_for = std::conditional_t<op_for<X>::is_code_alone, code_awaiter<op_for<X>, Promise>,
+                                       awaiter<adapted<X>, Promise>>;
+#else
+template <class X, class Promise> using awaiter_for = awaiter<adapted<X>, Promise>;
+#endif
+
 template <class T> struct promise_base : frame {
     /* Where its outcome goes. If this is NULL, C code runs the op and gets a number alone. */
     result<T> *out = nullptr;
@@ -103,25 +156,27 @@ template <class T> struct promise_base : frame {
 #endif
     }
 
+    void set_code(ssize_t code) noexcept
+    {
+        if (innermost)
+            op.result = code;
+    }
+
     void set_failure(failure why) noexcept
     {
-        op.result = out ? why.code : report(why);
+        set_code(out ? why.code : report(why));
         if (out)
             out->set_failure(std::move(why));
     }
 
-    template <class X> awaiter<adapted<X>, promise_base> await_transform(X &&x)
+    template <class X> awaiter_for<X, promise_base> await_transform(X &&x)
     {
         return {std::forward<X>(x), *this};
     }
 };
 
 template <class T> struct promise : promise_base<T> {
-    coro<T> get_return_object() noexcept
-    {
-        this->handle = std::coroutine_handle<promise>::from_promise(*this);
-        return coro<T>(this);
-    }
+    coro<T> get_return_object() noexcept { return coro<T>(this); }
 
     void return_value(T &&value) { give(std::move(value)); }
     void return_value(const T &value) { give(value); }
@@ -129,11 +184,11 @@ template <class T> struct promise : promise_base<T> {
   private:
     template <class Value> void give(Value &&value)
     {
-        this->op.result = 0;
+        this->set_code(0);
         if (this->out)
-            this->out->emplace(std::forward<Value>(value));
+            this->out->fill(std::forward<Value>(value));
         else if constexpr (is_code<T>)
-            this->op.result = static_cast<ssize_t>(value);
+            this->set_code(static_cast<ssize_t>(value));
     }
 };
 
@@ -142,9 +197,9 @@ template <> struct promise<void> : promise_base<void> {
 
     void return_void() noexcept
     {
-        op.result = 0;
+        set_code(0);
         if (out)
-            out->emplace();
+            out->fill();
     }
 };
 
@@ -175,12 +230,12 @@ template <class T> class [[nodiscard]] coro : public detail::typed_op<coro<T>, T
     using promise_type = detail::promise<T>;
 
     /** One that is empty, and would fail with -EINVAL. */
-    coro() noexcept : outcome_(failure(-EINVAL)) {}
+    coro() = default;
 
     /** Leaves `other` empty. */
     coro(coro &&other) noexcept
         : promise_(std::exchange(other.promise_, nullptr)),
-          outcome_(failure(promise_ || !other.lacks_memory() ? -EINVAL : -ENOMEM))
+          outcome_(failure(other.lacks_memory() ? -ENOMEM : -ECANCELED))
     {
     }
 
@@ -194,36 +249,67 @@ template <class T> class [[nodiscard]] coro : public detail::typed_op<coro<T>, T
     }
 
     /** Discards the coroutine if it has not been run. */
-    ~coro()
+    SLEY__EAGER ~coro()
     {
         if (promise_)
-            promise_->handle.destroy();
+            promise_->handle().destroy();
     }
 
     /** As sley::to_op(). */
     [[nodiscard]] sley_op *release() noexcept
     {
         detail::refuse_bool<T>();
-        return promise_ ? hand_over(nullptr).to_op() : unusable();
+        return promise_ ? to_op(hand_over(nullptr)) : unusable();
     }
 
     /* What detail::typed_op asks for. */
     /// \cond
     static constexpr bool knows_code = true;
 
-    sley_op *make() noexcept { return promise_ ? hand_over(&outcome_).to_op() : unusable(); }
+    sley_op *make() noexcept { return promise_ ? to_op(hand_over(&outcome_)) : unusable(); }
     ssize_t code() const noexcept { return outcome_.why().code; }
+    result<T> &outcome() noexcept { return outcome_; }
     result<T> take(ssize_t code) { return detail::take_stored(outcome_, code); }
 
     /* Gives an op that stores its outcome in `owner`, and at its end calls `owner->drop()`. */
     template <class Owner> sley_op *make_for(Owner *owner) noexcept
     {
         if (promise_)
-            return hand_over(owner).template to_op<end_for<Owner>>();
+            return sley_coroutine_op(&hand_over(owner).op,
+                                     detail::frame::op_class<end_for<Owner>>());
         sley_op *failing = unusable();
         owner->set_failure(outcome_.why());
         owner->drop();
         return failing;
+    }
+
+    /* Starts it in the caller's scope. If it ends at once, this gives NULL, with the outcome in
+     * `now`. Otherwise future_for() is due. */
+    promise_type *start_into(result<T> &now) noexcept
+    {
+        promise_type *root = std::exchange(promise_, nullptr);
+        if (!root) {
+            sley_discard(unusable());
+            now.set_failure(outcome_.why());
+            return nullptr;
+        }
+        root->out = &now;
+        return sley_coroutine_start(&root->op, detail::frame::op_class()) ? nullptr : root;
+    }
+
+    /* Sends the outcome to `owner`, as make_for() does. For want of memory, which a NULL `owner`
+     * also means, it cancels the coroutine and gives NULL. */
+    template <class Owner> static sley_future *future_for(promise_type &root, Owner *owner) noexcept
+    {
+        root.out = owner;
+        sley_future *future =
+            sley_coroutine_future(&root.op, owner ? detail::frame::op_class<end_for<Owner>>()
+                                                  : detail::frame::op_class());
+        if (owner)
+            return future;
+        sley_future_cancel(future);
+        sley_future_release(future);
+        return nullptr;
     }
 
     /* Gives a task that runs it. There every await parks the task, so run() returns at the end. */
@@ -233,7 +319,7 @@ template <class T> class [[nodiscard]] coro : public detail::typed_op<coro<T>, T
             auto *self = static_cast<coro *>(arg);
             promise_type &root = self->hand_over(&self->outcome_);
             root.run();
-            root.handle.destroy();
+            root.handle().destroy();
             return self->code();
         };
         return promise_ ? sley_task(body, this) : unusable();
@@ -246,22 +332,26 @@ template <class T> class [[nodiscard]] coro : public detail::typed_op<coro<T>, T
     template <class, class> friend class detail::awaiter;
 
     explicit coro(promise_type *promise) noexcept
-        : promise_(promise), outcome_(failure(promise ? -EINVAL : -ENOMEM))
+        : promise_(promise), outcome_(failure(promise ? -ECANCELED : -ENOMEM))
     {
     }
 
     template <class Owner> static void end_for(detail::frame &root) noexcept
     {
         auto *owner = static_cast<Owner *>(static_cast<promise_type &>(root).out);
-        root.handle.destroy();
+        root.handle().destroy();
         owner->drop();
+    }
+
+    static sley_op *to_op(detail::frame &root) noexcept
+    {
+        return sley_coroutine_op(&root.op, detail::frame::op_class());
     }
 
     bool lacks_memory() const noexcept { return code() == -ENOMEM; }
 
     promise_type &hand_over(result<T> *out) noexcept
     {
-        outcome_.set_failure(failure(-ECANCELED)); /* In case it never starts. */
         promise_->out = out;
         return *std::exchange(promise_, nullptr);
     }
@@ -276,14 +366,10 @@ template <class T> class [[nodiscard]] coro : public detail::typed_op<coro<T>, T
     }
 
     promise_type *promise_ = nullptr;
-    result<T> outcome_;
+    result<T> outcome_; /* It stays -ECANCELED if the coroutine never starts. */
 };
 
-inline coro<void> detail::promise<void>::get_return_object() noexcept
-{
-    handle = std::coroutine_handle<promise>::from_promise(*this);
-    return coro<void>(this);
-}
+inline coro<void> detail::promise<void>::get_return_object() noexcept { return coro<void>(this); }
 
 /** Runs a coroutine, and those that it awaits directly, in a task. That costs a stack, and allows
  * what needs one: a sley::scope, a sley_monitor, and code that calls sley_await(). */

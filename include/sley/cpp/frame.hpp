@@ -16,10 +16,15 @@ namespace sley::detail
  * frame, the root. No frame resumes another. Each returns to run(), which resumes the next, so the
  * stack stays flat whether or not the compiler makes tail calls. */
 struct frame : small_object {
-    sley_coroutine op; /* Only a root's is used. */
-    std::coroutine_handle<> handle;
-    frame *caller = nullptr; /* NULL in a root. */
-    frame *link = this;      /* In a root, the innermost frame. In any other, the root. */
+    struct nested {
+        frame *caller, *root;
+    };
+
+    union {
+        sley_coroutine op; /* In a root. */
+        nested in;         /* In any other frame. */
+    };
+    frame *innermost = this; /* NULL unless this is a root. */
 #ifndef __cpp_exceptions
     /* With no exception to throw, an await that fails ends the coroutine where it is suspended.
      * This takes the outcome of the await that is under way, and tells whether it has done that. */
@@ -28,38 +33,45 @@ struct frame : small_object {
     bool failed = false;
 #endif
 
-    frame &root() noexcept { return caller ? *link : *this; }
+    frame &root() noexcept { return innermost ? *this : *in.root; }
 
-    static void destroy(frame &root) noexcept { root.handle.destroy(); }
-
-    /* Makes this frame a root, which `end` is to destroy. */
-    template <void (*end)(frame &root) noexcept = destroy> sley_op *to_op() noexcept
+    /* With gcc, clang and MSVC, a promise's place in its frame depends only on its alignment. */
+    std::coroutine_handle<> handle() noexcept
     {
-        static constexpr sley_coroutine_class cls = {resume_op, destroy_op<end>, backtrace};
-        return sley_coroutine_op(&op, &cls);
+        return std::coroutine_handle<frame>::from_promise(*this);
     }
 
-    /* Makes `callee` the next to be resumed. */
+    static void destroy(frame &root) noexcept { root.handle().destroy(); }
+
+    /* The class of a root's op. `end` is to destroy the root. */
+    template <void (*end)(frame &root) noexcept = destroy>
+    static const sley_coroutine_class *op_class() noexcept
+    {
+        static constexpr sley_coroutine_class cls = {resume_op, destroy_op<end>, backtrace};
+        return &cls;
+    }
+
+    /* On a root: makes `callee` the innermost frame, and so the next to be resumed. */
     void call(frame &callee) noexcept
     {
-        callee.caller = this;
-        callee.link = &root();
-        callee.link->link = &callee;
+        callee.in = {innermost, this};
+        callee.innermost = nullptr;
+        innermost = &callee;
     }
 
     /* On a root: runs the chain until it waits or has ended, and tells whether it has ended. */
     bool run() noexcept
     {
         for (;;) {
-            frame *inner = link;
+            frame *inner = innermost;
             if (!inner->step()) {
-                if (link == inner)
+                if (innermost == inner)
                     return false;
             } else if (inner == this) {
                 return true;
             } else {
-                link = inner->caller;
-                inner->handle.destroy();
+                innermost = inner->in.caller;
+                inner->handle().destroy();
             }
         }
     }
@@ -71,11 +83,11 @@ struct frame : small_object {
 #ifndef __cpp_exceptions
         if (fails && fails(pending))
             return true;
-        handle.resume();
-        return handle.done() || failed;
+        handle().resume();
+        return handle().done() || failed;
 #else
-        handle.resume();
-        return handle.done();
+        handle().resume();
+        return handle().done();
 #endif
     }
 
@@ -87,9 +99,9 @@ struct frame : small_object {
     static size_t backtrace(const sley_coroutine *co, uintptr_t functions[], size_t most) noexcept
     {
         size_t n = 0;
-        for (const frame *f = reinterpret_cast<const frame *>(co)->link; f && n < most;
-             f = f->caller)
-            std::memcpy(&functions[n++], f->handle.address(), sizeof functions[0]);
+        frame &root = of(const_cast<sley_coroutine *>(co));
+        for (frame *f = root.innermost; f && n < most; f = f == &root ? nullptr : f->in.caller)
+            std::memcpy(&functions[n++], f->handle().address(), sizeof functions[0]);
         return n;
     }
 };

@@ -34,16 +34,15 @@ template <rule how> class verdict
     /* Calls `keep` with the value of the child, if it has one and is not a loser. */
     template <class Child, class Keep> void take(Child &from, size_t index, Keep keep)
     {
-        ssize_t own = from.code();
-        auto outcome = from.take(own);
-        bool decided = code_ < 0 ? own == code_ : static_cast<size_t>(code_) == index;
-        if (is_race(how) && !decided)
-            return;
+        auto &outcome = from.outcome();
+        bool decided = code_ < 0 ? from.code() == code_ : static_cast<size_t>(code_) == index;
+        bool counts = decided || !is_race(how);
         explained_ |= decided;
-        if (outcome)
+        if (counts && outcome)
             keep(std::move(*outcome));
-        else if (failure_.code == 0 || (code_ < 0 && decided && failure_.code != code_))
+        else if (counts && (failure_.code == 0 || (decided && code_ < 0 && failure_.code != code_)))
             failure_ = outcome.why();
+        outcome.drop_value();
     }
 
     /* An op of C in all_of() has its failure as its value, so that alone does not fail the group.
@@ -119,11 +118,15 @@ template <class Range, class Op> struct range_storage {
 
     template <class From> range_storage(From &&range, bool keeps_all)
     {
-        for (auto &&element : range) {
-            if constexpr (std::is_lvalue_reference_v<From>)
-                children.emplace_back(detail::adapt(std::forward<decltype(element)>(element)));
-            else
-                children.emplace_back(detail::adapt(std::move(element)));
+        if constexpr (std::is_same_v<plain<From>, decltype(children)>) {
+            children.swap(range);
+        } else {
+            for (auto &&element : range) {
+                if constexpr (std::is_lvalue_reference_v<From>)
+                    children.emplace_back(detail::adapt(std::forward<decltype(element)>(element)));
+                else
+                    children.emplace_back(detail::adapt(std::move(element)));
+            }
         }
         if (keeps_all) /* So that no value is lost later for want of memory. */
             kept.reserve(children.size());

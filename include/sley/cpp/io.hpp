@@ -14,7 +14,7 @@ namespace sley
 {
 
 /** A parameter that borrows bytes to read: text, or anything with `data()` and `size()`, such as a
- * std::span. A string literal counts without its final zero. */
+ * std::span. An array of `char` is text, which ends before its first zero if it has one. */
 struct bytes {
     /** From a pointer and a size. */
     bytes(const void *first, size_t count) noexcept : data(first), size(count) {}
@@ -22,7 +22,11 @@ struct bytes {
     /** From text, an array or a container. */
     template <class From> bytes(const From &from) noexcept
     {
-        if constexpr (std::is_convertible_v<const From &, std::string_view>) {
+        if constexpr (std::is_array_v<From> && std::is_same_v<std::remove_extent_t<From>, char>) {
+            data = from;
+            size = std::string_view(from, sizeof from).find('\0');
+            size = size < sizeof from ? size : sizeof from;
+        } else if constexpr (std::is_convertible_v<const From &, std::string_view>) {
             std::string_view text = from;
             data = text.data();
             size = text.size();

@@ -13,6 +13,14 @@
 #include <utility>
 #include <variant>
 
+/* For the few steps of each spawn and await. gcc finds a coroutine too large to inline them into.
+ */
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
+#define SLEY__EAGER __attribute__((always_inline))
+#else
+#define SLEY__EAGER
+#endif
+
 namespace sley
 {
 
@@ -129,6 +137,26 @@ template <class T> class [[nodiscard]] result
         failure_.exception = nullptr;
     }
 
+    /** Takes the outcome of `other`, which keeps only its errno. `T` need not be assignable. */
+    void take_over(result &other)
+    {
+        value_.reset();
+        if (other.value_)
+            value_.emplace(std::move(*other.value_));
+        other.value_.reset();
+        failure_ = std::move(other.failure_);
+    }
+
+    /** As emplace(), for one that holds neither a value nor an exception. */
+    template <class... Args> void fill(Args &&...args)
+    {
+        value_.emplace(std::forward<Args>(args)...);
+        failure_.code = 0;
+    }
+
+    /** Destroys the value, if it has one. */
+    void drop_value() noexcept { value_.reset(); }
+
     /** Makes it a failure. */
     void set_failure(failure why) noexcept
     {
@@ -220,11 +248,13 @@ template <class T> ssize_t code_of(const result<T> &outcome) noexcept
         return outcome ? 0 : report(outcome.why());
 }
 
+[[noreturn]] inline void raise(ssize_t code) { failure(code).raise(); }
+
 /* For a call of the C library that returns 0 or a negative errno. */
 inline void insist(ssize_t code)
 {
     if (code < 0)
-        failure(code).raise();
+        raise(code);
 }
 
 } // namespace detail

@@ -19,10 +19,8 @@ template <class T> struct shared_outcome : allocated<stored<T>>, result<T> {
     void drop() noexcept
     {
         /* Acquire and release: the one that frees it has seen all that the other did with it. */
-        if (!shared && !dropped.load(std::memory_order_relaxed)) {
-            dropped.store(true, std::memory_order_relaxed);
-        } else if (dropped.load(std::memory_order_acquire) ||
-                   dropped.exchange(true, std::memory_order_acq_rel)) {
+        if (dropped.load(std::memory_order_acquire) ||
+            dropped.exchange(true, std::memory_order_acq_rel)) {
             if (this->why().exception) /* Nobody has taken it. */
                 report(this->why());
             delete this;
@@ -30,7 +28,6 @@ template <class T> struct shared_outcome : allocated<stored<T>>, result<T> {
     }
 
     std::atomic<bool> dropped{false};
-    bool shared = false; /* Until then, only the thread that spawns can reach it. */
 };
 
 /* Gives an op of C that runs `child`, stores its outcome in `out`, and drops that. */
@@ -69,15 +66,25 @@ template <class Held, class T> class [[nodiscard]] join_op : public typed_op<joi
     static constexpr bool may_be_ready = true;
 
     explicit join_op(Held &&from) noexcept : from_(std::forward<Held>(from)) {}
-    bool ready() const noexcept { return from_.done(); }
-    sley_op *make() noexcept { return sley_join(from_.get()); }
+    bool ready() noexcept { return from_.collect(); }
+
+    sley_op *make() noexcept
+    {
+        return from_.future_ ? sley_join(from_.future_.get()) : sley_ready(from_.now_.why().code);
+    }
 
     result<T> take(ssize_t code)
     {
-        ssize_t own = 0;
-        if (!sley_future_done(from_.get(), &own) || (code < 0 && code != own))
+        if (code < 0 ? !from_.ended_with(code) : !from_.collect())
             return failure(code);
-        return from_.take(own);
+        return from_.take();
+    }
+
+    SLEY__EAGER T value(ssize_t code)
+    {
+        if (code >= 0 && from_.now_.ok() && !std::exchange(from_.empty_, true))
+            return std::move(from_.now_).value();
+        return take(code).value();
     }
 
   private:
@@ -111,12 +118,25 @@ template <class T> class [[nodiscard]] spawned
     /** One that is empty. */
     spawned() = default;
 
+    /** Leaves `other` empty. */
+    spawned(spawned &&other) noexcept { take_over(other); }
+
+    /** Drops its own op, which goes on, and leaves `other` empty. */
+    spawned &operator=(spawned &&other) noexcept
+    {
+        if (this != &other) {
+            report_untaken();
+            take_over(other);
+        }
+        return *this;
+    }
+
+    SLEY__EAGER ~spawned() { report_untaken(); }
+
     /** Tells whether the op has ended. */
-    bool done() const noexcept { return sley_future_done(get(), nullptr); }
+    bool done() const noexcept { return sley_future_done(future_.get(), nullptr); }
     /** Cancels the op without waiting, as sley_future_cancel() does. */
-    void cancel() const noexcept { sley_future_cancel(get()); }
-    /** The future, for the calls of C. */
-    sley_future *get() const noexcept { return future_.get(); }
+    void cancel() const noexcept { sley_future_cancel(future_.get()); }
 
   private:
     friend detail::spawner;
@@ -124,25 +144,62 @@ template <class T> class [[nodiscard]] spawned
 
     static void drop(detail::shared_outcome<T> *outcome) noexcept { outcome->drop(); }
 
-    /* For a future that has ended with `code`. */
-    result<T> take(ssize_t code)
+    void report_untaken() noexcept
     {
-        if (!future_)
-            return failure(code);
-        if (!outcome_) {
-            sley_log("a sley::spawned was awaited again: its value can be taken only once");
-            return failure(-EINVAL);
-        }
-        auto from = std::move(outcome_);
-        if (from->ok())
-            return std::move(*from.get());
-        result<T> failed = from->why().code == code ? from->why() : failure(code);
-        from->set_failure(failure(code));
-        return failed;
+        if (now_.why().exception)
+            detail::report(now_.why());
     }
 
+    void take_over(spawned &other) noexcept
+    {
+        now_.take_over(other.now_);
+        future_ = std::move(other.future_);
+        outcome_ = std::move(other.outcome_);
+        empty_ = std::exchange(other.empty_, true);
+    }
+
+    /* Tells whether the op has ended, and if so brings its outcome to `now_`. */
+    bool collect() noexcept { return !future_ || collect_from_future(); }
+
+    bool collect_from_future() noexcept
+    {
+        ssize_t code = 0;
+        if (!sley_future_done(future_.get(), &code))
+            return false;
+        if (outcome_->ok() || outcome_->why().code == code)
+            now_.take_over(*outcome_.get());
+        else
+            now_.set_failure(failure(code)); /* It could not start. */
+        future_.reset();
+        outcome_.reset();
+        return true;
+    }
+
+    /* Tells the op's own failure from that of a join which was cancelled. */
+    bool ended_with(ssize_t code) noexcept
+    {
+        ssize_t own = now_.why().code;
+        return (!future_ || sley_future_done(future_.get(), &own)) && own == code && collect();
+    }
+
+    result<T> take()
+    {
+        if (std::exchange(empty_, true))
+            return refuse();
+        return std::move(now_);
+    }
+
+    static failure refuse() noexcept
+    {
+        sley_log("a sley::spawned that is empty was awaited: its value can be taken only once");
+        return failure(-EINVAL);
+    }
+
+    /* An op that has ended at once, or whose end has been seen, has neither of the two handles. */
+    result<T> now_ = failure(-ENOMEM);
     future future_;
     handle<detail::shared_outcome<T>, drop> outcome_;
+    bool empty_ = true;
 };
 
 namespace detail
@@ -150,18 +207,38 @@ namespace detail
 
 struct spawner {
     /* `start` gives the future of an op of C. */
-    template <class Op, class Start> static auto spawn(Op &&child, bool elsewhere, Start start)
+    template <class Op, class Start> static auto spawn(Op &&child, Start start)
     {
         using T = typename Op::value_type;
         spawned<T> handle;
+        handle.empty_ = false;
         if (auto *outcome = new shared_outcome<T>) {
             handle.outcome_.reset(outcome);
-            outcome->shared = elsewhere;
             handle.future_.reset(start(detail::make_for(std::forward<Op>(child), outcome)));
-            if (!elsewhere)
-                outcome->shared = true;
         }
         return handle;
+    }
+
+    /* A coroutine that ends at once allocates nothing but its frame. */
+    template <class T> static spawned<T> spawn_here(coro<T> &&child)
+    {
+        spawned<T> handle;
+        handle.empty_ = false;
+        if (auto *waiting = child.start_into(handle.now_))
+            share(handle, *waiting);
+        return handle;
+    }
+
+    template <class T, class Promise>
+    static void share(spawned<T> &handle, Promise &waiting) noexcept
+    {
+        handle.outcome_.reset(new shared_outcome<T>);
+        handle.future_.reset(coro<T>::future_for(waiting, handle.outcome_.get()));
+    }
+
+    template <class Op> static auto spawn_here(Op &&child)
+    {
+        return spawn(std::forward<Op>(child), sley_spawn);
     }
 };
 
@@ -170,13 +247,13 @@ struct spawner {
 /** Starts `x` in the caller's scope, as sley_spawn() does, and gives a handle to its value. */
 template <class X> spawned<detail::value_of<X>> spawn(X &&x)
 {
-    return detail::spawner::spawn(detail::adapt(std::forward<X>(x)), false, sley_spawn);
+    return detail::spawner::spawn_here(detail::adapt(std::forward<X>(x)));
 }
 
 /** The same on another executor, as sley_spawn_on() does. */
 template <class X> spawned<detail::value_of<X>> spawn_on(executor_ref ex, X &&x)
 {
-    return detail::spawner::spawn(detail::adapt(std::forward<X>(x)), true,
+    return detail::spawner::spawn(detail::adapt(std::forward<X>(x)),
                                   [ex](sley_op *child) { return sley_spawn_on(ex, child); });
 }
 

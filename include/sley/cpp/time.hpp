@@ -60,6 +60,8 @@ template <class Clock, class Length> sley_ns steady_ns(std::chrono::time_point<C
 
 /* It has a type of its own, since a coroutine awaits it with no op. */
 struct [[nodiscard]] yield_op : typed_op<yield_op, void> {
+    static constexpr bool is_code_alone = true;
+
     static sley_op *make() noexcept { return sley_yield(); }
     static sley_op *release() noexcept { return make(); }
     static result<void> take(ssize_t code) noexcept { return from_code<void>(code); }
@@ -71,9 +73,10 @@ struct [[nodiscard]] yield_op : typed_op<yield_op, void> {
 inline detail::yield_op yield() noexcept { return {}; }
 
 /** sley_sleep(). */
-inline detail::checked_op<void> sleep(any_duration length) noexcept
+template <class Rep, class Period>
+detail::checked_op<void> sleep(const std::chrono::duration<Rep, Period> &length) noexcept
 {
-    return checked<void>(sley_sleep(length.ns));
+    return checked<void>(sley_sleep(any_duration(length).ns));
 }
 
 /** sley_sleep_until(), or sley_sleep_until_wall() for a time of std::chrono::system_clock. */

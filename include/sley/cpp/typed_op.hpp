@@ -29,9 +29,13 @@ template <class Self, class T> struct typed_op : typed_op_tag {
 
     /* Its value is the result of an op of C, which may be a negative errno. */
     static constexpr bool is_raw = false;
-    /* Its op fails just when it has no value, and its `code()` then gives that op's result. */
+    /* Its op fails just when it has no value, and its `code()` then gives that op's result. Its
+     * `outcome()` is a reference to what take(code()) would give. */
     static constexpr bool knows_code = false;
-    /* It has a `ready()` that tells whether take(0) would do without an op. */
+    /* It has no state, and its value is its code. */
+    static constexpr bool is_code_alone = false;
+    /* It has a `ready()` that tells whether take(0) would do without an op, and a `value(code)`
+     * that is take(code).value(). */
     static constexpr bool may_be_ready = false;
 
     /* Gives an op of C that owns this one. */
@@ -58,7 +62,7 @@ template <class Self, class T> struct typed_op : typed_op_tag {
 class [[nodiscard]] raw_op : public typed_op<raw_op, ssize_t>
 {
   public:
-    static constexpr bool is_raw = true;
+    static constexpr bool is_raw = true, is_code_alone = true;
 
     explicit raw_op(sley_op *owned) noexcept : op_(owned) {}
     sley_op *make() noexcept { return op_.release(); }
@@ -92,6 +96,8 @@ template <class T> result<T> take_stored(result<T> &outcome, ssize_t code)
 template <class T> class [[nodiscard]] checked_op : public typed_op<checked_op<T>, T>
 {
   public:
+    static constexpr bool is_code_alone = true;
+
     explicit checked_op(sley_op *owned) noexcept : op_(owned) {}
     sley_op *make() noexcept { return op_.release(); }
     sley_op *release() noexcept { return make(); }
@@ -143,6 +149,7 @@ class [[nodiscard]] settled_op : public typed_op<settled_op<Op>, typename Op::va
 
     sley_op *make() noexcept { return sley_translate(child_.make(), settle, this); }
     ssize_t code() const noexcept { return code_; }
+    auto &outcome() noexcept { return *outcome_; }
 
     auto take(ssize_t code)
     {

@@ -71,7 +71,7 @@ class [[nodiscard]] into_op : public typed_op<into_op<Op, Slot>, void>
         result<T> outcome = keeps_failure ? take_checked(child_, code) : child_.take(code);
         result<void> own = outcome ? result<void>(std::monostate()) : outcome.why();
         if constexpr (keeps_failure)
-            *slot_ = std::move(outcome);
+            slot_->take_over(outcome);
         else if (outcome)
             keep(*slot_, std::move(*outcome));
         return own;

@@ -188,6 +188,23 @@ sley_future *sley_spawn_on(sley_executor *ex, sley_op *op)
     return f;
 }
 
+sley_future *sley__future_insert(sley_op *member, sley_loop *loop)
+{
+    enum { OF_A_MEMBER = SLEY__OP_LISTED | SLEY__OP_SWEPT };
+    sley_future *f = future_alloc(&future_class, sizeof *f);
+    if (sley__unlikely(!f))
+        return NULL;
+    sley_op *op = &f->wrapper.op;
+    f->loop = loop;
+    f->wrapper.child = member;
+    op->parent = member->parent;
+    op->flags = member->flags & (OF_A_MEMBER | SLEY__OP_CANCELLED);
+    sley__list_replace(&((sley__branch *)op->parent)->children, &member->link, &op->link);
+    member->parent = op;
+    member->flags &= (uint16_t)~OF_A_MEMBER;
+    return f;
+}
+
 bool sley_future_done(sley_future *f, ssize_t *result)
 {
     bool done = !f || sley__lock_peek(&f->joins.lock) & DONE;

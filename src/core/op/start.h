@@ -12,4 +12,8 @@ SLEY__INLINE ssize_t sley__start_here(sley_loop *loop, sley_op *op)
     return result;
 }
 
+/* Gives a future to a pending member of a scope, by putting that in the member's place. NULL if
+ * there is no memory. */
+struct sley_future *sley__future_insert(sley_op *member, sley_loop *loop);
+
 #endif

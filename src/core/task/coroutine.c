@@ -3,6 +3,7 @@
 
 #include "core/loop/turn.h"
 #include "core/op/op_info.h"
+#include "core/op/start.h"
 #include "core/task/fairness.h"
 #include "core/task/yield.h"
 #include "platform/io/threads.h"
@@ -21,17 +22,19 @@ typedef struct turn {
     const sley_op *op;
 } turn;
 
-/* Gives the coroutine's result, or SLEY__PENDING. Having no fiber, it counts its streak of awaits
- * in the thread's. */
-SLEY__INLINE ssize_t take_turn(sley__coroutine *self, sley_loop *loop)
+/* The first turn, inside whatever starts it. Gives the coroutine's result, or SLEY__PENDING.
+ * Having no fiber, a coroutine counts its streak of awaits in the thread's. */
+SLEY__INLINE ssize_t take_first_turn(sley__coroutine *self, sley_loop *loop)
 {
     turn t;
-    t.op = &self->op;
+    unsigned streak = loop->thread_fiber.streak;
     loop->thread_fiber.streak = 0;
+    t.op = &self->op;
     sley__call_enter(&t.call, loop, self->scope);
     t.call.is_coroutine = true;
     bool ended = self->hooks->resume((sley_coroutine *)self);
     sley__call_leave(&t.call, loop);
+    loop->thread_fiber.streak = streak;
     return ended ? sley__result(self->result) : SLEY__PENDING;
 }
 
@@ -47,12 +50,18 @@ static sley__coroutine *coroutine_of(const sley__job *job)
     return sley__container_of(job, sley__coroutine, job);
 }
 
+/* Any later turn. A job runs inside no callback, and the loop itself ends the turn. */
 SLEY__INLINE void go_on(sley__coroutine *self, sley_loop *loop)
 {
+    turn t = {{.scope = self->scope, .depth = 1, .is_coroutine = true}, &self->op};
     sley__turn_enter(loop, NULL);
-    ssize_t result = take_turn(self, loop);
-    if (result != SLEY__PENDING)
-        sley__op_end(&self->op, loop, result);
+    loop->thread_fiber.streak = 0;
+    loop->call = &t.call;
+    bool ended;
+    SLEY__CALL_USER(ended = self->hooks->resume((sley_coroutine *)self));
+    loop->call = NULL;
+    if (ended)
+        sley__op_end(&self->op, loop, sley__result(self->result));
 }
 
 static void resume(sley__job *job, sley_loop *loop) { go_on(coroutine_of(job), loop); }
@@ -151,43 +160,55 @@ bool sley_coroutine_await(sley_coroutine *co, sley_op *op)
     return start_and_wait(self, loop, op, 0, true);
 }
 
+SLEY__COLD static bool yield_slowly(sley__coroutine *self, sley_loop *loop)
+{
+    return await_slowly(self, loop, sley_yield());
+}
+
 bool sley_coroutine_yield(sley_coroutine *co)
 {
     sley__coroutine *self = (sley__coroutine *)co;
     sley_loop *loop = sley__tls.loop;
     if (sley__unlikely(loop->task || sley__op_cancelled(&self->op)))
-        return await_slowly(self, loop, sley_yield());
+        return yield_slowly(self, loop);
     return queue(self, loop, resume_after_yield);
 }
 
 /* ---- The op ---- */
 
-SLEY__COLD static ssize_t take_observed_turn(sley__coroutine *self, sley_loop *loop)
+static bool is_nested_too_deep(const sley_loop *loop)
+{
+    return loop->call && loop->call->depth >= MOST_NESTED_STARTS;
+}
+
+SLEY__COLD static ssize_t start_slowly(sley__coroutine *self, sley_loop *loop)
 {
     sley__turn timed;
+    self->op.flags |= loop->thread.op.flags & SLEY__OP_PREEMPTIBLE;
+    if (is_nested_too_deep(loop)) {
+        queue(self, loop, resume);
+        return SLEY__PENDING;
+    }
     if (sley__observing)
         sley__turn_of_coroutine(&timed, loop, &self->op);
-    ssize_t result = take_turn(self, loop);
+    ssize_t result = take_first_turn(self, loop);
     if (sley__observing)
         sley__turn_end(&timed, loop);
     return result;
 }
 
+SLEY__INLINE ssize_t start_in(sley__coroutine *self, sley_loop *loop, sley__scope *scope)
+{
+    self->scope = scope;
+    self->job.run = resume;
+    if (sley__unlikely(loop->observed || is_nested_too_deep(loop)))
+        return start_slowly(self, loop);
+    return take_first_turn(self, loop);
+}
+
 static ssize_t coroutine_start(sley_op *op, sley_loop *loop)
 {
-    sley__coroutine *self = (sley__coroutine *)op;
-    self->scope = sley__scope_of(op);
-    self->job.run = resume;
-    if (sley__unlikely(loop->observed))
-        op->flags |= loop->thread.op.flags & SLEY__OP_PREEMPTIBLE;
-    if (sley__unlikely(loop->call && loop->call->depth >= MOST_NESTED_STARTS)) {
-        queue(self, loop, resume);
-        return SLEY__PENDING;
-    }
-    unsigned streak = loop->thread_fiber.streak;
-    ssize_t result =
-        sley__unlikely(loop->observed) ? take_observed_turn(self, loop) : take_turn(self, loop);
-    loop->thread_fiber.streak = streak;
+    ssize_t result = start_in((sley__coroutine *)op, loop, sley__scope_of(op));
     loop->start_error = 0;
     return result;
 }
@@ -208,18 +229,24 @@ static ssize_t coroutine_child_ended(sley_op *op, sley_loop *loop, uint32_t inde
     return SLEY__PENDING;
 }
 
-static void coroutine_destroy(sley_op *op)
+__attribute__((noinline)) static void destroy_as_callback(sley__coroutine *self, sley_loop *loop)
 {
-    sley__coroutine *self = (sley__coroutine *)op;
-    if (!self->scope) {
-        SLEY__CALL_USER(self->hooks->destroy((sley_coroutine *)self));
-        return;
-    }
-    sley_loop *loop = sley__tls.loop;
     sley__call call;
     sley__call_enter(&call, loop, self->scope);
     self->hooks->destroy((sley_coroutine *)self);
     sley__call_leave(&call, loop);
+}
+
+/* The hook needs no callback of its own before the start, or inside one in the same scope. */
+static void coroutine_destroy(sley_op *op)
+{
+    sley__coroutine *self = (sley__coroutine *)op;
+    sley_loop *loop = sley__tls.loop;
+    bool in_place = !self->scope || (!loop->task && loop->call && loop->call->scope == self->scope);
+    if (in_place)
+        SLEY__CALL_USER(self->hooks->destroy((sley_coroutine *)self));
+    else
+        destroy_as_callback(self, loop);
 }
 
 static void describe(const sley_op *op, sley__op_info *out)
@@ -236,7 +263,7 @@ const sley__op_class sley__coroutine_class = {.name = "coroutine",
                                               .cancel = coroutine_cancel,
                                               .destroy = coroutine_destroy,
                                               .child_ended = coroutine_child_ended,
-                                              .starts_cancelled = true,
+                                              .starts_cancelled = true, .keeps_result = true,
                                               .describe = describe};
 
 size_t sley__coroutine_backtrace(const sley_op *op, uintptr_t functions[], size_t most)
@@ -256,6 +283,41 @@ sley_op *sley_coroutine_op(sley_coroutine *co, const sley_coroutine_class *cls)
     self->scope = NULL;
     self->hooks = cls;
     return &self->op;
+}
+
+/* sley__start_here() in one frame, for an op whose class and scope are known. */
+__attribute__((flatten)) bool sley_coroutine_start(sley_coroutine *co,
+                                                   const sley_coroutine_class *cls)
+{
+    sley_op *op = sley_coroutine_op(co, cls);
+    sley_loop *loop = sley__loop_get();
+    if (sley__unlikely(!loop)) {
+        sley_discard(op);
+        return true;
+    }
+    sley__scope *scope = sley__loop_scope(loop);
+    unsigned flags = sley__scope_count_member(scope, loop);
+    op->parent = &scope->branch.op;
+    op->flags = (uint16_t)(flags | SLEY__OP_HAS_TASK | SLEY__OP_LISTED);
+    sley__list_push(&scope->branch.children, &op->link);
+    ssize_t result = start_in((sley__coroutine *)co, loop, scope);
+    if (result != SLEY__PENDING) {
+        sley__list_remove(&scope->branch.children, &op->link);
+        coroutine_destroy(op);
+        sley__scope_member_ended_at_once(scope, loop, result);
+    }
+    sley__turn_leave_if_outermost(loop);
+    return result != SLEY__PENDING;
+}
+
+sley_future *sley_coroutine_future(sley_coroutine *co, const sley_coroutine_class *cls)
+{
+    sley__coroutine *self = (sley__coroutine *)co;
+    self->hooks = cls;
+    sley_future *f = sley__future_insert(&self->op, sley__tls.loop);
+    if (sley__unlikely(!f))
+        sley__op_cancel(&self->op, sley__tls.loop);
+    return f;
 }
 
 bool sley_can_await(void) { return !sley__tls.loop || sley__tls.loop->task; }
