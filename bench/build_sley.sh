@@ -7,8 +7,16 @@ here=$(dirname "$0")
 borrowed=("$here/../examples/aggregator/server.c" "$here/../tests/sim/aggregator_trial.c")
 
 if [[ -x $program && -z $(find "$here" "${borrowed[@]%/*}" "$prefix/include" -type f \
-    \( -name '*.[ch]' -o -name '*.sh' \) -newer "$program") ]]; then
+    \( -name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.sh' \) -newer "$program") ]]; then
     exit
+fi
+# The shapes in C++ are a program of their own, so that the others run without a C++ runtime. The
+# counts of bench/check have no use for it.
+if [[ $meter == */meter.c ]]; then
+    "${CC:-cc}" -std=c11 -O2 -D_GNU_SOURCE -c -o "$program.o" "$meter"
+    "${CXX:-c++}" -std=c++20 -O2 -g -DNDEBUG -Wall -Wextra -fstack-clash-protection -pthread \
+        -o "$program-cpp" "$program.o" "$here/sley/coroutines.cpp" -I"$prefix/include" \
+        -L"$prefix/lib" -lsley -Wl,--enable-new-dtags,-rpath,"$prefix/lib"
 fi
 "${CC:-cc}" -std=c11 -O2 -g -DNDEBUG -D_GNU_SOURCE -Wall -Wextra -fstack-clash-protection -r \
     -o "$program.o" "$meter" "$here"/sley/*.c "${borrowed[@]}" -I"$prefix/include"

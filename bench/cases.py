@@ -57,6 +57,7 @@ class Row:
     runs: float = 1  # times --runs, rounded up
     one_core: bool = False
     raced: bool = True  # Peers take part.
+    only: tuple[str, ...] = ()  # the peers that take part, if not all
     without: tuple[str, ...] = ()  # programs that accept the case but cannot finish it
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from cases import CPU, MILLION, SERVER_CPU, WALL, Case, Groups, K, Load, M, Row
-from targets import MATCH, PEER_OR_FLOOR, Target, at_least, times, times_but_tmc, under
+from targets import MATCH, PEER_OR_FLOOR, Target, at_least, times, times_but_tmc, times_each, under
 
 CAPACITY_ROW = "tcp-echo-64"  # Its best peer is the rival of the tails, and sets their rate.
 # Shares of --runs: for sizes, which do not vary, and for rows whose runs are long.
@@ -64,6 +64,17 @@ TWO_THREADS = [
     timed("blocking", usual("blocking", threads=2), times(2)),
     timed("blocking-64", usual("blocking", 64, threads=2), times(2)),
 ]
+
+coroutine = partial(Case, style="coroutine")
+COROUTINES = [replace(row, only=("asio", "tmc")) for row in (
+    timed("coro-yield", coroutine("yield", 2), times_each(asio=2, tmc=2)),
+    timed("coro-spawn", coroutine("join"), times_each(asio=2, tmc=1)),
+    timed("coro-spawn-park", coroutine("futures", 1000), times_each(asio=2, tmc=1)),
+    timed("coro-skynet", coroutine("skynet", MILLION), times_each(asio=2, tmc=1), length=0),
+    Row("coro-idle", coroutine("idle", 100_000), {"bytes": times_each(asio=2, tmc=2)}, runs=ONCE),
+    Row("coro-line-echo", coroutine("line-echo", 64), {SERVER_CPU: times_each(asio=2)},
+        Load(depth=16)),
+)]
 
 HEADLINE: Groups = {
     "One thread": [
@@ -153,4 +164,5 @@ HEADLINE: Groups = {
         Row("first-socket", Case("first-socket"), {WALL: under(500_000)}, length=0, runs=5),
         Row("library-size", Case("library-size"), {"KiB": under(200)}, runs=ONCE, raced=False),
     ],
+    "C++ coroutines": COROUTINES,
 }

@@ -144,6 +144,11 @@ def measure(program: Program, row: Row, seconds: float, generators: Path) -> Sam
     case = row.case
     if case.shape == "library-size":
         return stripped_size(program.library) if program.library else None
+    if case.style == "coroutine":  # sley has a program in C++ for it. A peer has its usual form.
+        case = replace(case, style="usual")
+        if program.library:
+            program = replace(program, path=program.path.with_name(f"{program.path.name}-cpp"))
+        row = replace(row, case=case)
     cores = CORES[-1:] if row.one_core else CORES[-case.threads:]
     command, usual = pinned(cores, program.path), [case.argument, str(seconds)]
     settings = {f"BENCH_{name}": str(value) for name, value in row.settings.items()}

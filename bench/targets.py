@@ -51,6 +51,15 @@ def times_but_tmc(factor: float) -> Target:
     return Target(f"{factor}x, tmc aside", most, ("libfiber", "photon"))
 
 
+def times_each(**factors: float) -> Target:
+    """That many times better than each of those peers that has run."""
+    def most(costs: Costs) -> float:
+        return min((costs[name] / by for name, by in factors.items() if name in costs), default=0)
+
+    text = ", ".join(f"{by}x {name}" for name, by in factors.items())
+    return Target(text, most, tuple(factors))
+
+
 def under(limit: float) -> Target:
     return Target(f"under {limit:,}", lambda _: math.nextafter(limit, 0))
 

@@ -65,14 +65,13 @@ coro<long> sum_leaves(long first, long size)
 {
     if (size == 1)
         co_return first;
-    std::array<sley::spawned<long>, FAN_OUT> children;
+    std::vector<coro<long>> children;
+    children.reserve(FAN_OUT);
     long part = size / FAN_OUT, sum = 0;
-    for (auto &child : children) {
-        child = sley::spawn(sum_leaves(first, part));
-        first += part;
-    }
-    for (auto &child : children)
-        sum += co_await child;
+    for (long i = 0; i < FAN_OUT; i++)
+        children.push_back(sum_leaves(first + i * part, part));
+    for (long value : co_await sley::all_of(std::move(children)))
+        sum += value;
     co_return sum;
 }
 
@@ -129,7 +128,7 @@ void run_given_case(void)
     const std::pair<std::string_view, coro<void> (*)()> shapes[] = {
         {"yield", yield},   {"join", join}, {"futures", futures},
         {"skynet", skynet}, {"idle", idle}, {"line-echo", line_echo}};
-    if (given.threads != 1 || strcmp(given.style, "handler") == 0)
+    if (given.threads != 1)
         return;
     for (auto [name, shape] : shapes)
         if (name == given.shape)
