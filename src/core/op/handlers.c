@@ -79,6 +79,10 @@ static ssize_t then_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ss
     then *self = (then *)op;
     self->result = sley__wrapper_child_ended(op, loop, index, result);
     self->job.run = call_handler;
+    if (op->flags & SLEY__OP_LISTED) { /* After its handler, it is unlinked from between these. */
+        __builtin_prefetch(op->link.prev);
+        __builtin_prefetch(op->link.next);
+    }
     sley__loop_queue(loop, &self->job);
     return SLEY__PENDING;
 }

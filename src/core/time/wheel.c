@@ -49,14 +49,17 @@ SLEY__INLINE void place(sley__wheel *wheel, sley__alarm *alarm)
     sley_ns time = due_time(wheel, alarm);
     unsigned index = slot_for(wheel, time);
     sley__wheel_slot *slot = &wheel->slots[index];
-    if (!is_occupied(wheel, index)) {
-        wheel->occupied[index / SLEY__WHEEL_SLOTS] |= bit_of(index);
-        *slot = (sley__wheel_slot){.earliest = time};
-    } else if (time < slot->earliest) {
-        slot->earliest = time;
-    }
-    sley__list_push(&slot->alarms, &alarm->link);
     alarm->ahead = 0;
+    if (!is_occupied(wheel, index)) {
+        sley__list alone = {0};
+        sley__list_push(&alone, &alarm->link);
+        wheel->occupied[index / SLEY__WHEEL_SLOTS] |= bit_of(index);
+        *slot = (sley__wheel_slot){.alarms = alone, .earliest = time, .sorted_until = time};
+        return;
+    }
+    slot->earliest = time < slot->earliest ? time : slot->earliest;
+    slot->sorted_until = time < slot->sorted_until ? SLEY_FOREVER : time;
+    sley__list_push(&slot->alarms, &alarm->link);
     if (slot->behind == LOOK_AHEAD) {
         slot->trailing->ahead = (int32_t)((intptr_t)alarm / SLEY__CACHE_LINE -
                                           (intptr_t)slot->trailing / SLEY__CACHE_LINE);
@@ -119,8 +122,10 @@ static void sort_overdue(sley__wheel *wheel)
 
 SLEY__INLINE void unlink_from(sley__wheel *wheel, unsigned index, sley__alarm *alarm)
 {
-    if (alarm->link.prev == &alarm->link)
+    if (alarm->link.prev == &alarm->link) {
         vacate(wheel, index);
+        return;
+    }
     if (wheel->slots[index].trailing == alarm)
         wheel->slots[index].behind = 0;
     sley__list_remove(&wheel->slots[index].alarms, &alarm->link);
@@ -156,27 +161,38 @@ sley_ns sley__wheel_next(const sley__wheel *wheel)
     return wheel->count ? wheel->slots[first_slot(wheel)].earliest : SLEY_FOREVER;
 }
 
+/* Above the lowest level a slot spans many deadlines. If its alarms are not in order, they have to
+ * move to lower levels. If they are, they expire from where they lie, and the cursor waits for the
+ * last, since moving it into the slot would change the place of the others. */
 size_t sley__wheel_expire(sley__wheel *wheel, sley_ns now, size_t most)
 {
     size_t count = 0;
     if (wheel->overdue)
         sort_overdue(wheel);
-    /* Overdue alarms expire together even past `most`, or each call might sort them again. */
-    for (sley_ns began = wheel->cursor; count < most || wheel->cursor == began;) {
-        unsigned index = first_slot(wheel);
-        if (index == NO_SLOT || wheel->slots[index].earliest > now)
-            break;
+    unsigned overdue = slot_for(wheel, wheel->cursor);
+    for (unsigned index; (index = first_slot(wheel)) != NO_SLOT;) {
         sley__wheel_slot *slot = &wheel->slots[index];
-        wheel->cursor = slot->earliest;
+        /* Overdue alarms expire together even past `most`, or each call might sort them again. */
+        if (slot->earliest > now || (count >= most && index != overdue))
+            break;
+        overdue = index == overdue ? overdue : NO_SLOT;
         sley__alarm *alarm = alarm_at(slot->alarms.first);
-        if (index < SLEY__WHEEL_SLOTS || (!alarm->link.next && alarm->deadline <= now)) {
+        if (index >= SLEY__WHEEL_SLOTS && slot->sorted_until == SLEY_FOREVER) {
+            wheel->cursor = slot->earliest;
+            vacate(wheel, index);
+            place_all(wheel, sley__list_take(&slot->alarms));
+        } else if (alarm->deadline > now && index >= SLEY__WHEEL_SLOTS) {
+            slot->earliest = alarm->deadline;
+        } else {
+            if (index < SLEY__WHEEL_SLOTS || !alarm->link.next)
+                wheel->cursor = due_time(wheel, alarm);
             unlink_from(wheel, index, alarm);
             alarm->expired = true;
             sley__list_push(&wheel->expired, &alarm->link);
             count++;
-        } else { /* The slot spans many deadlines, so its alarms move to lower levels. */
-            vacate(wheel, index);
-            place_all(wheel, sley__list_take(&slot->alarms));
+            /* Its op and that op's parent were probably allocated one after the other. */
+            __builtin_prefetch((char *)alarm - SLEY__CACHE_LINE);
+            __builtin_prefetch((char *)alarm + 2 * SLEY__CACHE_LINE);
         }
     }
     return count;

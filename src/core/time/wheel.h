@@ -24,6 +24,9 @@ enum { SLEY__WHEEL_BITS = 6, SLEY__WHEEL_SLOTS = 64, SLEY__WHEEL_LEVELS = 11 };
 typedef struct sley__wheel_slot {
     sley__list alarms;
     sley_ns earliest; /* No alarm in this slot is earlier. */
+    /* While the alarms are in the order of their deadlines, as waits of equal length are, the last
+     * deadline. Otherwise SLEY_FOREVER. */
+    sley_ns sorted_until;
     /* The alarm whose `ahead` the next one will be, once it is far enough `behind` the last. */
     sley__alarm *trailing;
     unsigned behind; /* 0 if there is no such alarm. */
