@@ -54,7 +54,11 @@ typedef struct thread_cache {
 sley__record_cache sley__no_record_cache;
 static sley__thread_key thread_key;
 
-static size_t size_of(unsigned kind) { return (size_t)(kind + 1) * SLEY__RECORD_STEP; }
+static size_t size_of(unsigned kind)
+{
+    return kind < SLEY__RECORD_SIZES ? (size_t)(kind + 1) * SLEY__RECORD_STEP
+                                     : SLEY__RECORD_TASK_SIZE;
+}
 
 static size_t bytes_in(const batch_stack *p, unsigned kind)
 {
@@ -183,11 +187,10 @@ static thread_cache *own_cache(void)
     return cache;
 }
 
-static void *allocate(size_t size, bool is_op)
+static void *allocate(size_t size, unsigned kind, bool is_op)
 {
     if (sley__records_source)
         return sley__records_source->allocate(size, is_op);
-    unsigned kind = sley__record_kind(size);
     thread_cache *cache = own_cache();
     if (!cache)
         return NULL;
@@ -204,20 +207,17 @@ static void *allocate(size_t size, bool is_op)
     return cache->lists.first[kind] ? sley__record_pop(kind) : NULL;
 }
 
-static void *allocate_slowly(size_t size, bool is_op)
+void *sley__record_alloc_slowly(size_t size, unsigned kind, bool is_op)
 {
     sley__audit *audit = sley__audit_here();
     if (!audit)
-        return allocate(size, is_op);
-    void *record = sley__audit_allows_record(audit) ? allocate(size, is_op) : NULL;
+        return allocate(size, kind, is_op);
+    void *record = sley__audit_allows_record(audit) ? allocate(size, kind, is_op) : NULL;
     sley__records_bypass_cache();
     if (record && is_op)
         sley__audit_made(audit, record, NULL);
     return record;
 }
-
-void *sley__record_alloc_slowly(size_t size) { return allocate_slowly(size, false); }
-void *sley__record_alloc_op_slowly(size_t size) { return allocate_slowly(size, true); }
 
 static void release(void *record, unsigned kind)
 {

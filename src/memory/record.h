@@ -8,8 +8,19 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A record's kind is its size in steps, less one. Larger ones come from large.h. */
-enum { SLEY__RECORD_STEP = 32, SLEY__RECORD_KINDS = 24, SLEY__RECORD_LARGE = SLEY__RECORD_KINDS };
+enum { SLEY__RECORD_STEP = 32, SLEY__RECORD_SIZES = 24 };
+
+/* A record's kind is its size in steps, less one, or else one of these. Tasks and futures are made
+ * and freed in waves, between which other ops come and go. In lists of their own they stay in the
+ * order of their addresses, which lets the processor prefetch them. */
+enum {
+    SLEY__RECORD_TASK = SLEY__RECORD_SIZES,
+    SLEY__RECORD_FUTURE,
+    SLEY__RECORD_KINDS,
+    SLEY__RECORD_LARGE = SLEY__RECORD_KINDS, /* It comes from large.h. */
+};
+
+enum { SLEY__RECORD_TASK_SIZE = 96 }; /* And that of a future. */
 
 typedef struct sley__record {
     struct sley__record *next;
@@ -36,8 +47,7 @@ typedef struct sley__record_source {
 /* Set, if at all, before the first record is allocated. */
 extern const sley__record_source *sley__records_source;
 
-SLEY__COLD void *sley__record_alloc_slowly(size_t size);
-SLEY__COLD void *sley__record_alloc_op_slowly(size_t size);
+SLEY__COLD void *sley__record_alloc_slowly(size_t size, unsigned kind, bool is_op);
 SLEY__COLD void sley__record_free_slowly(void *record, unsigned kind);
 
 /* Sends the calling thread's next call down the slow path. An audited thread then stays on it. */
@@ -53,7 +63,7 @@ void sley__records_trim(void);
 SLEY__INLINE unsigned sley__record_kind(size_t size)
 {
     size_t kind = (size - 1) / SLEY__RECORD_STEP;
-    return kind < SLEY__RECORD_KINDS ? (unsigned)kind : SLEY__RECORD_LARGE;
+    return kind < SLEY__RECORD_SIZES ? (unsigned)kind : SLEY__RECORD_LARGE;
 }
 
 SLEY__INLINE void *sley__record_pop(unsigned kind)
@@ -74,16 +84,18 @@ SLEY__INLINE void sley__record_push(sley__record *record, unsigned kind)
     cache->room[kind]--;
 }
 
-SLEY__INLINE void *sley__record_alloc_as(size_t size, bool is_op)
+SLEY__INLINE void *sley__record_alloc_as(size_t size, unsigned kind, bool is_op)
 {
-    unsigned kind = sley__record_kind(size);
     if (sley__unlikely(!sley__tls.records->first[kind]))
-        return is_op ? sley__record_alloc_op_slowly(size) : sley__record_alloc_slowly(size);
+        return sley__record_alloc_slowly(size, kind, is_op);
     return sley__record_pop(kind);
 }
 
 /* Not zeroed. NULL if there is no memory. */
-SLEY__INLINE void *sley__record_alloc(size_t size) { return sley__record_alloc_as(size, false); }
+SLEY__INLINE void *sley__record_alloc(size_t size)
+{
+    return sley__record_alloc_as(size, sley__record_kind(size), false);
+}
 
 SLEY__INLINE void sley__record_free_kind(void *record, unsigned kind)
 {

@@ -87,7 +87,8 @@ static const sley__op_class future_class = {.name = "future",
 
 SLEY__INLINE sley_future *future_alloc(const sley__op_class *cls, size_t size)
 {
-    sley_future *f = sley__op_new(cls, size);
+    unsigned kind = size <= SLEY__RECORD_TASK_SIZE ? SLEY__RECORD_FUTURE : sley__record_kind(size);
+    sley_future *f = sley__op_new_as(cls, size, kind);
     if (sley__likely(f)) {
         atomic_init(&f->joins.lock, (uintptr_t)2 * REFERENCE);
         f->joins.waiters = (sley__list){0};

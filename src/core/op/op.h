@@ -75,18 +75,23 @@ struct sley_op {
     uint8_t height; /* Of the tree below it. */
 };
 
-/* Allocates `size` bytes that begin with an op; the rest is not zeroed. NULL if no memory. */
-SLEY__INLINE void *sley__op_new(const sley__op_class *cls, size_t size)
+SLEY__INLINE void *sley__op_new_as(const sley__op_class *cls, size_t size, unsigned record_kind)
 {
-    sley_op *op = sley__record_alloc_as(size, true);
+    sley_op *op = sley__record_alloc_as(size, record_kind, true);
     if (sley__likely(op)) {
         op->cls = cls;
         op->index = 0;
         op->flags = 0;
-        op->record_kind = (uint8_t)sley__record_kind(size);
+        op->record_kind = (uint8_t)record_kind;
         op->height = 0;
     }
     return op;
+}
+
+/* Allocates `size` bytes that begin with an op; the rest is not zeroed. NULL if no memory. */
+SLEY__INLINE void *sley__op_new(const sley__op_class *cls, size_t size)
+{
+    return sley__op_new_as(cls, size, sley__record_kind(size));
 }
 
 SLEY__INLINE void sley__op_free(sley_op *op) { sley__record_free_kind(op, op->record_kind); }

@@ -98,7 +98,8 @@ const sley__op_class sley__task_class = {
 
 SLEY__INLINE sley__task *task_new(sley_task_fn *fn, void *arg, size_t size)
 {
-    sley__task *task = sley__op_new(&sley__task_class, size);
+    unsigned kind = size <= SLEY__RECORD_TASK_SIZE ? SLEY__RECORD_TASK : sley__record_kind(size);
+    sley__task *task = sley__op_new_as(&sley__task_class, size, kind);
     if (task) {
         task->op.flags = SLEY__OP_HAS_TASK;
         sley__task_init(task, fn, arg);

@@ -5,7 +5,7 @@
 #include "io/transport/tcp.h"
 #include "io/transport/unix.h"
 
-_Static_assert(sizeof(sley__unix) <= (size_t)SLEY__RECORD_KINDS * SLEY__RECORD_STEP,
+_Static_assert(sizeof(sley__unix) <= (size_t)SLEY__RECORD_SIZES * SLEY__RECORD_STEP,
                "the larger kind of connection has to fit a record");
 
 static inline bool sley__family_is_ip(int family)
