@@ -88,7 +88,7 @@ if(TARGET sley-web)
     if(TARGET sley-found-libnghttp2)
         set(with_http2 web_http2)
     endif()
-    foreach(name websocket ${with_http2})
+    foreach(name web websocket ${with_http2})
         sley_add_fail_test(${name} sley-web-faulty $<TARGET_FILE:sley-tls-static> sley-found-libssl
             sley-found-libcrypto $<TARGET_NAME_IF_EXISTS:sley-found-libnghttp2>)
         target_include_directories(fail_${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/ext/tls/include)
