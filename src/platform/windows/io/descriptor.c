@@ -31,9 +31,7 @@ static void close_fd(int fd)
         return;
     }
     sley__fd_disown(fd);
-    /* Winsock may not know a socket whose handle was inherited or duplicated. */
-    if (sley__winsock_call(closesocket(sley__socket_of(fd))) == -ENOTSOCK)
-        sley__close_handle(fd);
+    (void)sley__winsock_call(closesocket(sley__socket_of(fd)));
 }
 
 /* Windows ignores the two lowest bits of a handle, but no descriptor has them set. */
@@ -95,11 +93,23 @@ static void stop_blocking(int fd)
         (void)sley__socket_prepare(fd);
 }
 
+static HANDLE duplicate_socket(SOCKET socket)
+{
+    WSAPROTOCOL_INFOW info;
+    if (WSADuplicateSocketW(socket, GetCurrentProcessId(), &info) != 0)
+        return NULL;
+    return (HANDLE)WSASocketW(FROM_PROTOCOL_INFO, FROM_PROTOCOL_INFO, FROM_PROTOCOL_INFO, &info, 0,
+                              WSA_FLAG_OVERLAPPED | WSA_FLAG_NO_HANDLE_INHERIT);
+}
+
 /* Winsock has no call that skips the wait just once, so even a standard socket changes its mode. */
 static int duplicate(int fd)
 {
     HANDLE self = GetCurrentProcess(), copy = NULL;
-    (void)DuplicateHandle(self, sley__handle_of(fd), self, &copy, 0, FALSE, DUPLICATE_SAME_ACCESS);
+    if (sley__is_socket(fd))
+        copy = duplicate_socket(sley__socket_of(fd));
+    else
+        (void)DuplicateHandle(self, sley__handle_of(fd), self, &copy, 0, 0, DUPLICATE_SAME_ACCESS);
     int own = sley__own_handle(copy);
     if (own >= 0)
         stop_blocking(own);

@@ -1,6 +1,7 @@
 /* Windows' calls on sockets. Each socket is in non-blocking mode, and in no completion port. */
 #include "platform/windows/io/socket.h"
 
+#include "platform/io/parts.h"
 #include "platform/windows/io/descriptor.h"
 #include "platform/windows/io/table.h"
 
@@ -11,6 +12,7 @@
 enum {
     /* A send that finds any room takes all that it is given, into the kernel's own memory. */
     MOST_IN_A_SEND = 256 * 1024,
+    ROOM_OF_A_WRITABLE_SOCKET = 16 * 1024, /* On Linux: a third of its buffer, or a whole packet. */
     MOST_PARTS = 64,
     PLAIN_BACKLOG = 200, /* A longer one has to be asked for with a negative number. */
     IPV4_AT = 12,        /* In ::ffff:A.B.C.D. */
@@ -20,9 +22,12 @@ enum {
 #define SIO_UDP_NETRESET _WSAIOW(IOC_VENDOR, 15)
 #endif
 
+static bool under_wine;
+
 static BOOL CALLBACK start_winsock(INIT_ONCE *once, void *parameter, void **context)
 {
     (void)once, (void)parameter, (void)context;
+    under_wine = GetProcAddress(GetModuleHandleW(L"ntdll"), "wine_get_version");
     return WSAStartup(MAKEWORD(2, 2), &(WSADATA){0}) == 0;
 }
 
@@ -112,8 +117,8 @@ static int open_socket(int family, int type)
     if (family == AF_UNIX)
         return lacks_unix();
     sley__winsock_start();
-    int fd = sley__own_handle((HANDLE)WSASocketW(
-        family, type, 0, NULL, 0, WSA_FLAG_OVERLAPPED | WSA_FLAG_NO_HANDLE_INHERIT));
+    int fd = sley__own_handle((HANDLE)WSASocketW(family, type, 0, NULL, 0,
+                                                 WSA_FLAG_OVERLAPPED | WSA_FLAG_NO_HANDLE_INHERIT));
     if (fd < 0)
         return fd;
     int status = sley__socket_prepare(fd);
@@ -245,14 +250,18 @@ static ssize_t recv_bytes(int fd, void *buffer, size_t capacity)
     return sley__count_received(sley__winsock_call(recv(sley__socket_of(fd), buffer, most, 0)));
 }
 
-static ssize_t send_parts(int fd, const struct iovec parts[], size_t count)
+/* Sends up to `room` bytes of those that follow the first `skipped`. */
+static ssize_t send_range(int fd, const struct iovec parts[], size_t count, size_t skipped,
+                          size_t room)
 {
     WSABUF buffers[MOST_PARTS];
     DWORD used = 0, sent = 0;
-    for (size_t i = 0, room = MOST_IN_A_SEND; i < count && used < MOST_PARTS && room > 0; i++) {
-        size_t size = parts[i].iov_len < room ? parts[i].iov_len : room;
-        buffers[used] = (WSABUF){(ULONG)size, parts[i].iov_base};
-        used += size != 0;
+    for (size_t i = 0; i < count && used < MOST_PARTS && room > 0; i++) {
+        size_t start = skipped < parts[i].iov_len ? skipped : parts[i].iov_len;
+        size_t size = parts[i].iov_len - start < room ? parts[i].iov_len - start : room;
+        if (size != 0)
+            buffers[used++] = (WSABUF){(ULONG)size, (char *)parts[i].iov_base + start};
+        skipped -= start;
         room -= size;
     }
     if (used == 0)
@@ -260,6 +269,28 @@ static ssize_t send_parts(int fd, const struct iovec parts[], size_t count)
     int status =
         sley__winsock_call(WSASend(sley__socket_of(fd), buffers, used, &sent, 0, NULL, NULL));
     return status < 0 ? status : sley__count_sent(sent);
+}
+
+/* Wine reports a send as whole when Linux has taken a part, and keeps the rest. It drops that rest
+ * if the peer ends its own output meanwhile. So each send there is one that Linux has room for. */
+static ssize_t send_under_wine(int fd, const struct iovec parts[], size_t count)
+{
+    size_t size = sley__parts_size(parts, count), sent = 0;
+    while (sent < size && sent < MOST_IN_A_SEND) {
+        ssize_t piece = sley__socket_events(fd, POLLOUT)
+                            ? send_range(fd, parts, count, sent, ROOM_OF_A_WRITABLE_SOCKET)
+                            : -EAGAIN;
+        if (piece <= 0)
+            return sent != 0 ? (ssize_t)sent : piece;
+        sent += (size_t)piece;
+    }
+    return (ssize_t)sent;
+}
+
+static ssize_t send_parts(int fd, const struct iovec parts[], size_t count)
+{
+    return under_wine ? send_under_wine(fd, parts, count)
+                      : send_range(fd, parts, count, 0, MOST_IN_A_SEND);
 }
 
 static ssize_t send_bytes(int fd, const void *data, size_t size)
