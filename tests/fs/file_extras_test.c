@@ -46,7 +46,8 @@ static void permissions_and_times_are_set(void **state)
     sley_ns early = HAS_POSIX ? -SLEY_MS(1250) : SLEY_MS(1250); /* Wine has no time before 1970. */
     assert_yields(sley_path_set_times("a", SLEY_KEEP_TIME, early), 0);
     assert_yields(sley_file_stat(f, &info), 0);
-    assert_int_equal(info.accessed, SLEY_S(1000));
+    if (HAS_POSIX) /* Under Wine this one has become the present time. */
+        assert_int_equal(info.accessed, SLEY_S(1000));
     assert_int_equal(info.modified, early);
     assert_yields(sley_path_set_mode("missing", 0600), -ENOENT);
     assert_yields(sley_path_set_times("missing", 0, 0), -ENOENT);

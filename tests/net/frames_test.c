@@ -334,7 +334,7 @@ static void length_prefixes_of_every_shape(void **state)
         {{.offset = 2, .width = 1}, 3},
         {{.width = 4, .counts_header = true}, 0x1020003},
         {{.offset = 2, .width = 2, .counts_header = true}, -EBADMSG},
-        {{.offset = 4, .width = 4}, 0xffffffffL + 8},
+        {{.offset = 4, .width = 4}, 0xffffffffLL + 8},
         {{.offset = 4, .width = 8}, -EMSGSIZE},
         {{.offset = 5, .width = 8}, 0},
         {{.width = 0}, -EINVAL},

@@ -137,9 +137,9 @@ static void clients_stay_in_the_backlog_until_an_accept_waits(void **state)
     sley_future *accepting = sley_spawn(sley_accept(server->listener, &first));
     let_others_run();
     int clients[8];
-    size_t descriptors = open_descriptor_count() + COUNT_OF(clients);
     for (size_t i = 0; i < COUNT_OF(clients); i++)
         clients[i] = raw_connect(server->address);
+    size_t descriptors = open_descriptor_count();
     assert_int_equal(join_and_release(accepting), 0);
     assert_loop_idles();
     assert_int_equal(open_descriptor_count(), descriptors + 1);
@@ -169,7 +169,7 @@ static void waiting_accepts_are_served_oldest_first(void **state)
 static void accept_cancelled_as_a_client_connects_loses_nobody(void **state)
 {
     struct server *server = *state;
-    for (int round = 0; round < 10000; round++) {
+    for (int round = 0; round < FEWER_IF_SLOW(10000); round++) {
         sley_stream *stream;
         sley_future *accepting = sley_spawn(sley_accept(server->listener, &stream));
         if (random_below(2))

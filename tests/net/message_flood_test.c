@@ -78,6 +78,8 @@ static uint32_t kernel_room(uint32_t most)
     check_equal(
         getsockopt(sley_udp_fd(f.pair->u), SOL_SOCKET, SO_RCVBUF, &size, &(socklen_t){sizeof size}),
         0);
+    if (!HAS_POSIX) /* Wine reports the size that was asked for, whatever Linux has granted. */
+        size = KIB(200);
     return (uint32_t)size / 1280 < most ? (uint32_t)size / 1280 : most;
 }
 

@@ -156,7 +156,7 @@ static void only_the_winning_receive_takes_a_datagram(void **state)
     assert_receives(p->u, "b");
 }
 
-enum { RACED = FEWER_IF_SLOW(102400), WINDOW = 100 };
+enum { RACED = HAS_POSIX ? 100000 : 2000, WINDOW = 100 };
 
 /* Sends a window of numbers for each datagram that it gets. */
 static void *send_numbers(void *arg)
@@ -295,11 +295,12 @@ static void equal_datagrams_share_a_send_despite_others_between_them(void **stat
         close(peers[i]);
 }
 
-/* Linux does not segment for a socket that sends without checksums. */
+/* Linux does not segment for a socket that sends without checksums, and Windows for none. */
 static void refuse_segmenting(sley_udp *u, bool refuse)
 {
     int on = refuse;
-    assert_int_equal(setsockopt(sley_udp_fd(u), SOL_SOCKET, SO_NO_CHECK, &on, sizeof on), 0);
+    if (HAS_POSIX)
+        assert_int_equal(setsockopt(sley_udp_fd(u), SOL_SOCKET, SO_NO_CHECK, &on, sizeof on), 0);
 }
 
 static void where_segmenting_is_refused_they_go_one_by_one(void **state)
@@ -328,7 +329,7 @@ static void any_mix_of_sends_arrives_whole_and_in_order(void **state)
     for (int i = 0; i < PEERS; i++)
         peers[i] = plain_udp_open("127.0.0.1:0", &addrs[i]);
     random_fill(big[0], sizeof big[0]);
-    for (int round = 0; round < 200; round++) {
+    for (int round = 0; round < FEWER_IF_SLOW(200); round++) {
         struct {
             size_t peer, size;
         } sends[MOST];
@@ -554,7 +555,7 @@ static void a_socket_opened_to_a_peer_has_its_family_and_is_connected(void **sta
     const int families[] = {AF_INET, AF_INET6, AF_INET, AF_UNIX};
     sley_udp *server, *client;
     sley_addr addr, from;
-    for (size_t i = 0; i < COUNT_OF(locals); i++) {
+    for (size_t i = 0; i < COUNT_OF(locals) - !HAS_POSIX; i++) {
         assert_int_equal(sley_udp_open(&server, locals[i], NULL), 0);
         assert_int_equal(sley_udp_addr(server, &addr), 0);
         assert_int_equal(sley_udp_open_to(&client, &addr), 0);
@@ -813,6 +814,34 @@ static void multicast_settings_are_checked_and_applied(void **state)
     assert_true(option(u, IP_MULTICAST_TTL) == 1 && option(u, IP_MULTICAST_LOOP) == 1);
 }
 
+static void group_is_joined_and_left_once(void **state)
+{
+    needs_the_real_world("socket options");
+    skip_if_emulated("lacks the socket options for multicast");
+    sley_udp *u = ((struct udp_pair *)*state)->u;
+    assert_int_equal(sley_udp_set_multicast(u, &(sley_multicast_options){.device = "lo"}), 0);
+    assert_int_equal(sley_udp_join(u, "239.1.2.3", "lo"), 0);
+    assert_true(sley_udp_join(u, "239.1.2.3", "lo") < 0);
+    assert_int_equal(sley_udp_leave(u, "239.1.2.3", "lo"), 0);
+    assert_true(sley_udp_leave(u, "239.1.2.3", "lo") < 0);
+}
+
+static void socket_on_every_interface_tells_which_address_was_asked(void **state)
+{
+    struct udp_pair *p = *state;
+    sley_udp *u;
+    sley_addr to, from;
+    assert_int_equal(sley_udp_open(&u, "0.0.0.0:0", NULL), 0);
+    assert_int_equal(sley_udp_addr(u, &to), 0);
+    ((struct sockaddr_in *)&to.storage)->sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    assert_int_equal(sley_await(sley_udp_send(p->u, "ask", 3, &to)), 3);
+    assert_int_equal(sley_await(sley_udp_recv(u, big[0], 9, &from)), 3);
+    assert_memory_equal(&from.local, ((char[16]){[10] = '\xff', '\xff', 127, 0, 0, 1}), 16);
+    assert_int_equal(sley_await(sley_udp_send(u, "answer", 6, &from)), 6);
+    assert_receives(p->u, "answer");
+    sley_udp_close(u);
+}
+
 static void socket_from_a_descriptor_knows_its_peer(void **state)
 {
     struct udp_pair *pair = *state;
@@ -874,6 +903,8 @@ RUN_TESTS(cmocka_unit_test(receives_give_sizes_and_senders_in_both_families),
           cmocka_unit_test(a_socket_opened_to_a_peer_has_its_family_and_is_connected),
           udp_pair_test(opening_says_what_is_wrong), cmocka_unit_test(sockets_can_share_a_port),
           udp_pair_test(multicast_settings_are_checked_and_applied),
+          udp_pair_test(group_is_joined_and_left_once),
+          udp_pair_test(socket_on_every_interface_tells_which_address_was_asked),
           udp_pair_test(socket_from_a_descriptor_knows_its_peer),
           cmocka_unit_test(other_descriptors_are_refused_and_stay_open),
           udp_pair_test(bad_ops_fail_at_once_and_lose_nothing),

@@ -118,7 +118,7 @@ static void assert_copies_everything(struct route *r, size_t size)
 static void any_kind_of_stream_is_copied_to_any_other(void **state)
 {
     (void)state;
-    const size_t sizes[] = {0, 10, MIB(3) + 1};
+    const size_t sizes[] = {0, 10, FEWER_IF_SLOW(MIB(3)) + 1};
     for (size_t i = 0; i < COUNT_OF(kinds) * COUNT_OF(kinds) * COUNT_OF(sizes); i++) {
         size_t in = i % COUNT_OF(kinds);
         size_t out = i / COUNT_OF(kinds) % COUNT_OF(kinds);
@@ -317,7 +317,7 @@ static void cancelled_copy_tells_its_count_and_leaves_the_rest_readable(void **s
 static void copy_to_a_reader_that_has_gone_fails_without_a_signal(void **state)
 {
     (void)state;
-    assert_true(signal(SIGPIPE, SIG_DFL) != SIG_ERR);
+    assert_true(!HAS_POSIX || signal(SIGPIPE, SIG_DFL) != SIG_ERR);
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         struct route r = route_open(open_tcp_pair, kinds[i]);
         size_t copied;

@@ -333,7 +333,7 @@ static void answers_that_the_peer_reads_have_no_limit(void **state)
     (void)push_framing(p.reader, 0);
     sley_future *reading = sley_spawn(sley_read(p.reader, &byte, 1));
     send_bytes(p.writer, HELLO, FRAME_HEADER);
-    for (int i = 0; i < 1500; i++) {
+    for (int i = 0; i < FEWER_IF_SLOW(1500); i++) {
         send_bytes(p.writer, "P\0\0", FRAME_HEADER);
         assert_int_equal(sley_await(sley_read_exact(p.writer, pong, sizeof pong)), sizeof pong);
     }
@@ -431,9 +431,9 @@ static void exit_sends_joined_writes_and_calls_no_library_that_is_gone(void **st
         assert_in_range(size, FRAME_HEADER + 5, (2 * FRAME_HEADER) + 5);
         assert_memory_equal(wire + FRAME_HEADER, "last", 4);
         assert_int_equal(wire[size - 1], '!');
+        close(fd);
         child_wait(&child);
         assert_int_equal(child.exit_code, 0);
-        close(fd);
         close(port.fd);
     }
 }

@@ -499,7 +499,7 @@ static int accept_on_inherited_socket(const char *where)
     sley_listener *l;
     sley_stream *s, *none;
     check_equal(sley_listener_from_fd(&l, fd), 0);
-    check_equal(blocks(fd), fd == STDIN_FILENO);
+    check_equal(blocks(fd), fd == STDIN_FILENO || !HAS_POSIX);
     check_equal(sley_await(sley_accept(l, &s)), 0);
     int no_delay = 0;
     (void)getsockopt(sley_stream_fd(s), IPPROTO_TCP, TCP_NODELAY, &no_delay, &(socklen_t){4});
@@ -510,6 +510,7 @@ static int accept_on_inherited_socket(const char *where)
     (void)thread_join(thread_start(close_listener, l));
     let_input_arrive();
     check(raw_connect(port.address) >= 0 && raw_accept(port.fd) >= 0);
+    close(early);
     sley_stream_close(s);
     return 0;
 }

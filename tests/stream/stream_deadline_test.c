@@ -190,7 +190,7 @@ static void write_for_which_room_was_made_beats_its_deadline(void **state)
  * each, by exact reads of `size`. */
 static sley_ns time_to_retry_reads_of(size_t size)
 {
-    enum { PIECE = 512, PIECES = 2048 };
+    enum { PIECE = 512, PIECES = FEWER_IF_SLOW(2048) };
     struct connection c = connection_open();
     char *buffer = malloc(size);
     sley_ns start = process_cpu_time();

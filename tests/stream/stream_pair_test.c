@@ -1,8 +1,9 @@
-/* Stream conformance over a pair of Unix sockets. */
+/* Stream conformance over a pair of Unix sockets, or on Windows of TCP sockets. */
 #include "support/conformance/conformance.h"
 
 int main(int argc, char **argv)
 {
-    static const struct stream_kind pair = {sley_stream_pair, .duplex = true};
+    static const struct stream_kind pair = {sley_stream_pair, .duplex = true,
+                                            .shows_reset = !HAS_POSIX};
     return run_stream_conformance(&pair, argc, argv);
 }

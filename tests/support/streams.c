@@ -73,6 +73,13 @@ static bool tcp_is_under_way(const sley_stream *s)
     return !peer_drops && (info.tcpi_unacked != 0 || info.tcpi_snd_wnd != 0);
 }
 
+/* Where the call above cannot tell, only time does. An acknowledgement may be 40 ms late. */
+static sley_ns time_to_settle(const sley_stream *s)
+{
+    return !HAS_POSIX && sley_stream_peer_addr(s, &(sley_addr){0}) == 0 ? SLEY_MS(100)
+                                                                        : SLEY_MS(20);
+}
+
 size_t write_until_stalled(sley_stream *s)
 {
     size_t written = 0;
@@ -82,7 +89,7 @@ size_t write_until_stalled(sley_stream *s)
         size_t unsent = sley_stream_unsent(s);
         moving = tcp_is_under_way(s);
         let_input_arrive(); /* The reader's stream may read ahead. */
-        ssize_t result = sley_await(sley_timeout(SLEY_MS(20), sley_flush(s)));
+        ssize_t result = sley_await(sley_timeout(time_to_settle(s), sley_flush(s)));
         if (!check(result == 0 || result == -ETIMEDOUT))
             break;
         moving = moving || tcp_is_under_way(s) || sley_stream_unsent(s) != unsent;

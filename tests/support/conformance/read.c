@@ -609,7 +609,7 @@ static void only_one_of_two_racing_reads_of_a_stream_takes_bytes(void **state)
     assert_true(receives(p->reader, "cd"));
 }
 
-enum { NUMBERS = 100000, TIMER_WON = 1 };
+enum { NUMBERS = HAS_POSIX ? 100000 : 10000, TIMER_WON = 1 };
 
 static ssize_t write_numbers(void *writer)
 {

@@ -120,6 +120,12 @@ int64_t posix_lseek(int fd, int64_t offset, int from)
 int posix_dup(int fd)
 {
     HANDLE self = GetCurrentProcess(), copy;
+    WSAPROTOCOL_INFOW info;
+    if (is_socket(fd) &&
+        WSADuplicateSocketW(sley__socket_of(fd), GetCurrentProcessId(), &info) == 0)
+        return descriptor_of((HANDLE)WSASocketW(FROM_PROTOCOL_INFO, FROM_PROTOCOL_INFO,
+                                                FROM_PROTOCOL_INFO, &info, 0, WSA_FLAG_OVERLAPPED),
+                             true);
     if (!DuplicateHandle(self, sley__handle_of(fd), self, &copy, 0, TRUE, DUPLICATE_SAME_ACCESS))
         return failure();
     return descriptor_of(copy, true);

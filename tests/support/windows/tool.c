@@ -37,7 +37,8 @@ char **own_environment(void)
     static char *entries[1024];
     size_t count = 0;
     for (const wchar_t *at = GetEnvironmentStringsW(); *at; at += wcslen(at) + 1) {
-        bool is_added = _wcsnicmp(at, L"System", 6) == 0 || wcsncmp(at, L"WINE", 4) == 0;
+        bool is_added = _wcsnicmp(at, L"System", 6) == 0 || wcsncmp(at, L"WINE", 4) == 0 ||
+                        wcsncmp(at, L"PROCESSOR_", 10) == 0;
         if (!is_added && count + 1 < COUNT_OF(entries))
             entries[count++] = narrow(at);
     }
