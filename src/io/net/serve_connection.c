@@ -40,7 +40,7 @@ static int prepare_stack(sley_loop *loop)
 static int prepare_body(served *self, sley_loop *loop, sley_op **body)
 {
     int error = sley__loop_open_backend(loop);
-    if (sley__is_shortage(error))
+    if (error && sley__is_shortage(error))
         return error;
     if (!*body) {
         sley__call call;
