@@ -78,7 +78,10 @@ sley_add_library(sley
     LINK ${SLEY_SYSTEM_LIBRARIES}
     ${uring})
 if(WIN32)
-    target_compile_options(sley-objects PRIVATE "$<$<COMPILE_LANGUAGE:C>:SHELL:-Xclang -include -Xclang platform/windows/host/own_code.h>")
+    # Set on each file, since the precompiled header would swallow the pragma.
+    list(FILTER sources INCLUDE REGEX "\\.c$")
+    set_source_files_properties(${sources} PROPERTIES
+        COMPILE_OPTIONS "-Wp,-include,platform/windows/host/own_code.h")
 endif()
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)

@@ -374,7 +374,8 @@ static void run_starvation_trial(void)
 static bool is_drawn(struct point at)
 {
     bool basic = at.way == DISCARDED || (at.way == BY_FUTURE && at.order == TOO_LATE);
-    size_t one_in = (this_row->one_in ? this_row->one_in : 1) * (UNDER_SANITIZER ? 3 : 1);
+    size_t one_in =
+        (this_row->one_in ? this_row->one_in : 1) * (UNDER_SANITIZER || !HAS_POSIX ? 3 : 1);
     return basic || getenv("SLEY_TEST_EVERY_POINT") || random_below(one_in) == 0;
 }
 

@@ -24,13 +24,14 @@ static struct scene {
     char *text;
     char got[LENGTH + 1];
     int fd;
+    size_t descriptors_before;
 } s;
 
 #define LEND_POINTER(pointer) ((__typeof__(&(pointer)))lend((void *)&(pointer), sizeof(void *)))
 
 static void open_file(void)
 {
-    s = (struct scene){0};
+    s = (struct scene){.descriptors_before = open_descriptor_count()};
     put_text("file", OLD);
     check_equal(sley_await(sley_file_open(&s.file, "file", O_RDWR, 0)), 0);
     s.fd = sley_file_fd(s.file);
@@ -43,6 +44,7 @@ static void open_cold(void)
 }
 
 static bool exists(const char *path) { return access(path, F_OK) == 0; }
+static bool remove_entry(const char *path) { return unlink(path) == 0 || rmdir(path) == 0; }
 
 /* `text` is what the file should hold now. */
 static void clear(const char *text)
@@ -55,9 +57,12 @@ static void clear(const char *text)
     sley_stream_close(s.stream);
     free(s.entries);
     free(s.text);
+    /* Windows keeps the name of a file that is open, and a stream's is closed on another thread. */
+    run_until(HAS_POSIX || open_descriptor_count() <= s.descriptors_before);
+    (void)chmod("file", 0600);
     (void)unlink("file");
     (void)rmdir("new/inner");
-    (void)remove("new");
+    (void)remove_entry("new");
 }
 
 MAKER(make_open, sley_file_open(LEND_POINTER(s.opened), "file", O_RDONLY, 0))
@@ -257,7 +262,7 @@ static void audit_temp(ssize_t result)
     bool is_file = this_row->make == make_temp_file;
     check_equal(s.text != NULL, took_effect(result, is_file ? 0 : strlen("./tempXXXXXX")));
     check_equal(s.opened != NULL, is_file && s.text);
-    check(!s.text || remove(s.text) == 0);
+    check(!s.text || remove_entry(s.text));
     clear_and_find_nothing_else();
 }
 

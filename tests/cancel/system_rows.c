@@ -3,6 +3,7 @@
 
 #include "support/scratch.h"
 #include "support/streams.h"
+#include "support/tool.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -124,13 +125,11 @@ static int tear_down(void **state)
 
 /* ---- Processes ---- */
 
-static const char *const cat[] = {"cat", NULL};
-
 static void open_child(void)
 {
     open_pipe();
     sley_process_options options = {.input = {SLEY_STDIO_FD, .fd = s.fds[0]}};
-    check_equal(sley_process_spawn(&s.process, cat, &options), 0);
+    check_equal(sley_process_spawn(&s.process, TOOL("cat"), &options), 0);
     close(s.fds[0]);
 }
 
@@ -142,7 +141,7 @@ static void audit_process_wait(ssize_t result)
     (void)took_effect(result, 0);
     check_equal(sley_await(make_process_wait()), 0);
     sley_process_release(s.process);
-    check(!has_unreaped_child());
+    check(!has_children());
 }
 
 static void open_capture(void) { s = (struct scene){0}; }
@@ -152,14 +151,14 @@ static sley_op *make_process_run(void)
     s.capture = (sley_capture){.data = LEND(s.output), .capacity = sizeof s.output};
     sley_run_options options = {
         .input = lend_bytes("text", 4), .input_size = 4, .output = LEND(s.capture)};
-    return sley_process_run(cat, &options);
+    return sley_process_run(TOOL("cat"), &options);
 }
 
 static void audit_process_run(ssize_t result)
 {
     check(!took_effect(result, 0) || s.capture.size == 4);
     check(strlen(s.output) == s.capture.size && memcmp(s.output, "text", s.capture.size) == 0);
-    check(!has_unreaped_child());
+    check(!has_children());
 }
 
 static const struct row rows[] = {

@@ -7,13 +7,14 @@ target_compile_options(no_exceptions_test PRIVATE -fno-exceptions)
 set(kind SHARED)
 if(WIN32) # sley is static there, and a DLL would have a copy of its own.
     set(kind STATIC)
+    set(runtime stdc++ pthread)
 endif()
 
 # Through this library the cancel table and the random programs, which are C, run coroutines.
 add_library(sley-test-coroutines ${kind} stepper.cpp)
 sley_compile_settings(sley-test-coroutines)
 set_target_properties(sley-test-coroutines PROPERTIES CXX_STANDARD 20)
-target_link_libraries(sley-test-coroutines PRIVATE sley::sley)
+target_link_libraries(sley-test-coroutines PRIVATE sley::sley ${runtime})
 target_compile_definitions(sley-test-coroutines INTERFACE SLEY_TEST_COROUTINES)
 
 add_library(plug_in MODULE EXCLUDE_FROM_ALL plug_in.cpp)

@@ -7,6 +7,7 @@
 #include "io/fs/file_op.h"
 #include "io/handle/closer.h"
 #include "memory/record.h"
+#include "support/tool.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -105,7 +106,7 @@ static const char *leak_in(struct holdings now)
         return "memory is left";
     if (now.mapped > usual->mapped && !threads_hold_slabs)
         return "a mapping is left";
-    if (has_unreaped_child())
+    if (has_children())
         return "a child is left";
     return NULL;
 }
@@ -273,7 +274,9 @@ static long stride_of(mode m)
     if (getenv("SLEY_TEST_EVERY_POINT"))
         return stride;
     stride *= scenario->sample ? scenario->sample : 1;
-    if (!UNDER_SANITIZER)
+    if (!HAS_POSIX) /* Wine is slower still. */
+        stride *= SAMPLE;
+    else if (!UNDER_SANITIZER)
         return stride;
     return stride * (m == FIRST_USE ? 5 * SAMPLE : SAMPLE);
 }

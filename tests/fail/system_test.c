@@ -1,4 +1,5 @@
 /* Faults in pipes, files, processes, signals and watches. */
+#include "support/tool.h"
 #include "sweep.h"
 
 #include <signal.h>
@@ -31,7 +32,8 @@ static void adopted_pipe(void)
 {
     int ends[2];
     sley_stream *reader = NULL, *writer = NULL;
-    if (ok(pipe(ends) < 0 ? -errno : 0) && adopt(&reader, ends[0]) + adopt(&writer, ends[1]) == 2)
+    if (ok(pipe2(ends, O_CLOEXEC) < 0 ? -errno : 0) &&
+        adopt(&reader, ends[0]) + adopt(&writer, ends[1]) == 2)
         succeeds(transfer(writer, reader, 200));
     sley_stream_close(reader);
     sley_stream_close(writer);
@@ -153,9 +155,9 @@ static void running_a_command(void)
     sley_capture output = {.data = text, .capacity = sizeof text};
     sley_run_options options = {.input = "hello", .input_size = 5, .output = &output};
     options.process.errors.kind = SLEY_STDIO_NULL;
-    if (exits_well(sley_await(sley_process_run((const char *[]){"/bin/cat", NULL}, &options))))
+    if (exits_well(sley_await(sley_process_run(TOOL("cat"), &options))))
         check(strcmp(text, "hello") == 0);
-    check(!has_unreaped_child());
+    check(!has_children());
 }
 
 /* The child ends when its input does, which is after its handle is gone. */
@@ -166,7 +168,7 @@ static void abandoned_child(void)
     sley_process_options options = {.input = {SLEY_STDIO_PIPE, 0, &input},
                                     .output = {SLEY_STDIO_FD, STDERR_FILENO, NULL},
                                     .errors.kind = SLEY_STDIO_NULL};
-    if (ok(sley_process_spawn(&p, (const char *[]){"/bin/cat", NULL}, &options))) {
+    if (ok(sley_process_spawn(&p, TOOL("cat"), &options))) {
         ssize_t status = sley_await(sley_timeout(0, sley_process_wait(p)));
         if (status != -ETIMEDOUT)
             exits_well(status);
@@ -194,7 +196,7 @@ static void signals(void)
     check(sigaction(SIGURG, NULL, &now) == 0 && now.sa_handler == SIG_DFL);
 }
 
-static void tell(int fd, int events, void *event)
+static void tell_events(int fd, int events, void *event)
 {
     (void)fd;
     sley_event_set(event, events == POLLNVAL ? -ENOMEM : events);
@@ -206,7 +208,7 @@ static void watches(void)
     sley_watch *w = NULL;
     sley_event event = {0};
     if (ok(fd < 0 ? -errno : 0) && gives(sley_fd_wait(fd, POLLOUT), POLLOUT) &&
-        ok(sley_watch_create(&w, fd, POLLIN, tell, &event)) && succeeds(sley_yield()) &&
+        ok(sley_watch_create(&w, fd, POLLIN, tell_events, &event)) && succeeds(sley_yield()) &&
         ok(sley_watch_modify(w, POLLOUT)))
         gives(sley_event_wait(&event), POLLOUT);
     sley_watch_destroy(w);

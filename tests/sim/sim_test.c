@@ -803,7 +803,7 @@ static void crash_names_its_seed_and_quotes_the_command(void **state)
     run_in_child(&child, search_until_abort, "it's $x");
     assert_int_equal(child.signal, SIGABRT);
     assert_non_null(strstr(child.output, "seed 4 crashed; replay it with: SLEY_SEED=4 "));
-    assert_non_null(strstr(child.output, " 'it'\\''s $x'"));
+    assert_non_null(strstr(child.output, HAS_POSIX ? " 'it'\\''s $x'" : " \"it's $x\""));
 }
 
 struct rivalry {

@@ -229,8 +229,6 @@ void child_start(struct child *child, child_fn *fn, const char *arg);
 /* Blocks until the child has ended, and fills in the rest of *child. */
 void child_wait(struct child *child);
 void run_in_child(struct child *child, child_fn *fn, const char *arg);
-/* Whether a process that this one started is running, or waits to be reaped. */
-bool has_unreaped_child(void);
 /* Zeroed memory whose descriptor children inherit. */
 int shared_memory_create(size_t size);
 void *shared_memory_map(int fd, size_t size);

@@ -2,23 +2,7 @@
 #include "platform/host/symbols.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-
-char *__cxa_demangle(const char *name, char *buffer, size_t *size, int *status)
-    __attribute__((weak));
-
-/* Drops what the compiler appends to its copies of a function, such as ".constprop.0". */
-void sley__code_place_set_function(sley__code_place *place, const char *symbol)
-{
-    char *plain = NULL;
-    if (__cxa_demangle && strncmp(symbol, "_Z", 2) == 0)
-        plain = __cxa_demangle(symbol, NULL, NULL, NULL);
-    size_t length = plain ? strlen(plain) : strcspn(symbol, ".");
-    (void)snprintf(place->function, sizeof place->function, "%.*s", (int)length,
-                   plain ? plain : symbol);
-    free(plain);
-}
 
 const char *sley__function_name(uintptr_t address, char text[SLEY__SYMBOL_SIZE])
 {

@@ -20,9 +20,7 @@ typedef struct sley__code_place {
     size_t offset;                    /* From where that file is loaded. */
 } sley__code_place;
 
-/* Each host implements the first, and gives the symbol that it finds to the second. */
 void sley__locate_code(uintptr_t address, sley__code_place *place);
-void sley__code_place_set_function(sley__code_place *place, const char *symbol);
 
 /* The function at `address`, static or not; or "program+0x1234" if the file has no name for it. */
 const char *sley__function_name(uintptr_t address, char text[SLEY__SYMBOL_SIZE]);

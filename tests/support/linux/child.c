@@ -40,11 +40,6 @@ void child_reap(struct child *child)
     child->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 }
 
-bool has_unreaped_child(void)
-{
-    return waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0;
-}
-
 int shared_memory_create(size_t size)
 {
     int fd = memfd_create("shared", 0);

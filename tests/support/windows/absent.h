@@ -59,7 +59,7 @@ struct utsname {
 int ABSENT(openat), ABSENT(symlink), ABSENT(mkfifo), ABSENT(readlink), ABSENT(utimensat),
     ABSENT(glob), ABSENT(globfree);
 enum { AT_FDCWD = 200, F_DUPFD, F_GETPIPE_SZ, F_SETLEASE, F_RDLCK, F_WRLCK };
-char *ABSENT(mkdtemp);
+char *ABSENT(mkdtemp), *ABSENT(ptsname);
 typedef struct {
     size_t gl_pathc;
     char **gl_pathv;
@@ -97,8 +97,8 @@ struct tcp_info {
 /* ---- Namespaces, and the rest that the tests of the core name ---- */
 
 int ABSENT(unshare), ABSENT(mount), ABSENT(geteuid), ABSENT(getegid), ABSENT(sched_getaffinity),
-    ABSENT(CPU_COUNT), ABSENT(prctl), ABSENT(mknod), ABSENT(alarm), ABSENT(WIFEXITED),
-    ABSENT(WEXITSTATUS);
+    ABSENT(CPU_COUNT), ABSENT(prctl), ABSENT(posix_openpt), ABSENT(unlockpt), ABSENT(mknod),
+    ABSENT(alarm), ABSENT(WIFEXITED), ABSENT(WEXITSTATUS);
 enum {
     CLONE_NEWUSER = 400,
     CLONE_NEWNS,
@@ -113,6 +113,7 @@ enum {
     SIGURG,
     SIGWINCH,
     EFD_CLOEXEC,
+    O_NOCTTY,
     S_IFSOCK
 };
 

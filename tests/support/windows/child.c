@@ -6,7 +6,6 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <tlhelp32.h>
 
 /* abort() would exit with 3, which a child may also return. */
 static void on_abort(int signo)
@@ -75,19 +74,6 @@ void child_reap(struct child *child)
     CloseHandle(process);
     child->signal = signal_of(code);
     child->exit_code = child->signal ? -1 : (int)code;
-}
-
-bool has_unreaped_child(void)
-{
-    HANDLE snapshot = CreateToolhelp32Snapshot(TH32CS_SNAPPROCESS, 0);
-    PROCESSENTRY32W process = {.dwSize = sizeof process};
-    bool found = false;
-    for (bool more = check(Process32FirstW(snapshot, &process)); more && !found;
-         more = Process32NextW(snapshot, &process))
-        found = process.th32ParentProcessID == GetCurrentProcessId() &&
-                _wcsicmp(process.szExeFile, L"conhost.exe") != 0;
-    CloseHandle(snapshot);
-    return found;
 }
 
 int shared_memory_create(size_t size)

@@ -142,6 +142,22 @@ static const char *search_image(image file, uintptr_t offset)
     return name;
 }
 
+// NOLINTNEXTLINE(readability-redundant-declaration)
+char *__cxa_demangle(const char *name, char *buffer, size_t *size, int *status)
+    __attribute__((weak));
+
+/* Drops what the compiler appends to its copies of a function, such as ".constprop.0". */
+static void set_function(sley__code_place *place, const char *symbol)
+{
+    char *plain = NULL;
+    if (__cxa_demangle && strncmp(symbol, "_Z", 2) == 0)
+        plain = __cxa_demangle(symbol, NULL, NULL, NULL);
+    size_t length = plain ? strlen(plain) : strcspn(symbol, ".");
+    (void)snprintf(place->function, sizeof place->function, "%.*s", (int)length,
+                   plain ? plain : symbol);
+    free(plain);
+}
+
 static void find_function(const module *m, sley__code_place *place)
 {
     int fd = m->path ? open(*m->path ? m->path : "/proc/self/exe", O_RDONLY | O_CLOEXEC) : -1;
@@ -155,7 +171,7 @@ static void find_function(const module *m, sley__code_place *place)
         return;
     const char *name = search_image((image){bytes, size}, m->address - m->base);
     if (name)
-        sley__code_place_set_function(place, name);
+        set_function(place, name);
     munmap(bytes, size);
 }
 

@@ -10,11 +10,9 @@
 #define GCC_THROW 0x20474343UL
 #define MSVC_THROW 0xE06D7363UL
 
-__attribute__((weak)) void *__cxa_get_globals(void);
-__attribute__((weak)) void *__cxa_begin_catch(void *exception);
-__attribute__((weak)) void std_terminate(void) __asm__("_ZSt9terminatev");
-
-static void *(*_Atomic get_exceptions)(void) = __cxa_get_globals;
+/* No weak symbol finds the runtime: lld would then leave the runtime's own uses of it unresolved.
+ */
+static void *(*_Atomic get_exceptions)(void);
 
 sley__exceptions *sley__exceptions_here(void)
 {
@@ -29,18 +27,16 @@ bool sley__exceptions_adopt_runtime(void *(*get)(void))
     return get && atomic_compare_exchange_strong(&get_exceptions, &none, get);
 }
 
-/* The handler of sley__bar_exceptions(). It ends the program as a failed search for a catch does.
- */
+/* The handler of sley__bar_exceptions(). When its throw returns, gcc's runtime calls
+ * std::terminate. Microsoft's cannot be made to return. */
 __attribute__((used)) EXCEPTION_DISPOSITION sley__refuse_exception(EXCEPTION_RECORD *record)
 {
     if (record->ExceptionCode != GCC_THROW && record->ExceptionCode != MSVC_THROW)
         return ExceptionContinueSearch;
     sley_log(SLEY__ESCAPED_EXCEPTION);
-    if (record->ExceptionCode == GCC_THROW && __cxa_begin_catch && std_terminate) {
-        __cxa_begin_catch((void *)record->ExceptionInformation[0]); /* NOLINT(*-int-to-ptr) */
-        std_terminate();
-    }
-    abort();
+    if (record->ExceptionCode == MSVC_THROW)
+        abort();
+    return ExceptionContinueExecution;
 }
 
 /* The handler of the outermost frame on each of sley's stacks. It does what Windows' own does on a

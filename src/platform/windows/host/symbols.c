@@ -87,9 +87,7 @@ static void copy_name(table t, const IMAGE_SYMBOL *symbol, sley__code_place *pla
         name = (const char *)(t.symbols + t.count) + at;
         most = t.names_size - at;
     }
-    char whole[1024];
-    (void)snprintf(whole, sizeof whole, "%.*s", (int)strnlen(name, most), name);
-    sley__code_place_set_function(place, whole);
+    (void)snprintf(place->function, sizeof place->function, "%.*s", (int)strnlen(name, most), name);
 }
 
 static void find_function(HMODULE module, const wchar_t *path, sley__code_place *place)
