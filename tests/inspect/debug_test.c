@@ -91,6 +91,7 @@ static int make_mistakes(const char *unused)
         sley_timer_expires_after(&timer, 5);
         check_equal(sley_await(sley_any_of(sley_task(refuse, NULL), sley_sleep(AGES))), 0);
         check_equal(sley_await(sley_read_exact(a, NULL, 0)), 0);
+        sley_log_mistake("a library's own advice");
     }
     sley_stream_close(a);
     sley_stream_close(b);
@@ -117,7 +118,8 @@ static void common_mistakes_are_named_once_for_each_place(void **state)
     assert_count(text, "and not a bare number", 3);
     assert_count(text, "the first op of a sley_any_of failed", 1);
     assert_count(text, "sley_read_exact of no bytes", 1);
-    assert_count(text, "made in make_mistakes", 5);
+    assert_count(text, "a library's own advice", 1);
+    assert_count(text, "made in make_mistakes", 6);
 
     assert_count(debugged(make_no_mistakes), "made in", 0);
     assert_int_equal(child.exit_code, 0);
