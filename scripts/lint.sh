@@ -41,7 +41,7 @@ tidy() {
     done
     # Without carets the compiler does not count the warnings that it hid in system headers.
     printf '%s\0' "$@" | xargs -0 -P "$(nproc)" -I{} \
-        clang-tidy --quiet {} -- "${flags[@]}" -fno-caret-diagnostics
+        clang-tidy --quiet --checks="${checks_off:-}" {} -- "${flags[@]}" -fno-caret-diagnostics
 }
 
 # Protocol text must read the same in every locale.
@@ -67,6 +67,8 @@ check clang-tidy-c++ '\.cpp$' '^bench/peers/' tidy -std=c++20
 # cmocka's header is the same for every system.
 system=(--target=x86_64-w64-windows-gnu --sysroot="$SLEY_WINDOWS_TOOLS/mingw/x86_64-w64-mingw32/sysroot/usr"
     -idirafter /usr/include -D_WIN32_WINNT=0x0A00 -DNO{GDI,USER,SERVICE} -D__X86INTRIN_H -Wno-sign-{conversion,compare})
+# windows.h pastes a lower-case suffix on its numbers, and abort() calls its handler directly.
+checks_off=-readability-uppercase-literal-suffix,-bugprone-signal-handler
 check clang-tidy-windows '[/_]windows(/.*)?\.c$' '' tidy -std=c11
 
 ((${#failed[@]} == 0)) || fail "findings from: ${failed[*]}"

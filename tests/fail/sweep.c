@@ -58,6 +58,7 @@ const char *scenario_peer(void) { return progress->peer; }
 
 /* ---- In the child ---- */
 
+// NOLINTBEGIN(bugprone-signal-handler): the process is ending in any case.
 static void print_fault(void)
 {
     struct fault fault = fault_first();
@@ -71,6 +72,7 @@ static void on_crash(int signo)
     (void)signal(signo, SIG_DFL);
     (void)raise(signo);
 }
+// NOLINTEND(bugprone-signal-handler)
 
 static _Noreturn void reject(const char *why)
 {

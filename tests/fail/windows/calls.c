@@ -8,7 +8,7 @@
 #include <process.h>
 #include <stdio.h>
 
-#define POINTER(name, stand_in) void *name = (void *)(stand_in)
+#define POINTER(name, stand_in) void *(name) = (void *)(stand_in)
 
 /* As fails(), with Windows' own error for the errno. */
 #define refused(kind, error, code) (fails(kind, error) && (SetLastError(code), true))

@@ -1,4 +1,4 @@
-/* The meaning of each errno value. The UCRT's strerror() reuses a buffer, and lacks many of them. */
+/* The meaning of each errno value. The UCRT's strerror() reuses a buffer, and lacks many. */
 #include "platform/host/libc.h"
 
 #include <sley/platform.h>

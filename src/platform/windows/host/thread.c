@@ -35,7 +35,8 @@ static int start(sley__thread *out, const sley__thread_main *main)
     if (!copy)
         return -ENOMEM;
     *copy = *main;
-    uintptr_t started = _beginthreadex(NULL, STACK_SIZE, run, copy, STACK_SIZE_PARAM_IS_A_RESERVATION, NULL);
+    uintptr_t started =
+        _beginthreadex(NULL, STACK_SIZE, run, copy, STACK_SIZE_PARAM_IS_A_RESERVATION, NULL);
     HANDLE thread = (HANDLE)started; /* NOLINT(*-int-to-ptr) */
     if (!thread) {
         free(copy);
