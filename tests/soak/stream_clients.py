@@ -1,6 +1,7 @@
 """The clients of the proxy and of the HTTP servers. Each public coroutine is one visit."""
 
 import asyncio
+import errno
 import random
 import re
 import socket
@@ -68,6 +69,10 @@ async def visit(address: Address, tls: ssl.SSLContext | None = None) -> AsyncIte
             await link.writer.start_tls(tls, server_hostname="localhost")
         yield link
     except (ConnectionError, asyncio.IncompleteReadError) as error:
+        raise Cut(start) from error
+    except OSError as error:
+        if error.errno != errno.ENOTCONN:  # That is how a shutdown reports an earlier reset.
+            raise
         raise Cut(start) from error
     finally:
         if link.writer.transport:
