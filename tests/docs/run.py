@@ -3,7 +3,7 @@
 It installs the build, compiles every C and C++ block, runs those that have a main, replays every
 console block, and follows the links.
 With no PAGE it takes every Markdown file, and also proves that it refuses broken pages.
-docs/building.md says how to write a block.
+docs/developing.md says how to write a block.
 """
 
 import os
