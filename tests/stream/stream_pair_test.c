@@ -3,7 +3,7 @@
 
 int main(int argc, char **argv)
 {
-    static const struct stream_kind pair = {sley_stream_pair, .duplex = true,
+    static const struct stream_kind pair = {open_stream_pair, .duplex = true,
                                             .shows_reset = !HAS_POSIX};
     return run_stream_conformance(&pair, argc, argv);
 }

@@ -4,7 +4,7 @@
 
 static int open_stacked_pair(sley_stream **writer, sley_stream **reader)
 {
-    int status = sley_stream_pair(writer, reader);
+    int status = open_stream_pair(writer, reader);
     return status < 0 ? status : frame_pair(*writer, *reader, 2);
 }
 

@@ -107,10 +107,20 @@ int open_tcp_pair(sley_stream **writer, sley_stream **reader)
     return connect_pair(tcp_local, writer, reader);
 }
 
+int open_stream_pair(sley_stream **writer, sley_stream **reader)
+{
+    int status = sley_stream_pair(writer, reader);
+    if (status == 0 && !HAS_POSIX) { /* The pair is TCP, whose buffers grow. */
+        limit_kernel_buffers(sley_stream_fd(*writer));
+        limit_kernel_buffers(sley_stream_fd(*reader));
+    }
+    return status;
+}
+
 int open_unix_pair(sley_stream **writer, sley_stream **reader)
 {
     if (!HAS_POSIX)
-        return sley_stream_pair(writer, reader);
+        return open_stream_pair(writer, reader);
     char local[SLEY_ADDR_TEXT];
     (void)snprintf(local, sizeof local, "unix:@sley-conformance-%d", (int)getpid());
     return connect_pair(local, writer, reader);

@@ -31,6 +31,7 @@ int open_tcp_pair(sley_stream **writer, sley_stream **reader);
 int run_tcp_conformance(const char *local, int argc, char **argv);
 
 /* Stream pairs of other kinds. */
+int open_stream_pair(sley_stream **writer, sley_stream **reader);
 int open_unix_pair(sley_stream **writer, sley_stream **reader);   /* Or what Windows has for one. */
 int open_framed_pair(sley_stream **writer, sley_stream **reader); /* One layer over TCP. */
 int open_pipe_pair(sley_stream **writer, sley_stream **reader);
