@@ -1,29 +1,9 @@
 /* Windows' socket options for multicast and broadcast. */
-#undef NOUSER /* iphlpapi.h needs the types that this leaves out. */
-
 #include "platform/windows/io/socket.h"
-
-#include <iphlpapi.h>
 
 int sley__windows_allow_broadcast(int fd, bool allow)
 {
     return sley__setsockopt(fd, SOL_SOCKET, SO_BROADCAST, allow);
-}
-
-/* IPv4's options name an interface by an address of its own. Windows also takes the index in that
- * place, which serves for an interface with no address. */
-static u_long as_address(int interface_index)
-{
-    u_long address = htonl((u_long)interface_index);
-    MIB_UNICASTIPADDRESS_TABLE *table;
-    if (interface_index == 0 || GetUnicastIpAddressTable(AF_INET, &table) != NO_ERROR)
-        return address;
-    for (const MIB_UNICASTIPADDRESS_ROW *row = table->Table; row < table->Table + table->NumEntries;
-         row++)
-        if (row->InterfaceIndex == (NET_IFINDEX)interface_index)
-            address = row->Address.Ipv4.sin_addr.s_addr;
-    FreeMibTable(table);
-    return address;
 }
 
 static int set_option(int fd, int level, int option, const void *value, int size)
@@ -39,7 +19,8 @@ int sley__windows_set_membership(int fd, const sley_addr *group, int interface_i
         return set_option(fd, IPPROTO_IPV6, joins ? IPV6_ADD_MEMBERSHIP : IPV6_DROP_MEMBERSHIP,
                           &request, sizeof request);
     }
-    struct ip_mreq request = {ip->ipv4.sin_addr, {.s_addr = as_address(interface_index)}};
+    struct ip_mreq request = {ip->ipv4.sin_addr,
+                              {.s_addr = sley__interface_as_ipv4(interface_index)}};
     return set_option(fd, IPPROTO_IP, joins ? IP_ADD_MEMBERSHIP : IP_DROP_MEMBERSHIP, &request,
                       sizeof request);
 }
@@ -50,7 +31,7 @@ int sley__windows_route_multicast(int fd, int family, const sley__multicast_rout
     int level = ipv6 ? IPPROTO_IPV6 : IPPROTO_IP;
     int status = ipv6 ? sley__setsockopt(fd, level, IPV6_MULTICAST_IF, route->interface_index)
                       : sley__setsockopt(fd, level, IP_MULTICAST_IF,
-                                         (int)as_address(route->interface_index));
+                                         (int)sley__interface_as_ipv4(route->interface_index));
     /* The two families give these options the same numbers. */
     if (status == 0)
         status = sley__setsockopt(fd, level, IP_MULTICAST_TTL, route->hops);

@@ -143,3 +143,17 @@ bool sley__interface_name(uint32_t index, char name[SLEY__HOST_TEXT])
            sley__narrow_into(name, LONGEST_ALIAS + 1, alias, wcslen(alias)) > 0 &&
            name[strspn(name, plain)] == '\0' && name[0] >= 'A';
 }
+
+u_long sley__interface_as_ipv4(int interface_index)
+{
+    u_long address = htonl((u_long)interface_index);
+    MIB_UNICASTIPADDRESS_TABLE *table;
+    if (interface_index == 0 || GetUnicastIpAddressTable(AF_INET, &table) != NO_ERROR)
+        return address;
+    for (const MIB_UNICASTIPADDRESS_ROW *row = table->Table; row < table->Table + table->NumEntries;
+         row++)
+        if (row->InterfaceIndex == (NET_IFINDEX)interface_index)
+            address = row->Address.Ipv4.sin_addr.s_addr;
+    FreeMibTable(table);
+    return address;
+}

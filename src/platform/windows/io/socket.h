@@ -36,6 +36,10 @@ int sley__socket_events(int fd, int events);
  * loopback address in its place, and any other address as it is. */
 sley__ip_addr sley__reachable_peer(const void *addr);
 
+/* IPv4's options name an interface by an address of its own. Windows also takes the index in that
+ * place, which serves for an interface with no address. */
+u_long sley__interface_as_ipv4(int interface_index);
+
 /* Entries of the tables. */
 int sley__windows_open_pair(int type, int ends[2]);
 ssize_t sley__windows_undelivered(int fd);
