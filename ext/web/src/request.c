@@ -79,8 +79,10 @@ static ssize_t call_handler(sley_web_request *req)
 ssize_t sley__web_request_run(sley_web_request *req)
 {
     int status = sley__web_split_target(req);
-    if (status != 0)
+    if (status != 0) {
+        req->response.close = true;
         return sley__web_request_refuse(req, status);
+    }
     ssize_t result = call_handler(req);
     return req->response.state == SLEY__WEB_WHOLE ? 0 : sley__web_response_finish(req, result);
 }

@@ -410,7 +410,12 @@ TEST(the_most_literal_route_for_the_method_wins)
     ask(s, REQUEST("ANY /files/", ""), 200, "/files/{rest...} none ");
     ask(s, REQUEST("GET /users/", ""), 404, "Not Found");
     ask(s, REQUEST("GET /files", ""), 404, "Not Found");
-    ask(s, REQUEST("GET /files/%2e./x", ""), 400, "Bad Request");
+    const char *const invalid[] = {REQUEST("GET /files/%2e./x", ""), REQUEST("GET /files/%zz", "")};
+    for (size_t i = 0; i < COUNT_OF(invalid); i++) {
+        sley_stream *refused = http1_call(&site, invalid[i]);
+        assert_true(http1_gets(refused, 400, "Bad Request") && http1_has("Connection: close"));
+        assert_int_equal(http1_finish(refused), 0);
+    }
     ask(s, REQUEST("OPTIONS *", ""), 204, "");
     ask(s, REQUEST("POST /users/me", ""), 405, "Method Not Allowed");
     assert_true(http1_has("Allow: GET, HEAD, DELETE\r\n"));
