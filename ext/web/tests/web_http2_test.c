@@ -108,6 +108,9 @@ static ssize_t answer(sley_web_request *req)
         return sley_await(sley_sequence(sley_web_begin(req, 200, NULL, SLEY_WEB_UNKNOWN_SIZE),
                                         sley_web_write(req, "part", 4),
                                         sley_event_wait(&released)));
+    if (strcmp(name, "silent") == 0)
+        return sley_await(sley_sequence(sley_web_begin(req, 200, NULL, SLEY_WEB_UNKNOWN_SIZE),
+                                        sley_event_wait(&released)));
     if (strcmp(name, "whole") == 0)
         return sley_await(sley_web_respond(req, 200, NULL, pattern_at(0), number_in(req)));
     sley_op *hello = sley_web_text(req, 200, "hello");
@@ -408,6 +411,15 @@ static void a_client_that_goes_cancels_the_handlers_that_have_not_responded(void
     check_equal(handlers.cancelled, 1);
 }
 
+static void a_client_that_goes_cancels_a_handler_that_streams_for_head(void **state)
+{
+    (void)state;
+    check(h2_fetch(p, "HEAD /silent", "")->ended && says_hello() && handlers.running == 1);
+    reconnect();
+    run_until(handlers.running == 0);
+    check_equal(handlers.cancelled, 1);
+}
+
 static void a_failed_handler_gives_500_or_resets_its_stream(void **state)
 {
     (void)state;
@@ -439,6 +451,22 @@ static void draining_says_goaway_and_lets_begun_requests_end(void **state)
     sley_event_set(&released, 0);
     check(h2_goes_away(p, NGHTTP2_NO_ERROR) && p->end == 0 && is_hello(r));
     check(handlers.began == 1 && handlers.cancelled == 0);
+}
+
+static void draining_gives_a_client_5_s_to_read_the_end_of_its_response(void **state)
+{
+    (void)state;
+    sley_ns since = sley_now();
+    struct h2_reply *r = h2_ask(p, "GET /whole?60000", "", false);
+    run_until(handlers.began == 1 && handlers.running == 0);
+    sley_future_cancel(site.serving);
+    do { /* The client answers each piece with a window update. */
+        check_equal(sley_await(sley_sleep(SLEY_MS(200))), 0);
+        check_equal(sley_await(sley_flush(p->stream)), 0);
+    } while (h2_step(p));
+    check(r->ended && r->size == 60000 && p->got_goaway && p->end == 0);
+    check_equal(sley_await(sley_join(site.serving)), -ECANCELED);
+    check(took(since, SLEY_S(5)));
 }
 
 static void the_end_of_the_grace_cancels_the_handlers(void **state)
@@ -735,8 +763,10 @@ RUN_TESTS(served(a_handler_sees_the_head_as_in_http_1),
           simulated(a_long_download_does_not_starve_a_later_one),
           served(a_reset_cancels_its_handler_alone),
           served(a_client_that_goes_cancels_the_handlers_that_have_not_responded),
+          served(a_client_that_goes_cancels_a_handler_that_streams_for_head),
           served(a_failed_handler_gives_500_or_resets_its_stream),
           served(draining_says_goaway_and_lets_begun_requests_end),
+          simulated(draining_gives_a_client_5_s_to_read_the_end_of_its_response),
           simulated(the_end_of_the_grace_cancels_the_handlers),
           simulated(an_idle_connection_is_closed_after_60_s_whatever_its_pings),
           simulated(a_head_has_10_s_however_it_trickles),

@@ -9,6 +9,9 @@ enum {
     MOST_QUEUED_FRAMES = 1000,
 };
 
+/* How long a client has to read the end of its last response, once the server drains. */
+#define PARTING_TIME SLEY_S(5)
+
 /* ---- Ending ---- */
 
 static void end_if_finished(sley__h2_connection *c)
@@ -34,11 +37,32 @@ static void close_with(sley__h2_connection *c, uint32_t error_code)
     sley__h2_close(c);
 }
 
+/* Draining has let the last stream end. A client sends window updates as it reads what its kernel
+ * holds. A closed socket would answer them with a reset, and the client would drop the rest. */
+static void begin_parting(sley__h2_connection *c)
+{
+    c->parting = true;
+    c->parting_ends = (c->idle_since == SLEY_FOREVER ? sley_now() : c->idle_since) + PARTING_TIME;
+    sley_key_notify((uintptr_t)&c->parting, 0);
+}
+
+static void on_shut_down(ssize_t result, void *c)
+{
+    if (result < 0)
+        sley__h2_close(c);
+}
+
 static void on_draining(ssize_t result, void *arg)
 {
     sley__h2_connection *c = arg;
     if (c->closed)
         return;
+    if (result >= 0) {
+        c->draining = true;
+        sley_op *shutdown =
+            sley_sequence(sley_key_wait((uintptr_t)&c->parting), sley_stream_shutdown(c->socket));
+        (void)sley_start(sley_then(shutdown, on_shut_down, c));
+    }
     /* The client may send later requests again elsewhere, since none of them is processed. */
     int32_t last = nghttp2_session_get_last_proc_stream_id(c->session);
     if (result < 0 || nghttp2_submit_goaway(c->session, 0, last, NGHTTP2_NO_ERROR, NULL, 0) != 0)
@@ -57,6 +81,8 @@ static sley_ns after(sley_ns from, sley_ns limit)
 static sley_ns deadline_of(const sley__h2_connection *c)
 {
     const sley_web_options *options = &c->site->options;
+    if (c->parting)
+        return c->parting_ends;
     sley_ns idle = after(c->idle_since, options->idle_timeout);
     sley_ns head = sley__h2_guard_in_head(&c->guard)
                        ? after(c->guard.head_began, options->head_timeout)
@@ -95,7 +121,7 @@ static void set_alarm(sley__h2_connection *c)
 
 void sley__h2_send(sley__h2_connection *c)
 {
-    if (c->closed || c->blocked)
+    if (c->closed || c->blocked || c->parting)
         return;
     if (c->memory.has_failed || nghttp2_session_send(c->session) != 0)
         sley__h2_close(c);
@@ -103,17 +129,26 @@ void sley__h2_send(sley__h2_connection *c)
         sley_key_notify((uintptr_t)&c->blocked, 0);
 }
 
+static bool session_is_over(const sley__h2_connection *c)
+{
+    return !nghttp2_session_want_read(c->session) && !nghttp2_session_want_write(c->session);
+}
+
 void sley__h2_update(sley__h2_connection *c)
 {
     if (c->in_batch)
         return;
     sley__h2_send(c);
+    /* Less than half a window calls for no window update. */
+    if (c->draining && !c->closed && !c->parting && session_is_over(c) &&
+        c->body_sent >= NGHTTP2_INITIAL_WINDOW_SIZE / 2)
+        begin_parting(c);
     if (c->closed)
         end_if_finished(c);
     else if (c->abusive || nghttp2_session_get_outbound_queue_size(c->session) >
                                MOST_QUEUED_FRAMES + 2 * (size_t)sley__h2_most_streams(c))
         close_with(c, NGHTTP2_ENHANCE_YOUR_CALM);
-    else if (!nghttp2_session_want_read(c->session) && !nghttp2_session_want_write(c->session))
+    else if (session_is_over(c) && !c->parting)
         sley__h2_close(c);
     else
         set_alarm(c);
@@ -188,6 +223,8 @@ static void on_input(ssize_t size, void *arg)
         close_with(c, NGHTTP2_NO_ERROR);
     else if (size <= 0)
         sley__h2_close(c);
+    else if (c->parting)
+        sley_consume(c->socket, (size_t)size);
     else if (!c->closed)
         receive(c, c->input, size < BATCH_BYTES ? (size_t)size : BATCH_BYTES);
     if (!c->closed)

@@ -83,9 +83,12 @@ struct sley__h2_connection {
     sley__h2_stream *ready, **ready_end;
     size_t handlers; /* The tasks of streams that have not ended. */
 
-    bool in_batch;      /* Input is being handled, and one sley__h2_update() will follow it all. */
-    bool blocked;       /* The socket has no room for output. */
-    bool closed;        /* Nothing more is read or sent, but handlers may still be ending. */
+    bool in_batch; /* Input is being handled, and one sley__h2_update() will follow it all. */
+    bool blocked;  /* The socket has no room for output. */
+    bool closed;   /* Nothing more is read or sent, but handlers may still be ending. */
+    bool draining;
+    bool parting; /* Nothing more is sent, and input is dropped until `parting_ends`. */
+    sley_ns parting_ends;
     uint64_t body_sent; /* Of all responses. */
     sley_event ended;
 
@@ -134,7 +137,8 @@ void sley__h2_stream_destroy(sley__h2_stream *stream);
 /* Starts the handler of a stream that has left the queue. The stream may be gone afterwards. */
 void sley__h2_stream_start(sley__h2_stream *stream);
 
-/* Unless the response is whole, cancels the handler. Its reads and writes fail from then on. */
+/* Unless the response is whole, cancels the handler. Its reads and writes fail from then on. A
+ * handler that streams a response with no body, as for HEAD, is cancelled with its connection. */
 void sley__h2_stream_lose(sley__h2_stream *stream);
 
 /* nghttp2 has let go of the stream, which may be gone afterwards. */

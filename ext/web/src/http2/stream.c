@@ -43,8 +43,11 @@ void sley__h2_stream_destroy(sley__h2_stream *stream)
 
 void sley__h2_stream_lose(sley__h2_stream *stream)
 {
+    const sley__web_response *response = &stream->request.response;
+    bool streams_nothing = response->state == SLEY__WEB_STREAMING && !response->has_body;
     stream->error = -ECONNRESET;
-    if (stream->phase == SLEY__H2_RUNNING && !stream->output_ended)
+    if (stream->phase == SLEY__H2_RUNNING &&
+        (!stream->output_ended || (streams_nothing && stream->connection->closed)))
         sley_future_cancel(stream->task);
     sley__h2_wake_reader(stream);
     sley__h2_wake_writer(stream);
