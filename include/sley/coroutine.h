@@ -18,7 +18,8 @@ typedef struct sley_coroutine {
 /** How to run one kind of coroutine. */
 typedef struct sley_coroutine_class {
     /** Runs it until an await has suspended it or it has ended, and tells whether it has ended. It
-     * is a callback in the op's scope, where sley_cancelled() tells whether this op is cancelled. */
+     * is a callback in the op's scope, where sley_cancelled() tells whether this op is cancelled.
+     */
     bool (*resume)(sley_coroutine *co);
     /** Frees the frame, once the coroutine has ended or if it never starts. It is a callback, and
      * must not start ops. */

@@ -107,7 +107,8 @@ template <class T> class [[nodiscard]] recv_op : public typed_op<recv_op<T>, T>
 template <class T> class chan
 {
   public:
-    /** Makes one that holds up to `capacity` values, which is 1 or more, or throws a sley::error. */
+    /** Makes one that holds up to `capacity` values, which is 1 or more, or throws a sley::error.
+     */
     explicit chan(size_t capacity) : chan(create(capacity).value()) {}
 
     /** The same with no exception. */
@@ -120,8 +121,8 @@ template <class T> class chan
         return chan(std::move(made));
     }
 
-    /** Describes sending `value`, once there is room. It fails with -EPIPE if the channel is closed.
-     * If it fails or is cancelled, it sends nothing and destroys the value. */
+    /** Describes sending `value`, once there is room. It fails with -EPIPE if the channel is
+     * closed. If it fails or is cancelled, it sends nothing and destroys the value. */
     detail::send_op<T, T> send(T value) const { return {get(), std::move(value)}; }
 
     /** As send(), but it borrows `value`, and moves from it only if it succeeds. */

@@ -34,8 +34,8 @@ struct aligned_object {
 
 /* The base class for an object that holds a `T`. */
 template <class T>
-using allocated =
-    std::conditional_t<(alignof(T) > __STDCPP_DEFAULT_NEW_ALIGNMENT__), aligned_object, small_object>;
+using allocated = std::conditional_t<(alignof(T) > __STDCPP_DEFAULT_NEW_ALIGNMENT__),
+                                     aligned_object, small_object>;
 
 /* A `T` on the heap. */
 template <class T> struct boxed : allocated<T> {

@@ -4,18 +4,24 @@
 
 #include <sley/cpp/wrapper.hpp>
 
+/* libstdc++ keeps durations, clocks and their literals here. The rest of its <chrono> brings in
+ * streams and formatting, which take longer to compile than all of sley's headers. */
+#if __has_include(<bits/chrono.h>) && defined(__GLIBCXX__)
+#include <bits/chrono.h>
+#else
 #include <chrono>
+#endif
 
 namespace sley
 {
 
 /** The clock of sley_now(). Unlike std::chrono::steady_clock, it follows a simulation. */
 struct loop_clock {
-    using duration = std::chrono::nanoseconds; /* It counts nanoseconds. */
-    using rep = duration::rep; /* As a clock must have. */
-    using period = duration::period; /* As a clock must have. */
+    using duration = std::chrono::nanoseconds;              /* It counts nanoseconds. */
+    using rep = duration::rep;                              /* As a clock must have. */
+    using period = duration::period;                        /* As a clock must have. */
     using time_point = std::chrono::time_point<loop_clock>; /* A point on it. */
-    static constexpr bool is_steady = true; /* It never goes back. */
+    static constexpr bool is_steady = true;                 /* It never goes back. */
     /** The time now. */
     static time_point now() noexcept { return time_point(duration(sley_now())); }
 };

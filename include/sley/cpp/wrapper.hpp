@@ -122,7 +122,7 @@ template <class X> auto on(executor_ref ex, X &&x)
 
 /** Runs `x` in a scope of its own, as sley_scope_ok() does: it ends after all that `x` has started,
  * and the first failure cancels the rest. */
-template <class X> auto scoped(X &&x) 
+template <class X> auto scoped(X &&x)
 {
     using body = detail::settled<detail::op_for<X>>;
     return detail::wrap(body(detail::adapt(std::forward<X>(x))), sley_scope_ok);

@@ -49,7 +49,9 @@ sley_op *sley_translate(sley_op *op, sley_translate_fn *fn, void *arg)
                                        .cancel = sley__wrapper_cancel,
                                        .destroy = translate_destroy,
                                        .child_ended = translate_child_ended,
-                                       .starts_cancelled = true, .keeps_result = true, .transparent = true};
+                                       .starts_cancelled = true,
+                                       .keeps_result = true,
+                                       .transparent = true};
     if (!fn)
         return op;
     translate *self = sley__wrapper_new(&cls, sizeof *self, op);

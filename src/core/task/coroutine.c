@@ -263,7 +263,8 @@ const sley__op_class sley__coroutine_class = {.name = "coroutine",
                                               .cancel = coroutine_cancel,
                                               .destroy = coroutine_destroy,
                                               .child_ended = coroutine_child_ended,
-                                              .starts_cancelled = true, .keeps_result = true,
+                                              .starts_cancelled = true,
+                                              .keeps_result = true,
                                               .describe = describe};
 
 size_t sley__coroutine_backtrace(const sley_op *op, uintptr_t functions[], size_t most)
