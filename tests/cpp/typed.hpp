@@ -4,11 +4,11 @@
 
 #include <sley/sley.hpp>
 
-#include "support/harness.h"
-
 #include <memory>
 #include <stdexcept>
 #include <string>
+
+#include "support/harness.h" /* Last, since cmocka's macro `fail` breaks the standard streams. */
 
 using namespace std::chrono_literals;
 
