@@ -63,7 +63,8 @@ check shellcheck '\.sh$|^dev$|^\.ci/run$' '' shellcheck
 # The peers' libraries are installed for the benchmarks alone, so their headers may be absent.
 system=(-D_GNU_SOURCE -DSLEY_HAVE_URING)
 check clang-tidy '\.c$' '^bench/peers/|[/_]windows[/.]' tidy -std=c11
-check clang-tidy-c++ '\.cpp$' '^bench/peers/' tidy -std=c++20
+# clang 14's analyser does not see a coroutine's promise being constructed, and calls it garbage.
+checks_off='-clang-analyzer-*' check clang-tidy-c++ '\.cpp$' '^bench/peers/' tidy -std=c++20
 # cmocka's header is the same for every system.
 system=(--target=x86_64-w64-windows-gnu --sysroot="$SLEY_WINDOWS_TOOLS/mingw/x86_64-w64-mingw32/sysroot/usr"
     -idirafter /usr/include -D_WIN32_WINNT=0x0A00 -DNO{GDI,USER,SERVICE} -D__X86INTRIN_H -Wno-sign-{conversion,compare})

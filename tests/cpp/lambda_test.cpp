@@ -1,11 +1,11 @@
 /* sley.hpp: lambdas as tasks, callbacks and handlers, and owning handles. */
 #include <sley/sley.hpp>
 
-#include "support/harness.h"
-
 #include <memory>
 #include <stdexcept>
 #include <string>
+
+#include "support/harness.h" /* Last, since cmocka's macro `fail` breaks the standard streams. */
 
 namespace
 {

@@ -31,7 +31,7 @@ template <rule how> class verdict
   public:
     explicit verdict(ssize_t code) noexcept : code_(code) {}
 
-    /* Calls `keep` with the value of the child, if it has one and is not a loser. */
+    /* Calls `keep` to move the value from the child, if it has one and is not a loser. */
     template <class Child, class Keep> void take(Child &from, size_t index, Keep keep)
     {
         auto &outcome = from.outcome();
@@ -39,7 +39,7 @@ template <rule how> class verdict
         bool counts = decided || !is_race(how);
         explained_ |= decided;
         if (counts && outcome)
-            keep(std::move(*outcome));
+            keep(*outcome);
         else if (counts && (failure_.code == 0 || (decided && code_ < 0 && failure_.code != code_)))
             failure_ = outcome.why();
         outcome.drop_value();
@@ -93,12 +93,12 @@ class [[nodiscard]] group_op : public typed_op<group_op<how, Ops...>, group_valu
         if constexpr (is_race(how)) {
             (judge.take(
                  std::get<i>(children_), i,
-                 [&](auto &&won) { outcome.emplace(std::in_place_index<i>, std::move(won)); }),
+                 [&](auto &won) { outcome.emplace(std::in_place_index<i>, std::move(won)); }),
              ...);
         } else {
             std::tuple<std::optional<stored<typename Ops::value_type>>...> values;
             (judge.take(std::get<i>(children_), i,
-                        [&](auto &&value) { std::get<i>(values).emplace(std::move(value)); }),
+                        [&](auto &value) { std::get<i>(values).emplace(std::move(value)); }),
              ...);
             if (!judge.failed())
                 outcome.emplace(std::move(*std::get<i>(values))...);
@@ -203,7 +203,7 @@ class [[nodiscard]] range_op : public typed_op<range_op<how, Storage>, range_val
         verdict<how> judge(code);
         result<T> outcome;
         for (size_t i = 0; i < storage_.children.size(); i++) {
-            judge.take(storage_.children[i], i, [&](auto &&value) {
+            judge.take(storage_.children[i], i, [&](auto &value) {
                 if constexpr (is_race(how))
                     outcome.emplace(i, std::move(value));
                 else

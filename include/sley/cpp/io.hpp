@@ -49,6 +49,7 @@ struct buffer {
     /** From an array, a container or a view. */
     template <class From,
               class Element = std::remove_pointer_t<decltype(std::data(std::declval<From &>()))>>
+    /* NOLINTNEXTLINE(bugprone-forwarding-reference-overload): a buffer has no data(). */
     buffer(From &&from) noexcept : data(std::data(from)), size(std::size(from) * sizeof(Element))
     {
         static_assert(std::is_trivially_copyable_v<Element>);
