@@ -61,7 +61,7 @@ check flake8 '\.py$' '' flake8
 check mypy '\.py$' '^tests/|_test\.py$' mypy
 check shellcheck '\.sh$|^dev$|^\.ci/run$' '' shellcheck
 # The peers' libraries are installed for the benchmarks alone, so their headers may be absent.
-system=(-D_GNU_SOURCE -DSLEY_HAVE_URING)
+system=(-D_GNU_SOURCE -DSLEY_HAVE_URING -Itests/support/linux)
 check clang-tidy '\.c$' '^bench/peers/|[/_]windows[/.]' tidy -std=c11
 # clang 14's analyser does not see a coroutine's promise being constructed, and calls it garbage.
 checks_off='-clang-analyzer-*' check clang-tidy-c++ '\.cpp$' '^bench/peers/' tidy -std=c++20

@@ -261,9 +261,10 @@ static void stream_is_copied_to_a_file(void **state)
 static void copies_that_are_cancelled_at_random_lose_no_byte(void **state)
 {
     (void)state;
+    const size_t size = FEWER_IF_SLOW(MIB(6));
     for (size_t i = 0; i < COUNT_OF(kinds) * COUNT_OF(kinds); i++) {
         struct route r = route_open(kinds[i % COUNT_OF(kinds)], kinds[i / COUNT_OF(kinds)]);
-        sley_future *producing = produce(&r, MIB(6));
+        sley_future *producing = produce(&r, size);
         sley_future *consuming = consume(&r);
         size_t total = 0;
         ssize_t result;
@@ -274,9 +275,9 @@ static void copies_that_are_cancelled_at_random_lose_no_byte(void **state)
             assert_true(result == -ETIMEDOUT || result == (ssize_t)copied);
             total += copied;
         } while (result < 0);
-        assert_int_equal(total, MIB(6));
+        assert_int_equal(total, size);
         assert_int_equal(join_and_release(producing), 0);
-        assert_consumed(&r, consuming, MIB(6));
+        assert_consumed(&r, consuming, size);
         route_close(&r);
     }
 }

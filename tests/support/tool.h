@@ -6,7 +6,8 @@
  * show PATH      writes the file                   touch PATH                makes an empty file
  * env            writes its environment's lines    zeros COUNT               writes as many zeros
  * args ...       writes "[WORD]" for the rest      exit CODE                 exits
- * yes, sleep     write "y\n", or wait, for ever    leave-sleeper             starts a child that sleeps */
+ * yes, sleep     write "y\n", or wait, for ever    leave-sleeper             starts a child that
+ * sleeps */
 #ifndef SLEY_TESTS_TOOL_H
 #define SLEY_TESTS_TOOL_H
 
@@ -24,7 +25,8 @@ void tool_run_if_asked(int argc, char **argv);
 /* ---- Each system has its own of these ---- */
 
 const char *own_program(void);
-/* This process's, in UTF-8. The environment leaves out what the system adds to any that is given. */
+/* This process's, in UTF-8. The environment leaves out what the system adds to any that is given.
+ */
 char **own_arguments(char **argv);
 char **own_environment(void);
 

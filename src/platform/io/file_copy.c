@@ -18,7 +18,8 @@ static int check_source(const sley_file_info *source, sley__file_copy *copy)
 {
     if ((source->mode & S_IFMT) == S_IFDIR)
         return -EISDIR;
-    return (source->mode & S_IFMT) == S_IFREG ? 0 : refuse(copy, "the source is not a regular file");
+    return (source->mode & S_IFMT) == S_IFREG ? 0
+                                              : refuse(copy, "the source is not a regular file");
 }
 
 /* The rename would put a file in the place of a device or a link, which no caller means. */
@@ -35,7 +36,8 @@ static int check_destination(const char *to, const sley_file_info *source, bool 
         return -EISDIR;
     if (old.device == source->device && old.inode == source->inode)
         return refuse(copy, "they are the same file");
-    return (old.mode & S_IFMT) == S_IFREG ? 0 : refuse(copy, "the destination is not a regular file");
+    return (old.mode & S_IFMT) == S_IFREG ? 0
+                                          : refuse(copy, "the destination is not a regular file");
 }
 
 /* ---- Moving the bytes ---- */

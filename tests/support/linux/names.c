@@ -2,8 +2,8 @@
  */
 #include "support/names.h"
 
-#include "support/net.h"
 #include "support/harness/parts.h"
+#include "support/net.h"
 
 #include <fcntl.h>
 #include <net/if.h>

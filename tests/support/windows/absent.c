@@ -1,6 +1,5 @@
 /* The support that Windows cannot give. As in absent.h, a call fails the test. */
 #include "support/names.h"
-#include "support/refusal.h"
 #include "support/scratch.h"
 #include "support/terminal.h"
 
@@ -11,6 +10,7 @@ int absent_call(void)
     return -1;
 }
 
+/* Its header needs one of Linux. */
 bool refuse_call(unsigned number, int error)
 {
     (void)number, (void)error;

@@ -15,7 +15,7 @@ enum { RECHECK_PERIOD_MS = 50 };
 
 typedef struct handle_wait {
     sley__link link;
-    sley__request *poll;  /* Whose `data` points here. */
+    sley__request *poll; /* Whose `data` points here. */
     int events;
     sley__pipe_end *pipe; /* Or NULL. */
     HANDLE handle;        /* NULL if the pipe has to be checked from time to time. */
@@ -73,7 +73,8 @@ int sley__handle_waits_add(sley__handle_waits *waits, sley__request *poll)
         free(w);
         return -ENOMEM;
     }
-    *w = (handle_wait){.poll = poll, .events = poll->events, .handle = sley__handle_of(poll->fd), .waker = waker};
+    *w = (handle_wait){
+        .poll = poll, .events = poll->events, .handle = sley__handle_of(poll->fd), .waker = waker};
     poll->data = w;
     sley__list_push(&waits->waits, &w->link);
     if (poll->events != SLEY__POLL_SIGNALLED && (w->pipe = sley__pipe_end_find(poll->fd))) {

@@ -22,7 +22,7 @@ typedef enum poll_state {
 
 typedef struct entry {
     sley__entry place; /* In the table of sockets. */
-    sley__link link; /* While `changed` is set. */
+    sley__link link;   /* While `changed` is set. */
     bool changed;
     poll_state state;
     SOCKET socket;

@@ -14,10 +14,10 @@ typedef struct sley__socket_polls {
     HANDLE port;
     sley__readiness *requests;
     sley__table sockets; /* By descriptor, from their first request until their release. */
-    sley__list changed; /* Sockets whose poll may not cover their requests. */
-    size_t under_way;   /* Polls whose packets have yet to be taken. */
-    size_t widening;    /* Those of them that were cancelled to make way for a wider one. */
-    HANDLE *drivers;    /* One for each range of descriptors; NULL until it is needed. */
+    sley__list changed;  /* Sockets whose poll may not cover their requests. */
+    size_t under_way;    /* Polls whose packets have yet to be taken. */
+    size_t widening;     /* Those of them that were cancelled to make way for a wider one. */
+    HANDLE *drivers;     /* One for each range of descriptors; NULL until it is needed. */
     size_t driver_count;
 } sley__socket_polls;
 

@@ -22,8 +22,8 @@ static int add_batch(sley__listing *list, const char *batch)
         int status = sley__narrow_into(name, sizeof name, entry->FileName,
                                        entry->FileNameLength / sizeof(wchar_t));
         if (status >= 0)
-            status =
-                sley__listing_add(list, sley__file_type(entry->FileAttributes, entry->EaSize), name);
+            status = sley__listing_add(list, sley__file_type(entry->FileAttributes, entry->EaSize),
+                                       name);
         if (status < 0 || entry->NextEntryOffset == 0)
             return status;
         batch += entry->NextEntryOffset;
@@ -101,7 +101,7 @@ static int rename_like_posix(int fd, const wchar_t *to)
         return -ENOMEM;
     memcpy(info, &(DWORD){RENAME_FLAGS}, sizeof(DWORD));
     info->FileNameLength = (DWORD)name_size;
-    memcpy((char *)info + offsetof(FILE_RENAME_INFO, FileName), to, name_size);
+    memcpy((char *)info + offsetof(FILE_RENAME_INFO, FileName), to, name_size + sizeof *to);
     bool renamed = set_info(fd, RENAME_INFO_EX, info, size);
     free(info);
     return renamed ? 0 : -EAGAIN;

@@ -66,7 +66,8 @@ int sley__file_set_mode(HANDLE handle, mode_t mode)
     if (!(mode & S_IWUSR))
         attributes |= FILE_ATTRIBUTE_READONLY;
     return set_basics(
-        handle, (FILE_BASIC_INFO){.FileAttributes = attributes ? attributes : FILE_ATTRIBUTE_NORMAL});
+        handle,
+        (FILE_BASIC_INFO){.FileAttributes = attributes ? attributes : FILE_ATTRIBUTE_NORMAL});
 }
 
 static LARGE_INTEGER time_to_set(sley_ns time)

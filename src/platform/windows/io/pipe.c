@@ -76,8 +76,9 @@ static void avoid_blocking(sley__pipe *pipe, bool standard)
 /* MinGW's import libraries lack this call. */
 static bool same(int a, int b)
 {
-    BOOL(WINAPI * compare)(HANDLE, HANDLE) = (BOOL(WINAPI *)(HANDLE, HANDLE))(
-        void (*)(void))GetProcAddress(GetModuleHandleW(L"kernelbase"), "CompareObjectHandles");
+    BOOL(WINAPI * compare)
+    (HANDLE, HANDLE) = (BOOL(WINAPI *)(HANDLE, HANDLE))(void (*)(void))GetProcAddress(
+        GetModuleHandleW(L"kernelbase"), "CompareObjectHandles");
     return compare && compare(sley__handle_of(a), sley__handle_of(b));
 }
 

@@ -38,7 +38,8 @@ static int find_program(plan *p, const char *name)
 {
     int status = sley__program_find(&p->program, name, p->folder);
     if (status == -ENOENT && strchr(name, ' '))
-        return fail(p, status, "there is no such program: give each argument as a string of its own");
+        return fail(p, status,
+                    "there is no such program: give each argument as a string of its own");
     if (status == -ENOENT)
         return fail(p, status,
                     strpbrk(name, "/\\") ? "there is no such program"

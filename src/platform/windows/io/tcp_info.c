@@ -31,8 +31,9 @@ ssize_t sley__windows_undelivered(int fd)
 {
     tcp_info info;
     DWORD version = 0, size;
-    int status = sley__winsock_call(WSAIoctl(sley__socket_of(fd), TCP_INFO_CODE, &version,
-                                             sizeof version, &info, sizeof info, &size, NULL, NULL));
+    int status =
+        sley__winsock_call(WSAIoctl(sley__socket_of(fd), TCP_INFO_CODE, &version, sizeof version,
+                                    &info, sizeof info, &size, NULL, NULL));
     if (status < 0)
         return sley__socket_events(fd, 0) ? 0 : -ENOTSUP;
     return is_sending(&info) ? INT64_MAX / 2 - (ssize_t)(info.bytes_out - info.resent) : 0;
