@@ -2,7 +2,7 @@
 #ifndef SLEY_DNS_H
 #define SLEY_DNS_H
 
-#include <sley/addr.h>
+#include <sley/sley.h>
 
 SLEY_BEGIN_DECLS
 

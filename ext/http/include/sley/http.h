@@ -2,7 +2,7 @@
 #ifndef SLEY_HTTP_H
 #define SLEY_HTTP_H
 
-#include <sley/base.h>
+#include <sley/sley.h>
 
 SLEY_BEGIN_DECLS
 

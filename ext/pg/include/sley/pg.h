@@ -11,7 +11,7 @@
 #ifndef SLEY_PG_H
 #define SLEY_PG_H
 
-#include <sley/base.h>
+#include <sley/sley.h>
 
 SLEY_BEGIN_DECLS
 

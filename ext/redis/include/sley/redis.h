@@ -7,7 +7,7 @@
 #ifndef SLEY_REDIS_H
 #define SLEY_REDIS_H
 
-#include <sley/stream.h>
+#include <sley/sley.h>
 
 SLEY_BEGIN_DECLS
 

@@ -4,7 +4,7 @@
 #ifndef SLEY_TLS_H
 #define SLEY_TLS_H
 
-#include <sley/stream.h>
+#include <sley/sley.h>
 
 SLEY_BEGIN_DECLS
 
