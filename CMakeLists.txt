@@ -78,6 +78,7 @@ sley_add_library(sley
     LINK ${SLEY_SYSTEM_LIBRARIES}
     ${uring})
 if(WIN32)
+    target_compile_options(sley-objects PRIVATE $<$<COMPILE_LANGUAGE:C>:-fms-extensions>)
     # Set on each file, since the precompiled header would swallow the pragma.
     list(FILTER sources INCLUDE REGEX "\\.c$")
     set_source_files_properties(${sources} PROPERTIES
