@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MANY = UNDER_TSAN ? 300 : UNDER_ASAN ? 3000 : 20000 };
+enum { MANY = UNDER_TSAN ? 300 : UNDER_ASAN ? 3000 : FEWER_IF_SLOW(20000) };
 
 /* The work after each call keeps its frame on the stack. */
 __attribute__((noinline)) static ssize_t wait_deep_inside(void)
