@@ -65,9 +65,10 @@ system=(-D_GNU_SOURCE -DSLEY_HAVE_URING -Itests/support/linux)
 check clang-tidy '\.c$' '^bench/peers/|[/_]windows[/.]' tidy -std=c11
 # clang 14's analyser does not see a coroutine's promise being constructed, and calls it garbage.
 checks_off='-clang-analyzer-*' check clang-tidy-c++ '\.cpp$' '^bench/peers/' tidy -std=c++20
-# cmocka's header is the same for every system.
+# cmocka's header is the same for every system. As in the tests' build, sys/syscall.h is empty.
+install -D -m 644 /dev/null build/lint/sys/syscall.h
 system=(--target=x86_64-w64-windows-gnu --sysroot="$SLEY_WINDOWS_TOOLS/mingw/x86_64-w64-mingw32/sysroot/usr"
-    -idirafter /usr/include -D_WIN32_WINNT=0x0A00 -DNO{GDI,USER,SERVICE} -D__X86INTRIN_H -Wno-sign-{conversion,compare})
+    -Ibuild/lint -idirafter /usr/include -D_WIN32_WINNT=0x0A00 -DNO{GDI,USER,SERVICE} -D__X86INTRIN_H -Wno-sign-{conversion,compare})
 # windows.h pastes a lower-case suffix on its numbers, and abort() calls its handler directly.
 checks_off=-readability-uppercase-literal-suffix,-bugprone-signal-handler
 check clang-tidy-windows '[/_]windows(/.*)?\.c$' '' tidy -std=c11

@@ -132,7 +132,9 @@ void an_exception_fails_its_task_and_is_logged(void ** /*state*/)
     assert_int_equal(throwing(std::runtime_error("100%s wrong")), -ENOTRECOVERABLE);
     assert_logged_once("100%s wrong");
     assert_int_equal(throwing(std::bad_alloc()), -ENOMEM);
-    assert_int_equal(throwing(std::system_error(EPIPE, std::system_category())), -EPIPE);
+    /* On Windows the system's category has other numbers than errno. */
+    const auto &category = HAS_POSIX ? std::system_category() : std::generic_category();
+    assert_int_equal(throwing(std::system_error(EPIPE, category)), -EPIPE);
     assert_int_equal(throwing(std::system_error(0, std::generic_category())), -ENOTRECOVERABLE);
     assert_int_equal(throwing(7), -ENOTRECOVERABLE);
     assert_int_equal(log_take("an exception left"), 4);

@@ -8,6 +8,7 @@
 #include <process.h>
 #include <stdio.h>
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration.
 #define POINTER(name, stand_in) void *(name) = (void *)(stand_in)
 
 /* As fails(), with Windows' own error for the errno. */

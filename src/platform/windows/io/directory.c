@@ -101,6 +101,7 @@ static int rename_like_posix(int fd, const wchar_t *to)
         return -ENOMEM;
     memcpy(info, &(DWORD){RENAME_FLAGS}, sizeof(DWORD));
     info->FileNameLength = (DWORD)name_size;
+    // NOLINTNEXTLINE(bugprone-not-null-terminated-result): the terminator is copied.
     memcpy((char *)info + offsetof(FILE_RENAME_INFO, FileName), to, name_size + sizeof *to);
     bool renamed = set_info(fd, RENAME_INFO_EX, info, size);
     free(info);
