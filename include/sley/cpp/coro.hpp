@@ -302,13 +302,13 @@ template <class T> class [[nodiscard]] coro : public detail::typed_op<coro<T>, T
     template <class Owner> static sley_future *future_for(promise_type &root, Owner *owner) noexcept
     {
         root.out = owner;
-        sley_future *future =
+        sley_future *made =
             sley_coroutine_future(&root.op, owner ? detail::frame::op_class<end_for<Owner>>()
                                                   : detail::frame::op_class());
         if (owner)
-            return future;
-        sley_future_cancel(future);
-        sley_future_release(future);
+            return made;
+        sley_future_cancel(made);
+        sley_future_release(made);
         return nullptr;
     }
 

@@ -178,7 +178,7 @@ namespace sley::detail
 
 /* A function of C that is called in a task with an `Object`, and whose `arg` is a box of `F`. It
  * passes the object on as a `View`, and awaits what `F` returns if that is an op. */
-template <class View, class F, class Object> ssize_t run_with(Object *object, void *arg) noexcept
+template <class View, class F, class Object> ssize_t run_with(Object *object, void *arg)
 {
     using T = returned<F, View &>;
     auto body = [view = View(object), &fn = *static_cast<box<F> *>(arg)->fn]() mutable {
