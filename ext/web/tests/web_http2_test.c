@@ -411,6 +411,22 @@ static void a_client_that_goes_cancels_the_handlers_that_have_not_responded(void
     check_equal(handlers.cancelled, 1);
 }
 
+static void a_client_that_half_closes_gets_the_answers_to_its_whole_requests(void **state)
+{
+    (void)state;
+    p->keeps_windows = true;
+    struct h2_reply *whole = h2_ask(p, "GET /wait", "", false);
+    struct h2_reply *cut = h2_ask(p, "POST /echo", "", true);
+    run_until(handlers.running == 2);
+    check_equal(sley_await(sley_stream_shutdown(p->stream)), 0);
+    check(h2_await(p, cut)->reset);
+    h2_until(p, p->pongs >= 3);
+    sley_event_set(&released, 0);
+    check(is_hello(h2_await(p, whole)));
+    h2_until(p, false);
+    check(p->end == 0 && handlers.cancelled == 1);
+}
+
 static void a_client_that_goes_cancels_a_handler_that_streams_for_head(void **state)
 {
     (void)state;
@@ -763,6 +779,7 @@ RUN_TESTS(served(a_handler_sees_the_head_as_in_http_1),
           simulated(a_long_download_does_not_starve_a_later_one),
           served(a_reset_cancels_its_handler_alone),
           served(a_client_that_goes_cancels_the_handlers_that_have_not_responded),
+          served(a_client_that_half_closes_gets_the_answers_to_its_whole_requests),
           served(a_client_that_goes_cancels_a_handler_that_streams_for_head),
           served(a_failed_handler_gives_500_or_resets_its_stream),
           served(draining_says_goaway_and_lets_begun_requests_end),

@@ -12,6 +12,9 @@ enum {
 /* How long a client has to read the end of its last response, once the server drains. */
 #define PARTING_TIME SLEY_S(5)
 
+/* The pause between pings to a client that has ended its output doubles up to this. */
+#define LONGEST_PROBE_PAUSE SLEY_S(1)
+
 /* ---- Ending ---- */
 
 static void end_if_finished(sley__h2_connection *c)
@@ -83,6 +86,8 @@ static sley_ns deadline_of(const sley__h2_connection *c)
     const sley_web_options *options = &c->site->options;
     if (c->parting)
         return c->parting_ends;
+    if (c->input_ended)
+        return c->probe_at;
     sley_ns idle = after(c->idle_since, options->idle_timeout);
     sley_ns head = sley__h2_guard_in_head(&c->guard)
                        ? after(c->guard.head_began, options->head_timeout)
@@ -90,12 +95,25 @@ static sley_ns deadline_of(const sley__h2_connection *c)
     return head < idle ? head : idle;
 }
 
+/* Only a write tells a client that has gone from one that has half-closed, and still reads. */
+static void probe(sley__h2_connection *c)
+{
+    c->probe_pause = c->probe_pause < LONGEST_PROBE_PAUSE / 2 ? 2 * c->probe_pause + SLEY_MS(1)
+                                                              : LONGEST_PROBE_PAUSE;
+    c->probe_at = sley_now() + c->probe_pause;
+    if (!c->blocked && nghttp2_submit_ping(c->session, NGHTTP2_FLAG_NONE, NULL) != 0)
+        sley__h2_close(c);
+    sley__h2_update(c);
+}
+
 static void on_alarm(void *arg)
 {
     sley__h2_connection *c = arg;
     bool due = deadline_of(c) <= c->alarm_at;
     c->alarm_at = SLEY_FOREVER;
-    if (due)
+    if (due && c->input_ended)
+        probe(c);
+    else if (due)
         close_with(c, NGHTTP2_NO_ERROR);
     else
         sley__h2_update(c);
@@ -131,6 +149,8 @@ void sley__h2_send(sley__h2_connection *c)
 
 static bool session_is_over(const sley__h2_connection *c)
 {
+    if (c->input_ended && !c->streams)
+        return true;
     return !nghttp2_session_want_read(c->session) && !nghttp2_session_want_write(c->session);
 }
 
@@ -140,7 +160,7 @@ void sley__h2_update(sley__h2_connection *c)
         return;
     sley__h2_send(c);
     /* Less than half a window calls for no window update. */
-    if (c->draining && !c->closed && !c->parting && session_is_over(c) &&
+    if (c->draining && !c->closed && !c->parting && !c->input_ended && session_is_over(c) &&
         c->body_sent >= NGHTTP2_INITIAL_WINDOW_SIZE / 2)
         begin_parting(c);
     if (c->closed)
@@ -215,19 +235,32 @@ static void await_input(sley__h2_connection *c)
     (void)sley_start(sley_then(sley_peek(c->socket, &c->input, 1), on_input, c));
 }
 
-/* The end of the input means that the client has gone: it cannot open a window any more. */
+/* The requests that are whole are still answered, as far as their windows allow. */
+static void end_input(sley__h2_connection *c)
+{
+    c->input_ended = true;
+    for (sley__h2_stream *stream = c->streams; stream && !c->closed; stream = stream->next)
+        if (stream->open && !stream->input_ended &&
+            nghttp2_submit_rst_stream(c->session, 0, stream->id, NGHTTP2_CANCEL) != 0)
+            sley__h2_close(c);
+    if (!c->closed)
+        probe(c);
+}
+
 static void on_input(ssize_t size, void *arg)
 {
     sley__h2_connection *c = arg;
     if (size == -ECANCELED)
         close_with(c, NGHTTP2_NO_ERROR);
+    else if (size == 0 && c->streams && !c->parting && !c->closed)
+        end_input(c);
     else if (size <= 0)
         sley__h2_close(c);
     else if (c->parting)
         sley_consume(c->socket, (size_t)size);
     else if (!c->closed)
         receive(c, c->input, size < BATCH_BYTES ? (size_t)size : BATCH_BYTES);
-    if (!c->closed)
+    if (!c->closed && !c->input_ended)
         await_input(c);
 }
 

@@ -89,6 +89,8 @@ struct sley__h2_connection {
     bool draining;
     bool parting; /* Nothing more is sent, and input is dropped until `parting_ends`. */
     sley_ns parting_ends;
+    bool input_ended; /* The client has closed or half-closed. It is pinged next at `probe_at`. */
+    sley_ns probe_at, probe_pause;
     uint64_t body_sent; /* Of all responses. */
     sley_event ended;
 
