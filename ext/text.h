@@ -13,9 +13,9 @@ static inline size_t sley__text_room(const char *text) { return text ? strlen(te
 
 static inline const char *sley__text_keep(char **room, const char *text)
 {
-    const char *copy = text ? *room : NULL;
-    if (text)
-        *room = stpcpy(*room, text) + 1;
+    size_t size = sley__text_room(text);
+    const char *copy = text ? memcpy(*room, text, size) : NULL;
+    *room += size;
     return copy;
 }
 

@@ -14,12 +14,13 @@
 
 redis_link *sley__redis_blocking_take(sley_redis *r)
 {
-    redis_link *link = SLIST_FIRST(&r->spare);
+    redis_link *link = r->spare;
     if (link) {
-        SLIST_REMOVE_HEAD(&r->spare, in_spare);
+        r->spare = link->next_spare;
     } else if ((link = calloc(1, sizeof *link))) {
         sley__redis_link_init(link, r, ROUTE_BLOCKING);
-        SLIST_INSERT_HEAD(&r->blocking, link, in_all);
+        link->next = r->blocking;
+        r->blocking = link;
     }
     return link;
 }
@@ -27,18 +28,20 @@ redis_link *sley__redis_blocking_take(sley_redis *r)
 /* A link is not spare while an UNBLOCK is on its way, which would hit the next command. */
 void sley__redis_blocking_finished(redis_link *link)
 {
-    if (link->unblocking)
+    if (link->unblocking) {
         sley_event_set(&link->finished, 0);
-    else
-        SLIST_INSERT_HEAD(&link->client->spare, link, in_spare);
+    } else {
+        link->next_spare = link->client->spare;
+        link->client->spare = link;
+    }
 }
 
 /* ---- Replies ---- */
 
 static void finish_cancelled(redis_link *link)
 {
-    if (!TAILQ_EMPTY(&link->sent))
-        sley__redis_link_finish(TAILQ_FIRST(&link->sent), -ECANCELED,
+    if (link->sent.first)
+        sley__redis_link_finish(REDIS_ITEM(link->sent.first, redis_request), -ECANCELED,
                                 "it was cancelled, and took nothing");
 }
 
@@ -88,11 +91,10 @@ static ssize_t insist(void *arg)
     const unblocker *u = arg;
     redis_link *link = u->link;
     sley_redis *r = link->client;
-    for (sley_ns pause = SLEY_MS(1); !TAILQ_EMPTY(&link->sent); pause *= 2) {
+    for (sley_ns pause = SLEY_MS(1); link->sent.first; pause *= 2) {
         ssize_t result =
             sley_await(sley_redis_command(r, NULL, "CLIENT", "UNBLOCK", u->id, "ERROR"));
-        if (result >= 0 && u->may_kill && link->rejections > 1 && r->shared.up &&
-            !TAILQ_EMPTY(&link->sent))
+        if (result >= 0 && u->may_kill && link->rejections > 1 && r->shared.up && link->sent.first)
             return POSTPONED;
         if (result >= 0)
             result = sley_await(sley_any_of(sley_event_wait(&link->finished), sley_sleep(pause)));

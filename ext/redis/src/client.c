@@ -56,7 +56,6 @@ int sley_redis_create(sley_redis **out, const char *address, const sley_redis_op
     sley__redis_link_init(&r->shared, r, o.session ? ROUTE_SESSION : ROUTE_SHARED);
     sley__redis_link_init(&r->subscriber, r, ROUTE_SUBSCRIBER);
     sley__redis_link_init(&r->killer, r, ROUTE_KILLER);
-    sley__redis_inbox_init(&r->inbox);
     *out = r;
     return 0;
 }
@@ -97,8 +96,8 @@ sley_redis *sley__redis_ref(sley_redis *r)
 
 static void free_client(sley_redis *r)
 {
-    for (redis_link *link; (link = SLIST_FIRST(&r->blocking));) {
-        SLIST_REMOVE_HEAD(&r->blocking, in_all);
+    for (redis_link *link; (link = r->blocking);) {
+        r->blocking = link->next;
         free(link);
     }
     sley__redis_subscriptions_free(&r->subscriptions);
@@ -122,20 +121,18 @@ void sley__redis_unref(sley_redis *r)
 
 /* ---- Binding and closing ---- */
 
-/* A loop's clients, to each of which it has a reference. */
-typedef LIST_HEAD(redis_clients, sley_redis) redis_clients;
-
 static void unbind(sley_redis *r)
 {
-    LIST_REMOVE(r, at_home);
+    redis_list_remove(r->clients, &r->entry);
     r->bound = false;
 }
 
 /* The loop's ops have ended, and so have the links. */
 static void unbind_all(void *clients)
 {
-    for (sley_redis *r = LIST_FIRST((redis_clients *)clients), *next; r; r = next) {
-        next = LIST_NEXT(r, at_home);
+    for (sley_redis *r = REDIS_ITEM(((redis_list *)clients)->first, sley_redis), *next; r;
+         r = next) {
+        next = REDIS_ITEM(r->entry.next, sley_redis);
         unbind(r);
         sley__redis_unref(r);
     }
@@ -143,13 +140,15 @@ static void unbind_all(void *clients)
 
 static int try_to_bind(sley_redis *r, sley_executor *here)
 {
-    static const sley_local_class cls = {sizeof(redis_clients), unbind_all};
-    redis_clients *clients = sley_loop_local(&cls);
+    /* A loop's clients, to each of which it has a reference. */
+    static const sley_local_class cls = {sizeof(redis_list), unbind_all};
+    redis_list *clients = sley_loop_local(&cls);
     if (!clients)
         return -ENOMEM;
     if (!atomic_exchange(&r->bound, true)) {
         sley_executor_unref(atomic_exchange(&r->home, sley_executor_ref(here)));
-        LIST_INSERT_HEAD(clients, r, at_home);
+        r->clients = clients;
+        redis_list_append(clients, &r->entry);
         sley__redis_ref(r);
     }
     return 0;
@@ -166,10 +165,9 @@ static void close_link(redis_link *link)
 static void close_at_home(void *arg)
 {
     sley_redis *r = arg;
-    redis_link *link;
     r->closed = true;
-    SLIST_FOREACH(link, &r->blocking, in_all)
-    close_link(link);
+    for (redis_link *link = r->blocking; link; link = link->next)
+        close_link(link);
     close_link(&r->shared);
     close_link(&r->subscriber);
     close_link(&r->killer);

@@ -10,13 +10,12 @@
 #include <sley/sley.h>
 
 #include <stdatomic.h>
-#include <sys/queue.h>
 
 enum { SHORT_SCRIPT = 128 };
 
 /* The state of a command's or a transaction's op. */
 typedef struct redis_request {
-    TAILQ_ENTRY(redis_request) entry;
+    redis_entry entry;
     sley_op *op;
     sley_redis *client;
     sley_redis_reply *reply;
@@ -29,8 +28,6 @@ typedef struct redis_request {
     char room[SHORT_SCRIPT]; /* Where `script` begins. */
 } redis_request;
 
-typedef TAILQ_HEAD(redis_requests, redis_request) redis_requests;
-
 /* A line to the server, which outlasts its connections. It runs in the background from its first
  * request on, and is started again if it gets one after it has stopped.
  *
@@ -39,7 +36,7 @@ typedef TAILQ_HEAD(redis_requests, redis_request) redis_requests;
 typedef struct redis_link {
     sley_redis *client;
     redis_route route;
-    redis_requests unsent, sent;
+    redis_list unsent, sent;
     sley_stream *stream;
     uint64_t asked, answered;
     sley_ns active_at;           /* When bytes last came, or a reply last became due. */
@@ -62,12 +59,12 @@ typedef struct redis_link {
     bool killing;        /* The client has asked the server to close this connection. */
     unsigned rejections; /* How many UNBLOCKED errors the cancelled command has got. */
     sley_event finished;
-    SLIST_ENTRY(redis_link) in_all, in_spare;
+    struct redis_link *next, *next_spare;
 } redis_link;
 
 typedef struct redis_inbox {
-    STAILQ_HEAD(, redis_mail) mail;
-    TAILQ_HEAD(, redis_receiver) receivers;
+    redis_list mail;
+    redis_list receivers;
     size_t size;
     unsigned gaps;  /* After the last mail. */
     bool broken;    /* The connection was lost, and has not come back. */
@@ -84,7 +81,8 @@ struct sley_redis {
 
     _Atomic(sley_executor *) home; /* Where it is bound, or last was. */
     atomic_bool bound;
-    LIST_ENTRY(sley_redis) at_home;
+    redis_entry entry;
+    redis_list *clients; /* Those of its loop, among which `entry` is while it is bound. */
     atomic_bool closed;
     /* Each further loop that uses a client gets a copy of it. The user's client heads the chain of
      * copies, and each member has a reference to the next. */
@@ -93,7 +91,7 @@ struct sley_redis {
     sley_redis_options options; /* With the defaults filled in. */
     const char *address;
     redis_link shared, subscriber, killer;
-    SLIST_HEAD(, redis_link) blocking, spare;
+    redis_link *blocking, *spare;
     redis_subscriptions subscriptions;
     redis_inbox inbox;
 };
@@ -135,7 +133,7 @@ void sley__redis_link_submit(redis_link *link, redis_request *request);
 
 /* Ends a request that was submitted. `why` may be NULL. */
 void sley__redis_link_finish(redis_request *request, int result, const char *why);
-void sley__redis_link_fail(redis_requests *requests, int error, const char *why);
+void sley__redis_link_fail(redis_list *requests, int error, const char *why);
 
 /* Awaits the next reply that is no message, in `reader.reply`. A failure fills `attempt_why`. */
 int sley__redis_link_read(redis_link *link);
@@ -162,7 +160,6 @@ bool sley__redis_blocking_intercept(redis_link *link, const sley_redis_value *va
 
 /* ---- inbox.c: messages ---- */
 
-void sley__redis_inbox_init(redis_inbox *inbox);
 void sley__redis_inbox_close(redis_inbox *inbox);
 void sley__redis_inbox_free(redis_inbox *inbox);
 bool sley__redis_inbox_full(const sley_redis *r);

@@ -143,7 +143,7 @@ static void hang_up(redis_link *link, int error, bool was_up)
     sley_event_set(&link->lost, 0);
     if (link->killing) /* The answer to the kill tells what has become of the command. */
         return;
-    redis_request *first = TAILQ_FIRST(&link->sent);
+    redis_request *first = REDIS_ITEM(link->sent.first, redis_request);
     if (first && first->first <= link->answered &&
         (error == -EPROTO || error == -EMSGSIZE || error == -ENOBUFS))
         sley__redis_link_finish(first, error, link->why);
@@ -196,7 +196,7 @@ static ssize_t keep_connected(void *arg)
         else if (error == -EINVAL || out_of_patience(link))
             refuse(link, -ENOTCONN);
         report(link, error, link->spent ? SLEY_FOREVER : link->pause);
-        if (link->spent || (sley__redis_link_on_demand(link) && TAILQ_EMPTY(&link->unsent)))
+        if (link->spent || (sley__redis_link_on_demand(link) && !link->unsent.first))
             break;
         sley_await(sley_sleep(link->pause));
         link->pause = link->pause < LONGEST_PAUSE / 2 ? link->pause * 2 : LONGEST_PAUSE;
@@ -212,7 +212,7 @@ void sley__redis_link_stop(redis_link *link)
 
 void sley__redis_link_stop_if_drained(redis_link *link)
 {
-    if (TAILQ_EMPTY(&link->unsent) && TAILQ_EMPTY(&link->sent))
+    if (!link->unsent.first && !link->sent.first)
         sley__redis_link_stop(link);
 }
 
@@ -237,7 +237,7 @@ static void stopped(ssize_t result, void *arg)
         link->refusal = 0;
     if (!link->began)
         sley__redis_link_fail(&link->unsent, -ENOMEM, "there is no memory for a connection");
-    else if (!TAILQ_EMPTY(&link->unsent))
+    else if (link->unsent.first)
         sley__redis_link_start(link);
     sley__redis_unref(link->client);
 }

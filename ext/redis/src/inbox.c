@@ -8,12 +8,12 @@ enum { GAP_DROPPED = 1, GAP_LOST = 2, GAP_BACK = 4, GAP_FORBIDDEN = 8 };
 
 typedef struct redis_mail {
     sley_redis_message message;
-    STAILQ_ENTRY(redis_mail) entry;
+    redis_entry entry;
     unsigned gaps; /* Before it. */
 } redis_mail;
 
 typedef struct redis_receiver {
-    TAILQ_ENTRY(redis_receiver) entry;
+    redis_entry entry;
     sley_op *op;
     sley_redis *client;
     sley_redis_message **out;
@@ -48,19 +48,20 @@ static int take_gap(unsigned *gaps)
 
 static void finish(redis_inbox *inbox, redis_receiver *receiver, int result)
 {
-    TAILQ_REMOVE(&inbox->receivers, receiver, entry);
+    redis_list_remove(&inbox->receivers, &receiver->entry);
     sley_op_complete(receiver->op, result);
 }
 
 static void serve_receivers(redis_inbox *inbox)
 {
-    for (redis_receiver *receiver; (receiver = TAILQ_FIRST(&inbox->receivers));) {
-        redis_mail *mail = STAILQ_FIRST(&inbox->mail);
+    for (redis_receiver *receiver;
+         (receiver = REDIS_ITEM(inbox->receivers.first, redis_receiver));) {
+        redis_mail *mail = REDIS_ITEM(inbox->mail.first, redis_mail);
         unsigned *gaps = mail ? &mail->gaps : &inbox->gaps;
         if (*gaps) {
             finish(inbox, receiver, take_gap(gaps));
         } else if (mail) {
-            STAILQ_REMOVE_HEAD(&inbox->mail, entry);
+            redis_list_remove(&inbox->mail, &mail->entry);
             inbox->size -= size_of(mail);
             *receiver->out = &mail->message;
             sley_event_set(&inbox->room, 0);
@@ -88,7 +89,7 @@ static void post(sley_redis *r, sley_redis_value parts[], size_t count)
         mail->gaps = inbox->gaps;
         inbox->gaps = 0;
         inbox->size += size_of(mail);
-        STAILQ_INSERT_TAIL(&inbox->mail, mail, entry);
+        redis_list_append(&inbox->mail, &mail->entry);
     } else {
         inbox->gaps |= GAP_DROPPED;
     }
@@ -113,7 +114,7 @@ int sley__redis_inbox_offer(sley_redis *r, sley_redis_value *value)
 void sley__redis_inbox_connected(sley_redis *r, bool up)
 {
     redis_inbox *inbox = &r->inbox;
-    bool subscribed = r->subscriptions.channels || r->subscriptions.patterns;
+    bool subscribed = r->subscriptions.tree != NULL;
     if (up && inbox->broken)
         inbox->gaps |= GAP_BACK | (inbox->forbidden ? GAP_FORBIDDEN : 0U);
     else if (!up && subscribed)
@@ -125,22 +126,16 @@ void sley__redis_inbox_connected(sley_redis *r, bool up)
 
 /* ---- The inbox ---- */
 
-void sley__redis_inbox_init(redis_inbox *inbox)
-{
-    STAILQ_INIT(&inbox->mail);
-    TAILQ_INIT(&inbox->receivers);
-}
-
 void sley__redis_inbox_close(redis_inbox *inbox)
 {
-    while (!TAILQ_EMPTY(&inbox->receivers))
-        finish(inbox, TAILQ_FIRST(&inbox->receivers), -EBADF);
+    while (inbox->receivers.first)
+        finish(inbox, REDIS_ITEM(inbox->receivers.first, redis_receiver), -EBADF);
 }
 
 void sley__redis_inbox_free(redis_inbox *inbox)
 {
-    for (redis_mail *mail; (mail = STAILQ_FIRST(&inbox->mail));) {
-        STAILQ_REMOVE_HEAD(&inbox->mail, entry);
+    for (redis_mail *mail; (mail = REDIS_ITEM(inbox->mail.first, redis_mail));) {
+        redis_list_remove(&inbox->mail, &mail->entry);
         sley_redis_message_free(&mail->message);
     }
 }
@@ -158,7 +153,7 @@ static void start(sley_op *op)
     redis_inbox *inbox = &receiver->client->inbox;
     if (inbox->broken && !receiver->client->subscriber.running) /* Its loop has closed since. */
         sley__redis_link_start(&receiver->client->subscriber);
-    TAILQ_INSERT_TAIL(&inbox->receivers, receiver, entry);
+    redis_list_append(&inbox->receivers, &receiver->entry);
     serve_receivers(inbox);
 }
 

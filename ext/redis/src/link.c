@@ -16,8 +16,6 @@ void sley__redis_link_init(redis_link *link, sley_redis *r, redis_route route)
     link->client = r;
     link->route = route;
     link->reader.limit = r->options.max_reply;
-    TAILQ_INIT(&link->unsent);
-    TAILQ_INIT(&link->sent);
 }
 
 /* ---- Ending requests ---- */
@@ -25,8 +23,8 @@ void sley__redis_link_init(redis_link *link, sley_redis *r, redis_route route)
 void sley__redis_link_finish(redis_request *request, int result, const char *why)
 {
     redis_link *link = request->link;
-    redis_requests *list = request->sent ? &link->sent : &link->unsent;
-    TAILQ_REMOVE(list, request, entry);
+    redis_list *list = request->sent ? &link->sent : &link->unsent;
+    redis_list_remove(list, &request->entry);
     if (request->reply)
         request->reply->sent = request->sent;
     if (why)
@@ -38,10 +36,10 @@ void sley__redis_link_finish(redis_request *request, int result, const char *why
     sley_op_complete(request->op, result); /* Last: it can cancel other requests. */
 }
 
-void sley__redis_link_fail(redis_requests *requests, int error, const char *why)
+void sley__redis_link_fail(redis_list *requests, int error, const char *why)
 {
-    while (!TAILQ_EMPTY(requests))
-        sley__redis_link_finish(TAILQ_FIRST(requests), error, why);
+    while (requests->first)
+        sley__redis_link_finish(REDIS_ITEM(requests->first, redis_request), error, why);
 }
 
 /* ---- Writing ---- */
@@ -51,7 +49,7 @@ static void mark_sent(redis_link *link, redis_request *request)
     request->sent = true;
     request->first = link->asked;
     link->asked += request->script.commands;
-    TAILQ_INSERT_TAIL(&link->sent, request, entry);
+    redis_list_append(&link->sent, &request->entry);
     if (link->route == ROUTE_SUBSCRIBER)
         sley_event_set(&link->client->inbox.room, 0);
 }
@@ -76,13 +74,12 @@ static bool wake(redis_link *link)
 void sley__redis_link_submit(redis_link *link, redis_request *request)
 {
     request->link = link;
-    if (link->up && TAILQ_EMPTY(&link->unsent) && wake(link) &&
-        try_write(link, &request->script) >= 0) {
+    if (link->up && !link->unsent.first && wake(link) && try_write(link, &request->script) >= 0) {
         sley__redis_script_free(&request->script);
         mark_sent(link, request);
         return;
     }
-    TAILQ_INSERT_TAIL(&link->unsent, request, entry);
+    redis_list_append(&link->unsent, &request->entry);
     if (link->refusal)
         sley__redis_link_finish(request, link->refusal, link->why);
     else if (link->running)
@@ -94,13 +91,13 @@ void sley__redis_link_submit(redis_link *link, redis_request *request)
 /* The bytes become the writer's, so that cancelling the request cannot tear them. */
 static ssize_t write_first(redis_link *link)
 {
-    redis_request *request = TAILQ_FIRST(&link->unsent);
+    redis_request *request = REDIS_ITEM(link->unsent.first, redis_request);
     redis_script script = request->script;
     ssize_t result = try_write(link, &script);
     if (result < 0 && result != -EAGAIN)
         return result;
     wake(link);
-    TAILQ_REMOVE(&link->unsent, request, entry);
+    redis_list_remove(&link->unsent, &request->entry);
     char copy[SHORT_SCRIPT];
     if (result < 0 && !script.on_heap)
         script.bytes = memcpy(copy, script.bytes, script.size);
@@ -125,7 +122,7 @@ static ssize_t write_requests(void *arg)
     redis_link *link = arg;
     ssize_t result = 0;
     while (result >= 0 && link->up)
-        result = TAILQ_EMPTY(&link->unsent) ? sley_await(await_requests(link)) : write_first(link);
+        result = !link->unsent.first ? sley_await(await_requests(link)) : write_first(link);
     link->up = false;
     return result == -ENOMEM ? result : 0;
 }
@@ -269,7 +266,7 @@ static ssize_t read_replies(void *arg)
     sley_redis_value *value = &link->reader.reply;
     int error;
     while (!(error = sley__redis_link_read(link))) {
-        redis_request *request = TAILQ_FIRST(&link->sent);
+        redis_request *request = REDIS_ITEM(link->sent.first, redis_request);
         if (request && request->first < link->answered &&
             !(link->route == ROUTE_BLOCKING && sley__redis_blocking_intercept(link, value)))
             deliver(link, request, value);

@@ -2,12 +2,15 @@
 #ifndef SLEY_REDIS_SUBSCRIPTIONS_H
 #define SLEY_REDIS_SUBSCRIPTIONS_H
 
+#include "list.h"
 #include "script.h"
 
-/* Search trees of names. They follow what the server confirms, so they are right after a cancelled
+/* Channels and patterns. They follow what the server confirms, so they are right after a cancelled
  * command too. Empty when zeroed. */
 typedef struct redis_subscriptions {
-    void *channels, *patterns;
+    struct redis_subscription *tree; /* By name. */
+    redis_list in_order;
+    uint64_t random;
 } redis_subscriptions;
 
 /* Takes the two strings that a confirmation begins with. Gives 0 or -ENOBUFS. */
