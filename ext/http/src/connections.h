@@ -7,15 +7,13 @@
 
 #include "transfer.h"
 
-#include <netinet/in.h>
-
 typedef struct sley__http_connection {
     struct sley__http_connection *next; /* In its bucket. */
     int fd;
     int version;    /* Of HTTP, once the server has answered on it; 0 before. */
     int local_port; /* -1 until the kernel has been asked for it. */
     int peer_port;
-    char peer_ip[INET6_ADDRSTRLEN];
+    char peer_ip[SLEY__HTTP_IP_TEXT];
 } sley__http_connection;
 
 enum { SLEY__HTTP_BUCKETS = 251 };

@@ -1,11 +1,8 @@
 /* Drives one of libcurl's multi handles on a loop. */
 #include "engine.h"
 
-#include "../../fork.h"
-
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define RETRY_PAUSE SLEY_MS(10)
 
@@ -117,7 +114,7 @@ static watched *entry_for(engine *e, int fd)
 {
     if ((size_t)fd >= e->watch_count) {
         size_t count = 2 * (size_t)fd + 1;
-        watched *watches = reallocarray(e->watches, count, sizeof *watches);
+        watched *watches = realloc(e->watches, count * sizeof *watches);
         if (!watches)
             return NULL;
         memset(watches + e->watch_count, 0, (count - e->watch_count) * sizeof *watches);
@@ -153,9 +150,10 @@ static void stop_watching(engine *e, int fd)
 }
 
 /* It reports no failure to libcurl, which would give up every transfer. */
-static int set_socket(CURL *easy, curl_socket_t fd, int what, void *e, void *unused)
+static int set_socket(CURL *easy, curl_socket_t socket, int what, void *e, void *unused)
 {
     (void)unused;
+    int fd = (int)socket;
     if (what == CURL_POLL_REMOVE) {
         stop_watching(e, fd);
         return 0;
@@ -204,8 +202,8 @@ curl_socket_t sley__http_open_socket(void *transfer, curlsocktype purpose,
 {
     (void)purpose;
     sley__http_transfer *t = transfer;
-    int fd = sley__open_private_socket(address->family, address->socktype, address->protocol);
-    int error = fd < 0 ? -errno : adopt_socket(t->engine, fd, address);
+    int fd = sley__http_socket_open(address);
+    int error = fd < 0 ? fd : adopt_socket(t->engine, fd, address);
     if (error == 0)
         return fd;
     if (fd >= 0)
@@ -219,8 +217,8 @@ curl_socket_t sley__http_open_socket(void *transfer, curlsocktype purpose,
 /* CURL_POLL_REMOVE may come only after this. */
 int sley__http_close_socket(void *e, curl_socket_t fd)
 {
-    forget_socket(e, fd);
-    return close(fd);
+    forget_socket(e, (int)fd);
+    return sley__http_socket_close((int)fd);
 }
 
 static void set_holder(engine *e, int fd, const sley__http_transfer *holder)
@@ -235,8 +233,10 @@ bool sley__http_shut_if_stale(sley__http_transfer *t, int local_port, const char
 {
     engine *e = t->engine;
     t->socket = sley__http_connections_find(&e->connections, local_port, ip, port);
-    if (t->socket < 0 && sley__http_libcurl.names_socket) /* A Unix socket has no ports. */
-        (void)curl_easy_getinfo(t->easy, CURLINFO_ACTIVESOCKET, &t->socket);
+    curl_socket_t named;
+    if (t->socket < 0 && sley__http_libcurl.names_socket && /* A Unix socket has no ports. */
+        curl_easy_getinfo(t->easy, CURLINFO_ACTIVESOCKET, &named) == CURLE_OK)
+        t->socket = (int)named;
     const sley__http_connection *c = connection_of(e, t->socket);
     if (c && e->watches[t->socket].held_by)
         set_holder(e, t->socket, NULL); /* The last transfer on it ended while its sink waited. */

@@ -33,7 +33,8 @@ static int system_errno(CURL *easy, int otherwise)
 {
     long error = 0;
     (void)curl_easy_getinfo(easy, CURLINFO_OS_ERRNO, &error);
-    return error > 0 && error != EAGAIN && error != EINPROGRESS ? (int)error : otherwise;
+    int cause = sley__http_errno_of(error);
+    return cause ? cause : otherwise;
 }
 
 static bool is_http(CURL *easy)

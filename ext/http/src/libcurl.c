@@ -1,8 +1,6 @@
 /* Sets libcurl up, and learns what the release that is loaded does. */
 #include "transfer.h"
 
-#include <pthread.h>
-
 sley__http_libcurl_facts sley__http_libcurl;
 static CURLcode initialised;
 
@@ -22,7 +20,6 @@ static void initialise(void)
 
 bool sley__http_initialise(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, initialise);
+    sley__http_once(initialise);
     return initialised == CURLE_OK;
 }

@@ -2,10 +2,9 @@
 #ifndef SLEY_HTTP_TRANSFER_H
 #define SLEY_HTTP_TRANSFER_H
 
-#include <sley/http.h>
-#include <sley/sley.h>
+#include "platform.h"
 
-#include <curl/curl.h>
+#include <sley/http.h>
 
 /* How much of a streamed body waits in sley before its producer is held back. */
 enum { SLEY__HTTP_WINDOW = 64 * 1024 };

@@ -5,14 +5,12 @@
 
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 /* A file of this size is a whole bundle of public authorities, and takes milliseconds to parse. */
 enum { BUNDLE_SIZE = 64 * 1024 };
 
-static const char *from_environment(const char *name, const char *otherwise)
+static const char *named_or(const char *value, const char *otherwise)
 {
-    const char *value = secure_getenv(name);
     return value && value[0] ? value : otherwise;
 }
 
@@ -21,8 +19,8 @@ sley__http_authorities sley__http_find_authorities(const char *ca_file)
     if (ca_file)
         return (sley__http_authorities){.file = ca_file, .exclusive = true};
     return (sley__http_authorities){
-        .file = from_environment("SSL_CERT_FILE", sley__http_libcurl.ca_file),
-        .folders = from_environment("SSL_CERT_DIR", sley__http_libcurl.ca_folder)};
+        .file = named_or(sley__http_named_ca_file(), sley__http_libcurl.ca_file),
+        .folders = named_or(sley__http_named_ca_folders(), sley__http_libcurl.ca_folder)};
 }
 
 static bool same_name(const char *a, const char *b) { return a && b ? strcmp(a, b) == 0 : a == b; }
@@ -39,11 +37,10 @@ bool sley__http_trust_is_for(const sley__http_trust *trust,
 
 static uint64_t add_to_stamp(uint64_t stamp, const char *path)
 {
-    struct stat status;
-    if (stat(path, &status) < 0)
+    sley__http_file_facts file;
+    if (!sley__http_look_at_file(&file, path))
         return stamp + 1;
-    const uint64_t facts[] = {status.st_dev, status.st_ino, (uint64_t)status.st_size,
-                              (uint64_t)status.st_ctim.tv_sec, (uint64_t)status.st_ctim.tv_nsec};
+    const uint64_t facts[] = {file.device, file.inode, file.size, file.changed_ns};
     for (size_t i = 0; i < sizeof facts / sizeof *facts; i++)
         stamp = (stamp ^ facts[i]) * 0x100000001b3; /* The prime of the FNV hash. */
     return stamp;
@@ -82,17 +79,18 @@ static void choose_options(sley__http_trust *trust, char *room)
     const char *system_folder = sley__http_libcurl.ca_folder;
     bool other_folders = !same_name(folders, system_folder);
     bool is_systems_file = same_name(file, sley__http_libcurl.ca_file);
-    struct stat status;
+    sley__http_file_facts facts;
     if (trust->authorities.exclusive) {
         trust->ca_info = file;
         /* No authority can be found in /dev/null. */
         trust->ca_path = sley__http_libcurl.restores_ca_folder ? "/dev/null" : NULL;
     } else if (other_folders && system_folder && is_systems_file) {
-        trust->ca_path = room;
-        (void)stpcpy(stpcpy(stpcpy(room, folders), ":"), system_folder);
-    } else if (file && stat(file, &status) == 0) {
+        trust->ca_path = sley__text_keep(&room, folders);
+        room[-1] = ':';
+        (void)sley__text_keep(&room, system_folder);
+    } else if (file && sley__http_look_at_file(&facts, file)) {
         trust->ca_info = file;
-        trust->ca_path = other_folders || status.st_size < BUNDLE_SIZE ? folders : NULL;
+        trust->ca_path = other_folders || facts.size < BUNDLE_SIZE ? folders : NULL;
     } else {
         /* The file is missing. From 8.21, libcurl takes NULL to mean the system's bundle, which may
          * stand only beside the system's folder. Otherwise libcurl is left to name the lack. */
@@ -121,10 +119,14 @@ sley__http_trust *sley__http_trust_create(const sley__http_authorities *authorit
 void sley__http_trust_apply(const sley__http_trust *trust, sley__http_transfer *t)
 {
     sley__http_set(t, CURLOPT_CAINFO, trust->ca_info);
+    sley__http_set(t, CURLOPT_SSL_OPTIONS, sley__http_tls_options(trust->ca_info != NULL));
     /* A libcurl whose TLS library has no folders, or that has no proxies, refuses these options. */
     CURLcode code = curl_easy_setopt(t->easy, CURLOPT_CAPATH, trust->ca_path);
     if (code != CURLE_NOT_BUILT_IN)
         sley__http_check(t, code);
+    bool proxy_has_file = !trust->authorities.exclusive && trust->ca_info;
+    (void)curl_easy_setopt(t->easy, CURLOPT_PROXY_SSL_OPTIONS,
+                           sley__http_tls_options(proxy_has_file));
     if (!trust->authorities.exclusive) {
         (void)curl_easy_setopt(t->easy, CURLOPT_PROXY_CAINFO, trust->ca_info);
         (void)curl_easy_setopt(t->easy, CURLOPT_PROXY_CAPATH, trust->ca_path);

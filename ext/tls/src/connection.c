@@ -1,7 +1,6 @@
 /* One connection's SSL object, as a layer of its stream. */
 #include "internal.h"
 
-#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,5 +1,6 @@
 /* Turns failures into an errno and words. */
 #include "internal.h"
+#include "platform.h"
 
 #include "../../text.h"
 
@@ -23,11 +24,10 @@ int sley__tls_report(char *why, int result, const char *words)
     return sley__tls_say(why, result, "%s", result < 0 ? words : "");
 }
 
-int sley__tls_open(FILE **out, const char *path, char *why)
+int sley__tls_open(BIO **out, const char *path, char *why)
 {
-    *out = fopen(path, "re");
-    int error = -errno;
-    return *out ? 0 : sley__tls_say(why, error, "cannot open %s: %s", path, sley_strerror(error));
+    int error = sley__tls_open_file(out, path);
+    return error ? sley__tls_say(why, error, "cannot open %s: %s", path, sley_strerror(error)) : 0;
 }
 
 static const char *reason_text(unsigned long code)

@@ -1,17 +1,11 @@
 /* The name or address that a server has to prove. */
 #include "internal.h"
+#include "platform.h"
 
-#include <arpa/inet.h>
 #include <openssl/x509v3.h>
 #include <string.h>
 
 static const char spaces[] = " \t\r\n\v\f";
-
-static bool is_address(const char *host)
-{
-    struct in6_addr address;
-    return inet_pton(AF_INET, host, &address) == 1 || inet_pton(AF_INET6, host, &address) == 1;
-}
 
 /* OpenSSL checks nothing for an empty name, and takes a leading dot for any subdomain. */
 static bool is_name(const char *host)
@@ -44,7 +38,7 @@ int sley__tls_host_parse(char out[SLEY__TLS_HOST], const char *text, bool with_p
     for (size_t i = 0; i < size; i++)
         out[i] = (char)(start[i] >= 'A' && start[i] <= 'Z' ? start[i] - 'A' + 'a' : start[i]);
     out[size] = 0;
-    if (is_address(out) || (!zone && is_name(out)))
+    if (sley__tls_is_ip_address(out) || (!zone && is_name(out)))
         return 0;
     return sley__tls_say(why, -EINVAL, "\"%.100s\" gives no ASCII host name or IP address", text);
 }
@@ -61,7 +55,7 @@ static int accept_name(const char *name, size_t size)
 bool sley__tls_host_expect(SSL *ssl, const char *host)
 {
     X509_VERIFY_PARAM *checks = SSL_get0_param(ssl);
-    if (is_address(host)) /* RFC 6066 allows no address as a server name. */
+    if (sley__tls_is_ip_address(host)) /* RFC 6066 allows no address as a server name. */
         return X509_VERIFY_PARAM_set1_ip_asc(checks, host) == 1;
 #if OPENSSL_VERSION_MAJOR >= 4
     X509_VERIFY_PARAM_set1_host_input_validation(checks, accept_name);

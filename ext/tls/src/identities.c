@@ -37,8 +37,7 @@ static identity **slot_for(sley_tls *tls, const char *host)
     bool found;
     size_t place = place_of(tls, host, &found), size = sizeof(identity *);
     if (!found) {
-        identity **grown =
-            (identity **)reallocarray((void *)tls->named, tls->named_count + 1, size);
+        identity **grown = (identity **)realloc((void *)tls->named, (tls->named_count + 1) * size);
         if (!grown)
             return NULL;
         memmove((void *)&grown[place + 1], (void *)&grown[place],
@@ -70,7 +69,7 @@ static const identity *pick(const sley_tls *tls, const char *asked)
 /* Swaps `*id` with the one that it replaces. */
 static int install(sley_tls *tls, identity **id)
 {
-    pthread_mutex_lock(&tls->lock);
+    sley__tls_lock(tls);
     identity **slot = (*id)->host[0] ? slot_for(tls, (*id)->host) : &tls->fallback;
     if (slot) {
         identity *replaced = *slot;
@@ -78,7 +77,7 @@ static int install(sley_tls *tls, identity **id)
         *id = replaced;
         sley__tls_forget_sessions(tls);
     }
-    pthread_mutex_unlock(&tls->lock);
+    sley__tls_unlock(tls);
     return slot ? 0 : -ENOMEM;
 }
 
@@ -105,10 +104,10 @@ static int on_certificate_needed(SSL *ssl, void *arg)
 {
     sley_tls *tls = arg;
     const char *asked = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
-    pthread_mutex_lock(&tls->lock);
+    sley__tls_lock(tls);
     const identity *id = pick(tls, asked);
     bool done = !id || sley__tls_identity_use(ssl, id);
-    pthread_mutex_unlock(&tls->lock);
+    sley__tls_unlock(tls);
     return done;
 }
 

@@ -28,10 +28,10 @@ static int no_password(char *password, int cap, int writing, void *asked)
     return -1;
 }
 
-int sley__tls_read_certificates(STACK_OF(X509) * out, FILE *file, const char *path, char *why)
+int sley__tls_read_certificates(STACK_OF(X509) * out, BIO *file, const char *path, char *why)
 {
     bool asked = false;
-    for (X509 *next; (next = PEM_read_X509_AUX(file, NULL, no_password, &asked));) {
+    for (X509 *next; (next = PEM_read_bio_X509_AUX(file, NULL, no_password, &asked));) {
         if (sk_X509_push(out, next) <= 0) {
             X509_free(next);
             return -ENOMEM;
@@ -45,20 +45,20 @@ int sley__tls_read_certificates(STACK_OF(X509) * out, FILE *file, const char *pa
     return 0;
 }
 
-static int read_chain(identity *id, FILE *file, const char *path, char *why)
+static int read_chain(identity *id, BIO *file, const char *path, char *why)
 {
     bool asked = false;
-    id->leaf = PEM_read_X509_AUX(file, NULL, no_password, &asked);
+    id->leaf = PEM_read_bio_X509_AUX(file, NULL, no_password, &asked);
     if (!id->leaf)
         return sley__tls_say(why, -EINVAL, "%s holds no PEM certificate: %s", path,
                              sley__tls_take_reason());
     return sley__tls_read_certificates(id->chain, file, path, why);
 }
 
-static int read_key(identity *id, FILE *file, const char *path, char *why)
+static int read_key(identity *id, BIO *file, const char *path, char *why)
 {
     bool asked = false;
-    id->key = PEM_read_PrivateKey(file, NULL, no_password, &asked);
+    id->key = PEM_read_bio_PrivateKey(file, NULL, no_password, &asked);
     if (id->key)
         return 0;
     return sley__tls_say(why, -EINVAL, "%s holds %s", path,
@@ -66,14 +66,14 @@ static int read_key(identity *id, FILE *file, const char *path, char *why)
 }
 
 static int read_file(identity *id, const char *path, char *why,
-                     int (*read)(identity *, FILE *, const char *, char *))
+                     int (*read)(identity *, BIO *, const char *, char *))
 {
-    FILE *file;
+    BIO *file;
     int result = sley__tls_open(&file, path, why);
     if (result < 0)
         return result;
     result = read(id, file, path, why);
-    (void)fclose(file);
+    BIO_free(file);
     ERR_clear_error();
     return result;
 }

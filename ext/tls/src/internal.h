@@ -8,8 +8,8 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
-#include <pthread.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 
 /* Room for any host name. */
 enum { SLEY__TLS_HOST = 254 };
@@ -35,7 +35,7 @@ struct sley_tls {
     unsigned char *alpn; /* As on the wire. */
     unsigned alpn_size;
 
-    pthread_mutex_t lock; /* For the rest. */
+    CRYPTO_RWLOCK *lock; /* For the rest. */
     struct sley__tls_identity *fallback;
     struct sley__tls_identity **named; /* Sorted by host. */
     size_t named_count;
@@ -67,6 +67,14 @@ typedef struct sley__tls_connection {
     uint64_t generation;
 } sley__tls_connection;
 
+static inline void sley__tls_lock(sley_tls *tls)
+{
+    if (CRYPTO_THREAD_write_lock(tls->lock) != 1)
+        abort(); /* It fails only in a thread that has the lock already. */
+}
+
+static inline void sley__tls_unlock(sley_tls *tls) { (void)CRYPTO_THREAD_unlock(tls->lock); }
+
 /* ---- settings.c ---- */
 
 sley_tls *sley__tls_ref(sley_tls *tls);
@@ -80,7 +88,7 @@ int sley__tls_default_client(sley_tls **out, char *why);
 
 /* Appends the certificates in the rest of a PEM file, those saved with trust settings included.
  * Gives 0 or a negative errno. Only -ENOMEM comes without words. */
-int sley__tls_read_certificates(STACK_OF(X509) * out, FILE *file, const char *path, char *why);
+int sley__tls_read_certificates(STACK_OF(X509) * out, BIO *file, const char *path, char *why);
 
 /* ---- identities.c ---- */
 
@@ -140,7 +148,7 @@ __attribute__((format(printf, 3, 4))) int sley__tls_say(char *why, int error, co
 /* Hands `words` to the caller's `why`, or if there is none logs a failure. Gives `result`. */
 int sley__tls_report(char *why, int result, const char *words);
 /* Opens a file to read. Gives 0, or a negative errno with words. */
-int sley__tls_open(FILE **out, const char *path, char *why);
+int sley__tls_open(BIO **out, const char *path, char *why);
 /* Takes the first cause from OpenSSL's error queue, and empties that. */
 const char *sley__tls_take_reason(void);
 /* The same for a connection on which a call has failed: gives an errno, and sets `c->why`. */

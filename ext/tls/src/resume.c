@@ -53,7 +53,7 @@ static int on_new_session(SSL *ssl, SSL_SESSION *session)
     const sley__tls_connection *c = SSL_get_app_data(ssl);
     sley_tls *tls = c->tls;
     ticket spare = {SSL_SESSION_dup(session), strdup(c->host), c->port};
-    pthread_mutex_lock(&tls->lock);
+    sley__tls_lock(tls);
     if (!tls->tickets)
         tls->tickets = calloc(TICKETS, sizeof *tls->tickets);
     if (tls->tickets && spare.session && spare.host && c->generation == tls->generation) {
@@ -61,7 +61,7 @@ static int on_new_session(SSL *ssl, SSL_SESSION *session)
         *slot = spare;
         spare = evicted;
     }
-    pthread_mutex_unlock(&tls->lock);
+    sley__tls_unlock(tls);
     ticket_clear(&spare);
     return 0;
 }
@@ -71,7 +71,7 @@ void sley__tls_resume(sley__tls_connection *c)
     sley_tls *tls = c->tls;
     SSL_SESSION *session = NULL;
     uint64_t run = sley__tls_present_run();
-    pthread_mutex_lock(&tls->lock);
+    sley__tls_lock(tls);
     if (tls->run != run) /* What one run of a simulation has left must not change the next. */
         sley__tls_forget_sessions(tls);
     tls->run = run;
@@ -83,7 +83,7 @@ void sley__tls_resume(sley__tls_connection *c)
         if (SSL_SESSION_get_protocol_version(slot->session) >= TLS1_3_VERSION)
             ticket_clear(slot);
     }
-    pthread_mutex_unlock(&tls->lock);
+    sley__tls_unlock(tls);
     if (session && !peer_has_expired(session))
         (void)SSL_set_session(c->ssl, session);
     SSL_SESSION_free(session);

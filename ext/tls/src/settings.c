@@ -1,5 +1,6 @@
 /* Turns options into the settings of a client or a server. */
 #include "internal.h"
+#include "platform.h"
 
 #include <openssl/x509v3.h>
 #include <stdio.h>
@@ -50,7 +51,7 @@ static int set_versions(SSL_CTX *ctx, const sley_tls_options *o, char *why)
 
 /* A server tells its clients which authorities it trusts, so that they can pick a certificate.
  * SSL_load_client_CA_file() would skip those that are saved as TRUSTED CERTIFICATE. */
-static int name_authorities(SSL_CTX *ctx, FILE *file, const char *path, char *why)
+static int name_authorities(SSL_CTX *ctx, BIO *file, const char *path, char *why)
 {
     STACK_OF(X509) *all = sk_X509_new_null();
     int result = all ? sley__tls_read_certificates(all, file, path, why) : -ENOMEM;
@@ -75,13 +76,13 @@ static void decode_authorities(SSL_CTX *ctx)
 
 static int load_authorities(const sley_tls *tls, const char *path, char *why)
 {
-    FILE *file;
+    BIO *file;
     int result = sley__tls_open(&file, path, why); /* OpenSSL would not say why it cannot. */
     if (result < 0)
         return result;
     if (tls->server)
         result = name_authorities(tls->ctx, file, path, why);
-    (void)fclose(file);
+    BIO_free(file);
     if (result == 0 && SSL_CTX_load_verify_file(tls->ctx, path) != 1)
         result = sley__tls_say(why, -EINVAL, "%s holds no PEM certificates: %s", path,
                                sley__tls_take_reason());
@@ -99,7 +100,7 @@ static int set_trust(const sley_tls *tls, const sley_tls_options *o, char *why)
     int result = 0;
     if (o->ca_file)
         result = load_authorities(tls, o->ca_file, why);
-    else if (SSL_CTX_set_default_verify_paths(tls->ctx) != 1)
+    else if (!sley__tls_trust_system(tls->ctx))
         result = -ENOMEM;
     decode_authorities(tls->ctx);
     return result;
@@ -147,7 +148,9 @@ static int configure(sley_tls *tls, const sley_tls_options *o, char *why)
     ERR_clear_error();
     tls->ctx = SSL_CTX_new(tls->server ? TLS_server_method() : TLS_client_method());
     tls->bio_method = sley__tls_bio_method_new();
-    if (!tls->ctx || !tls->bio_method || (tls->server && !sley__tls_ticket_keys_init(tls)))
+    tls->lock = CRYPTO_THREAD_lock_new();
+    if (!tls->ctx || !tls->bio_method || !tls->lock ||
+        (tls->server && !sley__tls_ticket_keys_init(tls)))
         return sley__tls_say(why, -ENOMEM, "cannot set up OpenSSL: %s", sley__tls_take_reason());
     (void)SSL_CTX_set_options(tls->ctx, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION);
     (void)SSL_CTX_set_mode(tls->ctx,
@@ -180,7 +183,7 @@ static void settings_free(sley_tls *tls)
     sley__tls_identities_free(tls);
     SSL_CTX_free(tls->ctx);
     BIO_meth_free(tls->bio_method);
-    pthread_mutex_destroy(&tls->lock);
+    CRYPTO_THREAD_lock_free(tls->lock);
     OPENSSL_cleanse(&tls->ticket_keys, sizeof tls->ticket_keys);
     free(tls->alpn);
     free(tls);
@@ -201,7 +204,7 @@ static int create(sley_tls **out, const sley_tls_options *options, bool server, 
     sley_tls *tls = malloc(sizeof *tls);
     if (!tls)
         return sley__tls_report(why, result, words);
-    *tls = (sley_tls){.references = 1, .server = server, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *tls = (sley_tls){.references = 1, .server = server};
     result = configure(tls, &o, words);
     if (result == 0)
         *out = tls;

@@ -68,7 +68,7 @@ static int find(sley_tls *tls, const unsigned char *name, ticket_key *out)
 {
     const sley__tls_ticket_keys *keys = &tls->ticket_keys;
     int result = ACCEPTED;
-    pthread_mutex_lock(&tls->lock);
+    sley__tls_lock(tls);
     if (!rotate_if_due(tls))
         result = FAILED;
     else if (!name || memcmp(name, keys->current.name, sizeof out->name) == 0)
@@ -77,7 +77,7 @@ static int find(sley_tls *tls, const unsigned char *name, ticket_key *out)
         *out = keys->previous;
     else
         result = UNKNOWN_KEY;
-    pthread_mutex_unlock(&tls->lock);
+    sley__tls_unlock(tls);
     return result;
 }
 

@@ -2,8 +2,6 @@
  */
 #include "folder.h"
 
-#ifndef _WIN32
-
 #include "file_name.h"
 
 #include <fcntl.h>
@@ -91,5 +89,3 @@ int64_t sley__web_file_send(sley__web_file *file, sley_web_request *req, sley__w
 }
 
 void sley__web_file_close(sley__web_file *file) { sley_stream_close(file->contents); }
-
-#endif

@@ -1,8 +1,6 @@
 /* Opens a file below a folder where there is no openat(), and sends it piece by piece. */
 #include "folder.h"
 
-#ifdef _WIN32
-
 #include "file_name.h"
 
 #include <sys/stat.h>
@@ -75,5 +73,3 @@ void sley__web_file_close(sley__web_file *file)
 {
     (void)sley_await(sley_file_close(file->contents));
 }
-
-#endif

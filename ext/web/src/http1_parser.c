@@ -327,7 +327,7 @@ ptrdiff_t sley__http1_parse_head(sley__http1_head *head, char *text, size_t size
 
 typedef enum chunk_state {
     SIZE_START,
-    SIZE,
+    SIZE_DIGITS,
     SEMICOLON, /* After white space. */
     NAME_START,
     NAME,
@@ -361,11 +361,11 @@ static chunk_state in_size(sley__http1_chunks *chunks, char c)
 {
     int digit = sley__web_hex_digit(c);
     if (digit < 0)
-        return chunks->state == SIZE ? after_item(c) : MALFORMED;
+        return chunks->state == SIZE_DIGITS ? after_item(c) : MALFORMED;
     if (chunks->size > INT64_MAX / 16)
         return MALFORMED;
     chunks->size = chunks->size * 16 + (uint64_t)digit;
-    return SIZE;
+    return SIZE_DIGITS;
 }
 
 static chunk_state in_extension(chunk_state state, char c)
@@ -411,7 +411,7 @@ static chunk_state next_state(sley__http1_chunks *chunks, char c)
 {
     switch (chunks->state) {
     case SIZE_START:
-    case SIZE:
+    case SIZE_DIGITS:
         return in_size(chunks, c);
     case SIZE_LF:
         return c == '\n' ? begin_data(chunks) : MALFORMED;
