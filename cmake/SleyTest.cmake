@@ -40,6 +40,10 @@ endfunction()
 function(sley_add_test name)
     set(places SLEY_EXAMPLES=${sley_BINARY_DIR}/examples SLEY_SERVERS=${SLEY_SERVERS}
         SLEY_SANITIZE=${SLEY_SANITIZE})
+    if(WIN32)
+        list(JOIN CMAKE_CROSSCOMPILING_EMULATOR | wine)
+        list(APPEND places SLEY_WINE=${wine})
+    endif()
     foreach(backend IN LISTS SLEY_BACKENDS)
         add_test(NAME ${name}.${backend} COMMAND ${ARGN})
         set_tests_properties(${name}.${backend} PROPERTIES

@@ -15,12 +15,12 @@ target_compile_definitions(sley-test-support INTERFACE
     SLEY_TEST_SUPPORT="${CMAKE_CURRENT_SOURCE_DIR}/support" SLEY_SERVERS="${SLEY_SERVERS}")
 if(WIN32)
     # Threads are winpthreads'. support/windows/system.c counts the descriptors that sley owns.
-    target_link_libraries(sley-test-support INTERFACE pthread)
+    target_link_libraries(sley-test-support INTERFACE pthread crypt32)
     target_link_options(sley-test-support INTERFACE
         LINKER:--wrap=sley__fd_own,--wrap=sley__fd_disown,--stack,8388608)
     # support/platform.h declares what tests take from these headers.
     foreach(header arpa/inet glob linux/ipv6 linux/sockios linux/tcp net/if netinet/in netinet/tcp
-            poll sys/epoll sys/eventfd sys/ioctl sys/mman sys/resource sys/socket sys/syscall
+            poll sys/epoll sys/eventfd sys/inotify sys/ioctl sys/mman sys/resource sys/socket sys/syscall
             sys/utsname sys/wait termios dlfcn sys/mount sys/prctl)
         file(CONFIGURE OUTPUT empty/${header}.h CONTENT "")
     endforeach()
@@ -34,11 +34,6 @@ endif()
 # Objects rather than an archive, so that support code can stand in for calls of the C library.
 file(GLOB_RECURSE support CONFIGURE_DEPENDS support/*.c)
 list(FILTER support EXCLUDE REGEX "/support/${other_platform}/")
-if(WIN32)
-    set(not_ported daemon)
-    list(JOIN not_ported | not_ported)
-    list(FILTER support EXCLUDE REGEX "/support/(${not_ported})\\.c$")
-endif()
 if(support)
     add_library(sley-test-objects OBJECT ${support})
     sley_compile_settings(sley-test-objects)

@@ -17,6 +17,10 @@ static const char usage[] =
     "  -k FILE     its key, if that is not in the same file\n"
     "  -i SECONDS  drop a client that is idle this long; 30 by default\n";
 
+#ifndef SIGHUP
+#define SIGHUP 0 /* The system has no such signal, so the certificate is read only once. */
+#endif
+
 struct settings {
     const char *address, *folder, *cert_file, *key_file;
     double threads, idle_s;
@@ -124,7 +128,7 @@ static int open_server(struct server *server)
     }
     if (result == 0)
         result = sley_signals_create(&server->signals, (int[]){SIGINT, SIGTERM, SIGHUP},
-                                     server->tls ? 3 : 2);
+                                     server->tls && SIGHUP != 0 ? 3 : 2);
     if (result == 0)
         result = sley_listen(&server->listener, settings->address, NULL);
     if (result == 0 && settings->threads != 1)

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs into FOLDER what building and testing for Windows takes: MinGW, Wine and cmocka.
+# Installs into FOLDER what building and testing for Windows takes: MinGW, Wine, cmocka, and the
+# libraries that those in ext/ depend on.
 set -euo pipefail
 tools=$(realpath -m "${1:?usage: tools.sh FOLDER}")
 root=$(realpath "$(dirname "$(realpath "$0")")/../..")
@@ -35,8 +36,25 @@ build_cmocka() {
     install -D -m 644 cmocka/include/cmocka.h root/include/cmocka.h
 }
 
-need clang lld llvm cmake ninja-build patchelf python3 xz-utils
+# conda-forge has no nghttp2 for Windows.
+build_nghttp2() {
+    unpack_source nghttp2
+    cmake -S nghttp2 -B nghttp2/build -G Ninja --toolchain "$root/cmake/mingw-clang.cmake" \
+        -DSLEY_WINDOWS_TOOLS="$tools" -DCMAKE_C_FLAGS='-w -O1' -DCMAKE_INSTALL_PREFIX="$tools/nghttp2" \
+        -DENABLE_LIB_ONLY=ON -DENABLE_STATIC_LIB=ON -DENABLE_SHARED_LIB=OFF -DENABLE_DOC=OFF >/dev/null
+    cmake --build nghttp2/build >/dev/null
+    cmake --install nghttp2/build/lib --prefix root >/dev/null
+    # Otherwise the header declares the calls as those of a DLL.
+    sed -i '1i #define NGHTTP2_STATICLIB' root/include/nghttp2/nghttp2.h
+}
+
+need clang lld llvm cmake ninja-build patchelf pkg-config python3 xz-utils
 mkdir -p "$tools"
 SLEY_WINDOWS_TOOLS=$tools need_mingw
 release=trixie in_debian "$tools/wine" amd64 unpack_wine
 in_debian "$tools/cmocka" amd64 build_cmocka
+CONDA_SUBDIR=win-64 CONDA_OVERRIDE_WIN=10 install_conda_packages "$tools/libraries" openssl=3 libcurl=8 zlib=1
+# libcurl's DLL finds its own dependencies, whose .pc files name folders of the builder's machine.
+sed -i '/^Requires/d; /^Libs:/s/-lcurl .*/-lcurl/' \
+    "$tools/libraries/Library/lib/pkgconfig/libcurl.pc"
+in_debian "$tools/nghttp2" amd64 build_nghttp2

@@ -19,9 +19,9 @@ foreach(name core file sharing socket stream)
     set_tests_properties(cancel_${name}.sim PROPERTIES LABELS sim TIMEOUT 120
         ENVIRONMENT SLEY_BACKEND=sim)
 endforeach()
-# These rows start real servers, which a cross build does not unpack.
+# These rows start real servers, which a cross build for another processor does not unpack.
 foreach(name dns http pg redis tls)
-    if(TARGET sley-${name} AND NOT CMAKE_CROSSCOMPILING)
+    if(TARGET sley-${name} AND (WIN32 OR NOT CMAKE_CROSSCOMPILING))
         sley_add_rows(${name} sley-${name})
     endif()
 endforeach()

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from support import PATIENCE_S, Address, Server, address_text, run, serving
+from support import PATIENCE_S, STOP_SIGNALS, Address, Server, address_text, main, run, serving
 
 PROGRAM = os.environ.get("SLEY_AGGREGATOR", "aggregator")  # It has a twin in C++.
 NEVER_MS = 600_000
@@ -268,7 +268,7 @@ class AggregatorTest(unittest.TestCase):
 
     def test_a_signal_ends_it_cleanly_and_answers_what_was_in_flight(self) -> None:
         # Many times, so that some signals arrive just as the server first goes to sleep.
-        for signo in [signal.SIGINT, signal.SIGTERM] * 25:
+        for signo in STOP_SIGNALS * 25:
             server = self.start()
             self.ask(1, b"x")
             self.assertEqual(server.stop(signo), (0, ""))
@@ -311,4 +311,4 @@ class AggregatorTest(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    unittest.main()
+    main()

@@ -1,7 +1,6 @@
 """The echo server, as its clients and its operator see it."""
 
 import random
-import signal
 import socket
 import struct
 import unittest
@@ -9,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from support import PATIENCE_S, Server, address_text, run, serving
+from support import PATIENCE_S, STOP_SIGNALS, Server, address_text, main, run, serving
 
 LOOPBACK = "127.0.0.1:0"
 
@@ -111,12 +110,12 @@ class EchoTest(unittest.TestCase):
             self.assertEqual(server.stop(), (0, ""))
 
     def test_signal_ends_it_cleanly_as_soon_as_it_has_announced_itself(self) -> None:
-        for signo in (signal.SIGINT, signal.SIGTERM) * 5:
+        for signo in STOP_SIGNALS * 5:
             with self.subTest(signo.name), serving("echo", LOOPBACK) as server:
                 self.assertEqual(server.stop(signo), (0, ""))
 
     def test_signal_ends_it_cleanly_with_a_client_connected(self) -> None:
-        for signo in (signal.SIGINT, signal.SIGTERM):
+        for signo in STOP_SIGNALS:
             with self.subTest(signo.name), serving("echo", LOOPBACK) as server:
                 with connect(server) as client:
                     self.assert_echoes(client)
@@ -167,6 +166,9 @@ class EchoTest(unittest.TestCase):
             with self.subTest(address):
                 self.assert_refused(address, saying=cause)
 
+    def test_arguments_are_utf8(self) -> None:
+        self.assert_refused("naïve文字", saying="naïve文字")
+
 
 if __name__ == "__main__":
-    unittest.main()
+    main()

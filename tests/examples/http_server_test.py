@@ -18,7 +18,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from daemons import certificates
-from support import PATIENCE_S, Server, address_text, run, serving
+from support import PATIENCE_S, Server, address_text, main, run, serving
 
 LOOPBACK = "127.0.0.1:0"
 HELLO = b"Hello, World!"
@@ -314,4 +314,4 @@ class TlsTest(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    unittest.main()
+    main()

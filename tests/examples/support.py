@@ -4,6 +4,8 @@ import os
 import select
 import signal
 import subprocess
+import sys
+import unittest
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +16,11 @@ PATIENCE_S = 20.0 * int(os.environ.get("SLEY_TEST_SLOWDOWN", "1"))
 if os.environ.get("SLEY_SANITIZE") == "thread":
     PATIENCE_S *= 3
 
+# What runs the examples of a build for Windows, if this is one.
+WINE = os.environ["SLEY_WINE"].split("|") if os.environ.get("SLEY_WINE") else []
+# Wine turns SIGINT into Ctrl-C, and has no way to deliver SIGTERM.
+STOP_SIGNALS = (signal.SIGINT,) if WINE else (signal.SIGINT, signal.SIGTERM)
+
 Address = tuple[str, int]
 
 # Tests stay on loopback, whatever the environment says about proxies and databases.
@@ -23,7 +30,8 @@ for variable in list(os.environ):
 
 
 def command(name: str, *arguments: object) -> list[str]:
-    return [str(Path(os.environ["SLEY_EXAMPLES"]) / name), *map(str, arguments)]
+    program = Path(os.environ["SLEY_EXAMPLES"]) / (name + ".exe" if WINE else name)
+    return [*WINE, str(program), *map(str, arguments)]
 
 
 def run(name: str, *arguments: object) -> subprocess.CompletedProcess[str]:
@@ -43,7 +51,7 @@ class Server:
     process: subprocess.Popen[str]
     address: Address
 
-    def stop(self, signo: int = signal.SIGTERM) -> tuple[int, str]:
+    def stop(self, signo: int = STOP_SIGNALS[-1]) -> tuple[int, str]:
         """Send a signal, and return the exit status and what went to standard error."""
         self.process.send_signal(signo)
         errors = self.process.communicate(timeout=PATIENCE_S)[1]
@@ -52,7 +60,7 @@ class Server:
 
 @contextmanager
 def serving(name: str, *arguments: object) -> Iterator[Server]:
-    """Start a server example. Unless the test stops it, it must end cleanly on SIGTERM."""
+    """Start a server example. Unless the test stops it, it must end cleanly on a signal."""
     with subprocess.Popen(
         command(name, *arguments), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as process:
@@ -71,3 +79,16 @@ def serving(name: str, *arguments: object) -> Iterator[Server]:
                 assert status == 0, f"{name} ended with status {status}: {errors}"
         finally:
             process.kill()
+
+
+def main() -> None:
+    """Run the calling file's tests. Under Wine, skip those in tests/windows/left_out.txt."""
+    lines = (Path(__file__).parent / "../windows/left_out.txt").read_text().splitlines()
+    listed = [line.split(" ", 2)[1:] for line in lines
+              if WINE and line.startswith(Path(sys.argv[0]).name + " ")]
+    for group in unittest.TestCase.__subclasses__():
+        for name, test in list(vars(group).items()):
+            for part, reason in listed:
+                if name.startswith("test_") and part in name:
+                    setattr(group, name, unittest.skip(reason)(test))
+    unittest.main()

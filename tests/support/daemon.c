@@ -2,69 +2,39 @@
 #include "daemon.h"
 
 #include "scratch.h"
+#include "script.h"
 
-#include <fcntl.h>
 #include <limits.h>
-#include <netinet/in.h>
-#include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-static void make_folder(char *path, size_t size)
+static const char *path_in(const char *folder, const char *name)
 {
-    const char *parent = getenv("TMPDIR");
-    assert_in_range(snprintf(path, size, "%s/sley-XXXXXX", parent ? parent : "/tmp"), 0, size - 1);
-    assert_non_null(mkdtemp(path));
-}
-
-static FILE *open_in(const char *folder, const char *name, const char *mode)
-{
-    char path[PATH_MAX];
+    static char path[PATH_MAX];
     (void)snprintf(path, sizeof path, "%s/%s", folder, name);
-    FILE *file = fopen(path, mode);
-    assert_non_null(file);
-    return file;
-}
-
-/* Its output goes to the file `log`. fork, since posix_spawn cannot ask for a death signal. */
-static pid_t spawn_in(const char *folder, const char *script, const char *first, const char *second)
-{
-    assert_int_equal(setenv("SLEY_SERVERS", SLEY_SERVERS, 0), 0);
-    FILE *log = open_in(folder, "log", "we");
-    int output = fileno(log);
-    pid_t parent = getpid();
-    pid_t pid = fork();
-    if (pid == 0) {
-        if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent && chdir(folder) == 0 &&
-            dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0)
-            execl(script, script, first, second, (char *)NULL);
-        _exit(127);
-    }
-    (void)fclose(log);
-    assert_true(pid > 0);
-    return pid;
-}
-
-static int wait_for(pid_t pid)
-{
-    int status = 0;
-    assert_int_equal(uninterrupted(waitpid(pid, &status, 0)), pid);
-    return status;
+    return path;
 }
 
 /* Valid until the next call. */
 static const char *log_in(const char *folder)
 {
     static char text[16384];
-    FILE *log = open_in(folder, "log", "re");
+    FILE *log = fopen(path_in(folder, "log"), "rb");
+    assert_non_null(log);
     text[fread(text, 1, sizeof text - 1, log)] = '\0';
     (void)fclose(log);
     return text;
+}
+
+static void run_in(const char *folder, const char *path, const char *first, const char *second)
+{
+    if (script_wait(script_start(folder, path, first, second)) != 0)
+        fail_msg("%s failed:\n%s", path, log_in(folder));
+}
+
+void run_shell(const char *folder, const char *commands)
+{
+    run_in(folder, "/bin/sh", "-ec", commands);
 }
 
 /* While both have SO_REUSEADDR the server can bind it too, but the kernel gives it to no other. */
@@ -78,15 +48,16 @@ static struct port reserve_port(void)
 void daemon_open(struct daemon *d, const char *kind)
 {
     *d = (struct daemon){.kind = kind};
-    make_folder(d->folder, sizeof d->folder);
+    script_make_folder(d->folder, sizeof d->folder);
     for (size_t i = 0; i < COUNT_OF(d->ports); i++)
         d->ports[i] = reserve_port();
-    (void)fclose(open_in(d->folder, "settings", "we"));
+    put_text(path_in(d->folder, "settings"), "");
 }
 
 void daemon_configure(struct daemon *d, const char *format, ...)
 {
-    FILE *settings = open_in(d->folder, "settings", "ae");
+    FILE *settings = fopen(path_in(d->folder, "settings"), "ab");
+    assert_non_null(settings);
     va_list arguments;
     va_start(arguments, format);
     (void)vfprintf(settings, format, arguments);
@@ -106,11 +77,8 @@ static bool answers(const struct daemon *d)
     if (strcmp(d->kind, "dnsmasq") == 0)
         return strstr(log_in(d->folder), "started, version") != NULL;
     /* It opens its ports one by one, and then writes this file. */
-    if (strcmp(d->kind, "nginx") == 0) {
-        char path[PATH_MAX];
-        (void)snprintf(path, sizeof path, "%s/nginx.pid", d->folder);
-        return unlink(path) == 0;
-    }
+    if (strcmp(d->kind, "nginx") == 0)
+        return unlink(path_in(d->folder, "nginx.pid")) == 0;
     struct sockaddr_in address;
     socklen_t size = sizeof address;
     assert_int_equal(getsockname(d->ports[0].fd, (struct sockaddr *)&address, &size), 0);
@@ -125,9 +93,10 @@ void daemon_start(struct daemon *d)
 {
     assert_int_equal(d->pid, 0);
     const char *port = strchr(d->ports[0].address, ':') + 1;
-    d->pid = spawn_in(d->folder, SLEY_TEST_SUPPORT "/daemon.sh", d->kind, port);
+    assert_int_equal(setenv("SLEY_SERVERS", SLEY_SERVERS, 0), 0);
+    d->pid = script_start(d->folder, SLEY_TEST_SUPPORT "/daemon.sh", d->kind, port);
     while (!answers(d)) {
-        if (waitpid(d->pid, NULL, WNOHANG) == d->pid) {
+        if (script_has_ended(d->pid)) {
             d->pid = 0;
             fail_msg("%s did not start (./dev test unpacks it):\n%s", d->kind, log_in(d->folder));
         }
@@ -139,10 +108,13 @@ void daemon_kill(struct daemon *d)
 {
     assert_true(d->pid > 0);
     /* Under SIGKILL PostgreSQL would leave its shared memory behind. */
-    assert_int_equal(kill(d->pid, is_postgres(d) ? SIGQUIT : SIGKILL), 0);
-    wait_for(d->pid);
+    script_signal(d->pid, is_postgres(d) ? SCRIPT_QUIT : SCRIPT_KILL);
+    (void)script_wait(d->pid);
     d->pid = 0;
 }
+
+void daemon_pause(struct daemon *d) { script_signal(d->pid, SCRIPT_STOP); }
+void daemon_resume(struct daemon *d) { script_signal(d->pid, SCRIPT_CONTINUE); }
 
 void daemon_close(struct daemon *d)
 {
@@ -187,10 +159,9 @@ const char *certificate_path(const char *name)
 {
     static char paths[32][sizeof certificates + 32];
     if (!certificates[0]) {
-        make_folder(certificates, sizeof certificates);
+        script_make_folder(certificates, sizeof certificates);
         assert_int_equal(atexit(remove_certificates), 0);
-        if (wait_for(spawn_in(certificates, SLEY_TEST_SUPPORT "/certificates.sh", ".", NULL)) != 0)
-            fail_msg("no certificates were made:\n%s", log_in(certificates));
+        run_in(certificates, SLEY_TEST_SUPPORT "/certificates.sh", ".", NULL);
     }
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         if (!paths[i][0])

@@ -16,7 +16,7 @@
 
 struct daemon {
     const char *kind;
-    pid_t pid;            /* 0 while it is not running. */
+    int pid;              /* As script_start() gives it. 0 while it is not running. */
     char folder[256];     /* Its working folder, with its output in the file `log`. */
     struct port ports[8]; /* Kept free for it, also while it is down. It must use the first. */
 };
@@ -31,6 +31,9 @@ void daemon_configure(struct daemon *d, const char *format, ...)
 void daemon_start(struct daemon *d);
 /* Ends it without warning, and waits until it is gone. */
 void daemon_kill(struct daemon *d);
+/* Freezes it, and lets it go on. */
+void daemon_pause(struct daemon *d);
+void daemon_resume(struct daemon *d);
 /* Kills it if it runs, and removes its folder. */
 void daemon_close(struct daemon *d);
 /* Keeps a running server, which is slow to start, for the program's later tests. It is closed at
@@ -43,5 +46,8 @@ const char *postgres_conninfo(const char *address);
 /* The path of a file that certificates.sh makes, such as "ca.pem" or "good.key". They are made at
  * the first call, and last until the program exits. */
 const char *certificate_path(const char *name);
+
+/* Runs shell commands, which must succeed, in a folder such as certificate_path("."). */
+void run_shell(const char *folder, const char *commands);
 
 #endif

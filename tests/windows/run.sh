@@ -14,6 +14,12 @@ build() {
     cmake --build "$out" --target "$@"
 }
 
+# The tests of the libraries talk to programs for Linux.
+need_servers() {
+    need openssl curl
+    scripts/unpack_servers.sh "${SLEY_SERVERS:-build/servers}"
+}
+
 run_tests() { ctest --preset windows --parallel "$(($(nproc) + 1))" "$@"; }
 
 case ${1:-} in
@@ -24,6 +30,7 @@ demo)
     scripts/windows/wine.sh "$SLEY_WINDOWS_TOOLS" "$out/examples/aggregator.exe"
     ;;
 '')
+    need_servers
     build all
     run_tests || status=$?
     python3 -B tests/windows/share.py "$out" "$SLEY_WINDOWS_TOOLS/cmocka/include"
@@ -32,6 +39,7 @@ demo)
 -*) fail "name the test programs to run, such as tcp and udp, or none for all" ;;
 *)
     names="$*"
+    [[ ! $names =~ http|redis|tls|web ]] || need_servers
     build "${@/%/_test}"
     run_tests --tests-regex "^(${names// /|})(\.iocp)?$"
     ;;

@@ -1,7 +1,7 @@
 /* What the tests of the HTTP client share. */
 #include "client.h"
+#include "curl_lookups.h"
 
-#include <netdb.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -54,15 +54,11 @@ ssize_t take_pattern(const void *data, size_t size, void *flow)
     return waited;
 }
 
-// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
-int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
-                struct addrinfo **found)
+static void on_lookup(const char *name)
 {
-    (void)service, (void)hints, (void)found;
     if (strcmp(name, "slow.test") == 0) {
         sem_post(&lookup_began);
         sem_wait(&lookup_may_end);
         sem_post(&lookup_may_end); /* Newer releases of libcurl look up each family apart. */
     }
-    return EAI_NONAME;
 }

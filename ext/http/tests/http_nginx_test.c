@@ -53,7 +53,8 @@ static void make_file(const char *name, size_t pattern, size_t size)
 {
     int fd = open(path_of(name), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     assert_int_equal(write(fd, pattern_at(0), pattern), pattern);
-    assert_int_equal(ftruncate(fd, (off_t)size), 0);
+    if (size > pattern)
+        assert_int_equal(pwrite(fd, "", 1, (off_t)size - 1), 1);
     close(fd);
 }
 
@@ -89,6 +90,12 @@ static const char *at(enum site site, const char *path)
                   path);
 }
 
+/* The version that a request gets which asks for that one. Not every libcurl has HTTP/2. */
+static int granted(int version)
+{
+    return curl_version_info(CURLVERSION_NOW)->features & CURL_VERSION_HTTP2 ? version : 1;
+}
+
 static const struct way {
     enum site site;
     int version;
@@ -103,7 +110,7 @@ static void a_get_gives_the_status_headers_and_body(void **state)
     for_each_way(w)
     {
         assert_int_equal(FETCH(BY(w, "/hello")), 200);
-        assert_int_equal(response.version, w->version);
+        assert_int_equal(response.version, granted(w->version));
         assert_string_equal(response.body, "hello");
         assert_int_equal(response.body_size, 5);
         assert_string_equal(sley_http_header(&response, "CONTENT-length"), "5");
@@ -114,7 +121,7 @@ static void a_get_gives_the_status_headers_and_body(void **state)
     }
     assert_int_equal(sley_await(sley_http_get(at(PLAIN, "/hello"), NULL)), 200);
     assert_int_equal(FETCH(.url = at(BRIEF, "/hello") + strlen("https://"), .ca_file = ca), 200);
-    assert_int_equal(response.version, 2);
+    assert_int_equal(response.version, granted(2));
 }
 
 static void methods_headers_and_bodies_reach_the_server(void **state)
@@ -396,7 +403,7 @@ static void both_versions_to_one_host_keep_their_responses_apart(void **state)
         }
         assert_int_equal(sley_await(sley_all_of_n(ops, AT_ONCE)), 0);
         for (int i = 0; i < AT_ONCE; i++) {
-            assert_int_equal(responses[i].version, versions[i]);
+            assert_int_equal(responses[i].version, granted(versions[i]));
             assert_int_equal(strtol(responses[i].body + strlen("GET||"), NULL, 10), i);
             sley_http_response_free(&responses[i]);
         }

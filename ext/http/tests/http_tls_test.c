@@ -1,6 +1,7 @@
 /* The HTTP client over TLS: which authorities it trusts, and which connections it shares. */
 #include "client.h"
 
+#include "support/authorities.h"
 #include "support/scratch.h"
 
 #include <stdio.h>
@@ -168,6 +169,26 @@ static void a_withdrawn_authority_is_not_trusted_by_the_next_request(void **stat
     assert_trusts("trusted.pem", true, false);
 }
 
+static void the_default_is_what_the_system_trusts(void **state)
+{
+    (void)state;
+    set_standing(ca, AUTHORITY_TRUSTED);
+    ssize_t signed_by_it = FETCH(.url = at(HTTP1, "/"));
+    ssize_t self_signed = FETCH(.url = at(SELF_SIGNED, "/"));
+    set_standing(ca, AUTHORITY_UNKNOWN);
+    assert_int_equal(signed_by_it, 200);
+    assert_int_equal(self_signed, -EKEYREJECTED);
+}
+
+static void the_path_of_the_authorities_is_utf8(void **state)
+{
+    (void)state;
+    put_certificate("文é.pem", "ca.pem");
+    assert_trusts("文é.pem", true, false);
+    setenv("SSL_CERT_FILE", "文é.pem", 1);
+    assert_trusts(NULL, true, false);
+}
+
 static void rehash(const char *folder)
 {
     const char *const command[] = {"openssl", "rehash", folder, NULL};
@@ -235,6 +256,8 @@ RUN_TESTS(tls_test(a_host_of_mixed_versions_gives_each_request_its_own_response)
           tls_test(a_post_reaches_a_server_that_has_just_restarted),
           tls_test(a_redirect_from_https_to_http_is_refused),
           tls_test(a_withdrawn_authority_is_not_trusted_by_the_next_request),
+          tls_test(the_default_is_what_the_system_trusts),
+          tls_test(the_path_of_the_authorities_is_utf8),
           tls_test(the_environment_names_the_authorities),
           tls_test(a_bundle_is_parsed_once_for_all_connections),
           tls_test(many_files_of_authorities_hold_few_connections))

@@ -36,39 +36,68 @@ void reopen(struct fixture *f, const char *address, sley_redis_options options)
     assert_int_equal(sley_redis_create(&f->client, address, &options), 0);
 }
 
-static void print_value(FILE *out, const sley_redis_value *value)
+static char description[16384];
+
+__attribute__((format(printf, 1, 2))) static void append(const char *format, ...)
+{
+    size_t used = strlen(description);
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(description + used, sizeof description - used, format, arguments);
+    va_end(arguments);
+}
+
+static void append_value(const sley_redis_value *value)
 {
     if (value->type == SLEY_REDIS_NIL) {
-        fputs("nil", out);
+        append("nil");
     } else if (value->type == SLEY_REDIS_INTEGER) {
-        fprintf(out, "%" PRId64, value->integer);
+        append("%" PRId64, value->integer);
     } else if (value->type == SLEY_REDIS_STRING) {
-        fprintf(out, "'%s'", value->text);
+        append("'%s'", value->text);
     } else if (value->type != SLEY_REDIS_ARRAY) {
-        fprintf(out, "%c%s", value->type == SLEY_REDIS_STATUS ? '+' : '-', value->text);
+        append("%c%s", value->type == SLEY_REDIS_STATUS ? '+' : '-', value->text);
     } else {
-        fputc('[', out);
+        append("[");
         for (size_t i = 0; i < value->count; i++) {
-            fputs(i ? " " : "", out);
-            print_value(out, &value->elements[i]);
+            append("%s", i ? " " : "");
+            append_value(&value->elements[i]);
         }
-        fputc(']', out);
+        append("]");
     }
+}
+
+const char *error_name(ssize_t result)
+{
+#define NAMED(error)  \
+    {                 \
+        error, #error \
+    }
+    static const struct {
+        int number;
+        const char *name;
+    } errors[] = {NAMED(EACCES),    NAMED(EAGAIN),       NAMED(EBADF),      NAMED(EBUSY),
+                  NAMED(ECANCELED), NAMED(ECONNABORTED), NAMED(ECONNRESET), NAMED(EINPROGRESS),
+                  NAMED(EINVAL),    NAMED(EMSGSIZE),     NAMED(ENOBUFS),    NAMED(ENOMEM),
+                  NAMED(ENOTCONN),  NAMED(EPERM),        NAMED(EPROTO),     NAMED(EREMOTEIO),
+                  NAMED(ERESTART),  NAMED(ETIME),        NAMED(ETIMEDOUT),  NAMED(EXDEV)};
+    for (size_t i = 0; i < COUNT_OF(errors); i++)
+        if (errors[i].number == -result)
+            return errors[i].name;
+    return sley_strerror(result);
 }
 
 const char *describe(ssize_t result)
 {
-    static char text[16384];
-    FILE *out = fmemopen(text, sizeof text, "w");
+    description[0] = '\0';
     if (result < 0) {
         check_equal(last_reply.value.type, SLEY_REDIS_NIL);
-        fprintf(out, "%s %s", strerrorname_np((int)-result), last_reply.why);
+        append("%s %s", error_name(result), last_reply.why);
     } else {
-        print_value(out, &last_reply.value);
+        append_value(&last_reply.value);
     }
-    fclose(out);
     sley_redis_reply_clear(&last_reply);
-    return text;
+    return description;
 }
 
 void assert_contains_at(const char *text, const char *part, int line)

@@ -35,4 +35,7 @@ ssize_t run_side_by_side(size_t n, sley_task_fn *fn, void *arg);
 /* A number from the server's INFO, such as "blocked_clients". */
 long server_info(struct fixture *f, const char *name);
 
+/* Such as "EBADF" for -EBADF. */
+const char *error_name(ssize_t result);
+
 #endif

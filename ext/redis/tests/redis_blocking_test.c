@@ -1,7 +1,6 @@
 /* Blocking commands on a real server, and cancelling them. */
 #include "fixture.h"
 
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -131,10 +130,10 @@ static void the_outcome_is_unknown_if_the_server_will_not_unblock(void **state)
     struct fixture *f = *state;
     reopen(f, f->address, (sley_redis_options){.connect_timeout = SLEY_MS(200), .patience = AGES});
     sley_future *pop = block_on_list(f, NULL);
-    assert_int_equal(kill(f->server.pid, SIGSTOP), 0);
+    daemon_pause(&f->server);
     sley_future_cancel(pop);
     assert_int_equal(join_and_release(pop), -EINPROGRESS);
-    assert_int_equal(kill(f->server.pid, SIGCONT), 0);
+    daemon_resume(&f->server);
     run_until(server_info(f, "blocked_clients") == 0);
 
     assert_answer("+OK", f->other, "ACL", "SETUSER", "default", "-client|unblock");

@@ -13,7 +13,7 @@ static const char *receive(sley_redis *r)
     ssize_t result = sley_await(sley_redis_receive(r, &m));
     if (result < 0) {
         assert_null(m);
-        return strerrorname_np((int)-result);
+        return error_name(result);
     }
     snprintf(text, sizeof text, "%s/%s/%s", m->pattern.text ? m->pattern.text : "", m->channel.text,
              m->data.text);

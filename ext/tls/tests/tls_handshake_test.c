@@ -1,6 +1,7 @@
 /* What a handshake agrees on, and what it refuses. */
 #include "fixture.h"
 
+#include "support/authorities.h"
 #include "support/workers.h"
 
 #include <openssl/pem.h>
@@ -82,6 +83,40 @@ static void the_default_is_to_trust_only_the_system(void **state)
     assert_int_equal(unsetenv("SSL_CERT_FILE"), 0);
     assert_links(f, "localhost", client, server);
     sley_tls_destroy(client);
+}
+
+static void an_authority_counts_while_the_system_trusts_it_for_servers(void **state)
+{
+    struct fixture *f = *state;
+    sley_tls *server = server_with("good", DEFAULTS);
+    for (enum standing standing = AUTHORITY_TRUSTED; standing <= AUTHORITY_UNKNOWN; standing++) {
+        sley_tls *client;
+        set_standing(pem_of("ca"), standing);
+        assert_int_equal(sley_tls_client_create(&client, NULL, NULL), 0);
+        set_standing(pem_of("ca"), AUTHORITY_UNKNOWN);
+        assert_int_equal(link_ends(f, "localhost", client, server), standing == AUTHORITY_TRUSTED);
+        if (standing != AUTHORITY_TRUSTED)
+            assert_failed(&f->client, -EKEYREJECTED, "unknown issuer");
+        sley_tls_destroy(client);
+    }
+}
+
+static void the_paths_of_files_are_utf8(void **state)
+{
+    struct fixture *f = *state;
+    run_shell(certificate_path("."),
+              "cp ca.pem 文ca.pem; cp good.pem 文é.pem; cp good.key 文é.key");
+    sley_tls *client, *server;
+    assert_int_equal(
+        sley_tls_client_create(&client,
+                               &(sley_tls_options){.ca_file = certificate_path("文ca.pem")}, NULL),
+        0);
+    sley_tls_options files = {.cert_file = certificate_path("文é.pem"),
+                              .key_file = certificate_path("文é.key")};
+    assert_int_equal(sley_tls_server_create(&server, &files, NULL), 0);
+    assert_links(f, "localhost", client, server);
+    sley_tls_destroy(client);
+    sley_tls_destroy(server);
 }
 
 static void an_insecure_client_takes_anything_and_vouches_for_nothing(void **state)
@@ -473,12 +508,6 @@ static int refuse(void *ctx, void *arg)
     return -EPERM;
 }
 
-static void run_shell(const char *script)
-{
-    sley_run_options options = {.process.folder = certificate_path(".")};
-    assert_int_equal(sley_await(sley_process_run(NAMES("sh", "-ec", script), &options)), 0);
-}
-
 static void bad_settings_are_refused_with_their_cause(void **state)
 {
     (void)state;
@@ -488,7 +517,8 @@ static void bad_settings_are_refused_with_their_cause(void **state)
     for (size_t i = 0; i < COUNT_OF(many_names) - 1; i++)
         many_names[i] = long_name + 1;
     const char *pem = pem_of("good"), *key = key_of("good");
-    run_shell("openssl pkey -in good.key -aes128 -passout pass:word -out locked.key\n"
+    run_shell(certificate_path("."),
+              "openssl pkey -in good.key -aes128 -passout pass:word -out locked.key\n"
               "{ cat good.pem; sed 3d ca.pem; } >torn.pem");
     const struct {
         sley_tls_options options;
@@ -531,7 +561,7 @@ static void one_file_can_hold_the_chain_and_the_key(void **state)
 {
     struct fixture *f = *state;
     const char *path = pem_of("all");
-    run_shell("cat good.key good.pem ca.pem >all.pem");
+    run_shell(certificate_path("."), "cat good.key good.pem ca.pem >all.pem");
     assert_links(f, "localhost", client_with(NULL, DEFAULTS),
                  server_with(NULL, OPTIONS(.cert_file = path)));
     assert_int_equal(sk_X509_num(SSL_get_peer_cert_chain(sley_tls_ssl(f->client.s))), 2);
@@ -541,7 +571,8 @@ static void certificates_may_be_saved_with_trust_settings(void **state)
 {
     struct fixture *f = *state;
     const char *chain = pem_of("chain"), *trusted = pem_of("trusted");
-    run_shell("openssl x509 -in ca.pem -trustout -addtrust clientAuth >trusted.pem && "
+    run_shell(certificate_path("."),
+              "openssl x509 -in ca.pem -trustout -addtrust clientAuth >trusted.pem && "
               "cat good.key good.pem trusted.pem >chain.pem");
     assert_links(f, "localhost", client_with("client", DEFAULTS),
                  server_with(NULL, OPTIONS(.cert_file = chain, .ca_file = trusted)));
@@ -569,6 +600,8 @@ RUN_TESTS(tls_test(hosts_are_verified_as_people_type_them),
           tls_test_once(a_short_or_odd_name_is_verified_too),
           tls_test(each_bad_certificate_is_refused_with_its_reason),
           tls_test_once(the_default_is_to_trust_only_the_system),
+          tls_test_once(an_authority_counts_while_the_system_trusts_it_for_servers),
+          tls_test_once(the_paths_of_files_are_utf8),
           tls_test(an_insecure_client_takes_anything_and_vouches_for_nothing),
           tls_test_once(a_host_that_would_weaken_the_check_is_refused),
           tls_test(the_server_shows_the_certificate_for_the_name_asked),

@@ -389,7 +389,7 @@ static void text_stays_inside_its_event(void **state)
 /* ---- Files ---- */
 
 #define DATE "Tue, 29 Feb 2000 01:02:03 GMT"
-static const sley_ns modified = SLEY_S(951786123) + 5;
+static const sley_ns modified = SLEY_S(951786123) + 200; /* Windows counts in 100 ns. */
 
 static void make_site(void)
 {
@@ -414,7 +414,7 @@ static void a_file_has_its_type_and_validators(void **state)
     (void)state;
     make_site();
     static const char head[] = "content-type: text/plain; charset=utf-8\ncontent-length: 10\n"
-                               "etag: \"d356c6fa38fae05-a\"\nlast-modified: " DATE "\n"
+                               "etag: \"d356c6fa38faec8-a\"\nlast-modified: " DATE "\n"
                                "accept-ranges: bytes\n";
     struct h2_reply *r = get_digits("");
     assert_string_equal(head_of(r), head);
@@ -476,7 +476,7 @@ static void one_range_is_served_and_others_are_ignored(void **state)
     assert_int_equal(h2_fetch(p, "GET /files/empty", "range: bytes=-1\n")->status, 200);
 }
 
-#define ETAG "\"d356c6fa38fae05-a\""
+#define ETAG "\"d356c6fa38faec8-a\""
 #define EARLIER "Tue, 29 Feb 2000 01:02:02 GMT"
 
 static void conditions_are_weighed_in_the_order_of_the_rfc(void **state)
@@ -527,40 +527,38 @@ HANDLER(send_what_the_header_names)
     return result == -ENOENT ? sley_await(sley_web_text(req, 404, NULL)) : result;
 }
 
-static void no_path_leaves_the_folder(void **state)
+static void assert_not_served(const char *path)
+{
+    int status = h2_fetch(p, text("GET /files/%s", path), "")->status;
+    if (status != 400 && status != 401 && status != 404)
+        fail_msg("%s gives %d", path, status);
+    if (ask(send_what_the_header_names, text("name: %s\n", path))->status != 404)
+        fail_msg("the name %s is found", path);
+}
+
+static void no_symbolic_link_is_followed(void **state)
 {
     (void)state;
     make_site();
     assert_int_equal(sley_await(sley_path_symlink("../secret", "site/link")), 0);
     assert_int_equal(sley_await(sley_path_symlink("..", "site/up")), 0);
+    assert_not_served("link");
+    assert_not_served("up/secret");
+    assert_not_served("up/");
+}
+
+static void no_path_leaves_the_folder(void **state)
+{
+    (void)state;
+    make_site();
     static const char *const paths[] = {
-        "../secret",
-        "%2e%2e/secret",
-        "..%2fsecret",
-        "sub/../../secret",
-        "..\\secret",
-        "..%5csecret",
-        "%252e%252e/secret",
-        "%c0%ae%c0%ae/secret",
-        "digits.TXT%00.png",
-        "link",
-        "up/secret",
-        "up/",
-        ".git/index.html",
-        "%2egit/",
-        "/private/",
-        "%2fprivate/",
-        "private%2findex.html",
-        "./private/",
-        "digits.TXT/",
+        "../secret",         "%2e%2e/secret",        "..%2fsecret",       "sub/../../secret",
+        "..\\secret",        "..%5csecret",          "%252e%252e/secret", "%c0%ae%c0%ae/secret",
+        "digits.TXT%00.png", ".git/index.html",      "%2egit/",           "/private/",
+        "%2fprivate/",       "private%2findex.html", "./private/",        "digits.TXT/",
     };
-    for (size_t i = 0; i < COUNT_OF(paths); i++) {
-        int status = h2_fetch(p, text("GET /files/%s", paths[i]), "")->status;
-        if (status != 400 && status != 401 && status != 404)
-            fail_msg("%s gives %d", paths[i], status);
-        if (ask(send_what_the_header_names, text("name: %s\n", paths[i]))->status != 404)
-            fail_msg("the name %s is found", paths[i]);
-    }
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        assert_not_served(paths[i]);
     assert_int_equal(h2_fetch(p, text("GET /files/%0300d", 1), "")->status, 404);
     struct h2_reply *r = ask(send_what_the_header_names, "name: sub/index.html\n");
     assert_string_equal(header_of(r, "content-type"), "x/y");
@@ -608,5 +606,6 @@ RUN_TESTS(served(a_cookie_is_found_by_its_exact_name), served(cookies_are_set_wi
           served(a_file_has_its_type_and_validators), served(a_folder_gives_its_index),
           served(one_range_is_served_and_others_are_ignored),
           served(conditions_are_weighed_in_the_order_of_the_rfc), served(no_path_leaves_the_folder),
+          served(no_symbolic_link_is_followed),
           served(names_that_mean_more_to_windows_are_refused_there),
           served(a_file_that_shrinks_does_not_look_whole))

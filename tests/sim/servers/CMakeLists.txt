@@ -1,4 +1,7 @@
 # The servers of the tutorial and of examples/ on the simulation, each from its own source.
+if(WIN32)
+    return()
+endif()
 sley_find(libraries "The test of whole servers" sley sley-tls)
 if(NOT libraries)
     return()

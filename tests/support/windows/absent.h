@@ -50,6 +50,9 @@ struct itimerval {
 struct sigaction {
     void (*sa_handler)(int signo);
 };
+struct mallinfo2 {
+    size_t uordblks;
+} ABSENT(mallinfo2);
 struct utsname {
     char release[1];
 };
@@ -60,6 +63,8 @@ int ABSENT(openat), ABSENT(symlink), ABSENT(mkfifo), ABSENT(readlink), ABSENT(ut
     ABSENT(glob), ABSENT(globfree);
 enum { AT_FDCWD = 200, F_DUPFD, F_GETPIPE_SZ, F_SETLEASE, F_RDLCK, F_WRLCK };
 char *ABSENT(mkdtemp), *ABSENT(ptsname);
+int ABSENT(inotify_init1), ABSENT(inotify_add_watch);
+enum { IN_NONBLOCK = 1, IN_CLOEXEC = 2, IN_OPEN };
 typedef struct {
     size_t gl_pathc;
     char **gl_pathv;
