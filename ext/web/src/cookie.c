@@ -73,6 +73,8 @@ static const char *check(const char *name, const char *value, const sley_web_coo
         return "its path or domain has a semicolon, a control character or over 1,024 bytes";
     if (o->path[0] != '/')
         return "its path does not begin with a slash";
+    if (o->max_age > 0 && o->max_age < SLEY_S(1))
+        return "its max_age is under a second: that counts nanoseconds, so write SLEY_S(n)";
     if ((unsigned)o->same_site > SLEY_WEB_SAME_SITE_NONE ||
         memcmp(o->reserved, zeroed.reserved, sizeof o->reserved) != 0)
         return "an option is set that this version does not know";

@@ -77,6 +77,7 @@ static bool keep_params(sley_web_request *req, const sley__web_route *route, con
         params[i].value = sley__web_keep(req, s->values[i].value, s->values[i].value_size);
         if (!params[i].value)
             return false;
+        req->ends_in_param = s->values[i].value[s->values[i].value_size] == '\0';
     }
     req->params = params;
     req->param_count = s->count;

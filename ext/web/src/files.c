@@ -118,8 +118,8 @@ ssize_t sley_web_files(sley_web_request *req, void *folder)
         int result = sley_web_set_header(req, "Allow", "GET, HEAD");
         return result < 0 ? result : sley_await(sley_web_text(req, 405, NULL));
     }
-    const char *name = sley_web_param(req, "path");
-    name = name ? name : req->path + 1;
+    bool from_param = req->param_count != 0 && req->ends_in_param;
+    const char *name = from_param ? req->params[req->param_count - 1].value : req->path + 1;
     bool wants_index = req->path[strlen(req->path) - 1] == '/';
     if (wants_index && !(name = join(req, (const char *[]){name, "index.html", NULL})))
         return -ENOMEM;

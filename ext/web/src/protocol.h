@@ -112,6 +112,7 @@ struct sley_web_request {
     const char *path, *raw_query;
     const sley__web_field *params; /* Of the route. */
     size_t param_count;
+    bool ends_in_param; /* The last of `params`, if there are any, reaches the end of the path. */
     struct sley__web_routing *routing; /* NULL outside a wrapper. */
     sley__web_arena arena;
     sley__web_body body;

@@ -27,6 +27,9 @@ static int set_up(void **state)
     assert_int_equal(sley_web_router_create(&router), 0);
     assert_int_equal(sley_web_route(router, "/", call_handler, NULL), 0);
     assert_int_equal(sley_web_route(router, "/files/{path...}", sley_web_files, "site"), 0);
+    assert_int_equal(sley_web_route(router, "/any/{user}/{file...}", sley_web_files, "site"), 0);
+    assert_int_equal(sley_web_route(router, "/one/{name}", sley_web_files, "site"), 0);
+    assert_int_equal(sley_web_route(router, "/site/{folder}/index.html", sley_web_files, "."), 0);
     assert_int_equal(sley_web_wrap(router, "/files/private", forbid, NULL), 0);
     site = h2_site_open(sley_web_dispatch, router, NULL);
     p = h2_connect(&site);
@@ -149,9 +152,9 @@ static void any_string_comes_back_from_a_cookie(void **state)
 HANDLER(set_bad_cookies)
 {
     static char large[4097];
-    const sley_web_cookie_options bad[] = {{.path = "/; Secure"}, {.path = "/\r\nX: 1"},
-                                           {.path = "relative"},  {.domain = "a;b"},
-                                           {.same_site = 3},      {.reserved = {1}}};
+    const sley_web_cookie_options bad[] = {
+        {.path = "/; Secure"},      {.path = "/\r\nX: 1"}, {.path = "relative"}, {.max_age = 3600},
+        {.max_age = SLEY_S(1) - 1}, {.domain = "a;b"},     {.same_site = 3},     {.reserved = {1}}};
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         check_equal(sley_web_set_cookie(req, "a", "1", &bad[i]), -EINVAL);
     const char *const names[] = {NULL, "", "a=b", "a;", "a b", "a\r\n"};
@@ -167,7 +170,7 @@ static void a_bad_cookie_is_refused(void **state)
 {
     (void)state;
     assert_string_equal(head_of(ask(set_bad_cookies, "")), "");
-    assert_int_equal(log_take("is not set"), 14);
+    assert_int_equal(log_take("is not set"), 16);
 }
 
 /* ---- Forms ---- */
@@ -432,6 +435,16 @@ static void a_file_has_its_type_and_validators(void **state)
     assert_string_equal(header_of(h2_fetch(p, "PUT /files/empty", ""), "allow"), "GET, HEAD");
 }
 
+static void the_parameter_that_ends_the_route_names_the_file(void **state)
+{
+    (void)state;
+    make_site();
+    assert_string_equal(h2_fetch(p, "GET /any/ann/sub/index.html", "")->body, "site/sub");
+    assert_string_equal(h2_fetch(p, "GET /one/digits.TXT", "")->body, "0123456789");
+    /* This route ends in a literal, so the whole path is the name. */
+    assert_string_equal(h2_fetch(p, "GET /site/sub/index.html", "")->body, "site/sub");
+}
+
 static void a_folder_gives_its_index(void **state)
 {
     (void)state;
@@ -604,6 +617,7 @@ RUN_TESTS(served(a_cookie_is_found_by_its_exact_name), served(cookies_are_set_wi
           served(the_body_stays_readable_whether_or_not_it_is_a_form),
           served(a_redirect_encodes_what_a_url_cannot_hold), served(text_stays_inside_its_event),
           served(a_file_has_its_type_and_validators), served(a_folder_gives_its_index),
+          served(the_parameter_that_ends_the_route_names_the_file),
           served(one_range_is_served_and_others_are_ignored),
           served(conditions_are_weighed_in_the_order_of_the_rfc), served(no_path_leaves_the_folder),
           served(no_symbolic_link_is_followed),

@@ -31,8 +31,8 @@ typedef struct sley_web_cookie_options {
     const char *path;
     /** It is sent to this domain and those below it. NULL: to the request's host alone. */
     const char *domain;
-    /** How long it lasts, rounded up to seconds. 0: until the browser closes. Less: it is deleted.
-     */
+    /** How long it lasts, such as SLEY_S(3600): at least a second, and rounded up to seconds. With
+     * 0 it lasts until the browser closes, and a negative value deletes it. */
     sley_ns max_age;
     /** SLEY_WEB_SAME_SITE_LAX by default. */
     sley_web_same_site same_site;

@@ -28,10 +28,11 @@ SLEY_API SLEY_USE sley_op *sley_web_send_file(sley_web_request *req, const char 
                                               const char *name, const char *type);
 
 /**
- * The handler whose `arg` is the path of a folder. It sends the file that the route's `{path...}`
- * names, or without that parameter, the request's whole path. A name that ends in "/" stands for
- * the index.html there, and a folder's name without the "/" is redirected to that. A missing file
- * gets 404, an unreadable one 403, and a method other than GET and HEAD 405.
+ * The handler whose `arg` is the path of a folder. It sends the file named by the parameter that
+ * ends the route, whatever that is called, as in "/static/{file...}". If the route does not end in
+ * a parameter, the name is the request's whole path. A name that ends in "/" stands for the
+ * index.html there, and a folder's name without the "/" is redirected to that. A missing file gets
+ * 404, an unreadable one 403, and a method other than GET and HEAD 405.
  *
  * Returns: 0, or another failure of sley_web_send_file().
  */
