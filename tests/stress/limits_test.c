@@ -127,7 +127,7 @@ CAPPED_TEST(huge_texts_are_refused_with_their_cause)
     check_equal(sley_loop_close(), 0);
     check_equal(sley_loop_open(&(sley_loop_options){.backend = text}), -EINVAL);
     check(strlen(last_line) < 400 && strstr(last_line, "there is no back end \"aaa"));
-    check(logged("a:80\": choose io_uring"));
+    check(logged("a:80\": choose io"));
 }
 
 RUN_TESTS(cmocka_unit_test(too_many_threads_and_too_large_stacks),

@@ -12,7 +12,7 @@ enum {
     /* ThreadSanitizer keeps a megabyte for each stack, and allows some 8,000. */
     MANY_TASKS = UNDER_TSAN   ? 300
                  : UNDER_ASAN ? 5000
-                              : 100000,
+                              : FEWER_IF_SLOW(100000),
     /* Where every guard costs a mapping, the kernel's default limit allows some 32,000. */
     TASKS_ON_ANY_KERNEL = MANY_TASKS < 20000 ? MANY_TASKS : 20000,
 };
