@@ -2,12 +2,12 @@
  *
  *     sley_process_run(TOOL("cat", "complain", "done\n", "exit", "3"), &options)
  *
- * cat            copies its input to its output    say TEXT, complain TEXT   write output, errors
- * show PATH      writes the file                   touch PATH                makes an empty file
- * env            writes its environment's lines    zeros COUNT               writes as many zeros
- * args ...       writes "[WORD]" for the rest      exit CODE                 exits
- * yes, sleep     write "y\n", or wait, for ever    leave-sleeper             starts a child that
- * sleeps */
+ * cat           copies its input to its output     say TEXT        writes to its output
+ * show PATH     writes the file                    complain TEXT   writes to its errors
+ * env           writes its environment's lines     zeros COUNT     writes as many zeros
+ * args ...      writes "[WORD]" for each word left touch PATH      makes an empty file
+ * yes           writes "y\n" for ever              exit CODE       exits
+ * sleep         waits for ever                     leave-sleeper   starts a child that sleeps */
 #ifndef SLEY_TESTS_TOOL_H
 #define SLEY_TESTS_TOOL_H
 
@@ -25,8 +25,7 @@ void tool_run_if_asked(int argc, char **argv);
 /* ---- Each system has its own of these ---- */
 
 const char *own_program(void);
-/* This process's, in UTF-8. The environment leaves out what the system adds to any that is given.
- */
+/* This process's, in UTF-8. The environment is without what the system adds to any other. */
 char **own_arguments(char **argv);
 char **own_environment(void);
 

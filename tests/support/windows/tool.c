@@ -54,7 +54,7 @@ static DWORD any_child(void)
     for (BOOL more = Process32FirstW(snapshot, &entry); more;
          more = Process32NextW(snapshot, &entry))
         if (entry.th32ParentProcessID == GetCurrentProcessId() &&
-            strstr(own_program(), narrow(entry.szExeFile)))
+            _wcsicmp(entry.szExeFile, L"conhost.exe") != 0)
             found = entry.th32ProcessID;
     CloseHandle(snapshot);
     return found;
