@@ -309,6 +309,9 @@ static void *write_close_and_end(void *arg)
     farewell->written = write_until_stalled(farewell->connection->stream);
     close_stream(&farewell->connection->stream);
     drain_start(&farewell->drain, farewell->connection->peer);
+    /* Wine starts no thread while this one closes its loop, so the drain has to be running. */
+    while (!HAS_POSIX && __atomic_load_n(&farewell->drain.size, __ATOMIC_RELAXED) == 0)
+        block_for(SLEY_MS(1));
     return NULL;
 }
 
