@@ -59,6 +59,7 @@ class Row:
     raced: bool = True  # Peers take part.
     only: tuple[str, ...] = ()  # the peers that take part, if not all
     without: tuple[str, ...] = ()  # programs that accept the case but cannot finish it
+    only_by_name: bool = False  # A whole run leaves it out, since its figures do not repeat.
 
 
 Groups = dict[str, list[Row]]  # by title

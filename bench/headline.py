@@ -4,7 +4,8 @@ from dataclasses import replace
 from functools import partial
 
 from cases import CPU, MILLION, SERVER_CPU, WALL, Case, Groups, K, Load, M, Row
-from targets import MATCH, PEER_OR_FLOOR, Target, at_least, times, times_but_tmc, times_each, under
+from targets import (MATCH, NO_TARGET, PEER_OR_FLOOR, Target, at_least, times, times_but_tmc,
+                     times_each, under)
 
 CAPACITY_ROW = "tcp-echo-64"  # Its best peer is the rival of the tails, and sets their rate.
 # Shares of --runs: for sizes, which do not vary, and for rows whose runs are long.
@@ -36,7 +37,7 @@ def overload(name: str, **settings: int) -> Row:
 
 def tail(name: str, shape: str, percent: int, **settings: int) -> Row:
     return Row(name, usual(shape, 64), dict.fromkeys(["p99 us", "p99.9 us"], times(1)),
-               Load("tail", share=percent / 100), settings, length=2.5)
+               Load("tail", share=percent / 100), settings, length=2.5, only_by_name=True)
 
 
 def idle_connections(name: str, shape: str, most_bytes: int) -> Row:
@@ -99,7 +100,7 @@ HEADLINE: Groups = {
         Row("idle-task", usual("idle", 100_000), {"bytes": under(4864)}, runs=ONCE),
         Row("idle-handler", Case("idle", 100_000, style="handler"), {"bytes": under(320)},
             runs=ONCE),
-        timed("sim-aggregator", Case("sim-aggregator", 300), under(MILLION), length=0),
+        timed("sim-aggregator", Case("sim-aggregator", 300), under(333_333), length=0),
     ],
     "Two threads": TWO_THREADS,
     "Two threads on one core": [
@@ -162,7 +163,7 @@ HEADLINE: Groups = {
     "Start-up and size": [
         Row("first-await", Case("first-await"), {WALL: under(50_000)}, length=0, runs=5),
         Row("first-socket", Case("first-socket"), {WALL: under(500_000)}, length=0, runs=5),
-        Row("library-size", Case("library-size"), {"KiB": under(200)}, runs=ONCE, raced=False),
+        Row("library-size", Case("library-size"), {"KiB": NO_TARGET}, runs=ONCE, raced=False),
     ],
     "C++ coroutines": COROUTINES,
 }

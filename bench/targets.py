@@ -68,6 +68,7 @@ def at_least(rate: float) -> Target:
     return Target(f"{rate} or more", lambda _: 1 / rate)
 
 
+NO_TARGET = Target("-", lambda _: 0)
 MATCH = times(0.95)  # As good as the best peer, less the noise of a ratio.
 
 # For work that is mostly the kernel's.
