@@ -179,8 +179,15 @@ static int accept_next(int fd, sley_addr *peer)
     int accepted;
     do {
         peer->length = sizeof peer->storage;
+        peer->storage.ss_family = AF_UNSPEC;
         accepted = sley__own_handle(
             (HANDLE)accept(sley__socket_of(fd), (struct sockaddr *)&peer->storage, &peer->length));
+        /* Wine accepts a connection that has been reset, but has no address for it. */
+        int family = peer->storage.ss_family;
+        if (accepted >= 0 && family != AF_INET && family != AF_INET6) {
+            sley__fd_close(accepted);
+            accepted = -ECONNRESET;
+        }
     } while (accepted == -ECONNRESET);
     if (accepted >= 0)
         (void)SetHandleInformation(sley__handle_of(accepted), HANDLE_FLAG_INHERIT, 0);
