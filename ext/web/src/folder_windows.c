@@ -18,7 +18,8 @@ static int walk(sley_file_info *info, char *path, char *part)
         ssize_t result = sley_await(sley_path_lstat(path, info));
         *part = next;
         if (result < 0)
-            return result == -ENOTDIR || result == -ENAMETOOLONG ? -ENOENT : (int)result;
+            return result == -ENOTDIR || result == -ENAMETOOLONG || result == -EILSEQ ? -ENOENT
+                                                                                      : (int)result;
         if (next == '/' && !S_ISDIR(info->mode))
             return -ENOENT;
     }
