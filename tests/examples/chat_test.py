@@ -55,8 +55,10 @@ class ChatTest(unittest.TestCase):
 
     def test_signal_closes_the_room(self) -> None:
         guest = self.join()
-        self.assertEqual(self.server.stop(signal.SIGINT), (0, ""))
+        self.server.process.send_signal(signal.SIGINT)
         self.assertEqual(receive(guest), b"")
+        guest.close()  # Under Wine, a close waits for the peer's.
+        self.assertEqual(self.server.wait(), (0, ""))
         self.assertEqual(run("chat").returncode, 2)
 
 

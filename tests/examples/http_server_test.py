@@ -18,7 +18,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from daemons import certificates
-from support import PATIENCE_S, Server, address_text, main, run, serving
+from support import PATIENCE_S, STOP_SIGNALS, Server, address_text, main, run, serving
 
 LOOPBACK = "127.0.0.1:0"
 HELLO = b"Hello, World!"
@@ -168,7 +168,7 @@ class ProtocolTest(unittest.TestCase):
         with serving("http_server", LOOPBACK) as server, Client(server) as client:
             client.socket.sendall(request("/events"))
             self.assertIn(b"data: 1\n", iter(client.input.readline, b""))
-            server.process.terminate()
+            server.process.send_signal(STOP_SIGNALS[-1])
             self.assertTrue(client.input.read().endswith(b"\r\n0\r\n\r\n"))
 
     def test_a_websocket_echoes(self) -> None:
@@ -205,7 +205,7 @@ class ProtocolTest(unittest.TestCase):
                 idle.socket.sendall(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n")
                 busy.socket.sendall(b"GET / HTTP/1.1\r\nHost: a\r\n\r\nGET / HT")
                 self.assertEqual((idle.response().status, busy.response().status), (200, 200))
-                server.process.terminate()
+                server.process.send_signal(STOP_SIGNALS[-1])
                 self.assertTrue(idle.ended())
                 busy.socket.sendall(b"TP/1.1\r\nHost: a\r\n\r\n")
                 self.assertEqual(busy.response().status, 200)
@@ -259,7 +259,7 @@ class FileTest(unittest.TestCase):
     def test_no_path_leaves_the_folder(self) -> None:
         with site() as folder, serving("http_server", "-d", folder, LOOPBACK) as server:
             refused = {
-                404: ["/%252e%252e/secret", "/..%5csecret", "/link", "/absolute", "/sub/up/secret",
+                404: ["/%252e%252e/secret", "/..%5csecret",
                       f"/{folder.parent}/secret", f"/%2f{folder.parent}/secret", "/.hidden",
                       "/fifo", "/large/x", "/" + "x" * 300, "/sub" * 300],
                 400: ["/../secret", "/sub/../../secret", "/%2e%2e/secret", "/%2E.%2Fsecret",
@@ -270,6 +270,12 @@ class FileTest(unittest.TestCase):
                 for target in targets:
                     with self.subTest(target), Client(server) as client:
                         self.assertEqual(client.ask(request(target)).status, status)
+
+    def test_no_symbolic_link_is_followed(self) -> None:
+        with site() as folder, serving("http_server", "-d", folder, LOOPBACK) as server:
+            for target in "/link", "/absolute", "/sub/up/secret":
+                with self.subTest(target), Client(server) as client:
+                    self.assertEqual(client.ask(request(target)).status, 404)
 
     def test_a_file_that_shrinks_does_not_look_whole(self) -> None:
         with site() as folder, serving("http_server", "-d", folder, LOOPBACK) as server:

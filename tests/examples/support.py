@@ -54,6 +54,10 @@ class Server:
     def stop(self, signo: int = STOP_SIGNALS[-1]) -> tuple[int, str]:
         """Send a signal, and return the exit status and what went to standard error."""
         self.process.send_signal(signo)
+        return self.wait()
+
+    def wait(self) -> tuple[int, str]:
+        """The same for a server that is ending."""
         errors = self.process.communicate(timeout=PATIENCE_S)[1]
         return self.process.returncode, errors
 

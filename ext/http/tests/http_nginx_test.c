@@ -428,24 +428,34 @@ static void it_works_on_a_pool_and_in_a_strand(void **state)
     sley_pool_destroy(pool);
 }
 
+static void assert_why_by_library(const char *of_openssl, const char *of_schannel)
+{
+    assert_why(strstr(curl_version(), "Schannel") ? of_schannel : of_openssl);
+}
+
 static void bad_certificates_are_refused_before_anything_is_sent(void **state)
 {
     (void)state;
-    static const char *const words[] = {
-        [EXPIRED] = "expired", [WRONG_NAME] = "name", [SELF_SIGNED] = "self"};
+    static const char *const words[][2] = {[EXPIRED] = {"expired", "not time valid"},
+                                           [WRONG_NAME] = {"name", "not OK"},
+                                           [SELF_SIGNED] = {"self", "untrusted root"}};
     for (enum site site = EXPIRED; site <= SELF_SIGNED; site++) {
         assert_int_equal(FETCH(.url = at(site, "/hello"), .ca_file = ca), -EKEYREJECTED);
-        assert_why(words[site]);
+        assert_why_by_library(words[site][0], words[site][1]);
         assert_false(response.sent);
     }
-    /* Trust that one request was given does not pass to the next. */
-    assert_int_equal(FETCH(.url = at(SECURE, "/hello"), .ca_file = ca), 200);
-    assert_int_equal(FETCH(.url = at(SECURE, "/hello")), -EKEYREJECTED);
-    assert_why("issuer");
     assert_int_equal(FETCH(.url = at(SECURE, "/hello"), .ca_file = path_of("/absent")), -EINVAL);
     assert_why("absent");
     assert_int_equal(FETCH(.url = url_of("https", nginx.ports[PLAIN].address, "/"), .ca_file = ca),
                      -EPROTO);
+}
+
+static void trust_does_not_pass_to_the_next_request(void **state)
+{
+    (void)state;
+    assert_int_equal(FETCH(.url = at(SECURE, "/hello"), .ca_file = ca), 200);
+    assert_int_equal(FETCH(.url = at(SECURE, "/hello")), -EKEYREJECTED);
+    assert_why_by_library("issuer", "UNTRUSTED_ROOT");
 }
 
 static void a_client_certificate_is_shown(void **state)
@@ -552,6 +562,7 @@ RUN_TESTS(nginx_test(a_get_gives_the_status_headers_and_body),
           nginx_test(both_versions_to_one_host_keep_their_responses_apart),
           nginx_test(it_works_on_a_pool_and_in_a_strand),
           nginx_test(bad_certificates_are_refused_before_anything_is_sent),
+          nginx_test(trust_does_not_pass_to_the_next_request),
           nginx_test(a_client_certificate_is_shown),
           nginx_test(the_easy_handle_is_open_to_one_request_alone),
           nginx_test(a_server_that_dies_fails_the_transfer_and_can_come_back),

@@ -115,7 +115,8 @@ int stat(const char *path, struct stat *out);
 #define rmdir(path) _wrmdir(wide_text(path))
 #define chdir(path) _wchdir(wide_text(path))
 #define unlink(path) _wunlink(wide_text(path))
-#define rename(from, to) _wrename(wide_text(from), wide_text(to))
+#define rename(from, to) \
+    posix_result(MoveFileExW(wide_text(from), wide_text(to), MOVEFILE_REPLACE_EXISTING) - 1)
 #define chmod(path, mode) _wchmod(wide_text(path), (mode) & (S_IREAD | S_IWRITE))
 #define access(path, mode) _waccess(wide_text(path), mode)
 
