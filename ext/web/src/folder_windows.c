@@ -3,6 +3,7 @@
 
 #include "file_name.h"
 
+#include <stdlib.h>
 #include <sys/stat.h>
 
 enum { PIECE_BYTES = 64 * 1024 };
@@ -26,6 +27,23 @@ static int walk(sley_file_info *info, char *path, char *part)
     return S_ISREG(info->mode) ? 0 : S_ISDIR(info->mode) ? -EISDIR : -ENOENT;
 }
 
+/* Windows ignores case, and routes do not: "/ADMIN/x" would reach "admin/x" past a wrapper for
+ * "/admin". So a name counts only if the file's real path ends with it. */
+static ssize_t check_spelling(const char *path, const char *name)
+{
+    char *real;
+    ssize_t length = sley_await(sley_path_real(&real, path));
+    if (length < 0)
+        return length;
+    for (char *c = real; (c = strchr(c, '\\'));)
+        *c = '/';
+    size_t size = strlen(name);
+    const char *end = real + length;
+    bool same = (size_t)length > size && *(end - size - 1) == '/' && strcmp(end - size, name) == 0;
+    free(real);
+    return same ? 0 : -ENOENT;
+}
+
 int sley__web_file_open(sley__web_file *file, sley_web_request *req, const char *folder,
                         const char *name)
 {
@@ -40,6 +58,8 @@ int sley__web_file_open(sley__web_file *file, sley_web_request *req, const char 
     sley_file_info found, opened;
     sley_file *f = NULL;
     ssize_t result = walk(&found, path, path + strlen(folder));
+    if (result == 0)
+        result = check_spelling(path, name);
     if (result == 0)
         result = sley_await(sley_file_open(&f, path, O_RDONLY, 0));
     if (result == 0)

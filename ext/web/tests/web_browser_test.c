@@ -549,6 +549,14 @@ static void assert_not_served(const char *path)
         fail_msg("the name %s is found", path);
 }
 
+static void a_name_in_another_case_is_not_found(void **state)
+{
+    (void)state;
+    make_site();
+    assert_not_served("PRIVATE/index.html");
+    assert_not_served("digits.txt");
+}
+
 static void no_symbolic_link_is_followed(void **state)
 {
     (void)state;
@@ -620,6 +628,6 @@ RUN_TESTS(served(a_cookie_is_found_by_its_exact_name), served(cookies_are_set_wi
           served(the_parameter_that_ends_the_route_names_the_file),
           served(one_range_is_served_and_others_are_ignored),
           served(conditions_are_weighed_in_the_order_of_the_rfc), served(no_path_leaves_the_folder),
-          served(no_symbolic_link_is_followed),
+          served(a_name_in_another_case_is_not_found), served(no_symbolic_link_is_followed),
           served(names_that_mean_more_to_windows_are_refused_there),
           served(a_file_that_shrinks_does_not_look_whole))

@@ -321,7 +321,8 @@ int stat(const char *path, struct stat *out)
 /* An empty value removes the variable. */
 int setenv(const char *name, const char *value, int overwrite)
 {
-    return (!overwrite && getenv(name)) || _putenv_s(name, value) == 0 ? 0 : -1;
+    return (!overwrite && getenv(name)) || _wputenv_s(wide_text(name), wide_text(value)) == 0 ? 0
+                                                                                              : -1;
 }
 
 int unsetenv(const char *name) { return setenv(name, "", 1); }
