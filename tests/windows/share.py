@@ -61,7 +61,8 @@ def count_cases(cmocka):
     cases = Counter()
     with tempfile.TemporaryDirectory() as empty:
         make_empty_headers(Path(empty))
-        folders = [ROOT / "tests", ROOT / "include", ROOT / "src", *ROOT.glob("ext/*/include")]
+        folders = [ROOT / name for name in "tests tests/support/linux include src ext".split()]
+        folders += ROOT.glob("ext/*/include")
         options = ["-nostdinc", *(f"-I{folder}" for folder in [*folders, cmocka, empty])]
         for source in files("*_test.c", "*_test.cpp", "*_rows.c"):
             cases[program_of(source)] += count_in_table(source, options)
