@@ -322,6 +322,48 @@ static void child_that_returns_into_the_parents_loop_is_stopped_and_told_why(voi
     assert_non_null(strstr(child.output, "forked inside a task or callback"));
 }
 
+static void run_only_in_the_parent(void *pool)
+{
+    if (is_forked)
+        _exit(3);
+    sley_pool_stop(pool);
+}
+
+/* Pools, strands and alarms each run several callbacks in one job of the loop. */
+static int return_into_a_batch(const char *kind)
+{
+    sley_pool *pool = NULL;
+    sley_strand *strand = NULL;
+    sley_alarm alarms[2] = {0};
+    check_equal(sley_pool_create(&pool, 0), 0);
+    check_equal(sley_strand_create(&strand, sley_loop_executor(sley_this_loop())), 0);
+    if (strcmp(kind, "alarms") == 0) {
+        check_equal(sley_alarm_set(&alarms[0], 1, fork_in_callback, NULL), 0);
+        check_equal(sley_alarm_set(&alarms[1], 1, run_only_in_the_parent, pool), 0);
+    } else {
+        bool on_pool = strcmp(kind, "pool") == 0;
+        sley_executor *ex = on_pool ? sley_pool_executor(pool) : sley_strand_executor(strand);
+        check_equal(sley_post(ex, fork_in_callback, NULL), 0);
+        check_equal(sley_post(ex, run_only_in_the_parent, pool), 0);
+    }
+    check_equal(sley_pool_attach(pool), 2);
+    sley_strand_destroy(strand);
+    sley_pool_destroy(pool);
+    return 0;
+}
+
+static void child_that_returns_runs_no_other_callback_of_the_batch(void **state)
+{
+    (void)state;
+    static const char *const kinds[] = {"pool", "strand", "alarms"};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        struct child child;
+        run_in_child(&child, return_into_a_batch, kinds[i]);
+        assert_non_null(strstr(child.output, "forked inside a task or callback"));
+        assert_int_equal(child.exit_code, 0);
+    }
+}
+
 static atomic_bool enough;
 
 static void dawdle(const char *line, void *arg)
@@ -779,6 +821,7 @@ RUN_TESTS(cmocka_unit_test(child_has_none_of_sleys_descriptors_and_all_of_the_us
           cmocka_unit_test(daemon_that_forked_twice_gets_its_signal),
           cmocka_unit_test(task_on_any_thread_can_fork_and_exec),
           cmocka_unit_test(child_that_returns_into_the_parents_loop_is_stopped_and_told_why),
+          cmocka_unit_test(child_that_returns_runs_no_other_callback_of_the_batch),
           cmocka_unit_test(child_finds_no_lock_held),
           cmocka_unit_test(exit_sends_the_output_of_a_stopped_pool_and_runs_none_of_its_callbacks),
           cmocka_unit_test(exit_on_a_worker_sends_the_main_threads_output_and_runs_no_handler),

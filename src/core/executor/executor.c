@@ -197,6 +197,13 @@ void sley__deferred_deliver(sley_loop *loop)
     }
 }
 
+void sley__deferred_set_trap(sley_loop *loop, sley_executor *trap)
+{
+    static deferred only;
+    only.ex = trap;
+    loop->deferred = (sley__queue){&only.callback.job, &only.callback.job};
+}
+
 bool sley_running_in(const sley_executor *ex)
 {
     sley_loop *here = loop_in_turn();

@@ -58,6 +58,10 @@ bool sley__executor_try_call(sley_executor *ex, sley_loop *here, sley_fn *fn, vo
 /* Hands over what the turn that has just ended deferred. */
 void sley__deferred_deliver(sley_loop *loop);
 
+/* For a forked child: drops what the running turn has deferred, and makes the end of that turn call
+ * the `deliver` of `trap`, which must not return. */
+void sley__deferred_set_trap(sley_loop *loop, sley_executor *trap);
+
 extern const sley__executor_class sley__loop_executor_class;
 
 /* Tells whether `ex` is closing, and takes no more from the calling thread's chain of callbacks. */

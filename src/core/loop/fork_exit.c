@@ -170,9 +170,9 @@ static _Noreturn void abort_in_child(void)
     abort();
 }
 
-static void run_trap(sley__job *job, sley_loop *loop)
+static void trap_deliver(sley_executor *ex, sley_loop *here, sley__job *job)
 {
-    (void)job, (void)loop;
+    (void)ex, (void)here, (void)job;
     abort_in_child();
 }
 
@@ -182,16 +182,15 @@ static ssize_t trap_child_ended(sley_op *op, sley_loop *loop, uint32_t index, ss
     abort_in_child();
 }
 
-/* The frames below the fork belong to the parent's loop, and would go on to do its work again. */
+/* The frames below the fork belong to the parent's loop, and would go on to do its work again.
+ * The trap is at the end of the turn, since a pool or a strand runs many turns in one job. */
 static void trap_return_to_loop(sley_loop *loop)
 {
     static const sley__op_class cls = {.name = "fork", .child_ended = trap_child_ended};
     static sley_op parent = {.cls = &cls};
-    static sley__job job = {.run = run_trap};
-    loop->tick = (sley__queue){&job, &job};
-    loop->deferred = (sley__queue){0};
-    loop->halt_at = SIZE_MAX;
-    loop->stopped = false;
+    static const sley__executor_class trap_class = {.deliver = trap_deliver};
+    static sley_executor trap = {.cls = &trap_class};
+    sley__deferred_set_trap(loop, &trap);
     sley__task *task = loop->task;
     while (task && task->is_block) /* The child leaves a SLEY_SCOPE without ending its body. */
         task = (sley__task *)task->op.parent->parent;

@@ -47,6 +47,7 @@ static void ring_all_due(sley__job *job, sley_loop *loop)
         unset(a);
         sley__turn_enter(loop, NULL);
         sley__executor_call(&loop->executor, loop, a->fn, a->arg);
+        sley__turn_leave(loop);
     }
 }
 
