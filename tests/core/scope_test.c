@@ -234,6 +234,24 @@ static void earliest_delayed_scope_cancel_holds(void **state)
     assert_elapsed(start, soon);
 }
 
+static ssize_t sleep_and_then_set_a_cancel(void *result)
+{
+    int status = sley_start(sley_into(result, sley_sleep(SLEY_MS(25))));
+    sley_scope_cancel(SLEY_MS(25));
+    return status;
+}
+
+/* A sleep this long shares a reading of the clock. The first round may be too slow to show that. */
+static void delayed_scope_cancel_follows_an_earlier_sleep_of_the_same_duration(void **state)
+{
+    (void)state;
+    for (int round = 0; round < 3; round++) {
+        ssize_t slept = 1;
+        assert_int_equal(sley_await(sley_scope(sley_task(sleep_and_then_set_a_cancel, &slept))), 0);
+        assert_int_equal(slept, 0);
+    }
+}
+
 static void delayed_scope_cancel_does_not_hold_the_scope_open(void **state)
 {
     (void)state;
@@ -340,6 +358,7 @@ RUN_TESTS(cmocka_unit_test(scope_ends_after_its_children_with_the_result_of_its_
           cmocka_unit_test(child_can_cancel_its_scope),
           cmocka_unit_test(scope_cancel_reaches_only_the_innermost_scope),
           cmocka_unit_test(earliest_delayed_scope_cancel_holds),
+          cmocka_unit_test(delayed_scope_cancel_follows_an_earlier_sleep_of_the_same_duration),
           cmocka_unit_test(delayed_scope_cancel_does_not_hold_the_scope_open),
           cmocka_unit_test(task_started_in_a_cancelled_scope_still_runs),
           cmocka_unit_test(wrapped_task_started_in_a_cancelled_scope_still_runs),

@@ -60,6 +60,12 @@ void sley__alarm_set_after(sley__alarm *alarm, sley_loop *loop, sley_ns duration
     add(alarm, loop, sley__ns_add(now + (is_long ? alarms->recent.most_age : 0), duration), ring);
 }
 
+sley_ns sley__alarms_deadline_after(const sley__alarms *alarms, sley_ns duration)
+{
+    sley_ns now = sley_now(), latest_start = alarms->recent.time + alarms->recent.most_age;
+    return sley__ns_add(duration >= LONG_WAIT && latest_start > now ? latest_start : now, duration);
+}
+
 void sley__alarm_set_due(sley__alarm *alarm, sley_loop *loop, sley__ring_fn *ring)
 {
     sley__wheel *wheel = &loop->alarms.wheel;

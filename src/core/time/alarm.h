@@ -21,6 +21,10 @@ void sley__alarm_set(sley__alarm *alarm, sley_loop *loop, sley_ns deadline, sley
 void sley__alarm_set_after(sley__alarm *alarm, sley_loop *loop, sley_ns duration,
                            sley__ring_fn *ring);
 
+/* The time `duration` from now, but not before the end of a sleep or timeout of that duration which
+ * has already begun. Those may count from a little later than they began. */
+sley_ns sley__alarms_deadline_after(const sley__alarms *alarms, sley_ns duration);
+
 /* Makes it ring after the jobs of this tick, or of the first tick if the loop is not running. */
 void sley__alarm_set_due(sley__alarm *alarm, sley_loop *loop, sley__ring_fn *ring);
 
