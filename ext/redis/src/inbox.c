@@ -134,10 +134,11 @@ void sley__redis_inbox_close(redis_inbox *inbox)
 
 void sley__redis_inbox_free(redis_inbox *inbox)
 {
-    for (redis_mail *mail; (mail = REDIS_ITEM(inbox->mail.first, redis_mail));) {
-        redis_list_remove(&inbox->mail, &mail->entry);
-        sley_redis_message_free(&mail->message);
+    for (redis_entry *at = inbox->mail.first, *next; at; at = next) {
+        next = at->next;
+        sley_redis_message_free(&REDIS_ITEM(at, redis_mail)->message);
     }
+    inbox->mail = (redis_list){0};
 }
 
 /* ---- Receiving ---- */

@@ -30,7 +30,7 @@ static inline void redis_list_append(redis_list *list, redis_entry *entry)
 
 static inline void redis_list_remove(redis_list *list, redis_entry *entry)
 {
-    *(entry->previous ? &entry->previous->next : &list->first) = entry->next;
+    *(entry == list->first ? &list->first : &entry->previous->next) = entry->next;
     *(entry->next ? &entry->next->previous : &list->last) = entry->previous;
 }
 

@@ -27,7 +27,8 @@ int script_start(const char *folder, const char *path, const char *first, const 
     static const char supervisor[] = SLEY_TEST_SUPPORT "/windows/supervise.sh";
     struct port port = listening_port(LOOPBACK4);
     wchar_t line[64];
-    (void)swprintf(line, COUNT_OF(line), L"supervise.sh %d", atoi(strchr(port.address, ':') + 1));
+    (void)swprintf(line, COUNT_OF(line), L"supervise.sh %ld",
+                   strtol(strchr(port.address, ':') + 1, NULL, 10));
     PROCESS_INFORMATION unused;
     assert_true(CreateProcessW(wide_text(supervisor), line, NULL, NULL, FALSE, 0, NULL, NULL,
                                &(STARTUPINFOW){.cb = sizeof(STARTUPINFOW)}, &unused));
