@@ -11,7 +11,8 @@ SLEY_BEGIN_DECLS
 /** The op of a coroutine, which lies in the coroutine's own frame. */
 typedef struct sley_coroutine {
     uint64_t opaque[9];
-    /** The result of the last await. The coroutine stores its own result here as it ends. */
+    /** The coroutine stores its own result here as it ends. Until then an await may overwrite it.
+     */
     ssize_t result;
 } sley_coroutine;
 
@@ -51,12 +52,13 @@ SLEY_API SLEY_USE sley_future *sley_coroutine_future(sley_coroutine *co,
 
 /** sley_await() for the coroutine that is running. In a task it is sley_await() itself.
  *
- * Returns: false, with the op's result in `co->result`; or true if `resume` must return, to be
- *          called again when the result is there. */
-SLEY_API bool sley_coroutine_await(sley_coroutine *co, sley_op *op);
+ * Returns: false, with the op's result in `*result`; or true if `resume` must return, to be
+ *          called again when the result is there.
+ * Borrows: `result` until then. It must lie outside `*co`. */
+SLEY_API bool sley_coroutine_await(sley_coroutine *co, sley_op *op, ssize_t *result);
 
 /** As sley_coroutine_await() of sley_yield(), with no op to allocate. */
-SLEY_API bool sley_coroutine_yield(sley_coroutine *co);
+SLEY_API bool sley_coroutine_yield(sley_coroutine *co, ssize_t *result);
 
 /** Tells whether sley_await() can wait here: in a task or on a plain thread, and not in a callback
  * or a coroutine. */

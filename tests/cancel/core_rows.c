@@ -118,16 +118,20 @@ static ssize_t pass_on(ssize_t result, void *unused)
 struct taker {
     sley_coroutine co;
     bool has_begun;
+    ssize_t awaited;
 };
 
 static bool taker_resume(sley_coroutine *co)
 {
     struct taker *self = (struct taker *)co;
-    if (self->has_begun)
-        return true;
-    self->has_begun = true;
-    check(!sley_can_await());
-    return !sley_coroutine_await(co, sley_channel_recv(s.channel, s.got));
+    if (!self->has_begun) {
+        self->has_begun = true;
+        check(!sley_can_await());
+        if (sley_coroutine_await(co, sley_channel_recv(s.channel, s.got), &self->awaited))
+            return false;
+    }
+    co->result = self->awaited;
+    return true;
 }
 
 static void taker_destroy(sley_coroutine *co) { sley_frame_free(co, sizeof(struct taker)); }

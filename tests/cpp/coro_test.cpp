@@ -55,6 +55,35 @@ void a_coroutine_awaits_any_kind_of_op(void ** /*state*/)
     assert_string_equal(sley::await(body).c_str(), "onetwo");
 }
 
+void each_await_of_one_expression_has_its_own_result(void ** /*state*/)
+{
+    auto body = []() -> coro<void> {
+        auto digits = [](ssize_t tens, ssize_t ones) { return tens * 10 + ones; };
+        ssize_t at_once = digits(co_await sley_ready(1), co_await sley_ready(2));
+        check_equal(at_once, 12);
+        ssize_t waited =
+            digits(co_await sley::timeout(10min, sley_yield()), co_await sley_ready(3));
+        check_equal(waited, 3);
+        ssize_t mixed = digits(co_await sley_ready(4), co_await sley_yield());
+        check_equal(mixed, 40);
+    };
+    sley::await(body);
+}
+
+void a_call_runs_the_coroutine_that_its_callable_returns(void ** /*state*/)
+{
+    auto body = [text = std::string(40, 'x')]() -> coro<size_t> {
+        co_await sley::yield();
+        co_return text.size();
+    };
+    assert_int_equal(sley_await(sley::task(1 << 18, body)), 40);
+    assert_int_equal(sley::await(sley::blocking(body)), 40);
+    assert_string_equal(thrown_by(sley::call(throwing)).c_str(), "broken");
+    sley::active_object<std::string> object("kept");
+    auto method = [](std::string &text) -> coro<std::string> { co_return text; };
+    assert_string_equal(sley::await(object.call(method)).c_str(), "kept");
+}
+
 void c_code_gets_an_integer_or_an_errno(void ** /*state*/)
 {
     assert_int_equal(sley_await(number(7)), 7);
@@ -391,6 +420,8 @@ void a_simulation_runs_coroutines_on_its_own_clock(void ** /*state*/)
 } // namespace
 
 RUN_TESTS(cmocka_unit_test(a_coroutine_awaits_any_kind_of_op),
+          cmocka_unit_test(each_await_of_one_expression_has_its_own_result),
+          cmocka_unit_test(a_call_runs_the_coroutine_that_its_callable_returns),
           cmocka_unit_test(c_code_gets_an_integer_or_an_errno),
           cmocka_unit_test(an_exception_reaches_the_awaiter),
           cmocka_unit_test(one_that_never_starts_is_destroyed),

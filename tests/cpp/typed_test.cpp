@@ -1,4 +1,6 @@
 /* Typed ops without coroutines, as C++17 has them: calls, futures, channels, guards and sockets. */
+#include <thread>
+
 #include "typed.hpp"
 
 namespace
@@ -31,6 +33,61 @@ void a_future_keeps_its_value_through_a_cancelled_wait(void ** /*state*/)
     assert_trace("taken");
     assert_int_equal(error_of(value), -EINVAL);
     assert_logged_once("only once");
+}
+
+void a_call_runs_once(void ** /*state*/)
+{
+    auto once = sley::call([] { return make_token("first"); });
+    assert_int_equal(error_of(once), 0);
+    assert_trace("first");
+    assert_int_equal(error_of(once), -EINVAL);
+    assert_logged_once("runs once");
+}
+
+/* Both futures end while this thread is busy, so the loser's wait can no longer be cancelled. */
+void a_future_that_loses_a_race_keeps_its_value(void ** /*state*/)
+{
+    sley::pool pool = sley::make_pool(1);
+    sley_event go = {};
+    auto body = [&] { return sley::await(sley_event_wait(&go)), std::string(40, 'x'); };
+    auto a = sley::spawn_on(pool, body);
+    auto b = sley::spawn_on(pool, body);
+    auto race = sley::spawn(sley::any_of(sley::attempt(a), sley::timeout(10min, b)));
+    std::atomic<bool> ended{false};
+    sley_event_set(&go, 0);
+    sley::start_on(pool, [&] {
+        while (!a.done() || !b.done())
+            sley::await(sley::yield());
+        ended = true;
+    });
+    while (!ended)
+        std::this_thread::yield();
+    assert_int_equal(sley::await(sley::await(race).index() == 0 ? b : a).size(), 40);
+}
+
+void a_group_fails_with_the_exception_that_decided_it(void ** /*state*/)
+{
+    auto after = [](sley_op *wait, const char *text) {
+        return sley::call([wait, text] {
+            sley::await(wait);
+            throw std::runtime_error(text);
+        });
+    };
+    auto cause = sley::all_ok(after(sley_sleep(AGES), "effect"), after(sley_yield(), "cause"));
+    assert_string_equal(thrown_by(cause).c_str(), "cause");
+    auto last = sley::any_ok(after(sley_ready(0), "first"), after(sley_yield(), "last"));
+    assert_string_equal(thrown_by(last).c_str(), "last");
+}
+
+void into_does_not_hide_the_failure_of_an_op_of_c(void ** /*state*/)
+{
+    ssize_t kept = 0;
+    sley::await(sley::into(&kept, sley_ready(-EIO)));
+    assert_int_equal(kept, -EIO);
+    assert_int_equal(error_of(sley::all_ok(sley::into(&kept, sley_ready(-EDOM)), sley::yield())),
+                     -EDOM);
+    auto race = sley::any_of(sley::into(&kept, sley_sleep(AGES)), sley::sleep(10min));
+    assert_int_equal(error_of(sley::timeout(1us, race)), -ETIMEDOUT);
 }
 
 void a_future_that_nobody_awaits_frees_its_value_and_logs_its_exception(void ** /*state*/)
@@ -172,6 +229,10 @@ void sockets_take_handles_and_views(void ** /*state*/)
 
 RUN_TESTS(cmocka_unit_test(tasks_and_blocking_calls_return_any_movable_type),
           cmocka_unit_test(a_future_keeps_its_value_through_a_cancelled_wait),
+          cmocka_unit_test(a_call_runs_once),
+          cmocka_unit_test(a_future_that_loses_a_race_keeps_its_value),
+          cmocka_unit_test(a_group_fails_with_the_exception_that_decided_it),
+          cmocka_unit_test(into_does_not_hide_the_failure_of_an_op_of_c),
           cmocka_unit_test(a_future_that_nobody_awaits_frees_its_value_and_logs_its_exception),
           cmocka_unit_test(an_active_objects_methods_give_values),
           cmocka_unit_test(a_channel_moves_or_copies_and_destroys_what_is_left),

@@ -44,14 +44,18 @@ static void combinators(void)
 struct stepper {
     sley_coroutine co;
     int step;
+    ssize_t awaited;
 };
 
 static bool stepper_resume(sley_coroutine *co)
 {
     struct stepper *self = (struct stepper *)co;
-    if (self->step++ == 0)
-        return !sley_coroutine_yield(co);
-    return self->step > 2 || !sley_coroutine_await(co, sley_ready(7));
+    bool waits = self->step++ == 0
+                     ? sley_coroutine_yield(co, &self->awaited)
+                     : self->step == 2 && sley_coroutine_await(co, sley_ready(7), &self->awaited);
+    if (!waits)
+        co->result = self->awaited;
+    return !waits;
 }
 
 static void stepper_destroy(sley_coroutine *co) { sley_frame_free(co, sizeof(struct stepper)); }

@@ -13,38 +13,46 @@ namespace detail
 
 template <class T> struct promise;
 
-/* Awaits a typed op. `Held` is its type, or a reference to one that outlives the await. */
+/* Awaits a typed op. `Held` is its type, or a reference to one that outlives the await.
+ *
+ * Each awaiter keeps its own result, because gcc runs all the awaits of an expression such as
+ * `f(co_await a, co_await b)` before it asks for the value of any. */
 template <class Held, class Promise> class awaiter
 {
     using Op = plain<Held>;
     using T = typename Op::value_type;
 
   public:
-    template <class X>
-    awaiter(X &&x, Promise &awaiting) : op_(detail::adapt(std::forward<X>(x))), promise_(awaiting)
-    {
-    }
-
     static bool await_ready() noexcept { return false; }
 
 #ifdef __cpp_exceptions
-    bool await_suspend(std::coroutine_handle<>) noexcept { return start(); }
+    template <class X> awaiter(X &&x, Promise &) : op_(detail::adapt(std::forward<X>(x))) {}
+
+    template <class P> bool await_suspend(std::coroutine_handle<P> awaiting) noexcept
+    {
+        return start(awaiting.promise().root());
+    }
 
     SLEY__EAGER T await_resume()
     {
         if constexpr (std::is_same_v<Op, coro<T>>)
             return std::move(op_.outcome_).value();
         else if constexpr (Op::may_be_ready)
-            return op_.value(promise_.root().op.result);
+            return op_.value(code_);
         else
-            return take().value();
+            return op_.take(code_).value();
     }
 #else
+    template <class X>
+    awaiter(X &&x, Promise &awaiting) : op_(detail::adapt(std::forward<X>(x))), promise_(awaiting)
+    {
+    }
+
     bool await_suspend(std::coroutine_handle<>) noexcept
     {
         promise_.pending = this;
         promise_.fails = fails;
-        return start() || fails(this);
+        return start(promise_.root()) || fails(this);
     }
 
     T await_resume() { return std::move(*outcome_).value(); }
@@ -52,47 +60,37 @@ template <class Held, class Promise> class awaiter
 
   private:
     /* Tells whether the coroutine is suspended. */
-    SLEY__EAGER bool start() noexcept
+    SLEY__EAGER bool start(frame &root) noexcept
     {
-        sley_coroutine *co = &promise_.root().op;
         if constexpr (std::is_same_v<Op, yield_op>) {
-            return sley_coroutine_yield(co);
+            return sley_coroutine_yield(&root.op, &code_);
         } else if constexpr (std::is_same_v<Op, coro<T>>) {
             if (op_.promise_) {
-                promise_.root().call(op_.hand_over(&op_.outcome_));
+                root.call(op_.hand_over(&op_.outcome_));
                 return true;
             }
         } else if constexpr (Op::may_be_ready) {
-            if (op_.ready()) {
-                co->result = 0;
+            if (op_.ready())
                 return false;
-            }
         }
-        return sley_coroutine_await(co, op_.make());
-    }
-
-    result<T> take()
-    {
-        if constexpr (std::is_same_v<Op, coro<T>>)
-            return op_.take(0);
-        else
-            return op_.take(promise_.root().op.result);
+        return sley_coroutine_await(&root.op, op_.make(), &code_);
     }
 
     Held op_;
-    Promise &promise_;
+    ssize_t code_ = 0;
 
 #ifndef __cpp_exceptions
     static bool fails(void *arg) noexcept
     {
         auto *self = static_cast<awaiter *>(arg);
         self->promise_.fails = nullptr;
-        if (self->outcome_.emplace(self->take()))
+        if (self->outcome_.emplace(self->op_.take(self->code_)))
             return false;
         self->promise_.set_failure(self->outcome_->why());
         return self->promise_.failed = true;
     }
 
+    Promise &promise_;
     std::optional<result<T>> outcome_;
 #endif
 };
@@ -113,24 +111,25 @@ template <class Op, class Promise> class code_awaiter
     template <class P> bool await_suspend(std::coroutine_handle<P> awaiting) noexcept
     {
         sley_op *unstarted = op_;
-        co_ = &awaiting.promise().root().op;
+        frame &root = awaiting.promise().root();
+        code_ = 0;
         if constexpr (std::is_same_v<Op, yield_op>)
-            return sley_coroutine_yield(co_);
+            return sley_coroutine_yield(&root.op, &code_);
         else
-            return sley_coroutine_await(co_, unstarted);
+            return sley_coroutine_await(&root.op, unstarted, &code_);
     }
 
     typename Op::value_type await_resume() const
     {
         if constexpr (!Op::is_raw)
-            insist(co_->result);
-        return static_cast<typename Op::value_type>(co_->result);
+            insist(code_);
+        return static_cast<typename Op::value_type>(code_);
     }
 
   private:
     union {
         sley_op *op_ = nullptr;
-        sley_coroutine *co_;
+        ssize_t code_;
     };
 };
 

@@ -40,7 +40,9 @@ template <rule how> class verdict
         explained_ |= decided;
         if (counts && outcome)
             keep(*outcome);
-        else if (counts && (failure_.code == 0 || (decided && code_ < 0 && failure_.code != code_)))
+        else if (!counts)
+            from.give_back(outcome);
+        else if (failure_.code == 0 || (decided && code_ < 0 && explains_better(outcome.why())))
             failure_ = outcome.why();
         outcome.drop_value();
     }
@@ -59,6 +61,16 @@ template <rule how> class verdict
     }
 
   private:
+    /* For a failure with the group's own code. Most exceptions have the same code, so among them
+     * the order decides: any_ok() fails as the last did, and the others as the first. */
+    bool explains_better(const failure &other) const noexcept
+    {
+        if (failure_.code != code_)
+            return true;
+        bool is_earlier = static_cast<int32_t>(other.order - failure_.order) < 0;
+        return other.exception && failure_.exception && is_earlier != (how == rule::any_ok);
+    }
+
     ssize_t code_;
     failure failure_{0};
     bool explained_ = false; /* The group's code is that of a child, and not of a wrapper. */

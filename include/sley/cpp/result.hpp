@@ -4,6 +4,9 @@
 
 #include <sley/library.h>
 
+#include <atomic>
+#include <climits>
+#include <cstdint>
 #include <cstdlib>
 #include <exception>
 #include <new>
@@ -50,7 +53,8 @@ class cancelled : public error
 struct failure {
     /** For a negative errno, and the exception that it stands for, if there is one. */
     explicit failure(ssize_t result, std::exception_ptr thrown = nullptr) noexcept
-        : code(result), exception(std::move(thrown))
+        : code(result < -INT_MAX ? -INT_MAX : static_cast<int>(result)),
+          exception(std::move(thrown))
     {
     }
 
@@ -71,7 +75,9 @@ struct failure {
     }
 
     /** A negative errno. */
-    ssize_t code;
+    int code;
+    /** Numbers exceptions as sley catches them, so that a combinator can tell which came first. */
+    uint32_t order = 0;
     /** NULL if nothing was thrown. */
     std::exception_ptr exception;
 };
@@ -97,7 +103,7 @@ template <class T> class [[nodiscard]] result
     /** As ok(). */
     explicit operator bool() const noexcept { return ok(); }
     /** 0, or a negative errno. */
-    int error() const noexcept { return static_cast<int>(failure_.code); }
+    int error() const noexcept { return failure_.code; }
     /** The errno with the exception, if it has no value. */
     const failure &why() const noexcept { return failure_; }
 
@@ -187,7 +193,10 @@ inline failure current_failure() noexcept
             code = cause.value();
     } catch (...) {
     }
-    return failure(-code, std::current_exception());
+    static std::atomic<uint32_t> caught{0};
+    failure why(-code, std::current_exception());
+    why.order = caught.fetch_add(1, std::memory_order_relaxed);
+    return why;
 }
 #endif
 

@@ -77,7 +77,17 @@ template <class Held, class T> class [[nodiscard]] join_op : public typed_op<joi
     {
         if (code < 0 ? !from_.ended_with(code) : !from_.collect())
             return failure(code);
+        took_ = !from_.empty_;
         return from_.take();
+    }
+
+    /* A join whose op has just ended on another thread succeeds even though it is cancelled. */
+    void give_back(result<T> &lost)
+    {
+        if (!std::exchange(took_, false))
+            return;
+        from_.now_.take_over(lost);
+        from_.empty_ = false;
     }
 
     SLEY__EAGER T value(ssize_t code)
@@ -89,6 +99,7 @@ template <class Held, class T> class [[nodiscard]] join_op : public typed_op<joi
 
   private:
     Held from_;
+    bool took_ = false;
 };
 
 /* A join of an lvalue borrows it, so that a join which is cancelled can be made again. */

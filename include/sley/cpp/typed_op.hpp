@@ -27,7 +27,8 @@ struct typed_op_tag {
 template <class Self, class T> struct typed_op : typed_op_tag {
     using value_type = T;
 
-    /* Its value is the result of an op of C, which may be a negative errno. */
+    /* It never fails. The result of its op of C, which may be a negative errno, is its value if it
+     * has one. */
     static constexpr bool is_raw = false;
     /* Its op fails just when it has no value, and its `code()` then gives that op's result. Its
      * `outcome()` is a reference to what take(code()) would give. */
@@ -37,6 +38,9 @@ template <class Self, class T> struct typed_op : typed_op_tag {
     /* It has a `ready()` that tells whether take(0) would do without an op, and a `value(code)`
      * that is take(code).value(). */
     static constexpr bool may_be_ready = false;
+
+    /* Offers it what take() gave, after it has lost a race. What it leaves there is destroyed. */
+    static void give_back(result<T> &) noexcept {}
 
     /* Gives an op of C that owns this one. */
     [[nodiscard]] sley_op *release()
@@ -150,10 +154,13 @@ class [[nodiscard]] settled_op : public typed_op<settled_op<Op>, typename Op::va
     sley_op *make() noexcept { return sley_translate(child_.make(), settle, this); }
     ssize_t code() const noexcept { return code_; }
     auto &outcome() noexcept { return *outcome_; }
+    template <class Outcome> void give_back(Outcome &lost) { child_.give_back(lost); }
 
     auto take(ssize_t code)
     {
-        if constexpr (is_raw)
+        if constexpr (is_raw && std::is_void_v<typename Op::value_type>)
+            return std::move(*outcome_);
+        else if constexpr (is_raw)
             return result<ssize_t>(code);
         else
             return take_stored(*outcome_, code);

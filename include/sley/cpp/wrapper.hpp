@@ -21,6 +21,7 @@ class [[nodiscard]] wrapped_op : public typed_op<wrapped_op<Op, Wrap>, typename 
     wrapped_op(Op &&child, Wrap wrap) : child_(std::move(child)), wrap_(std::move(wrap)) {}
     sley_op *make() noexcept { return wrap_(child_.make()); }
     auto take(ssize_t code) { return child_.take(code); }
+    template <class Outcome> void give_back(Outcome &lost) { child_.give_back(lost); }
 
   private:
     Op child_;
@@ -36,10 +37,9 @@ template <class X, class Wrap> wrapped_op<op_for<X>, Wrap> wrap(X &&x, Wrap how)
 template <class Op> result<typename Op::value_type> take_checked(Op &child, ssize_t code)
 {
     auto outcome = child.take(code);
-    if constexpr (Op::is_raw)
-        return outcome ? from_code<ssize_t>(*outcome) : outcome;
-    else
-        return outcome;
+    if (Op::is_raw && outcome && code < 0)
+        outcome.set_failure(failure(code));
+    return outcome;
 }
 
 template <class Op>
@@ -52,6 +52,12 @@ class [[nodiscard]] attempt_op : public typed_op<attempt_op<Op>, result<typename
     sley_op *make() noexcept { return child_.make(); }
     result<T> take(ssize_t code) { return result<T>(take_checked(child_, code)); }
 
+    void give_back(result<T> &lost)
+    {
+        if (lost)
+            child_.give_back(*lost);
+    }
+
   private:
     Op child_;
 };
@@ -60,14 +66,16 @@ template <class Op, class Slot>
 class [[nodiscard]] into_op : public typed_op<into_op<Op, Slot>, void>
 {
     using T = typename Op::value_type;
+    static constexpr bool keeps_failure = std::is_same_v<Slot, result<T>>;
 
   public:
+    static constexpr bool is_raw = Op::is_raw && !keeps_failure;
+
     into_op(Op &&child, Slot &slot) : child_(std::move(child)), slot_(&slot) {}
     sley_op *make() noexcept { return child_.make(); }
 
     result<void> take(ssize_t code)
     {
-        constexpr bool keeps_failure = std::is_same_v<Slot, result<T>>;
         result<T> outcome = keeps_failure ? take_checked(child_, code) : child_.take(code);
         result<void> own = outcome ? result<void>(std::monostate()) : outcome.why();
         if constexpr (keeps_failure)

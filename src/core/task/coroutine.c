@@ -9,10 +9,12 @@
 #include "platform/io/threads.h"
 
 #include <assert.h>
+#include <string.h>
 
 static_assert(sizeof(sley__coroutine) == sizeof(sley_coroutine) &&
                   offsetof(sley__coroutine, result) == offsetof(sley_coroutine, result),
               "a coroutine matches its public struct");
+static_assert(sizeof(sley_op *) == sizeof(ssize_t), "the place of a result can hold an op");
 
 /* A coroutine runs on the stack of whatever starts it, so starts may nest only this deep. */
 enum { MOST_NESTED_STARTS = 32 };
@@ -69,7 +71,7 @@ static void resume(sley__job *job, sley_loop *loop) { go_on(coroutine_of(job), l
 static void resume_after_yield(sley__job *job, sley_loop *loop)
 {
     sley__coroutine *self = coroutine_of(job);
-    self->result = sley__op_cancelled(&self->op) ? -ECANCELED : 0;
+    *self->answer = sley__op_cancelled(&self->op) ? -ECANCELED : 0;
     go_on(self, loop);
 }
 
@@ -77,9 +79,11 @@ static void resume_after_start(sley__job *job, sley_loop *loop)
 {
     sley__coroutine *self = coroutine_of(job);
     sley__call call;
+    sley_op *unstarted;
+    memcpy(&unstarted, self->answer, sizeof *self->answer);
     loop->thread_fiber.streak = 0;
     sley__call_enter(&call, loop, self->scope);
-    bool waits = sley_coroutine_await((sley_coroutine *)self, self->unstarted);
+    bool waits = sley_coroutine_await((sley_coroutine *)self, unstarted, self->answer);
     sley__call_leave(&call, loop);
     if (!waits)
         resume(job, loop);
@@ -114,7 +118,7 @@ SLEY__INLINE bool start_and_wait(sley__coroutine *self, sley_loop *loop, sley_op
     if (result == SLEY__PENDING)
         return true;
     self->job.run = resume;
-    self->result = result;
+    *self->answer = result;
     return may_yield_after && sley__task_must_yield(loop, &loop->thread_fiber) &&
            queue(self, loop, resume);
 }
@@ -126,17 +130,17 @@ __attribute__((noinline)) static bool await_slowly(sley__coroutine *self, sley_l
                                                    sley_op *op)
 {
     if (loop->task) {
-        self->result = sley_await(op);
+        *self->answer = sley_await(op);
         return false;
     }
     if (!op) { /* Others get a turn first, since they may free some memory. */
-        self->result = -ENOMEM;
+        *self->answer = -ENOMEM;
         return queue(self, loop, resume);
     }
     /* Bytes that a peek lends may be gone after a turn of others, so that turn comes first. */
     bool lends = op->flags & SLEY__OP_LENDS;
     if (lends && sley__task_must_yield(loop, &loop->thread_fiber)) {
-        self->unstarted = op;
+        memcpy(self->answer, &op, sizeof *self->answer);
         return queue(self, loop, resume_after_start);
     }
     if (self->op.flags & SLEY__OP_PREEMPTIBLE)
@@ -145,10 +149,11 @@ __attribute__((noinline)) static bool await_slowly(sley__coroutine *self, sley_l
     return start_and_wait(self, loop, op, flags | sley__op_watch, !lends);
 }
 
-bool sley_coroutine_await(sley_coroutine *co, sley_op *op)
+bool sley_coroutine_await(sley_coroutine *co, sley_op *op, ssize_t *result)
 {
     sley__coroutine *self = (sley__coroutine *)co;
     sley_loop *loop = sley__tls.loop;
+    self->answer = result;
     if (sley__unlikely(loop->task || !op || op->flags & SLEY__OP_LENDS))
         return await_slowly(self, loop, op);
     if (op->cls == &sley__yield_class && !sley__op_cancelled(&self->op)) {
@@ -165,10 +170,11 @@ SLEY__COLD static bool yield_slowly(sley__coroutine *self, sley_loop *loop)
     return await_slowly(self, loop, sley_yield());
 }
 
-bool sley_coroutine_yield(sley_coroutine *co)
+bool sley_coroutine_yield(sley_coroutine *co, ssize_t *result)
 {
     sley__coroutine *self = (sley__coroutine *)co;
     sley_loop *loop = sley__tls.loop;
+    self->answer = result;
     if (sley__unlikely(loop->task || sley__op_cancelled(&self->op)))
         return yield_slowly(self, loop);
     return queue(self, loop, resume_after_yield);
@@ -224,7 +230,7 @@ static ssize_t coroutine_child_ended(sley_op *op, sley_loop *loop, uint32_t inde
 {
     sley__coroutine *self = (sley__coroutine *)op;
     (void)index;
-    self->result = result;
+    *self->answer = result;
     queue(self, loop, resume);
     return SLEY__PENDING;
 }

@@ -16,7 +16,9 @@ typedef struct sley__coroutine {
     const sley_coroutine_class *hooks;
     union {
         ssize_t result;
-        sley_op *unstarted; /* What it awaits, while it gives way before starting that. */
+        /* During an await: where its result goes. That place holds the op itself while the
+         * coroutine gives way before starting the op. */
+        ssize_t *answer;
     };
 } sley__coroutine;
 
