@@ -9,6 +9,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/inotify.h>
@@ -223,6 +224,12 @@ ssize_t faulty_writev(int fd, const struct iovec parts[], int count)
     return faulty_pwritev2(fd, parts, count, -1, 0);
 }
 
+/* A failed copy cleans up by removing its temporary file. Nothing could make up for that step. */
+int faulty_unlinkat(int fd, const char *path, int flags)
+{
+    return !strstr(path, ".sley-copy-") && fails(FAULT_CALL, EIO) ? -1 : unlinkat(fd, path, flags);
+}
+
 CALL(faulty_fsync(int fd), fsync(fd), EIO)
 CALL(faulty_ftruncate(int fd, off_t size), ftruncate(fd, size), EIO)
 CALL(faulty_stat(const char *path, struct stat *out), stat(path, out), ENOMEM)
@@ -230,7 +237,6 @@ CALL(faulty_fstat(int fd, struct stat *out), fstat(fd, out), EIO)
 CALL(faulty_statx(int fd, const char *path, int flags, unsigned mask, struct statx *out),
      statx(fd, path, flags, mask, out), ENOMEM)
 CALL(faulty_rename(const char *from, const char *to), rename(from, to), ENOSPC)
-CALL(faulty_unlinkat(int fd, const char *path, int flags), unlinkat(fd, path, flags), EIO)
 CALL(faulty_mkdir(const char *path, mode_t mode), mkdir(path, mode), ENOSPC)
 CALL(faulty_inotify_add_watch(int fd, const char *path, uint32_t mask),
      inotify_add_watch(fd, path, mask), ENOSPC)

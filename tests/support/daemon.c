@@ -45,12 +45,35 @@ static struct port reserve_port(void)
     return port;
 }
 
+/* Reserves the port's number for UDP too, or gives -1 if that is taken. The socket is connected to
+ * itself, so that it takes no datagram that is meant for the server. */
+static int reserve_for_udp(const struct port *port)
+{
+    struct sockaddr_in address;
+    socklen_t size = sizeof address;
+    assert_int_equal(getsockname(port->fd, (struct sockaddr *)&address, &size), 0);
+    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    assert_true(fd >= 0);
+    if (bind(fd, (struct sockaddr *)&address, size) != 0) {
+        close(fd);
+        return -1;
+    }
+    assert_int_equal(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)), 0);
+    assert_int_equal(connect(fd, (struct sockaddr *)&address, size), 0);
+    return fd;
+}
+
 void daemon_open(struct daemon *d, const char *kind)
 {
     *d = (struct daemon){.kind = kind};
     script_make_folder(d->folder, sizeof d->folder);
     for (size_t i = 0; i < COUNT_OF(d->ports); i++)
         d->ports[i] = reserve_port();
+    d->udp = -1;
+    while (strcmp(kind, "dnsmasq") == 0 && (d->udp = reserve_for_udp(&d->ports[0])) < 0) {
+        close(d->ports[0].fd);
+        d->ports[0] = reserve_port();
+    }
     put_text(path_in(d->folder, "settings"), "");
 }
 
@@ -122,6 +145,8 @@ void daemon_close(struct daemon *d)
         daemon_kill(d);
     for (size_t i = 0; i < COUNT_OF(d->ports); i++)
         close(d->ports[i].fd);
+    if (d->udp >= 0)
+        close(d->udp);
     remove_folder(d->folder);
 }
 

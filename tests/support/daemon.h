@@ -19,6 +19,7 @@ struct daemon {
     int pid;              /* As script_start() gives it. 0 while it is not running. */
     char folder[256];     /* Its working folder, with its output in the file `log`. */
     struct port ports[8]; /* Kept free for it, also while it is down. It must use the first. */
+    int udp;              /* Reserves the first port for UDP too, or is -1. */
 };
 
 /* `kind` is "nginx", "redis", "dnsmasq", "postgres" or "s_server". All but nginx listen on
