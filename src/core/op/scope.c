@@ -8,6 +8,7 @@
 
 #include <sley/library.h>
 #include <sley/scope.h>
+#include <sley/time.h>
 
 /* Field by field, since GCC clears a struct of this size with a string instruction, which is slow.
  */
@@ -140,7 +141,7 @@ void sley_scope_cancel(sley_ns after)
 {
     sley_loop *loop = sley__loop_get();
     if (loop) {
-        sley_ns deadline = after > 0 ? sley__alarms_deadline_after(&loop->alarms, after) : 0;
+        sley_ns deadline = after > 0 ? sley__ns_add(sley_now(), after) : 0;
         sley__scope_cancel_at(sley__loop_scope(loop), loop, deadline, 0);
     }
 }

@@ -13,9 +13,6 @@
 #define COALESCE SLEY_US(100)
 enum { DENSE = 4 };
 
-/* A wait this long may be later by the age of a recent time, which is a thousandth of it. */
-#define LONG_WAIT (1000 * SLEY__RECENT_MOST_AGE)
-
 /* A backlog rings in parts, which lets I/O in and keeps what each part wakes in the cache. */
 enum { MOST_IN_A_TICK = 512 };
 
@@ -47,23 +44,14 @@ void sley__alarm_set(sley__alarm *alarm, sley_loop *loop, sley_ns deadline, sley
     add(alarm, loop, deadline, ring);
 }
 
-/* No wait may end early, so a long one counts from the latest that the time can be. The coarse
- * clock will not do for that, since it has no bound on its lag. */
 void sley__alarm_set_after(sley__alarm *alarm, sley_loop *loop, sley_ns duration,
                            sley__ring_fn *ring)
 {
-    sley__alarms *alarms = &loop->alarms;
-    bool is_long = duration >= LONG_WAIT;
-    sley_ns now = is_long ? sley__recent_time_get(&alarms->recent) : sley__clock_steady();
-    if (alarms->wheel.count == 0)
-        alarms->wheel.cursor = now;
-    add(alarm, loop, sley__ns_add(now + (is_long ? alarms->recent.most_age : 0), duration), ring);
-}
-
-sley_ns sley__alarms_deadline_after(const sley__alarms *alarms, sley_ns duration)
-{
-    sley_ns now = sley_now(), latest_start = alarms->recent.time + alarms->recent.most_age;
-    return sley__ns_add(duration >= LONG_WAIT && latest_start > now ? latest_start : now, duration);
+    sley__wheel *wheel = &loop->alarms.wheel;
+    sley_ns now = sley__clock_steady();
+    if (wheel->count == 0)
+        wheel->cursor = now;
+    add(alarm, loop, sley__ns_add(now, duration), ring);
 }
 
 void sley__alarm_set_due(sley__alarm *alarm, sley_loop *loop, sley__ring_fn *ring)

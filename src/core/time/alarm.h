@@ -3,7 +3,7 @@
 #define SLEY_CORE_TIME_ALARM_H
 
 #include "core/time/wheel.h"
-#include "platform/io/recent_time.h"
+#include "platform/io/clock.h"
 
 typedef struct sley__alarms {
     /* The last tick found no deadline before `none_until`. So no alarm is due for as long as the
@@ -12,7 +12,6 @@ typedef struct sley__alarms {
     /* While alarms are dense, they share wake-ups: see sley__alarms_next(). */
     bool dense;
     sley_ns checked_at, no_wake_up_until;
-    sley__recent_time recent;
     sley__wheel wheel;
 } sley__alarms;
 
@@ -20,10 +19,6 @@ typedef struct sley__alarms {
 void sley__alarm_set(sley__alarm *alarm, sley_loop *loop, sley_ns deadline, sley__ring_fn *ring);
 void sley__alarm_set_after(sley__alarm *alarm, sley_loop *loop, sley_ns duration,
                            sley__ring_fn *ring);
-
-/* The time `duration` from now, but not before the end of a sleep or timeout of that duration which
- * has already begun. Those may count from a little later than they began. */
-sley_ns sley__alarms_deadline_after(const sley__alarms *alarms, sley_ns duration);
 
 /* Makes it ring after the jobs of this tick, or of the first tick if the loop is not running. */
 void sley__alarm_set_due(sley__alarm *alarm, sley_loop *loop, sley__ring_fn *ring);
