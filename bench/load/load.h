@@ -28,8 +28,7 @@ typedef bool load_turn(long *requests);
 static inline load load_from_arguments(int argc, char **argv, int most_connections, int most_depth)
 {
     if (argc != 7) {
-        fprintf(stderr, "usage: %s PROTOCOL PORT CONNECTIONS DEPTH SECONDS SERVER_PID\n",
-                argv[0]);
+        fprintf(stderr, "usage: %s PROTOCOL PORT CONNECTIONS DEPTH SECONDS SERVER_PID\n", argv[0]);
         _exit(2);
     }
     load l = {.type = strcmp(argv[1], "udp") == 0 ? SOCK_DGRAM : SOCK_STREAM,

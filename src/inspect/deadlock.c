@@ -5,9 +5,9 @@
  * deadline above it will end it, the wait is entered under each of those in a table for the whole
  * process. The last wait of a cycle to be entered finds the cycle. */
 #include "core/loop/loop.h"
-#include "core/task/coroutine.h"
 #include "core/op/named.h"
 #include "core/op/op_info.h"
+#include "core/task/coroutine.h"
 #include "inspect/tree.h"
 #include "platform/host/fork.h"
 

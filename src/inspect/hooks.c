@@ -1,8 +1,8 @@
 /* Turns on what the settings ask for, and times and traces the turns of observed loops. */
 #include "core/loop/turn.h"
-#include "core/task/coroutine.h"
 #include "core/op/named.h"
 #include "core/op/op_info.h"
+#include "core/task/coroutine.h"
 #include "inspect/debug.h"
 #include "inspect/dump.h"
 #include "inspect/settings.h"

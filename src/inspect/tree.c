@@ -5,9 +5,9 @@
 #include "inspect/tree.h"
 
 #include "core/loop/loop.h"
-#include "core/task/coroutine.h"
 #include "core/op/named.h"
 #include "core/op/op_info.h"
+#include "core/task/coroutine.h"
 #include "platform/host/symbols.h"
 
 #include <stdlib.h>

@@ -41,7 +41,8 @@ SLEY__INLINE void sley__turn_leave_if_outermost(sley_loop *loop)
 /* Between these two, users' code runs as a callback in `scope`, inside whatever is running. */
 SLEY__INLINE void sley__call_enter(sley__call *call, sley_loop *loop, sley__scope *scope)
 {
-    *call = (sley__call){loop->call, loop->task, scope, loop->call ? loop->call->depth + 1 : 1, false};
+    *call =
+        (sley__call){loop->call, loop->task, scope, loop->call ? loop->call->depth + 1 : 1, false};
     loop->call = call;
     loop->task = NULL;
 }

@@ -1,8 +1,8 @@
 /* The combinators with many children: all_of, any_of, all_ok, any_ok and sequence. */
 #include "core/loop/turn.h"
-#include "core/task/coroutine.h"
 #include "core/op/mistake.h"
 #include "core/op/op_info.h"
+#include "core/task/coroutine.h"
 
 #include <sley/combine.h>
 

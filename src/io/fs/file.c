@@ -5,8 +5,8 @@
 #include "io/handle/closer.h"
 #include "io/transport/file_stream.h"
 #include "platform/host/biased_lock.h"
-#include "platform/io/descriptor.h"
 #include "platform/host/types.h"
+#include "platform/io/descriptor.h"
 
 #include <sley/library.h>
 

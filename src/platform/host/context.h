@@ -62,7 +62,8 @@ SLEY__INLINE ssize_t sley__context_switch(sley__context *from, sley__context *to
 }
 
 /* Saves the running context in `from` and calls `fn` on `stack`, below `top`, which is within 2 KiB
- * of its end. Gives what `fn` returns, or else the value of a switch to `from`; after such a switch, `fn` must not return. */
+ * of its end. Gives what `fn` returns, or else the value of a switch to `from`; after such a
+ * switch, `fn` must not return. */
 SLEY__INLINE ssize_t sley__context_launch(sley__context *from, const sley__stack *stack, void *top,
                                           sley__context_fn *fn, void *arg)
 {

@@ -25,6 +25,7 @@ bool sley__exceptions_adopt_runtime(void *(*get)(void));
  * the program where it is thrown, as with `noexcept`. It marks the frame, and emits no code. */
 #define sley__bar_exceptions() SLEY__HOST_BAR_EXCEPTIONS()
 
-#define SLEY__ESCAPED_EXCEPTION "a C++ exception left a task or callback: catch it there, or use sley/sley.hpp"
+#define SLEY__ESCAPED_EXCEPTION \
+    "a C++ exception left a task or callback: catch it there, or use sley/sley.hpp"
 
 #endif

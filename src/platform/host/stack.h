@@ -42,8 +42,8 @@ static inline bool sley__stack_guards(const sley__stack *stack, const char *addr
     return stack->bottom && address < stack->bottom && address >= stack->bottom - SLEY__STACK_GUARD;
 }
 
-/* Has `report` called, in a signal handler or its like, for each fault of this thread, before the fault takes
- * its earlier course. `spare` becomes the handler's stack if the thread has none. */
+/* Has `report` called, in a signal handler or its like, for each fault of this thread, before the
+ * fault takes its earlier course. `spare` becomes the handler's stack if the thread has none. */
 int sley__faults_watch(sley__stack *spare, void (*report)(const char *address));
 
 /* Gives `spare` back, if it was needed. */

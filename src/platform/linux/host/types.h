@@ -14,7 +14,8 @@ typedef pthread_rwlock_t sley__host_rwlock;
 #define SLEY__OPEN_UNNAMED O_TMPFILE
 
 #ifdef __GCC_HAVE_DWARF2_CFI_ASM
-#define SLEY__HOST_BAR_EXCEPTIONS() __asm__ volatile(".cfi_personality 0x1b, sley__refuse_exception")
+#define SLEY__HOST_BAR_EXCEPTIONS() \
+    __asm__ volatile(".cfi_personality 0x1b, sley__refuse_exception")
 #else
 #define SLEY__HOST_BAR_EXCEPTIONS() ((void)0) /* Without tables, no frame can be unwound. */
 #endif
