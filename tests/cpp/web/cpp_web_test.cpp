@@ -44,6 +44,13 @@ void handlers_may_be_lambdas_or_coroutines(void ** /*state*/)
                    return req.text(200, greeting + std::string(req.param("name")) +
                                             std::string(req.query("end").value_or(".")));
                })
+        .route("GET /local",
+               [](request req) {
+                   std::string text = "a local that is gone before the op runs";
+                   auto response = req.text(200, text);
+                   text.assign(text.size(), '?');
+                   return response;
+               })
         .route("GET /broken", [](request) { throw std::runtime_error("broken"); })
         .wrap("/echo", [](request req) -> coro<void> {
             if (req.header("Authorization"))
@@ -57,6 +64,7 @@ void handlers_may_be_lambdas_or_coroutines(void ** /*state*/)
         return sley::await(exchange(address, head, "body"));
     };
     assert_string_equal(gives("GET /hello/you?end=! HTTP/1.1").c_str(), "200 hello you!");
+    assert_true(gives("GET /local HTTP/1.1").starts_with("200 a local"));
     assert_string_equal(gives("POST /echo HTTP/1.1").c_str(), "401 who?");
     assert_string_equal(gives("POST /echo HTTP/1.1\r\nAuthorization: me").c_str(), "201 body");
     assert_true(gives("GET /broken HTTP/1.1").starts_with("500"));

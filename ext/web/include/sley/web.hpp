@@ -83,12 +83,13 @@ class request
         put_header(sley_web_add_header, name, value);
     }
 
-    /** Describes sending a whole response. It borrows a `body` that is an lvalue, and keeps an
-     * rvalue. An empty `type` stands for none. */
+    /** Describes sending a whole response. It keeps a `body` that is a string or a vector, by a
+     * move or a copy, so a handler may return this op. It borrows a view or an array. An empty
+     * `type` stands for none. */
     template <class Data = bytes> auto respond(int status, std::string_view type, Data &&body) const
     {
         return detail::with_bytes(
-            std::forward<Data>(body), [req = req_, status, kept = keep(type)](bytes b) {
+            own(std::forward<Data>(body)), [req = req_, status, kept = keep(type)](bytes b) {
                 return kept ? sley_web_respond(req, status, *kept, b.data, b.size) : nullptr;
             });
     }
@@ -96,7 +97,7 @@ class request
     /** As respond(), with plain UTF-8 text. */
     template <class Data = bytes> auto text(int status, Data &&body) const
     {
-        return detail::with_bytes(std::forward<Data>(body), [req = req_, status](bytes b) {
+        return detail::with_bytes(own(std::forward<Data>(body)), [req = req_, status](bytes b) {
             return sley_web_respond(req, status, "text/plain; charset=utf-8", b.data, b.size);
         });
     }
@@ -141,6 +142,16 @@ class request
     auto next() const noexcept { return checked<void>(sley_web_next(req_)); }
 
   private:
+    /* A copy of an lvalue that owns its bytes, and anything else as it is. */
+    template <class Data> static decltype(auto) own(Data &&data)
+    {
+        using Plain = std::remove_cv_t<std::remove_reference_t<Data>>;
+        if constexpr (std::is_lvalue_reference_v<Data> && !std::is_trivially_copyable_v<Plain>)
+            return Plain(data);
+        else
+            return std::forward<Data>(data);
+    }
+
     template <class Find>
     std::optional<std::string_view> find(Find look_up, std::string_view name) const
     {
