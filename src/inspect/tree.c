@@ -121,11 +121,6 @@ static const sley_op *skip_transparent(const sley_op *op)
 
 static void add_node(tree *t, const sley_op *op)
 {
-    op = skip_transparent(op);
-    sley__op_info info;
-    sley__op_describe(&info, op, false);
-    if (info.is_redundant)
-        return;
     if (t->count == t->room) {
         size_t room = 2 * t->room + 64;
         node *nodes = t->text->cut ? NULL : realloc(t->nodes, room * sizeof *nodes);
@@ -140,6 +135,15 @@ static void add_node(tree *t, const sley_op *op)
     t->tasks += task && task->fn && !task->is_block;
 }
 
+static void add_child(tree *t, const sley_op *op)
+{
+    op = skip_transparent(op);
+    sley__op_info info;
+    sley__op_describe(&info, op, false);
+    if (!info.is_redundant)
+        add_node(t, op);
+}
+
 static void copy_tree(tree *t)
 {
     add_node(t, &t->loop->root.branch.op);
@@ -148,10 +152,10 @@ static void copy_tree(tree *t)
         sley__op_describe(&info, t->nodes[i].op, false);
         size_t first = t->count;
         if (info.child)
-            add_node(t, info.child);
+            add_child(t, info.child);
         if (info.children)
             sley__list_for_each (link, info.children)
-                add_node(t, sley__child_at(link));
+                add_child(t, sley__child_at(link));
         node *n = &t->nodes[i];
         n->first = first;
         n->count = t->count - first;
