@@ -170,6 +170,9 @@ class ProtocolTest(unittest.TestCase):
             self.assertIn(b"data: 1\n", iter(client.input.readline, b""))
             server.process.send_signal(STOP_SIGNALS[-1])
             self.assertTrue(client.input.read().endswith(b"\r\n0\r\n\r\n"))
+            client.input.close()
+            client.socket.close()
+            self.assertEqual(server.wait(), (0, ""))
 
     def test_a_websocket_echoes(self) -> None:
         fields = ("Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
