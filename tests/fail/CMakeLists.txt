@@ -43,7 +43,7 @@ endfunction()
 
 sley_add_faulty(sley ${calls})
 target_link_libraries(sley-faulty INTERFACE ${SLEY_SYSTEM_LIBRARIES} ${CMOCKA_LIBRARY} ${CMAKE_DL_LIBS} m
-    pthread $<TARGET_NAME_IF_EXISTS:Liburing::Liburing>)
+    pthread $<$<PLATFORM_ID:Windows>:crypt32> $<TARGET_NAME_IF_EXISTS:Liburing::Liburing>)
 
 add_library(fail-objects OBJECT ${calls} faults.c outcome.c sweep.c transfer.c)
 sley_compile_settings(fail-objects)
