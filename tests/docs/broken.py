@@ -20,6 +20,7 @@ BROKEN_PAGES = [
     ("next block", program(0) + block("console", "$ true")),
     ("instead of", block("console", "$ echo a\nb")),
     ("never stopped", program(0) + block("console", "$ ./server &\nyes")),
+    ("has answered", program(0) + block("console", "$ ./server &\nyes\n$ kill %1")),
     ("instead of", program(0) + block("console", "$ ./server &\nyes\n$ echo a\nb\n$ kill %1")),
     ("looks like code", block("text", "sley_await(op);")),
     ("looks like code", block("", "#include <sley/sley.h>")),

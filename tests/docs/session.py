@@ -78,7 +78,12 @@ def finish(process: subprocess.Popen[bytes], command: str) -> str:
 
 
 def replay(session: str, folder: Path, backend: str) -> None:
-    """A command that ends in & is a server. It says that it is ready, and `kill %1` stops it."""
+    """A command that ends in & is a server. It says that it is ready, and `kill %1` stops it.
+
+    A server may say so before it catches signals. Only an answer shows that it has got that far.
+    """
+    if re.search(r"(?m)&\n(?:(?!\$ ).*\n)*\$ kill %1$", session):
+        raise Mismatch("the server is stopped before it has answered a request")
     with ExitStack() as stack:
         server = None
         steps = re.findall(
