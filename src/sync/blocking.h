@@ -72,11 +72,13 @@ ssize_t sley__blocking_start(sley_op *op, sley_loop *loop);
 void sley__blocking_cancel(sley_op *op, sley_loop *loop);
 void sley__blocking_destroy(sley_op *op);
 
-#define SLEY__BLOCKING_OP(op_name)          \
-    .op = {.name = (op_name),               \
-           .start = sley__blocking_start,   \
-           .cancel = sley__blocking_cancel, \
+#define SLEY__BLOCKING_OP_WITH(op_name, start_hook) \
+    .op = {.name = (op_name),                       \
+           .start = (start_hook),                   \
+           .cancel = sley__blocking_cancel,         \
            .destroy = sley__blocking_destroy}
+
+#define SLEY__BLOCKING_OP(op_name) SLEY__BLOCKING_OP_WITH(op_name, sley__blocking_start)
 
 /* sley__op_new() for a struct that begins with a job. */
 static inline void *sley__blocking_new(const sley__blocking_class *cls, size_t size,

@@ -66,6 +66,7 @@ static void clear(const char *text)
 }
 
 MAKER(make_open, sley_file_open(LEND_POINTER(s.opened), "file", O_RDONLY, 0))
+MAKER(make_update, sley_file_open(LEND_POINTER(s.opened), "file", O_RDWR, 0))
 MAKER(make_create, sley_file_open(LEND_POINTER(s.opened), "new", O_WRONLY | O_CREAT | O_EXCL, 0600))
 MAKER(make_open_stream, sley_file_open_stream(LEND_POINTER(s.stream), "file", O_RDONLY, 0))
 MAKER(make_empty, sley_file_open_stream(LEND_POINTER(s.stream), "file", O_WRONLY | O_TRUNC, 0))
@@ -270,6 +271,7 @@ static void audit_temp(ssize_t result)
 
 static const struct row rows[] = {
     ROW(sley_file_open, "", ON_FILE(make_open, audit_open)),
+    ROW(sley_file_open, "_to_write", ON_FILE(make_update, audit_open)),
     ROW(sley_file_open, "_that_creates", ON_FILE(make_create, audit_open)),
     ROW(sley_file_open_stream, "", ON_FILE(make_open_stream, audit_open)),
     ROW(sley_file_open_stream, "_that_truncates", ON_FILE(make_empty, audit_open)),

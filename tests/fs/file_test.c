@@ -124,7 +124,7 @@ static void cancelled_open_gives_the_file_or_leaves_nothing(void **state)
     sley_file *f;
     put_text("a", "text");
     for (int i = 0; i < FEWER_IF_SLOW(10000); i++) {
-        ssize_t result = start_and_cancel(sley_file_open(&f, "a", O_RDONLY, 0));
+        ssize_t result = start_and_cancel(sley_file_open(&f, "a", i % 4 ? O_RDWR : O_RDONLY, 0));
         assert_int_equal(result, f ? 0 : -ECANCELED);
         close_file(f);
     }

@@ -113,8 +113,9 @@ static ssize_t open_finish(sley__blocking_job *job, ssize_t fd)
 static sley_op *new_open(sley_file **file, sley_stream **stream, const char *path, int flags,
                          mode_t mode)
 {
-    static const sley__blocking_class cls = {SLEY__BLOCKING_OP("file_open"),
-                                             .work = sley__file_op_open, .finish = open_finish};
+    static const sley__blocking_class cls = {
+        SLEY__BLOCKING_OP_WITH("file_open", sley__file_op_start_cached), .work = sley__file_op_open,
+        .finish = open_finish};
     if (!path || (!file && !stream))
         return sley__op_ready(-EINVAL);
     sley__file_call call = {SLEY__FILE_OPEN, .path = path, .flags = flags, .mode = mode};
@@ -289,7 +290,9 @@ static ssize_t close_start(sley_op *op, sley_loop *loop)
     sley_file *f = ((sley__open_file_op *)op)->file;
     bool alone = usable(f) && add_refs(f, 0) == 1;
     f->closed = true;
-    return alone ? sley__blocking_start(op, loop) : 0;
+    if (!alone)
+        return 0;
+    return f->writable ? sley__blocking_start(op, loop) : sley__file_op_start_cached(op, loop);
 }
 
 /* If the pool has no thread for the call, this is not called, and the clean-up closes the file. */

@@ -14,12 +14,9 @@ typedef struct sley__open_file_op {
 ssize_t sley__open_file_op_start(sley_op *op, sley_loop *loop);
 void sley__open_file_op_clean_up(sley__blocking_job *job);
 
-#define SLEY__OPEN_FILE_OP(op_name, start_hook) \
-    .op = {.name = (op_name),                   \
-           .start = (start_hook),               \
-           .cancel = sley__blocking_cancel,     \
-           .destroy = sley__blocking_destroy},  \
-    .work = sley__file_op_work, .clean_up = sley__open_file_op_clean_up
+#define SLEY__OPEN_FILE_OP(op_name, start_hook)                              \
+    SLEY__BLOCKING_OP_WITH(op_name, start_hook), .work = sley__file_op_work, \
+                                                 .clean_up = sley__open_file_op_clean_up
 
 /* Allocates `size` bytes that begin with an op for a call on the descriptor of `f`. The call's
  * other fields are zero. NULL if there is no memory. */

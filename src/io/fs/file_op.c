@@ -9,6 +9,16 @@
 
 sley__blocking_pool sley__file_pool = SLEY__BLOCKING_POOL("sley-files", SLEY__BLOCKING_THREADS);
 
+ssize_t sley__file_op_start_cached(sley_op *op, sley_loop *loop)
+{
+    sley__file_op *self = (sley__file_op *)op;
+    const sley__files *files = sley__tls.io->files;
+    ssize_t result = files->call_cached ? files->call_cached(&self->call) : -EAGAIN;
+    if (result == -EAGAIN)
+        return sley__blocking_start(op, loop);
+    return ((const sley__blocking_class *)op->cls)->finish(&self->job, result);
+}
+
 ssize_t sley__file_op_work(sley__blocking_job *job)
 {
     return sley__tls.io->files->call(&((sley__file_op *)job)->call);

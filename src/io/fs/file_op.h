@@ -14,6 +14,10 @@ typedef struct sley__file_op {
     sley__file_call call;
 } sley__file_op;
 
+/* The `start` of an op whose call is made at once if the kernel's caches can answer it. Its class
+ * has a `finish`. */
+ssize_t sley__file_op_start_cached(sley_op *op, sley_loop *loop);
+
 ssize_t sley__file_op_work(sley__blocking_job *job);
 
 /* The same for a call that needs a descriptor, which may be one that is still being closed. */

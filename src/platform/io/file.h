@@ -60,7 +60,8 @@ typedef struct sley__file_call {
     void *data;
     size_t size;
     int64_t offset;
-    size_t moved; /* By a read or a write so far. It goes on from there. */
+    size_t moved;      /* By a read or a write so far. It goes on from there. */
+    bool on_new_mount; /* Set by `call_cached`, so that `call` finds out the file system's kind. */
 } sley__file_call;
 
 /* Copying more than this from the page cache would hold a loop up for too long. */
@@ -81,6 +82,9 @@ typedef struct sley__files {
      * the rest has to wait; or -EOPNOTSUPP if the file system cannot tell. Only for a file with
      * SLEY__FILE_CACHED. */
     ssize_t (*read_cached)(sley__file_call *call);
+    /* Makes an open, a stat, or the close of a file that is only read, if that needs no disk and no
+     * file server. Otherwise it gives -EAGAIN, and has had no effect. Optional. */
+    ssize_t (*call_cached)(sley__file_call *call);
     /* These two do not wait for a disk or a file server. The first gives the flags above. */
     unsigned (*traits)(int fd);
     bool (*is_removed)(int fd); /* It is a regular file with no name left. */

@@ -90,6 +90,7 @@ __attribute__((constructor(101))) static void fill_tables(void)
     sley__sim_descriptors.await_handle = await_handle;
     sley__sim_files = sley__host_files;
     sley__sim_files.read_cached = read_cached;
+    sley__sim_files.call_cached = NULL;
     sley__sim_files.traits = traits;
     sley__sim_path_watches = sley__host_path_watches;
     sley__sim_path_watches.open = open_change_queue;

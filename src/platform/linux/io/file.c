@@ -6,6 +6,7 @@
 #include "platform/io/file_copy.h"
 #include "platform/io/file_transfer.h"
 #include "platform/linux/host/descriptor.h"
+#include "platform/linux/io/cached_lookup.h"
 #include "platform/linux/io/directory.h"
 #include "platform/linux/io/path.h"
 #include "platform/linux/libc.h"
@@ -29,11 +30,12 @@ static bool is_pipe(const char *path)
 
 /* O_NONBLOCK keeps the open of a pipe from waiting for its other end. But it also refuses a file on
  * which a lease is held, as by a file server, so that is opened again and waits for the holder. */
-static int open_file(const sley__file_call *call)
+static int open_file(const sley__file_call *call, bool may_wait)
 {
     int flags = call->flags | O_CLOEXEC | O_NOCTTY;
-    int fd = sley__fd_own(open(call->path, flags | O_NONBLOCK, call->mode));
-    if (fd == -EAGAIN)
+    int fd = sley__fd_own(may_wait ? open(call->path, flags | O_NONBLOCK, call->mode)
+                                   : sley__open_cached(call->path, flags | O_NONBLOCK));
+    if (fd == -EAGAIN && may_wait)
         fd = sley__fd_own(open(call->path, flags, call->mode));
     if (fd < 0)
         return fd == -ENXIO && is_pipe(call->path) ? -ESPIPE : fd;
@@ -68,22 +70,27 @@ static sley_ns nanoseconds_of(struct statx_timestamp time)
     return sley__ns_add(whole, time.tv_nsec);
 }
 
+static sley_file_info info_of(const struct statx *found)
+{
+    return (sley_file_info){
+        .size = found->stx_size,
+        .modified = nanoseconds_of(found->stx_mtime),
+        .mode = found->stx_mode,
+        .links = found->stx_nlink,
+        .user = found->stx_uid,
+        .group = found->stx_gid,
+        .device = makedev(found->stx_dev_major, found->stx_dev_minor),
+        .inode = found->stx_ino,
+        .accessed = nanoseconds_of(found->stx_atime),
+    };
+}
+
 static int describe(int fd, const char *path, int flags, sley_file_info *out)
 {
     struct statx found;
     if (statx(fd, path, flags, STATX_BASIC_STATS, &found) < 0)
         return -errno;
-    *out = (sley_file_info){
-        .size = found.stx_size,
-        .modified = nanoseconds_of(found.stx_mtime),
-        .mode = found.stx_mode,
-        .links = found.stx_nlink,
-        .user = found.stx_uid,
-        .group = found.stx_gid,
-        .device = makedev(found.stx_dev_major, found.stx_dev_minor),
-        .inode = found.stx_ino,
-        .accessed = nanoseconds_of(found.stx_atime),
-    };
+    *out = info_of(&found);
     return 0;
 }
 
@@ -208,7 +215,7 @@ static ssize_t attempt(sley__file_call *call)
 {
     switch (call->verb) {
     case SLEY__FILE_OPEN:
-        return open_file(call);
+        return open_file(call, true);
     case SLEY__FILE_CLOSE:
         return close_file(call->fd);
     case SLEY__FILE_SYNC:
@@ -259,6 +266,8 @@ static ssize_t attempt(sley__file_call *call)
 
 static ssize_t make_call(sley__file_call *call)
 {
+    if (call->on_new_mount)
+        sley__lookup_learn_mount(call);
     ssize_t result;
     do
         result = attempt(call);
@@ -266,10 +275,35 @@ static ssize_t make_call(sley__file_call *call)
     return result;
 }
 
+/* Opening a file to write may read its quota from the disk, and opening one that is encrypted or
+ * verified reads its keys or hashes. The last close of a removed file frees its blocks. */
+static ssize_t call_cached(sley__file_call *call)
+{
+    enum { ENCRYPTED_OR_VERIFIED = 0x800 | 0x100000 };
+    if (call->verb == SLEY__FILE_OPEN &&
+        (call->flags & ~(O_CLOEXEC | O_NOCTTY | O_NOFOLLOW | O_NOATIME | O_NONBLOCK)) != O_RDONLY)
+        return -EAGAIN;
+    struct statx found;
+    int status = sley__lookup_cached(call, &found);
+    if (status < 0)
+        return status;
+    if (call->verb == SLEY__FILE_STAT || call->verb == SLEY__FILE_STAT_LINK) {
+        *(sley_file_info *)call->data = info_of(&found);
+        return 0;
+    }
+    if (!S_ISREG(found.stx_mode) || found.stx_nlink == 0)
+        return -EAGAIN;
+    if (call->verb == SLEY__FILE_CLOSE)
+        return close_file(call->fd);
+    int fd = found.stx_attributes & ENCRYPTED_OR_VERIFIED ? -EAGAIN : open_file(call, false);
+    return fd < 0 ? -EAGAIN : fd; /* The call that waits will meet any real error again. */
+}
+
 const sley__files sley__host_files = {
     .call = make_call,
     .block_size_signal = block_size_signal,
     .read_cached = read_cached,
+    .call_cached = call_cached,
     .traits = traits,
     .is_removed = is_removed,
     .unread = unread,
