@@ -11,15 +11,6 @@
 /* These threads run the program's code, so they get as much stack as they would on Linux. */
 enum { STACK_SIZE = 8 << 20 };
 
-static unsigned __stdcall run(void *arg)
-{
-    sley__thread_main main = *(sley__thread_main *)arg;
-    free(arg);
-    main.run(main.arg);
-    sley__thread_keys_finish();
-    return 0;
-}
-
 static void set_name(HANDLE thread, const char *name)
 {
     wchar_t *wide;
@@ -27,6 +18,18 @@ static void set_name(HANDLE thread, const char *name)
         return;
     (void)SetThreadDescription(thread, wide);
     free(wide);
+}
+
+/* The creator names the thread too, so that it has a name from the start. Wine passes a name on to
+ * Linux only once the thread runs. */
+static unsigned __stdcall run(void *arg)
+{
+    sley__thread_main main = *(sley__thread_main *)arg;
+    free(arg);
+    set_name(GetCurrentThread(), main.name);
+    main.run(main.arg);
+    sley__thread_keys_finish();
+    return 0;
 }
 
 static int start(sley__thread *out, const sley__thread_main *main)

@@ -30,10 +30,12 @@ static bool is_console(const threaded_end *self) { return self->base.info.type !
 
 /* ---- Calls that block ---- */
 
+/* Wine ends a pipe from Unix as it would a file. Only with an OVERLAPPED does that differ from an
+ * empty write. */
 static ssize_t read_pipe(HANDLE pipe, void *buffer, DWORD capacity)
 {
     DWORD count = 0;
-    if (!ReadFile(pipe, buffer, capacity, &count, NULL) && count == 0 &&
+    if (!ReadFile(pipe, buffer, capacity, &count, &(OVERLAPPED){0}) && count == 0 &&
         GetLastError() != ERROR_MORE_DATA)
         return GetLastError() == ERROR_HANDLE_EOF ? -EPIPE : sley__last_error();
     return count != 0 || capacity == 0 ? (ssize_t)count : -EAGAIN;
