@@ -9,6 +9,9 @@
 
 enum { CLIENTS = 128, REQUESTS_EACH = 400, REQUESTS = CLIENTS * REQUESTS_EACH, MAX_TEXT = 64 };
 
+/* On a slow system the clients stop after this long, with fewer requests. */
+#define LONGEST_RUN SLEY_S(5)
+
 struct message {
     uint64_t id;
     char text[MAX_TEXT];
@@ -19,6 +22,7 @@ struct demo {
     sley_udp *backends[2];
     sley_addr address;
     size_t answered, timed_out;
+    sley_ns began;
     sley_ns latencies[REQUESTS];
 };
 
@@ -116,6 +120,8 @@ static ssize_t busy_client(void *arg)
             d->timed_out++;
         else
             took = -EBADMSG;
+        if (sley_now() - d->began > LONGEST_RUN)
+            break;
     }
     sley_udp_close(socket);
     return took < 0 ? took : 0;
@@ -140,9 +146,9 @@ static ssize_t show_speed(void *arg)
     sley_op *clients[CLIENTS];
     for (size_t i = 0; i < CLIENTS; i++)
         clients[i] = sley_task(busy_client, d);
-    sley_ns start = sley_now();
+    d->began = sley_now();
     ssize_t error = sley_await(sley_all_ok_n(clients, CLIENTS));
-    double seconds = (double)(sley_now() - start) / 1e9;
+    double seconds = (double)(sley_now() - d->began) / 1e9;
     if (error)
         return error;
 
@@ -150,7 +156,7 @@ static ssize_t show_speed(void *arg)
     printf("\n%d clients, the server and both back ends on one thread (%s):\n\n", CLIENTS,
            sley_loop_backend(sley_this_loop()));
     printf("  %zu successes, %zu timeouts, %.0f requests/s\n", d->answered, d->timed_out,
-           REQUESTS / seconds);
+           (double)(d->answered + d->timed_out) / seconds);
     printf("  latency: median %.2f ms, 99th percentile %.2f ms\n", latency_ms(d, 50),
            latency_ms(d, 99));
     return 0;
