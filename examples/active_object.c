@@ -77,18 +77,24 @@ static int print_those(const struct request *requests, bool prime)
     return count;
 }
 
+/* Gives 31 random bits, where rand() may give only 15. */
+static long draw(uint64_t *seed)
+{
+    *seed = *seed * 6364136223846793005U + 1;
+    return (long)(*seed >> 33);
+}
+
 int main(int argc, char **argv)
 {
     static struct request requests[TOTAL];
     char *end = NULL;
-    if (argc == 2)
-        srandom((unsigned)strtoul(argv[1], &end, 10));
+    uint64_t seed = argc == 2 ? strtoull(argv[1], &end, 10) : 0;
     if (argc > 2 || (end && (*end || end == argv[1]))) {
         fprintf(stderr, "usage: active_object [SEED]\nSEED is a whole number.\n");
         return 2;
     }
     for (long i = 0; i < TOTAL; i++)
-        requests[i].number = LEAST + (argc == 2 ? random() % (MOST - LEAST + 1) : STRIDE * i);
+        requests[i].number = LEAST + (argc == 2 ? draw(&seed) % (MOST - LEAST + 1) : STRIDE * i);
 
     struct servant servant = {0};
     sley_active *tester;

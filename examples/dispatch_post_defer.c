@@ -21,7 +21,7 @@ struct way {
     enum order expected;
 
     sley_executor *pool;
-    pid_t caller;
+    sley_loop *caller; /* Each thread has a loop of its own. */
     atomic_bool caller_done, callee_ran;
     enum order seen;
     int links;
@@ -33,7 +33,7 @@ static void callee(void *arg)
     if (way->caller_done)
         way->seen = AFTER;
     else
-        way->seen = gettid() == way->caller ? INSIDE : BESIDE;
+        way->seen = sley_this_loop() == way->caller ? INSIDE : BESIDE;
     way->callee_ran = true;
 }
 
@@ -41,7 +41,7 @@ static void callee(void *arg)
 static void caller(void *arg)
 {
     struct way *way = arg;
-    way->caller = gettid();
+    way->caller = sley_this_loop();
     way->hand_over(way->pool, callee, way);
     for (int ms = way->expected == AFTER ? PAUSE_MS : PATIENCE_MS; ms > 0 && !way->callee_ran; ms--)
         usleep(1000);

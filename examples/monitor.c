@@ -55,11 +55,11 @@ int main(void)
 {
     pthread_t takers[PAIRS], adders[PAIRS];
     int taken[PAIRS], rolls[PAIRS];
-    srandom((unsigned)sley_wall_now());
+    srand((unsigned)sley_wall_now());
     for (int i = 0; i < PAIRS; i++)
         require(pthread_create(&takers[i], NULL, take, &taken[i]) == 0, "start a thread");
     for (int i = 0; i < PAIRS; i++) {
-        rolls[i] = 1 + (int)(random() % FACES);
+        rolls[i] = 1 + rand() % FACES;
         require(pthread_create(&adders[i], NULL, add, &rolls[i]) == 0, "start a thread");
     }
 

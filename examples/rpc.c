@@ -7,7 +7,6 @@
  * the text in capitals. If the text begins with a number, it first takes that many milliseconds. */
 #include "serving.h"
 
-#include <arpa/inet.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -28,10 +27,17 @@ struct request {
     struct frame frame;
 };
 
+/* Converts a number to the byte order of the wire, or back. */
+static uint32_t big_endian(uint32_t number)
+{
+    const uint8_t *bytes = (const uint8_t *)&number;
+    return (uint32_t)bytes[0] << 24 | (uint32_t)bytes[1] << 16 | (uint32_t)bytes[2] << 8 | bytes[3];
+}
+
 static ssize_t answer(void *arg)
 {
     struct request *r = arg;
-    size_t length = ntohl(r->frame.length);
+    size_t length = big_endian(r->frame.length);
     r->frame.text[length] = '\0';
     long delay_ms = strtol(r->frame.text, NULL, 10);
     for (size_t i = 0; i < length; i++)
@@ -92,7 +98,7 @@ static bool seq_of(const void *message, size_t size, uint64_t *seq, void *arg)
     (void)arg;
     uint32_t header[2];
     memcpy(header, message, sizeof header);
-    *seq = ntohl(header[1]);
+    *seq = big_endian(header[1]);
     return true;
 }
 
@@ -100,7 +106,7 @@ static ssize_t call(void *arg)
 {
     const struct call *c = arg;
     size_t length = strlen(c->text);
-    uint32_t header[] = {htonl((uint32_t)length), htonl(c->seq)};
+    uint32_t header[] = {big_endian((uint32_t)length), big_endian(c->seq)};
     struct iovec request[] = {{header, sizeof header}, {(void *)c->text, length}};
     struct frame reply;
     ssize_t size = 0, result = -EMSGSIZE;

@@ -7,7 +7,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from support import PATIENCE_S, Server, address_text, run, serving
+from support import PATIENCE_S, STOP_SIGNALS, Server, address_text, main, run, serving
 
 LOOPBACK = "127.0.0.1:0"
 
@@ -62,7 +62,7 @@ class CacheTest(unittest.TestCase):
                     socket.create_connection(server.address, timeout=PATIENCE_S) as busy:
                 busy.sendall(b"get a\r\nset a 0 0 2\r\nx")
                 self.assertEqual(busy.recv(99), b"END\r\n")
-                server.process.terminate()
+                server.process.send_signal(STOP_SIGNALS[-1])
                 self.assertEqual(idle.recv(99), b"")
                 busy.sendall(b"y\r\n")
                 self.assertEqual(busy.recv(99), b"STORED\r\n")
@@ -113,4 +113,4 @@ class CacheTest(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    unittest.main()
+    main()

@@ -8,7 +8,7 @@ import unittest
 from contextlib import ExitStack
 
 from daemons import certificates, daemon
-from support import PATIENCE_S, command, run
+from support import PATIENCE_S, command, main, run
 
 
 class FetchTest(unittest.TestCase):
@@ -58,4 +58,4 @@ class FetchTest(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    unittest.main()
+    main()

@@ -3,7 +3,6 @@
 import os
 import pty
 import random
-import signal
 import socket
 import subprocess
 import tempfile
@@ -13,7 +12,7 @@ from subprocess import DEVNULL, PIPE
 from typing import IO
 
 from sockets import LOOPBACK, accept, closed_port, listen, receive, reset, send_and_end
-from support import PATIENCE_S, address_text, command, run, serving
+from support import PATIENCE_S, STOP_SIGNALS, address_text, command, main, run, serving
 
 DATA = random.Random(1).randbytes(3 << 20)
 Redirection = int | IO[bytes]
@@ -82,7 +81,7 @@ class NetcatTest(unittest.TestCase):
         self.assertTrue(os.get_blocking(terminal))
 
     def test_listener_takes_one_connection_or_a_signal(self) -> None:
-        for signo in None, signal.SIGINT, signal.SIGTERM:
+        for signo in None, *STOP_SIGNALS:
             process = self.start(DEVNULL, PIPE, "-l", LOOPBACK)
             assert process.stderr
             said, _, port = process.stderr.readline().rpartition(b":")
@@ -116,4 +115,4 @@ class NetcatTest(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    unittest.main()
+    main()

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import unittest
 
-from support import PATIENCE_S, command, run
+from support import PATIENCE_S, command, main, run
 
 SMALL_PRIMES = [n for n in range(2, 31_624) if all(n % d for d in range(2, math.isqrt(n) + 1))]
 
@@ -102,4 +102,4 @@ class PatternsTest(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    unittest.main()
+    main()

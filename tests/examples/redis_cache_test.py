@@ -5,7 +5,7 @@ import unittest
 from unittest import mock
 
 from daemons import daemon
-from support import run
+from support import main, run
 
 
 class RedisCacheTest(unittest.TestCase):
@@ -44,4 +44,4 @@ class RedisCacheTest(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    unittest.main()
+    main()

@@ -7,7 +7,7 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 
 from sockets import LOOPBACK, accept, closed_port, connect, listen, receive, send_and_end
-from support import address_text, run, serving
+from support import address_text, main, run, serving
 
 
 def frame(seq: int, text: bytes) -> bytes:
@@ -67,4 +67,4 @@ class RpcTest(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    unittest.main()
+    main()

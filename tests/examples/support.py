@@ -92,7 +92,8 @@ def main() -> None:
               if WINE and line.startswith(Path(sys.argv[0]).name + " ")]
     for group in unittest.TestCase.__subclasses__():
         for name, test in list(vars(group).items()):
-            for part, reason in listed:
-                if name.startswith("test_") and part in name:
-                    setattr(group, name, unittest.skip(reason)(test))
+            reason = next((reason for part, reason in listed if part in name), None)
+            if name.startswith("test_") and reason:
+                print(f"left out: {name}: {reason}")
+                setattr(group, name, unittest.skip(reason)(test))
     unittest.main()

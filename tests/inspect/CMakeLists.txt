@@ -19,3 +19,7 @@ foreach(tool IN LISTS tools)
     sley_add_test(${tool}
         ${SLEY_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/${tool}_test.py $<TARGET_FILE:subject>)
 endforeach()
+foreach(backend IN LISTS SLEY_BACKENDS) # For support.py, which knows how to run a program for Windows.
+    set_property(TEST trace.${backend} APPEND PROPERTY
+        ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/examples)
+endforeach()

@@ -4,8 +4,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 static void must(bool holds)
 {
@@ -80,6 +78,10 @@ static void everything(void)
     threads("name");
 }
 
+#if SLEY__POSIX
+#include <sys/wait.h>
+#include <unistd.h>
+
 static void fork_and_go_on(void)
 {
     must(sley_await(sley_task(napper, NULL)) == 0);
@@ -121,6 +123,7 @@ static void park_and_stop(void)
     sley_start(sley_task(stopper, NULL));
     must(wait_for_key(2) == 0);
 }
+#endif
 
 int main(int argc, char **argv)
 {
@@ -129,6 +132,7 @@ int main(int argc, char **argv)
         threads(argv[2]);
     } else if (strcmp(scene, "everything") == 0) {
         everything();
+#if SLEY__POSIX
     } else if (strcmp(scene, "fork") == 0) {
         fork_and_go_on();
     } else if (strcmp(scene, "killed") == 0) {
@@ -138,6 +142,7 @@ int main(int argc, char **argv)
         for (int i = 0; argc > 2 && i < 530; i++)
             sley_start(sley_stack_size(1, sley_task(parked, NULL)));
         park_and_stop();
+#endif
     } else if (strcmp(scene, "misuse") == 0) {
         sley_op *op = sley_sleep(1);
         sley_discard(op);

@@ -10,6 +10,8 @@ import unittest
 from pathlib import Path
 from typing import Any
 
+from support import WINE, main
+
 SUBJECT = sys.argv.pop(1)
 Event = dict[str, Any]
 
@@ -31,7 +33,7 @@ class Trace(unittest.TestCase):
 
     def run_subject(self, *args: str | bytes, **env: str) -> subprocess.CompletedProcess[bytes]:
         env = {**os.environ, "SLEY_TRACE": str(self.path), **env}
-        return subprocess.run([SUBJECT, *args], env=env, capture_output=True, timeout=60)
+        return subprocess.run([*WINE, SUBJECT, *args], env=env, capture_output=True, timeout=60)
 
     def trace(self, *args: str | bytes) -> list[Event]:
         done = self.run_subject(*args)
@@ -112,4 +114,4 @@ class Trace(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    unittest.main()
+    main()

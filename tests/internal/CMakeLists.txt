@@ -6,7 +6,9 @@ foreach(name memory pool_cost)
     target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/src
         $<TARGET_PROPERTY:sley-test-support,INTERFACE_INCLUDE_DIRECTORIES>)
     target_link_libraries(${name}_test PRIVATE
-        sley::static ${CMOCKA_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
+        sley::static ${CMOCKA_LIBRARY} ${SLEY_SYSTEM_LIBRARIES} ${CMAKE_DL_LIBS} m
+        "$<$<PLATFORM_ID:Windows>:pthread;crypt32>")
+    target_link_options(${name}_test PRIVATE $<TARGET_PROPERTY:sley-test-support,INTERFACE_LINK_OPTIONS>)
     sley_add_test(${name} ${name}_test)
 endforeach()
 sley_add_simulated_test(pool_cost pool_cost_test)

@@ -14,10 +14,7 @@ foreach(program sim_test search_test)
 endforeach()
 
 set(last_seed 8)
-if(WIN32) # The runs below need fork(), and the others a POSIX C library to stand in for.
-    return()
-endif()
-if(SLEY_SANITIZE OR NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
+if(WIN32 OR SLEY_SANITIZE OR NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
     set(last_seed 2)
 endif()
 set(SLEY_LAST_SEED ${last_seed} CACHE INTERNAL "")
@@ -38,8 +35,14 @@ set(programs
     sleep strand stream_layered stream_pair stream_stacked stream_tcp4 stream_tcp6 task teardown
     timer permit_queue wall_clock drain peer_gone socket_options)
 foreach(name IN LISTS programs)
-    sley_add_simulated_test(${name} ${name}_test)
+    if(NOT ${name}_test IN_LIST SLEY_PROGRAMS_LEFT_OUT)
+        sley_add_simulated_test(${name} ${name}_test)
+    endif()
 endforeach()
+
+if(WIN32) # The rest stands in for the calls of a POSIX C library.
+    return()
+endif()
 
 # Tests with raw peers are linked again, as NAME_simulated, with kernel_calls.c in the place of the
 # C library's calls. That reaches into sley, so it needs the static library.

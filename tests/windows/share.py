@@ -1,7 +1,8 @@
 """Prints how many of the project's test cases passed under Wine: share.py BUILD_DIR CMOCKA_HEADERS
 
 The cases are counted in the sources, so those of programs that are not built for Windows count too.
-Those that passed are counted in CTest's log of its last run. A skipped case has not passed.
+Those that passed are counted in CTest's log of its last run, once each. A skipped case has not
+passed. It fails if the share is too small, or if left_out.txt does not account for the rest.
 """
 
 import re
@@ -11,7 +12,9 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+LEAST_PERCENT = 80
 ROOT = Path(__file__).resolve().parents[2]
+LEFT_OUT = ROOT / "tests/windows/left_out.txt"
 TABLE = re.compile(r"struct (?:CMUnitTest tests|row rows|scenario scenarios)\[\] = \{")
 TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|\'(?:\\.|[^\'\\])*\'|[{}]')
 
@@ -71,29 +74,51 @@ def count_cases(cmocka):
     return cases
 
 
-def count_passed(log, cases):
-    passed = Counter()
+def read_runs(log):
+    """Gives the program and the output of each run."""
     for run in re.split(r"^\d+/\d+ Testing: ", log, flags=re.M)[1:]:
         program = re.search(r'^Command: .*/(\w+_test)(?:\.exe|(\.py))"', run, re.M)
-        if not program:
-            continue
-        name = program[1] + (program[2] or "")
-        count = run.count("[       OK ]")
-        if program[2] and "\nTest Passed." in run:
-            count = cases[name] - sum(map(int, re.findall(r"\(skipped=(\d+)\)", run)))
+        if program:
+            yield program[1] + (program[2] or ""), run
+
+
+def count_outcomes(log, cases):
+    """Gives by program how many cases passed, and how many left_out.txt has a reason for."""
+    passed, excused = Counter(), Counter()
+    for name, run in read_runs(log):
+        if name.endswith(".py"):
+            left_out = run.count("left out: ")
+            skipped = sum(map(int, re.findall(r"skipped=(\d+)\)", run)))
+            count = cases[name] - skipped if "\nTest Passed." in run else 0
+        else:
+            left_out = run.count("/windows/left_out.txt")
+            count = run.count("[       OK ]")
         passed[name] = max(passed[name], min(count, cases[name]))
-    return passed
+        excused[name] = max(excused[name], left_out)
+    for name in re.findall(r"^(\S+) \* ", LEFT_OUT.read_text(), re.M):
+        excused[name] = cases[name]
+    return passed, excused
+
+
+def listing(counts):
+    return ", ".join(f"{name} {count}" for name, count in counts.most_common())
 
 
 def main():
     build, cmocka = sys.argv[1:]
     cases = count_cases(cmocka)
     log = Path(build, "Testing/Temporary/LastTest.log").read_text(errors="replace")
-    passed = count_passed(log, cases)
-    missing = ", ".join(f"{name} {count}" for name, count in (cases - passed).most_common())
-    print(f"cases that did not pass, by program (see tests/windows/left_out.txt): {missing}")
+    passed, excused = count_outcomes(log, cases)
+    percent = 100 * passed.total() / cases.total()
+    print(f"cases that did not pass, by program: {listing(cases - passed)}")
     print(f"{passed.total()} of the project's {cases.total()} test cases passed under Wine: "
-          f"{100 * passed.total() / cases.total():.1f}%")
+          f"{percent:.1f}%", flush=True)
+    unexplained = cases - passed - excused
+    if unexplained:
+        sys.exit(f"cases that did not pass, and have no reason in {LEFT_OUT}: "
+                 f"{listing(unexplained)}")
+    if percent < LEAST_PERCENT:
+        sys.exit(f"at least {LEAST_PERCENT}% must pass")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,4 @@
 # The servers of the tutorial and of examples/ on the simulation, each from its own source.
-if(WIN32)
-    return()
-endif()
 sley_find(libraries "The test of whole servers" sley sley-tls)
 if(NOT libraries)
     return()
@@ -36,8 +33,9 @@ endforeach()
 add_dependencies(simulated_secure simulated_web) # Only one of them may run the script.
 
 # A process for each seed, since a server may keep static variables.
+list(GET SLEY_BACKENDS -1 real_backend)
 foreach(seed RANGE 1 ${SLEY_LAST_SEED})
     add_test(NAME servers.sim.${seed} COMMAND servers_test)
     set_tests_properties(servers.sim.${seed} PROPERTIES LABELS sim TIMEOUT ${SLEY_TEST_TIMEOUT}
-        ENVIRONMENT "SLEY_BACKEND=epoll;SLEY_SEED=${seed}")
+        ENVIRONMENT "SLEY_BACKEND=${real_backend};SLEY_SEED=${seed}")
 endforeach()
