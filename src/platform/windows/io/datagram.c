@@ -73,9 +73,14 @@ static WSABUF leave_from(packet_info *info, const sley__local_ip *local)
     return (WSABUF){WSA_CMSG_SPACE(sizeof info->ipv6), (char *)info};
 }
 
-static int send_one(int fd, const sley__transmit *t)
+/* `*family` is the socket's, or AF_UNSPEC until that is needed. */
+static int send_one(int fd, int *family, const sley__transmit *t)
 {
     sley__ip_addr to = t->to ? sley__reachable_peer(t->to) : (sley__ip_addr){0};
+    if (to.any.sa_family == AF_INET && *family == AF_UNSPEC)
+        *family = sley__socket_family(fd);
+    if (to.any.sa_family == AF_INET && *family == AF_INET6)
+        sley__map_to_ipv6(&to);
     packet_info info = {0};
     WSAMSG message = {.name = t->to ? &to.any : NULL,
                       .namelen = t->to ? sley__ip_addr_length(&to) : 0,
@@ -90,8 +95,9 @@ static int send_one(int fd, const sley__transmit *t)
 
 static int send_udp(int fd, const sley__transmit transmits[], size_t count)
 {
+    int family = AF_UNSPEC;
     for (size_t i = 0; i < count; i++) {
-        int status = send_one(fd, &transmits[i]);
+        int status = send_one(fd, &family, &transmits[i]);
         if (status < 0)
             return i > 0 ? (int)i : status;
     }

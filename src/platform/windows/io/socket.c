@@ -132,13 +132,18 @@ static int open_socket(int family, int type)
     return status;
 }
 
+static int protocol_of(int fd, WSAPROTOCOL_INFOW *out)
+{
+    return sley__winsock_call(getsockopt(sley__socket_of(fd), SOL_SOCKET, SO_PROTOCOL_INFOW,
+                                         (char *)out, &(int){sizeof *out}));
+}
+
 static int kind_of(int fd)
 {
     if (!sley__is_socket(fd))
         return sley__host_descriptors.is_open(fd) ? -ENOTSOCK : -EBADF;
     WSAPROTOCOL_INFOW info;
-    int status = sley__winsock_call(getsockopt(sley__socket_of(fd), SOL_SOCKET, SO_PROTOCOL_INFOW,
-                                               (char *)&info, &(int){sizeof info}));
+    int status = protocol_of(fd, &info);
     if (status < 0)
         return status;
     if (info.iAddressFamily == AF_UNIX)
@@ -214,6 +219,21 @@ sley__ip_addr sley__reachable_peer(const void *addr)
     return ip;
 }
 
+int sley__socket_family(int fd)
+{
+    WSAPROTOCOL_INFOW info;
+    int status = protocol_of(fd, &info);
+    return status < 0 ? status : info.iAddressFamily;
+}
+
+void sley__map_to_ipv6(sley__ip_addr *ip)
+{
+    struct sockaddr_in ipv4 = ip->ipv4;
+    ip->ipv6 = (struct sockaddr_in6){.sin6_family = AF_INET6, .sin6_port = ipv4.sin_port};
+    memset(ip->ipv6.sin6_addr.s6_addr + IPV4_AT - 2, 0xff, 2);
+    memcpy(ip->ipv6.sin6_addr.s6_addr + IPV4_AT, &ipv4.sin_addr, sizeof ipv4.sin_addr);
+}
+
 /* Windows answers a refusal by trying again for 2 s, which on loopback gains nothing. Versions of
  * Windows 10 before 1709 read the special count below as 254 tries. */
 static void refuse_quickly(int fd, sley__ip_addr *peer)
@@ -240,6 +260,8 @@ static int connect_to(int fd, const sley_addr *peer)
         return failure < 0 ? failure : sley__errno_of((DWORD)failure);
     if (!is_udp)
         refuse_quickly(fd, &ip);
+    if (ip.any.sa_family == AF_INET && sley__socket_family(fd) == AF_INET6)
+        sley__map_to_ipv6(&ip);
     int status =
         sley__winsock_call(connect(sley__socket_of(fd), &ip.any, sley__ip_addr_length(&ip)));
     if (status == 0 && is_udp)

@@ -36,6 +36,12 @@ int sley__socket_events(int fd, int events);
  * loopback address in its place, and any other address as it is. */
 sley__ip_addr sley__reachable_peer(const void *addr);
 
+/* Gives AF_INET or the like, or a negative errno. */
+int sley__socket_family(int fd);
+
+/* Turns an address of IPv4 into ::ffff:A.B.C.D. A socket for both families takes no other form. */
+void sley__map_to_ipv6(sley__ip_addr *ip);
+
 /* IPv4's options name an interface by an address of its own. Windows also takes the index in that
  * place, which serves for an interface with no address. */
 u_long sley__interface_as_ipv4(int interface_index);
