@@ -9,6 +9,7 @@
 #include "platform/windows/backend/socket_polls.h"
 #include "platform/windows/io/pipe_end.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 enum { RECHECK_PERIOD_MS = 50 };
@@ -20,19 +21,29 @@ typedef struct handle_wait {
     sley__pipe_end *pipe; /* Or NULL. */
     HANDLE handle;        /* NULL if the pipe has to be checked from time to time. */
     PTP_WAIT waker;
-    bool waker_is_set;
+    HANDLE port;
+    /* The waker fires once. The handle may be reset before the loop has seen it signalled, so the
+     * waker itself records that it has to be set again. */
+    atomic_bool waker_is_set;
 } handle_wait;
+
+static SRWLOCK checks;
+
+void sley__handle_checks_pause(void) { AcquireSRWLockExclusive(&checks); }
+void sley__handle_checks_resume(void) { ReleaseSRWLockExclusive(&checks); }
 
 static handle_wait *wait_at(sley__link *link)
 {
     return sley__container_of(link, handle_wait, link);
 }
 
-static void CALLBACK wake_loop(PTP_CALLBACK_INSTANCE instance, void *port, PTP_WAIT waker,
+static void CALLBACK wake_loop(PTP_CALLBACK_INSTANCE instance, void *arg, PTP_WAIT waker,
                                TP_WAIT_RESULT result)
 {
     (void)instance, (void)waker, (void)result;
-    (void)PostQueuedCompletionStatus(port, 0, SLEY__PACKET_WAKE, NULL);
+    handle_wait *w = arg;
+    w->waker_is_set = false;
+    (void)PostQueuedCompletionStatus(w->port, 0, SLEY__PACKET_WAKE, NULL);
 }
 
 void sley__pool_wait_close(PTP_WAIT wait)
@@ -68,13 +79,16 @@ static void settle(sley__handle_waits *waits, handle_wait *w)
 int sley__handle_waits_add(sley__handle_waits *waits, sley__request *poll)
 {
     handle_wait *w = malloc(sizeof *w);
-    PTP_WAIT waker = w ? CreateThreadpoolWait(wake_loop, waits->port, NULL) : NULL;
+    PTP_WAIT waker = w ? CreateThreadpoolWait(wake_loop, w, NULL) : NULL;
     if (!waker) {
         free(w);
         return -ENOMEM;
     }
-    *w = (handle_wait){
-        .poll = poll, .events = poll->events, .handle = sley__handle_of(poll->fd), .waker = waker};
+    *w = (handle_wait){.poll = poll,
+                       .events = poll->events,
+                       .handle = sley__handle_of(poll->fd),
+                       .waker = waker,
+                       .port = waits->port};
     poll->data = w;
     sley__list_push(&waits->waits, &w->link);
     if (poll->events != SLEY__POLL_SIGNALLED && (w->pipe = sley__pipe_end_find(poll->fd))) {
@@ -97,9 +111,8 @@ DWORD sley__handle_waits_prepare_sleep(sley__handle_waits *waits)
         handle_wait *w = wait_at(link);
         if (!w->handle)
             limit_ms = RECHECK_PERIOD_MS;
-        else if (!w->waker_is_set)
+        else if (!atomic_exchange(&w->waker_is_set, true))
             SetThreadpoolWait(w->waker, w->handle, NULL);
-        w->waker_is_set = true;
     }
     return limit_ms;
 }
@@ -111,7 +124,9 @@ static void check_batch(sley__handle_waits *waits, handle_wait *batch[], const H
 {
     for (DWORD next = 0; next < count; next++) {
         sley__tls.counters.calls++;
+        AcquireSRWLockShared(&checks);
         DWORD first = WaitForMultipleObjects(count - next, handles + next, FALSE, 0);
+        ReleaseSRWLockShared(&checks);
         if (first == WAIT_TIMEOUT)
             return;
         if (first != WAIT_FAILED)

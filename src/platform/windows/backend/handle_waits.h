@@ -40,4 +40,9 @@ void sley__handle_waits_close(sley__handle_waits *waits);
 /* Ends a wait of the system's thread pool. On return its callback is not running. */
 void sley__pool_wait_close(PTP_WAIT wait);
 
+/* No loop checks its handles between these two calls. They are for a thread that cannot help
+ * resetting an event for a moment, so that a wait for that event does not lose to its timeout. */
+void sley__handle_checks_pause(void);
+void sley__handle_checks_resume(void);
+
 #endif

@@ -1,6 +1,8 @@
 /* Reads the changes of one watched path with ReadDirectoryChangesW. A file is watched through its
- * directory. The reads complete in the system's thread pool, so they depend on no thread of ours.
- */
+ * directory. The reads complete in the system's thread pool, so changes are collected, in order,
+ * while no op waits. Each read also signals the queue's event, which the loop sees without the
+ * pool. */
+#include "platform/windows/backend/handle_waits.h"
 #include "platform/windows/host/text.h"
 #include "platform/windows/io/change_queue.h"
 #include "platform/windows/io/file.h"
@@ -20,7 +22,8 @@ typedef struct watch {
     bool gone;     /* The watched file has been removed. */
     bool moving;   /* The watched file has lost its name, and the next change gives its new one. */
     uint32_t rename;
-    wchar_t *directory;
+    sley__held_change *end; /* Allocated with the watch, so that its end is never lost. */
+    wchar_t *directory;     /* It ends in a backslash, and has room for an entry's name. */
     wchar_t file[MAX_PATH]; /* Empty if the directory itself is watched. */
     HANDLE handle;
     PTP_IO io;
@@ -36,14 +39,17 @@ static void destroy(watch *w)
         CloseHandle(w->handle);
     if (w->io)
         CloseThreadpoolIo(w->io);
+    free(w->end);
     free(w->directory);
     free(w);
 }
 
 static void report(watch *w, sley_change change)
 {
+    AcquireSRWLockExclusive(&w->queue->lock);
     change.watch = w->number;
     sley__change_queue_push(w->queue, &change);
+    ReleaseSRWLockExclusive(&w->queue->lock);
 }
 
 /* ---- Decoding ---- */
@@ -61,17 +67,12 @@ static const sley_change_kind kinds[] = {
  */
 static bool look_up(const watch *w, wchar_t name[MAX_PATH])
 {
-    size_t length = wcslen(w->directory), size = wcslen(name) + 1;
-    wchar_t *path = malloc((length + 1 + size) * sizeof *path);
-    if (!path)
-        return false;
-    wmemcpy(path, w->directory, length);
-    if (path[length - 1] != L'\\')
-        path[length++] = L'\\';
-    wmemcpy(path + length, name, size);
+    wchar_t *end = w->directory + wcslen(w->directory);
+    wmemcpy(end, name, MAX_PATH);
     WIN32_FIND_DATAW entry;
-    HANDLE search = FindFirstFileExW(path, FindExInfoBasic, &entry, FindExSearchNameMatch, NULL, 0);
-    free(path);
+    HANDLE search =
+        FindFirstFileExW(w->directory, FindExInfoBasic, &entry, FindExSearchNameMatch, NULL, 0);
+    *end = L'\0';
     if (search == INVALID_HANDLE_VALUE)
         return false;
     FindClose(search);
@@ -100,7 +101,10 @@ static void note(watch *w, const FILE_NOTIFY_INFORMATION *entry)
     if (entry->Action >= ARRAYSIZE(kinds) || !kinds[entry->Action] || length >= MAX_PATH)
         return;
     wmemcpy(name, entry->FileName, length);
-    sley_change change = {.kind = kinds[entry->Action], .is_dir = look_up(w, name)};
+    sley_change change = {.kind = kinds[entry->Action]};
+    /* After a rename from "a" to "A", looking the old name up would find the new one. */
+    if (change.kind != SLEY_CHANGE_MOVED_FROM)
+        change.is_dir = look_up(w, name);
     if (*w->file) {
         note_for_file(w, change.kind, name);
         return;
@@ -133,44 +137,65 @@ static int start_read(watch *w)
     const DWORD wanted = FILE_NOTIFY_CHANGE_FILE_NAME | FILE_NOTIFY_CHANGE_DIR_NAME |
                          FILE_NOTIFY_CHANGE_ATTRIBUTES | FILE_NOTIFY_CHANGE_SIZE |
                          FILE_NOTIFY_CHANGE_LAST_WRITE;
-    w->read = (OVERLAPPED){0};
+    HANDLE event = sley__handle_of(w->queue->handle);
+    w->read = (OVERLAPPED){.hEvent = event};
     StartThreadpoolIo(w->io);
-    if (!ReadDirectoryChangesW(w->handle, w->batch, BATCH_SIZE, FALSE, wanted, NULL, &w->read,
-                               NULL)) {
-        int error = sley__last_error();
+    /* Starting a read resets its event, which may have stood for other changes. */
+    sley__handle_checks_pause();
+    BOOL started =
+        ReadDirectoryChangesW(w->handle, w->batch, BATCH_SIZE, FALSE, wanted, NULL, &w->read, NULL);
+    int status = started ? 0 : sley__last_error();
+    SetEvent(event);
+    sley__handle_checks_resume();
+    if (!started)
         CancelThreadpoolIo(w->io);
-        return error;
-    }
-    if (w->ending)
+    else if (w->ending)
         (void)CancelIoEx(w->handle, &w->read);
-    return 0;
+    return status;
 }
 
+bool sley__path_watches_have_news(const sley__change_queue *queue)
+{
+    sley__list_for_each (link, &queue->watches)
+        if (HasOverlappedIoCompleted(&watch_at(link)->read))
+            return true;
+    return false;
+}
+
+static void finish(watch *w)
+{
+    w->end->change = (sley_change){SLEY_CHANGE_ENDED, .watch = w->number};
+    sley__change_queue_push_end(w->queue, w->end);
+    w->end = NULL;
+    sley__list_remove(&w->queue->watches, &w->link);
+    w->queue->watch_count--;
+    destroy(w);
+}
+
+/* Decoding asks the file system about each entry, so it is done without the lock. */
 static void CALLBACK on_read(PTP_CALLBACK_INSTANCE instance, void *arg, void *read, ULONG error,
                              ULONG_PTR size, PTP_IO io)
 {
     (void)instance, (void)read, (void)io;
     watch *w = arg;
     sley__change_queue *queue = w->queue;
-    AcquireSRWLockExclusive(&queue->lock);
     int status = 0;
     if (error == ERROR_NOTIFY_ENUM_DIR || (error == 0 && size == 0))
         report(w, (sley_change){.kind = SLEY_CHANGE_OVERFLOW});
     else if (error == 0)
         note_batch(w);
-    else
+    else if (error != ERROR_OPERATION_ABORTED) /* A read is also cancelled as its thread ends. */
         status = sley__errno_of(error);
+    AcquireSRWLockExclusive(&queue->lock);
     bool is_last = w->gone || w->draining || queue->retired;
     w->draining = w->ending;
     if (status == 0)
         status = is_last ? -ECANCELED : start_read(w);
     if (status == -EACCES || status == -ENOENT) /* The directory is being removed. */
-        report(w, (sley_change){.kind = SLEY_CHANGE_REMOVED});
-    if (status < 0) {
-        report(w, (sley_change){.kind = SLEY_CHANGE_ENDED});
-        sley__list_remove(&queue->watches, &w->link);
-        destroy(w);
-    }
+        sley__change_queue_push(queue, &(sley_change){SLEY_CHANGE_REMOVED, .watch = w->number});
+    if (status < 0)
+        finish(w);
+    WakeAllConditionVariable(&queue->read_noted);
     sley__change_queue_unlock(queue);
 }
 
@@ -204,6 +229,20 @@ static int identify(watch *w, const char *path)
     return 0;
 }
 
+/* Takes all the memory that reporting needs, apart from the queue's own. */
+static int make_room(watch *w)
+{
+    size_t length = wcslen(w->directory);
+    wchar_t *directory = realloc(w->directory, (length + 1 + MAX_PATH) * sizeof *directory);
+    if (!directory)
+        return -ENOMEM;
+    if (directory[length - 1] != L'\\')
+        wmemcpy(directory + length, L"\\", 2);
+    w->directory = directory;
+    w->end = malloc(sizeof *w->end);
+    return w->end ? 0 : -ENOMEM;
+}
+
 static int open_directory(watch *w)
 {
     HANDLE handle =
@@ -229,6 +268,7 @@ static int join_queue(watch *w)
     if (status < 0)
         return status;
     sley__list_push(&w->queue->watches, &w->link);
+    w->queue->watch_count++;
     return w->number = ++w->queue->last_watch;
 }
 
@@ -241,6 +281,8 @@ int sley__path_watch_add(sley__change_queue *queue, const char *path)
     int result = identify(w, path);
     if (result == 0)
         result = open_directory(w);
+    if (result == 0)
+        result = make_room(w);
     AcquireSRWLockExclusive(&queue->lock);
     if (result == 0)
         result = join_queue(w);
