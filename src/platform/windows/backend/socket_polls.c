@@ -6,6 +6,7 @@
 #include "platform/windows/backend/socket_polls.h"
 
 #include "platform/windows/backend/afd.h"
+#include "platform/windows/io/socket.h"
 
 #include <stdlib.h>
 
@@ -192,7 +193,13 @@ void sley__socket_polls_note(sley__socket_polls *polls, const OVERLAPPED_ENTRY *
         update(polls, e);
         return;
     }
-    report(polls, requests_of(polls, e), sley__afd_result(&e->poll));
+    sley__fd_entry *requests = requests_of(polls, e);
+    int events = sley__afd_result(&e->poll);
+    /* The packet may be old. What has come since for the other requests must beat its timeout. */
+    int others = events > 0 ? wanted_events(requests) & ~(events | POLLERR) : 0;
+    if (others)
+        events |= sley__socket_events((int)e->place.key, others) & others;
+    report(polls, requests, events);
     mark_changed(polls, e);
 }
 
