@@ -332,6 +332,28 @@ static void exit_does_not_wait_for_a_reader_in_the_same_process(void **state)
     assert_child_succeeds(exit_as_own_reader, NULL);
 }
 
+static int reset_and_exit(const char *fd)
+{
+    sley_stream *out = adopt((int)strtol(fd, NULL, 10));
+    (void)write_until_stalled(out);
+    sley_stream_reset(out);
+    sley_stream_close(out);
+    return 0;
+}
+
+static void exit_does_not_wait_for_the_reader_of_a_pipe_that_was_reset(void **state)
+{
+    (void)state;
+    struct ends e = ends_open("pipe");
+    int inherited = dup(e.write);
+    char fd[16];
+    (void)snprintf(fd, sizeof fd, "%d", inherited);
+    assert_child_succeeds(reset_and_exit, fd);
+    close(inherited);
+    close(e.write);
+    close(e.read);
+}
+
 /* ---- SIGPIPE ---- */
 
 static void write_to_broken_pipe(void)
@@ -531,6 +553,7 @@ RUN_TESTS(cmocka_unit_test(shared_descriptor_is_read_only_while_a_read_waits),
           connection_test(connection_that_is_shared_outlives_its_stream),
           cmocka_unit_test(close_and_exit_wait_for_a_slow_reader),
           cmocka_unit_test(exit_does_not_wait_for_a_reader_in_the_same_process),
+          cmocka_unit_test(exit_does_not_wait_for_the_reader_of_a_pipe_that_was_reset),
           cmocka_unit_test(broken_pipe_raises_no_signal_and_takes_none_away),
           cmocka_unit_test(named_pipe_whose_writer_has_left_ends),
           cmocka_unit_test(wrong_end_of_a_pipe_fails_at_once),

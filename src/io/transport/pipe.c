@@ -77,6 +77,13 @@ static int pipe_shutdown(sley_stream *s)
     return held_open ? platform()->redirect_to_null(p->original) : 0;
 }
 
+static void pipe_reset(sley_stream *s, sley_loop *loop)
+{
+    if (platform()->drop_output)
+        platform()->drop_output(&pipe_of(s)->pipe);
+    sley__fd_stream_close_early(s, loop);
+}
+
 /* At exit each pipe is closed as soon as its own output is out. A child may be blocked on this
  * pipe, and read the output that waits in another only after that. */
 static bool pipe_delivered(sley__fd_stream *f)
@@ -99,7 +106,7 @@ static const sley__transport transport = {
     .close_ops = &close_ops,
     .await_room = sley__fd_stream_await_room,
     .shutdown = pipe_shutdown,
-    .reset = sley__fd_stream_close_early,
+    .reset = pipe_reset,
     .detach = sley__fd_stream_detach,
     .wind_down = sley__fd_stream_wind_down,
     .splice_fd = pipe_splice_fd,

@@ -22,6 +22,9 @@ typedef struct sley__pipes {
     /* These give a count or -EAGAIN. Once the other side has gone, they give 0 and -EPIPE. */
     ssize_t (*read)(const sley__pipe *pipe, void *buffer, size_t capacity);
     ssize_t (*write)(const sley__pipe *pipe, const struct iovec parts[], size_t count);
+    /* Before a close: drops what earlier writes have yet to put into the pipe. NULL where a write
+     * does that at once. */
+    void (*drop_output)(const sley__pipe *pipe);
     /* Whether two descriptors lead to the same pipe. */
     bool (*same)(int a, int b);
     /* Points a standard descriptor at the null device, so that its number stays taken. */

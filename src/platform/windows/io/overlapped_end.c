@@ -1,7 +1,7 @@
 /* Transfers on a pipe whose handle is overlapped, as those are that sley makes for itself.
  *
- * A read of no bytes tells when there is input, and takes none. A write is never cancelled, since
- * Windows would not say how much of it had gone. */
+ * A read of no bytes tells when there is input, and takes none. Only a reset cancels a write,
+ * since Windows would not say how much of it had gone. */
 #include "platform/windows/io/pipe_end.h"
 
 typedef struct overlapped_end {
@@ -127,6 +127,11 @@ static int start_write(sley__pipe_end *end, DWORD size)
     return error;
 }
 
+static void cancel_write(sley__pipe_end *end)
+{
+    (void)CancelIoEx(end->handle, &self_of(end)->write);
+}
+
 /* ---- Closing ---- */
 
 static void CALLBACK on_written(PTP_CALLBACK_INSTANCE instance, void *end, PTP_WAIT wait,
@@ -158,5 +163,6 @@ const sley__pipe_end_class sley__overlapped_end = {
     .stop_awaiting_input = stop_probe,
     .read = read_now,
     .start_write = start_write,
+    .cancel_write = cancel_write,
     .close = close_end,
 };

@@ -121,11 +121,20 @@ static ssize_t write_pipe(const sley__pipe *pipe, const struct iovec parts[], si
     return result;
 }
 
+static void drop_output(const sley__pipe *pipe)
+{
+    sley__pipe_end *end = sley__pipe_end_find(pipe->fd);
+    if (end)
+        sley__pipe_end_drop_output(end);
+    sley__pipe_end_unref(end);
+}
+
 const sley__pipes sley__host_pipes = {
     .open = open_pipe,
     .avoid_blocking = avoid_blocking,
     .read = read_pipe,
     .write = write_pipe,
+    .drop_output = drop_output,
     .same = same,
     .redirect_to_null = redirect_to_null,
 };

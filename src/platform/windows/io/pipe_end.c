@@ -149,6 +149,19 @@ ssize_t sley__pipe_end_write(sley__pipe_end *end, const struct iovec parts[], si
     return sley__count_sent(result);
 }
 
+/* Not every write can be cancelled, so this tries for a short time only. */
+void sley__pipe_end_drop_output(sley__pipe_end *end)
+{
+    enum { TRIES = 3 };
+    end->dropped_output = true;
+    for (int i = 0; i < TRIES && sley__pipe_end_is_writing(end); i++) {
+        lock(end);
+        end->cls->cancel_write(end);
+        unlock(end);
+        (void)WaitForSingleObject(end->written_event, 1);
+    }
+}
+
 /* ---- Readiness ---- */
 
 bool sley__pipe_query(const sley__pipe_end *end, sley__pipe_status *out)
@@ -245,7 +258,8 @@ static sley__pipe_end *find_writing_end(void)
     sley__pipe_end *found = NULL;
     AcquireSRWLockShared(&records_lock);
     for (sley__link *link = all_ends.first; link && !found; link = link->next)
-        if (sley__pipe_end_is_writing(end_at(link)) && !is_read_here(end_at(link)))
+        if (sley__pipe_end_is_writing(end_at(link)) && !end_at(link)->dropped_output &&
+            !is_read_here(end_at(link)))
             found = end_at(link);
     if (found)
         found->refs++;

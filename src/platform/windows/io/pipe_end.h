@@ -27,6 +27,8 @@ typedef struct sley__pipe_end_class {
     ssize_t (*read)(sley__pipe_end *end, void *buffer, size_t capacity);
     /* Writes `size` bytes of `output`, and keeps `written_event` reset until they have gone. */
     int (*start_write)(sley__pipe_end *end, DWORD size);
+    /* Asks the write that is under way to end. It may miss one that is only about to begin. */
+    void (*cancel_write)(sley__pipe_end *end);
     /* The owner is done. A write that is under way goes on, and holds a reference. */
     void (*close)(sley__pipe_end *end);
 } sley__pipe_end_class;
@@ -42,7 +44,8 @@ struct sley__pipe_end {
     uint64_t pipe_id; /* The same at both ends if sley made the pipe; otherwise 0. */
     size_t input_polls;
     HANDLE input_event, written_event;
-    char *output; /* NULL until the first write. */
+    atomic_bool dropped_output; /* So exit does not wait for it. */
+    char *output;               /* NULL until the first write. */
 };
 
 extern const sley__pipe_end_class sley__overlapped_end, sley__threaded_end;
@@ -60,6 +63,7 @@ void sley__pipe_end_unref(sley__pipe_end *end);
 /* As their namesakes in the table of pipes. */
 ssize_t sley__pipe_end_read(sley__pipe_end *end, void *buffer, size_t capacity);
 ssize_t sley__pipe_end_write(sley__pipe_end *end, const struct iovec parts[], size_t count);
+void sley__pipe_end_drop_output(sley__pipe_end *end);
 
 /* Gives which of `events`, POLLERR and POLLHUP hold now. */
 int sley__pipe_end_events(sley__pipe_end *end, int events);

@@ -232,6 +232,12 @@ static int start_write(sley__pipe_end *end, DWORD size)
     return result;
 }
 
+static void cancel_write(sley__pipe_end *end)
+{
+    if (self_of(end)->output_size != 0)
+        (void)CancelSynchronousIo(self_of(end)->thread);
+}
+
 /* An idle thread is waited for, so that the other side sees the close at once. */
 static void close_end(sley__pipe_end *end)
 {
@@ -258,5 +264,6 @@ const sley__pipe_end_class sley__threaded_end = {
     .stop_awaiting_input = stop_awaiting_input,
     .read = read_now,
     .start_write = start_write,
+    .cancel_write = cancel_write,
     .close = close_end,
 };
