@@ -61,16 +61,38 @@ static void join(sley__thread thread)
     detach(thread);
 }
 
+typedef UINT WINAPI period_call(UINT period_ms);
+
+/* kernel32 has had these calls since Windows 8, which spares loading winmm. Wine's lacks them, and
+ * has no use for them. */
+static void request_period(const char *name)
+{
+    period_call *call =
+        (period_call *)(void (*)(void))GetProcAddress(GetModuleHandleW(L"kernel32"), name);
+    if (call)
+        (void)call(1);
+}
+
+/* A timeout counts ticks of 15.6 ms. So a long wait returns early, as any wait may, and ticks of
+ * 1 ms are asked for only during a short one. */
 static void wait_on_word(_Atomic uint32_t *word, uint32_t seen, sley_ns deadline)
 {
+    enum { TICK_MS = 16 };
     DWORD limit_ms = INFINITE;
     if (deadline != SLEY_FOREVER) {
         sley_ns now = sley__clock_real();
         sley_ns left_ms = deadline > now ? (deadline - now - 1) / SLEY_MS(1) + 1 : 0;
         limit_ms = left_ms < INFINITE ? (DWORD)left_ms : INFINITE - 1;
     }
+    bool is_short = limit_ms <= 2 * TICK_MS;
+    if (is_short)
+        request_period("timeBeginPeriod");
+    else if (limit_ms != INFINITE)
+        limit_ms -= TICK_MS;
     sley__tls.counters.calls++;
     WaitOnAddress((void *)word, &seen, sizeof seen, limit_ms);
+    if (is_short)
+        request_period("timeEndPeriod");
 }
 
 static void wake_on_word(_Atomic uint32_t *word, int count)
