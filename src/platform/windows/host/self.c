@@ -5,8 +5,8 @@
 #include "platform/windows/host/shown_name.h"
 
 #include <stdlib.h>
-#include <tlhelp32.h>
 #include <wchar.h>
+#include <winternl.h>
 
 int sley__process_id(void) { return (int)GetCurrentProcessId(); }
 
@@ -64,14 +64,10 @@ const char *sley__thread_name(int id, char text[SLEY__THREAD_NAME_SIZE])
 /* The system's own pool of threads may run the program's code, so its threads count as others. */
 bool sley__thread_is_alone(int except)
 {
-    HANDLE snapshot = CreateToolhelp32Snapshot(TH32CS_SNAPTHREAD, 0);
-    if (snapshot == INVALID_HANDLE_VALUE)
-        return false;
-    THREADENTRY32 thread = {.dwSize = sizeof thread};
-    bool alone = Thread32First(snapshot, &thread);
-    for (bool more = alone; more && alone; more = Thread32Next(snapshot, &thread))
-        alone = thread.th32OwnerProcessID != GetCurrentProcessId() ||
-                thread.th32ThreadID == GetCurrentThreadId() || thread.th32ThreadID == (DWORD)except;
-    CloseHandle(snapshot);
-    return alone;
+    enum { AM_I_LAST_THREAD = 12 };
+    (void)except; /* It would be the thread for dumps by signal, which Windows never has. */
+    ULONG is_last = 0;
+    NTSTATUS status = NtQueryInformationThread(
+        GetCurrentThread(), (THREADINFOCLASS)AM_I_LAST_THREAD, &is_last, sizeof is_last, NULL);
+    return status >= 0 && is_last;
 }
