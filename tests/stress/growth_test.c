@@ -138,12 +138,22 @@ static sley_ns time_of(const struct kind *kind, size_t n)
     return spent;
 }
 
+/* Windows counts processor time in ticks of 10 ms or more, which is longer than the small run. */
+static sley_ns mean_time_of(const struct kind *kind, size_t n)
+{
+    const sley_ns enough = HAS_POSIX ? 0 : SLEY_MS(200);
+    sley_ns total = 0, runs = 0;
+    for (; runs == 0 || total < enough; runs++)
+        total += time_of(kind, n);
+    return total / runs;
+}
+
 static void assert_in_proportion(struct kind kind)
 {
     watchdog_set(100);
     assert_int_equal(sley_channel_create(&shared.channel, 1, 1), 0);
     assert_int_equal(sley_stream_pair(&shared.reader, &shared.writer), 0);
-    sley_ns few = time_of(&kind, MANY / GROWTH), many = time_of(&kind, MANY);
+    sley_ns few = mean_time_of(&kind, MANY / GROWTH), many = time_of(&kind, MANY);
     assert_in_range(many, 0, few * GROWTH * ALLOWANCE);
     sley_stream_close(shared.reader);
     sley_stream_close(shared.writer);
