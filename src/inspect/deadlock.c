@@ -132,8 +132,8 @@ static void report(const long_wait cycle[], size_t length, sley_loop *loop)
         const long_wait *wait = &cycle[i];
         sley__text_add(&text, "  ");
         add_waiter(&text, wait);
-        sley__text_add(&text, " on thread %d waits for %s %p, held up by ", wait->thread_id,
-                       wait->holder ? "mutex" : "future", wait->awaits);
+        sley__text_add(&text, " on thread %d waits for %s %#zx, held up by ", wait->thread_id,
+                       wait->holder ? "mutex" : "future", (size_t)wait->awaits);
         add_waiter(&text, &cycle[(i + 1) % length]);
         sley__text_add(&text, "\n");
     }

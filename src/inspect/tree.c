@@ -194,12 +194,11 @@ static void show_holder(const tree *t, const sley__fiber *holder)
         const sley__task *task = as_task(t->nodes[i].op);
         if (task && task->fiber == holder && !task->is_block) {
             sley__text_add_task(t->text, task->fn, sley__op_given_name(&task->op));
-            sley__text_add(t->text, " on stack %p", (const void *)holder);
+            sley__text_add(t->text, " on stack %#zx", (size_t)holder);
             return;
         }
     }
-    sley__text_add(t->text, "stack %p, which is another thread's or has ended",
-                   (const void *)holder);
+    sley__text_add(t->text, "stack %#zx, which is another thread's or has ended", (size_t)holder);
 }
 
 static void show_task(const tree *t, const node *n, const char *name)
@@ -210,8 +209,8 @@ static void show_task(const tree *t, const node *n, const char *name)
         sley__text_add(t->text, "the block");
     else
         sley__text_add_task(t->text, task->fn, name);
-    sley__text_add(t->text, ": %s on stack %p", n->running ? "running" : state,
-                   (void *)task->fiber);
+    sley__text_add(t->text, ": %s on stack %#zx", n->running ? "running" : state,
+                   (size_t)task->fiber);
 }
 
 static void show_op(const tree *t, const node *n, const char *name)

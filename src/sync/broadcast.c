@@ -208,7 +208,7 @@ static void sender_unlock(sley__acquirer *acquirer)
 
 static void sender_describe(const sley_op *op, sley__op_info *out)
 {
-    sley__op_info_add(out, "to broadcast %p", (void *)((const sender *)op)->broadcast);
+    sley__op_info_add(out, "to broadcast %#zx", (size_t)((const sender *)op)->broadcast);
 }
 
 sley_op *sley_broadcast_send(sley_broadcast *b, const void *data, size_t size)
@@ -369,8 +369,8 @@ static void receiver_cancel(sley_op *op, sley_loop *loop)
 
 static void receiver_describe(const sley_op *op, sley__op_info *out)
 {
-    sley__op_info_add(out, "from broadcast %p",
-                      (void *)((const receiver *)op)->subscription->broadcast);
+    sley__op_info_add(out, "from broadcast %#zx",
+                      (size_t)((const receiver *)op)->subscription->broadcast);
 }
 
 sley_op *sley_subscription_recv(sley_subscription *s, void *buf, size_t cap)

@@ -302,9 +302,9 @@ static void report_skipped_send(const sley_op *op)
     sley_channel *c = ((const transfer *)op)->channel;
     if (!atomic_exchange(&c->reported_skip, true))
         sley_log(
-            "a send to channel %p was skipped, because its task is cancelled: if the item must "
+            "a send to channel %#zx was skipped, because its task is cancelled: if the item must "
             "not be lost, use sley_channel_try_send, sley_shield or a sley_lease_pool",
-            (void *)c);
+            (size_t)c);
 }
 
 #define TRANSFER_CLASS(op_name, op_start, op_skipped)     \

@@ -84,7 +84,7 @@ static void describe(const sley_op *op, sley__op_info *out)
 {
     const cond_wait *self = (const cond_wait *)op;
     if (self->result == SLEY__PENDING)
-        sley__op_info_add(out, "condition %p", (void *)self->child.list);
+        sley__op_info_add(out, "condition %#zx", (size_t)self->child.list);
     else
         sley__mutex_describe(op, out);
 }

@@ -357,7 +357,7 @@ bool sley_lease_try(sley_lease_pool *pool, void **out)
 
 static void lease_describe(const sley_op *op, sley__op_info *out)
 {
-    sley__op_info_add(out, "from pool %p", (void *)((const lease *)op)->pool);
+    sley__op_info_add(out, "from pool %#zx", (size_t)((const lease *)op)->pool);
 }
 
 SLEY__COLD static sley_op *refuse_lease(void)

@@ -123,7 +123,7 @@ void sley__mutex_describe(const sley_op *op, sley__op_info *out)
     const sley__mutex *self = mutex_of((sley__acquirer *)op);
     out->awaits = self;
     out->holder = &self->lock;
-    sley__op_info_add(out, "mutex %p", out->awaits);
+    sley__op_info_add(out, "mutex %#zx", (size_t)out->awaits);
 }
 
 __attribute__((noinline)) static ssize_t lock_slowly(sley_op *op, sley_loop *loop)

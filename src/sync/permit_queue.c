@@ -112,7 +112,7 @@ void sley__acquirer_cancel(sley_op *op, sley_loop *loop)
 void sley__acquirer_describe(const sley_op *op, sley__op_info *out)
 {
     const sley__acquirer *acquirer = (const sley__acquirer *)op;
-    sley__op_info_add(out, "wants %zu from queue %p", acquirer->want, (void *)acquirer->permits);
+    sley__op_info_add(out, "wants %zu from queue %#zx", acquirer->want, (size_t)acquirer->permits);
 }
 
 void sley__permit_queue_notify(sley__permit_queue *self, size_t available,

@@ -143,7 +143,7 @@ static void acquirer_unlock(sley__acquirer *acquirer) { unlock(rwlock_of(acquire
 
 static void describe(const sley_op *op, sley__op_info *out)
 {
-    sley__op_info_add(out, "lock %p", (void *)rwlock_of((const sley__acquirer *)op));
+    sley__op_info_add(out, "lock %#zx", (size_t)rwlock_of((const sley__acquirer *)op));
 }
 
 __attribute__((noinline)) static ssize_t read_slowly(sley_op *op, sley_loop *loop)

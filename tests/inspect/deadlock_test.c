@@ -66,7 +66,7 @@ static void assert_cycle_is_reported(sley_executor *other)
     cycle_end(&c);
     assert_logged_once("held up by task lock_both \"ab\"");
     assert_logged_once("held up by task lock_both \"ba\"");
-    assert_true(log_take("mutex_lock: mutex 0") > 0);
+    assert_true(log_take("mutex_lock: mutex 0x") > 0);
     assert_int_equal(log_take("deadlock:"), 0);
     log_take("");
 }
@@ -233,7 +233,7 @@ static void a_task_that_joins_itself_is_reported(void **state)
     (void)state;
     sley_future *self = sley_spawn(sley_task(join_later, &self));
     assert_reported("deadlock: a task joins itself");
-    assert_logged_once("join: future 0");
+    assert_logged_once("join: future 0x");
     log_take("");
     assert_int_equal(sley_future_stop(self), -ECANCELED);
     sley_future_release(self);

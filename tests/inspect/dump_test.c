@@ -97,7 +97,7 @@ static void dump_names_the_holder_of_a_lock(void **state)
     (void)state;
     sley_start(sley_named("first", sley_task(hold, NULL)));
     sley_start(sley_named("second", sley_task(hold, NULL)));
-    assert_has(dump_text(sley_dump), ", held by task hold \"first\" on stack 0");
+    assert_has(dump_text(sley_dump), ", held by task hold \"first\" on stack 0x");
 }
 
 static void dump_gives_addresses(void **state)

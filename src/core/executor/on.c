@@ -162,7 +162,7 @@ static void remote_describe(const sley_op *op, sley__op_info *out)
     out->home = self->caller_loop;
     out->home_body = &self->on.op;
     out->home_members = &self->proxy;
-    sley__op_info_add(out, "%p, from another executor", (const void *)self);
+    sley__op_info_add(out, "%#zx, from another executor", (size_t)self);
 }
 
 static ssize_t remote_start(sley_op *op, sley_loop *loop)
@@ -321,7 +321,7 @@ static void proxy_describe(const sley_op *op, sley__op_info *out)
 {
     const crossing *self = sley__container_of(op, crossing, proxy);
     out->is_redundant = !self->on_ended;
-    sley__op_info_add(out, "%p, still running on another executor", (const void *)self);
+    sley__op_info_add(out, "%#zx, still running on another executor", (size_t)self);
 }
 
 static ssize_t on_start(sley_op *op, sley_loop *loop)
@@ -388,7 +388,7 @@ static void on_destroy(sley_op *op)
 
 static void on_describe(const sley_op *op, sley__op_info *out)
 {
-    sley__op_info_add(out, "%p, runs on another executor", (const void *)op);
+    sley__op_info_add(out, "%#zx, runs on another executor", (size_t)op);
 }
 
 sley_op *sley_on(sley_executor *ex, sley_op *op)

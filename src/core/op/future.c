@@ -74,7 +74,7 @@ static void future_destroy(sley_op *op)
 static void future_describe(const sley_op *op, sley__op_info *out)
 {
     out->joinable = true;
-    sley__op_info_add(out, "%p", (const void *)op);
+    sley__op_info_add(out, "%#zx", (size_t)op);
 }
 
 static const sley__op_class future_class = {.name = "future",
@@ -290,7 +290,7 @@ static void join_destroy(sley_op *op)
 static void join_describe(const sley_op *op, sley__op_info *out)
 {
     out->awaits = joined_by(op);
-    sley__op_info_add(out, "future %p", out->awaits);
+    sley__op_info_add(out, "future %#zx", (size_t)out->awaits);
 }
 
 /* A join that has to wait for an op could be part of a deadlock, so it is registered. */

@@ -20,7 +20,7 @@ static void describe_scope(sley__op_info *out, const sley__scope *scope)
     out->child = scope->body;
     out->children = &scope->branch.children;
     if (scope->strand)
-        sley__op_info_add(out, "in strand %p", (void *)scope->strand);
+        sley__op_info_add(out, "in strand %#zx", (size_t)scope->strand);
     if (scope->timer)
         sley__op_info_add_alarm(out, "to be cancelled", &scope->timer->alarm);
 }
