@@ -56,8 +56,9 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c src/*.S)
 list(FILTER sources EXCLUDE REGEX "/src/platform/${other_platform}/")
 if(WIN32)
     set(SLEY_BACKENDS iocp)
-    # It needs the part of windows.h that NOUSER leaves out.
-    set_source_files_properties(src/platform/windows/io/names.c PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+    # These need the part of windows.h that NOUSER leaves out.
+    set_source_files_properties(src/platform/windows/io/names.c src/platform/windows/io/tcp_table.c
+                                PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
     set(uring "")
 elseif(SLEY_HAVE_URING)
     set(SLEY_BACKENDS io_uring epoll)

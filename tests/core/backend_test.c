@@ -153,8 +153,6 @@ static void crowd_open(void)
     for (struct member *m = crowd; m < crowd + CROWD; m++) {
         m->connection.peer = raw_connect(server.address);
         assert_int_equal(sley_await(sley_accept(server.listener, &m->connection.stream)), 0);
-        if (!HAS_POSIX) /* Under Wine a close would wait for the peer to end. */
-            assert_int_equal(sley_stream_set_linger(m->connection.stream, 1), 0);
     }
     server_close(&server);
 }

@@ -72,6 +72,20 @@ static void close_gives_the_descriptor_back_though_the_peer_stays(void **state)
     assert_int_equal(raw_end(c->peer), 0);
 }
 
+static void end_of_a_pair_that_closes_with_unread_input_still_delivers(void **state)
+{
+    (void)state;
+    sley_stream *closing, *staying;
+    assert_int_equal(sley_stream_pair(&closing, &staying), 0);
+    send_text(staying, "unread");
+    assert_int_equal(sley_await(sley_flush(staying)), 0);
+    send_text(closing, "last words");
+    sley_stream_close(closing);
+    assert_true(sley_run() >= 0);
+    assert_true(receives(staying, "last words"));
+    sley_stream_close(staying);
+}
+
 static void stream_that_reuses_a_descriptor_gets_only_its_own_input(void **state)
 {
     struct connection *c = *state;
@@ -515,6 +529,7 @@ RUN_TESTS(connection_test(peer_sees_the_close_of_an_unused_stream_without_the_lo
           connection_test(peer_sees_the_close_of_a_stream_being_read_without_the_loop_running),
           connection_test(peer_sees_the_close_while_a_duplicate_holds_the_socket),
           connection_test(close_gives_the_descriptor_back_though_the_peer_stays),
+          cmocka_unit_test(end_of_a_pair_that_closes_with_unread_input_still_delivers),
           connection_test(stream_that_reuses_a_descriptor_gets_only_its_own_input),
           connection_test(unread_input_does_not_cost_the_unsent_output),
           connection_test(input_after_the_close_does_not_cost_what_the_kernel_still_holds),

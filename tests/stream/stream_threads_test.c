@@ -15,8 +15,6 @@ static void *answer_and_close(void *arg)
     struct connection *c = arg;
     check(receives(c->stream, "question"));
     send_text(c->stream, "answer");
-    if (!HAS_POSIX) /* Under Wine the close would wait for a peer that waits for this thread. */
-        check_equal(sley_stream_set_linger(c->stream, 1), 0);
     close_stream(&c->stream);
     return NULL;
 }
@@ -179,8 +177,6 @@ static void stream_may_be_closed_after_its_thread_has_ended(void **state)
 {
     struct connection *c = *state;
     raw_send(c->peer, "hi");
-    if (!HAS_POSIX)
-        check_equal(sley_stream_set_linger(c->stream, 1), 0);
     on_another_thread(greet, c->stream);
     close_stream(&c->stream);
     assert_true(raw_receives(c->peer, "hello"));

@@ -162,8 +162,6 @@ static void *drain_to_end(void *arg)
         drain->intact = drain->intact && pattern_matches(buf, (size_t)drain->end, drain->size);
         drain->size += (size_t)drain->end;
     }
-    if (!HAS_POSIX) /* Under Wine, nothing else tells a lingering close that all has arrived. */
-        (void)shutdown(drain->fd, SHUT_WR);
     return NULL;
 }
 

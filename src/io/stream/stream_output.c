@@ -1,6 +1,7 @@
 /* A stream's output: gathers a tick's writes, and holds writers back when the peer is slow. */
 #include "io/layer/layer.h"
 #include "io/stream/writer.h"
+#include "platform/io/socket.h"
 
 #include <sley/library.h>
 
@@ -177,6 +178,8 @@ void sley__stream_sent(sley_stream *s, sley_loop *loop, size_t offered, ssize_t 
     sley__block_drop(&s->in_flight);
     if (s->error == 0)
         sley__output_account(s, loop, NULL, offered, offered, result);
+    else if (sley__tcp_resets_at_close()) /* A reset had to leave the socket open for this send. */
+        s->transport->reset(s, loop);
     sley__output_pump(s, loop);
 }
 

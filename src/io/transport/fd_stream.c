@@ -44,6 +44,15 @@ static void leave(sley__fd_stream *f, sley_loop *loop)
     sley__binding_unref(&f->stream.binding);
 }
 
+static void leave_after_input(sley__fd_stream *f, sley_loop *loop)
+{
+    if (f->linger) {
+        sley__linger_note_input(f);
+        (void)sley__linger_try_to_end(f, loop);
+    }
+    sley__binding_unref(&f->stream.binding);
+}
+
 static void on_received(sley__request *request, ssize_t result, const void *data)
 {
     sley__fd_stream *f = sley__container_of(request, sley__fd_stream, receive);
@@ -52,7 +61,7 @@ static void on_received(sley__request *request, ssize_t result, const void *data
         sley__stream_received(&f->stream, loop, data, (size_t)result);
     else
         sley__stream_receive_ended(&f->stream, loop, (int)result);
-    leave(f, loop);
+    leave_after_input(f, loop);
 }
 
 static void on_readable(sley__request *request, ssize_t result, const void *data)
@@ -64,7 +73,7 @@ static void on_readable(sley__request *request, ssize_t result, const void *data
         sley__stream_readable(&f->stream, loop, sley__linger_drains(f));
     else
         sley__stream_receive_ended(&f->stream, loop, (int)result);
-    leave(f, loop);
+    leave_after_input(f, loop);
 }
 
 static void on_sent(sley__request *request, ssize_t result, const void *data)

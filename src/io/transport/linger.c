@@ -21,6 +21,11 @@
 /* A connection that is closed as its server's grace ends has this long to deliver a last reply. */
 #define LEAST_GRACE SLEY_MS(100)
 
+/* A peer is silent once no input has come for SILENCE. Input after LONGEST_HEARING does not count.
+ */
+#define SILENCE SLEY_MS(100)
+#define LONGEST_HEARING SLEY_S(2)
+
 #define FIRST_CHECK SLEY_MS(1)
 #define LONGEST_CHECK SLEY_MS(100)
 
@@ -60,6 +65,20 @@ static bool delivered(sley__fd_stream *f)
 bool sley__linger_drains(const sley__fd_stream *f)
 {
     return sley__stream_discards_input(&f->stream) && !f->stream.shared;
+}
+
+void sley__linger_note_input(sley__fd_stream *f)
+{
+    if (f->linger == &no_linger)
+        return;
+    sley_ns elapsed = sley__clock_steady() - f->linger->began;
+    f->linger->heard_ms = (uint16_t)(earlier(elapsed, LONGEST_HEARING) / SLEY_MS(1));
+}
+
+bool sley__linger_peer_is_silent(const sley__fd_stream *f)
+{
+    const sley__linger *linger = f->linger;
+    return linger && sley__clock_steady() - linger->began >= SLEY_MS(linger->heard_ms) + SILENCE;
 }
 
 static void close_descriptor(sley__fd_stream *f, sley_loop *loop)

@@ -30,6 +30,7 @@ typedef struct sley__linger {
     sley_ns progressed; /* When `outstanding` last went down. */
     size_t outstanding; /* Unsent and unacknowledged bytes. */
     unsigned shortages; /* The process's count of them, at the last check. */
+    uint16_t heard_ms;  /* When input last came, counted from `began`. */
     bool expired;
 } sley__linger;
 
@@ -42,6 +43,12 @@ bool sley__linger_try_to_end(struct sley__fd_stream *f, sley_loop *loop);
 
 /* Whether input is to be read and discarded. */
 bool sley__linger_drains(const struct sley__fd_stream *f);
+
+/* For a stream that lingers, whenever input comes. */
+void sley__linger_note_input(struct sley__fd_stream *f);
+
+/* Whether the linger has seen no input for a while, or has given up waiting for that. */
+bool sley__linger_peer_is_silent(const struct sley__fd_stream *f);
 
 static inline bool sley__out_of_descriptors(ssize_t result)
 {

@@ -28,11 +28,23 @@ static size_t unacknowledged(const sley__fd_stream *f)
     return count > 0 ? (size_t)count : 0;
 }
 
-static bool tcp_delivered(sley__fd_stream *f)
+/* Input after the close is answered with a reset. Where that makes the peer drop what it has
+ * acknowledged but not read, a peer that is still sending is given time to finish. */
+static bool peer_has_all(const sley__fd_stream *f)
+{
+    if (sley__tcp_resets_at_close() && !sley__linger_peer_is_silent(f))
+        return false;
+    return count_unacknowledged(f) == 0;
+}
+
+static bool may_close(sley__fd_stream *f)
 {
     sley_stream *s = &f->stream;
     if (sley__stream_closed(s) && s->broken)
         return unacknowledged(f) == 0;
+    /* With no other holder, the input is nobody's and can be discarded, which avoids a reset. */
+    if (s->shared && sley__stream_discards_input(s) && sley__socket_is_last_holder(f->fd))
+        s->shared = false;
     /* The peer of a shared socket sees the end only at the last close, and may not acknowledge
      * until then. So this waits only while unread input would turn the close into a reset. */
     if (s->shared)
@@ -40,7 +52,19 @@ static bool tcp_delivered(sley__fd_stream *f)
     if (!s->output_ended)
         (void)sley__fd_stream_shutdown(s);
     s->output_ended = true;
-    return sley__stream_input_ended(s) || count_unacknowledged(f) == 0;
+    return sley__stream_input_ended(s) || peer_has_all(f);
+}
+
+/* Windows resets the connections that are still open as a process ends, so they are closed first.
+ */
+static bool tcp_delivered(sley__fd_stream *f)
+{
+    sley_stream *s = &f->stream;
+    if (f->fd >= 0 && !may_close(f))
+        return false;
+    if (s->binding.close_state == SLEY__EXITING && sley__tcp_resets_at_close())
+        sley__fd_stream_close_early(s, sley__binding_loop(&s->binding));
+    return true;
 }
 
 static void tcp_close(sley__fd_stream *f)

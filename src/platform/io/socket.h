@@ -67,11 +67,15 @@ typedef struct sley__sockets {
     int (*shutdown)(int fd, int how);
     /* Resets a TCP connection at once, even if another process holds the socket too. */
     void (*reset)(int fd);
-    bool resets_at_close; /* `reset` takes effect only once the socket is closed. */
+    /* Resets are as Windows has them: `reset` takes effect only once the socket is closed, the end
+     * of the process resets an open socket, and a reset drops the input that has not been read. */
+    bool resets_at_close;
     /* How many bytes a TCP peer has yet to acknowledge, the end of the stream counting as one; or a
      * measure of what the peer has yet to take, which falls as it takes that. 0 once the connection
      * is gone, and -ENOTSUP where the system does not tell. */
     ssize_t (*undelivered)(int fd);
+    /* Whether no other descriptor, in any process, holds the socket. NULL if that is not known. */
+    bool (*is_last_holder)(int fd);
 
     /* The rest is for Unix streams. */
     ssize_t (*send_fds)(int fd, struct iovec bytes, const int fds[], size_t count);
@@ -172,6 +176,12 @@ static inline bool sley__tcp_resets_at_close(void)
 static inline ssize_t sley__socket_undelivered(int fd)
 {
     return sley__tls.io->sockets->undelivered(fd);
+}
+
+static inline bool sley__socket_is_last_holder(int fd)
+{
+    const sley__sockets *sockets = sley__tls.io->sockets;
+    return sockets->is_last_holder && sockets->is_last_holder(fd);
 }
 
 static inline ssize_t sley__unix_send_fds(int fd, struct iovec bytes, const int fds[], size_t count)

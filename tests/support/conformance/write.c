@@ -378,8 +378,6 @@ static void writing_to_a_reader_that_has_gone_fails_without_a_signal(void **stat
 {
     struct stream_pair *p = *state;
     (void)sigpipe_is_fatal();
-    if (!HAS_POSIX) /* Under Wine the close would discard input for 30 s. */
-        (void)sley_stream_set_linger(p->reader, 1);
     close_stream(&p->reader);
     assert_true(is_broken_connection(sley_await(write_until_failure(p->writer))));
     assert_true(is_broken_connection(sley_await(sley_write(p->writer, pattern_at(0), MIB(2)))));

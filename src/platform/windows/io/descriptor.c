@@ -51,12 +51,17 @@ static int events_of(int fd, int events)
     return found;
 }
 
-ACCESS_MASK sley__access_of(HANDLE handle)
+/* All zeros on failure. */
+static PUBLIC_OBJECT_BASIC_INFORMATION object_of(HANDLE handle)
 {
     PUBLIC_OBJECT_BASIC_INFORMATION info;
     NTSTATUS status = NtQueryObject(handle, ObjectBasicInformation, &info, sizeof info, NULL);
-    return status < 0 ? 0 : info.GrantedAccess;
+    return status < 0 ? (PUBLIC_OBJECT_BASIC_INFORMATION){0} : info;
 }
+
+ACCESS_MASK sley__access_of(HANDLE handle) { return object_of(handle).GrantedAccess; }
+
+bool sley__is_last_handle(int fd) { return object_of(sley__handle_of(fd)).HandleCount == 1; }
 
 bool sley__is_directory(HANDLE handle)
 {

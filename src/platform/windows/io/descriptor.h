@@ -18,4 +18,7 @@ ACCESS_MASK sley__access_of(HANDLE handle);
 
 bool sley__is_directory(HANDLE handle);
 
+/* Whether no other handle, in any process, leads to the same object. */
+bool sley__is_last_handle(int fd);
+
 #endif

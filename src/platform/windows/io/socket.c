@@ -4,6 +4,7 @@
 #include "platform/io/parts.h"
 #include "platform/windows/io/descriptor.h"
 #include "platform/windows/io/table.h"
+#include "platform/windows/io/tcp_table.h"
 
 #include <limits.h>
 #include <mstcpip.h>
@@ -330,6 +331,7 @@ static ssize_t send_bytes(int fd, const void *data, size_t size)
 /* A listener cannot be stopped, so it gives -ENOTCONN. */
 static int shut_down(int fd, int how)
 {
+    sley__tcp_table_forget(fd);
     return sley__winsock_call(shutdown(sley__socket_of(fd), how));
 }
 
@@ -377,6 +379,7 @@ const sley__sockets sley__windows_sockets = {
     .reset = reset,
     .resets_at_close = true,
     .undelivered = sley__windows_undelivered,
+    .is_last_holder = sley__is_last_handle,
 };
 
 void sley__socket_file_remove(sley__socket_file *file) { *file = (sley__socket_file){0}; }

@@ -1,6 +1,8 @@
 /* Tells whether a TCP peer has acknowledged all that was sent, from SIO_TCP_INFO. Windows has had
- * that since version 1703 of Windows 10, and Wine lacks it. */
+ * that since version 1703 of Windows 10, and Wine lacks it. There the table of all connections
+ * tells, but only once the output has ended. */
 #include "platform/windows/io/socket.h"
+#include "platform/windows/io/tcp_table.h"
 
 #define TCP_INFO_CODE _WSAIORW(IOC_VENDOR, 39)
 
@@ -35,6 +37,7 @@ ssize_t sley__windows_undelivered(int fd)
         sley__winsock_call(WSAIoctl(sley__socket_of(fd), TCP_INFO_CODE, &version, sizeof version,
                                     &info, sizeof info, &size, NULL, NULL));
     if (status < 0)
-        return sley__socket_events(fd, 0) ? 0 : -ENOTSUP;
+        return sley__socket_events(fd, 0) || sley__tcp_table_shows_end_acknowledged(fd) ? 0
+                                                                                        : -ENOTSUP;
     return is_sending(&info) ? INT64_MAX / 2 - (ssize_t)(info.bytes_out - info.resent) : 0;
 }
