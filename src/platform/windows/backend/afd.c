@@ -3,6 +3,8 @@
 
 #include "platform/io/counters.h"
 #include "platform/windows/host/error.h"
+#include "platform/windows/io/file_time.h"
+#include "platform/windows/io/socket.h"
 
 #include <sley/watch.h>
 
@@ -82,13 +84,26 @@ int sley__afd_base_socket(SOCKET *out, SOCKET socket)
     return -ELOOP;
 }
 
+/* Wine 10 stops watching a connected UDP socket for good once an ICMP error has reached it, and
+ * keeps that error. It still looks at the socket as each poll starts, so those polls are short. */
+static int64_t timeout_for(sley__afd_poll *poll, SOCKET base)
+{
+    if (!poll->socket_type && sley__is_under_wine())
+        poll->socket_type = sley__getsockopt((int)base, SOL_SOCKET, SO_TYPE);
+    bool is_unwatched =
+        poll->socket_type == SOCK_DGRAM && sley__getsockopt((int)base, SOL_SOCKET, SO_ERROR) > 0;
+    return is_unwatched ? -SLEY_MS(5) / SLEY__FILE_TIME_NS : INT64_MAX;
+}
+
 int sley__afd_start(sley__afd_poll *poll, HANDLE afd, SOCKET base, int events)
 {
+    int64_t timeout = timeout_for(poll, base);
     *poll = (sley__afd_poll){.status.Status = (NTSTATUS)STATUS_PENDING,
-                             .query = {.timeout.QuadPart = INT64_MAX,
+                             .query = {.timeout.QuadPart = timeout,
                                        .count = 1,
                                        .socket = (HANDLE)base,
-                                       .events = AFD_LOCAL_CLOSE}};
+                                       .events = AFD_LOCAL_CLOSE},
+                             .socket_type = poll->socket_type};
     for (size_t i = 0; i < ARRAYSIZE(meanings); i++)
         if (meanings[i].events & (events | POLLERR))
             poll->query.events |= meanings[i].afd;

@@ -25,6 +25,8 @@ enum {
 
 static bool under_wine;
 
+bool sley__is_under_wine(void) { return under_wine; }
+
 static BOOL CALLBACK start_winsock(INIT_ONCE *once, void *parameter, void **context)
 {
     (void)once, (void)parameter, (void)context;

@@ -10,6 +10,9 @@
 /* Starts Winsock, the first time. If that fails, so does each later call of Winsock. */
 void sley__winsock_start(void);
 
+/* Valid once Winsock has been started. */
+bool sley__is_under_wine(void);
+
 /* Counts the call of Winsock that gave `result`. A failure becomes a negative errno. */
 static inline int sley__winsock_call(int result)
 {
