@@ -4,7 +4,6 @@
  * whole answer for one name that is no host name, as those of service discovery are not. */
 #include "query.h"
 
-#include <arpa/inet.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -47,8 +46,7 @@ static int add(sley_dns_answer *answer, sley_dns_record record, const char *text
     size_t count = answer->count;
     /* The array is full whenever its count is a power of two. */
     if ((count & (count - 1)) == 0) {
-        sley_dns_record *grown =
-            reallocarray(answer->records, count ? 2 * count : 1, sizeof record);
+        sley_dns_record *grown = realloc(answer->records, (count ? 2 * count : 1) * sizeof record);
         if (!grown)
             return ARES_ENOMEM;
         answer->records = grown;
@@ -70,7 +68,7 @@ static int add_address(sley__dns_query *q, const void *address, uint32_t ttl_s)
         memcpy(&record.addr.storage, &v6, record.addr.length = sizeof v6);
     }
     char text[INET6_ADDRSTRLEN] = "";
-    inet_ntop(record.addr.storage.ss_family, address, text, sizeof text);
+    sley__dns_format_literal(record.addr.storage.ss_family, address, text);
     return add(q->answer, record, text);
 }
 

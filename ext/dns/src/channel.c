@@ -1,12 +1,7 @@
 /* A c-ares channel whose sockets the loop watches. */
 #include "channel.h"
 
-#include "../../fork.h"
-
-#include <pthread.h>
 #include <stdlib.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 /* c-ares doubles its wait with each round. */
 enum { TRIES = 4, FIRST_WAITS_IN_TIMEOUT = 5, LONGEST_FIRST_WAIT_MS = 5000 };
@@ -56,8 +51,8 @@ static void on_ready(int fd, int events, void *arg)
         c->error = -ENOMEM;
     if (events & POLLOUT)
         note_full(c, fd, false);
-    ares_process_fd(c->ares, events & ~POLLOUT ? fd : ARES_SOCKET_BAD,
-                    events & POLLOUT ? fd : ARES_SOCKET_BAD);
+    ares_process_fd(c->ares, events & ~POLLOUT ? (ares_socket_t)fd : ARES_SOCKET_BAD,
+                    events & POLLOUT ? (ares_socket_t)fd : ARES_SOCKET_BAD);
     c->processed(c->arg);
 }
 
@@ -87,7 +82,7 @@ static int set_events(sley__dns_channel *c, int fd, int events)
 static void on_socket_state(void *arg, ares_socket_t fd, int readable, int writable)
 {
     sley__dns_channel *c = arg;
-    int status = set_events(c, fd, (readable ? POLLIN : 0) | (writable ? POLLOUT : 0));
+    int status = set_events(c, (int)fd, (readable ? POLLIN : 0) | (writable ? POLLOUT : 0));
     if (status < 0)
         c->error = status;
 }
@@ -95,8 +90,9 @@ static void on_socket_state(void *arg, ares_socket_t fd, int readable, int writa
 /* c-ares would blame the server. */
 static ssize_t noting_shortage(sley__dns_channel *c, ssize_t result)
 {
-    if (result < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS))
-        c->error = -errno;
+    int shortage = result < 0 ? sley__dns_shortage() : 0;
+    if (shortage)
+        c->error = shortage;
     return result;
 }
 
@@ -104,25 +100,23 @@ static ssize_t noting_shortage(sley__dns_channel *c, ssize_t result)
  * five must be given. */
 static ares_ssize_t send_to_server(ares_socket_t fd, const struct iovec *parts, int n, void *arg)
 {
-    struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = (size_t)n};
-    ssize_t sent = noting_shortage(arg, sendmsg(fd, &message, MSG_NOSIGNAL));
-    if (sent < 0 && errno == EAGAIN) {
-        note_full(arg, fd, true);
-        errno = EAGAIN;
+    ssize_t sent = noting_shortage(arg, sley__dns_socket_send((int)fd, parts, n));
+    if (sent < 0 && sley__dns_would_block()) {
+        note_full(arg, (int)fd, true);
+        sley__dns_pretend_to_block();
     }
     return sent;
 }
 
 static ares_socket_t open_socket(int family, int type, int protocol, void *arg)
 {
-    return (int)noting_shortage(arg,
-                                sley__open_private_socket(family, type | SOCK_NONBLOCK, protocol));
+    return (ares_socket_t)noting_shortage(arg, sley__dns_socket_open(family, type, protocol));
 }
 
 static int close_socket(ares_socket_t fd, void *arg)
 {
     (void)arg;
-    return close(fd);
+    return sley__dns_socket_close((int)fd);
 }
 
 static int connect_socket(ares_socket_t fd, const struct sockaddr *to, ares_socklen_t size,
@@ -143,25 +137,24 @@ static bool is_format_error(const unsigned char *reply, ssize_t size)
 static ares_ssize_t receive(ares_socket_t fd, void *buffer, size_t cap, int flags,
                             struct sockaddr *from, ares_socklen_t *from_size, void *arg)
 {
+    (void)flags; /* c-ares sets none. */
     sley__dns_channel *c = arg;
-    ssize_t size = noting_shortage(c, recvfrom(fd, buffer, cap, flags, from, from_size));
+    ssize_t size =
+        noting_shortage(c, sley__dns_socket_receive((int)fd, buffer, cap, from, from_size));
     if (!from || c->edns == SLEY__EDNS_OFF || !is_format_error(buffer, size))
         return size;
     c->edns = SLEY__EDNS_REFUSED;
-    errno = EAGAIN;
+    sley__dns_pretend_to_block();
     return -1;
 }
 
 /* ---- The channel ---- */
 
-static void initialise(void) { ares_library_init(ARES_LIB_INIT_ALL); }
-
 int sley__dns_channel_open(sley__dns_channel *c, sley__dns_servers *servers, sley_ns timeout)
 {
     static const struct ares_socket_functions calls = {open_socket, close_socket, connect_socket,
                                                        receive, send_to_server};
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, initialise);
+    sley__dns_start_ares();
     sley_ns wait_ms = timeout / SLEY_MS(FIRST_WAITS_IN_TIMEOUT) + 1;
     bool capped = wait_ms > LONGEST_FIRST_WAIT_MS;
     struct ares_options options = {.flags = c->edns == SLEY__EDNS_ON ? ARES_FLAG_EDNS : 0,

@@ -3,7 +3,6 @@
 
 #include "../../text.h"
 
-#include <arpa/inet.h>
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -2,15 +2,9 @@
 #ifndef SLEY_DNS_QUERY_H
 #define SLEY_DNS_QUERY_H
 
+#include "platform.h"
+
 #include <sley/dns.h>
-#include <sley/sley.h>
-
-#include <netinet/in.h>
-
-/* The calls that replace those used here are newer than Debian 12's c-ares. */
-#define CARES_NO_DEPRECATED
-#include <ares.h>
-#include <arpa/inet.h>
 
 enum { SLEY__DNS_CLASS_IN = 1 };
 #define SLEY__DNS_NO_ANSWER "no server had answered in time"
@@ -49,13 +43,5 @@ int sley__dns_conclude(sley__dns_query *q, int status);
 
 /* Adds a record as sley_dns_sim_add() describes it: 0, -ENOMEM or -EINVAL. */
 int sley__dns_add(sley__dns_query *q, const sley_dns_record *given);
-
-/* AF_INET or AF_INET6, with the bytes at the start of `*address`; AF_UNSPEC for other text. */
-static inline int sley__dns_parse_literal(const char *text, struct in6_addr *address)
-{
-    if (inet_pton(AF_INET, text, address) == 1)
-        return AF_INET;
-    return inet_pton(AF_INET6, text, address) == 1 ? AF_INET6 : AF_UNSPEC;
-}
 
 #endif
