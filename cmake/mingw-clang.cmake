@@ -37,7 +37,7 @@ set(CMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES
 add_compile_definitions("$<$<COMPILE_LANGUAGE:CXX>:_GLIBCXX_CHRONO_IO_H;consteval=constexpr>")
 set(CMAKE_EXE_LINKER_FLAGS_INIT "-fuse-ld=lld -L${sley_gcc} -static")
 
-set(CMAKE_FIND_ROOT_PATH cmocka libraries/Library nghttp2)
+set(CMAKE_FIND_ROOT_PATH cmocka libraries/Library nghttp2 c-ares libpq)
 list(TRANSFORM CMAKE_FIND_ROOT_PATH PREPEND ${SLEY_WINDOWS_TOOLS}/)
 set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
 set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)

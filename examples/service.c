@@ -22,6 +22,10 @@
 /* A note has 1,000 characters at most, and JSON writes each in up to six bytes. */
 enum { MAX_EVENT = 8192, EVENTS_KEPT = 256 };
 
+#ifndef SIGHUP
+#define SIGHUP 0 /* The system has no such signal, so the certificate is read only once. */
+#endif
+
 /* The lock keeps instances that start together from both creating the table. */
 static const char schema[] = "select pg_advisory_xact_lock(hashtext('notes'));"
                              "create table if not exists notes (id bigserial primary key,"
@@ -164,8 +168,8 @@ static ssize_t load_certificate(void *why)
 
 static ssize_t reload_on_hangup(void *hangups)
 {
-    ssize_t result;
-    while ((result = sley_await(sley_signals_wait(hangups))) >= 0) {
+    ssize_t result = 0;
+    while (hangups && (result = sley_await(sley_signals_wait(hangups))) >= 0) {
         char why[SLEY_TLS_WHY] = "";
         if (sley_await(sley_blocking(load_certificate, why)) < 0)
             complain("the old certificate stays", why);
@@ -217,7 +221,7 @@ static ssize_t serve(void *address)
     sley_web_options options = {.tls = tls, .grace = GRACE, .max_body = 16 << 10};
     ssize_t result;
     if ((result = prepare_servers()) >= 0 &&
-        (result = sley_signals_create(&hangups, (int[]){SIGHUP}, 1)) >= 0 &&
+        (SIGHUP == 0 || (result = sley_signals_create(&hangups, (int[]){SIGHUP}, 1)) >= 0) &&
         (result = sley_web_router_create(&router)) >= 0 &&
         (result = sley_listen(&listener, address, NULL)) >= 0 &&
         (result = announce(stdout, listener)) >= 0) {

@@ -56,5 +56,5 @@ unpack_source() {
     fi
     apt-get -qq source --download-only "$1"
     mkdir "$1"
-    tar --extract --strip-components=1 --directory "$1" --file "$1"_*.orig.tar.?z
+    tar --extract --strip-components=1 --directory "$1" --file "$1"_*.orig.tar.*[z2]
 }

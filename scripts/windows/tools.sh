@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Installs into FOLDER what building and testing for Windows takes: MinGW, Wine, cmocka, and the
-# libraries that those in ext/ depend on.
+# libraries that those in ext/ depend on. c-ares and libpq take minutes to build, so they are
+# installed only if `all` follows FOLDER.
 set -euo pipefail
-tools=$(realpath -m "${1:?usage: tools.sh FOLDER}")
+tools=$(realpath -m "${1:?usage: tools.sh FOLDER [all]}")
 root=$(realpath "$(dirname "$(realpath "$0")")/../..")
 source "$root/scripts/packages.sh"
 source "$root/scripts/debian.sh"
@@ -36,16 +37,45 @@ build_cmocka() {
     install -D -m 644 cmocka/include/cmocka.h root/include/cmocka.h
 }
 
+# cross_build NAME PART OPTION...: builds ./NAME with CMake, and installs its folder PART into ./root.
+cross_build() {
+    cmake -S "$1" -B "$1/build" -G Ninja --toolchain "$root/cmake/mingw-clang.cmake" \
+        -DSLEY_WINDOWS_TOOLS="$tools" -DCMAKE_C_FLAGS='-w -O1' -DCMAKE_INSTALL_PREFIX="$tools/$1" \
+        "${@:3}" >/dev/null
+    cmake --build "$1/build" >/dev/null
+    cmake --install "$1/build/$2" --prefix root >/dev/null
+}
+
 # conda-forge has no nghttp2 for Windows.
 build_nghttp2() {
     unpack_source nghttp2
-    cmake -S nghttp2 -B nghttp2/build -G Ninja --toolchain "$root/cmake/mingw-clang.cmake" \
-        -DSLEY_WINDOWS_TOOLS="$tools" -DCMAKE_C_FLAGS='-w -O1' -DCMAKE_INSTALL_PREFIX="$tools/nghttp2" \
-        -DENABLE_LIB_ONLY=ON -DENABLE_STATIC_LIB=ON -DENABLE_SHARED_LIB=OFF -DENABLE_DOC=OFF >/dev/null
-    cmake --build nghttp2/build >/dev/null
-    cmake --install nghttp2/build/lib --prefix root >/dev/null
+    cross_build nghttp2 lib -DENABLE_LIB_ONLY=ON -DENABLE_STATIC_LIB=ON -DENABLE_SHARED_LIB=OFF \
+        -DENABLE_DOC=OFF
     # Otherwise the header declares the calls as those of a DLL.
     sed -i '1i #define NGHTTP2_STATICLIB' root/include/nghttp2/nghttp2.h
+}
+
+build_c_ares() {
+    unpack_source c-ares
+    cross_build c-ares . -DCARES_STATIC=ON -DCARES_SHARED=OFF -DCARES_BUILD_TOOLS=OFF
+    sed -i '1i #define CARES_STATICLIB' root/include/ares.h
+}
+
+# From version 17, libpq cancels a statement without a thread.
+build_libpq() {
+    local gcc=("$tools"/mingw/lib/gcc/x86_64-w64-mingw32/*) name
+    local compiler="clang --target=x86_64-w64-windows-gnu --sysroot=$tools/mingw/x86_64-w64-mingw32/sysroot/usr"
+    unpack_source postgresql-17
+    for name in crypto ssl; do # The linker looks for MinGW's names.
+        ln -s "$tools/libraries/Library/lib/lib$name.lib" "lib$name.dll.a"
+    done
+    (cd postgresql-17 && ./configure --quiet --host=x86_64-w64-mingw32 --prefix="$tools/libpq" \
+        --without-icu --without-readline --without-zlib --with-ssl=openssl \
+        --with-includes="$tools/libraries/Library/include" --with-libraries="$OLDPWD" \
+        CC="$compiler" CFLAGS='-O1 -Qunused-arguments' LDFLAGS="-fuse-ld=lld -L${gcc[0]}" AR=llvm-ar)
+    make -s -j "$(nproc)" -C postgresql-17/src/interfaces/libpq install prefix="$PWD/root" COPT=-w WIN32RES= >/dev/null
+    cp postgresql-17/src/include/{postgres_ext,pg_config_ext}.h root/include
+    sed -i "/^Requires/d; s|^prefix=.*|prefix=$tools/libpq|" root/lib/pkgconfig/libpq.pc
 }
 
 need clang lld llvm cmake ninja-build patchelf pkg-config python3 xz-utils
@@ -58,3 +88,8 @@ CONDA_SUBDIR=win-64 CONDA_OVERRIDE_WIN=10 install_conda_packages "$tools/librari
 sed -i '/^Requires/d; /^Libs:/s/-lcurl .*/-lcurl/' \
     "$tools/libraries/Library/lib/pkgconfig/libcurl.pc"
 in_debian "$tools/nghttp2" amd64 build_nghttp2
+if [[ ${2:-} == all ]]; then
+    need make perl bison flex bzip2
+    release=trixie in_debian "$tools/c-ares" amd64 build_c_ares
+    release=trixie in_debian "$tools/libpq" amd64 build_libpq
+fi

@@ -4,8 +4,8 @@ set -euo pipefail
 tools=${1:?usage: wine.sh FOLDER PROGRAM [ARGUMENT...]}
 programs=$tools/wine/usr/lib/wine
 export WINEPREFIX=$tools/prefix WINEDEBUG=${WINEDEBUG:--all} LC_ALL=C.UTF-8
-# The DLLs of OpenSSL, libcurl and zlib.
-export WINEPATH=Z:$tools/libraries/Library/bin
+# The DLLs of OpenSSL, libcurl, zlib and libpq.
+export WINEPATH="Z:$tools/libraries/Library/bin;Z:$tools/libpq/bin"
 # No installers, no menu entries, and no debugger that would wait for a person after a crash.
 export WINEDLLOVERRIDES='mscoree,mshtml,winedbg.exe,winemenubuilder.exe='
 unset DISPLAY WAYLAND_DISPLAY

@@ -8,7 +8,7 @@ import unittest
 from contextlib import ExitStack
 
 from daemons import Daemon, conninfo, daemon
-from support import PATIENCE_S, command, run
+from support import PATIENCE_S, command, main, run
 
 SLEEPERS = "select count(*) from pg_stat_activity where wait_event = 'PgSleep'"
 
@@ -95,4 +95,4 @@ class PostgresTest(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    unittest.main()
+    main()

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from daemons import Daemon, certificates, conninfo, daemon
-from support import PATIENCE_S, Server, command, run, serving
+from support import PATIENCE_S, STOP_SIGNALS, Server, command, main, run, serving
 
 WAITERS = "select count(*) from pg_stat_activity where wait_event_type = 'Lock'"
 
@@ -193,7 +193,7 @@ class ServiceTest(unittest.TestCase):
     def test_a_stop_ends_subscriptions_and_lets_requests_finish(self) -> None:
         events = self.subscribe()
         connection, holder = self.start_blocked_post()
-        self.server.process.send_signal(signal.SIGTERM)
+        self.server.process.send_signal(STOP_SIGNALS[-1])
         self.assertNotIn(b"data:", events.read())  # It raises if the stream is cut short.
         self.assertRaises(ConnectionRefusedError, self.send, "GET", "/notes")
         holder.kill()
@@ -210,4 +210,4 @@ class ServiceTest(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    unittest.main()
+    main()

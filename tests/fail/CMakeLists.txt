@@ -63,10 +63,6 @@ foreach(name flow sharing threads sockets system)
     sley_add_fail_test(${name})
 endforeach()
 
-if(WIN32) # The libraries beneath the extensions have no stand-ins there.
-    return()
-endif()
-
 # The test of an extension has the stand-ins for the library beneath it.
 function(sley_add_extension_fail_test name)
     if(TARGET sley-${name})

@@ -99,6 +99,8 @@ static void over_tcp(void)
 }
 
 #define WITH_CERTIFICATES .set_up = make_certificates
-SWEEP(SCENARIO(settings, WITH_CERTIFICATES), SCENARIO(tls_1_2, WITH_CERTIFICATES),
-      SCENARIO(tls_1_3, WITH_CERTIFICATES, .sample = 7),
+/* Over TCP a client keeps a ticket for each port, and on Windows a pair of streams is TCP too. */
+SWEEP(SCENARIO(settings, WITH_CERTIFICATES),
+      SCENARIO(tls_1_2, WITH_CERTIFICATES, .keeps_memory = !HAS_POSIX),
+      SCENARIO(tls_1_3, WITH_CERTIFICATES, .sample = 7, .keeps_memory = !HAS_POSIX),
       SCENARIO(over_tcp, WITH_CERTIFICATES, .sample = 3, .keeps_memory = true))

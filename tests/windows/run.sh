@@ -5,10 +5,11 @@ root=$(realpath "$(dirname "$(realpath "$0")")/../..")
 source "$root/scripts/packages.sh"
 cd "$root"
 out=build/windows
+libraries=some
 
 # build TARGET...
 build() {
-    scripts/windows/tools.sh "$SLEY_WINDOWS_TOOLS"
+    scripts/windows/tools.sh "$SLEY_WINDOWS_TOOLS" "$libraries"
     say "building in $out"
     cmake --preset windows >/dev/null
     cmake --build "$out" --target "$@"
@@ -30,6 +31,7 @@ demo)
     scripts/windows/wine.sh "$SLEY_WINDOWS_TOOLS" "$out/examples/aggregator.exe"
     ;;
 '')
+    libraries=all
     need_servers
     build all
     run_tests || status=$?
@@ -39,7 +41,8 @@ demo)
 -*) fail "name the test programs to run, such as tcp and udp, or none for all" ;;
 *)
     names="$*"
-    [[ ! $names =~ http|redis|tls|web ]] || need_servers
+    [[ ! $names =~ dns|pg|simulated ]] || libraries=all
+    [[ ! $names =~ dns|http|pg|redis|tls|web ]] || need_servers
     build "${@/%/_test}"
     run_tests --tests-regex "^(${names// /|})(\.iocp)?$"
     ;;
