@@ -59,7 +59,7 @@ program() {
 
 exec 9>"$out/bin/lock"
 flock 9
-need gcc g++ libc6-dev cargo libevent-dev libst-dev librust-tokio-dev
+need gcc g++ libc6-dev cargo libevent-dev libpq-dev libst-dev librust-tokio-dev
 install_conda_packages "$prefix" "${conda_packages[@]}"
 install_conda_packages "$common" "${common_packages[@]}"
 
@@ -81,6 +81,7 @@ peer libevent libevent.c -l:libevent_pthreads.a -l:libevent_core.a
 peer pthreads pthreads.c
 peer curl curl.c -lcurl
 peer hiredis hiredis.c -lhiredis -luv
+peer libpq libpq.c -lpq
 peer st st.c -l:libst.a -Wl,-z,noexecstack
 peer fiber fiber.cpp -lboost_fiber -lboost_context
 program nginx copy peers/nginx.sh

@@ -10,19 +10,16 @@ if [[ -x $program && -z $(find "$here" "${borrowed[@]%/*}" "$prefix/include" -ty
     \( -name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.sh' \) -newer "$program") ]]; then
     exit
 fi
-# The shapes in C++ are a program of their own, so that the others run without a C++ runtime. The
-# counts of bench/check have no use for it.
-if [[ $meter == */meter.c ]]; then
-    "${CC:-cc}" -std=c11 -O2 -D_GNU_SOURCE -c -o "$program.o" "$meter"
-    "${CXX:-c++}" -std=c++20 -O2 -g -DNDEBUG -Wall -Wextra -fstack-clash-protection -pthread \
-        -o "$program-cpp" "$program.o" "$here/sley/coroutines.cpp" -I"$prefix/include" \
-        -L"$prefix/lib" -lsley -Wl,--enable-new-dtags,-rpath,"$prefix/lib"
-fi
 "${CC:-cc}" -std=c11 -O2 -g -DNDEBUG -D_GNU_SOURCE -Wall -Wextra -fstack-clash-protection -r \
     -o "$program.o" "$meter" "$here"/sley/*.c "${borrowed[@]}" -I"$prefix/include"
 # --with puts another build under the program, through LD_LIBRARY_PATH, to which a run path yields.
 # An older build lacks the newer calls. They are weak, so that only the rows which use them fail.
 objcopy --wildcard --weaken-symbol='sley_*' "$program.o"
-"${CC:-cc}" -pthread -o "$program" "$program.o" -L"$prefix/lib" -Wl,--no-as-needed \
-    -lsley-dns -lsley-http -lsley-redis -lsley-web -lsley-tls -lsley \
-    -Wl,--enable-new-dtags,-rpath,"$prefix/lib"
+link=(-pthread "$program.o" -L"$prefix/lib" '-Wl,--no-as-needed' -lsley-dns -lsley-http -lsley-pg
+    -lsley-redis -lsley-web -lsley-tls -lsley "-Wl,--enable-new-dtags,-rpath,$prefix/lib")
+"${CC:-cc}" -o "$program" "${link[@]}"
+# The coroutines are in a program of their own. The counts of bench/check have no use for it.
+if [[ $meter == */meter.c ]]; then
+    "${CXX:-c++}" -std=c++20 -O2 -g -DNDEBUG -Wall -Wextra -fstack-clash-protection \
+        -o "$program-cpp" "$here/sley/coroutines.cpp" -I"$prefix/include" "${link[@]}"
+fi

@@ -23,6 +23,8 @@ enum {
     PAIRS_FOR_A_PORT = 4096, /* connections to one listener, so that ports do not run out */
 };
 
+#define PG_STATEMENT "SELECT repeat('x', $1::integer)"
+
 typedef struct {
     const char *shape, *style;
     long count, size, threads;

@@ -15,7 +15,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 
 from cases import K, Load, M, Row
-from daemons import certificates, daemon
+from daemons import certificates, conninfo, daemon
 from h2load import run_h2load
 from report import Sample
 from rivals import server_arguments, time_rival
@@ -28,6 +28,7 @@ CORES = sorted(os.sched_getaffinity(0))
 # The real servers that clients talk to: their kind and their settings.
 DAEMONS = {
     "redis": ("redis", ""),
+    "pg": ("postgres", "max_connections = 200\n"),
     "dns": ("dnsmasq", "local=/test/\nhost-record=one.test,127.0.0.7\n"),
     "http": ("nginx", "server { listen 127.0.0.1:@PORT@; root .; keepalive_requests 100000000; }"),
 }
@@ -36,6 +37,15 @@ PLAIN_SHAPES = {
     "futures": "tasks",
     "channel-await": "channel",
     "shared-channel-await": "shared-channel",
+    "scope-block": "tasks",
+    "wall-sleep": "sleep",
+    "wall-timers": "timers",
+    "lease-await": "lease",
+    "read-lock-await": "read-lock",
+    "broadcast-await": "broadcast",
+    "tcp-watched": "tcp",
+    "websocket": "tcp",
+    "ops-echo": "tcp-echo",
     "task-echo": "tcp-echo",
     "handler-echo": "tcp-echo",
 }
@@ -67,13 +77,15 @@ def surroundings(row: Row) -> Iterator[None]:
         Path(str(case.count)).mkdir(exist_ok=True)
         for number in range(case.count):
             Path(f"{case.count}/{number}").touch()
+    if case.shape in ("file-copy", "web-file"):
+        Path("message.txt").write_bytes(b"x" * (case.size - 1) + b"\n")
     if case.shape not in DAEMONS:
         yield
         return
     with daemon(*DAEMONS[case.shape]) as server:
         assert server.process
         os.sched_setaffinity(server.process.pid, CORES[:1])
-        os.environ["BENCH_PORT"] = str(server.port)
+        os.environ.update(BENCH_PORT=str(server.port), BENCH_CONNINFO=conninfo(server.port))
         (server.folder / f"{case.size}.bin").write_bytes(bytes(case.size))
         yield
 
@@ -144,11 +156,10 @@ def measure(program: Program, row: Row, seconds: float, generators: Path) -> Sam
     case = row.case
     if case.shape == "library-size":
         return stripped_size(program.library) if program.library else None
-    if case.style == "coroutine":  # sley has a program in C++ for it. A peer has its usual form.
-        case = replace(case, style="usual")
-        if program.library:
-            program = replace(program, path=program.path.with_name(f"{program.path.name}-cpp"))
-        row = replace(row, case=case)
+    if case.style == "coroutine" and program.library:  # sley has a program in C++ for it.
+        program = replace(program, path=program.path.with_name(f"{program.path.name}-cpp"))
+    elif case.style == "coroutine":
+        row = replace(row, case=(case := replace(case, style="usual")))
     cores = CORES[-1:] if row.one_core else CORES[-case.threads:]
     command, usual = pinned(cores, program.path), [case.argument, str(seconds)]
     settings = {f"BENCH_{name}": str(value) for name, value in row.settings.items()}

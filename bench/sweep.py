@@ -7,7 +7,7 @@ from itertools import product
 from cases import CPU, MILLION, SERVER_CPU, WALL, Case, Groups, K, Load, M, Row
 from targets import MATCH
 
-STYLES = ["task", "handler", "thread"]
+STYLES = ["task", "handler", "coroutine", "thread"]
 MESSAGES = [1, 64, K, 16 * K, 64 * K, 256 * K, M, 16 * M]
 SOME_MESSAGES = [64, 16 * K, 256 * K, 16 * M]
 ITEMS = [1, 8, 64, 512, 4 * K]
@@ -30,7 +30,9 @@ FAMILIES = {
     "tasks": [
         *vary("post yield tasks", tens(1, 10_000)),
         *vary("cancel", tens(10, 10_000)),
-        *vary("yield own-op join", style=STYLES),
+        *vary("yield own-op join with", style=STYLES),
+        *vary("scope-block", [1, 100, 10_000]),
+        *vary("yield futures", [1000, 100_000], style=["coroutine"]),
     ],
     "combinators": [
         *vary("all-of any-of", [2, *tens(10, 10_000)]),
@@ -41,8 +43,10 @@ FAMILIES = {
     ],
     "timers": [
         *vary("timers rearm", tens(1, 100_000)),
+        *vary("wall-timers", [1, 100, 100_000]),
         *vary("sleep", tens(1, 10_000)),
-        *vary("sleep", style=STYLES),
+        *vary("wall-sleep", [100, 10_000]),
+        *vary("sleep wall-sleep", style=STYLES),
         *vary("sleep", [10_000], style=["handler"]),
     ],
     "waiters": [
@@ -50,6 +54,13 @@ FAMILIES = {
         *vary("key event cond monitor", [2, 1000, 10_000]),
         *vary("mutex", style=STYLES),
         *vary("event cond", [2], style=STYLES),
+    ],
+    "sharing": [
+        *vary("context"),
+        *vary("lease-await read-lock-await write-lock", style=STYLES),
+        *vary("write-lock", [10, 1000]),
+        *vary("broadcast-await", [10], [8], style=STYLES),
+        *vary("broadcast-await", [1, 1000, 10_000], [8]),
     ],
     "crowds": vary("yield tasks all-of sleep mutex cond", [100_000]),
     "million-tasks": COLD,
@@ -92,6 +103,8 @@ FAMILIES = {
         *vary("tcp-timeout", [100, 1000]),
         *vary("tcp", [100], [16 * K, 256 * K]),
         *vary("tcp", [1000], style=["handler"]),
+        *vary("tcp-watched", [1, 1000]),
+        *vary("ops-echo", [1, 64, 1000]),
         *vary("connect", style=STYLES),
     ],
     "local": [
@@ -105,6 +118,7 @@ FAMILIES = {
         *vary("frames", tens(100, 10_000)),
         *vary("frames", style=STYLES),
     ],
+    "layers": [*vary("layer", size=[1, *SOME_MESSAGES]), *vary("layer", style=STYLES)],
     "tls": [
         *vary("tls", size=[1, K, *SOME_MESSAGES]),
         *vary("tls", [10, 100]),
@@ -113,13 +127,16 @@ FAMILIES = {
     "udp": [
         *vary("udp", size=[1, K, 8 * K, 65_507]),
         *vary("udp", [100, 1000]),
-        *vary("udp", style=STYLES),
+        *vary("udp multicast unix-datagram", style=STYLES),
+        *vary("multicast unix-datagram", size=[K, 60 * K]),
         *vary("udp-calls", [1, 10, 100]),
     ],
     "files": [
         *vary("file-read file-write file-stream", size=[1, 4 * K, 64 * K, M, 16 * M]),
         *vary("file-read file-write", size=[4 * K], style=STYLES),
-        *vary("open stat changes"),
+        *vary("open stat", style=STYLES),
+        *vary("changes file-temp set-mode real-path"),
+        *vary("file-copy", size=[4 * K, 16 * M]),
         *vary("list", [10, 1000, 10_000]),
     ],
     "system": [
@@ -127,17 +144,23 @@ FAMILIES = {
         *vary("fd-wait watch", [1, 100, 1000]),
         *vary("process", [10]),
     ],
+    "web": [
+        *vary("web-post web-file", size=SOME_MESSAGES),
+        *vary("websocket", size=[1, 16 * K, 256 * K, M]),
+        *vary("websocket", style=STYLES),
+    ],
     "clients": [
-        *vary("http redis dns", style=STYLES),
-        *vary("http redis", size=[16 * K, M, 16 * M]),
+        *vary("http redis dns pg", style=STYLES),
+        *vary("http redis pg", size=[16 * K, M, 16 * M]),
         *vary("http dns", [10, 100]),
+        *vary("pg", [10]),
         *vary("redis", tens(100, 10_000)),
     ],
 }
 
 
 def row_of(case: Case) -> Row:
-    if case.shape == "tcp-echo":
+    if case.shape.endswith("-echo"):
         return Row(case.name, case, {SERVER_CPU: MATCH}, Load(), length=5)
     # Wall time counts only where several threads work, and can spin or sleep in turn.
     units = [CPU, WALL] if case.threads > 1 else [CPU]

@@ -8,28 +8,29 @@ __thread long thread_number;
 static __thread actor *threads_own;
 static const shape *chosen;
 
+void fail_with_result(ssize_t result)
+{
+    fprintf(stderr, "%s: %s\n", given.shape, sley_strerror(result));
+    _exit(1);
+}
+
 static void insist(ssize_t result)
 {
-    if (result < 0) {
-        fprintf(stderr, "%s: %s\n", given.shape, sley_strerror(result));
-        _exit(1);
-    }
+    if (result < 0)
+        fail_with_result(result);
 }
 
 static ssize_t await_steps(void *arg)
 {
-    actor *a = arg;
-    while ((a->last = sley_await(a->step(a))) >= 0)
-        a->turn++;
-    insist(a->last);
-    return a->last;
+    for (actor *a = arg;;)
+        end_step(a, sley_await(a->step(a)));
+    return 0;
 }
 
 static void handle_step(ssize_t result, void *arg)
 {
     actor *a = arg;
-    insist(a->last = result);
-    a->turn++;
+    end_step(a, result);
     insist(sley_start(sley_then(a->step(a), handle_step, a)));
 }
 
@@ -38,6 +39,8 @@ void launch(actor a)
     actor *copy = memcpy(zeroed(1, sizeof a), &a, sizeof a);
     if (has_style("handler"))
         insist(sley_start(sley_then(a.step(copy), handle_step, copy)));
+    else if (has_style("coroutine"))
+        launch_coroutine(copy);
     else if (has_style("thread") && !threads_own)
         threads_own = copy;
     else
@@ -119,9 +122,12 @@ static void *run_thread(void *number)
 
 void run_given_case(void)
 {
-    const shape *tables[] = {flow_shapes,   timer_shapes,    sync_shapes,    thread_shapes,
-                             stream_shapes, datagram_shapes, system_shapes,  client_shapes,
-                             server_shapes, example_shapes,  sharing_shapes, web_shapes};
+    const shape *tables[] = {flow_shapes,      timer_shapes,    sync_shapes,    thread_shapes,
+                             stream_shapes,    datagram_shapes, system_shapes,  client_shapes,
+                             server_shapes,    example_shapes,  sharing_shapes, web_shapes,
+                             web_client_shapes};
+    if (has_style("coroutine"))
+        run_typed_shape();
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
         for (chosen = tables[i]; chosen->name; chosen++) {
             if (strcmp(chosen->name, given.shape) != 0)

@@ -3,10 +3,12 @@
 
 #include <sley/dns.h>
 #include <sley/http.h>
+#include <sley/pg.h>
 #include <sley/redis.h>
 
 static char target[SLEY_ADDR_TEXT];
 static sley_redis *redis;
+static sley_pg *database;
 
 static sley_op *fetch(actor *a)
 {
@@ -35,6 +37,22 @@ static sley_op *get(actor *a)
     return sley_redis_command(redis, reply, "GET", "key");
 }
 
+static sley_op *select_text(actor *a)
+{
+    sley_pg_result *result = a->in ? a->in : (a->in = zeroed(1, sizeof *result));
+    CHECK(!a->turn || sley_pg_text(result, 0, 0)[given.size - 1] == 'x');
+    count_turn(a);
+    sley_pg_result_clear(result);
+    return sley_pg_query(database, result, PG_STATEMENT, target);
+}
+
+static void open_database(void)
+{
+    snprintf(target, sizeof target, "%ld", given.size);
+    sley_pg_options options = {.max_connections = (size_t)given.count};
+    CHECK(sley_pg_create(&database, variable("BENCH_CONNINFO"), &options) == 0);
+}
+
 static void set_url(void)
 {
     snprintf(target, sizeof target, "http://127.0.0.1:%d/%ld.bin", server_port(), given.size);
@@ -56,5 +74,6 @@ const shape client_shapes[] = {
     {"http", .once = set_url, .many = fetch},
     {"dns", .once = set_address, .many = query},
     {"redis", .once = set_key, .many = get},
+    {"pg", .once = open_database, .many = select_text},
     {0},
 };

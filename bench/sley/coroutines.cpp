@@ -1,9 +1,10 @@
-/* The shapes that coroutines of C++ take part in, as a program of its own. */
-extern "C" {
-#include "../case.h"
-}
-
+/* The style of C++ coroutines: shapes in their typed form, and a coroutine for any other's steps.
+ */
 #include <sley/sley.hpp>
+
+extern "C" {
+#include "shapes.h"
+}
 
 #include <string>
 
@@ -121,9 +122,17 @@ void run_beside_listener(coro<void> body)
     abort();
 }
 
+coro<void> await_steps(actor *a)
+{
+    for (;;)
+        end_step(a, co_await a->step(a));
+}
+
 } // namespace
 
-void run_given_case(void)
+void launch_coroutine(actor *a) { CHECK(sley::start(await_steps(a)) == 0); }
+
+void run_typed_shape(void)
 {
     const std::pair<std::string_view, coro<void> (*)()> shapes[] = {
         {"yield", yield},   {"join", join}, {"futures", futures},

@@ -1,4 +1,4 @@
-/* Shapes on UDP. Both ends are on the one thread. */
+/* Shapes on datagrams. Both ends are on the one thread. */
 #include "shapes.h"
 
 static char *message;
@@ -28,7 +28,7 @@ static sley_op *ask(actor *a)
         return sley_udp_recv(a->in, a->buffer, (size_t)given.size, NULL);
     if (a->turn)
         count_message(a->buffer, a->last);
-    return sley_udp_send(a->in, message, (size_t)given.size, NULL);
+    return sley_udp_send(a->in, message, (size_t)given.size, a->out);
 }
 
 static void udp(void)
@@ -39,6 +39,29 @@ static void udp(void)
         launch((actor){ask, .in = new_client(&server), .buffer = new_message()});
         launch(server);
     }
+}
+
+static void unix_datagrams(void)
+{
+    sley_udp *near, *far;
+    message = new_message();
+    CHECK(sley_udp_pair(&near, &far) == 0);
+    launch((actor){ask, .in = near, .buffer = new_message()});
+    launch((actor){answer, .in = far, .buffer = new_message()});
+}
+
+/* The request goes to a group on loopback, and its one member answers the sender. */
+static void multicast(void)
+{
+    sley_udp *near, *member;
+    sley_addr *group = zeroed(1, sizeof *group);
+    message = new_message();
+    CHECK(sley_udp_open(&near, "127.0.0.1:0", NULL) == 0);
+    CHECK(sley_udp_set_multicast(near, &(sley_multicast_options){.device = "lo"}) == 0);
+    CHECK(sley_udp_open(&member, "239.255.0.1:0", NULL) == 0 && sley_udp_addr(member, group) == 0);
+    CHECK(sley_udp_join(member, "239.255.0.1", "lo") == 0);
+    launch((actor){ask, .in = near, .out = group, .buffer = new_message()});
+    launch((actor){answer, .in = member, .out = zeroed(1, sizeof *group), .buffer = new_message()});
 }
 
 static bool first_byte(const void *data, size_t size, uint64_t *seq, void *unused)
@@ -84,6 +107,8 @@ static void first_socket(void)
 
 const shape datagram_shapes[] = {
     {"udp", .once = udp},
+    {"unix-datagram", .once = unix_datagrams},
+    {"multicast", .once = multicast},
     {"udp-calls", .once = udp_calls},
     {"first-socket", .first = first_socket},
     {0},

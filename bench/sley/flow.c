@@ -74,6 +74,18 @@ static sley_op *round_in_scope(const actor *a, sley_task_fn *body)
 
 static sley_op *tasks(actor *a) { return round_in_scope(a, start_and_release); }
 
+static void scope_blocks(void)
+{
+    for (sley_event gate = {0};; count_ops(given.count)) {
+        ended = 0;
+        {
+            SLEY_SCOPE;
+            start_and_release(&gate);
+        }
+        CHECK(ended == given.count);
+    }
+}
+
 static ssize_t join_and_release(sley_future *child)
 {
     ssize_t result = sley_await(sley_join(child));
@@ -223,6 +235,7 @@ const shape flow_shapes[] = {
     {"deep-scope", .one = deep_scope},
     {"deep-timeout", .one = deep_timeout},
     {"futures", .task = futures},
+    {"scope-block", .task = scope_blocks},
     {"skynet", .task = skynet},
     {"first-await", .first = first_await},
     {0},

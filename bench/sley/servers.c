@@ -232,6 +232,17 @@ static void handler_echo(void)
     }
 }
 
+static sley_op *copy_back(sley_stream *s, void *unused)
+{
+    (void)unused;
+    return sley_copy(s, s);
+}
+
+static void ops_echo(void)
+{
+    CHECK(sley_await(sley_serve_ops(listen_for_load(), copy_back, NULL, NULL)) >= 0);
+}
+
 const shape server_shapes[] = {
     {"tcp-echo", .task = tcp_echo},
     {"line-echo", .task = line_echo},
@@ -244,5 +255,6 @@ const shape server_shapes[] = {
     {"proxy", .task = proxy},
     {"task-echo", .task = task_echo},
     {"handler-echo", .task = handler_echo},
+    {"ops-echo", .task = ops_echo},
     {0},
 };

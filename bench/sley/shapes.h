@@ -26,6 +26,22 @@ extern __thread long thread_number; /* From 0. */
  * launches, and has tasks for the rest. */
 void launch(actor a);
 
+void fail_with_result(ssize_t result) __attribute__((noreturn));
+
+/* Takes the result of the actor's op, which must not have failed. */
+static inline void end_step(actor *a, ssize_t result)
+{
+    a->last = result;
+    a->turn++;
+    if (result < 0)
+        fail_with_result(result);
+}
+
+/* Only the program with coroutines.cpp has these. The second returns if the given shape has no
+ * form of its own in C++. */
+__attribute__((weak)) void launch_coroutine(actor *a);
+__attribute__((weak)) void run_typed_shape(void);
+
 /* Launches `count` actors, numbered from 0. */
 void launch_many(step_fn *step);
 
@@ -46,6 +62,10 @@ sley_listener *listen_for_load(void);
 /* Prints "ready", and serves for ever. */
 void serve_sessions(sley_serve_fn *session, void *arg);
 
+/* The web handler of a WebSocket echo. */
+struct sley_web_request;
+ssize_t echo_messages(struct sley_web_request *request, void *unused);
+
 /* 127.0.0.1 with the server's port. */
 const char *server_address(void);
 
@@ -62,6 +82,6 @@ typedef struct {
 /* One table for each file. A null name ends it. */
 extern const shape flow_shapes[], timer_shapes[], sync_shapes[], thread_shapes[], stream_shapes[],
     datagram_shapes[], system_shapes[], client_shapes[], server_shapes[], example_shapes[],
-    sharing_shapes[], web_shapes[];
+    sharing_shapes[], web_shapes[], web_client_shapes[];
 
 #endif

@@ -19,6 +19,12 @@ static void context(void)
     sley_await(sley_with(&outer_key, &value, reader));
 }
 
+static sley_op *with(actor *a)
+{
+    count_turn(a);
+    return sley_with(&outer_key, a, sley_yield());
+}
+
 /* ---- Leases ---- */
 
 static sley_lease_pool *pool;
@@ -46,6 +52,14 @@ static sley_op *lease(actor *a)
     return sley_lease(pool, &a->in);
 }
 
+static sley_op *await_lease(actor *a)
+{
+    if (a->turn)
+        sley_lease_return(pool, a->in);
+    count_turn(a);
+    return sley_lease(pool, &a->in);
+}
+
 /* ---- Reader-writer locks ---- */
 
 static sley_rwlock rwlock;
@@ -57,6 +71,24 @@ static sley_op *read_lock(actor *a)
         count_ops(1);
     }
     return sley_rwlock_read(&rwlock);
+}
+
+static sley_op *await_read_lock(actor *a)
+{
+    if (a->turn)
+        sley_rwlock_read_unlock(&rwlock);
+    count_turn(a);
+    return sley_rwlock_read(&rwlock);
+}
+
+static sley_op *hold_write_lock(actor *a)
+{
+    if (a->turn % 2)
+        return sley_yield();
+    if (a->turn)
+        sley_rwlock_write_unlock(&rwlock);
+    count_turn(a);
+    return sley_rwlock_write(&rwlock);
 }
 
 /* ---- Broadcasts. The sender counts, since it is never more than the capacity ahead. ---- */
@@ -101,10 +133,39 @@ static void join_broadcast(void)
         CHECK(sley_start(sley_task(send_numbers, NULL)) == 0);
 }
 
+static sley_op *await_number(actor *a)
+{
+    CHECK(!a->turn || a->number == a->turn - 1);
+    return sley_subscription_recv(a->in, &a->number, sizeof a->number);
+}
+
+static sley_op *send_number(actor *a)
+{
+    count_ops(a->turn ? given.count : 0);
+    a->number = a->turn;
+    return sley_broadcast_send(broadcast, &a->number, sizeof a->number);
+}
+
+static void await_broadcasts(void)
+{
+    make_broadcast();
+    for (long i = 0; i < given.count; i++) {
+        sley_subscription *s;
+        CHECK(sley_broadcast_subscribe(&s, broadcast) == 0);
+        launch((actor){await_number, .in = s});
+    }
+    launch((actor){.step = send_number});
+}
+
 const shape sharing_shapes[] = {
     {"context", .task = context},
     {"lease", .once = make_pool, .one = lease},
     {"read-lock", .one = read_lock},
     {"broadcast", .once = make_broadcast, .on_each_thread = join_broadcast},
+    {"with", .one = with},
+    {"lease-await", .once = make_pool, .one = await_lease},
+    {"read-lock-await", .one = await_read_lock},
+    {"write-lock", .many = hold_write_lock},
+    {"broadcast-await", .once = await_broadcasts},
     {0},
 };

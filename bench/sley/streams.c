@@ -67,6 +67,35 @@ static pair tls_pair(void)
     return p;
 }
 
+/* A layer that only copies, so that the cost is sley's. */
+static ssize_t decode(sley_layer *layer, void *unused, void *out, size_t room)
+{
+    (void)unused;
+    const void *in;
+    size_t size = sley_layer_peek(layer, &in);
+    if (size == 0)
+        return -EAGAIN;
+    size = size < room ? size : room;
+    memcpy(out, in, size);
+    sley_layer_consume(layer, size);
+    return (ssize_t)size;
+}
+
+static int encode(sley_layer *layer, void *unused, const void *data, size_t size)
+{
+    (void)unused;
+    return sley_layer_emit(layer, data, size);
+}
+
+static pair layered_pair(void)
+{
+    static const sley_layer_class copier = {.decode = decode, .encode = encode};
+    pair p = tcp_pair();
+    CHECK(sley_stream_push_layer(p.client, &copier, NULL) == 0);
+    CHECK(sley_stream_push_layer(p.server, &copier, NULL) == 0);
+    return p;
+}
+
 /* ---- Round trips ---- */
 
 static sley_op *read_whole(actor *a)
@@ -124,8 +153,17 @@ static void round_trips(pair connect(void))
     free(pairs);
 }
 
+static pair watched_pair(void)
+{
+    pair p = tcp_pair();
+    CHECK(sley_start(sley_peer_gone(p.server)) == 0);
+    return p;
+}
+
+static void tcp_watched(void) { round_trips(watched_pair); }
 static void tcp(void) { round_trips(tcp_pair); }
 static void unix_stream(void) { round_trips(unix_pair); }
+static void layer(void) { round_trips(layered_pair); }
 static void tls(void) { round_trips(tls_pair); }
 
 static void tcp_timeout(void)
@@ -292,6 +330,8 @@ const shape stream_shapes[] = {
     {"unix", .once = unix_stream},
     {"pipe", .once = pipes},
     {"tls", .once = tls},
+    {"layer", .once = layer},
+    {"tcp-watched", .once = tcp_watched},
     {"tcp-timeout", .once = tcp_timeout},
     {"until", .once = until},
     {"writev", .once = gather},

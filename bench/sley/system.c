@@ -60,6 +60,37 @@ static sley_op *stat_path(actor *a)
     return sley_path_stat("data", &info);
 }
 
+static sley_op *copy_file(actor *a)
+{
+    CHECK(!a->turn || a->last == given.size);
+    count_turn(a);
+    return sley_path_copy("message.txt", "copy", 0);
+}
+
+static sley_op *make_and_remove(actor *a)
+{
+    static char *path;
+    if (a->turn % 3)
+        return a->turn % 3 == 1 ? sley_file_close(file) : sley_path_remove(path);
+    count_turn(a);
+    free(path);
+    return sley_file_open_temp(&file, &path, ".", NULL);
+}
+
+static sley_op *set_mode(actor *a)
+{
+    count_turn(a);
+    return sley_path_set_mode("data", 0644);
+}
+
+static sley_op *real_path(actor *a)
+{
+    static char *path;
+    count_turn(a);
+    free(path);
+    return sley_path_real(&path, "data");
+}
+
 static sley_op *list_folder(actor *a)
 {
     static sley_dir_entry *entries;
@@ -148,6 +179,10 @@ const shape system_shapes[] = {
     {"file-stream", .once = open_data, .one = stream_piece},
     {"open", .one = open_and_close},
     {"stat", .one = stat_path},
+    {"file-copy", .one = copy_file},
+    {"file-temp", .one = make_and_remove},
+    {"set-mode", .one = set_mode},
+    {"real-path", .one = real_path},
     {"list", .one = list_folder},
     {"changes", .once = open_data, .one = await_change},
     {"process", .many = run_process},

@@ -9,6 +9,21 @@ static sley_op *sleep_1ms(actor *a)
     return sley_sleep(SLEY_MS(1));
 }
 
+static sley_op *sleep_by_wall(actor *a)
+{
+    count_turn(a);
+    return sley_sleep_until_wall(sley_wall_now() + SLEY_MS(1));
+}
+
+static sley_ns (*read_clock)(void) = sley_now;
+static size_t (*expire_at)(sley_timer *timer, sley_ns time) = sley_timer_expires_at;
+
+static void use_wall_clock(void)
+{
+    read_clock = sley_wall_now;
+    expire_at = sley_timer_expires_at_wall;
+}
+
 static void on_cancelled(ssize_t result, void *unused)
 {
     (void)unused;
@@ -22,14 +37,14 @@ static sley_timer *timers_of(actor *a)
 
 static void arm(sley_timer *timer, sley_ns now)
 {
-    sley_timer_expires_at(timer, now + SLEY_US(far_delay_us()));
+    expire_at(timer, now + SLEY_US(far_delay_us()));
     CHECK(sley_start(sley_then(sley_timer_wait(timer), on_cancelled, NULL)) == 0);
 }
 
 static sley_op *arm_and_cancel(actor *a)
 {
     sley_timer *timers = timers_of(a);
-    sley_ns now = sley_now();
+    sley_ns now = read_clock();
     CHECK(ended == a->turn * given.count);
     count_ops(a->turn ? given.count : 0);
     for (long i = 0; i < given.count; i++)
@@ -137,6 +152,8 @@ static void race_any(void)
 const shape timer_shapes[] = {
     {"sleep", .many = sleep_1ms},
     {"timers", .one = arm_and_cancel},
+    {"wall-sleep", .many = sleep_by_wall},
+    {"wall-timers", .once = use_wall_clock, .one = arm_and_cancel},
     {"rearm", .one = rearm},
     {"timer-fire", .once = timer_fire},
     {"timer-late", .task = timer_late},

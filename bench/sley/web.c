@@ -20,7 +20,7 @@ static ssize_t echo(sley_ws *ws, void *unused)
     return result;
 }
 
-static ssize_t upgrade(sley_web_request *request, void *unused)
+ssize_t echo_messages(sley_web_request *request, void *unused)
 {
     return sley_await(sley_ws_serve(request, echo, unused, NULL));
 }
@@ -30,7 +30,7 @@ static void web_server(void)
     sley_web_router *router;
     CHECK(sley_web_router_create(&router) == 0);
     CHECK(sley_web_route(router, "GET /", hello, NULL) == 0);
-    CHECK(sley_web_route(router, "GET /ws", upgrade, NULL) == 0);
+    CHECK(sley_web_route(router, "GET /ws", echo_messages, NULL) == 0);
     sley_web_options options = {.executor = given.threads > 1 ? new_pool(given.threads) : NULL};
     CHECK(sley_await(sley_web_serve(listen_for_load(), sley_web_dispatch, router, &options)) >= 0);
 }

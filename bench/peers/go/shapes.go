@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"reflect"
 	"runtime"
 	"slices"
@@ -436,8 +437,11 @@ func tcpPair() (near, far net.Conn) {
 	return
 }
 
-func unixPair() (near, far net.Conn) {
-	ends := must(syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0))
+func unixPair() (near, far net.Conn)     { return unixPairOf(syscall.SOCK_STREAM) }
+func datagramPair() (near, far net.Conn) { return unixPairOf(syscall.SOCK_DGRAM) }
+
+func unixPairOf(kind int) (near, far net.Conn) {
+	ends := must(syscall.Socketpair(syscall.AF_UNIX, kind, 0))
 	open := func(fd int) net.Conn { return must(net.FileConn(os.NewFile(uintptr(fd), ""))) }
 	return open(ends[0]), open(ends[1])
 }
@@ -530,6 +534,30 @@ func gatheringPair() (near, far net.Conn) {
 	return halves{near}, halves{far}
 }
 
+// Copies what passes it, as a transformation must.
+type layered struct {
+	net.Conn
+	in, out []byte
+}
+
+func (l layered) Read(data []byte) (int, error) {
+	n, err := l.Conn.Read(l.in[:min(len(data), piece)])
+	return copy(data, l.in[:n]), err
+}
+
+func (l layered) Write(data []byte) (int, error) {
+	for rest := data; len(rest) > 0; {
+		rest = rest[must(l.Conn.Write(l.out[:copy(l.out, rest)])):]
+	}
+	return len(data), nil
+}
+
+func layeredPair() (near, far net.Conn) {
+	wrap := func(c net.Conn) net.Conn { return layered{c, make([]byte, piece), make([]byte, piece)} }
+	near, far = tcpPair()
+	return wrap(near), wrap(far)
+}
+
 func relayedPair() (near, far net.Conn) {
 	near, front := tcpPair()
 	back, far := tcpPair()
@@ -616,14 +644,32 @@ func frames() {
 	}, 4)
 }
 
+func answerDatagrams(far *net.UDPConn) {
+	for buffer := make([]byte, size); ; {
+		n, from, _ := far.ReadFromUDPAddrPort(buffer)
+		must(far.WriteToUDPAddrPort(buffer[:n], from))
+	}
+}
+
+// The standard library would open the member on every interface.
+func multicast() {
+	group, loopback := [4]byte{239, 255, 0, 1}, [4]byte{127, 0, 0, 1}
+	fd := must(syscall.Socket(syscall.AF_INET, syscall.SOCK_DGRAM, 0))
+	check(syscall.Bind(fd, &syscall.SockaddrInet4{Addr: group}) == nil)
+	membership := syscall.IPMreq{Multiaddr: group, Interface: loopback}
+	check(syscall.SetsockoptIPMreq(fd, syscall.IPPROTO_IP, syscall.IP_ADD_MEMBERSHIP, &membership) == nil)
+	member := must(net.FilePacketConn(os.NewFile(uintptr(fd), ""))).(*net.UDPConn)
+	go answerDatagrams(member)
+	near := must(net.ListenUDP("udp4", &net.UDPAddr{IP: loopback[:]})) // So it sends through lo.
+	for next, to := whole(near), member.LocalAddr().(*net.UDPAddr).AddrPort(); ; {
+		must(near.WriteToUDPAddrPort(message, to))
+		countMessage(next())
+	}
+}
+
 func udpClient() net.Conn {
 	far := must(net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))
-	go func() {
-		for buffer := make([]byte, size); ; {
-			n, from, _ := far.ReadFromUDPAddrPort(buffer)
-			must(far.WriteToUDPAddrPort(buffer[:n], from))
-		}
-	}()
+	go answerDatagrams(far)
 	return must(net.Dial("udp4", far.LocalAddr().String()))
 }
 
@@ -662,6 +708,20 @@ func fileStream() {
 		file.Close()
 	}
 }
+
+// As sley's: whole or not at all, even after a crash.
+func copyFile() {
+	from, to := must(os.Open("message.txt")), must(os.CreateTemp(".", ""))
+	check(must(io.Copy(to, from)) == int64(size) && to.Sync() == nil)
+	check(from.Close() == nil && to.Close() == nil && os.Rename(to.Name(), "copy") == nil)
+}
+
+func makeAndRemove() {
+	file := must(os.CreateTemp(".", ""))
+	check(file.Close() == nil && os.Remove(file.Name()) == nil)
+}
+
+func realPath() { must(filepath.EvalSymlinks(must(filepath.Abs("data")))) }
 
 func awaitSignal() {
 	caught := make(chan os.Signal, 1)
@@ -719,6 +779,8 @@ var shapes = map[string]func(){
 	"rearm":           rearm,
 	"mutex":           func() { hold(new(sync.Mutex)) },
 	"context":         readContext,
+	"with":            with,
+	"write-lock":      func() { hold(new(sync.RWMutex)) },
 	"semaphore":       func() { hold(make(semaphore, units)) },
 	"key":             meet,
 	"event":           meet,
@@ -733,6 +795,7 @@ var shapes = map[string]func(){
 	"copy":            func() { roundTrips(relayedPair, whole) },
 	"unix":            func() { roundTrips(unixPair, whole) },
 	"tls":             func() { roundTrips(tlsPair, whole) },
+	"layer":           func() { roundTrips(layeredPair, whole) },
 	"pipe":            pipes,
 	"pass-fd":         descriptors,
 	"flood":           flood,
@@ -740,12 +803,18 @@ var shapes = map[string]func(){
 	"connect":         func() { reconnect(false) },
 	"handshake":       func() { reconnect(true) },
 	"udp":             udp,
+	"unix-datagram":   func() { roundTrips(datagramPair, whole) },
+	"multicast":       multicast,
 	"udp-calls":       udpCalls,
 	"file-read":       func() { pieces((*os.File).ReadAt) },
 	"file-write":      func() { pieces((*os.File).WriteAt) },
 	"file-stream":     fileStream,
 	"open":            func() { repeat(1, func() { must(os.Open("data")).Close() }) },
 	"stat":            func() { repeat(1, func() { must(os.Stat("data")) }) },
+	"file-copy":       func() { repeat(1, copyFile) },
+	"file-temp":       func() { repeat(1, makeAndRemove) },
+	"set-mode":        func() { repeat(1, func() { check(os.Chmod("data", 0o644) == nil) }) },
+	"real-path":       func() { repeat(1, realPath) },
 	"list":            func() { repeat(count, func() { must(os.ReadDir(strconv.Itoa(count))) }) },
 	"process":         func() { many(func() { check(exec.Command("/bin/true").Run() == nil) }) },
 	"signal":          awaitSignal,
@@ -761,6 +830,8 @@ var shapes = map[string]func(){
 	"udp-echo":        serveUDP,
 	"http-server":     serveHTTP,
 	"http2-server":    serveHTTP,
+	"web-post":        webPost,
+	"web-file":        webFile,
 	"aggregator":      serveAggregator,
 }
 

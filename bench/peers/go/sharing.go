@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"runtime"
 	"sync"
 )
 
@@ -16,6 +17,15 @@ func readContext() {
 	for ; ; ops.add(1) {
 		check(ctx.Value(outerKey{}).(*int) == value)
 	}
+}
+
+var newest context.Context
+
+func with() {
+	repeat(1, func() {
+		newest = context.WithValue(context.Background(), outerKey{}, &ops)
+		runtime.Gosched()
+	})
 }
 
 // A channel of ready items is the lightest bounded pool.
