@@ -8,11 +8,6 @@
 /* Longer than the coarse clock takes to change. */
 #define COARSE_LAG SLEY_MS(25)
 
-/* Once more than DENSE alarms have expired together, the thread may wake up to COALESCE late, so
- * that the next wake-up also finds several. */
-#define COALESCE SLEY_US(100)
-enum { DENSE = 4 };
-
 /* A backlog rings in parts, which lets I/O in and keeps what each part wakes in the cache. */
 enum { MOST_IN_A_TICK = 512 };
 
@@ -24,8 +19,10 @@ SLEY__INLINE void add(sley__alarm *alarm, sley_loop *loop, sley_ns deadline, sle
     sley__alarms *alarms = &loop->alarms;
     alarm->deadline = deadline > 0 ? deadline : 0;
     alarm->ring = ring;
-    if (deadline < alarms->none_until)
+    if (deadline < alarms->none_until) {
         alarms->coarse_stamp = 0;
+        sley__coalescing_note_alarm(&alarms->coalescing, deadline);
+    }
     sley__wheel_add(&alarms->wheel, alarm);
     if (sley__unlikely(loop->in_host))
         sley__embed_wake_by(loop, alarm->deadline);
@@ -68,21 +65,11 @@ void sley__alarm_remove(sley__alarm *alarm, sley_loop *loop)
     sley__wheel_remove(&loop->alarms.wheel, alarm);
 }
 
-/* A long sleep is extended by more than a short one. So of two groups of periodic sleepers that
- * wake soon after one another, the first is held back until the second has caught up with it. */
-static sley_ns delay_after(sley_ns sleep)
-{
-    enum { SHARE = 8 };
-    return sleep <= 0 ? 0 : sleep < SHARE * COALESCE ? sleep / SHARE : COALESCE;
-}
-
 sley_ns sley__alarms_next(const sley__alarms *alarms)
 {
     sley_ns next = sley__wheel_next(&alarms->wheel);
-    if (!alarms->dense || next <= alarms->checked_at)
-        return next;
-    next = sley__ns_add(next, delay_after(next - alarms->checked_at));
-    return next > alarms->no_wake_up_until ? next : alarms->no_wake_up_until;
+    return next <= alarms->checked_at ? next
+                                      : sley__coalescing_wake_time(&alarms->coalescing, next);
 }
 
 __attribute__((noinline)) static void expire(sley_loop *loop)
@@ -92,9 +79,7 @@ __attribute__((noinline)) static void expire(sley_loop *loop)
     size_t most = loop->goal == SLEY__GOAL_POLL ? SIZE_MAX : MOST_IN_A_TICK;
     size_t count = sley__wheel_expire(&alarms->wheel, now, most);
     if (count > 0)
-        alarms->dense = count > DENSE;
-    if (count > DENSE)
-        alarms->no_wake_up_until = now + COALESCE - delay_after(now - alarms->checked_at);
+        sley__coalescing_note_expiry(&alarms->coalescing, &alarms->wheel, now, count);
     alarms->checked_at = now;
     alarms->none_until = now + COARSE_LAG;
     alarms->coarse_stamp = sley__wheel_next(&alarms->wheel) >= alarms->none_until ? coarse : 0;

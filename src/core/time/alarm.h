@@ -2,16 +2,15 @@
 #ifndef SLEY_CORE_TIME_ALARM_H
 #define SLEY_CORE_TIME_ALARM_H
 
-#include "core/time/wheel.h"
+#include "core/time/coalescing.h"
 #include "platform/io/clock.h"
 
 typedef struct sley__alarms {
     /* The last tick found no deadline before `none_until`. So no alarm is due for as long as the
      * coarse clock still reads `coarse_stamp`, which is 0 if that is not known. */
     sley_ns coarse_stamp, none_until;
-    /* While alarms are dense, they share wake-ups: see sley__alarms_next(). */
-    bool dense;
-    sley_ns checked_at, no_wake_up_until;
+    sley_ns checked_at;
+    sley__coalescing coalescing;
     sley__wheel wheel;
 } sley__alarms;
 

@@ -5,15 +5,17 @@
 
 #include <stdlib.h>
 
-/* While there are alarms, the back end's wall timer is set no later than the first, or
+/* While there are alarms, the back end's wall timer is set for the first or earlier, or
  * `ring` or `retry` is going to set it. */
 typedef struct sley__wall {
     sley_loop *loop;
     sley__request timer;
     sley_ns timer_set_for;
-    /* These two are on the steady clock. */
+    /* These three are on the steady clock. */
     sley__alarm ring;  /* Rings the alarms that have expired, once the tick's jobs have run. */
     sley__alarm retry; /* For when the timer could not be set again. */
+    sley__alarm stop;  /* Cancels the timer, once there has been no alarm for a while. */
+    sley__coalescing coalescing;
     sley__wheel wheel;
 } wall;
 
@@ -22,10 +24,11 @@ static void on_timer(sley__request *request, ssize_t result, const void *data);
 static int wake_by(wall *self, sley_ns utc)
 {
     bool active = sley__request_active(&self->timer);
-    if (active && self->timer_set_for <= utc)
+    sley_ns next = active ? utc : sley__wheel_next(&self->wheel);
+    sley_ns time = sley__coalescing_wake_time(&self->coalescing, utc < next ? utc : next);
+    if (active && self->timer_set_for <= time)
         return 0;
-    sley_ns next = sley__wheel_next(&self->wheel);
-    self->timer_set_for = active || utc < next ? utc : next;
+    self->timer_set_for = time;
     return sley__backend_wall_timer(self->loop->backend, &self->timer, self->timer_set_for,
                                     on_timer);
 }
@@ -54,7 +57,10 @@ static void ring_due(sley__alarm *ring, sley_loop *loop)
 static void expire_due(sley__alarm *retry, sley_loop *loop)
 {
     wall *self = sley__container_of(retry, wall, retry);
-    sley__wheel_expire(&self->wheel, catch_up(self), SIZE_MAX);
+    sley_ns now = catch_up(self);
+    size_t count = sley__wheel_expire(&self->wheel, now, SIZE_MAX);
+    if (count > 0)
+        sley__coalescing_note_expiry(&self->coalescing, &self->wheel, now, count);
     if (!sley__alarm_is_set(&self->ring))
         sley__alarm_set_due(&self->ring, loop, ring_due);
 }
@@ -83,6 +89,7 @@ static void add(wall *self, sley__alarm *alarm, sley_ns utc)
     if (utc < self->wheel.cursor)
         catch_up(self);
     alarm->deadline = utc;
+    sley__coalescing_note_alarm(&self->coalescing, utc);
     sley__wheel_add(&self->wheel, alarm);
 }
 
@@ -104,13 +111,21 @@ void sley__wall_move(sley__alarm *alarm, sley_loop *loop, sley_ns utc)
     (void)wake_by(loop->wall, utc);
 }
 
+static void stop_if_unused(sley__alarm *stop, sley_loop *loop)
+{
+    wall *self = sley__container_of(stop, wall, stop);
+    if (self->wheel.count == 0)
+        sley__backend_cancel(loop->backend, &self->timer);
+}
+
+/* The timer is left running for a moment, since setting it again takes system calls. */
 void sley__wall_remove(sley__alarm *alarm, sley_loop *loop)
 {
     wall *self = loop->wall;
     alarm->ring = NULL;
     sley__wheel_remove(&self->wheel, alarm);
-    if (self->wheel.count == 0)
-        sley__backend_cancel(loop->backend, &self->timer);
+    if (self->wheel.count == 0 && !sley__alarm_is_set(&self->stop))
+        sley__alarm_set_after(&self->stop, loop, SLEY_MS(50), stop_if_unused);
 }
 
 void sley__wall_forget(sley_loop *loop)
@@ -118,7 +133,7 @@ void sley__wall_forget(sley_loop *loop)
     if (!loop->wall)
         return;
     sley__wheel_forget(&loop->wall->wheel);
-    loop->wall->ring = loop->wall->retry = (sley__alarm){0};
+    loop->wall->ring = loop->wall->retry = loop->wall->stop = (sley__alarm){0};
 }
 
 void sley__wall_close(sley_loop *loop)
@@ -128,6 +143,7 @@ void sley__wall_close(sley_loop *loop)
         return;
     sley__alarm_clear(&self->ring, loop);
     sley__alarm_clear(&self->retry, loop);
+    sley__alarm_clear(&self->stop, loop);
     sley__backend_cancel(loop->backend, &self->timer);
     free(self);
     loop->wall = NULL;
