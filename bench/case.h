@@ -77,8 +77,8 @@ static inline void *zeroed(long count, size_t size)
     return memory;
 }
 
-/* One line of the given size. A large one begins a page: the kernel copies a file's pages into any
- * other place up to four times more slowly. */
+/* One line of the given size. A large one begins a page: on some processors, the kernel copies to
+ * where malloc would put it up to eight times more slowly. */
 static inline char *new_message(void)
 {
     size_t size = (size_t)given.size, unit = size < PAGE ? 16 : PAGE;

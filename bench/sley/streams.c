@@ -138,7 +138,7 @@ static sley_op *answer(actor *a) { return a->turn % 2 ? transmit(a->out, a->buff
 static void launch_end(step_fn *step, sley_stream *in, sley_stream *out)
 {
     message = message ? message : new_message();
-    launch((actor){step, .in = in, .out = out, .buffer = zeroed(given.size, 1)});
+    launch((actor){step, .in = in, .out = out, .buffer = new_message()});
 }
 
 static void round_trips(pair connect(void))

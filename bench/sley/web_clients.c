@@ -45,7 +45,7 @@ static void launch_client(const char *address)
 {
     sley_stream *s;
     CHECK(sley_await(sley_connect(&s, address, NULL)) == 0);
-    launch((actor){ask, .in = s, .buffer = zeroed(given.size, 1)});
+    launch((actor){ask, .in = s, .buffer = new_message()});
 }
 
 static ssize_t echo_body(sley_web_request *req, void *unused)

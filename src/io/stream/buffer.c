@@ -13,11 +13,18 @@ enum { BULK_SIZE = 8 * 1024 };
 /* The same holds for one that begins with as much as a receive or a TLS record can carry. */
 enum { FULL_PIECE = 16 * 1024 };
 
-static bool move_to_new_block(sley__buffer *buffer, size_t capacity)
+static sley__block *allocate_block(size_t capacity)
 {
     size_t size = sizeof(sley__block) + capacity;
-    sley__block *block =
-        capacity >= SLEY__BULK_CAPACITY ? sley__bulk_alloc(size) : sley__record_alloc(size);
+    if (capacity < SLEY__BULK_CAPACITY)
+        return sley__record_alloc(size);
+    char *memory = sley__bulk_alloc(SLEY__BULK_OFFSET + size);
+    return memory ? (void *)(memory + SLEY__BULK_OFFSET) : NULL;
+}
+
+static bool move_to_new_block(sley__buffer *buffer, size_t capacity)
+{
+    sley__block *block = allocate_block(capacity);
     if (!block)
         return false;
     block->capacity = capacity;

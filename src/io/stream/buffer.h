@@ -21,6 +21,11 @@ typedef struct sley__block {
  * time. */
 enum { SLEY__BULK_CAPACITY = 80 * 1024 };
 
+/* Bulk memory begins a page, and its block begins this much later. The kernel's pages and malloc's
+ * large blocks have their data at or just past the start of a page. Some processors take up to
+ * thirty times as long to copy to a place that is only a few bytes further into its page. */
+enum { SLEY__BULK_OFFSET = 512 - offsetof(sley__block, bytes) };
+
 /* Empty when zeroed. */
 typedef struct sley__buffer {
     sley__block *block; /* NULL if and only if the size is 0, except after a reserve. */
@@ -43,7 +48,7 @@ static inline void sley__block_drop(sley__block **holder)
         return;
     size_t size = sizeof *block + block->capacity;
     if (sley__unlikely(block->capacity >= SLEY__BULK_CAPACITY))
-        sley__bulk_free(block, size);
+        sley__bulk_free((char *)block - SLEY__BULK_OFFSET, SLEY__BULK_OFFSET + size);
     else
         sley__record_free(block, size);
 }
