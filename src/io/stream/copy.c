@@ -231,12 +231,12 @@ static ssize_t copy_in_kernel(copy *c)
 
 static ssize_t copy_all(copy *c)
 {
+    /* Of a file, a stated size says at once that much is to come. */
+    if (sley__stream_is_file(c->from) && c->most != SIZE_MAX)
+        c->bulk = c->most < BULK ? 0 : BULK;
     while (c->copied < c->most) {
-        ssize_t result = copy_piece(c);
-        if (result <= 0)
-            return result;
-        result = c->bulk >= BULK && !c->buffered_only ? copy_in_kernel(c) : 0;
-        if (result < 0)
+        ssize_t result = c->bulk >= BULK && !c->buffered_only ? copy_in_kernel(c) : 0;
+        if (result < 0 || (c->copied < c->most && (result = copy_piece(c)) <= 0))
             return result;
     }
     return 0;

@@ -77,7 +77,9 @@ static ssize_t pull_to_buffer(sley_stream *s, sley_loop *loop, const sley__reade
     sley__buffer *input = &s->input;
     size_t size = piece_size(s, r);
     size_t room = sley__buffer_room(input);
-    if (room >= SLEY__HIGH_WATER_MARK && room < size)
+    bool fits_rest = input->size >= SLEY__HIGH_WATER_MARK && input->size < r->size &&
+                     room >= r->size - input->size;
+    if (room < size && (room >= SLEY__HIGH_WATER_MARK || fits_rest))
         size = room;
     if (!sley__buffer_reserve(input, size))
         return -ENOMEM;

@@ -132,11 +132,24 @@ ssize_t sley__reader_take_end(sley_stream *s, sley_loop *loop, const sley__reade
     return s->layers ? sley__reader_take_decoded(s, loop, r) : take_rest(s, r, s->error);
 }
 
+/* Doubling would copy a large read's bytes over and over. The room still grows with what has come,
+ * so a peer that only promises much has little reserved. If this fails, the decoding tries for
+ * less. */
+static void reserve_for_large_read(sley_stream *s, const sley__reader *r)
+{
+    sley__buffer *input = &s->input;
+    if (input->size < SLEY__HIGH_WATER_MARK || sley__buffer_room(input) >= SLEY_LAYER_PIECE)
+        return;
+    size_t shortfall = sley__reader_shortfall(s, r), most = 7 * input->size;
+    (void)sley__buffer_reserve(input, (shortfall < most ? shortfall : most) + SLEY_LAYER_PIECE);
+}
+
 ssize_t sley__reader_take_decoded(sley_stream *s, sley_loop *loop, const sley__reader *r)
 {
     bool direct = r->kind == SLEY__READ_SOME && r->size >= DIRECT_DECODE;
     ssize_t result;
     do {
+        reserve_for_large_read(s, r);
         ssize_t count = sley__layers_decode(s, loop, direct ? r->target : NULL, r->size);
         if (count <= 0)
             return count == -EAGAIN ? SLEY__PENDING : take_rest(s, r, (int)count);
