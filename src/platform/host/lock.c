@@ -3,7 +3,7 @@
 
 #include "platform/host/thread.h"
 
-enum { SPINS = 100, YIELDS = 200 };
+enum { FIRST_SPINS = 8, SPINS = 100, YIELDS = 200 };
 
 void sley__back_off(unsigned tries)
 {
@@ -13,14 +13,18 @@ void sley__back_off(unsigned tries)
         sley__thread_yield(tries >= YIELDS);
 }
 
+/* Each look takes the cache line from the holder, so the spin between two looks doubles. */
 uintptr_t sley__lock_contend(sley__lock *lock)
 {
-    for (unsigned tries = 0;; tries++) {
+    for (unsigned tries = 0;;) {
         uintptr_t bits = atomic_load_explicit(lock, memory_order_relaxed);
         if (!(bits & SLEY__LOCKED) &&
             atomic_compare_exchange_weak_explicit(lock, &bits, bits | SLEY__LOCKED,
                                                   memory_order_acquire, memory_order_relaxed))
             return bits;
-        sley__back_off(tries);
+        unsigned next_look = 2 * tries + FIRST_SPINS;
+        do
+            sley__back_off(tries++);
+        while (tries < next_look && tries < SPINS);
     }
 }
