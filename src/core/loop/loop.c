@@ -140,7 +140,8 @@ int sley_loop_open(const sley_loop_options *options)
     return 0;
 }
 
-sley_loop *sley_this_loop(void)
+/* Not inlined, or each caller that is flattened would carry all that opens a loop. */
+__attribute__((noinline)) sley_loop *sley_this_loop(void)
 {
     if (!sley__tls.loop)
         sley_loop_open(NULL);
