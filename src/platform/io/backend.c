@@ -33,8 +33,9 @@ int sley__backend_open_notifier(sley__backend *backend, struct sley__notifier **
     return status;
 }
 
-static void tell_loop(const sley__backend *backend)
+static void note_work(sley__backend *backend)
 {
+    backend->news = NULL;
     if (sley__unlikely(backend->on_request))
         backend->on_request();
 }
@@ -45,7 +46,7 @@ static void begin(sley__backend *backend, sley__request *request, sley__request_
     assert(!sley__request_active(request));
     *request = (sley__request){.kind = (uint8_t)kind, .fd = fd, .done = done};
     backend->requests++;
-    tell_loop(backend);
+    note_work(backend);
 }
 
 static int undo_if_failed(sley__backend *backend, sley__request *request, int status)
@@ -90,7 +91,7 @@ void sley__backend_pause(sley__backend *backend, sley__request *request)
         return;
     request->pausing = true;
     backend->cls->pause(backend, request);
-    tell_loop(backend);
+    note_work(backend);
 }
 
 void sley__backend_send(sley__backend *backend, sley__request *request, int fd, const void *data,
@@ -119,6 +120,7 @@ void sley__backend_cancel(sley__backend *backend, sley__request *request)
     if (!sley__request_active(request))
         return;
     assert(request->kind != SLEY__REQUEST_SEND);
+    backend->news = NULL;
     backend->cls->cancel(backend, request);
     sley__request_retire(backend, request);
 }

@@ -15,6 +15,8 @@
 
 #include <sley/watch.h>
 
+#include <stdatomic.h>
+
 typedef struct sley__backend sley__backend;
 typedef struct sley__request sley__request;
 struct sley__notifier;
@@ -69,8 +71,11 @@ enum { SLEY__SCRATCH_SIZE = 64 * 1024 };
 
 struct sley__backend {
     const sley__backend_class *cls;
-    size_t requests;          /* How many are active. */
-    uint8_t skipped;          /* Counts the calls of sley__backend_may_skip(), and wraps. */
+    size_t requests; /* How many are active. */
+    uint8_t skipped; /* Counts the calls of sley__backend_may_skip(), and wraps. */
+    /* `is_quiet` may set this to a word of the kernel's that stays 0 until there is news. Any other
+     * call can give the back end work, and so clears it. */
+    const _Atomic unsigned *news;
     char *scratch;            /* A buffer for input. Nothing stays in it across the end of an op. */
     void (*on_request)(void); /* The loop's: called when a request is made or paused. Optional. */
     /* The simulation calls it while nothing is left to happen, until it gives true. */
@@ -104,11 +109,16 @@ static inline void sley__backend_close(sley__backend *backend) { backend->cls->c
  * are. Its work is bounded by the number of requests, so a flood cannot keep it from returning. */
 static inline void sley__backend_wait(sley__backend *backend, sley_ns deadline)
 {
+    backend->news = NULL;
     backend->cls->wait(backend, deadline);
 }
 
 /* Hands queued requests to the kernel without blocking. It may call done callbacks. */
-static inline void sley__backend_submit(sley__backend *backend) { backend->cls->submit(backend); }
+static inline void sley__backend_submit(sley__backend *backend)
+{
+    backend->news = NULL;
+    backend->cls->submit(backend);
+}
 
 /* From any thread: ends the present wait, or else the next. */
 static inline void sley__backend_wake(sley__backend *backend) { backend->cls->wake(backend); }
@@ -124,7 +134,11 @@ static inline bool sley__backend_busy(const sley__backend *backend)
  */
 SLEY__INLINE bool sley__backend_may_skip(sley__backend *backend)
 {
-    return backend->cls->is_quiet && ++backend->skipped != 0 && backend->cls->is_quiet(backend);
+    if (++backend->skipped == 0)
+        return false;
+    if (backend->news)
+        return atomic_load_explicit(backend->news, memory_order_relaxed) == 0;
+    return backend->cls->is_quiet && backend->cls->is_quiet(backend);
 }
 
 /* For a thread that waits in another main loop: see platform/io/embed_notifier.h. Returns 0 or a
@@ -188,6 +202,7 @@ void sley__backend_cancel(sley__backend *backend, sley__request *request);
  * end, once its requests are idle. On return, the kernel no longer holds it open for sley. */
 static inline void sley__backend_release(sley__backend *backend, int fd)
 {
+    backend->news = NULL;
     backend->cls->release(backend, fd);
 }
 

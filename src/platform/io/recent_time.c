@@ -4,9 +4,9 @@
 __attribute__((noinline)) sley_ns sley__recent_time_refresh(sley__recent_time *recent)
 {
     const sley__clocks *clocks = sley__tls.io->clocks;
-    if (!recent->most_age && clocks->follows_cycles && clocks->follows_cycles())
-        recent->most_age = SLEY__RECENT_MOST_AGE;
-    if (recent->most_age)
+    if (!recent->uses_cycles)
+        recent->uses_cycles = clocks->follows_cycles && clocks->follows_cycles();
+    if (recent->uses_cycles)
         recent->cycles = sley__cycles();
     return recent->time = clocks->steady();
 }

@@ -10,14 +10,11 @@
 /* A reading is used for this many cycles, which is 5 us at 3.2 GHz. */
 enum { SLEY__RECENT_CYCLES = 16384 };
 
-/* That takes less than this on a counter of 0.7 GHz. None is that slow. */
-#define SLEY__RECENT_MOST_AGE SLEY_US(25)
-
 /* For one thread. Ready when zeroed. */
 typedef struct sley__recent_time {
     sley_ns time;
     uint64_t cycles;  /* The counter, from before `time` was read. */
-    sley_ns most_age; /* 0 if the counter is not used, so that every reading is fresh. */
+    bool uses_cycles; /* Otherwise every reading is fresh. */
 } sley__recent_time;
 
 SLEY__INLINE uint64_t sley__cycles(void)
@@ -32,11 +29,11 @@ SLEY__INLINE uint64_t sley__cycles(void)
 /* Takes a fresh reading. */
 sley_ns sley__recent_time_refresh(sley__recent_time *recent);
 
-/* The present time lies between the result and that plus `recent->most_age`. A counter that has
+/* Gives a reading that is at most SLEY__RECENT_CYCLES old. A counter that has
  * jumped either way, as after a move to another processor, causes a fresh reading. */
 SLEY__INLINE sley_ns sley__recent_time_get(sley__recent_time *recent)
 {
-    if (sley__likely(recent->most_age && sley__cycles() - recent->cycles < SLEY__RECENT_CYCLES))
+    if (sley__likely(recent->uses_cycles && sley__cycles() - recent->cycles < SLEY__RECENT_CYCLES))
         return recent->time;
     return sley__recent_time_refresh(recent);
 }

@@ -356,10 +356,13 @@ static bool uring_due(sley__backend *backend)
            sley__ring_has_flag(&u->ring, IORING_SQ_TASKRUN | IORING_SQ_CQ_OVERFLOW);
 }
 
-/* The ring shows in memory whether the kernel has news. */
-__attribute__((flatten)) static bool uring_is_quiet(sley__backend *backend)
+/* The kernel posts a completion only inside a call of this thread. Until then it sets a flag. */
+static bool uring_is_quiet(sley__backend *backend)
 {
-    return !uring_due(backend);
+    if (uring_due(backend))
+        return false;
+    backend->news = (const _Atomic unsigned *)uring_of(backend)->ring.queues.sq.kflags;
+    return true;
 }
 
 /* ---- Opening and closing ---- */
