@@ -214,14 +214,20 @@ bool sley_future_done(sley_future *f, ssize_t *result)
     return done;
 }
 
-__attribute__((flatten)) void sley_future_release(sley_future *f)
+__attribute__((noinline)) static void drop_reference(sley_future *f)
+{
+    unlock_and_drop(f, sley__lock_acquire(&f->joins.lock));
+}
+
+/* The last holder of an op that has ended takes no lock, and needs no stack frame. */
+void sley_future_release(sley_future *f)
 {
     if (!f)
         return;
-    uintptr_t bits = sley__lock_peek(&f->joins.lock);
-    if (bits != (DONE | REFERENCE))
-        bits = sley__lock_acquire(&f->joins.lock);
-    unlock_and_drop(f, bits);
+    if (sley__lock_peek(&f->joins.lock) == (DONE | REFERENCE) && !promise_class_of(f))
+        sley__op_free(&f->wrapper.op);
+    else
+        drop_reference(f);
 }
 
 /* An op that has ended counts as cancelled, so a late call does nothing. */
@@ -304,7 +310,7 @@ static ssize_t join_start_as_candidate(sley_op *op, sley_loop *loop)
     return result;
 }
 
-__attribute__((flatten)) sley_op *sley_join(sley_future *f)
+__attribute__((noinline)) static sley_op *join_new(sley_future *f)
 {
     static const sley__op_class cls = {.name = "join",
                                        .keeps_result = true,
@@ -312,15 +318,18 @@ __attribute__((flatten)) sley_op *sley_join(sley_future *f)
                                        .cancel = sley__waiter_cancel,
                                        .destroy = join_destroy,
                                        .describe = join_describe};
-    ssize_t result;
-    if (sley_future_done(f, &result))
-        return sley__op_ready(result);
     join *self = sley__waiter_new(&cls, sizeof *self, &f->joins);
     if (self) {
         self->is_candidate = false;
         sley__lock_release(&f->joins.lock, sley__lock_acquire(&f->joins.lock) + REFERENCE);
     }
     return (sley_op *)self;
+}
+
+sley_op *sley_join(sley_future *f)
+{
+    ssize_t result;
+    return sley_future_done(f, &result) ? sley__op_ready(result) : join_new(f);
 }
 
 ssize_t sley_future_stop(sley_future *f)
