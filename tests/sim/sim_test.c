@@ -392,29 +392,65 @@ static void lingering_gives_up_after_five_minutes_of_slow_progress(void **state)
     link_close(&l);
 }
 
-enum { SLEEPERS = 100, SLEEPER_GROUPS = 5 };
+enum { SLEEPERS = 100 };
 
-static ssize_t sleep_periodically(void *last_woken)
+/* The simulation wakes a thread up to 20 us late, and its ticks take time too. */
+#define WAKE_UP SLEY_US(25)
+
+struct sleeper {
+    bool by_wall;
+    sley_ns first, end, last_woken;
+};
+
+static ssize_t sleep_periodically(void *arg)
 {
-    for (int i = 0; i < 100; i++)
-        check_equal(sley_await(sley_sleep(SLEY_MS(1))), 0);
-    *(sley_ns *)last_woken = sley_now();
+    struct sleeper *s = arg;
+    check_equal(sley_await(sley_sleep_until(s->first)), 0);
+    while (s->last_woken < s->end) {
+        sley_ns began = sley_now();
+        check_equal(sley_await(s->by_wall ? sley_sleep_until_wall(sley_wall_now() + SLEY_MS(1))
+                                          : sley_sleep(SLEY_MS(1))),
+                    0);
+        s->last_woken = sley_now();
+        sley_ns late = s->last_woken - began - SLEY_MS(1);
+        check(late >= 0 && late < SLEY_US(100) + WAKE_UP);
+    }
     return 0;
 }
 
-static void groups_of_periodic_sleepers_come_to_share_a_wake_up(void **state)
+static void periodic_sleepers_soon_share_a_wake_up(void **state)
 {
     (void)state;
-    sley_ns woken[SLEEPERS];
-    simulate(1);
-    for (size_t i = 0; i < SLEEPERS; i++) {
-        if (i % (SLEEPERS / SLEEPER_GROUPS) == 0)
-            assert_int_equal(sley_await(sley_sleep(SLEY_US(130))), 0);
-        assert_int_equal(sley_start(sley_task(sleep_periodically, &woken[i])), 0);
+    const size_t group_sizes[] = {1, 20};
+    for (size_t way = 0; way < 2 * COUNT_OF(group_sizes); way++) {
+        struct sleeper sleepers[SLEEPERS];
+        size_t group = group_sizes[way / 2];
+        simulate(1);
+        sley_ns start = sley_now() + SLEY_MS(1);
+        for (size_t i = 0; i < SLEEPERS; i++) {
+            sleepers[i] = (struct sleeper){way % 2, start + SLEY_US(7) * (sley_ns)(i - i % group),
+                                           start + SLEY_MS(30), 0};
+            assert_int_equal(sley_start(sley_task(sleep_periodically, &sleepers[i])), 0);
+        }
+        assert_true(sley_run() > 0);
+        sley_ns woken = sleepers[0].last_woken;
+        for (size_t i = 0; i < SLEEPERS; i++)
+            assert_in_range(sleepers[i].last_woken, woken - SLEY_US(20), woken + SLEY_US(20));
     }
-    assert_true(sley_run() > 0);
-    for (size_t i = 0; i < SLEEPERS; i++)
-        assert_in_range(woken[i], woken[0] - SLEY_US(20), woken[0] + SLEY_US(20));
+}
+
+static void lone_task_with_very_short_sleeps_is_not_delayed(void **state)
+{
+    (void)state;
+    simulate(1);
+    sley_future *other = sley_spawn(sley_sleep(HOUR));
+    for (int i = 0; i < 100; i++) {
+        sley_ns began = sley_now();
+        assert_int_equal(sley_await(sley_sleep(SLEY_US(20))), 0);
+        assert_in_range(sley_now() - began, SLEY_US(20), SLEY_US(20) + WAKE_UP);
+    }
+    assert_int_equal(sley_future_stop(other), -ECANCELED);
+    sley_future_release(other);
 }
 
 static void linger_limit_outlasts_both_default_limits(void **state)
@@ -919,7 +955,8 @@ RUN_TESTS(cmocka_unit_test(sleep_of_an_hour_ends_at_once),
           cmocka_unit_test(aggregator_answers_rightly_on_a_bad_network),
           cmocka_unit_test(lingering_gives_up_after_30_s_without_progress),
           cmocka_unit_test(lingering_gives_up_after_five_minutes_of_slow_progress),
-          cmocka_unit_test(groups_of_periodic_sleepers_come_to_share_a_wake_up),
+          cmocka_unit_test(periodic_sleepers_soon_share_a_wake_up),
+          cmocka_unit_test(lone_task_with_very_short_sleeps_is_not_delayed),
           cmocka_unit_test(linger_limit_outlasts_both_default_limits),
           cmocka_unit_test(loop_close_waits_30_s_for_a_slow_peer),
           cmocka_unit_test(wait_that_nothing_can_end_is_reported),

@@ -229,6 +229,7 @@ static void file_is_copied_to_any_kind_of_stream(void **state)
         sley_stream *file = open_file(MIB(5) + 1, &fd);
         sley_future *consuming = consume(&r);
         assert_int_equal(sley_await(sley_copy_n(file, r.to, MIB(2) + 5, NULL)), MIB(2) + 5);
+        assert_true(sent_from_files == 0 || sent_from_files == MIB(2) + 5);
         assert_int_equal(sley_await(sley_copy(file, r.to)), MIB(3) - 4);
         assert_consumed(&r, consuming, MIB(5) + 1);
         assert_int_equal(sent_from_files > MIB(4),
