@@ -37,6 +37,10 @@ gone=$(comm -23 <(names old) <(names "$prefix/lib"))
 say "its binaries pass its tests on the new libraries"
 export LD_LIBRARY_PATH=$prefix/lib SLEY_EXAMPLES=$work/build/examples
 [[ $(ldd build/examples/echo) == *"$prefix/lib/libsley.so"* ]] || fail "the old library is in use"
-# The old test expects a failed search to log one line and no more. It writes a dump too.
-cp "$root/tests/examples/find_the_race_test.py" tests/examples
-printf '%s\0' tests/examples/*_test.py | xargs -0 -n1 -P "$(nproc)" python3 -B
+# Some tests are taken from this tree, with its helpers. The old find_the_race test expects a failed
+# search to log one line and no dump, and the others fail if a process is stalled for a moment.
+replaced=(find_the_race aggregator proxy rpc timers)
+for name in "${replaced[@]}"; do
+    ln -sf "$root/tests/examples/${name}_test.py" tests/examples
+done
+realpath -z tests/examples/*_test.py | xargs -0 -n1 -P "$(nproc)" python3 -B
