@@ -38,6 +38,17 @@ static void lead(void *arg)
     serve(client);
 }
 
+/* The first clients keep their server threads waiting until every thread has one. */
+static ssize_t wait_for_company(void *arg)
+{
+    (void)arg;
+    static sley_event all_busy;
+    static int greeted;
+    if (++greeted == THREADS)
+        sley_event_set(&all_busy, 0);
+    return sley_await(sley_event_wait(&all_busy));
+}
+
 static ssize_t be_client(void *arg)
 {
     int number = *(int *)arg, thread = 0, doubled = 0;
@@ -45,10 +56,9 @@ static ssize_t be_client(void *arg)
     ssize_t result = sley_await(sley_connect(&s, address, NULL));
     if (result < 0)
         return result;
-    result = sley_await(sley_sequence(sley_read_exact(s, &thread, sizeof thread),
-                                      sley_sleep(SLEY_MS(20)), /* Its server thread waits. */
-                                      sley_write(s, &number, sizeof number),
-                                      sley_read_exact(s, &doubled, sizeof doubled)));
+    result = sley_await(sley_sequence(
+        sley_read_exact(s, &thread, sizeof thread), sley_task(wait_for_company, NULL),
+        sley_write(s, &number, sizeof number), sley_read_exact(s, &doubled, sizeof doubled)));
     sley_stream_close(s);
     printf("client %d got %d from thread %d\n", number, doubled, thread);
     return result < 0 ? result : doubled == 2 * number ? 0 : -EPROTO;

@@ -84,7 +84,7 @@ class PatternsTest(unittest.TestCase):
         answers = [tuple(map(int, re.findall(r"\d+", line)))
                    for line in self.lines_of("leader_followers")]
         self.assertEqual(sorted(answer[:2] for answer in answers), [(n, 2 * n) for n in range(12)])
-        self.assertIn(len({thread for _, _, thread in answers}), range(2, 5))
+        self.assertEqual(len({thread for _, _, thread in answers}), 4)
 
     def test_dispatch_post_and_defer_give_three_orders(self) -> None:
         lines = self.lines_of("dispatch_post_defer")
