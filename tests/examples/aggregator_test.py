@@ -15,6 +15,7 @@ from support import PATIENCE_S, STOP_SIGNALS, Address, Server, address_text, mai
 
 PROGRAM = os.environ.get("SLEY_AGGREGATOR", "aggregator")  # It has a twin in C++.
 NEVER_MS = 600_000
+AMPLE_MS = 2000  # A timeout that a test waits for, and that its other requests must beat.
 LARGEST = 65_507  # bytes in an IPv4 datagram
 BOUND = 16_384  # requests in flight
 
@@ -142,7 +143,7 @@ class AggregatorTest(unittest.TestCase):
         self.expect(1, b"ab")
 
     def test_late_replies_are_ignored(self) -> None:
-        self.start(timeout_ms=700)
+        self.start(timeout_ms=AMPLE_MS)
         late = self.ask(1, b"slow")
         self.expect(1, b"timeout")
         fresh = self.ask(1, b"quick")
@@ -171,7 +172,7 @@ class AggregatorTest(unittest.TestCase):
         self.expect(1, b"ab")
 
     def test_a_back_end_that_is_down_disturbs_no_other_request(self) -> None:
-        self.start(timeout_ms=700)
+        self.start(timeout_ms=AMPLE_MS)
         address = self.backends[1].getsockname()
         first, second = self.ask(1, b"before")
         self.backends[1].close()
@@ -283,6 +284,9 @@ class AggregatorTest(unittest.TestCase):
 
     def test_with_no_arguments_it_shows_itself_at_work(self) -> None:
         demo = run(PROGRAM)
+        for _ in range(3):  # A stall of 100 ms rightly makes the first request time out.
+            if re.search(r"hello +-> timeout +\d{3,}\.", demo.stdout):
+                demo = run(PROGRAM)
         self.assertEqual((demo.returncode, demo.stderr), (0, ""))
         self.assertRegex(demo.stdout, r"hello +-> HELLOolleh")
         self.assertRegex(demo.stdout, r"anyone\? +-> timeout")

@@ -43,15 +43,15 @@ class ProxyTest(unittest.TestCase):
             self.assertRaises(ConnectionResetError, receive, second)
 
     def test_traffic_one_way_holds_off_the_idle_limit(self) -> None:
-        self.start(0.8)
+        self.start(2)
         client, target = self.pair()
-        for _ in range(24):
+        for _ in range(52):  # Longer than the limit and the pause between two of its checks.
             time.sleep(0.05)
             last = time.monotonic()
             target.sendall(b"x")
             self.assertEqual(client.recv(1), b"x")
         self.assertRaises(ConnectionResetError, receive, client)
-        self.assertGreaterEqual(time.monotonic() - last, 0.8)
+        self.assertGreaterEqual(time.monotonic() - last, 2)
         self.assertRaises(ConnectionResetError, receive, target)
 
     def test_stop_frees_the_port_and_lets_connections_finish(self) -> None:

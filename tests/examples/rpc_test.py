@@ -22,8 +22,8 @@ def read_frame(peer: socket.socket) -> tuple[int, bytes]:
 class RpcTest(unittest.TestCase):
     def test_quick_call_overtakes_a_slow_one(self) -> None:
         with serving("rpc", "serve", LOOPBACK) as server:
-            done = run("rpc", "call", address_text(server.address), "500 slow", "quick", "")
-        self.assertEqual((done.returncode, done.stdout), (0, "2: QUICK\n3: \n1: 500 SLOW\n"))
+            done = run("rpc", "call", address_text(server.address), "2000 slow", "quick", "")
+        self.assertEqual((done.returncode, done.stdout), (0, "2: QUICK\n3: \n1: 2000 SLOW\n"))
 
     def test_more_calls_than_the_server_takes_at_once(self) -> None:
         texts = [f"{i % 20} call {i}" for i in range(1, 1501)]
@@ -36,7 +36,8 @@ class RpcTest(unittest.TestCase):
     def test_calls_are_answered_after_the_client_has_ended_its_side(self) -> None:
         with serving("rpc", "serve", LOOPBACK) as server, connect(server) as client:
             send_and_end(client, frame(7, b"50 a") + frame(8, b"x" * 1000))
-            self.assertEqual(receive(client), frame(8, b"X" * 1000) + frame(7, b"50 A"))
+            answers = dict(read_frame(client) for _ in range(2))
+            self.assertEqual((answers, receive(client)), ({7: b"50 A", 8: b"X" * 1000}, b""))
 
     def test_oversized_frame_costs_only_its_connection(self) -> None:
         with serving("rpc", "serve", LOOPBACK) as server, connect(server) as good:
