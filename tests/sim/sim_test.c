@@ -439,6 +439,22 @@ static void periodic_sleepers_soon_share_a_wake_up(void **state)
     }
 }
 
+static void time_that_has_passed_is_not_put_off_after_a_burst(void **state)
+{
+    (void)state;
+    simulate(1);
+    for (int earliest = 0; earliest < 2; earliest++) {
+        sley_op *burst[10];
+        sley_ns due = sley_wall_now() + SLEY_MS(1);
+        for (size_t i = 0; i < COUNT_OF(burst); i++)
+            burst[i] = sley_sleep_until_wall(due);
+        assert_int_equal(sley_await(sley_all_of_n(burst, COUNT_OF(burst))), 0);
+        sley_ns began = sley_wall_now();
+        assert_int_equal(sley_await(sley_sleep_until_wall(earliest ? INT64_MIN : began)), 0);
+        assert_in_range(sley_wall_now() - began, 0, WAKE_UP);
+    }
+}
+
 static void lone_task_with_very_short_sleeps_is_not_delayed(void **state)
 {
     (void)state;
@@ -956,6 +972,7 @@ RUN_TESTS(cmocka_unit_test(sleep_of_an_hour_ends_at_once),
           cmocka_unit_test(lingering_gives_up_after_30_s_without_progress),
           cmocka_unit_test(lingering_gives_up_after_five_minutes_of_slow_progress),
           cmocka_unit_test(periodic_sleepers_soon_share_a_wake_up),
+          cmocka_unit_test(time_that_has_passed_is_not_put_off_after_a_burst),
           cmocka_unit_test(lone_task_with_very_short_sleeps_is_not_delayed),
           cmocka_unit_test(linger_limit_outlasts_both_default_limits),
           cmocka_unit_test(loop_close_waits_30_s_for_a_slow_peer),

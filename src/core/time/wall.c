@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-/* While there are alarms, the back end's wall timer is set for the first or earlier, or
+/* While there are alarms, the back end's wall timer is set to wake the thread for the first, or
  * `ring` or `retry` is going to set it. */
 typedef struct sley__wall {
     sley_loop *loop;
@@ -21,16 +21,24 @@ typedef struct sley__wall {
 
 static void on_timer(sley__request *request, ssize_t result, const void *data);
 
+/* A time that has passed is not put off. */
+static sley_ns wake_time(const wall *self, sley_ns utc)
+{
+    sley_ns time = sley__coalescing_wake_time(&self->coalescing, utc);
+    return time == utc || utc <= sley__clock_wall() ? utc : time;
+}
+
 static int wake_by(wall *self, sley_ns utc)
 {
     bool active = sley__request_active(&self->timer);
+    if (active && self->timer_set_for <= utc)
+        return 0;
     sley_ns next = active ? utc : sley__wheel_next(&self->wheel);
-    sley_ns time = sley__coalescing_wake_time(&self->coalescing, utc < next ? utc : next);
+    sley_ns time = wake_time(self, utc < next ? utc : next);
     if (active && self->timer_set_for <= time)
         return 0;
     self->timer_set_for = time;
-    return sley__backend_wall_timer(self->loop->backend, &self->timer, self->timer_set_for,
-                                    on_timer);
+    return sley__backend_wall_timer(self->loop->backend, &self->timer, time, on_timer);
 }
 
 /* Reads the clock, and rewinds the wheel if the clock has been stepped back behind it. */
@@ -88,7 +96,7 @@ static void add(wall *self, sley__alarm *alarm, sley_ns utc)
 {
     if (utc < self->wheel.cursor)
         catch_up(self);
-    alarm->deadline = utc;
+    alarm->deadline = utc > 0 ? utc : 0;
     sley__coalescing_note_alarm(&self->coalescing, utc);
     sley__wheel_add(&self->wheel, alarm);
 }
