@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -66,6 +67,7 @@ def scratch() -> Iterator[Path]:
     with TemporaryDirectory(prefix="sley-", dir="/var/tmp") as folder, certificates() as made:
         os.environ.update(BENCH_CERT=str(made / "good.pem"), BENCH_KEY=str(made / "good.key"))
         (Path(folder) / "data").write_bytes(b"x" * FILE_SPAN)
+        os.utime(Path(folder) / "data", (time.time() - 3600,) * 2)  # Few files are read when new.
         yield Path(folder)
 
 

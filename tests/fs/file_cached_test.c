@@ -46,6 +46,7 @@ static void begin_with_a_cached_file(void)
         system.f_type != TMPFS_MAGIC)
         skip_because("it needs ext4, XFS or tmpfs");
     put_text("a", "text");
+    assert_int_equal(utimensat(AT_FDCWD, "a", (struct timespec[]){{1, 0}, {1, 0}}, 0), 0);
     soon_ends_at_once(sley_path_stat("a", &info), 0);
 }
 
@@ -95,10 +96,14 @@ static void what_may_wait_goes_to_a_thread(void **state)
     assert_false(ends_at_once(sley_file_open(&f, "a", O_RDONLY | O_CREAT, 0600), 0));
     assert_int_equal(unlink("a"), 0);
     assert_false(ends_at_once(sley_file_close(f), 0));
+    put_text("new", "text");
+    assert_int_equal(sley_await(sley_file_open(&f, "new", O_RDONLY, 0)), 0);
+    assert_false(ends_at_once(sley_file_close(f), 0));
     assert_false(ends_at_once(sley_path_stat("never looked up", &info), -ENOENT));
     for (int i = 0; i < 3; i++) { /* These stand for any file system that is not known as local. */
         assert_false(ends_at_once(sley_path_stat("/proc/version", &info), 0));
         assert_false(ends_at_once(sley_file_open(&f, "/proc/version", O_RDONLY, 0), 0));
+        assert_false(ends_at_once(sley_file_stat(f, &info), 0));
         assert_false(ends_at_once(sley_file_close(f), 0));
     }
 }

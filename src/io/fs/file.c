@@ -20,6 +20,7 @@ struct sley_file {
     int fd; /* -1 once the close op has taken it. */
     unsigned generation;
     bool writable;
+    bool local; /* The kernel's caches may answer for it. */
     atomic_bool closed;
     atomic_bool cached; /* Reads try the page cache first. Relaxed: it is a hint. */
 };
@@ -92,6 +93,7 @@ static int wrap(const open_op *self, int fd)
     if (!f)
         return -ENOMEM;
     *self->file = init_file(f, fd);
+    f->local = self->base.call.is_local;
     return 0;
 }
 
@@ -196,6 +198,13 @@ ssize_t sley__open_file_op_start(sley_op *op, sley_loop *loop)
     return usable(((sley__open_file_op *)op)->file) ? sley__blocking_start(op, loop) : -EBADF;
 }
 
+ssize_t sley__open_file_op_start_cached(sley_op *op, sley_loop *loop)
+{
+    const sley_file *f = ((sley__open_file_op *)op)->file;
+    return f->local && usable(f) ? sley__file_op_start_cached(op, loop)
+                                 : sley__open_file_op_start(op, loop);
+}
+
 void sley__open_file_op_clean_up(sley__blocking_job *job)
 {
     unref(((sley__open_file_op *)job)->file);
@@ -292,7 +301,8 @@ static ssize_t close_start(sley_op *op, sley_loop *loop)
     f->closed = true;
     if (!alone)
         return 0;
-    return f->writable ? sley__blocking_start(op, loop) : sley__file_op_start_cached(op, loop);
+    return f->local && !f->writable ? sley__file_op_start_cached(op, loop)
+                                    : sley__blocking_start(op, loop);
 }
 
 /* If the pool has no thread for the call, this is not called, and the clean-up closes the file. */

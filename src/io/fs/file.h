@@ -12,6 +12,7 @@ typedef struct sley__open_file_op {
 } sley__open_file_op;
 
 ssize_t sley__open_file_op_start(sley_op *op, sley_loop *loop);
+ssize_t sley__open_file_op_start_cached(sley_op *op, sley_loop *loop);
 void sley__open_file_op_clean_up(sley__blocking_job *job);
 
 #define SLEY__OPEN_FILE_OP(op_name, start_hook)                              \

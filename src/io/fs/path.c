@@ -27,16 +27,10 @@ static sley_op *storing_in(sley_file_info *out, stat_op *self)
     return (sley_op *)self;
 }
 
-static ssize_t stat_file_start(sley_op *op, sley_loop *loop)
-{
-    int fd = sley_file_fd(((sley__open_file_op *)op)->file);
-    return fd < 0 ? fd : sley__file_op_start_cached(op, loop);
-}
-
 sley_op *sley_file_stat(sley_file *f, sley_file_info *out)
 {
-    static const sley__blocking_class cls = {SLEY__OPEN_FILE_OP("file_stat", stat_file_start),
-                                             .finish = stat_finish};
+    static const sley__blocking_class cls = {
+        SLEY__OPEN_FILE_OP("file_stat", sley__open_file_op_start_cached), .finish = stat_finish};
     if (out)
         *out = (sley_file_info){0};
     if (!out || !f)

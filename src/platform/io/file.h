@@ -61,6 +61,7 @@ typedef struct sley__file_call {
     size_t size;
     int64_t offset;
     size_t moved;      /* By a read or a write so far. It goes on from there. */
+    bool is_local;     /* Set by an open, if `call_cached` may be given the descriptor. */
     bool on_new_mount; /* Set by `call_cached`, so that `call` finds out the file system's kind. */
 } sley__file_call;
 

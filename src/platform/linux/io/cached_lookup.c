@@ -18,7 +18,8 @@ enum { OPENAT2 = 437, ONLY_CACHED = 0x20, UNIQUE_MOUNT_ID = 0x4000, MOUNT_ID_OFF
  * mount that loses its place is only learnt again. Relaxed: an entry stands alone. */
 static _Atomic uint64_t mounts[64];
 
-/* Set once the kernel or a sandbox has shown that it lacks what this needs. */
+/* Set once the kernel or a sandbox has shown that it lacks what this needs, or once 9p is met:
+ * that asks its server for a description even when it is told not to. */
 static atomic_bool unsupported;
 
 static _Atomic uint64_t *entry_of(uint64_t mount)
@@ -51,8 +52,6 @@ int sley__open_cached(const char *path, int flags)
 
 static int locate(const sley__file_call *call)
 {
-    if (!call->path)
-        return call->fd;
     bool follows = call->verb != SLEY__FILE_STAT_LINK && !(call->flags & O_NOFOLLOW);
     int fd = sley__open_cached(call->path, O_PATH | O_CLOEXEC | (follows ? 0 : O_NOFOLLOW));
     if (fd < 0 && (errno == ENOSYS || errno == EINVAL))
@@ -68,8 +67,7 @@ int sley__lookup_cached(sley__file_call *call, struct statx *out)
     if (fd < 0)
         return fd;
     uint64_t mount = describe(fd, out);
-    if (call->path) /* Closing a descriptor with O_PATH drops none of the process's locks. */
-        (void)close(fd);
+    (void)close(fd); /* With O_PATH, that drops none of the process's locks. */
     if (!mount)
         return -EAGAIN;
     uint64_t entry = atomic_load_explicit(entry_of(mount), memory_order_relaxed);
@@ -84,17 +82,31 @@ static bool is_local(uint32_t type)
            type == F2FS_SUPER_MAGIC || type == TMPFS_MAGIC;
 }
 
+bool sley__file_is_local(int fd)
+{
+    struct statx file;
+    uint64_t mount =
+        atomic_load_explicit(&unsupported, memory_order_relaxed) ? 0 : describe(fd, &file);
+    if (!mount)
+        return false;
+    uint64_t entry = atomic_load_explicit(entry_of(mount), memory_order_relaxed);
+    if (entry >> 1 == mount)
+        return entry & 1;
+    struct statfs system;
+    if (fstatfs(fd, &system) < 0)
+        return false;
+    if (system.f_type == V9FS_MAGIC)
+        atomic_store_explicit(&unsupported, true, memory_order_relaxed);
+    bool local = is_local((uint32_t)system.f_type);
+    atomic_store_explicit(entry_of(mount), mount << 1 | local, memory_order_relaxed);
+    return local;
+}
+
 void sley__lookup_learn_mount(const sley__file_call *call)
 {
     int fd = locate(call);
-    if (fd < 0)
-        return;
-    struct statx file;
-    struct statfs system;
-    uint64_t mount = describe(fd, &file);
-    if (mount && fstatfs(fd, &system) == 0)
-        atomic_store_explicit(entry_of(mount), mount << 1 | is_local((uint32_t)system.f_type),
-                              memory_order_relaxed);
-    if (call->path)
+    if (fd >= 0) {
+        (void)sley__file_is_local(fd);
         (void)close(fd);
+    }
 }

@@ -15,6 +15,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
+#include <time.h>
 
 const char sley__path_separators[] = "/";
 
@@ -30,7 +31,7 @@ static bool is_pipe(const char *path)
 
 /* O_NONBLOCK keeps the open of a pipe from waiting for its other end. But it also refuses a file on
  * which a lease is held, as by a file server, so that is opened again and waits for the holder. */
-static int open_file(const sley__file_call *call, bool may_wait)
+static int open_file(sley__file_call *call, bool may_wait)
 {
     int flags = call->flags | O_CLOEXEC | O_NOCTTY;
     int fd = sley__fd_own(may_wait ? open(call->path, flags | O_NONBLOCK, call->mode)
@@ -44,6 +45,7 @@ static int open_file(const sley__file_call *call, bool may_wait)
         return -ESPIPE;
     }
     (void)fcntl(fd, F_SETFL, flags & ~O_NONBLOCK);
+    call->is_local = !may_wait || sley__file_is_local(fd);
     return fd;
 }
 
@@ -209,6 +211,52 @@ static void block_size_signal(void)
     pthread_sigmask(SIG_BLOCK, &set, NULL);
 }
 
+/* ---- Calls that the caches answer. After -EAGAIN, the call that waits meets any real error. ----
+ */
+
+/* Opening a file to write may read its quota from the disk, and opening one that is encrypted or
+ * verified reads its keys or hashes. */
+static ssize_t open_cached(sley__file_call *call)
+{
+    enum { ENCRYPTED_OR_VERIFIED = 0x800 | 0x100000 };
+    if ((call->flags & ~(O_CLOEXEC | O_NOCTTY | O_NOFOLLOW | O_NOATIME | O_NONBLOCK)) != O_RDONLY)
+        return -EAGAIN;
+    struct statx found;
+    int status = sley__lookup_cached(call, &found);
+    if (status < 0)
+        return status;
+    bool simple = S_ISREG(found.stx_mode) && !(found.stx_attributes & ENCRYPTED_OR_VERIFIED);
+    int fd = simple ? open_file(call, false) : -EAGAIN;
+    return fd < 0 ? -EAGAIN : fd;
+}
+
+/* The last close of a removed file frees its blocks. Any close of one that was truncated and is
+ * being written again makes ext4 and XFS write it out. */
+static ssize_t close_cached(int fd)
+{
+    enum { WRITTEN_OUT_S = 60 };
+    struct statx found;
+    bool settled = describe_locally(fd, STATX_TYPE | STATX_NLINK | STATX_MTIME, &found) &&
+                   S_ISREG(found.stx_mode) && found.stx_nlink != 0 &&
+                   found.stx_mtime.tv_sec < time(NULL) - WRITTEN_OUT_S;
+    return settled ? close_file(fd) : -EAGAIN;
+}
+
+static ssize_t call_cached(sley__file_call *call)
+{
+    if (call->verb == SLEY__FILE_OPEN)
+        return open_cached(call);
+    if (call->verb == SLEY__FILE_CLOSE)
+        return close_cached(call->fd);
+    if (!call->path)
+        return describe(call->fd, "", AT_EMPTY_PATH, call->data);
+    struct statx found;
+    int status = sley__lookup_cached(call, &found);
+    if (status == 0)
+        *(sley_file_info *)call->data = info_of(&found);
+    return status;
+}
+
 /* ---- Any call ---- */
 
 static ssize_t attempt(sley__file_call *call)
@@ -273,30 +321,6 @@ static ssize_t make_call(sley__file_call *call)
         result = attempt(call);
     while (result == -EINTR && call->verb != SLEY__FILE_CLOSE);
     return result;
-}
-
-/* Opening a file to write may read its quota from the disk, and opening one that is encrypted or
- * verified reads its keys or hashes. The last close of a removed file frees its blocks. */
-static ssize_t call_cached(sley__file_call *call)
-{
-    enum { ENCRYPTED_OR_VERIFIED = 0x800 | 0x100000 };
-    if (call->verb == SLEY__FILE_OPEN &&
-        (call->flags & ~(O_CLOEXEC | O_NOCTTY | O_NOFOLLOW | O_NOATIME | O_NONBLOCK)) != O_RDONLY)
-        return -EAGAIN;
-    struct statx found;
-    int status = sley__lookup_cached(call, &found);
-    if (status < 0)
-        return status;
-    if (call->verb == SLEY__FILE_STAT || call->verb == SLEY__FILE_STAT_LINK) {
-        *(sley_file_info *)call->data = info_of(&found);
-        return 0;
-    }
-    if (!S_ISREG(found.stx_mode) || found.stx_nlink == 0)
-        return -EAGAIN;
-    if (call->verb == SLEY__FILE_CLOSE)
-        return close_file(call->fd);
-    int fd = found.stx_attributes & ENCRYPTED_OR_VERIFIED ? -EAGAIN : open_file(call, false);
-    return fd < 0 ? -EAGAIN : fd; /* The call that waits will meet any real error again. */
 }
 
 const sley__files sley__host_files = {
