@@ -57,7 +57,6 @@ class ChatTest(unittest.TestCase):
         guest = self.join()
         self.server.process.send_signal(signal.SIGINT)
         self.assertEqual(receive(guest), b"")
-        guest.close()  # Under Wine, a close waits for the peer's.
         self.assertEqual(self.server.wait(), (0, ""))
         self.assertEqual(run("chat").returncode, 2)
 

@@ -3,7 +3,7 @@
 
 int main(int argc, char **argv)
 {
-    static const struct stream_kind pair = {open_stream_pair, .duplex = true,
-                                            .shows_reset = !HAS_POSIX};
+    bool is_tcp = !HAS_POSIX && sley_sim_seed() == 0; /* The simulation has Unix sockets. */
+    const struct stream_kind pair = {open_stream_pair, .duplex = true, .shows_reset = is_tcp};
     return run_stream_conformance(&pair, argc, argv);
 }

@@ -2,6 +2,7 @@
 #include "support/harness.h"
 #include "support/harness/parts.h"
 
+#include <setjmp.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -71,15 +72,56 @@ void call_at_fault(void (*fn)(int signo))
     SetUnhandledExceptionFilter(on_fault);
 }
 
-/* Without fork() the tests share a process, so one that meets the real world is skipped. */
+/* Without fork() the simulated tests share a process, so one that meets the real world is skipped.
+ * cmocka cannot skip from a fixture, so the fixture is left by a jump, and the test then skips. */
+static const struct CMUnitTest *running;
+static jmp_buf after_fixture;
+static enum { SETTING_UP, SET_UP, GIVEN_UP } stage;
+
+static int set_up_or_give_up(void **state)
+{
+    running = *state;
+    *state = running->initial_state;
+    stage = SETTING_UP;
+    if (setjmp(after_fixture)) {
+        stage = GIVEN_UP;
+        return sley_loop_close();
+    }
+    int result = running->setup_func(state);
+    stage = SET_UP;
+    return result;
+}
+
+static void run_or_skip(void **state)
+{
+    if (stage == GIVEN_UP)
+        skip();
+    running->test_func(state);
+}
+
+static int tear_down_if_set_up(void **state)
+{
+    return stage == GIVEN_UP ? 0 : running->teardown_func(state);
+}
+
 int run_simulated(const char *program, const struct CMUnitTest tests[], size_t n)
 {
-    return _cmocka_run_group_tests(program, tests, n, NULL, NULL);
+    struct CMUnitTest *wrapped = calloc(n + 1, sizeof *wrapped);
+    if (!wrapped)
+        return 1;
+    for (size_t i = 0; i < n; i++)
+        wrapped[i] = (struct CMUnitTest){tests[i].name, run_or_skip, set_up_or_give_up,
+                                         tear_down_if_set_up, (void *)&tests[i]};
+    int failed = _cmocka_run_group_tests(program, wrapped, n, NULL, NULL);
+    free(wrapped);
+    return failed;
 }
 
 void leave_simulated_test(const void *entry)
 {
     (void)entry;
+    if (stage == SETTING_UP)
+        longjmp(after_fixture, 1);
     skip();
 }
 
