@@ -37,19 +37,12 @@ static iocp *iocp_of(sley__backend *backend) { return (iocp *)backend; }
 
 /* ---- Requests ---- */
 
-static bool is_pipe_end(int fd)
-{
-    sley__pipe_end *end = sley__pipe_end_find(fd);
-    sley__pipe_end_unref(end);
-    return end;
-}
-
 static int iocp_poll(sley__backend *backend, sley__request *request, bool would_block)
 {
     (void)would_block;
     iocp *self = iocp_of(backend);
     sley__quiet_end(&self->quiet);
-    if (request->events == SLEY__POLL_SIGNALLED || is_pipe_end(request->fd))
+    if (request->events == SLEY__POLL_SIGNALLED || sley__is_pipe_end(request->fd))
         return sley__handle_waits_add(&self->handles, request);
     int status = sley__socket_polls_add(&self->sockets, request);
     if (status == 0 || status == -ENOMEM || sley__is_socket(request->fd))

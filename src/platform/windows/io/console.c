@@ -3,6 +3,8 @@
 
 #include "platform/windows/host/error.h"
 
+#include <stdlib.h>
+
 enum { UNITS_IN_A_CALL = 4096, CTRL_Z = 0x1a };
 
 /* ---- Input ---- */
@@ -55,6 +57,81 @@ ssize_t sley__console_read(HANDLE console, sley__console_text *rest, char *buffe
     int size =
         WideCharToMultiByte(CP_UTF8, 0, text, (int)length, buffer, (int)capacity, NULL, NULL);
     return size > 0 ? size : -EAGAIN;
+}
+
+/* ---- Leaving in the middle of a line ---- */
+
+/* No keyboard has this scan code, so it marks the Enter that sley has pressed. */
+enum { OWN_SCAN_CODE = 0x7eed };
+
+/* The stream's own handle may lack the right to write. */
+static HANDLE open_keyboard(void)
+{
+    return CreateFileW(L"CONIN$", GENERIC_READ | GENERIC_WRITE, FILE_SHARE_READ | FILE_SHARE_WRITE,
+                       NULL, OPEN_EXISTING, 0, NULL);
+}
+
+/* The virtual key code of Enter is that of its character. */
+static INPUT_RECORD key_for(wchar_t unit)
+{
+    bool is_enter = unit == L'\n' || unit == L'\r';
+    return (INPUT_RECORD){.EventType = KEY_EVENT,
+                          .Event.KeyEvent = {.bKeyDown = TRUE,
+                                             .wRepeatCount = 1,
+                                             .wVirtualKeyCode = is_enter ? L'\r' : 0,
+                                             .uChar.UnicodeChar = is_enter ? L'\r' : unit}};
+}
+
+bool sley__console_end_line(void)
+{
+    HANDLE keyboard = open_keyboard();
+    if (keyboard == INVALID_HANDLE_VALUE)
+        return false;
+    INPUT_RECORD enter = key_for(L'\r');
+    enter.Event.KeyEvent.wVirtualScanCode = OWN_SCAN_CODE;
+    bool pressed = WriteConsoleInputW(keyboard, &enter, 1, &(DWORD){0});
+    CloseHandle(keyboard);
+    return pressed;
+}
+
+/* Gives the index of sley's Enter among `count` keys, of which the first `read` had been read. It
+ * is still waiting if the user ended the line first. Gives `count` if it is not there. */
+static DWORD find_own_enter(const INPUT_RECORD keys[], DWORD read, DWORD count)
+{
+    for (DWORD i = count; i-- > 0;) {
+        const KEY_EVENT_RECORD *key = &keys[i].Event.KeyEvent;
+        if (keys[i].EventType == KEY_EVENT && key->uChar.UnicodeChar == L'\r' &&
+            (i < read || key->wVirtualScanCode == OWN_SCAN_CODE))
+            return i;
+    }
+    return count;
+}
+
+/* A console takes keys only at the end of its input, so those that wait are taken out first. */
+void sley__console_give_back(const char *text, size_t size, bool line_ended)
+{
+    HANDLE keyboard = open_keyboard();
+    if (keyboard == INVALID_HANDLE_VALUE)
+        return;
+    wchar_t units[UNITS_IN_A_CALL];
+    DWORD length = (DWORD)MultiByteToWideChar(CP_UTF8, 0, text, (int)size, units, UNITS_IN_A_CALL);
+    DWORD waiting = 0, count = 0;
+    (void)GetNumberOfConsoleInputEvents(keyboard, &waiting);
+    INPUT_RECORD *keys = calloc((size_t)length + waiting + 1, sizeof *keys);
+    if (keys) {
+        for (DWORD i = 0; i < length; i++)
+            keys[i] = key_for(units[i]);
+        if (waiting != 0)
+            (void)ReadConsoleInputW(keyboard, keys + length, waiting, &count);
+        count += length;
+        DWORD own = line_ended ? find_own_enter(keys, length, count) : count;
+        if (own < count)
+            memmove(keys + own, keys + own + 1, (--count - own) * sizeof *keys);
+        if (count != 0)
+            (void)WriteConsoleInputW(keyboard, keys, count, &count);
+    }
+    free(keys);
+    CloseHandle(keyboard);
 }
 
 /* ---- Output ---- */

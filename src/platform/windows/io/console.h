@@ -20,6 +20,14 @@ int sley__console_await_key(HANDLE console, HANDLE stop);
  * negative errno. `capacity` is 16 KiB at least. */
 ssize_t sley__console_read(HANDLE console, sley__console_text *rest, char *buffer, size_t capacity);
 
+/* Presses Enter, to end a read that is under way. A cancelled read would go on in the console,
+ * which would then discard the line. False on failure. */
+bool sley__console_end_line(void);
+
+/* Puts text that was read back in front of the console's input, as keys for the next reader. With
+ * `line_ended`, it also takes back the Enter of sley__console_end_line(). */
+void sley__console_give_back(const char *text, size_t size, bool line_ended);
+
 /* Writes all the bytes, of which invalid ones show as U+FFFD. Gives 0 or a negative errno. */
 int sley__console_write(HANDLE console, sley__console_text *rest, const char *data, size_t size);
 

@@ -2,6 +2,7 @@
 #include "platform/windows/io/descriptor.h"
 
 #include "platform/windows/backend/handle_waits.h"
+#include "platform/windows/io/handle_kind.h"
 #include "platform/windows/io/pipe_end.h"
 #include "platform/windows/io/socket.h"
 
@@ -61,6 +62,12 @@ static PUBLIC_OBJECT_BASIC_INFORMATION object_of(HANDLE handle)
 
 ACCESS_MASK sley__access_of(HANDLE handle) { return object_of(handle).GrantedAccess; }
 
+bool sley__has_one_direction(HANDLE handle)
+{
+    ACCESS_MASK access = sley__access_of(handle) & (FILE_READ_DATA | FILE_WRITE_DATA);
+    return access == FILE_READ_DATA || access == FILE_WRITE_DATA;
+}
+
 bool sley__is_last_handle(int fd) { return object_of(sley__handle_of(fd)).HandleCount == 1; }
 
 bool sley__is_directory(HANDLE handle)
@@ -83,7 +90,7 @@ static int examine(int fd, sley__fd_info *out)
                            .readable = access & FILE_READ_DATA,
                            .writable = access & (FILE_WRITE_DATA | FILE_APPEND_DATA)};
     if (type == FILE_TYPE_PIPE) {
-        out->type = sley__is_socket(fd) ? SLEY__FD_SOCKET : SLEY__FD_PIPE;
+        out->type = sley__is_foreign_socket(fd) ? SLEY__FD_SOCKET : SLEY__FD_PIPE;
     } else if (type == FILE_TYPE_CHAR && GetConsoleMode(handle, &(DWORD){0})) {
         out->type = SLEY__FD_TERMINAL;
         out->readable = GetNumberOfConsoleInputEvents(handle, &(DWORD){0});
@@ -92,9 +99,10 @@ static int examine(int fd, sley__fd_info *out)
     return 0;
 }
 
+/* A pipe has its record by then. */
 static void stop_blocking(int fd)
 {
-    if (sley__is_socket(fd))
+    if (!sley__is_pipe_end(fd) && sley__is_socket(fd))
         (void)sley__socket_prepare(fd);
 }
 
@@ -111,13 +119,14 @@ static HANDLE duplicate_socket(SOCKET socket)
 static int duplicate(int fd)
 {
     HANDLE self = GetCurrentProcess(), copy = NULL;
-    if (sley__is_socket(fd))
+    bool is_socket = sley__is_foreign_socket(fd);
+    if (is_socket)
         copy = duplicate_socket(sley__socket_of(fd));
     else
         (void)DuplicateHandle(self, sley__handle_of(fd), self, &copy, 0, 0, DUPLICATE_SAME_ACCESS);
     int own = sley__own_handle(copy);
-    if (own >= 0)
-        stop_blocking(own);
+    if (own >= 0 && is_socket)
+        (void)sley__socket_prepare(own);
     return own;
 }
 

@@ -16,6 +16,9 @@ void sley__close_handle(int fd);
 /* Gives the rights that a file or a pipe was opened with, such as FILE_READ_DATA; 0 if unknown. */
 ACCESS_MASK sley__access_of(HANDLE handle);
 
+/* Whether it may be read or written, but not both. A socket allows both. */
+bool sley__has_one_direction(HANDLE handle);
+
 bool sley__is_directory(HANDLE handle);
 
 /* Whether no other handle, in any process, leads to the same object. */

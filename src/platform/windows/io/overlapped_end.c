@@ -8,16 +8,11 @@ typedef struct overlapped_end {
     sley__pipe_end base;
     OVERLAPPED probe, write;
     bool probing; /* `probe` may be in use. */
-    bool in_port;
+    bool closed;
+    DWORD output_size;
 } overlapped_end;
 
 static overlapped_end *self_of(sley__pipe_end *end) { return (overlapped_end *)end; }
-
-/* With the event's lowest bit set, no packet goes to a port that another holder has joined. */
-static OVERLAPPED signalling_only(HANDLE event)
-{
-    return (OVERLAPPED){.hEvent = (HANDLE)((uintptr_t)event | 1)};
-}
 
 static int state(sley__pipe_end *end)
 {
@@ -49,7 +44,7 @@ static void stop_probe(sley__pipe_end *end)
 /* ERROR_MORE_DATA is for a pipe of messages, which is read as bytes. */
 static int start_read(sley__pipe_end *end, void *buffer, DWORD size, OVERLAPPED *call)
 {
-    *call = signalling_only(end->input_event);
+    *call = sley__signalling_only(end->input_event);
     if (ReadFile(end->handle, buffer, size, NULL, call) || GetLastError() == ERROR_IO_PENDING ||
         GetLastError() == ERROR_MORE_DATA)
         return 0;
@@ -88,43 +83,61 @@ static ssize_t read_now(sley__pipe_end *end, void *buffer, size_t capacity)
 
 /* ---- Output ---- */
 
-/* Windows cancels a thread's writes as the thread ends, unless their handle is in a port. So the
- * pipes that sley made join this one, whose packets are only thrown away. */
-static _Atomic(HANDLE) write_port;
+/* Windows cancels a thread's writes as the thread ends. A completion port would prevent that, but a
+ * handle can join only one, for all its holders and for good. So one thread, which never ends,
+ * starts every write. It cannot block, so the limit matters only while no thread can start. */
+enum { STACK_SIZE = 64 * 1024, HANDOVER_MS = 1000 };
 
-static bool join_port(HANDLE pipe)
+static DWORD WINAPI run_calls(void *unused)
 {
-    HANDLE none = NULL;
-    HANDLE port = write_port ? NULL : CreateIoCompletionPort(INVALID_HANDLE_VALUE, NULL, 0, 0);
-    if (port && !atomic_compare_exchange_strong(&write_port, &none, port))
-        CloseHandle(port);
-    return write_port && CreateIoCompletionPort(pipe, write_port, 0, 0);
+    (void)unused;
+    while (SleepEx(INFINITE, TRUE) == WAIT_IO_COMPLETION)
+        continue;
+    return 0;
 }
 
-static void discard_packets(void)
+static BOOL CALLBACK start_thread(INIT_ONCE *once, void *unused, void **thread)
 {
-    OVERLAPPED_ENTRY packets[16];
-    (void)GetQueuedCompletionStatusEx(write_port, packets, ARRAYSIZE(packets), &(ULONG){0}, 0,
-                                      FALSE);
+    (void)once, (void)unused;
+    *thread =
+        CreateThread(NULL, STACK_SIZE, run_calls, NULL, STACK_SIZE_PARAM_IS_A_RESERVATION, NULL);
+    return *thread != NULL;
 }
 
 /* If the last write failed because the reader has gone, so does this one. */
+static void CALLBACK write_for_owner(ULONG_PTR arg)
+{
+    sley__pipe_end *end = (sley__pipe_end *)arg;
+    overlapped_end *self = self_of(end);
+    AcquireSRWLockExclusive(&end->lock);
+    self->write = sley__signalling_only(end->written_event);
+    if (end->dropped_output)
+        end->output_error = -ECANCELED;
+    else if (!WriteFile(end->handle, end->output, self->output_size, NULL, &self->write) &&
+             GetLastError() != ERROR_IO_PENDING)
+        end->output_error = sley__last_error();
+    if (end->output_error)
+        SetEvent(end->written_event);
+    sley__pipe_end_release_writer(end);
+    /* A close that follows must find the reference gone, so that it closes the handle at once. */
+    bool is_open = !self->closed;
+    if (is_open)
+        end->refs--;
+    ReleaseSRWLockExclusive(&end->lock);
+    if (!is_open)
+        sley__pipe_end_unref(end);
+}
+
 static int start_write(sley__pipe_end *end, DWORD size)
 {
-    overlapped_end *self = self_of(end);
-    if (end->pipe_id != 0 && !self->in_port)
-        self->in_port = join_port(end->handle);
-    self->write = signalling_only(end->written_event);
-    if (self->in_port) {
-        self->write.hEvent = end->written_event;
-        discard_packets();
-    }
-    if (WriteFile(end->handle, end->output, size, NULL, &self->write) ||
-        GetLastError() == ERROR_IO_PENDING)
-        return 0;
-    int error = sley__last_error();
-    SetEvent(end->written_event);
-    return error;
+    static INIT_ONCE once;
+    HANDLE thread;
+    if (!InitOnceExecuteOnce(&once, start_thread, NULL, &thread) ||
+        !QueueUserAPC(write_for_owner, thread, (ULONG_PTR)end))
+        return -ENOMEM;
+    end->refs++;
+    self_of(end)->output_size = size;
+    return sley__pipe_end_hand_over(end, HANDOVER_MS);
 }
 
 static void cancel_write(sley__pipe_end *end)
@@ -145,10 +158,12 @@ static void CALLBACK on_written(PTP_CALLBACK_INSTANCE instance, void *end, PTP_W
 static void close_end(sley__pipe_end *end)
 {
     stop_probe(end);
+    self_of(end)->closed = true;
     if (!sley__pipe_end_is_writing(end))
         return;
     PTP_WAIT wait = CreateThreadpoolWait(on_written, end, NULL);
     if (!wait) {
+        end->dropped_output = true;
         (void)finish_now(end, &self_of(end)->write);
         return;
     }

@@ -3,6 +3,7 @@
 
 #include "platform/io/counters.h"
 #include "platform/io/parts.h"
+#include "platform/windows/io/handle_kind.h"
 
 #include <stdlib.h>
 #include <winternl.h>
@@ -32,6 +33,14 @@ sley__pipe_end *sley__pipe_end_find(int fd)
     return end;
 }
 
+bool sley__is_pipe_end(int fd)
+{
+    AcquireSRWLockShared(&records_lock);
+    bool found = open_end(fd);
+    ReleaseSRWLockShared(&records_lock);
+    return found;
+}
+
 static void destroy(sley__pipe_end *end)
 {
     if (end->input_event)
@@ -58,31 +67,20 @@ void sley__pipe_end_unref(sley__pipe_end *end)
     }
 }
 
-/* An inherited pipe is rarely overlapped. */
-static bool is_overlapped(HANDLE handle)
-{
-    ULONG mode;
-    return NtQueryInformationFile(handle, &(IO_STATUS_BLOCK){0}, &mode, sizeof mode,
-                                  FileModeInformation) >= 0 &&
-           !(mode & (FILE_SYNCHRONOUS_IO_ALERT | FILE_SYNCHRONOUS_IO_NONALERT));
-}
-
+/* One thread can serve any pipe, except that a duplex one would not be read while a write waits. */
 int sley__pipe_end_adopt(int fd, const sley__fd_info *info, uint64_t pipe_id)
 {
-    sley__pipe_end *end = sley__pipe_end_find(fd);
-    if (end) {
-        sley__pipe_end_unref(end);
+    if (sley__is_pipe_end(fd))
         return 0;
-    }
-    HANDLE handle = sley__handle_of(fd);
-    const sley__pipe_end_class *cls = info->type == SLEY__FD_PIPE && is_overlapped(handle)
+    const sley__pipe_end_class *cls = pipe_id != 0 || sley__is_overlapped_duplex(fd)
                                           ? &sley__overlapped_end
                                           : &sley__threaded_end;
-    if (!(end = calloc(1, cls->size)))
+    sley__pipe_end *end = calloc(1, cls->size);
+    if (!end)
         return -ENOMEM;
     *end = (sley__pipe_end){.cls = cls,
                             .refs = 1,
-                            .handle = handle,
+                            .handle = sley__handle_of(fd),
                             .info = *info,
                             .pipe_id = pipe_id,
                             .input_event = CreateEventW(NULL, TRUE, FALSE, NULL),
@@ -127,6 +125,8 @@ ssize_t sley__pipe_end_read(sley__pipe_end *end, void *buffer, size_t capacity)
 
 static ssize_t start_write(sley__pipe_end *end, const struct iovec parts[], size_t size)
 {
+    if (end->output_error)
+        return end->output_error;
     if (sley__pipe_end_is_writing(end))
         return -EAGAIN;
     if (!end->output && !(end->output = malloc(SLEY__PIPE_SIZE)))
@@ -134,6 +134,22 @@ static ssize_t start_write(sley__pipe_end *end, const struct iovec parts[], size
     sley__parts_gather(end->output, parts, size);
     int status = end->cls->start_write(end, (DWORD)size);
     return status < 0 ? status : (ssize_t)size;
+}
+
+int sley__pipe_end_hand_over(sley__pipe_end *end, DWORD limit_ms)
+{
+    ResetEvent(end->written_event);
+    end->writer_waits = limit_ms != 0;
+    while (end->writer_waits &&
+           SleepConditionVariableSRW(&end->writer_released, &end->lock, limit_ms, 0))
+        continue;
+    return end->output_error;
+}
+
+void sley__pipe_end_release_writer(sley__pipe_end *end)
+{
+    end->writer_waits = false;
+    WakeAllConditionVariable(&end->writer_released);
 }
 
 /* Some readers would take a write of no bytes for the end. */

@@ -25,7 +25,7 @@ typedef struct sley__pipe_end_class {
     int (*await_input)(sley__pipe_end *end);
     void (*stop_awaiting_input)(sley__pipe_end *end);
     ssize_t (*read)(sley__pipe_end *end, void *buffer, size_t capacity);
-    /* Writes `size` bytes of `output`, and keeps `written_event` reset until they have gone. */
+    /* Has a thread write `size` bytes of `output`, and set `written_event` once they have gone. */
     int (*start_write)(sley__pipe_end *end, DWORD size);
     /* Asks the write that is under way to end. It may miss one that is only about to begin. */
     void (*cancel_write)(sley__pipe_end *end);
@@ -44,6 +44,9 @@ struct sley__pipe_end {
     uint64_t pipe_id; /* The same at both ends if sley made the pipe; otherwise 0. */
     size_t input_polls;
     HANDLE input_event, written_event;
+    CONDITION_VARIABLE writer_released;
+    bool writer_waits;
+    int output_error;           /* For every later write. */
     atomic_bool dropped_output; /* So exit does not wait for it. */
     char *output;               /* NULL until the first write. */
 };
@@ -55,6 +58,8 @@ int sley__pipe_end_adopt(int fd, const sley__fd_info *info, uint64_t pipe_id);
 
 /* Closes `fd` if it has a record, and tells whether it had. */
 bool sley__pipe_end_close(int fd);
+
+bool sley__is_pipe_end(int fd);
 
 /* Gives a reference, or NULL if `fd` has no record. The unref ignores NULL. */
 sley__pipe_end *sley__pipe_end_find(int fd);
@@ -84,13 +89,24 @@ static inline bool sley__pipe_end_is_writing(const sley__pipe_end *end)
     return WaitForSingleObject(end->written_event, 0) == WAIT_TIMEOUT;
 }
 
+/* For `start_write`, once a thread has the write: resets `written_event`, and waits up to
+ * `limit_ms` without the lock for that thread to release the writer. Gives `output_error`. */
+int sley__pipe_end_hand_over(sley__pipe_end *end, DWORD limit_ms);
+void sley__pipe_end_release_writer(sley__pipe_end *end);
+
+/* With the event's lowest bit set, no packet goes to a port that another holder has joined. */
+static inline OVERLAPPED sley__signalling_only(HANDLE event)
+{
+    return (OVERLAPPED){.hEvent = (HANDLE)((uintptr_t)event | 1)};
+}
+
 typedef struct sley__pipe_status {
     int events; /* As `state` gives them. */
     DWORD input, room;
 } sley__pipe_status;
 
 /* Asks Windows about a pipe. False if it does not tell. On a handle that is not overlapped, this
- * blocks while a transfer is under way. */
+ * blocks while any holder's transfer is under way. */
 bool sley__pipe_query(const sley__pipe_end *end, sley__pipe_status *out);
 
 #endif

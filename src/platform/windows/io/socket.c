@@ -3,6 +3,7 @@
 
 #include "platform/io/parts.h"
 #include "platform/windows/io/descriptor.h"
+#include "platform/windows/io/handle_kind.h"
 #include "platform/windows/io/table.h"
 #include "platform/windows/io/tcp_table.h"
 
@@ -70,7 +71,8 @@ static int type_of(int fd)
 
 bool sley__is_socket(int fd)
 {
-    return GetFileType(sley__handle_of(fd)) == FILE_TYPE_PIPE && type_of(fd) >= 0;
+    return GetFileType(sley__handle_of(fd)) == FILE_TYPE_PIPE &&
+           !sley__has_one_direction(sley__handle_of(fd)) && type_of(fd) >= 0;
 }
 
 static int local_addr(int fd, sley_addr *out)
@@ -143,7 +145,7 @@ static int protocol_of(int fd, WSAPROTOCOL_INFOW *out)
 
 static int kind_of(int fd)
 {
-    if (!sley__is_socket(fd))
+    if (!sley__is_foreign_socket(fd))
         return sley__host_descriptors.is_open(fd) ? -ENOTSOCK : -EBADF;
     WSAPROTOCOL_INFOW info;
     int status = protocol_of(fd, &info);

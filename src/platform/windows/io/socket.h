@@ -20,6 +20,7 @@ static inline int sley__winsock_call(int result)
     return result < 0 ? sley__last_error() : result;
 }
 
+/* It may block on a synchronous pipe that has both directions: see handle_kind.h. */
 bool sley__is_socket(int fd);
 
 /* For options whose value is an int. */
