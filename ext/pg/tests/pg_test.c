@@ -467,7 +467,7 @@ static void hosts_that_refuse_or_are_silent_are_passed_over(void **state)
     struct port closed = closed_port(LOOPBACK4), mute = listening_port(LOOPBACK4);
     struct port full = silent_port(&filler);
     sley_pg_options hasty = {.connect_timeout = SLEY_MS(20)};
-    reopen(hasty, "port=%s", port_of(&closed));
+    reopen((sley_pg_options){0}, "port=%s", port_of(&closed));
     assert_fails(query("select 1"), -ENOTCONN, false, "refused");
     reopen(hasty, "host=127.0.0.1,127.0.0.1 port=%s,%s", port_of(&full), port_of(&mute));
     assert_fails(query("select 1"), -ENOTCONN, false, "did not answer in time");
