@@ -45,6 +45,26 @@ char **own_environment(void)
     return entries;
 }
 
+/* Gives 0 if it has ended. */
+static uint64_t start_time_of(DWORD id)
+{
+    FILETIME start = {0}, unused;
+    HANDLE process = OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION, FALSE, id);
+    if (process) {
+        check(GetProcessTimes(process, &start, &unused, &unused, &unused));
+        CloseHandle(process);
+    }
+    return (uint64_t)start.dwHighDateTime << 32 | start.dwLowDateTime;
+}
+
+/* Ids are reused, so an orphan that is older than this process may name it as its parent. */
+static bool is_own_child(const PROCESSENTRY32W *entry)
+{
+    DWORD self = GetCurrentProcessId();
+    return entry->th32ParentProcessID == self &&
+           start_time_of(entry->th32ProcessID) >= start_time_of(self);
+}
+
 /* Gives 0 if there is none. A console's own process does not count. */
 static DWORD any_child(void)
 {
@@ -53,8 +73,7 @@ static DWORD any_child(void)
     DWORD found = 0;
     for (BOOL more = Process32FirstW(snapshot, &entry); more;
          more = Process32NextW(snapshot, &entry))
-        if (entry.th32ParentProcessID == GetCurrentProcessId() &&
-            _wcsicmp(entry.szExeFile, L"conhost.exe") != 0)
+        if (is_own_child(&entry) && _wcsicmp(entry.szExeFile, L"conhost.exe") != 0)
             found = entry.th32ProcessID;
     CloseHandle(snapshot);
     return found;
