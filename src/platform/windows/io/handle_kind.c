@@ -2,7 +2,7 @@
  *
  * On a synchronous pipe each of these questions waits until another holder's transfer has ended.
  * Most pipes have one direction, which their rights show, so they need no question. For the rest a
- * thread asks, and no answer in time means a synchronous pipe. */
+ * thread of the system's pool asks, and no answer in time means a synchronous pipe. */
 #include "platform/windows/io/handle_kind.h"
 
 #include "platform/windows/io/descriptor.h"
@@ -13,34 +13,45 @@
 #include <winternl.h>
 
 /* The time is counted in slices, so that a pause of the whole machine uses up only one. */
-enum { SLICE_MS = 10, SLICES = 12, STACK_SIZE = 256 * 1024 };
+enum { SLICE_MS = 10, SLICES = 12 };
 
 typedef struct question {
     bool (*ask)(int fd);
     int fd;
+    HANDLE answered;
     atomic_bool yes;
     atomic_bool taken;     /* By the thread, or by the caller if the thread does not start. */
     atomic_bool abandoned; /* By one of the two. The other frees it. */
 } question;
 
+static void destroy(question *q)
+{
+    if (q->answered)
+        CloseHandle(q->answered);
+    free(q);
+}
+
 static void abandon(question *q)
 {
     if (atomic_exchange(&q->abandoned, true))
-        free(q);
+        destroy(q);
 }
 
-static DWORD WINAPI answer(void *arg)
+static void CALLBACK answer(PTP_CALLBACK_INSTANCE instance, void *arg)
 {
+    (void)instance;
     question *q = arg;
     q->yes = !atomic_exchange(&q->taken, true) && q->ask(q->fd);
+    SetEvent(q->answered);
     abandon(q);
-    return 0;
 }
 
-static void await_end(HANDLE thread)
+static bool await_answer(const question *q)
 {
-    for (int i = 0; i < SLICES && WaitForSingleObject(thread, SLICE_MS) == WAIT_TIMEOUT; i++)
-        continue;
+    for (int i = 0; i < SLICES; i++)
+        if (WaitForSingleObject(q->answered, SLICE_MS) != WAIT_TIMEOUT)
+            return true;
+    return false;
 }
 
 /* If no thread can start, as inside DllMain(), the caller has to ask. */
@@ -49,19 +60,15 @@ static bool ask_on_thread(bool (*ask)(int fd), int fd)
     question *q = malloc(sizeof *q);
     if (!q)
         return ask(fd);
-    *q = (question){.ask = ask, .fd = fd};
-    HANDLE thread =
-        CreateThread(NULL, STACK_SIZE, answer, q, STACK_SIZE_PARAM_IS_A_RESERVATION, NULL);
-    if (!thread) {
-        free(q);
+    *q = (question){.ask = ask, .fd = fd, .answered = CreateEventW(NULL, TRUE, FALSE, NULL)};
+    if (!q->answered || !TrySubmitThreadpoolCallback(answer, q, NULL)) {
+        destroy(q);
         return ask(fd);
     }
-    await_end(thread);
-    bool started = atomic_exchange(&q->taken, true);
-    if (started) /* It may have started only just now. */
-        await_end(thread);
+    bool answered = await_answer(q), started = atomic_exchange(&q->taken, true);
+    if (started && !answered) /* It may have started only just now. */
+        (void)await_answer(q);
     bool yes = started ? q->yes : ask(fd);
-    CloseHandle(thread);
     abandon(q);
     return yes;
 }
