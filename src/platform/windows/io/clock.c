@@ -18,11 +18,14 @@ static sley_ns thread_cpu(void)
     return (sley__file_time_steps(kernel) + sley__file_time_steps(user)) * SLEY__FILE_TIME_NS;
 }
 
-/* The tick count drifts from the steady clock, so it cannot serve as the coarse one. */
+/* The tick count drifts from the steady clock, so it cannot serve. The time must still move in
+ * steps: while a loop has an alarm, it goes without a poll only if this time is unchanged. */
+static sley_ns coarse(void) { return sley__clock_real() / SLEY_MS(1) * SLEY_MS(1); }
+
 const sley__clocks sley__host_clocks = {
     .steady = sley__clock_real,
     .wall = wall,
-    .coarse = sley__clock_real,
+    .coarse = coarse,
     .thread_cpu = thread_cpu,
     .steady_for_user = sley__clock_real,
     .wall_for_user = wall,
