@@ -139,6 +139,14 @@ static DWORD waiting_keys(HANDLE keyboard)
     return count;
 }
 
+static wchar_t first_waiting_key(HANDLE keyboard)
+{
+    INPUT_RECORD key;
+    DWORD count = 0;
+    check(PeekConsoleInputW(keyboard, &key, 1, &count));
+    return count != 0 ? key.Event.KeyEvent.uChar.UnicodeChar : 0;
+}
+
 /* Runs this child again with a console of its own. AllocConsole() would need a display. */
 static int run_with_console(void)
 {
@@ -175,7 +183,7 @@ static int leave_in_the_middle_of_a_line(const char *how)
     if (strstr(how, "close")) {
         sley_stream_close(s);
         sley_run();
-        while (waiting_keys(keyboard) == 0)
+        while (first_waiting_key(keyboard) != L'c') /* The line has been given back then. */
             block_for(SLEY_MS(1));
         s = adopt(open_keyboard());
     }

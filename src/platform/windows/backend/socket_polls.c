@@ -198,7 +198,7 @@ void sley__socket_polls_note(sley__socket_polls *polls, const OVERLAPPED_ENTRY *
     /* The packet may be old. What has come since for the other requests must beat its timeout. */
     int others = events > 0 ? wanted_events(requests) & ~(events | POLLERR) : 0;
     if (others)
-        events |= sley__socket_events((int)e->place.key, others) & others;
+        events |= sley__socket_events((int)e->place.key, others) & (others | POLLERR | POLLHUP);
     report(polls, requests, events);
     mark_changed(polls, e);
 }

@@ -2,7 +2,8 @@
  *
  * On a synchronous pipe each of these questions waits until another holder's transfer has ended.
  * Most pipes have one direction, which their rights show, so they need no question. For the rest a
- * thread of the system's pool asks, and no answer in time means a synchronous pipe. */
+ * thread of the system's pool asks. If it has begun and gives no answer for a second, the handle is
+ * taken for a synchronous pipe. */
 #include "platform/windows/io/handle_kind.h"
 
 #include "platform/windows/io/descriptor.h"
@@ -13,7 +14,7 @@
 #include <winternl.h>
 
 /* The time is counted in slices, so that a pause of the whole machine uses up only one. */
-enum { SLICE_MS = 10, SLICES = 12 };
+enum { SLICE_MS = 10, SLICES_TO_START = 12, SLICES_TO_ANSWER = 100 };
 
 typedef struct question {
     bool (*ask)(int fd);
@@ -46,9 +47,9 @@ static void CALLBACK answer(PTP_CALLBACK_INSTANCE instance, void *arg)
     abandon(q);
 }
 
-static bool await_answer(const question *q)
+static bool await_answer(const question *q, int slices)
 {
-    for (int i = 0; i < SLICES; i++)
+    for (int i = 0; i < slices; i++)
         if (WaitForSingleObject(q->answered, SLICE_MS) != WAIT_TIMEOUT)
             return true;
     return false;
@@ -65,9 +66,9 @@ static bool ask_on_thread(bool (*ask)(int fd), int fd)
         destroy(q);
         return ask(fd);
     }
-    bool answered = await_answer(q), started = atomic_exchange(&q->taken, true);
-    if (started && !answered) /* It may have started only just now. */
-        (void)await_answer(q);
+    bool answered = await_answer(q, SLICES_TO_START), started = atomic_exchange(&q->taken, true);
+    if (started && !answered)
+        (void)await_answer(q, SLICES_TO_ANSWER);
     bool yes = started ? q->yes : ask(fd);
     abandon(q);
     return yes;

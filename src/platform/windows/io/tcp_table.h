@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 /* Whether the peer has acknowledged the end of the socket's output, and so all that came before.
- * It may learn of that some milliseconds late. */
+ * It may learn of that late, by a few times as long as the table takes to read. */
 bool sley__tcp_table_shows_end_acknowledged(int fd);
 
 /* Call this before ending the socket's output. What is known about its pair of addresses until then
