@@ -16,7 +16,7 @@ out=build/fuzz llhttp=build/llhttp/usr/share
 parsers=(
     src/io/{net/addr,stream/{buffer,stream_input,stream_take},demux/{demux,frames,length_prefix}}.c
     src/{inspect/{log,settings},platform/{sim/choose,linux/host/signal_name}}.c
-    ext/{dns/src/answer,redis/src/{reader,value},tls/src/{failure,host,platform}}.c
+    ext/{dns/src/{answer,platform},redis/src/{reader,value},tls/src/{failure,host,platform}}.c
     ext/web/src/{http1_parser,platform,sha1,ws_{decoder,inbox,key,random,url,utf8}}.c
 )
 
