@@ -5,7 +5,6 @@
 #include "memory/record.h"
 
 #include "memory/audit_hooks.h"
-#include "memory/bulk.h"
 #include "memory/large.h"
 #include "memory/slab.h"
 #include "platform/host/fork.h"
@@ -38,7 +37,9 @@ typedef struct global_cache {
 
 static sley__host_mutex global_mutex;
 static global_cache global_caches[SLEY__RECORD_KINDS];
-/* Counts the times that memory was left idle. It is only a hint, so every access is relaxed. */
+/* These two are only hints, so every access is relaxed. The first tells which kinds have more than
+ * GLOBAL_BYTES of slabs. The second counts the batches of such kinds that threads have given up. */
+static atomic_bool many_slabs[SLEY__RECORD_KINDS];
 static atomic_uint surpluses;
 
 const sley__record_source *sley__records_source;
@@ -49,6 +50,7 @@ typedef struct thread_cache {
     sley__large_cache large;
     unsigned number; /* Picks the thread's arena. */
     unsigned surpluses_trimmed;
+    bool pins_slabs; /* Since its last trim, it has taken in records of a kind with many slabs. */
 } thread_cache;
 
 sley__record_cache sley__no_record_cache;
@@ -83,9 +85,23 @@ static sley__record *pop_batch(batch_stack *p)
     return (sley__record *)b;
 }
 
+/* The end of a burst may leave few records in a cache, but one in each of these slabs. */
+static bool has_many_slabs(unsigned kind)
+{
+    return atomic_load_explicit(&many_slabs[kind], memory_order_relaxed);
+}
+
+static void count_slabs(unsigned kind)
+{
+    bool many = global_caches[kind].slabs.count * SLEY__SLAB_SIZE > GLOBAL_BYTES;
+    if (many != has_many_slabs(kind))
+        atomic_store_explicit(&many_slabs[kind], many, memory_order_relaxed);
+}
+
 static void return_to_slabs(sley__record *records, unsigned kind)
 {
     sley__slabs_return(&global_caches[kind].slabs, size_of(kind), records);
+    count_slabs(kind);
 }
 
 static void return_batches(batch_stack *p, unsigned kind)
@@ -102,6 +118,7 @@ static void refill(thread_cache *cache, unsigned kind)
     if (d->batches.top) {
         cache->lists.first[kind] = pop_batch(&d->batches);
         cache->lists.room[kind] = 0;
+        cache->pins_slabs |= has_many_slabs(kind);
     } else {
         sley__record **end = &cache->lists.first[kind];
         /* The first batch is small, so that a program's start touches one page of each kind. */
@@ -111,6 +128,7 @@ static void refill(thread_cache *cache, unsigned kind)
             end = &(*end)->next;
         *end = NULL;
         cache->lists.room[kind] = room;
+        count_slabs(kind);
     }
     sley__host_unlock(&global_mutex);
 }
@@ -128,8 +146,7 @@ static void give_to_global_cache(batch *b, unsigned kind)
         push_batch(&d->batches, b);
     else
         return_to_slabs(&b->record, kind);
-    /* The end of a burst may leave few records here, but one in each of its slabs. */
-    if (d->slabs.count * SLEY__SLAB_SIZE > GLOBAL_BYTES)
+    if (has_many_slabs(kind))
         atomic_fetch_add_explicit(&surpluses, 1, memory_order_relaxed);
     sley__host_unlock(&global_mutex);
 }
@@ -143,6 +160,7 @@ static void empty_thread_cache(thread_cache *cache)
     }
     sley__host_unlock(&global_mutex);
     cache->lists = (sley__record_cache){0};
+    cache->pins_slabs = false;
     sley__large_cache_empty(&cache->large);
 }
 
@@ -238,6 +256,7 @@ static void release(void *record, unsigned kind)
         sley__host_unlock(&global_mutex);
         return;
     }
+    cache->pins_slabs |= has_many_slabs(kind);
     if (cache->lists.room[kind] > 0) { /* The cache was bypassed. */
         sley__record_push(record, kind);
         return;
@@ -265,7 +284,9 @@ void sley__record_free_slowly(void *record, unsigned kind)
 bool sley__records_surplus(void)
 {
     const thread_cache *cache = present_cache();
-    return surplus_count() != (cache ? cache->surpluses_trimmed : 0);
+    if (!cache)
+        return surplus_count() != 0;
+    return cache->pins_slabs || surplus_count() != cache->surpluses_trimmed;
 }
 
 void sley__records_trim(void)
@@ -279,7 +300,6 @@ void sley__records_trim(void)
     if (cache)
         cache->surpluses_trimmed = surplus_count();
     sley__host_unlock(&global_mutex);
-    sley__bulk_trim();
     if (sley__audit_here())
         sley__records_bypass_cache();
 }

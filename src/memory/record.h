@@ -57,7 +57,7 @@ static inline void sley__records_bypass_cache(void) { sley__tls.records = &sley_
  * trim then, because the few records in its cache may be all that keeps many slabs mapped. */
 bool sley__records_surplus(void);
 
-/* Gives the global cache's idle records, this thread's, and idle bulk memory back to the system. */
+/* Gives the global cache's idle records, and this thread's, back to the system. */
 void sley__records_trim(void);
 
 SLEY__INLINE unsigned sley__record_kind(size_t size)

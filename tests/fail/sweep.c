@@ -6,6 +6,7 @@
 
 #include "io/fs/file_op.h"
 #include "io/handle/closer.h"
+#include "memory/bulk.h"
 #include "memory/record.h"
 #include "support/tool.h"
 
@@ -93,6 +94,7 @@ static struct holdings holdings(void)
 {
     size_t threads = thread_count();
     sley__records_trim();
+    sley__bulk_trim();
     return (struct holdings){blocks_held(), bytes_mapped(), open_descriptor_count(), threads};
 }
 

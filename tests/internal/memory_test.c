@@ -96,6 +96,7 @@ static void large_buffer_is_kept_until_a_whole_period_has_not_used_it(void **sta
     if (sley__records_source)
         skip_because("a memory checker gets every buffer back at once");
     sley__records_trim();
+    sley__bulk_trim();
     sley_ns now = sley_now();
     for (int periods = 0; periods < 3; periods++) {
         sley__bulk_free(sley__bulk_alloc(SIZE), SIZE);

@@ -318,6 +318,23 @@ static int scatter_then_idle(const char *unused)
     return 0;
 }
 
+/* The burst's last records, one from each part of its memory, are freed well after the rest. */
+static int straggle_then_idle(const char *unused)
+{
+    (void)unused;
+    enum { EARLY = 1, LATE, ONE_IN = 1000 };
+    check_equal(sley_await(sley_sleep(1)), 0);
+    size_t before = resident_bytes();
+    for (int i = 0; i < MANY; i++)
+        check_equal(sley_start(sley_key_wait(i % ONE_IN ? EARLY : LATE)), 0);
+    size_t peak = resident_bytes();
+    sley_key_notify(EARLY, 0);
+    check_equal(sley_await(sley_sleep(SLEY_MS(600))), 0);
+    sley_key_notify(LATE, 0);
+    check_memory_falls_to(before + (peak - before) / 8);
+    return 0;
+}
+
 static void memory_goes_back_after_a_burst(void **state)
 {
     (void)state;
@@ -332,6 +349,7 @@ static void memory_goes_back_after_a_burst(void **state)
     assert_child_succeeds(buffer_then_only_poll, "");
     assert_child_succeeds(buffer_then_leave, "");
     assert_child_succeeds(scatter_then_idle, "");
+    assert_child_succeeds(straggle_then_idle, "");
 }
 
 RUN_TESTS(cmocka_unit_test(combinators_take_a_million_children),

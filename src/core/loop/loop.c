@@ -7,6 +7,7 @@
 #include "core/task/park.h"
 #include "core/time/wall.h"
 #include "memory/audit_hooks.h"
+#include "memory/bulk.h"
 #include "platform/host/libc.h"
 #include "platform/host/thread.h"
 
@@ -181,8 +182,10 @@ int sley_loop_close(void)
     sley__embed_close(loop);
     sley__stacks_free(loop);
     sley__table_free(&loop->keys);
-    if (sley__memory_is_idle())
+    if (sley__records_surplus())
         sley__records_trim();
+    if (sley__bulk_any_idle())
+        sley__bulk_trim();
     sley__tls.loop = NULL;
     sley__io_reset();
     sley_executor_unref(&loop->executor);
